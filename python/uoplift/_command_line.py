@@ -1,0 +1,94 @@
+"""The launcher's command line. It is parsed by hand because importing `argparse` takes longer than starting Python."""
+
+from __future__ import annotations
+
+import sys
+
+from uoplift import _jit, _options
+
+USAGE = "usage: python -m uoplift [options] (script.py | -m module | -c code | -) [args ...]"
+
+
+class Program:
+    """What to run. `kind` is `file`, `module`, `command` or `stdin`; `argv` is what plain `python` would set."""
+
+    def __init__(self, words: list[str]) -> None:
+        """`words` is the part of the command line that plain `python` would be given."""
+        self.words = words
+        first, *rest = words
+        if first[:2] in ("-m", "-c"):
+            if len(first) == 2 and not rest:
+                raise ValueError(f"{first} needs an argument")
+            self.kind = "module" if first[1] == "m" else "command"
+            self.target = first[2:] or rest.pop(0)
+            self.argv = [first[:2], *rest]
+        else:
+            self.argv = rest if first == "--" else words
+            self.target = self.argv[0]
+            self.kind = "stdin" if self.target == "-" else "file"
+
+
+def parse(words: list[str]) -> tuple[dict[str, str], Program]:
+    """The options by name, and the program. Exits after `--help` and `--version`; raises ValueError for a mistake."""
+    options = {}
+    rest = list(words)
+    while rest and rest[0].startswith("-") and rest[0] not in ("-", "--") and rest[0][:2] not in ("-m", "-c"):
+        word = rest.pop(0)
+        if word in ("-h", "--help", "-V", "--version"):
+            print(_help() if word in ("-h", "--help") else _version())
+            sys.exit(0)
+        if not word.startswith("--"):
+            raise ValueError(f"unknown option {word} (options for Python go before -m uoplift)")
+        flag, equals, value = word.partition("=")
+        name = flag[2:].replace("-", "_")
+        if equals:
+            options[name] = value
+        elif name == _options.STATS_JSON:
+            if not rest:
+                raise ValueError(f"{flag} needs a file name")
+            options[name] = rest.pop(0)
+        # Other values must be attached, so that we can find the program even without the native option table.
+        elif any(name == known and not _options.is_boolean(default) for known, default, _ in _jit.option_table()):
+            raise ValueError(f"{flag} needs a value, as in {flag}=VALUE")
+        else:
+            options[name] = "true"
+    if rest in ([], ["--"]):
+        raise ValueError("no program to run")
+    return options, Program(rest)
+
+
+def interpreter_flags() -> list[str] | None:
+    """The flags in `python FLAGS -m uoplift ...`, or None if the process was not started that way."""
+    # sys.argv[0] stands for the word that holds the module's name.
+    *before, word = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1] or [""]
+    if before and not word.startswith("-"):
+        word = before.pop() + word
+    # Flags can share a word with -m, as in `-Im uoplift`.
+    cluster, _, module = word.partition("m")
+    if not cluster.startswith("-") or module not in ("uoplift", "uoplift.__main__"):
+        return None
+    return before if cluster == "-" else [*before, cluster]
+
+
+def _help() -> str:
+    rows = [("-h, --help", "show this help"), ("-V, --version", "show the version")]
+    for name, default, text in _jit.option_table():
+        if name == _options.STATS_JSON:
+            form = " FILE"
+        else:
+            form = "" if default == "false" else "=VALUE"
+        rows.append((_options.flag(name) + form, text if default in ("", "false") else f"{text} (default: {default})"))
+    width = max(len(form) for form, _ in rows)
+    table = "\n".join(f"  {form:{width}}  {text}" for form, text in rows)
+    return (
+        f"{USAGE}\n\nRun a Python program with the uoplift JIT.\n\noptions:\n{table}\n\n"
+        "An option such as --loop-threshold is also the variable UOPLIFT_LOOP_THRESHOLD\n"
+        "and the keyword loop_threshold of uoplift.enable()."
+    )
+
+
+def _version() -> str:
+    try:
+        return f"uoplift {_jit.load().VERSION}"
+    except ImportError as error:
+        sys.exit(f"uoplift: {error}")
