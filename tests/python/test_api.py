@@ -1,0 +1,123 @@
+"""`import uoplift`. Each test has a process of its own, so that the JIT never attaches to pytest."""
+
+import json
+import textwrap
+
+import pytest
+
+import harness
+import uoplift
+from uoplift import _jit, _native
+
+PRELUDE = """
+import json, os, sys, uoplift
+
+def work():
+    total = 0
+    for i in range(5000):
+        total += i * i
+    return total
+"""
+
+
+def run(source, **how):
+    result = harness.python("-c", PRELUDE + textwrap.dedent(source), **how)
+    assert result.status == 0, result.stderr
+    return result
+
+
+def test_the_public_names():
+    assert sorted(uoplift.__all__) == ["disable", "enable", "is_enabled", "stats"]
+    assert all(getattr(uoplift, name).__doc__ for name in uoplift.__all__)
+
+
+def test_nothing_is_loaded_until_it_is_needed():
+    run("""
+        uoplift.disable()
+        assert uoplift.is_enabled() is False
+        assert "uoplift._native" not in sys.modules
+    """)
+
+
+def test_switching_on_and_off_repeatedly():
+    result = run("""
+        expected = work()
+        for _ in range(3):
+            assert uoplift.enable(eager=True) is True
+            assert uoplift.enable(eager=True) is True
+            assert uoplift.is_enabled() is True
+            assert work() == expected
+            uoplift.disable()
+            uoplift.disable()
+            assert uoplift.is_enabled() is False
+            assert work() == expected
+    """)
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("source", [_native.stats_json, lambda: _jit._NO_STATS], ids=["idle", "no library"])
+def test_stats_before_anything_ran(source):
+    stats = json.loads(source())
+    assert [stats[key] for key in ("regions_compiled", "guards_recorded", "guards_kept", "regions")] == [0, 0, 0, []]
+    assert not any(count for key in ("exits", "abandoned", "faults") for count in stats[key].values())
+
+
+def test_stats_describe_compiled_code():
+    stats = json.loads(run("uoplift.enable(eager=True); work(); print(json.dumps(uoplift.stats()))").stdout)
+    assert stats["regions_compiled"] > 0
+    assert stats["guards_recorded"] > 0
+    regions = harness.regions_run(stats, file="<string>", function="work")
+    assert regions
+    assert all(4 <= region["line"] <= 8 for region in regions)
+
+
+def test_nothing_is_compiled_after_disable():
+    run("""
+        uoplift.enable(eager=True)
+        uoplift.disable()
+        work()
+        assert not [region for region in uoplift.stats()["regions"] if region["function"] == "work"]
+    """)
+
+
+def test_every_option_is_a_keyword():
+    run(f"assert uoplift.enable(**{ {name: default for name, default, _ in _native.options()} })")
+
+
+def test_keywords_take_python_values_and_override_variables(tmp_path):
+    source = "import pathlib; assert uoplift.enable(eager=False, loop_threshold=7, stats_json=pathlib.Path('s.json'))"
+    run(source, env={"UOPLIFT_LOOP_THRESHOLD": "many"}, cwd=tmp_path)
+    assert "regions" in json.loads((tmp_path / "s.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "keyword", ["nonsense=1", "eager='perhaps'", "loop_threshold='many'", "loop_threshold=-1", "loop_threshold=None"]
+)
+def test_a_wrong_option_is_named(keyword):
+    result = run(f"""
+        try:
+            uoplift.enable({keyword})
+        except ValueError as error:
+            print(error)
+        assert not uoplift.is_enabled()
+    """)
+    assert keyword.partition("=")[0] in result.stdout
+
+
+def test_declining_says_why_once():
+    result = run("print(uoplift.enable(), uoplift.enable(), uoplift.is_enabled())", env={"PYTHON_JIT": "1"})
+    assert result.stdout == "False False False\n"
+    (reason,) = result.stderr.splitlines()
+    assert "PYTHON_JIT" in reason
+
+
+def test_forking_is_silent_and_the_child_stays_enabled():
+    source = """
+        uoplift.enable()
+        uoplift.enable()
+        expected = work()
+        if os.fork() == 0:
+            sys.exit(0 if uoplift.is_enabled() and work() == expected else 1)
+        assert os.wait()[1] == 0
+    """
+    assert run(source, env={"PYTHONWARNINGS": "always"}).stderr == ""
