@@ -1,0 +1,199 @@
+//! Known objects, fields and signatures: all that a body can name.
+
+use super::order;
+use crate::ast::{self, CallableKind, Item, ItemKind};
+use crate::builder::DefinitionsBuilder;
+use crate::defs::{Callable, Field, Known, Linkage, Param, Tables};
+use crate::error::Result;
+use crate::table::Table;
+use crate::types::{Effects, Ref, Ty};
+use crate::{names, parser};
+
+/// Each storage's DSL name, Rust name, size in bytes, and the type of a load.
+const STORAGES: &[(&str, &str, u8, Ty)] = &[
+    ("obj", "Object", 8, Ty::OBJECT),
+    ("i8", "I8", 1, Ty::Int),
+    ("u8", "U8", 1, Ty::Int),
+    ("i16", "I16", 2, Ty::Int),
+    ("u16", "U16", 2, Ty::Int),
+    ("i32", "I32", 4, Ty::Int),
+    ("u32", "U32", 4, Ty::Int),
+    ("i64", "I64", 8, Ty::Int),
+    ("size", "Size", 8, Ty::Int),
+    ("f32", "F32", 4, Ty::Float),
+    ("f64", "F64", 8, Ty::Float),
+];
+
+pub fn declare(defs: &mut DefinitionsBuilder, items: &[Item]) -> Result<()> {
+    for Item { doc, kind } in items {
+        match kind {
+            ItemKind::Known { name, symbol, class } => {
+                let symbol = symbol.text.clone();
+                defs.add_known(Known { name: name.clone(), doc: doc.clone(), symbol, class: class.clone() })?;
+            }
+            ItemKind::Field(source) => defs.add_field(field(source, doc)?)?,
+            ItemKind::Callable(source) => defs.add_callable(callable(source, doc)?)?,
+            ItemKind::Const { name, .. } => defs.declare_const(name)?,
+            _ => {}
+        }
+    }
+    check_references(defs)
+}
+
+fn check_references(defs: &Tables) -> Result<()> {
+    let linkages = || defs.callables.iter().map(|callable| &callable.linkage);
+    let classes = defs.knowns.iter().map(|known| &known.class);
+    for class in classes.chain(linkages().flat_map(|linkage| &linkage.class)) {
+        defs.knowns.find(class)?;
+    }
+    let filled = defs.callables.iter().flat_map(|callable| &callable.params).flat_map(|param| &param.field);
+    for field in filled.chain(linkages().flat_map(|linkage| &linkage.writes)) {
+        defs.fields.find(field)?;
+    }
+    let mut graph = Vec::new();
+    for field in defs.fields.iter() {
+        if let Some(offset) = &field.offset {
+            defs.layouts.keys.find(offset)?;
+        }
+        let mut uses = Vec::new();
+        if let Some(via) = &field.via {
+            let index = defs.fields.find(via)?;
+            if defs.fields[index].stride.is_some() || defs.fields[index].ty == Ty::Float {
+                return Err(via.pos.error(format!("`{}` does not hold a single pointer", via.text)));
+            }
+            uses.push((index, &via.pos));
+        }
+        graph.push((&field.name, uses));
+    }
+    order::dependencies_first(graph).map(drop)
+}
+
+fn field(source: &ast::Field, doc: &[String]) -> Result<Field> {
+    let ast::Name { text, pos } = &source.storage;
+    let Some(&(_, storage, size, ty)) = STORAGES.iter().find(|storage| storage.0 == text) else {
+        return Err(pos.unknown("storage", text, STORAGES.iter().map(|storage| storage.0)));
+    };
+    if source.nullable && ty != Ty::OBJECT {
+        return Err(pos.error("only `obj` can be nullable"));
+    }
+    Ok(Field {
+        name: source.name.clone(),
+        doc: doc.to_vec(),
+        storage,
+        ty: if source.nullable { Ty::NULLABLE } else { ty },
+        offset: source.offset.clone(),
+        stride: source.indexed.then_some(source.stride.unwrap_or(size)),
+        via: source.via.clone(),
+        immutable: source.immutable,
+    })
+}
+
+fn callable(source: &ast::Callable, doc: &[String]) -> Result<Callable> {
+    let ast::Callable { kind, name, .. } = source;
+    let is_machine_method = names::MACHINE_METHODS.split(' ').any(|method| method == name.text);
+    if name.text == "count" || (*kind == CallableKind::Primitive && is_machine_method) {
+        return Err(name.pos.error(format!("`{}` is built in", name.text)));
+    }
+    if let Some(operator) = &source.operator
+        && !parser::is_overloadable(&operator.text, source.params.len())
+    {
+        let message = format!("there is no operator `{}` of arity {}", operator.text, source.params.len());
+        return Err(operator.pos.error(message));
+    }
+    let linkage = linkage(source)?;
+    let params = params(source)?;
+    let result = if linkage.returns_i32 { Ty::Int } else { result(source)? };
+    if (linkage.borrowed || linkage.class.is_some()) && !result.fits(Ty::NULLABLE) {
+        return Err(name.pos.error("only an object result can be borrowed or have a class"));
+    }
+    Ok(Callable {
+        name: name.clone(),
+        doc: doc.to_vec(),
+        kind: *kind,
+        params,
+        result,
+        effects: effects(source)?,
+        operator: source.operator.as_ref().map(|operator| operator.text.clone()),
+        linkage,
+        body: Default::default(),
+    })
+}
+
+fn linkage(source: &ast::Callable) -> Result<Linkage> {
+    if source.kind != CallableKind::Helper {
+        let owns = source.params.iter().any(|param| param.stolen || param.field.is_some());
+        if owns || source.borrowed || source.class.is_some() || !source.writes.is_empty() {
+            return Err(source.name.pos.error("only a helper can declare ownership, fields or its result's class"));
+        }
+        return Ok(Linkage::default());
+    }
+    Ok(Linkage {
+        external: source.external,
+        pure: source.words.iter().any(|word| word.text == "pure"),
+        borrowed: source.borrowed,
+        returns_i32: source.result.as_ref().is_some_and(|ty| ty.name.text == "i32" && !ty.nullable && !ty.sequence),
+        class: source.class.clone(),
+        writes: source.writes.clone(),
+    })
+}
+
+/// Whether the generated tables have a `Ty` for it.
+fn is_machine_type(ty: Ty) -> bool {
+    matches!(ty, Ty::Ref(Ref::Object | Ref::Nullable) | Ty::Int | Ty::Float | Ty::Bool)
+}
+
+fn params(source: &ast::Callable) -> Result<Vec<Param>> {
+    let mut seen = Table::new("parameter");
+    let param = |(index, param): (usize, &ast::Param)| {
+        seen.insert(&param.name, ())?;
+        let (ty, pos) = (Ty::resolve(&param.ty)?, &param.ty.name.pos);
+        let spread = matches!(source.kind, CallableKind::Helper | CallableKind::Probe);
+        if spread && ty.is_sequence() && index + 1 != source.params.len() {
+            return Err(pos.error("a sequence must be the last parameter"));
+        }
+        if source.kind == CallableKind::Op && !is_machine_type(ty) {
+            return Err(pos.error(format!("an op cannot take `{ty}`")));
+        }
+        if param.stolen && !matches!(ty, Ty::Ref(_) | Ty::Seq(_)) {
+            return Err(pos.error("only a reference can be stolen"));
+        }
+        // These get their arguments as machine values.
+        let ty = if spread && ty == Ty::Static { Ty::Int } else { ty };
+        Ok(Param { name: param.name.clone(), ty, stolen: param.stolen, field: param.field.clone() })
+    };
+    source.params.iter().enumerate().map(param).collect()
+}
+
+fn result(source: &ast::Callable) -> Result<Ty> {
+    let ty = source.result.as_ref().map_or(Ok(Ty::Nothing), Ty::resolve)?;
+    let (allowed, what) = match source.kind {
+        CallableKind::Op => (is_machine_type(ty), "an op"),
+        CallableKind::Helper => (is_machine_type(ty) || ty == Ty::Nothing, "a helper"),
+        CallableKind::Probe => (matches!(ty, Ty::Static | Ty::OBJECT), "a probe"),
+        CallableKind::Primitive | CallableKind::Fn => return Ok(ty),
+    };
+    let pos = source.result.as_ref().map_or(&source.name.pos, |ty| &ty.name.pos);
+    if allowed { Ok(ty) } else { Err(pos.error(format!("{what} cannot return `{ty}`"))) }
+}
+
+fn effects(source: &ast::Callable) -> Result<Effects> {
+    let mut effects = Effects::default();
+    for ast::Name { text, pos } in &source.words {
+        let effect = match (source.kind, Effects::from_word(text)) {
+            (CallableKind::Fn | CallableKind::Probe, _) => return Err(pos.error("its effects are inferred")),
+            (CallableKind::Helper, None) if text == "pure" => continue,
+            (_, None) => return Err(pos.unknown("effect", text, Effects::WORDS)),
+            (CallableKind::Op, Some(effect)) if effect != Effects::EXITS => {
+                return Err(pos.error("an op can have no effect but `exits`"));
+            }
+            (_, Some(effect)) => effect,
+        };
+        effects |= effect;
+    }
+    match source.kind {
+        CallableKind::Probe => effects |= Effects::EXITS,
+        CallableKind::Primitive if source.name.text.ends_with("_frame") => effects |= Effects::SWITCHES_FRAME,
+        _ => {}
+    }
+    Ok(effects)
+}

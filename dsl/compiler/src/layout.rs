@@ -1,0 +1,78 @@
+//! The tables of constants, one for each CPython release.
+
+use crate::Source;
+use crate::ast::Name;
+use crate::error::{Pos, Result};
+use crate::lexer::is_word_char;
+use crate::names;
+use crate::table::Table;
+
+#[derive(Debug)]
+pub struct Release {
+    pub version: String,
+    /// In the order of [`Layouts::keys`].
+    pub values: Vec<i64>,
+}
+
+#[derive(Debug)]
+pub struct Layouts {
+    pub keys: Table<Name>,
+    /// Oldest first.
+    pub releases: Vec<Release>,
+}
+
+impl Layouts {
+    pub fn parse(sources: &[Source]) -> Result<Self> {
+        let mut sources: Vec<_> = sources.iter().collect();
+        sources.sort_by_key(|source| version(source).split('.').map(|n| n.parse::<u64>().ok()).collect::<Vec<_>>());
+        let mut layouts = Layouts { keys: Table::new("layout constant"), releases: Vec::new() };
+        for source in &sources {
+            let entries = entries(source)?;
+            for (name, _) in entries.iter() {
+                if layouts.releases.is_empty() {
+                    layouts.keys.insert(name, name.clone())?;
+                } else if layouts.keys.position(&name.text).is_none() {
+                    return Err(name.pos.error(format!("`{}` is missing from {}", name.text, sources[0].name)));
+                }
+            }
+            let value = |key: &Name| match entries.position(&key.text) {
+                Some(index) => Ok(entries[index].1),
+                None => Err(key.pos.error(format!("`{}` is missing from {}", key.text, source.name))),
+            };
+            let values = layouts.keys.iter().map(value).collect::<Result<_>>()?;
+            layouts.releases.push(Release { version: version(source).to_owned(), values });
+        }
+        names::check_variants(layouts.keys.iter(), names::key)?;
+        Ok(layouts)
+    }
+}
+
+fn version(source: &Source) -> &str {
+    let file = source.name.rsplit('/').next().unwrap_or_default();
+    file.strip_suffix(".txt").unwrap_or(file)
+}
+
+fn entries(source: &Source) -> Result<Table<(Name, i64)>> {
+    let mut entries = Table::new("layout constant");
+    let start = source.start();
+    for (number, line) in source.text.lines().enumerate() {
+        let line = line.split('#').next().unwrap_or_default().trim_end();
+        let at = |rest: &str| Pos {
+            line: number + 1,
+            column: line.chars().count() - rest.chars().count() + 1,
+            ..start.clone()
+        };
+        let entry = line.trim_start();
+        if entry.is_empty() {
+            continue;
+        }
+        let (text, value) = entry.split_once(char::is_whitespace).unwrap_or((entry, ""));
+        let (name, value) = (Name { text: text.to_owned(), pos: at(entry) }, value.trim_start());
+        if !text.chars().all(|c| is_word_char(c) || c == '.') {
+            return Err(name.pos.error(format!("`{text}` is not a name")));
+        }
+        let value = value.parse().map_err(|_| at(value).error("expected a decimal 64-bit number"))?;
+        entries.insert(&name, (name.clone(), value))?;
+    }
+    Ok(entries)
+}

@@ -1,0 +1,116 @@
+//! The compiler for uoplift's uop definition language, which `docs/dsl.md` describes.
+//!
+//! Text goes through the lexer, the parser, the expansion of families and the checker, which feeds builders. The
+//! definitions that they build are immutable, and one generator makes each [`Output`] from them.
+//!
+//! ```
+//! use uoplift_dsl::{Source, compile};
+//!
+//! let source = Source::new("dsl/stack.uops", "uop _DUP(top -- top, copy) { copy = tpo; }");
+//! let error = compile(&[source], &[]).unwrap_err();
+//! assert_eq!(error.to_string(), "dsl/stack.uops:1:37: unknown name `tpo`; did you mean `top`?");
+//! ```
+
+mod ast;
+mod builder;
+mod check;
+mod defs;
+mod emit;
+mod error;
+mod family;
+mod ir;
+mod layout;
+mod lexer;
+mod names;
+mod parser;
+mod table;
+mod types;
+
+use std::path::Path;
+use std::{fs, io};
+
+pub use error::{Error, Pos};
+
+/// A DSL file or a layout table.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The path that messages show. A layout table's is `VERSION.txt`, in any directory.
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Source { name: name.into(), text: text.into() }
+    }
+
+    /// Reads every `root/directory/*.extension`, in name order. The names are relative to `root`.
+    pub fn read_all(root: &Path, directory: &str, extension: &str) -> io::Result<Vec<Source>> {
+        let about = |name: &str, error: io::Error| io::Error::new(error.kind(), format!("{name}: {error}"));
+        let mut sources = Vec::new();
+        for entry in fs::read_dir(root.join(directory)).map_err(|error| about(directory, error))? {
+            let entry = entry?;
+            let (path, file) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            // Editors leave hidden lock files beside the real ones.
+            if path.extension().is_some_and(|found| found == extension) && !file.starts_with('.') {
+                let name = format!("{directory}/{file}");
+                let text = fs::read_to_string(path).map_err(|error| about(&name, error))?;
+                sources.push(Source { name, text });
+            }
+        }
+        sources.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(sources)
+    }
+
+    fn start(&self) -> Pos {
+        Pos { file: self.name.as_str().into(), line: 1, column: 1 }
+    }
+}
+
+/// The generated text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    /// The `Key` enum and `RELEASES`.
+    pub layout: String,
+    /// The enums, their metadata, the `Primitives` trait and `execute`.
+    pub uops: String,
+    /// An expression from `helper` to its address, if the helper is not external.
+    pub helper_table: String,
+    /// An expression that calls the function for `probe` with `cx` and `args`.
+    pub probe_table: String,
+    /// The uop reference, in Markdown.
+    pub reference: String,
+}
+
+impl Output {
+    /// Writes each output into `directory`. An unchanged file is left alone, so it causes no rebuild.
+    pub fn write_to(&self, directory: &Path) -> io::Result<()> {
+        let files = [
+            ("layout.rs", &self.layout),
+            ("uops.rs", &self.uops),
+            ("helper_table.rs", &self.helper_table),
+            ("probe_table.rs", &self.probe_table),
+            ("uops.md", &self.reference),
+        ];
+        for (name, text) in files {
+            let path = directory.join(name);
+            if !fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+                fs::write(path, text)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Compiles the DSL files `sources`, taken in name order, against the layout tables. It stops at the first mistake.
+pub fn compile(sources: &[Source], layouts: &[Source]) -> Result<Output, Error> {
+    let layouts = layout::Layouts::parse(layouts)?;
+    let mut sources: Vec<_> = sources.iter().collect();
+    sources.sort_by_key(|source| &source.name);
+    let mut items = Vec::new();
+    for source in sources {
+        items.extend(parser::parse_items(&lexer::tokenize(source)?)?);
+    }
+    let definitions = check::check(&family::expand(items)?, layouts)?;
+    Ok(emit::generate(&definitions))
+}
