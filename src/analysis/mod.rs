@@ -1,0 +1,5 @@
+//! The abstract interpreter.
+
+mod report;
+
+pub use report::{GuardNote, Report, Rule};

@@ -1,0 +1,1 @@
+//! Lowering of regions to machine code.

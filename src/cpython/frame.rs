@@ -1,0 +1,132 @@
+//! Thread states, frames and the tagged words in their slots.
+
+use std::ops::Deref;
+
+use super::object::Obj;
+use super::sys::{Ptr, c, imports};
+use crate::layout::Key;
+
+imports! {
+    fn PyThreadState_Get() -> Thread;
+}
+
+/// A `_PyStackRef`: a strong or borrowed reference, null, or a tagged integer.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackRef(pub u64);
+
+impl StackRef {
+    #[inline]
+    pub fn borrowed(object: Obj) -> StackRef {
+        StackRef(object.bits() | c(Key::Py_TAG_REFCNT) as u64)
+    }
+
+    /// Takes over a reference, which may be null.
+    #[inline]
+    pub fn stolen(object: Obj) -> StackRef {
+        if object.is_null() || object.is_immortal() { StackRef::borrowed(object) } else { StackRef(object.bits()) }
+    }
+
+    #[inline]
+    pub fn tagged(value: i64) -> StackRef {
+        StackRef((value << c(Key::Py_TAGGED_SHIFT) | c(Key::Py_INT_TAG)) as u64)
+    }
+
+    #[inline]
+    pub fn as_int(self) -> Option<i64> {
+        let (bits, tag) = (self.0 as i64, c(Key::Py_INT_TAG));
+        (bits & tag == tag).then(|| bits >> c(Key::Py_TAGGED_SHIFT))
+    }
+
+    /// The object or null, if this is no tagged integer.
+    #[inline]
+    pub fn object(self) -> Obj {
+        Obj::from_bits(self.0 & !(c(Key::Py_TAG_REFCNT) as u64))
+    }
+
+    #[inline]
+    pub fn is_strong(self) -> bool {
+        self.0 & c(Key::Py_TAG_REFCNT) as u64 == 0
+    }
+
+    /// Gives up the reference, if it is strong. That may run any code.
+    #[inline]
+    pub fn close(self) {
+        if self.is_strong() {
+            self.object().decref();
+        }
+    }
+}
+
+/// A `PyThreadState`.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thread(pub Ptr);
+
+impl Thread {
+    pub fn current() -> Thread {
+        PyThreadState_Get()
+    }
+
+    #[inline]
+    pub fn frame(self) -> Frame {
+        self.get(Key::PyThreadState_current_frame)
+    }
+
+    #[inline]
+    pub fn interpreter(self) -> Ptr {
+        self.get(Key::PyThreadState_interp)
+    }
+}
+
+/// A `_PyInterpreterFrame`.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame(pub Ptr);
+
+impl Frame {
+    #[inline]
+    pub fn code(self) -> Obj {
+        self.get::<StackRef>(Key::_PyInterpreterFrame_f_executable).object()
+    }
+
+    #[inline]
+    pub fn previous(self) -> Frame {
+        self.get(Key::_PyInterpreterFrame_previous)
+    }
+
+    /// The address of a slot, counted from the first local.
+    #[inline]
+    pub fn slot(self, index: i64) -> Ptr {
+        self.at(Key::_PyInterpreterFrame_localsplus).offset(8 * index)
+    }
+
+    #[inline]
+    pub fn local_count(self) -> i64 {
+        self.code().get::<i32>(Key::PyCodeObject_co_nlocalsplus).into()
+    }
+
+    /// The address of the code unit at `offset` in the frame's code.
+    #[inline]
+    pub fn instruction(self, offset: u32) -> Ptr {
+        self.code().at(Key::PyCodeObject_co_code_adaptive).offset(2 * i64::from(offset))
+    }
+}
+
+impl Deref for Thread {
+    type Target = Ptr;
+
+    #[inline]
+    fn deref(&self) -> &Ptr {
+        &self.0
+    }
+}
+
+impl Deref for Frame {
+    type Target = Ptr;
+
+    #[inline]
+    fn deref(&self) -> &Ptr {
+        &self.0
+    }
+}

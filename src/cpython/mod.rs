@@ -1,0 +1,7 @@
+//! The only code that touches a live interpreter.
+
+mod frame;
+#[cfg(feature = "python")]
+mod launch;
+mod object;
+mod sys;

@@ -1,0 +1,1 @@
+//! Policy: what is compiled, and when.

@@ -1,0 +1,164 @@
+//! Exits: all that the runtime needs to hand control back to the interpreter.
+
+use smallvec::SmallVec;
+
+use super::{Number, SlotIndex, Value};
+use crate::trace::{ConstId, Link, StepId};
+use crate::uops::{Field, Helper};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ExitId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SnapshotId(pub u32);
+
+/// An object that has not been made.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Virtual {
+    /// With `object`, the value is that object unless it is the marker of `number`.
+    Number { number: Number, raw: Value, object: Option<Value> },
+    /// The result of calling `helper`, and then making the stores.
+    Object { helper: Helper, args: SmallVec<[Value; 4]>, stores: Vec<(Field, i64, Value)> },
+}
+
+impl Virtual {
+    pub fn parts(&self) -> SmallVec<[Value; 8]> {
+        match self {
+            Virtual::Number { raw, object, .. } => [*raw].into_iter().chain(*object).collect(),
+            Virtual::Object { args, stores, .. } => args.iter().copied().chain(stores.iter().map(|s| s.2)).collect(),
+        }
+    }
+
+    pub fn for_each_part_mut(&mut self, mut visit: impl FnMut(&mut Value)) {
+        match self {
+            Virtual::Number { raw, object, .. } => [raw].into_iter().chain(object).for_each(visit),
+            Virtual::Object { args, stores, .. } => {
+                args.iter_mut().for_each(&mut visit);
+                stores.iter_mut().for_each(|store| visit(&mut store.2));
+            }
+        }
+    }
+}
+
+/// What to do about one slot of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotSource {
+    /// Nothing: the slot still holds its own reference.
+    Home,
+    /// The slot shows this value as borrowed, unless foreign code has replaced it. Make it strong.
+    Shadowed(Value),
+    /// Write this value. An unboxed int becomes a tagged integer.
+    Write(Value),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FrameSnapshot {
+    pub code: ConstId,
+    /// The real frame, if there is one already.
+    pub pointer: Option<Value>,
+    /// The instruction that the frame is at.
+    pub offset: u32,
+    /// Where it continues.
+    pub resume: u32,
+    /// The function, then the locals, then the stack.
+    pub slots: Vec<SlotSource>,
+}
+
+/// The interpreter's state at some point, outermost frame first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    pub frames: Vec<FrameSnapshot>,
+    pub virtuals: Vec<(Value, Virtual)>,
+}
+
+impl Snapshot {
+    /// Visits every value mentioned, virtual ones included.
+    pub fn for_each_value(&self, mut visit: impl FnMut(Value)) {
+        for frame in &self.frames {
+            frame.pointer.into_iter().for_each(&mut visit);
+            for slot in &frame.slots {
+                if let SlotSource::Shadowed(value) | SlotSource::Write(value) = *slot {
+                    visit(value);
+                }
+            }
+        }
+        self.virtuals.iter().flat_map(|(_, object)| object.parts()).for_each(visit);
+    }
+
+    pub fn for_each_value_mut(&mut self, mut visit: impl FnMut(&mut Value)) {
+        for frame in &mut self.frames {
+            frame.pointer.iter_mut().for_each(&mut visit);
+            for slot in &mut frame.slots {
+                if let SlotSource::Shadowed(value) | SlotSource::Write(value) = slot {
+                    visit(value);
+                }
+            }
+        }
+        self.virtuals.iter_mut().for_each(|(_, object)| object.for_each_part_mut(&mut visit));
+    }
+}
+
+/// Something that the interrupted instruction has yet to let go of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dying {
+    Object(Value),
+    /// The reference that a slot of a real frame held, as the tagged word `bits`.
+    Slot { frame: Value, index: SlotIndex, bits: Value },
+}
+
+impl Dying {
+    pub fn value(self) -> Value {
+        match self {
+            Dying::Object(value) | Dying::Slot { bits: value, .. } => value,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    /// The step has no such link yet. If this exit gets hot, the recorder adds it.
+    Unrecorded(Link),
+    /// The eval breaker is set.
+    Events,
+    /// An assumption no longer holds.
+    Invalidated,
+    /// An object with a finalizer or weak references was freed.
+    Finalizer,
+    Raised,
+    /// A callee raised or left compiled code, so its callers must too.
+    Unwound,
+    /// A frame object refers to a frame that is about to end.
+    FrameObject,
+    /// The recursion limit or the end of the C stack is near.
+    Depth,
+    Stress,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Reason::Unrecorded(Link::Retry) => "guard_failed",
+            Reason::Unrecorded(_) => "path_not_compiled",
+            Reason::Events => "eval_breaker",
+            Reason::Invalidated => "invalidated",
+            Reason::Finalizer => "finalizer",
+            Reason::Raised => "exception",
+            Reason::Unwound => "callee_left",
+            Reason::FrameObject => "frame_object",
+            Reason::Depth => "depth",
+            Reason::Stress => "stress",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exit {
+    pub reason: Reason,
+    pub step: StepId,
+    pub snapshot: SnapshotId,
+    /// In the order in which the interpreter would let them go.
+    pub dying: Vec<Dying>,
+    /// The references that compiled code holds here; set by the reference-counting pass. They are
+    /// given up once the frames have their own.
+    pub owned: Vec<Value>,
+}

@@ -1,0 +1,1 @@
+//! Regions as text, for people to read.

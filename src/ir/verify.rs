@@ -1,0 +1,1 @@
+//! Checks that a region is well formed.

@@ -1,0 +1,71 @@
+//! The uops: what `build.rs` generates from `dsl/`, and the types that the generated code uses.
+
+mod machine;
+mod metadata;
+pub mod ops;
+
+#[allow(clippy::all, unused, non_snake_case)]
+mod generated {
+    use super::machine::*;
+    use super::metadata::*;
+    use crate::layout::{Key, Layout};
+    include!(concat!(env!("OUT_DIR"), "/uops.rs"));
+}
+
+pub use generated::*;
+pub use machine::*;
+pub use metadata::*;
+
+impl Storage {
+    pub fn ty(self) -> Ty {
+        match self {
+            Storage::Object => Ty::Object,
+            Storage::F32 | Storage::F64 => Ty::Float,
+            _ => Ty::Int,
+        }
+    }
+}
+
+impl Returns {
+    pub fn ty(self) -> Option<Ty> {
+        match self {
+            Returns::Nothing => None,
+            Returns::Object { .. } => Some(Ty::Object),
+            Returns::Int | Returns::I32 => Some(Ty::Int),
+            Returns::Float => Some(Ty::Float),
+            Returns::Bool => Some(Ty::Bool),
+        }
+    }
+}
+
+impl Helper {
+    /// The parameter that receives argument `index`.
+    pub fn param(self, index: usize) -> &'static Param {
+        let params = self.info().params;
+        &params[index.min(params.len() - 1)]
+    }
+
+    /// How many arguments come before the sequence, if the helper takes one.
+    pub fn sequence_start(self) -> Option<usize> {
+        self.info().params.iter().position(|param| param.sequence)
+    }
+}
+
+impl Field {
+    /// The field that counts the items of this one.
+    pub fn size_field(self) -> Option<Field> {
+        match self {
+            Field::TupleItem => Some(Field::TupleSize),
+            Field::ListItem => Some(Field::ListSize),
+            _ => None,
+        }
+    }
+}
+
+impl Known {
+    /// Whether freeing an instance of this class is invisible to the program.
+    pub fn is_inert_class(self) -> bool {
+        use Known::*;
+        matches!(self, Int | Float | Unicode | Bytes | Bool | NoneType | Range | RangeIterator)
+    }
+}

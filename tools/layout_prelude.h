@@ -1,0 +1,42 @@
+// What the expressions in layout_entries.txt are compiled against.
+#define NDEBUG
+#define Py_BUILD_CORE_MODULE
+#define _Py_TIER2 3
+#define _Py_JIT
+#include <Python.h>
+#include <opcode.h>
+#include <stddef.h>
+#include "pycore_ceval.h"
+#include "pycore_code.h"
+#include "pycore_dict.h"
+#include "pycore_frame.h"
+#include "pycore_function.h"
+#include "pycore_interpframe.h"
+#include "pycore_intrinsics.h"
+#include "pycore_list.h"
+#include "pycore_long.h"
+#include "pycore_moduleobject.h"
+#include "pycore_object.h"
+#include "pycore_opcode_utils.h"
+#include "pycore_optimizer.h"
+#include "pycore_range.h"
+#include "pycore_runtime.h"
+#include "pycore_tstate.h"
+#include "pycore_tuple.h"
+
+typedef struct _Py_freelist _Py_freelist;
+typedef struct gc_generation gc_generation;
+
+// These structs are in no header. The self-test at import checks each against a live object.
+typedef struct { PyObject_VAR_HEAD char *items; Py_ssize_t allocated; void *descr; } Array;
+typedef struct { PyObject_HEAD PyObject *start, *stop, *step, *length; } Range;
+typedef struct { PyObject_HEAD Py_ssize_t index; PyObject *iterator, *result, *long_index; } Enumerate;
+typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *iterators, *result; int strict; } Zip;
+typedef struct { PyObject_HEAD PyObject *dict; Py_ssize_t used, position; PyObject *result; Py_ssize_t left; } DictIterator;
+typedef struct { PyObject_HEAD PyObject *getter, *setter; } Property;
+typedef struct { PyObject_HEAD PyObject *function; } MethodWrapper;
+
+// The bits of a string's state word that are set when the given bit-fields are.
+#define UNICODE_STATE(...) \
+    ((union { PyASCIIObject s; uint32_t w[sizeof(PyASCIIObject) / 4]; }){.s = {.state = {__VA_ARGS__}}}) \
+        .w[offsetof(PyASCIIObject, state) / 4]

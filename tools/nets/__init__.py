@@ -1,0 +1,1 @@
+"""Correctness nets: everything here compares the JIT with the plain interpreter. See docs/testing.md."""
