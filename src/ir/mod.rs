@@ -61,6 +61,8 @@ pub struct ValueInfo {
     pub ty: Ty,
     pub def: Def,
     pub nullable: bool,
+    /// For a block's parameter in a counted region: its edges pass it no reference.
+    pub borrowed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -155,7 +157,7 @@ impl Region {
     }
 
     pub fn add_value(&mut self, ty: Ty, def: Def, nullable: bool) -> Value {
-        self.values.push(ValueInfo { ty, def, nullable });
+        self.values.push(ValueInfo { ty, def, nullable, borrowed: false });
         Value(self.values.len() as u32 - 1)
     }
 
