@@ -10,6 +10,11 @@ use crate::uops::{Field, Known};
 pub struct ConstId(pub u32);
 
 impl ConstId {
+    /// The constant at `index` among those that are not known objects.
+    pub fn own(index: u32) -> ConstId {
+        ConstId(Known::ALL.len() as u32 + index)
+    }
+
     pub fn known(self) -> Option<Known> {
         Known::ALL.get(self.0 as usize).copied()
     }

@@ -1,1 +1,0 @@
-//! Regions as text, for people to read.

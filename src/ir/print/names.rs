@@ -1,0 +1,80 @@
+//! What constants and instructions are called.
+
+use crate::ir::{Kind, Release};
+use crate::trace::{ConstId, Constants, Content, Trace};
+
+/// Text that a terminal shows as it is: control and other invisible characters are escaped.
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        // The marks of bidirectional text can make a line read as another.
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            out.extend(character.escape_default());
+        } else {
+            out.push(character);
+        }
+    }
+    out
+}
+
+/// A known object's name, or a description in angle brackets.
+pub fn constant(id: ConstId, constants: &Constants) -> String {
+    if let Some(known) = id.known() {
+        return known.name().to_owned();
+    }
+    match &constants[id].content {
+        Content::Int(value) => format!("<{value}>"),
+        Content::Float(value) => format!("<{value:?}>"),
+        Content::Text(text) => format!("<{text:?}>"),
+        Content::Class { name, .. } => format!("<class {}>", printable(name)),
+        Content::Code(code) => format!("<code {}>", printable(&code.name)),
+        Content::Other(description) => format!("<{}>", printable(description)),
+    }
+}
+
+/// An instruction's name, with whatever it holds apart from its arguments.
+pub fn kind(kind: Kind, trace: &Trace) -> String {
+    let name = |id| constant(id, trace.constants());
+    let suffix = |release| match release {
+        Release::Quiet => "",
+        Release::Exit => ".checked",
+        Release::Foreign => ".foreign",
+    };
+    match kind {
+        Kind::Op(op) => op.name().to_owned(),
+        Kind::Succeeds(op) => format!("succeeds.{}", op.name()),
+        Kind::Guard(true) => "guard".to_owned(),
+        Kind::Guard(false) => "guard_not".to_owned(),
+        Kind::Constant(id) => format!("constant {}", name(id)),
+        Kind::HasClass(id) => format!("has_class[{}]", name(id)),
+        Kind::Box(number) => format!("box_{}", number.class().name()),
+        Kind::Unbox(number) => format!("unbox_{}", number.class().name()),
+        Kind::Load(field) => format!("load.{}", field.name()),
+        Kind::Store(field) => format!("store.{}", field.name()),
+        Kind::StoreNumber(field, number) => format!("store_{}.{}", number.class().name(), field.name()),
+        Kind::Call(helper) => format!("call.{}", helper.name()),
+        Kind::LoadSlot(index) => format!("load_slot[{index}]"),
+        Kind::SlotBits(index) => format!("slot_bits[{index}]"),
+        Kind::CloseSlot(index, release) => format!("close_slot{}[{index}]", suffix(release)),
+        Kind::Shadow(index) => format!("shadow[{index}]"),
+        Kind::SetPosition(_, offset) => format!("set_position[{offset}]"),
+        Kind::PushFrame(code) => format!("push_frame[{}]", name(code)),
+        Kind::CanPop(_) => "can_pop".to_owned(),
+        Kind::PopFrame(_) => "pop_frame".to_owned(),
+        Kind::RunFrame(code) => format!("run_frame[{}]", name(code)),
+        Kind::Drop(release) => format!("drop{}", suffix(release)),
+        Kind::Decref(release) => format!("decref{}", suffix(release)),
+        other => snake_case(&format!("{other:?}")),
+    }
+}
+
+fn snake_case(name: &str) -> String {
+    let mut out = String::new();
+    for character in name.chars() {
+        if character.is_uppercase() && out.ends_with(char::is_alphanumeric) {
+            out.push('_');
+        }
+        out.push(character.to_ascii_lowercase());
+    }
+    out
+}

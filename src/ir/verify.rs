@@ -1,1 +1,0 @@
-//! Checks that a region is well formed.
