@@ -1,0 +1,171 @@
+//! `uoplift opt`: a trace before and after optimization.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::input::{Input, Inputs};
+use super::listing::{self, Guard, Place, StepEntry, UopEntry};
+use super::optimizer::{self, Switches};
+use super::output::{Output, Paint, counted};
+use super::{Outcome, Status};
+use crate::ir::print::{self, Style};
+use crate::ir::{Kind, Region};
+use crate::trace::StepId;
+
+const EXAMPLES: &str = "\
+Examples:
+  uoplift opt traces/01-main-12.trace
+  uoplift opt --lattice --disable peel,unbox loop.trace
+  uoplift opt --after all --exits - < loop.trace
+  uoplift opt --summary traces";
+
+const NOTE_COLUMN: usize = 46;
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Show what is known about the stack after each uop
+    #[arg(long)]
+    lattice: bool,
+    /// Also show the IR after these passes, or after `all`
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
+    after: Vec<String>,
+    /// List the exits, with the frames that each rebuilds
+    #[arg(long)]
+    exits: bool,
+    /// Print one line for each trace
+    #[arg(long, conflicts_with_all = ["lattice", "after", "exits", "json"])]
+    summary: bool,
+    /// Print one line of JSON for each trace
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    switches: Switches,
+}
+
+#[derive(Serialize)]
+struct Stage {
+    pass: &'static str,
+    ir: String,
+}
+
+#[derive(Serialize)]
+struct Comparison<'a> {
+    trace: &'a str,
+    #[serde(flatten)]
+    place: Place,
+    runs: Option<u64>,
+    uops: usize,
+    instructions: usize,
+    guards_recorded: u32,
+    guards_kept: u32,
+    before: Vec<StepEntry>,
+    passes: Vec<Stage>,
+    after: String,
+}
+
+pub fn run(arguments: &Arguments, out: &mut Output) -> Outcome {
+    arguments.inputs.for_each(out, |input, out| {
+        let comparison = compare(input, arguments)?;
+        if arguments.json {
+            out.json(&comparison)?;
+        } else if arguments.summary {
+            writeln!(out, "{}: {}", comparison.trace, comparison.totals())?;
+        } else {
+            comparison.write(arguments.lattice, out)?;
+        }
+        let mut uops = comparison.before.iter().flat_map(|step| step.uops.iter().map(|uop| (step.step, uop)));
+        match uops.find_map(|(step, uop)| Some((step, &uop.text, uop.malformed?))) {
+            Some((step, uop, why)) => Err(Status::File.because(format!("{}: s{step}: {uop}: {why}", input.name))),
+            None => Ok(Status::Success),
+        }
+    })
+}
+
+pub fn instruction_count(region: &Region) -> usize {
+    let insts = region.block_order().into_iter().flat_map(|block| &region[block].insts);
+    insts.filter(|inst| inst.kind != Kind::Nop).count()
+}
+
+fn compare<'a>(input: &'a Input, arguments: &Arguments) -> Outcome<Comparison<'a>> {
+    let file = &input.file;
+    let style = Style { renumber: false, hide_exits: !arguments.exits, source: Some(&file.source) };
+    let (mut passes, mut names) = (Vec::new(), vec!["all"]);
+    let optimized = optimizer::optimize(input, &arguments.switches, &mut |pass, region| {
+        names.extend((!names.contains(&pass)).then_some(pass));
+        if arguments.after.iter().any(|wanted| wanted == pass || wanted == "all") {
+            passes.push(Stage { pass, ir: print::styled(region, &file.trace, style) });
+        }
+    })?;
+    if let Some(missing) = arguments.after.iter().find(|wanted| !names.contains(&wanted.as_str())) {
+        return Err(Status::Usage.because(format!("no pass `{missing}` ran; --after takes {}", names.join(", "))));
+    }
+    Ok(Comparison {
+        trace: &input.name,
+        place: Place::of(file, StepId(0)),
+        runs: file.runs,
+        uops: file.trace.uop_count(),
+        instructions: instruction_count(&optimized.region),
+        guards_recorded: optimized.report.guards_recorded,
+        guards_kept: optimized.report.guards_kept,
+        before: listing::steps(file, &optimized.report),
+        after: print::styled(&optimized.region, &file.trace, Style { renumber: passes.is_empty(), ..style }),
+        passes,
+    })
+}
+
+impl Comparison<'_> {
+    fn totals(&self) -> String {
+        let (uops, instructions) = (counted(self.uops, "uop"), counted(self.instructions, "instruction"));
+        format!("{uops} became {instructions}; {} of {} kept", self.guards_kept, counted(self.guards_recorded, "guard"))
+    }
+
+    fn write(&self, lattice: bool, out: &mut Output) -> io::Result<()> {
+        let runs = self.runs.map_or_else(String::new, |runs| format!(", entered {}", counted(runs, "time")));
+        out.line(Paint::Heading, format!("{}: {}{runs}", self.trace, self.place.short()))?;
+        out.line(Paint::Heading, "\nBefore")?;
+        write_steps(&self.before, lattice, out)?;
+        for stage in &self.passes {
+            out.line(Paint::Heading, format!("\nAfter {}", stage.pass))?;
+            out.listing(&stage.ir)?;
+        }
+        out.line(Paint::Heading, "\nAfter")?;
+        out.listing(&self.after)?;
+        writeln!(out, "\n{}\n", self.totals())
+    }
+}
+
+fn notes(uop: &UopEntry, lattice: bool) -> Vec<(Paint, String)> {
+    let paint = |guard: &Guard| if matches!(guard, Guard::Kept { .. }) { Paint::Notable } else { Paint::Good };
+    let guards = uop.guards.iter().map(|guard| (paint(guard), guard.describe()));
+    let malformed = uop.malformed.map(|why| (Paint::Bad, format!("the trace ends here: {why}")));
+    let stack = uop.stack.as_ref().filter(|_| lattice).map(|stack| (Paint::Faint, format!("[{}]", stack.join(", "))));
+    guards.chain(malformed).chain(stack).collect()
+}
+
+fn write_steps(steps: &[StepEntry], lattice: bool, out: &mut Output) -> io::Result<()> {
+    let mut place = None;
+    for step in steps {
+        if place.replace(&step.place) != Some(&step.place) {
+            out.line(Paint::Source, format!("  {}", step.place.comment()))?;
+        }
+        let mut label = format!("s{}:", step.step);
+        for uop in &step.uops {
+            let mut text = format!("  {:6} {}", std::mem::take(&mut label), uop.text);
+            for (paint, note) in notes(uop, lattice) {
+                let note = out.paint(paint, note);
+                writeln!(out, "{:NOTE_COLUMN$} {note}", std::mem::take(&mut text))?;
+            }
+            if !text.is_empty() {
+                writeln!(out, "{text}")?;
+            }
+        }
+        if !step.links.is_empty() {
+            out.line(Paint::Faint, format!("  {label:6} {}", step.links.join(", ")))?;
+        }
+    }
+    Ok(())
+}

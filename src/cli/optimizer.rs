@@ -1,0 +1,51 @@
+//! Runs the optimizer on a file, with the options that all commands share.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::input::Input;
+use super::{Outcome, Status};
+use crate::ir::Region;
+use crate::pipeline::{self, Optimized};
+use crate::settings::{Settings, Switch};
+
+#[derive(Default, clap::Args)]
+pub struct Switches {
+    /// Switch optimizations off
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = switch_parser())]
+    pub disable: Vec<Switch>,
+}
+
+fn switch_parser() -> impl TypedValueParser<Value = Switch> {
+    let values = Switch::ALL.iter().map(|switch| PossibleValue::new(switch.name()).help(switch.description()));
+    PossibleValuesParser::new(values).try_map(|name| Switch::from_name(&name).ok_or("no such optimization"))
+}
+
+impl Switches {
+    /// A file may hold anything, so the verifiers are always on.
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        (settings.verify, settings.explain) = (true, true);
+        self.disable.iter().for_each(|&switch| settings.disable(switch));
+        settings
+    }
+}
+
+/// Runs a part of the JIT. Its error or panic is reported as a fault on this input.
+pub fn guarded<T, E: ToString>(input: &Input, work: impl FnOnce() -> Result<T, E>) -> Outcome<T> {
+    let problem = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "the compiler panicked".to_owned(),
+    };
+    Err(Status::Wrong.because(format!("{}: {problem}", input.name)))
+}
+
+pub fn optimize(
+    input: &Input,
+    switches: &Switches,
+    after_pass: &mut dyn FnMut(&'static str, &Region),
+) -> Outcome<Optimized> {
+    guarded(input, || pipeline::optimize_observed(&input.file.trace, &switches.settings(), after_pass))
+}

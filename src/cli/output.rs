@@ -1,0 +1,106 @@
+//! Standard output with colour, and messages on standard error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+
+use crate::ir::print::printable;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Colour {
+    /// On a terminal, unless NO_COLOR is set
+    Auto,
+    Always,
+    Never,
+}
+
+/// The numbers are those of the terminal's escape sequences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Paint {
+    Heading = 1,
+    Faint = 2,
+    Bad = 31,
+    Good = 32,
+    Notable = 33,
+    Source = 36,
+}
+
+pub struct Output {
+    stream: BufWriter<Stdout>,
+    coloured: bool,
+}
+
+impl Output {
+    pub fn new(colour: Colour) -> Output {
+        let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let coloured = match colour {
+            Colour::Auto => wanted && io::stdout().is_terminal(),
+            Colour::Always => true,
+            Colour::Never => false,
+        };
+        Output { stream: BufWriter::new(io::stdout()), coloured }
+    }
+
+    pub fn paint(&self, paint: Paint, text: impl Display) -> String {
+        if self.coloured { format!("\x1b[{}m{text}\x1b[0m", paint as u8) } else { text.to_string() }
+    }
+
+    pub fn line(&mut self, paint: Paint, text: impl Display) -> io::Result<()> {
+        let text = self.paint(paint, text);
+        writeln!(self, "{text}")
+    }
+
+    /// Writes a listing in which lines that start with `;` tell where the code came from.
+    pub fn listing(&mut self, text: &str) -> io::Result<()> {
+        text.lines().try_for_each(|line| match line.trim_start().starts_with(';') {
+            true => self.line(Paint::Source, line),
+            false => writeln!(self, "{line}"),
+        })
+    }
+
+    /// Writes one line of JSON.
+    pub fn json(&mut self, value: &impl serde::Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut *self, value)?;
+        writeln!(self)
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stream.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
+    }
+}
+
+pub fn complain(message: &str) {
+    let _ = writeln!(io::stderr(), "uoplift: {}", printable(message));
+}
+
+/// A line on a terminal's standard error that says what is going on, until it is dropped.
+pub struct Progress(bool);
+
+impl Progress {
+    pub fn show(message: &str) -> Progress {
+        let shown = io::stderr().is_terminal();
+        if shown {
+            let _ = write!(io::stderr(), "{}\r", printable(message).chars().take(79).collect::<String>());
+        }
+        Progress(shown)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.0 {
+            let _ = write!(io::stderr(), "\x1b[2K");
+        }
+    }
+}
+
+/// "1 time", "2 times".
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
