@@ -49,6 +49,12 @@ impl StackRef {
         self.0 & c(Key::Py_TAG_REFCNT) as u64 == 0
     }
 
+    /// The object or null, as a reference that the caller owns.
+    #[inline]
+    pub fn into_owned(self) -> Obj {
+        if self.is_strong() { self.object() } else { self.object().incref() }
+    }
+
     /// Gives up the reference, if it is strong. That may run any code.
     #[inline]
     pub fn close(self) {

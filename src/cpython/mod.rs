@@ -1,7 +1,14 @@
 //! The only code that touches a live interpreter.
 
+mod class;
+pub mod constants;
+mod dict;
 mod frame;
+pub mod helpers;
 #[cfg(feature = "python")]
 mod launch;
 mod object;
+mod plain;
+pub mod probes;
 mod sys;
+pub mod watchers;

@@ -18,7 +18,7 @@ pub fn helpers(defs: &Definitions) -> String {
 pub fn probes(defs: &Definitions) -> String {
     let mut out = String::from("match probe {\n");
     for probe in defs.callables_of(CallableKind::Probe) {
-        emit!(out, "    {} => {}(cx, args),", path("Probe", &probe.name), identifier(&probe.name.text));
+        emit!(out, "    {} => Answer::bits({}(cx, args)),", path("Probe", &probe.name), identifier(&probe.name.text));
     }
     out + "}\n"
 }

@@ -1,0 +1,130 @@
+//! What can be read off a class without running any code.
+
+use super::object::Obj;
+use super::sys::{Ptr, c, imports};
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    static PyObject_GenericGetAttr;
+    static PyObject_GenericSetAttr;
+    static PyWrapperDescr_Type;
+    fn PyType_IsSubtype(class: Obj, base: Obj) -> i32;
+    fn _PyType_Lookup(class: Obj, name: Obj) -> Obj;
+    fn _PyDictKeys_StringLookupSplit(keys: Ptr, name: Obj) -> isize;
+}
+
+/// An interned string that lives for ever, made on first use.
+macro_rules! interned {
+    ($text:literal) => {{
+        static CACHE: std::sync::OnceLock<$crate::cpython::object::Obj> = std::sync::OnceLock::new();
+        *CACHE.get_or_init(|| $crate::cpython::class::intern_text($text))
+    }};
+}
+pub(crate) use interned;
+
+pub fn intern_text(text: &str) -> Obj {
+    imports! {
+        fn PyUnicode_InternFromString(text: *const libc::c_char) -> Obj;
+    }
+    let text = std::ffi::CString::new(text).expect("a name has no null character");
+    PyUnicode_InternFromString(text.as_ptr()).present().expect("there is memory for a name")
+}
+
+/// All of these but the first are for objects that are classes.
+impl Obj {
+    #[inline]
+    pub fn is_class(self) -> bool {
+        self.class().has_flag(Key::Py_TPFLAGS_TYPE_SUBCLASS)
+    }
+
+    pub fn is_subclass_of(self, base: Obj) -> bool {
+        PyType_IsSubtype(self, base) != 0
+    }
+
+    /// The C function in one of the class's slots, or null.
+    #[inline]
+    pub fn type_slot(self, slot: Key) -> Ptr {
+        self.get(slot)
+    }
+
+    #[inline]
+    pub fn shares_slot(self, slot: Key, with: Known) -> bool {
+        self.type_slot(slot) == Obj::from(with).type_slot(slot)
+    }
+
+    /// What the class or its nearest base holds under a name, borrowed.
+    #[inline]
+    pub fn lookup(self, name: Obj) -> Option<Obj> {
+        _PyType_Lookup(self, name).present()
+    }
+
+    /// Whether the class finds the same thing under a name as `base` does.
+    pub fn inherits(self, name: Obj, base: Known) -> bool {
+        self.lookup(name) == Obj::from(base).lookup(name)
+    }
+
+    /// Whether the attributes of instances are found by the usual rules and by nothing else.
+    #[inline]
+    pub fn has_plain_getattr(self) -> bool {
+        self.type_slot(Key::PyTypeObject_tp_getattro) == PyObject_GenericGetAttr()
+    }
+
+    /// Whether the usual rules are tried first. There may be a `__getattr__` for when they fail.
+    pub fn starts_with_plain_getattr(self) -> bool {
+        let is_plain = |method: Obj| {
+            method.class().0 == PyWrapperDescr_Type()
+                && method.get::<Ptr>(Key::PyWrapperDescrObject_d_wrapped) == PyObject_GenericGetAttr()
+                && self.is_subclass_of(method.get(Key::PyDescrObject_d_type))
+        };
+        self.has_plain_getattr()
+            || !self.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
+                && self.lookup(interned!("__getattr__")).is_some()
+                && self.lookup(interned!("__getattribute__")).is_some_and(is_plain)
+    }
+
+    #[inline]
+    pub fn has_plain_setattr(self) -> bool {
+        self.type_slot(Key::PyTypeObject_tp_setattro) == PyObject_GenericSetAttr()
+    }
+
+    /// Where instances keep the pointer to their dict: `Some(0)` if they have none, and `None` if
+    /// the place depends on the instance.
+    #[inline]
+    pub fn dict_offset(self) -> Option<i64> {
+        if self.has_flag(Key::Py_TPFLAGS_MANAGED_DICT) {
+            return Some(c(Key::MANAGED_DICT_OFFSET));
+        }
+        Some(self.get(Key::PyTypeObject_tp_dictoffset)).filter(|&offset| offset >= 0)
+    }
+
+    /// Where the inline values of instances begin, if they have any.
+    #[inline]
+    pub fn values_offset(self) -> Option<i64> {
+        self.has_flag(Key::Py_TPFLAGS_INLINE_VALUES).then(|| self.get(Key::PyTypeObject_tp_basicsize))
+    }
+
+    /// For a class with inline values: where an instance keeps the named one.
+    pub fn inline_offset(self, name: Obj) -> Option<i64> {
+        let values = self.values_offset()?;
+        let index = _PyDictKeys_StringLookupSplit(self.get(Key::PyHeapTypeObject_ht_cached_keys), name);
+        (index >= 0).then(|| values + c(Key::PyDictValues_values) + 8 * index as i64)
+    }
+
+    /// Where instances keep the object that a member descriptor stands for, if reading it, or
+    /// storing it, involves nothing else.
+    pub fn member_offset(self, descriptor: Obj, storing: bool) -> Option<i64> {
+        if !descriptor.is_a(Known::MemberDescriptor) || !self.is_subclass_of(descriptor.get(Key::PyDescrObject_d_type))
+        {
+            return None;
+        }
+        let member: Ptr = descriptor.get(Key::PyMemberDescrObject_d_member);
+        let refused = c(Key::Py_AUDIT_READ) | if storing { c(Key::Py_READONLY) } else { 0 };
+        // The members of built-in classes are also reached through fields of their own.
+        let is_slot = !descriptor.get::<Obj>(Key::PyDescrObject_d_type).has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE);
+        (is_slot
+            && i64::from(member.get::<i32>(Key::PyMemberDef_type)) == c(Key::Py_T_OBJECT_EX)
+            && i64::from(member.get::<i32>(Key::PyMemberDef_flags)) & refused == 0)
+            .then(|| member.get(Key::PyMemberDef_offset))
+    }
+}

@@ -1,0 +1,54 @@
+//! Iteration over anything.
+
+use super::{c_function, set_second_result};
+use crate::cpython::frame::{Frame, StackRef, Thread};
+use crate::cpython::object::Obj;
+use crate::cpython::sys::imports;
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    static PyExc_StopIteration;
+    fn _PyEval_GetIter(iterable: StackRef, index: &mut StackRef, mode: i32) -> StackRef;
+    fn _PyEval_MonitorRaise(thread: Thread, frame: Frame, instruction: usize);
+    fn PyErr_Occurred() -> Obj;
+    fn PyErr_ExceptionMatches(class: Obj) -> i32;
+    fn PyErr_Clear();
+}
+
+pub(super) extern "C" fn get_iterator(iterable: Obj, mode: i64) -> Obj {
+    let mut index = StackRef::borrowed(Obj::NULL);
+    let iterator = _PyEval_GetIter(StackRef::borrowed(iterable), &mut index, mode as i32);
+    // Failure is a tagged word of its own, below any object's address.
+    if iterator.0 < 8 { Obj::NULL } else { iterator.into_owned() }
+}
+
+pub(super) extern "C" fn next_item(iterator: Obj) -> Obj {
+    let item =
+        c_function::<extern "C" fn(Obj) -> Obj>(iterator.class().type_slot(Key::PyTypeObject_tp_iternext))(iterator);
+    if !item.is_null() {
+        return item;
+    }
+    if !PyErr_Occurred().is_null() {
+        if PyErr_ExceptionMatches(PyExc_StopIteration().read()) == 0 {
+            return Obj::NULL;
+        }
+        // The iterator may have turned monitoring on.
+        let thread = Thread::current();
+        _PyEval_MonitorRaise(thread, thread.frame(), thread.frame().get(Key::_PyInterpreterFrame_instr_ptr));
+        PyErr_Clear();
+    }
+    Known::Exhausted.into()
+}
+
+/// A `_PyObjectIndexPair`. Without an item, a negative position means an exception.
+#[repr(C)]
+struct ItemAndPosition(Obj, i64);
+
+pub(super) extern "C" fn item_at(sequence: Obj, index: i64) -> Obj {
+    let slot = sequence.class().type_slot(Key::PyTypeObject__tp_iteritem);
+    let ItemAndPosition(item, following) =
+        c_function::<extern "C" fn(Obj, i64) -> ItemAndPosition>(slot)(sequence, index);
+    set_second_result(following);
+    if item.is_null() && following >= 0 { Known::Exhausted.into() } else { item }
+}

@@ -1,0 +1,81 @@
+//! The helpers that `dsl/` declares, where each is documented. Compiled code and the evaluator call
+//! the same functions.
+//!
+//! The optimizer believes the declarations. A helper that is not `foreign` runs no Python code, no
+//! finalizer and no collection, and changes no field that it does not list.
+
+mod attributes;
+mod dicts;
+mod iteration;
+mod names;
+mod numbers;
+mod objects;
+mod sequences;
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use attributes::*;
+use dicts::*;
+use iteration::*;
+use names::*;
+use numbers::*;
+use objects::*;
+use sequences::*;
+
+use super::object::Obj;
+use super::sys::{Ptr, find_symbol};
+use crate::uops::Helper;
+
+static ADDRESSES: OnceLock<Vec<usize>> = OnceLock::new();
+
+fn own_address(helper: Helper) -> Option<usize> {
+    include!(concat!(env!("OUT_DIR"), "/helper_table.rs"))
+}
+
+/// Finds the helpers that are not ours. The error is the name of a missing symbol.
+pub fn bind() -> Result<(), &'static str> {
+    let find = |&helper: &Helper| {
+        let name = helper.info().name;
+        own_address(helper).or_else(|| Some(find_symbol(name)?.0)).ok_or(name)
+    };
+    let addresses = Helper::ALL.iter().map(find).collect::<Result<_, _>>()?;
+    ADDRESSES.get_or_init(|| addresses);
+    Ok(())
+}
+
+/// The C function for a helper. It needs no GIL.
+pub fn address(helper: Helper) -> usize {
+    ADDRESSES.get().expect("the helpers have been bound")[helper as usize]
+}
+
+/// A helper's second result, which the uop fetches before any other code can run.
+static SECOND_RESULT: AtomicI64 = AtomicI64::new(0);
+
+fn set_second_result(value: i64) {
+    SECOND_RESULT.store(value, Relaxed);
+}
+
+extern "C" fn second_result() -> i64 {
+    SECOND_RESULT.load(Relaxed)
+}
+
+/// The result of an `allocates` helper. Building may have been put off to a point where nothing can
+/// be raised any more.
+#[inline]
+fn built(object: Obj) -> Obj {
+    if object.is_null() {
+        eprintln!("uoplift: out of memory");
+        std::process::abort();
+    }
+    object
+}
+
+/// A C function of CPython's, from a slot or a table, as the function pointer type `F`.
+#[inline]
+fn c_function<F: Copy>(address: Ptr) -> F {
+    const { assert!(size_of::<F>() == size_of::<Ptr>()) };
+    // SAFETY: the caller names the type that the header gives the slot, and the slot is not null.
+    unsafe { std::mem::transmute_copy(&address) }
+}

@@ -1,0 +1,70 @@
+//! The helpers that only build an object, which the optimizer may put off or leave out.
+
+use super::built;
+use crate::cpython::object::Obj;
+use crate::cpython::sys::{Ptr, imports};
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    fn _PyTuple_FromArraySteal(items: Ptr, count: usize) -> Obj;
+    fn PyList_New(count: usize) -> Obj;
+    fn PyCell_New(value: Obj) -> Obj;
+    fn PyMethod_New(callable: Obj, receiver: Obj) -> Obj;
+    fn PySlice_New(start: Obj, stop: Obj, step: Obj) -> Obj;
+    fn PyType_GenericAlloc(class: Obj, items: usize) -> Obj;
+    fn _PyObject_New(class: Obj) -> Obj;
+    fn PyLong_AsLongLong(value: Obj) -> i64;
+    fn PyLong_FromUnsignedLongLong(value: u64) -> Obj;
+}
+
+pub(super) extern "C" fn new_tuple(items: Ptr, count: usize) -> Obj {
+    built(_PyTuple_FromArraySteal(items, count))
+}
+
+pub(super) extern "C" fn new_list(items: Ptr, count: usize) -> Obj {
+    let list = built(PyList_New(count));
+    let places: Ptr = list.get(Key::PyListObject_ob_item);
+    for (index, &item) in items.slice::<Obj>(count).iter().enumerate() {
+        places.offset(8 * index as i64).write(item);
+    }
+    list
+}
+
+pub(super) extern "C" fn new_cell(value: Obj) -> Obj {
+    let cell = built(PyCell_New(Obj::NULL));
+    cell.set(Key::PyCellObject_ob_ref, value);
+    cell
+}
+
+pub(super) extern "C" fn new_method(callable: Obj, receiver: Obj) -> Obj {
+    built(PyMethod_New(callable, receiver))
+}
+
+pub(super) extern "C" fn new_slice(start: Obj, stop: Obj, step: Obj) -> Obj {
+    built(PySlice_New(start, stop, step))
+}
+
+pub(super) extern "C" fn new_instance(class: Obj) -> Obj {
+    built(PyType_GenericAlloc(class, 0))
+}
+
+pub(super) extern "C" fn new_range(start: Obj, stop: Obj, step: Obj) -> Obj {
+    let [first, end, stride] = [start, stop, step].map(PyLong_AsLongLong);
+    let is_empty = if stride > 0 { first >= end } else { first <= end };
+    let length = if is_empty { 0 } else { first.abs_diff(end).div_ceil(stride.unsigned_abs()) };
+    let range = built(_PyObject_New(Known::Range.into()));
+    range.set(Key::Range_start, start.incref());
+    range.set(Key::Range_stop, stop.incref());
+    range.set(Key::Range_step, step.incref());
+    range.set(Key::Range_length, built(PyLong_FromUnsignedLongLong(length)));
+    range
+}
+
+pub(super) extern "C" fn new_range_iterator(first: i64, step: i64, left: i64) -> Obj {
+    let iterator = built(_PyObject_New(Known::RangeIterator.into()));
+    iterator.set(Key::_PyRangeIterObject_start, first);
+    iterator.set(Key::_PyRangeIterObject_step, step);
+    iterator.set(Key::_PyRangeIterObject_len, left);
+    iterator
+}

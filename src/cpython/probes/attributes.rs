@@ -1,0 +1,161 @@
+//! Probes of how an attribute is found. The classes that they are given are already watched.
+
+use super::{Args, Context, require};
+use crate::cpython::class::interned;
+use crate::cpython::dict::Keys;
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::sys::{Ptr, c, imports};
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    fn PyType_GetDict(class: Obj) -> Owned;
+}
+
+fn has_get(value: Obj) -> bool {
+    !value.class().type_slot(Key::PyTypeObject_tp_descr_get).is_null()
+}
+
+fn has_set(value: Obj) -> bool {
+    !value.class().type_slot(Key::PyTypeObject_tp_descr_set).is_null()
+}
+
+fn is_mutable_kind(value: Obj) -> bool {
+    !value.class().has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
+}
+
+/// Whether calling it with the instance first is the same as binding it and calling that.
+fn is_method(value: Obj) -> bool {
+    value.class().has_flag(Key::Py_TPFLAGS_METHOD_DESCRIPTOR) && !is_mutable_kind(value) && !has_set(value)
+}
+
+fn follows_usual_rules(class: Obj, storing: bool) -> bool {
+    if storing { class.has_plain_setattr() } else { class.starts_with_plain_getattr() }
+}
+
+/// Declines if the class would keep an instance from answering for the name itself.
+fn left_to_instance(args: Args) -> Option<()> {
+    let (class, name, storing) = (args.object(0), args.object(1), args.flag(2));
+    let plain = follows_usual_rules(class, storing) || class.is(Known::Module);
+    require(plain && !class.lookup(name).is_some_and(has_set))
+}
+
+pub(super) fn values_offset(_: &Context, args: Args) -> Option<i64> {
+    args.object(0).values_offset()
+}
+
+pub(super) fn inline_offset(_: &Context, args: Args) -> Option<i64> {
+    left_to_instance(args)?;
+    args.object(0).inline_offset(args.object(1))
+}
+
+pub(super) fn slot_offset(_: &Context, args: Args) -> Option<i64> {
+    let (class, storing) = (args.object(0), args.flag(2));
+    require(follows_usual_rules(class, storing))?;
+    class.member_offset(class.lookup(args.object(1))?, storing)
+}
+
+pub(super) fn dict_attribute(cx: &Context, args: Args) -> Option<i64> {
+    left_to_instance(args)?;
+    dict_offset(cx, args)
+}
+
+pub(super) fn dict_offset(_: &Context, args: Args) -> Option<i64> {
+    args.object(0).dict_offset().filter(|&offset| offset != 0)
+}
+
+pub(super) fn has_mutable_default(_: &Context, args: Args) -> bool {
+    args.object(0).lookup(args.object(1)).is_some_and(is_mutable_kind)
+}
+
+pub(super) fn class_entry(_: &Context, args: Args) -> Option<Obj> {
+    args.object(0).lookup(args.object(1))
+}
+
+/// The answers of `shadowing`, as `dsl/attributes.uops` names them.
+const NO_DICT: i64 = 0;
+const LAZY_DICT: i64 = 1;
+const OWN_DICT: i64 = 2;
+const UNSHARED_KEY: i64 = 3;
+
+pub(super) fn shadowing(_: &Context, args: Args) -> Option<i64> {
+    let (owner, class) = (args.object(0), args.object(0).class());
+    let dict_offset = class.dict_offset()?;
+    Some(match class.values_offset() {
+        Some(values) if owner.offset(values).get::<u8>(Key::PyDictValues_valid) != 0 => {
+            class.inline_offset(args.object(1)).unwrap_or(UNSHARED_KEY)
+        }
+        None if dict_offset == 0 => NO_DICT,
+        None if owner.offset(dict_offset).read::<Obj>().is_null() => LAZY_DICT,
+        _ => OWN_DICT,
+    })
+}
+
+fn is_of_sort(value: Obj, sort: &str) -> bool {
+    match sort {
+        "value" => !has_get(value),
+        "method" => is_method(value),
+        "function" => value.is_a(Known::Function),
+        "property" => value.is_a(Known::Property),
+        "classmethod" => value.is_a(Known::Classmethod),
+        "staticmethod" => value.is_a(Known::Staticmethod),
+        _ => unreachable!("the DSL asks for no other sort"),
+    }
+}
+
+pub(super) fn inherited(_: &Context, args: Args) -> Option<Obj> {
+    let (class, sort) = (args.object(0), args.text(2));
+    // A property can raise AttributeError, which would call for the class's `__getattr__`.
+    require(if sort == "property" { class.has_plain_getattr() } else { class.starts_with_plain_getattr() })?;
+    class.lookup(args.object(1)).filter(|&found| is_of_sort(found, sort))
+}
+
+pub(super) fn class_attribute(_: &Context, args: Args) -> Option<Obj> {
+    let (class, name, sort) = (args.object(0), args.object(1), args.text(2));
+    let meta = class.class();
+    require(meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type))?;
+    require(meta.lookup(name).is_none_or(|rival| !has_set(rival) && !is_mutable_kind(rival)))?;
+    // Without an instance, these descriptors give themselves.
+    let gives_itself = |found: Obj| found.is_a(Known::Function) || found.is_a(Known::MethodDescriptor);
+    class.lookup(name).filter(|&found| is_of_sort(found, sort) || sort == "value" && gives_itself(found))
+}
+
+pub(super) fn wrapped(_: &Context, args: Args) -> Option<Obj> {
+    args.object(0).present().filter(|inner| inner.is_a(Known::Function))
+}
+
+pub(super) fn super_method(_: &Context, args: Args) -> Option<Obj> {
+    let (start, class, name) = (args.object(0), args.object(1), args.object(2));
+    // A receiver that is a class is searched in its own order, not in its metaclass's.
+    require(!class.has_flag(Key::Py_TPFLAGS_TYPE_SUBCLASS) && name != interned!("__class__"))?;
+    let order = class.get::<Obj>(Key::PyTypeObject_tp_mro).tuple_items();
+    for &base in order.iter().skip_while(|&&base| base != start).skip(1) {
+        let keys = Keys::of(PyType_GetDict(base).0);
+        require(keys.is(Key::DICT_KEYS_UNICODE))?;
+        if let Some(place) = keys.value_of_name(name) {
+            return Some(place.read()).filter(|&found| is_method(found));
+        }
+    }
+    None
+}
+
+pub(super) fn special_method(_: &Context, args: Args) -> Option<Obj> {
+    let class = args.object(0);
+    require(!class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE))?;
+    class.lookup(args.name(1)).filter(|found| found.is_a(Known::Function))
+}
+
+pub(super) fn inline_capacity(_: &Context, args: Args) -> Option<i64> {
+    let class = args.object(0);
+    if class.values_offset().is_none() {
+        return Some(-1);
+    }
+    let keys: Ptr = class.get(Key::PyHeapTypeObject_ht_cached_keys);
+    let (used, spare): (i64, i64) =
+        (keys.get(Key::PyDictKeysObject_dk_nentries), keys.get(Key::PyDictKeysObject_dk_usable));
+    // Each new instance has one spare value less than the one before, down to one. Once an instance
+    // has shown which attributes there are, a hot allocation may as well skip to the end.
+    require(spare <= 1 || used + spare < c(Key::SHARED_KEYS_MAX_SIZE))?;
+    keys.set(Key::PyDictKeysObject_dk_usable, spare.min(1));
+    Some(used + spare.min(1))
+}

@@ -1,0 +1,88 @@
+//! Probes of how a call's arguments meet a function's parameters.
+
+use super::{Args, Context, require};
+use crate::cpython::object::Obj;
+use crate::cpython::sys::c;
+use crate::layout::Key;
+
+/// Where a parameter's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Source {
+    Argument(usize),
+    /// Counted from the end of `__defaults__`.
+    Default(usize),
+    KeywordDefault,
+    Surplus {
+        first: usize,
+        count: usize,
+    },
+}
+
+impl Source {
+    /// The form that `dsl/calls.uops` takes apart.
+    fn encode(self) -> i64 {
+        (match self {
+            Source::Argument(index) => index << 2,
+            Source::Default(index) => index << 2 | 1,
+            Source::KeywordDefault => 2,
+            Source::Surplus { first, count } => (first << 8 | count) << 2 | 3,
+        }) as i64
+    }
+}
+
+fn parameter_names<'a>(function: Obj) -> &'a [Obj] {
+    function.get::<Obj>(Key::PyFunctionObject_func_code).get::<Obj>(Key::PyCodeObject_co_localsplusnames).tuple_items()
+}
+
+/// The source of each parameter, if the call binds without error.
+fn sources(args: Args) -> Option<Vec<Source>> {
+    let (function, arguments) = (args.object(0), args.int(1) as usize);
+    let keywords = args.object(2).present().map_or(&[][..], Obj::tuple_items);
+    let code: Obj = function.get(Key::PyFunctionObject_func_code);
+    let number = |member| code.get::<i32>(member) as usize;
+    let has = |flag| number(Key::PyCodeObject_co_flags) as i64 & c(flag) != 0;
+    require(arguments <= u8::MAX.into() && !has(Key::CO_VARKEYWORDS))?;
+
+    let positional = number(Key::PyCodeObject_co_argcount);
+    let named = &parameter_names(function)[..positional + number(Key::PyCodeObject_co_kwonlyargcount)];
+    let given = arguments.checked_sub(keywords.len())?;
+    require(given <= positional || has(Key::CO_VARARGS))?;
+
+    let mut bound = vec![None; named.len()];
+    (0..given.min(positional)).for_each(|index| bound[index] = Some(Source::Argument(index)));
+    for (index, keyword) in keywords.iter().enumerate() {
+        // The compiler interns both sides, so a name that is not identical is left to the interpreter.
+        let parameter = named.iter().position(|name| name == keyword)?;
+        require(parameter >= number(Key::PyCodeObject_co_posonlyargcount))?;
+        require(bound[parameter].replace(Source::Argument(given + index)).is_none())?;
+    }
+
+    let defaults = function.get::<Obj>(Key::PyFunctionObject_func_defaults).present().map_or(0, Obj::size);
+    let default_for = |parameter: usize| match positional.checked_sub(parameter + 1) {
+        Some(from_end) => (from_end < defaults).then_some(Source::Default(from_end)),
+        None => Some(Source::KeywordDefault),
+    };
+    let mut sources: Vec<Source> = bound
+        .iter()
+        .enumerate()
+        .map(|(parameter, source)| source.or_else(|| default_for(parameter)))
+        .collect::<Option<_>>()?;
+    if has(Key::CO_VARARGS) {
+        sources.push(Source::Surplus { first: given.min(positional), count: given.saturating_sub(positional) });
+    }
+    Some(sources)
+}
+
+pub(super) fn binding(_: &Context, args: Args) -> Option<i64> {
+    let sources = sources(args)?;
+    let is_direct = sources.iter().copied().eq((0..args.int(1) as usize).map(Source::Argument));
+    Some(if is_direct { 0 } else { sources.len() as i64 + 1 })
+}
+
+pub(super) fn source(_: &Context, args: Args) -> Option<i64> {
+    Some(sources(args)?.get(args.int(3) as usize)?.encode())
+}
+
+pub(super) fn parameter_name(_: &Context, args: Args) -> Option<Obj> {
+    parameter_names(args.object(0)).get(args.int(1) as usize).copied()
+}

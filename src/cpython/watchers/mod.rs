@@ -1,0 +1,169 @@
+//! Tells the JIT when something that it took for constant changes or dies.
+//!
+//! Compiled code keeps no user object alive. Every mortal constant is held by a watched class, dict
+//! entry or code object, and CPython calls a watcher before that holder lets go.
+
+mod registry;
+
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+
+pub use registry::Dependent;
+use registry::{NameHash, Registry, Subject};
+
+use super::object::Obj;
+use super::sys::{c, imports};
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    fn PyDict_AddWatcher(callback: extern "C" fn(i32, Obj, Obj, Obj) -> i32) -> i32;
+    fn PyDict_ClearWatcher(id: i32) -> i32;
+    fn PyDict_Watch(id: i32, dict: Obj) -> i32;
+    fn PyType_AddWatcher(callback: extern "C" fn(Obj) -> i32) -> i32;
+    fn PyType_ClearWatcher(id: i32) -> i32;
+    fn PyType_Watch(id: i32, class: Obj) -> i32;
+    fn PyCode_AddWatcher(callback: extern "C" fn(i32, Obj) -> i32) -> i32;
+    fn PyObject_Hash(object: Obj) -> i64;
+    fn PyErr_Clear();
+}
+
+struct Installed {
+    dict_watcher: i32,
+    type_watcher: i32,
+    on_change: fn(Dependent),
+}
+
+static INSTALLED: OnceLock<Installed> = OnceLock::new();
+/// Only the holder of the GIL locks this, and it calls nothing meanwhile.
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+
+fn registry() -> MutexGuard<'static, Registry> {
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn installed() -> &'static Installed {
+    INSTALLED.get().expect("the watchers have been installed")
+}
+
+/// Takes one of CPython's dict, type and code watchers for the life of the process.
+///
+/// `on_change` is called once for a dependent, from inside CPython, and must run no Python code.
+pub fn install(on_change: fn(Dependent)) -> Result<(), &'static str> {
+    if INSTALLED.get().is_some() {
+        return Ok(());
+    }
+    let refuse = |reason| {
+        PyErr_Clear();
+        Err(reason)
+    };
+    let dict_watcher = PyDict_AddWatcher(dict_event);
+    if dict_watcher < 0 {
+        return refuse("no dict watcher is free");
+    }
+    let type_watcher = PyType_AddWatcher(type_event);
+    if type_watcher < 0 {
+        PyDict_ClearWatcher(dict_watcher);
+        return refuse("no type watcher is free");
+    }
+    if PyCode_AddWatcher(code_event) < 0 {
+        PyDict_ClearWatcher(dict_watcher);
+        PyType_ClearWatcher(type_watcher);
+        return refuse("no code watcher is free");
+    }
+    INSTALLED.get_or_init(|| Installed { dict_watcher, type_watcher, on_change });
+    Ok(())
+}
+
+/// Forgets every dependent, so that nothing is reported until there are new ones.
+pub fn uninstall() {
+    registry().forget_all();
+}
+
+pub fn forget(dependent: Dependent) {
+    registry().forget(dependent);
+}
+
+/// Runs `change` on the registry and reports the dependents that it returns.
+fn report(change: impl FnOnce(&mut Registry) -> Vec<Dependent>) {
+    let dependents = change(&mut registry());
+    dependents.into_iter().for_each(|dependent| (installed().on_change)(dependent));
+}
+
+fn hash(name: Obj) -> NameHash {
+    PyObject_Hash(name)
+}
+
+extern "C" fn dict_event(event: i32, dict: Obj, key: Obj, _value: Obj) -> i32 {
+    let is = |kind| i64::from(event) == c(kind);
+    let added = is(Key::PyDict_EVENT_ADDED);
+    // Any other kind of key could claim to equal any name.
+    if (added || is(Key::PyDict_EVENT_MODIFIED) || is(Key::PyDict_EVENT_DELETED)) && key.is_a(Known::Unicode) {
+        let name = hash(key);
+        report(|registry| if added { registry.name_added(dict, name) } else { registry.name_changed(dict, name) });
+    } else {
+        report(|registry| registry.namespace_lost(dict));
+    }
+    0
+}
+
+/// A dying class is cleared first, which counts as a change.
+extern "C" fn type_event(class: Obj) -> i32 {
+    report(|registry| registry.class_changed(class));
+    0
+}
+
+extern "C" fn code_event(event: i32, code: Obj) -> i32 {
+    if i64::from(event) == c(Key::PY_CODE_EVENT_DESTROY) {
+        report(|registry| registry.take(Subject::Code(code)));
+    }
+    0
+}
+
+/// Depends on everything that `class` and its bases hold. Declines if they keep changing.
+pub fn watch_class(dependent: Dependent, class: Obj) -> Option<()> {
+    if !class.has_flag(Key::Py_TPFLAGS_HEAPTYPE) || registry().has(dependent, Subject::Class(class)) {
+        return Some(());
+    }
+    let id = installed().type_watcher;
+    if class.get::<u8>(Key::PyTypeObject_tp_watched) >> id & 1 == 0 {
+        registry().reset_class(class);
+    }
+    // Watching assigns a version if the class can have one. Without it no change is reported.
+    let watched = registry().is_stable_class(class);
+    (watched && PyType_Watch(id, class) == 0 && class.get::<u32>(Key::PyTypeObject_tp_version_tag) != 0)
+        .then(|| registry().add(dependent, Subject::Class(class)))
+}
+
+pub fn watch_code(dependent: Dependent, code: Obj) {
+    registry().add(dependent, Subject::Code(code));
+}
+
+/// Depends on the life of a dict, and starts counting the changes to its names.
+pub fn watch_namespace(dependent: Dependent, namespace: Obj) {
+    PyDict_Watch(installed().dict_watcher, namespace);
+    registry().add(dependent, Subject::Namespace(namespace));
+}
+
+/// Depends on the value or absence of a name. Declines if that keeps changing.
+pub fn watch_name(dependent: Dependent, namespace: Obj, name: Obj) -> Option<()> {
+    watch_namespace(dependent, namespace);
+    let name = hash(name);
+    let mut registry = registry();
+    registry.is_stable_name(namespace, name).then(|| registry.add(dependent, Subject::Name(namespace, name)))
+}
+
+/// Lets compiled code assign a name of a watched dict without telling the watcher.
+pub fn make_variable(namespace: Obj, name: Obj) {
+    let name = hash(name);
+    report(|registry| registry.make_variable(namespace, name));
+}
+
+/// Whether this is the first time of asking about the code running in this watched dict.
+pub fn is_first_meeting(namespace: Obj, code: Obj) -> bool {
+    registry().is_first_visit(namespace, code.get(Key::PyCodeObject_co_version))
+}
+
+/// The bit that we set in the tag of a watched dict.
+pub fn dict_watcher_bit() -> u8 {
+    1 << installed().dict_watcher
+}
