@@ -21,6 +21,7 @@ ATTEMPTS = 12
 
 _CHOICE = re.compile(r"`([^`]*)`")
 _VARIABLE = re.compile(r"\?([+=.^]?)([a-z]+)(\d?)")
+_BOUND_INSIDE = re.compile(r"(?:lambda|(?<!^async) for) \?\+([a-z]+\d?)")
 _HOLE = re.compile(r"\$(\+?)(!?)([a-z]+)")
 _STATEMENTS = re.compile(r"\$(\*?)([A-Z]\w*)(?:\{(\d+),(\d+)\})?")
 _MULTIPLIES = re.compile(r"\*|<<|wide|pow|lcm|prod")
@@ -120,8 +121,9 @@ class _Writer:
                 self.statements(content, margin)
                 continue
             source.dedent(margin)
+            inner = [variables[name] for name in _BOUND_INSIDE.findall(content)]
             content, bound = self._fill(content, variables, self.rng.choice((0, 1, 1, 2, 2, 3)))
-            source.add(margin, content, {variable.name: variable.kind for variable in bound})
+            source.add(margin, content, {variable.name: variable.kind for variable in bound if variable not in inner})
 
     def _instantiate(self, rule: Rule) -> tuple[str, dict[str, Variable]]:
         """Make the choices that hold for a whole rule: its alternatives, its moment and its variables."""

@@ -1,0 +1,124 @@
+"""Compare the JIT with the plain interpreter. Exits 1 if they differ. See docs/testing.md."""
+
+import argparse
+import random
+import sys
+from pathlib import Path
+
+from tools.nets import bisect, fuzz, modes, suites
+from tools.nets.generator import generate
+from tools.nets.rules import FEATURES
+from tools.nets.runner import Runner
+
+FINDINGS = modes.ROOT / "target" / "nets"
+
+
+def run_fuzz(arguments: argparse.Namespace) -> bool:
+    first = random.randrange(10**9) if arguments.seed is None else arguments.seed
+    print(f"seeds from {first}", flush=True)
+    with Runner() as runner:
+        seeds = range(first, first + arguments.count)
+        tally = fuzz.fuzz(runner, seeds, arguments.modes, features=arguments.features, seconds=arguments.seconds)
+        print(tally.summary(), flush=True)
+        if arguments.coverage:
+            print(tally.coverage())
+        for group in tally.by_signature()[: arguments.shrink]:
+            print("wrote", fuzz.save(runner, group[0], arguments.out, arguments.shrink_seconds), flush=True)
+    return not tally.findings
+
+
+def run_show(arguments: argparse.Namespace) -> bool:
+    print(generate(arguments.seed, arguments.mode.rounds, arguments.features).source, end="")
+    return True
+
+
+def run_bisect(arguments: argparse.Namespace) -> bool:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    subject = bisect.Subject(command, arguments.mode, arguments.timeout)
+    culprit = bisect.narrow(subject.fails)
+    print(bisect.explain(subject, culprit) if culprit else "The status and output are those of the interpreter.")
+    return culprit is None
+
+
+def run_suites(arguments: argparse.Namespace) -> bool:
+    suites.install()
+    return all([suites.check(name, suites.SUITES[name], arguments.modes) for name in arguments.names or suites.SUITES])
+
+
+def run_all(arguments: argparse.Namespace) -> bool:
+    share = arguments.minutes * 60 / 8
+    commands = [
+        f"fuzz --count 20000 --seconds {share * 2} --coverage",
+        f"fuzz --count 20000 --seconds {share} --modes default,background",
+        f"fuzz --count 20000 --seconds {share} --modes stress,debug,cramped",
+        f"fuzz --count 20000 --seconds {share} --modes switches",
+        "suites",
+    ]
+    results = []
+    for command in commands:
+        print(f"== {command}", flush=True)
+        parsed = parser().parse_args(command.split())
+        results.append(parsed.run(parsed))
+    return all(results)
+
+
+def mode_list(text: str) -> list[modes.Mode]:
+    try:
+        return modes.select(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
+
+
+def one_mode(text: str) -> modes.Mode:
+    return mode_list(text)[0]
+
+
+def feature_list(text: str) -> list[str]:
+    if unknown := set(names := text.split(",")) - set(FEATURES):
+        raise argparse.ArgumentTypeError(f"no feature is called {unknown.pop()!r}; there are {', '.join(FEATURES)}")
+    return names
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="python -m tools.nets", description=__doc__)
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    mode_names = ", ".join([*modes.MODES, *modes.GROUPS])
+
+    command = commands.add_parser("fuzz", help="run generated programs, and shrink those that differ")
+    command.set_defaults(run=run_fuzz)
+    command.add_argument("--count", type=int, default=1000, help="programs to run (default 1000)")
+    command.add_argument("--seconds", type=float, help="stop after this long")
+    command.add_argument("--seed", type=int, help="the first seed (default: a fresh one)")
+    command.add_argument("--modes", type=mode_list, default="eager", help=f"some of {mode_names}; they take turns")
+    command.add_argument("--features", type=feature_list, default=FEATURES, help=f"some of {', '.join(FEATURES)}")
+    command.add_argument("--coverage", action="store_true", help="list the uops and rules that never fired")
+    command.add_argument("--shrink", type=int, default=3, metavar="N", help="kinds of failure to shrink (default 3)")
+    command.add_argument("--shrink-seconds", type=float, default=60, metavar="S", help="for each (default 60)")
+    command.add_argument("--out", type=Path, default=FINDINGS, help="where shrunk programs go (default target/nets)")
+
+    command = commands.add_parser("show", help="print the program for a seed")
+    command.set_defaults(run=run_show)
+    command.add_argument("seed", type=int)
+    command.add_argument("--mode", type=one_mode, default="eager")
+    command.add_argument("--features", type=feature_list, default=FEATURES)
+
+    command = commands.add_parser("bisect", help="narrow a wrong result to a region and optimizations")
+    command.set_defaults(run=run_bisect)
+    command.add_argument("--mode", type=one_mode, default="eager", help=f"one of {', '.join(modes.MODES)}")
+    command.add_argument("--timeout", type=float, default=60, metavar="S", help="what counts as a hang (default 60)")
+    command.add_argument("command", nargs="+", help="a script and its arguments, or `-- -m module ...`")
+
+    command = commands.add_parser("suites", help="install other projects, and run their tests")
+    command.set_defaults(run=run_suites)
+    command.add_argument("names", nargs="*", choices=suites.SUITES, metavar="SUITE", help=", ".join(suites.SUITES))
+    command.add_argument("--modes", type=mode_list, default="default,eager")
+
+    command = commands.add_parser("all", help="fuzz in every mode with fresh seeds, then run the suites")
+    command.set_defaults(run=run_all)
+    command.add_argument("--minutes", type=float, default=30, help="five eighths of it go to fuzzing (default 30)")
+    return top
+
+
+if __name__ == "__main__":
+    options = parser().parse_args()
+    sys.exit(not options.run(options))

@@ -1,0 +1,48 @@
+"""The ways in which the nets run the JIT."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SWITCHES = tuple(re.findall(r'^    \w+ = "(\w+)",$', (ROOT / "src/settings.rs").read_text(), re.MULTILINE))
+EAGER = {"eager": "true"}
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    options: Mapping[str, str] = field(default_factory=dict)
+    rounds: int = 40
+    """How often a generated program's hot loops must go round to be compiled before they change."""
+    allocator: str = "default"
+
+    def flags(self) -> list[str]:
+        return [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
+
+
+MODES = {
+    mode.name: mode
+    for mode in (
+        Mode("eager", EAGER),
+        Mode("default", rounds=6000),
+        Mode("background", {"sample_period": "100", "loop_threshold": "10", "call_threshold": "10"}, rounds=1000),
+        Mode("cramped", EAGER | {"max_memory": "40K", "max_trace_length": "120", "max_inline_size": "0"}),
+        Mode("stress", EAGER | {"stress_exits": "true"}),
+        Mode("debug", EAGER, allocator="debug"),
+        *(Mode(f"no-{switch}", EAGER | {"disable": switch}) for switch in SWITCHES),
+    )
+}
+GROUPS = {
+    "switches": [name for name in MODES if name.startswith("no-")],
+    "all": list(MODES),
+}
+
+
+def select(names: str) -> list[Mode]:
+    """The modes for a comma-separated list of modes and groups."""
+    try:
+        return [MODES[name] for word in names.split(",") for name in GROUPS.get(word, [word])]
+    except KeyError as error:
+        raise ValueError(f"no mode is called {error}; there are {', '.join([*MODES, *GROUPS])}") from None

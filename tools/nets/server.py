@@ -1,0 +1,84 @@
+"""A small warm process that forks once for each program, which costs a fraction of starting Python.
+
+It reads a marshalled `(options, code)` from stdin and answers with the child's exit status. Options of None ask for the
+plain interpreter. Its arguments are descriptors for the child's stdout, stderr and report. This file runs as a script,
+and imports little so that forking stays cheap.
+"""
+
+import gc
+import marshal
+import os
+import resource
+import signal
+import sys
+
+import uoplift
+import uoplift._jit
+
+PRELOADED = "array collections functools itertools math operator types warnings weakref"
+CPU_SECONDS = 10
+PLAIN_CPU_SECONDS = 0.5
+"""Less than the JIT gets, so that running out of time with the JIT means a hang."""
+WALL_SECONDS = 120
+MEMORY_BYTES = 4 << 30
+
+
+def run_in_child(options: dict[str, str] | None, code: bytes, report: int) -> None:
+    signal.setitimer(signal.ITIMER_PROF, PLAIN_CPU_SECONDS if options is None else CPU_SECONDS)
+    signal.alarm(WALL_SECONDS)
+    namespace = {"__name__": "__main__"}
+    limit, status = sys.getrecursionlimit(), 0
+    if options is not None and not uoplift.enable(**options):
+        os._exit(2)
+    blocks = sys.getallocatedblocks()
+    try:
+        exec(marshal.loads(code), namespace)
+    except BaseException as error:
+        print(type(error).__name__, error, file=sys.stderr)
+        status = 1
+    sys.setrecursionlimit(limit)
+    sys.stdout.flush()
+    stats = "{}"
+    if options is not None:
+        stats = uoplift._jit.stats_json()
+        uoplift.disable()
+    # What finalizers say from here on depends on the order of collection.
+    os.close(1)
+    os.close(2)
+    log = namespace.get("log")
+    namespace.clear()
+    gc.collect()
+    if isinstance(log, list):
+        log.clear()
+    sys._clear_internal_caches()
+    gc.collect()
+    os.write(report, marshal.dumps((stats, sys.getallocatedblocks() - blocks)))
+    os._exit(status)
+
+
+def run(options: dict[str, str] | None, code: bytes) -> int:
+    if (child := os.fork()) == 0:
+        stdout, stderr, report = map(int, sys.argv[1:])
+        os.close(0)
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
+        run_in_child(options, code, report)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def serve() -> None:
+    for name in PRELOADED.split():
+        __import__(name)
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    sys._clear_internal_caches()
+    gc.collect()
+    gc.freeze()
+    while size := sys.stdin.buffer.read(8):
+        status = run(*marshal.loads(sys.stdin.buffer.read(int.from_bytes(size))))
+        os.write(1, b"%d\n" % status)
+
+
+if __name__ == "__main__":
+    uoplift._jit.option_table()  # Loads the native module once for all children.
+    serve()
