@@ -1,0 +1,42 @@
+"""A fault inside the JIT costs speed and is counted, but the program goes on."""
+
+import pytest
+
+import harness
+
+STAGES = ["record", "analysis", "passes", "refcounts", "codegen", "memory", "protect", "install"]
+
+# Runs until the JIT has got as far as the fault, and then for as long again.
+PROGRAM = """
+import time, uoplift
+
+def term(i):
+    return i * 0.5 if i % 3 else i
+
+def loop():
+    total = 0
+    for i in range(20_000):
+        total += term(i)
+    return total
+
+expected, deadline = loop(), time.monotonic() + 60
+while not uoplift.stats()["faults"] and time.monotonic() < deadline:
+    assert loop() == expected
+print({loop() for _ in range(5)})
+"""
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_the_program_survives(stage):
+    result = harness.jit(f"--inject-fault={stage}", "-c", PROGRAM)
+    assert (result.status, result.stdout) == (0, "{133326666.5}\n"), result.stderr
+    assert result.stats["faults"].get(stage), result.stats["faults"]
+    assert not harness.regions_run(result.stats)
+    assert len(result.stderr.splitlines()) <= 1
+
+
+def test_eager_mode_stops_at_a_fault():
+    result = harness.jit("--eager", "--inject-fault=analysis", "-c", PROGRAM)
+    assert result.status != 0
+    assert result.stdout == ""
+    assert "analysis" in result.stderr.lower()

@@ -1,0 +1,101 @@
+"""A seeded slice of the fuzzer, the programs in which it has found faults, and tests of the nets themselves."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+import harness
+from tools.nets import bisect, suites
+from tools.nets.fuzz import fuzz
+from tools.nets.generator import generate
+from tools.nets.modes import MODES, SWITCHES, select
+from tools.nets.runner import Outcome, Runner, compare, compile_program
+from tools.nets.shrink import shrink
+
+REGRESSIONS = sorted((harness.ROOT / "tests" / "regressions").glob("*.py"))
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with Runner() as runner:
+        yield runner
+
+
+@pytest.mark.parametrize(
+    ("modes", "count", "share"),
+    [("eager", 300, 0.9), ("stress,debug,cramped", 150, 0.8), ("switches", 150, 0.8), ("default,background", 30, 0.1)],
+)
+def test_generated_programs_match_the_interpreter(runner, modes, count, share):
+    tally = fuzz(runner, range(count), select(modes))
+    assert not tally.findings, tally.summary()
+    assert tally.compiled >= share * count, tally.summary()
+
+
+@pytest.mark.parametrize("program", REGRESSIONS, ids=lambda path: path.stem)
+def test_regression(runner, program):
+    source = program.read_text()
+    mode, code = MODES[re.match(r"# mode: (\S+)", source)[1]], compile_program(source)
+    expected, actual = runner.plain(code, mode), runner.jit(code, mode)
+    assert expected.status == 0, expected.stderr
+    assert compare(expected, actual) is None
+    assert actual.stats["steps_recorded"]
+
+
+def test_a_seed_names_one_program():
+    assert generate(1) == generate(1)
+    assert generate(1).source != generate(2).source
+
+
+@pytest.mark.parametrize(
+    ("change", "signature"),
+    [
+        ({"stdout": "2\n"}, "wrong output"),
+        ({"status": -11}, "SIGSEGV"),
+        ({"status": -27}, "hang"),
+        ({"status": -6, "stderr": "thread panicked at src/a.rs:1:2:\nv12 is dead"}, "SIGABRT: src/a.rs:1 vN is dead"),
+        ({"stats": {"faults": {"codegen": 1}}}, "fault in codegen"),
+        ({"blocks_left": 40}, "leak"),
+    ],
+)
+def test_each_kind_of_difference_is_noticed(change, signature):
+    expected = Outcome(0, "1\n", "", {}, 0)
+    assert compare(expected, expected) is None
+    assert compare(expected, replace(expected, **change)).signature == signature
+
+
+def test_shrinking_keeps_only_what_matters():
+    source = "def unused(): pass\na = 5\nfor i in range(3):\n    if i:\n        print(a + (7 // 2) * i)\nb = 2\n"
+    assert shrink(source, lambda candidate: "7 // 2" in candidate, 60) == "7 // 2\n"
+
+
+def test_bisection_finds_the_region_and_the_switches():
+    needed = [SWITCHES[1], SWITCHES[3]]
+    found = bisect.narrow(lambda limit, off: (limit is None or limit >= 37) and not set(needed) & set(off))
+    assert found == bisect.Culprit(37, needed)
+    assert bisect.narrow(lambda limit, off: False) is None
+
+
+def test_the_bisect_command_names_the_function(tmp_path):
+    script = tmp_path / "tells.py"
+    script.write_text(
+        "import uoplift\n"
+        "def innocent():\n    for _ in range(50): pass\n"
+        "def guilty():\n    for _ in range(50): pass\n"
+        "innocent(), guilty()\n"
+        "print('\"guilty\"' in uoplift._jit.stats_json())\n"
+    )
+    result = harness.python("-m", "tools.nets", "bisect", script, cwd=harness.ROOT)
+    assert result.status == 1, result.stderr
+    assert f"guilty ({script}:" in result.stdout
+    assert "Optimizations needed: none" in result.stdout
+
+
+def test_suites_are_compared_test_by_test(tmp_path):
+    (tmp_path / "test_sample.py").write_text(
+        "import uoplift\ndef test_same(): pass\ndef test_tells(): assert not uoplift.is_enabled()\n"
+    )
+    expected, actual = (suites.run([], mode, tmp_path) for mode in (None, MODES["default"]))
+    assert suites.differences(expected, actual) == [
+        "test_sample.py::test_tells: passed without the JIT, failed with it"
+    ]
