@@ -1,0 +1,14 @@
+//! The tests of the crate's public interface, in one executable because each costs a link.
+
+mod lattice;
+mod ranges;
+mod trace_errors;
+mod trace_round_trip;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Property tests repeat from run to run, unless `PROPTEST_RNG_SEED` gives another seed.
+fn seeded() -> Config {
+    let config = Config { failure_persistence: None, ..Config::default() };
+    if config.rng_seed == RngSeed::Random { Config { rng_seed: RngSeed::Fixed(1), ..config } } else { config }
+}
