@@ -1,1 +1,7 @@
-//! Policy: what is compiled, and when.
+//! Policy: what is hot, when a region grows or is dropped, what may be compiled next, and the
+//! statistics. Nothing here touches an interpreter.
+
+pub mod budget;
+pub mod options;
+pub mod policy;
+pub mod stats;

@@ -11,7 +11,7 @@ pub mod text;
 use std::sync::Arc;
 
 pub use constants::{Code, ConstId, Constant, Constants, Content, Operand};
-pub use recording::Recording;
+pub use recording::{CallPath, Place, Recording, Setting};
 use smallvec::SmallVec;
 
 use crate::layout::Layout;

@@ -2,8 +2,43 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Constants, Link, Step, StepId, Trace};
+use super::{ConstId, Constants, Link, Operand, Step, StepId, Trace, Uop};
 use crate::layout::Layout;
+use crate::uops::Opcode;
+
+/// The inlined calls that lead to a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallPath(u32);
+
+impl CallPath {
+    /// The outermost frame.
+    pub const ROOT: CallPath = CallPath(0);
+}
+
+/// Where a step starts. Paths that reach the same place join there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub path: CallPath,
+    pub offset: u32,
+    /// Which of the stack's slots hold tagged integers. Bit 0 is the deepest.
+    pub tags: u64,
+}
+
+/// What the recorder needs to know of a step in order to go on from it.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    pub place: Place,
+    /// How many frames are inlined at its start.
+    pub depth: u32,
+    /// The same where its [`Link::Next`] leads.
+    pub depth_after: u32,
+}
+
+impl Setting {
+    pub fn depth_at(&self, link: Link) -> u32 {
+        if link == Link::Next { self.depth_after } else { self.depth }
+    }
+}
 
 /// Builds [`Trace`]s. All the entries of a code object share it, so what was recorded for an inner
 /// loop need not be recorded again for the loop around it.
@@ -12,26 +47,124 @@ pub struct Recording {
     layout: &'static Layout,
     pub constants: Constants,
     steps: Vec<Step>,
+    settings: Vec<Setting>,
+    /// The first step of each place. The others follow by [`Link::Retry`].
+    places: FxHashMap<Place, StepId>,
+    /// Likewise for the steps that begin a trace, by offset.
+    starts: FxHashMap<u32, StepId>,
+    /// By the place of the call and the code called.
+    paths: FxHashMap<(Place, ConstId), CallPath>,
     /// For each step that closes a loop of the outermost frame, the offset of the loop's head.
     outer_loops: FxHashMap<StepId, u32>,
 }
 
 impl Recording {
     pub fn new(layout: &'static Layout, constants: Constants) -> Recording {
-        Recording { layout, constants, steps: Vec::new(), outer_loops: FxHashMap::default() }
+        Recording {
+            layout,
+            constants,
+            steps: Vec::new(),
+            settings: Vec::new(),
+            places: FxHashMap::default(),
+            starts: FxHashMap::default(),
+            paths: FxHashMap::default(),
+            outer_loops: FxHashMap::default(),
+        }
     }
 
     pub fn step_count(&self) -> usize {
         self.steps.len()
     }
 
-    pub fn add(&mut self, step: Step, inlined: bool) -> StepId {
+    /// An estimate of the memory in use.
+    pub fn bytes(&self) -> usize {
+        const STEP: usize = size_of::<Step>() + 2 * size_of::<Setting>() + 2 * size_of::<Uop>();
+        const CONSTANT: usize = 256;
+        self.steps.len() * STEP + self.constants.own().count() * CONSTANT
+    }
+
+    /// The path of the frame that runs `code` for a call at `call`.
+    pub fn path(&mut self, call: Place, code: ConstId) -> CallPath {
+        let unused = CallPath(self.paths.len() as u32 + 1);
+        *self.paths.entry((call, code)).or_insert(unused)
+    }
+
+    pub fn at(&self, place: Place) -> Option<StepId> {
+        self.places.get(&place).copied()
+    }
+
+    /// The first step of the trace that starts at `offset`.
+    pub fn start(&self, offset: u32) -> Option<StepId> {
+        self.starts.get(&offset).copied()
+    }
+
+    /// `first` and the steps that are tried after it.
+    pub fn alternatives(&self, first: Option<StepId>) -> impl Iterator<Item = StepId> {
+        std::iter::successors(first, |&id| self.step(id).link(Link::Retry))
+    }
+
+    /// Adds a step as the last alternative of its place, unless the place has the same uops already.
+    pub fn add(&mut self, step: Step, setting: Setting) -> StepId {
+        let starts = step.uops.first().is_some_and(|uop| uop.opcode == Opcode::StartExecutor);
+        let first = if starts { self.start(setting.place.offset) } else { self.at(setting.place) };
+        if let Some(same) = self.alternatives(first).find(|&id| self.step(id).uops == step.uops) {
+            return same;
+        }
+        let last = self.alternatives(first).last();
+        let id = self.push(step, setting);
+        match last {
+            Some(last) => self.connect(last, Link::Retry, id),
+            None if starts => _ = self.starts.insert(setting.place.offset, id),
+            None => _ = self.places.insert(setting.place, id),
+        }
+        id
+    }
+
+    fn push(&mut self, step: Step, setting: Setting) -> StepId {
         let id = StepId(self.steps.len() as u32);
-        if !inlined && step.closes_loop() {
+        if setting.depth == 0 && step.closes_loop() {
             self.outer_loops.insert(id, step.position.end - step.uops[1].oparg);
         }
         self.steps.push(step);
+        self.settings.push(setting);
         id
+    }
+
+    /// Notes that control went from one step to another.
+    pub fn connect(&mut self, from: StepId, link: Link, to: StepId) {
+        let step = self.step_mut(from);
+        step.links[link as usize].get_or_insert(to);
+        step.counts[link as usize] = step.counts[link as usize].saturating_add(1);
+    }
+
+    /// Turns the inlined call on `path` into a real one, and says whether there was one. The steps of the callee stay
+    /// as they are, out of reach, because compiled code may still name them.
+    pub fn outline(&mut self, path: CallPath) -> bool {
+        let inlines = |id: StepId| {
+            let setting = self.setting(id);
+            setting.place.path == path
+                && setting.depth > 0
+                && setting.depth_after == setting.depth
+                && matches!(&*self.step(id).uops, [uop] if uop.opcode == Opcode::ResumeCheck)
+        };
+        let Some(old) = self.places.values().copied().filter(|&id| inlines(id)).min() else { return false };
+        let (step, setting) = (self.step(old), self.setting(old));
+        let call = Uop { operands: [Operand::Int(1)].into_iter().collect(), ..step.uops[0].clone() };
+        let step = Step::new([call].into(), step.code, step.position);
+        let new = self.push(step, Setting { depth_after: setting.depth - 1, ..setting });
+        self.places.insert(setting.place, new);
+        let links = self.steps.iter_mut().flat_map(|step| &mut step.links);
+        links.filter(|link| **link == Some(old)).for_each(|link| *link = Some(new));
+        true
+    }
+
+    pub fn setting(&self, id: StepId) -> Setting {
+        self.settings[id.index()]
+    }
+
+    /// Whether the step belongs in a trace that starts at `head`: see [`Recording::follow`].
+    pub fn is_in_scope(&self, id: StepId, head: u32) -> bool {
+        self.outer_loops.get(&id).is_none_or(|&other| other >= head)
     }
 
     pub fn step(&self, id: StepId) -> &Step {
@@ -46,7 +179,7 @@ impl Recording {
     /// around that one are out of scope: entered in the middle they would compile badly, and they
     /// get regions of their own.
     pub fn follow(&self, from: StepId, link: Link, head: u32) -> Option<StepId> {
-        self.step(from).link(link).filter(|to| self.outer_loops.get(to).is_none_or(|&other| other >= head))
+        self.step(from).link(link).filter(|&to| self.is_in_scope(to, head))
     }
 
     /// The steps in scope from `entry`, which comes first.
