@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{ExitId, Value};
 use crate::trace::{ConstId, StepId};
-use crate::uops::{Field, Helper, Known, Op, Ty};
+use crate::uops::{Field, Helper, Known, Op, Returns, Ty};
 
 /// The two classes whose instances are unboxed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -201,6 +201,7 @@ impl Kind {
         use Kind::*;
         match self {
             BoxBool | Immortal => Holding::Immortal,
+            Call(helper) if matches!(helper.info().returns, Returns::Object { borrowed: true, .. }) => Holding::Borrowed,
             Box(_) | Store(_) | Call(_) | RunFrame(_) | CallInFrame => Holding::Owned,
             _ => Holding::Borrowed,
         }

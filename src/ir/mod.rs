@@ -127,6 +127,8 @@ pub struct Block {
     pub params: Vec<Value>,
     pub insts: Vec<Inst>,
     pub end: Terminator,
+    /// Seldom run, as far as the trace's counts tell.
+    pub cold: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -152,7 +154,7 @@ impl Region {
     }
 
     pub fn add_block(&mut self) -> BlockId {
-        self.blocks.push(Block { params: Vec::new(), insts: Vec::new(), end: Terminator::Unreachable });
+        self.blocks.push(Block { params: Vec::new(), insts: Vec::new(), end: Terminator::Unreachable, cold: false });
         BlockId(self.blocks.len() as u32 - 1)
     }
 

@@ -99,6 +99,10 @@ impl Symbol {
         }
     }
 
+    pub fn without_constant(self) -> Symbol {
+        Symbol { present: self.present.map(|present| Present { constant: None, ..present }), ..self }
+    }
+
     pub fn is_bottom(self) -> bool {
         !self.may_be_null && self.present.is_none()
     }
