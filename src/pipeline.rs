@@ -1,8 +1,9 @@
 //! From a trace to an optimized region. Nothing here touches an interpreter.
 
-use crate::analysis::Report;
-use crate::ir::Region;
-use crate::settings::Settings;
+use crate::analysis::{self, Report};
+use crate::ir::{Region, verify};
+use crate::passes;
+use crate::settings::{Settings, Stage, Switch};
 use crate::trace::Trace;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,9 +26,36 @@ pub fn optimize(trace: &Trace, settings: &Settings) -> Result<Optimized, Fault> 
 
 /// As [`optimize`], calling `after_pass` with the name and the result of each pass that ran.
 pub fn optimize_observed(
-    _trace: &Trace,
-    _settings: &Settings,
-    _after_pass: &mut dyn FnMut(&'static str, &Region),
+    trace: &Trace,
+    settings: &Settings,
+    after_pass: &mut dyn FnMut(&'static str, &Region),
 ) -> Result<Optimized, Fault> {
-    Err(Fault::Unsettled)
+    let mut finish = |pass: &'static str, region: &Region| {
+        after_pass(pass, region);
+        let check = || {
+            verify::structure(region, trace)?;
+            if region.counted { verify::references(region, trace) } else { Ok(()) }
+        };
+        if settings.verify { check().map_err(|problem| Fault::Verifier { pass, problem }) } else { Ok(()) }
+    };
+
+    settings.enter(Stage::Analysis);
+    let (mut region, report) = analysis::analyze(trace, settings).ok_or(Fault::Unsettled)?;
+    finish("analysis", &region)?;
+
+    settings.enter(Stage::Passes);
+    let enabled = passes::CLEANUPS.iter().filter(|pass| pass.switch.is_none_or(|switch| settings.is_on(switch)));
+    let (count, mut idle) = (enabled.clone().count(), 0);
+    for pass in enabled.cycle() {
+        // Each pass reaches its own fixed point, so the one that changed something last can rest.
+        idle = if (pass.run)(&mut region) { finish(pass.name, &region).map(|()| 1)? } else { idle + 1 };
+        if idle == count {
+            break;
+        }
+    }
+
+    settings.enter(Stage::Refcounts);
+    passes::count_references(&mut region, settings.is_on(Switch::Borrow));
+    finish("refcounts", &region)?;
+    Ok(Optimized { region, report })
 }

@@ -41,7 +41,6 @@ rules! {
     ReuseBox = "reuse_box",
     JoinNumber = "join_number",
     JoinObject = "join_object",
-    JoinField = "join_field",
     PeelLoop = "peel_loop",
     VirtualFrame = "virtual_frame",
     LinkFrame = "link_frame",

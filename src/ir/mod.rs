@@ -8,12 +8,14 @@ mod exit;
 pub mod graph;
 mod inst;
 pub mod print;
+mod renaming;
 pub mod verify;
 
 use std::ops::{Index, IndexMut};
 
 pub use exit::*;
 pub use inst::*;
+pub use renaming::Renaming;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -1,0 +1,319 @@
+//! Frames: entering and leaving them, and making them real for foreign code.
+
+use super::Rule;
+use super::releases::Loss;
+use super::state::{Frame, Place, Slot, State};
+use super::walker::Walker;
+use crate::ir::{Def, Kind, Reason, Release, SlotIndex, Terminator, Value};
+use crate::lattice::{Range, Symbol};
+use crate::layout::Key;
+use crate::trace::{ConstId, Link};
+use crate::uops::{Field, Flow, Known, Op, Stop, Ty};
+
+impl Walker<'_> {
+    fn member(&self, key: Key) -> SlotIndex {
+        self.trace.layout().frame_slot(key)
+    }
+
+    /// Where a slot of the pool lies in its real frame.
+    pub fn slot_index(&self, frame: &Frame, position: usize) -> SlotIndex {
+        match position - frame.base {
+            0 => self.member(Key::_PyInterpreterFrame_f_funcobj),
+            place => place as SlotIndex - 1,
+        }
+    }
+
+    fn load_slot(&mut self, frame: Value, index: SlotIndex, symbol: Symbol) -> Value {
+        self.pure(Kind::LoadSlot(index), &[frame], Ty::Object, symbol)
+    }
+
+    pub fn enter_root_frame(&mut self) {
+        let code = self.step().code;
+        let locals = self.constants.code(code).map_or(0, |code| code.locals as usize);
+        let pointer = self.fixed(Ty::Int, Def::Frame);
+        let frame = Frame { code, base: 0, locals, pointer: Some(pointer), offset: 0, resume: 0, shown_offset: None };
+        self.state = State::default();
+        self.state.frames.push(frame);
+        for position in 0..frame.stack_base() + self.trace.stack_depth() as usize {
+            let symbol = if position == 0 { Symbol::new_not_null() } else { Symbol::new_unknown() };
+            let value = self.compute(Kind::LoadSlot(self.slot_index(&frame, position)), &[pointer], Ty::Object, symbol);
+            self.state.slots.push(Slot { value, place: Place::Home });
+        }
+    }
+
+    /// Checks which slots of a real frame's stack hold integers, and takes over the others.
+    pub fn take_stack(&mut self, tags: i64) -> Flow<()> {
+        let frame = *self.state.top();
+        let stack = frame.stack_base()..self.state.slots.len();
+        let pointer = frame.pointer.filter(|_| self.state.slots[stack.clone()].iter().all(|s| s.place == Place::Home));
+        let pointer = pointer.ok_or(Stop::Malformed("the stack has been checked already"))?;
+        let layout = self.trace.layout();
+        let mut integers = Vec::new();
+        for (depth, position) in stack.clone().enumerate() {
+            let index = self.slot_index(&frame, position);
+            let bits = self.compute(Kind::SlotBits(index), &[pointer], Ty::Int, Symbol::new_not_null());
+            let tag = self.calculate_with(Op::And, bits, layout.get(Key::Py_INT_TAG));
+            let is_integer = self.calculate_with(Op::Equal, tag, layout.get(Key::Py_INT_TAG));
+            let expected = depth < 63 && tags >> depth & 1 == 1;
+            let as_expected = if expected { is_integer } else { self.calculate(Op::Not, &[is_integer]) };
+            self.require(as_expected)?;
+            integers.push(expected.then_some(bits));
+        }
+        for (position, integer) in stack.zip(integers) {
+            let slot = self.state.slots[position];
+            let value = match integer {
+                Some(bits) => self.calculate_with(Op::ShiftRight, bits, layout.get(Key::Py_TAGGED_SHIFT)),
+                None => {
+                    self.take_over(slot, Some(pointer), self.slot_index(&frame, position));
+                    slot.value
+                }
+            };
+            self.state.slots[position] = Slot::stale(value);
+        }
+        self.progress.changed_frames = true;
+        Ok(())
+    }
+
+    /// Learns which locals are null; the others in `considered` are not.
+    pub fn assume_locals(&mut self, unbound: i64, considered: i64) {
+        let frame = *self.state.top();
+        for local in (0..frame.locals.min(63)).filter(|local| considered >> local & 1 == 1) {
+            let position = frame.base + 1 + local;
+            if unbound >> local & 1 == 1 {
+                self.state.slots[position] = Slot { value: self.null_value(), place: Place::Shadowed };
+            } else if self.state.slots[position].place == Place::Home {
+                let value = self.state.slots[position].value;
+                self.symbols[value.index()].set_not_null();
+                self.region[value].nullable = false;
+            }
+        }
+    }
+
+    pub fn local_position(&self, index: i64) -> Flow<usize> {
+        let top = self.state.top();
+        let index = usize::try_from(index).ok().filter(|&index| index < top.locals);
+        Ok(top.base + 1 + index.ok_or(Stop::Malformed("there is no such local"))?)
+    }
+
+    pub fn set_local(&mut self, index: i64, value: Value) -> Flow<()> {
+        let position = self.local_position(index)?;
+        let value = self.resolve(value);
+        let old = self.state.slots[position];
+        if old.value != value {
+            self.state.slots[position] = Slot::stale(value);
+            let loss = self.vacate(old, self.state.top().pointer, index as SlotIndex);
+            self.progress.displaced.push(loss);
+        }
+        Ok(())
+    }
+
+    /// A frame's globals or builtins, which it borrows from its function.
+    pub fn namespace(&mut self, frame: usize, member: Key, field: Field) -> Value {
+        let function = self.state.slots[self.state.frames[frame].base].value;
+        match self.state.frames[frame].pointer {
+            Some(pointer) if frame == 0 => self.load_slot(pointer, self.member(member), Symbol::new_not_null()),
+            _ if self.symbol(function).constant() == Some(Known::None.into()) => self.null_value(),
+            _ => {
+                let zero = self.int_value(0);
+                self.load_field(field, function, zero)
+            }
+        }
+    }
+
+    /// Only code that is not a function's has a mapping of locals, and that is never inlined.
+    pub fn locals_mapping(&mut self) -> Value {
+        match *self.state.frames.as_slice() {
+            [Frame { pointer: Some(root), .. }] => {
+                self.load_slot(root, self.member(Key::_PyInterpreterFrame_f_locals), Symbol::new_unknown())
+            }
+            _ => self.null_value(),
+        }
+    }
+
+    pub fn check_recursion(&mut self, count: i64) {
+        let depth = self.state.frames.len() + count.clamp(0, 16) as usize;
+        if depth > self.state.facts.checked_depth {
+            let remaining = self.compute(Kind::RecursionRemaining, &[], Ty::Int, Symbol::new_not_null());
+            let needed = self.int_value((depth - self.state.linked_frames()) as i64);
+            let fits = self.calculate(Op::Less, &[needed, remaining]);
+            self.exit_unless(fits, Reason::Depth);
+            self.state.facts.checked_depth = depth;
+        }
+    }
+
+    pub fn enter_frame(&mut self, function: Value, code: ConstId, values: &[Value]) -> Flow<()> {
+        let locals = self.constants.code(code).ok_or(Stop::Malformed("a frame needs a code object"))?.locals as usize;
+        let base = self.state.slots.len();
+        for &value in [function].iter().chain(values) {
+            let value = self.resolve(value);
+            self.state.slots.push(Slot::stale(value));
+        }
+        let null = self.null_value();
+        self.state.slots.resize(base + 1 + locals.max(values.len()), Slot::stale(null));
+        self.state.frames.push(Frame { code, base, locals, pointer: None, offset: 0, resume: 0, shown_offset: None });
+        self.progress.changed_frames = true;
+        Ok(())
+    }
+
+    /// Gives the first `count` frames real ones, whose slots are not filled yet.
+    pub fn link_frames(&mut self, count: usize) {
+        for index in self.state.linked_frames()..count {
+            self.count(Rule::LinkFrame);
+            let parent = self.state.frames[index - 1].pointer.expect("frames are linked in order");
+            let globals = self.namespace(index, Key::_PyInterpreterFrame_f_globals, Field::FunctionGlobals);
+            let builtins = self.namespace(index, Key::_PyInterpreterFrame_f_builtins, Field::FunctionBuiltins);
+            let args = [parent, self.real(globals), self.real(builtins)];
+            let kind = Kind::PushFrame(self.state.frames[index].code);
+            let pointer = self.compute(kind, &args, Ty::Int, Symbol::new_range(Range::ALL));
+            self.state.frames[index].pointer = Some(pointer);
+            self.progress.guard_exit = None;
+        }
+    }
+
+    /// Makes all but the first `count` frames virtual again. Only between steps.
+    pub fn unlink_frames(&mut self, count: usize) {
+        for index in (count..self.state.linked_frames()).rev() {
+            let frame = self.state.frames[index];
+            let args = [frame.pointer.expect("the frame is linked")];
+            let unseen = self.test(Kind::CanPop(Some(frame.code)), &args);
+            let exit = self.exit_here(Reason::FrameObject, &[]);
+            self.check(unseen, true, exit);
+            self.emit(Kind::PopFrame(Some(frame.code)), &args, None);
+            self.state.frames[index] = Frame { pointer: None, shown_offset: None, ..frame };
+            let window = self.state.window(index);
+            self.state.slots[window].iter_mut().for_each(|slot| slot.place = Place::Stale);
+        }
+    }
+
+    /// Brings the real frames up to date, as foreign code may look at them. It cannot see stacks.
+    pub fn show_frames(&mut self) {
+        self.show_first_frames(self.state.frames.len());
+    }
+
+    fn show_first_frames(&mut self, count: usize) {
+        self.link_frames(count);
+        for index in 0..count {
+            self.show_locals(index, |_, _| true);
+            self.show_position(index);
+        }
+    }
+
+    pub fn show_locals(&mut self, index: usize, wanted: impl Fn(&Self, usize) -> bool) {
+        let frame = self.state.frames[index];
+        let pointer = frame.pointer.expect("the frame is linked");
+        for position in frame.base..frame.stack_base() {
+            if self.state.slots[position].place == Place::Stale && wanted(self, position) {
+                let value = self.real(self.state.slots[position].value);
+                self.emit(Kind::Shadow(self.slot_index(&frame, position)), &[pointer, value], None);
+                self.state.slots[position].place = Place::Shadowed;
+            }
+        }
+    }
+
+    pub fn show_position(&mut self, index: usize) {
+        let frame = self.state.frames[index];
+        if let Some(pointer) = frame.pointer.filter(|_| frame.shown_offset != Some(frame.offset)) {
+            self.emit(Kind::SetPosition(frame.code, frame.offset), &[pointer], None);
+            self.state.frames[index].shown_offset = Some(frame.offset);
+        }
+    }
+
+    /// Removes the top frame. The step lets go of its slots, last first.
+    fn discard_top_frame(&mut self) -> Frame {
+        let frame = *self.state.top();
+        for position in (frame.base..self.state.slots.len()).rev() {
+            let loss = self.vacate(self.state.slots[position], frame.pointer, self.slot_index(&frame, position));
+            self.progress.displaced.push(loss);
+        }
+        self.state.slots.truncate(frame.base);
+        self.state.frames.pop();
+        self.progress.changed_frames = true;
+        frame
+    }
+
+    pub fn leave_frame(&mut self, result: Value) {
+        let top = *self.state.top();
+        if self.state.frames.len() == 1 {
+            return self.return_from_region(result);
+        }
+        if let Some(pointer) = top.pointer {
+            let unseen = self.test(Kind::CanPop(Some(top.code)), &[pointer]);
+            self.exit_unless(unseen, Reason::FrameObject);
+            self.emit(Kind::PopFrame(Some(top.code)), &[pointer], None);
+        } else {
+            self.count(Rule::VirtualFrame);
+        }
+        self.discard_top_frame();
+        let result = self.resolve(result);
+        self.state.slots.push(Slot::stale(result));
+    }
+
+    fn return_from_region(&mut self, result: Value) {
+        let pointer = self.fixed(Ty::Int, Def::Frame);
+        let unseen = self.test(Kind::CanPop(None), &[pointer]);
+        self.exit_unless(unseen, Reason::FrameObject);
+        let (mapping, null) = (self.locals_mapping(), self.null_value());
+        let is_function = self.identical(mapping, null);
+        self.exit_unless(is_function, Reason::Unrecorded(Link::Next));
+
+        let result = self.real(result);
+        self.discard_top_frame();
+        let index = self.member(Key::_PyInterpreterFrame_f_executable);
+        let bits = self.compute(Kind::SlotBits(index), &[pointer], Ty::Int, Symbol::new_not_null());
+        self.state.slots.push(Slot::stale(result));
+        let mut losses = self.losses();
+        losses.push(Loss::Slot { frame: pointer, index, bits, value: null, quiet: false });
+        // Finalizers see the caller's frame, which is in order, and nothing here depends on them.
+        self.emit(Kind::PopFrame(None), &[pointer], None);
+        self.release(&losses, Release::Foreign);
+        self.region[self.block].end = Terminator::Return(result);
+        self.progress.returned = true;
+    }
+
+    /// Runs the frame that has just started as a call.
+    pub fn run_top_frame(&mut self) -> Flow<()> {
+        let (frame, callers) = (*self.state.top(), self.state.frames.len() - 1);
+        if frame.pointer.is_some() || self.state.slots.len() != frame.stack_base() {
+            return Err(Stop::Malformed("only a frame that has just started can be run as a call"));
+        }
+        let values: Vec<Value> = self.state.slots[frame.base..].iter().map(|slot| slot.value).collect();
+        let mut args = self.all_real(&values);
+        self.show_first_frames(callers);
+        self.link_frames(callers + 1);
+        self.show_position(callers);
+        args.insert(0, self.state.top().pointer.expect("just linked"));
+        self.state.slots.truncate(frame.base);
+        self.state.frames.pop();
+        self.progress.changed_frames = true;
+        self.call_out(Kind::RunFrame(frame.code), &args);
+        Ok(())
+    }
+
+    pub fn call_anything(&mut self, keywords: Value, values: &[Value]) {
+        let mut args = self.all_real(values);
+        args.iter().for_each(|&arg| self.consume(arg));
+        args.insert(0, self.real(keywords));
+        self.show_frames();
+        self.call_out(Kind::CallInFrame, &args);
+    }
+
+    /// Emits a call that may continue in the interpreter, and pushes its result.
+    fn call_out(&mut self, kind: Kind, args: &[Value]) {
+        // A caller's local outlives the callee even then, so the callee may borrow it.
+        let is_local = |value: Value| {
+            let mut locals =
+                self.state.frames.iter().flat_map(|frame| &self.state.slots[frame.base..frame.stack_base()]);
+            locals.any(|slot| slot.value == value)
+        };
+        let lends = |&(index, &arg): &(usize, &Value)| {
+            index > 0 && kind.can_borrow(index) && self.region.is_computed(arg) && is_local(arg)
+        };
+        let lent = args.iter().enumerate().filter(lends).fold(0, |mask, (index, _)| mask | 1 << index);
+        let exit = self.exit_here(Reason::Unwound, &self.losses());
+        self.after_foreign_code();
+        let result = self.new_value(Ty::Object, Def::Computed, Symbol::new_not_null());
+        let call = self.emit(kind, args, Some(exit));
+        (call.result, call.lent) = (Some(result), lent);
+        self.state.slots.push(Slot::stale(result));
+    }
+}

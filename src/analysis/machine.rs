@@ -1,0 +1,283 @@
+//! The machine that the generated uops run on, which makes each of them its own abstract case.
+
+use super::releases::Loss;
+use super::state::{Place, Slot};
+use super::walker::Walker;
+use crate::ir::{Def, Kind, Number, Reason, Value};
+use crate::lattice::Symbol;
+use crate::layout::{Key, Layout};
+use crate::trace::{ConstId, Operand};
+use crate::uops::{Field, Flow, Helper, Known, Machine, Op, Primitives, Probe, SlotKind, Stop, Ty};
+
+impl Walker<'_> {
+    fn next_operand(&mut self) -> Flow<Operand> {
+        let (&first, rest) = self.operands.split_first().ok_or(Stop::Malformed("the uop lacks an operand"))?;
+        self.operands = rest;
+        Ok(first)
+    }
+
+    fn constant_id(&self, value: Value) -> Flow<ConstId> {
+        self.symbol(value).constant().ok_or(Stop::Malformed("the uop needs a constant"))
+    }
+
+    /// Passes on a value that the bytecode compiler or a guard has shown not to be null.
+    fn present(&mut self, value: Value) -> Flow<Value> {
+        let symbol = self.symbol(value);
+        if symbol.is_null() {
+            return Err(Stop::Malformed("the uop needs an object and finds null"));
+        }
+        if !symbol.is_not_null() {
+            self.refine(self.representative(value), Symbol::new_not_null());
+        }
+        Ok(value)
+    }
+}
+
+impl Machine for Walker<'_> {
+    type Value = Value;
+
+    fn layout(&self) -> &'static Layout {
+        self.trace.layout()
+    }
+
+    fn int(&mut self, value: i64) -> Value {
+        self.int_value(value)
+    }
+
+    fn float(&mut self, value: f64) -> Value {
+        self.fixed(Ty::Float, Def::Bits(value.to_bits()))
+    }
+
+    fn boolean(&mut self, value: bool) -> Value {
+        self.bool_value(value)
+    }
+
+    fn null(&mut self) -> Value {
+        self.null_value()
+    }
+
+    fn known(&mut self, known: Known) -> Value {
+        self.constant(known)
+    }
+
+    fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
+        let stack = &self.state.slots[self.state.top().stack_base()..];
+        let slot = *stack.iter().rev().nth(depth).ok_or(Stop::Malformed("the stack is too shallow for the uop"))?;
+        if slot.place == Place::Home {
+            return Err(Stop::Malformed("the trace uses its stack without _START_EXECUTOR"));
+        }
+        // A loop's position is an integer or null, and which of them is tested by trying.
+        let is_integer = self.region[slot.value].ty == Ty::Int;
+        if kind != SlotKind::Any && is_integer != (kind == SlotKind::Index) {
+            let never = self.bool_value(false);
+            self.require(never)?;
+        }
+        if kind == SlotKind::Object { self.present(slot.value) } else { Ok(slot.value) }
+    }
+
+    fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
+        let value = self.peek(0, kind)?;
+        self.state.slots.pop();
+        self.progress.popped.push(value);
+        Ok(value)
+    }
+
+    fn push(&mut self, value: Value) -> Flow<()> {
+        let value = self.resolve(value);
+        if let Some(position) = self.progress.popped.iter().rposition(|&popped| popped == value) {
+            self.progress.popped.remove(position);
+        }
+        self.state.slots.push(Slot::stale(value));
+        Ok(())
+    }
+
+    fn guard(&mut self, condition: Value) -> Flow<()> {
+        self.require(condition)
+    }
+
+    fn op(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
+        self.apply(op, args)
+    }
+
+    fn load(&mut self, field: Field, base: Value, index: Option<Value>) -> Flow<Value> {
+        let index = index.unwrap_or_else(|| self.int_value(0));
+        Ok(self.load_field(field, base, index))
+    }
+
+    fn store(&mut self, field: Field, base: Value, index: Option<Value>, value: Value) -> Flow<()> {
+        let index = index.unwrap_or_else(|| self.int_value(0));
+        self.store_field(field, base, index, value);
+        Ok(())
+    }
+
+    fn call(&mut self, helper: Helper, args: &[Value]) -> Flow<Value> {
+        self.call_helper(helper, args)
+    }
+
+    fn observe_static(&mut self, _: Probe, _: &[Value]) -> Flow<i64> {
+        match self.next_operand()? {
+            Operand::Int(value) => Ok(value),
+            Operand::Const(_) => Err(Stop::Malformed("the uop needs a number as its operand")),
+        }
+    }
+
+    fn observe_object(&mut self, _: Probe, _: &[Value]) -> Flow<Value> {
+        match self.next_operand()? {
+            Operand::Const(id) => Ok(self.constant(id)),
+            Operand::Int(_) => Err(Stop::Malformed("the uop needs an object as its operand")),
+        }
+    }
+}
+
+impl Primitives for Walker<'_> {
+    fn is_null(&mut self, value: Value) -> Flow<Value> {
+        let null = self.null_value();
+        Ok(self.identical(value, null))
+    }
+
+    fn same(&mut self, a: Value, b: Value) -> Flow<Value> {
+        Ok(self.identical(a, b))
+    }
+
+    fn guard_class(&mut self, value: Value, cls: Value) -> Flow<()> {
+        let has_class = self.has_class(value, self.constant_id(cls)?);
+        self.require(has_class)
+    }
+
+    fn class_of(&mut self, value: Value) -> Flow<Value> {
+        Ok(self.class_object(value))
+    }
+
+    fn address(&mut self, value: Value) -> Flow<Value> {
+        let value = self.real(value);
+        Ok(match self.symbol(value).constant() {
+            Some(id) => self.int_value(self.constants[id].address as i64),
+            None => self.pure(Kind::Address, &[value], Ty::Int, Symbol::new_not_null()),
+        })
+    }
+
+    fn immortal(&mut self, location: Value, cls: Value) -> Flow<Value> {
+        let symbol = self.of_class(self.constant_id(cls)?);
+        Ok(self.pure(Kind::Immortal, &[location], Ty::Object, symbol))
+    }
+
+    fn choose(&mut self, condition: Value, a: Value, b: Value) -> Flow<Value> {
+        Ok(self.pick(condition, a, b))
+    }
+
+    fn drop(&mut self, value: Value) -> Flow<()> {
+        self.consume(self.resolve(value));
+        self.progress.displaced.push(Loss::Value(value));
+        Ok(())
+    }
+
+    fn box_int(&mut self, value: Value) -> Flow<Value> {
+        Ok(self.box_number(Number::Int, value))
+    }
+
+    fn box_float(&mut self, value: Value) -> Flow<Value> {
+        Ok(self.box_number(Number::Float, value))
+    }
+
+    fn box_bool(&mut self, value: Value) -> Flow<Value> {
+        Ok(self.box_condition(value))
+    }
+
+    fn unbox_sized_int(&mut self, value: Value, wide: i64) -> Flow<Value> {
+        self.unbox(Number::Int, value, wide != 0)
+    }
+
+    fn unbox_float(&mut self, value: Value) -> Flow<Value> {
+        self.unbox(Number::Float, value, false)
+    }
+
+    fn thread(&mut self) -> Flow<Value> {
+        Ok(self.fixed(Ty::Int, Def::Thread))
+    }
+
+    fn local(&mut self, index: i64) -> Flow<Value> {
+        Ok(self.state.slots[self.local_position(index)?].value)
+    }
+
+    fn bound_local(&mut self, index: i64) -> Flow<Value> {
+        let value = self.local(index)?;
+        self.present(value)
+    }
+
+    fn swap_local(&mut self, index: i64, value: Value) -> Flow<Value> {
+        self.set_local(index, value)?;
+        Ok(self.null_value())
+    }
+
+    fn frame_function(&mut self) -> Flow<Value> {
+        Ok(self.state.slots[self.state.top().base].value)
+    }
+
+    fn frame_globals(&mut self) -> Flow<Value> {
+        Ok(self.namespace(self.state.frames.len() - 1, Key::_PyInterpreterFrame_f_globals, Field::FunctionGlobals))
+    }
+
+    fn frame_builtins(&mut self) -> Flow<Value> {
+        Ok(self.namespace(self.state.frames.len() - 1, Key::_PyInterpreterFrame_f_builtins, Field::FunctionBuiltins))
+    }
+
+    fn frame_locals(&mut self) -> Flow<Value> {
+        Ok(self.locals_mapping())
+    }
+
+    fn guard_stack_tags(&mut self, mask: i64) -> Flow<()> {
+        self.take_stack(mask)
+    }
+
+    fn jump(&mut self, distance: i64) -> Flow<()> {
+        self.jump_by(distance);
+        Ok(())
+    }
+
+    fn jump_if(&mut self, condition: Value, distance: i64) -> Flow<()> {
+        self.branch(condition, distance)
+    }
+
+    fn guard_no_events(&mut self) -> Flow<()> {
+        let quiet = self.test(Kind::NoEvents, &[]);
+        self.exit_unless(quiet, Reason::Events);
+        Ok(())
+    }
+
+    fn handle_events(&mut self) -> Flow<()> {
+        self.progress.handles_events = true;
+        Ok(())
+    }
+
+    fn guard_recursion(&mut self, count: i64) -> Flow<()> {
+        self.check_recursion(count);
+        Ok(())
+    }
+
+    fn push_frame(&mut self, function: Value, code: Value, values: &[Value]) -> Flow<()> {
+        self.enter_frame(function, self.constant_id(code)?, values)
+    }
+
+    fn pop_frame(&mut self, value: Value) -> Flow<()> {
+        self.leave_frame(value);
+        Ok(())
+    }
+
+    fn run_frame(&mut self) -> Flow<()> {
+        self.run_top_frame()
+    }
+
+    fn call_in_frame(&mut self, keywords: Value, values: &[Value]) -> Flow<()> {
+        self.call_anything(keywords, values);
+        Ok(())
+    }
+
+    fn guard_native_stack(&mut self) -> Flow<()> {
+        // The region's own stack pointer never moves.
+        if !std::mem::replace(&mut self.state.facts.has_stack_room, true) {
+            let room = self.test(Kind::HasStackRoom, &[]);
+            self.exit_unless(room, Reason::Depth);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! Letting go of values, in the order in which the interpreter would.
+
+use smallvec::SmallVec;
+
+use super::Rule;
+use super::state::{Pending, Place, Slot};
+use super::walker::Walker;
+use crate::ir::{Kind, Reason, Release, SlotIndex, Value};
+use crate::lattice::Symbol;
+use crate::uops::Ty;
+
+/// A reference that the interpreter gives up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Value(Value),
+    /// One that a real frame had on entry. `quiet` means that this can run no finalizer.
+    Slot {
+        frame: Value,
+        index: SlotIndex,
+        bits: Value,
+        value: Value,
+        quiet: bool,
+    },
+}
+
+impl Loss {
+    fn value(self) -> Value {
+        match self {
+            Loss::Value(value) | Loss::Slot { value, .. } => value,
+        }
+    }
+
+    fn is_quiet(self) -> bool {
+        matches!(self, Loss::Slot { quiet: true, .. })
+    }
+}
+
+pub type Losses = SmallVec<[Loss; 4]>;
+
+impl Walker<'_> {
+    /// What is lost when a slot of the frame at `pointer` is vacated.
+    pub fn vacate(&mut self, slot: Slot, pointer: Option<Value>, index: SlotIndex) -> Loss {
+        match pointer {
+            Some(frame) if slot.place == Place::Home && !self.is_uncounted(slot.value) => {
+                let bits = self.compute(Kind::SlotBits(index), &[frame], Ty::Int, Symbol::new_not_null());
+                Loss::Slot { frame, index, bits, value: slot.value, quiet: false }
+            }
+            _ => Loss::Value(slot.value),
+        }
+    }
+
+    /// Moves the reference in a real frame's slot to compiled code.
+    pub fn take_over(&mut self, slot: Slot, pointer: Option<Value>, index: SlotIndex) {
+        if let Loss::Slot { frame, bits, .. } = self.vacate(slot, pointer, index) {
+            self.emit(Kind::CloseSlot(index, Release::Quiet), &[frame, bits], None);
+        }
+    }
+
+    /// A reference that the step popped has moved elsewhere.
+    pub fn consume(&mut self, value: Value) {
+        let mut popped = std::mem::take(&mut self.progress.popped);
+        popped.retain(|other| self.resolve(*other) != value);
+        self.progress.popped = popped;
+    }
+
+    /// The step's losses that matter: of real objects that may have no other owner, and of slots.
+    pub fn losses(&self) -> Losses {
+        let popped = self.progress.popped.iter().map(|&value| Loss::Value(value));
+        let mut left: SmallVec<[Loss; 8]> = self.progress.displaced.iter().copied().chain(popped).rev().collect();
+        let mut losses = Losses::new();
+        while let Some(loss) = left.pop() {
+            let value = self.resolve(loss.value());
+            let outlives = || {
+                self.is_inert(value)
+                    || self.state.holds(value)
+                    || left.iter().any(|later| self.state.leads_to(later.value(), value))
+            };
+            match (loss, self.pending(value)) {
+                (Loss::Slot { frame, index, bits, .. }, _) => {
+                    losses.push(Loss::Slot { frame, index, bits, value, quiet: outlives() });
+                }
+                _ if outlives() => {}
+                (_, None) => losses.push(Loss::Value(value)),
+                (_, Some(pending)) => left.extend(self.freeing_order(pending).into_iter().rev().map(Loss::Value)),
+            }
+        }
+        losses
+    }
+
+    /// The order in which freeing an object lets go of its parts.
+    fn freeing_order(&self, pending: &Pending) -> SmallVec<[Value; 8]> {
+        let Pending::Object(object) = pending else { return pending.parts().collect() };
+        if object.helper.sequence_start().is_some() {
+            return pending.parts().rev().collect();
+        }
+        let mut stores = object.stores.clone();
+        stores.sort_by_key(|store| store.1);
+        let held = object.args.iter().enumerate().filter(|(index, _)| object.helper.param(*index).field.is_some());
+        held.map(|(_, &arg)| arg).chain(stores.iter().map(|store| store.2)).collect()
+    }
+
+    pub fn release_losses(&mut self) {
+        if self
+            .progress
+            .popped
+            .iter()
+            .any(|&value| matches!(self.pending(value), Some(Pending::Object(_))) && !self.state.holds(value))
+        {
+            self.count(Rule::VirtualDies);
+        }
+        let mut losses = self.losses();
+        // After a foreign call the frames are in order anyway.
+        let finalizes = self.step().finalizes || self.progress.ran_foreign_code;
+        if finalizes && !losses.iter().all(|loss| loss.is_quiet()) {
+            self.show_frames();
+            losses = self.losses();
+            self.release(&losses, Release::Foreign);
+            self.after_foreign_code();
+        } else {
+            self.release(&losses, Release::Exit);
+        }
+    }
+
+    pub fn release(&mut self, losses: &[Loss], release: Release) {
+        for (position, &loss) in losses.iter().enumerate() {
+            let release = if loss.is_quiet() { Release::Quiet } else { release };
+            let exit = (release == Release::Exit).then(|| self.exit_here(Reason::Finalizer, &losses[position + 1..]));
+            match loss {
+                Loss::Value(value) => self.emit(Kind::Drop(release), &[value], exit),
+                Loss::Slot { frame, index, bits, .. } => {
+                    self.emit(Kind::CloseSlot(index, release), &[frame, bits], exit)
+                }
+            };
+        }
+    }
+}

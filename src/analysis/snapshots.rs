@@ -1,0 +1,77 @@
+//! Describing the abstract state to the runtime, for exits.
+
+use super::releases::Loss;
+use super::state::{Pending, Place};
+use super::walker::Walker;
+use crate::ir::{Dying, Exit, ExitId, FrameSnapshot, Reason, SlotSource, Snapshot, Value, Virtual};
+
+impl Walker<'_> {
+    /// An exit with the frames as they are now.
+    pub fn exit_here(&mut self, reason: Reason, losses: &[Loss]) -> ExitId {
+        let dying = |loss: &Loss| match *loss {
+            Loss::Value(value) => Dying::Object(value),
+            Loss::Slot { frame, index, bits, .. } => Dying::Slot { frame, index, bits },
+        };
+        let snapshot = self.snapshot();
+        let snapshot = self.region.add_snapshot(snapshot);
+        let dying = losses.iter().map(dying).collect();
+        self.region.add_exit(Exit { reason, step: self.origin.step, snapshot, dying, owned: Vec::new() })
+    }
+
+    /// An exit after which the interpreter runs the current instruction.
+    pub fn exit_before_step(&mut self, reason: Reason) -> ExitId {
+        let exit = match self.progress.guard_exit {
+            Some((same, exit)) if same == reason => exit,
+            Some((_, exit)) => self.region.add_exit(Exit { reason, ..self.region[exit].clone() }),
+            None => {
+                let top = *self.state.top();
+                let stack: smallvec::SmallVec<[_; 8]> = self.state.slots[top.stack_base()..].into();
+                self.rewind();
+                let exit = self.exit_here(reason, &[]);
+                self.state.slots.truncate(top.stack_base());
+                self.state.slots.extend(stack);
+                *self.state.top_mut() = top;
+                exit
+            }
+        };
+        self.progress.guard_exit = Some((reason, exit));
+        exit
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        for (index, frame) in self.state.frames.iter().enumerate() {
+            let source = |slot: &super::state::Slot| match slot.place {
+                Place::Home => SlotSource::Home,
+                Place::Shadowed => SlotSource::Shadowed(slot.value),
+                Place::Stale => {
+                    self.add_virtual(slot.value, &mut snapshot.virtuals);
+                    SlotSource::Write(slot.value)
+                }
+            };
+            let slots = self.state.slots[self.state.window(index)].iter().map(source).collect();
+            let (code, pointer, offset, resume) = (frame.code, frame.pointer, frame.offset, frame.resume);
+            snapshot.frames.push(FrameSnapshot { code, pointer, offset, resume, slots });
+        }
+        snapshot
+    }
+
+    /// Lists a virtual object after its parts.
+    fn add_virtual(&self, value: Value, virtuals: &mut Vec<(Value, Virtual)>) {
+        let Some(pending) = self.pending(value) else { return };
+        if virtuals.iter().any(|entry| entry.0 == value) {
+            return;
+        }
+        pending.parts().for_each(|part| self.add_virtual(part, virtuals));
+        let recipe = match pending {
+            Pending::Number(unboxed) => {
+                Virtual::Number { number: unboxed.number, raw: unboxed.raw, object: unboxed.object }
+            }
+            Pending::Object(object) => {
+                Virtual::Object { helper: object.helper, args: object.args.clone(), stores: object.stores.clone() }
+            }
+            Pending::Made(_) => unreachable!("frames hold the real object once it is made"),
+        };
+        virtuals.push((value, recipe));
+    }
+}

@@ -1,0 +1,171 @@
+//! The interpreter's state as the analysis sees it: abstract frames, and objects not yet made.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::facts::Facts;
+use crate::ir::{Number, Value};
+use crate::lattice;
+use crate::trace::ConstId;
+use crate::uops::{Field, Helper};
+
+/// What a real frame holds in a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// The value, with the reference that the frame had on entry.
+    Home,
+    /// The value, borrowed from compiled code.
+    Shadowed,
+    /// Nothing of use.
+    Stale,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub value: Value,
+    pub place: Place,
+}
+
+impl Slot {
+    pub fn stale(value: Value) -> Slot {
+        Slot { value, place: Place::Stale }
+    }
+}
+
+/// A window on the pool of slots: the function, then the locals, then the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub code: ConstId,
+    pub base: usize,
+    pub locals: usize,
+    /// The real frame. Those that have one come before those that do not.
+    pub pointer: Option<Value>,
+    /// The instruction that the frame is at, and where it continues.
+    pub offset: u32,
+    pub resume: u32,
+    /// What the real frame's `instr_ptr` is known to say.
+    pub shown_offset: Option<u32>,
+}
+
+impl Frame {
+    pub fn stack_base(&self) -> usize {
+        self.base + 1 + self.locals
+    }
+}
+
+/// An int or float that may have no box.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unboxed {
+    pub number: Number,
+    pub raw: Value,
+    /// Where paths have met, some may have brought an object. The others put the marker here.
+    pub object: Option<Value>,
+    /// That object can be anything, even null, and `raw` says nothing about it.
+    pub unchecked: bool,
+}
+
+/// An object whose allocation has been put off.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unallocated {
+    pub helper: Helper,
+    pub class: ConstId,
+    pub args: SmallVec<[Value; 4]>,
+    pub stores: Vec<(Field, i64, Value)>,
+    /// For a range iterator, the values that it can produce.
+    pub bounds: lattice::Range,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pending {
+    Number(Unboxed),
+    Object(Unallocated),
+    /// It has been made. Only a uop that is still running can hold the old name.
+    Made(Value),
+}
+
+impl Pending {
+    /// The values that it holds.
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = Value> {
+        let (object, args, stores): (_, &[Value], &[(Field, i64, Value)]) = match self {
+            Pending::Number(number) => (number.object, &[], &[]),
+            Pending::Object(object) => (None, &object.args, &object.stores),
+            Pending::Made(real) => (Some(*real), &[], &[]),
+        };
+        object.into_iter().chain(args.iter().copied()).chain(stores.iter().map(|store| store.2))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    pub slots: Vec<Slot>,
+    pub frames: SmallVec<[Frame; 4]>,
+    /// Never cyclic.
+    pub pending: FxHashMap<Value, Pending>,
+    pub facts: Facts,
+}
+
+impl State {
+    pub fn top(&self) -> &Frame {
+        self.frames.last().expect("there is a frame until the region returns")
+    }
+
+    pub fn top_mut(&mut self) -> &mut Frame {
+        self.frames.last_mut().expect("there is a frame until the region returns")
+    }
+
+    pub fn window(&self, frame: usize) -> Range<usize> {
+        self.frames[frame].base..self.frames.get(frame + 1).map_or(self.slots.len(), |next| next.base)
+    }
+
+    pub fn linked_frames(&self) -> usize {
+        self.frames.iter().take_while(|frame| frame.pointer.is_some()).count()
+    }
+
+    /// Whether `holder` is `value`, or is virtual and leads to it.
+    pub fn leads_to(&self, holder: Value, value: Value) -> bool {
+        holder == value
+            || self.pending.get(&holder).is_some_and(|pending| pending.parts().any(|part| self.leads_to(part, value)))
+    }
+
+    /// Whether a frame still refers to `value`.
+    pub fn holds(&self, value: Value) -> bool {
+        self.slots.iter().any(|slot| slot.value == value)
+            || (self.pending.values().any(|pending| pending.parts().any(|part| part == value))
+                && self.slots.iter().any(|slot| self.leads_to(slot.value, value)))
+    }
+
+    /// Puts the object that has been made wherever the virtual one was.
+    pub fn replace(&mut self, name: Value, real: Value) {
+        let rename = |value: &mut Value| {
+            if *value == name {
+                *value = real;
+            }
+        };
+        self.slots.iter_mut().for_each(|slot| rename(&mut slot.value));
+        for pending in self.pending.values_mut() {
+            if let Pending::Object(object) = pending {
+                object.args.iter_mut().for_each(rename);
+                object.stores.iter_mut().for_each(|store| rename(&mut store.2));
+            }
+        }
+        self.pending.insert(name, Pending::Made(real));
+    }
+
+    /// Forgets virtual objects that nothing refers to, and old facts. Only between steps.
+    pub fn tidy(&mut self) {
+        if !self.pending.is_empty() {
+            let mut all = std::mem::take(&mut self.pending);
+            let mut wanted: SmallVec<[Value; 32]> = self.slots.iter().map(|slot| slot.value).collect();
+            while let Some(value) = wanted.pop() {
+                if let Some(pending) = all.remove(&value) {
+                    wanted.extend(pending.parts());
+                    self.pending.insert(value, pending);
+                }
+            }
+        }
+        let slots = &self.slots;
+        self.facts.trim(|value| slots.iter().any(|slot| slot.value == value));
+    }
+}

@@ -1,0 +1,227 @@
+//! The walk over a trace's steps, and the search for each loop's fixed point.
+
+use smallvec::SmallVec;
+
+use super::facts::{Effect, Expression};
+use super::flow::{self, Node};
+use super::join::{Arrival, Meeting};
+use super::releases::Loss;
+use super::state::{Slot, State};
+use super::{Report, Rule};
+use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region, Value};
+use crate::lattice::Symbol;
+use crate::settings::{Settings, Switch};
+use crate::trace::{Constants, Link, Operand, Step, StepId, Trace};
+use crate::uops::{self, Stop};
+
+/// On average a step is walked three or four times. Far more means that something oscillates.
+const MOST_WALKS_PER_STEP: usize = 100;
+/// Virtual objects pile up in straight code until there are this many.
+const MOST_UNTIDY: usize = 48;
+
+/// What the current step has done so far.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Progress {
+    /// The top frame's stack when the step began.
+    pub first_stack: SmallVec<[Slot; 8]>,
+    /// Where failed guards leave, as long as the virtual objects stay as they are.
+    pub guard_exit: Option<(Reason, ExitId)>,
+    /// Let go when the step ends: first what it displaced, then what it popped or made.
+    pub displaced: SmallVec<[Loss; 2]>,
+    pub popped: SmallVec<[Value; 4]>,
+    pub ran_foreign_code: bool,
+    pub handles_events: bool,
+    pub changed_frames: bool,
+    /// The path has ended.
+    pub returned: bool,
+}
+
+pub(super) struct Walker<'a> {
+    pub trace: &'a Trace,
+    pub constants: &'a Constants,
+    pub settings: &'a Settings,
+    pub region: Region,
+    pub report: Report,
+    /// For each value: what holds wherever it exists, and how it was computed if that is pure.
+    pub symbols: Vec<Symbol>,
+    pub definitions: Vec<Option<Expression>>,
+
+    pub nodes: Vec<Node>,
+    pub meetings: Vec<Meeting>,
+    /// The heads of the loops that are being walked, outermost first.
+    pub open_loops: Vec<usize>,
+    /// An edge did not fit a head that is no open loop, so everything must be walked again.
+    pub unsettled: bool,
+    walks_left: usize,
+
+    pub node: usize,
+    pub origin: Origin,
+    pub operands: &'a [Operand],
+    pub block: BlockId,
+    pub state: State,
+    pub progress: Progress,
+    /// For the notes: the fact that decided the latest condition.
+    pub deciding_fact: Option<String>,
+}
+
+/// Turns a trace into a region, without reference counts. `None` if a loop finds no fixed point.
+pub fn analyze(trace: &Trace, settings: &Settings) -> Option<(Region, Report)> {
+    let (nodes, peeled) = flow::schedule(trace, settings.is_on(Switch::Peel));
+    let mut walker = Walker {
+        trace,
+        constants: trace.constants(),
+        settings,
+        region: Region::default(),
+        report: Report::default(),
+        symbols: Vec::new(),
+        definitions: Vec::new(),
+        meetings: nodes.iter().map(|_| Meeting::default()).collect(),
+        walks_left: MOST_WALKS_PER_STEP * nodes.len(),
+        nodes,
+        open_loops: Vec::new(),
+        unsettled: true,
+        node: 0,
+        origin: Origin { step: StepId(0), uop: 0 },
+        operands: &[],
+        block: BlockId::ENTRY,
+        state: State::default(),
+        progress: Progress::default(),
+        deciding_fact: None,
+    };
+    while std::mem::take(&mut walker.unsettled) {
+        walker.restart();
+        walker.walk(0, walker.nodes.len())?;
+    }
+    (0..peeled).for_each(|_| walker.count(Rule::PeelLoop));
+    Some((walker.region, walker.report))
+}
+
+impl<'a> Walker<'a> {
+    pub fn step(&self) -> &'a Step {
+        self.trace.step(self.origin.step)
+    }
+
+    pub fn is_on(&self, switch: Switch) -> bool {
+        self.settings.is_on(switch)
+    }
+
+    pub fn count(&mut self, rule: Rule) {
+        *self.report.rules.entry(rule).or_default() += 1;
+    }
+
+    /// Applies an effect to this path, and to the heads of the loops around it.
+    pub fn cause(&mut self, effect: Effect) {
+        self.state.facts.apply(effect);
+        self.tell_loops(effect);
+    }
+
+    pub fn tell_loops(&mut self, effect: Effect) {
+        for &head in &self.open_loops {
+            self.meetings[head].add_effect(effect);
+        }
+    }
+
+    fn restart(&mut self) {
+        self.region.clear();
+        self.symbols.clear();
+        self.definitions.clear();
+        self.report = Report::default();
+        self.meetings.iter_mut().for_each(|meeting| meeting.forget_blocks_from(BlockId::ENTRY));
+        self.visit(0);
+        self.block = self.region.add_block();
+        self.enter_root_frame();
+        let state = std::mem::take(&mut self.state);
+        self.meetings[0].arrivals.push(Arrival { block: self.block, state });
+    }
+
+    fn visit(&mut self, node: usize) {
+        self.node = node;
+        self.origin = Origin { step: self.nodes[node].step, uop: 0 };
+    }
+
+    fn walk(&mut self, mut node: usize, end: usize) -> Option<()> {
+        while node < end {
+            let arrivals = std::mem::take(&mut self.meetings[node].arrivals);
+            let loop_end = self.nodes[node].loop_end;
+            match loop_end {
+                _ if arrivals.is_empty() => {}
+                Some(loop_end) => self.walk_loop(node, loop_end, arrivals)?,
+                None => self.walk_node(node, arrivals)?,
+            }
+            node = loop_end.unwrap_or(node + 1);
+        }
+        Some(())
+    }
+
+    /// Walks a loop until its back edges fit its head, discarding the code of the other attempts.
+    fn walk_loop(&mut self, head: usize, end: usize, arrivals: Vec<Arrival>) -> Option<()> {
+        let region = &self.region;
+        let (blocks, snapshots, exits) = (region.blocks.len(), region.snapshots.len(), region.exits.len());
+        let lengths: Vec<usize> = arrivals.iter().map(|arrival| region[arrival.block].insts.len()).collect();
+        let report = self.report.clone();
+        self.open_loops.push(head);
+        loop {
+            self.meetings[head].unsettled = false;
+            self.walk_node(head, arrivals.clone())?;
+            self.walk(head + 1, end)?;
+            if !self.meetings[head].unsettled {
+                self.open_loops.pop();
+                return Some(());
+            }
+            self.region.blocks.truncate(blocks);
+            self.region.snapshots.truncate(snapshots);
+            self.region.exits.truncate(exits);
+            for (arrival, &length) in arrivals.iter().zip(&lengths) {
+                self.region[arrival.block].insts.truncate(length);
+            }
+            self.report.clone_from(&report);
+            self.meetings[head..].iter_mut().for_each(|meeting| meeting.forget_blocks_from(BlockId(blocks as u32)));
+        }
+    }
+
+    fn walk_node(&mut self, node: usize, arrivals: Vec<Arrival>) -> Option<()> {
+        self.walks_left = self.walks_left.checked_sub(1)?;
+        self.visit(node);
+        self.meet(arrivals)?;
+        self.run_step();
+        Some(())
+    }
+
+    fn run_step(&mut self) {
+        let step = self.step();
+        if self.state.pending.len() > MOST_UNTIDY + self.state.slots.len() {
+            self.state.tidy();
+        }
+        let top = self.state.top_mut();
+        (top.offset, top.resume) = (step.position.offset, step.position.end);
+        let first_stack = self.state.slots[self.state.top().stack_base()..].into();
+        self.progress = Progress { first_stack, ..Progress::default() };
+        if self.state.top().code != step.code {
+            return self.give_up("the step belongs to another code object than its frame");
+        }
+        if self.settings.stress_exits && self.node > 0 {
+            let lucky = self.test(Kind::Lucky, &[]);
+            self.exit_unless(lucky, Reason::Stress);
+        }
+        for (index, uop) in step.uops.iter().enumerate() {
+            self.origin.uop = index as u16;
+            self.operands = &uop.operands;
+            match uops::execute(self, uop.opcode, uop.oparg.into()) {
+                Ok(()) if self.progress.returned => return,
+                Ok(()) => self.note_stack(),
+                Err(Stop::Branched) => return self.finish_step(Link::Taken),
+                Err(Stop::Guard | Stop::Raised) => return,
+                Err(Stop::Malformed(problem)) => return self.give_up(problem),
+            }
+        }
+        self.finish_step(Link::Next);
+    }
+
+    fn note_stack(&mut self) {
+        if self.settings.explain && !self.nodes[self.node].first_round {
+            let stack = &self.state.slots[self.state.top().stack_base()..];
+            let symbols = stack.iter().map(|slot| self.describe(slot.value)).collect();
+            self.report.stacks.push((self.origin, symbols));
+        }
+    }
+}
