@@ -10,5 +10,6 @@ mod launch;
 mod object;
 mod plain;
 pub mod probes;
+pub mod runtime;
 mod sys;
 pub mod watchers;

@@ -74,7 +74,7 @@ fn built(object: Obj) -> Obj {
 
 /// A C function of CPython's, from a slot or a table, as the function pointer type `F`.
 #[inline]
-fn c_function<F: Copy>(address: Ptr) -> F {
+pub(super) fn c_function<F: Copy>(address: Ptr) -> F {
     const { assert!(size_of::<F>() == size_of::<Ptr>()) };
     // SAFETY: the caller names the type that the header gives the slot, and the slot is not null.
     unsafe { std::mem::transmute_copy(&address) }

@@ -1,0 +1,240 @@
+//! Frames: their slots, linking and unlinking them, and the state of their thread.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::{self as clif, InstBuilder};
+
+use super::{Condition, Lowering};
+use crate::codegen::emit::{Address, TRUSTED};
+use crate::codegen::{Routine, Stub};
+use crate::ir::{Inst, Kind, Release, SlotIndex, Value};
+use crate::layout::Key;
+use crate::trace::{Code, ConstId};
+use crate::uops::{Known, Ty};
+
+/// Compiled code calls nothing once the thread has used this much of its C stack.
+const NATIVE_STACK_BUDGET: i64 = 512 << 10;
+/// It also stays this far from CPython's own limit, which the interpreter alone would not have come near.
+const NATIVE_STACK_MARGIN: i64 = 64 << 10;
+
+impl<'r> Lowering<'_, 'r> {
+    pub(super) fn code(&self, id: ConstId) -> &'r Code {
+        self.trace.constants().code(id).expect("a frame runs a code object")
+    }
+
+    pub(super) fn slot(&self, frame: clif::Value, index: SlotIndex) -> Address {
+        Address(frame, self.emit.c(Key::_PyInterpreterFrame_localsplus) as i32 + 8 * index)
+    }
+
+    fn borrowed_tag(&self) -> i64 {
+        self.emit.c(Key::Py_TAG_REFCNT)
+    }
+
+    pub(super) fn slot_bits(&mut self, index: SlotIndex, inst: &Inst) -> clif::Value {
+        let [frame] = self.args(inst);
+        self.emit.load(I64, self.slot(frame, index))
+    }
+
+    pub(super) fn load_slot(&mut self, index: SlotIndex, inst: &Inst) -> clif::Value {
+        let (bits, mask) = (self.slot_bits(index, inst), !self.borrowed_tag());
+        self.emit.ins().band_imm_s(bits, mask)
+    }
+
+    /// The tagged word that shows a value without owning it.
+    pub(super) fn borrowed_word(&mut self, value: Value) -> clif::Value {
+        let (shift, tag) = match self.region[value].ty {
+            Ty::Int => (self.emit.c(Key::Py_TAGGED_SHIFT), self.emit.c(Key::Py_INT_TAG)),
+            _ => (0, self.borrowed_tag()),
+        };
+        if let Some(bits) = self.constant(value) {
+            return self.emit.word(bits << shift | tag);
+        }
+        let mut bits = self.get(value);
+        if shift != 0 {
+            bits = self.emit.ins().ishl_imm_u(bits, shift);
+        }
+        // The low bits are clear, and an addition need not overwrite its operand.
+        self.emit.ins().iadd_imm_s(bits, tag)
+    }
+
+    /// The tagged word that takes over a reference. The interpreter expects an immortal object to be tagged.
+    pub(super) fn stolen_word(&mut self, value: Value) -> clif::Value {
+        if self.is_uncounted(value) || self.region[value].ty == Ty::Int {
+            return self.borrowed_word(value);
+        }
+        let object = self.get(value);
+        let mut counted = object;
+        if self.region[value].nullable {
+            let none = self.emit.word(self.known(Known::None));
+            counted = self.emit.ins().select(object, object, none);
+        }
+        let Address(base, offset) = self.emit.member(counted, Key::PyObject_ob_refcnt);
+        let count = self.emit.ins().uload32(TRUSTED, base, offset);
+        let is_immortal = self.emit.ins().ushr_imm_u(count, 31);
+        debug_assert_eq!(self.borrowed_tag(), 1);
+        self.emit.ins().iadd(object, is_immortal)
+    }
+
+    pub(super) fn shadow(&mut self, index: SlotIndex, inst: &Inst) {
+        let ([frame], word) = (self.args(inst), self.borrowed_word(inst.args[1]));
+        self.emit.store(self.slot(frame, index), word);
+    }
+
+    /// `[frame, bits]`
+    pub(super) fn close_slot(&mut self, release: Release, inst: &Inst) {
+        let (bits, tag, done) = (self.get(inst.args[1]), self.borrowed_tag(), self.emit.block());
+        let is_borrowed = self.emit.ins().band_imm_u(bits, tag);
+        self.emit.require(is_borrowed, false, done);
+        self.decref_then(bits, release, inst, done);
+        self.emit.switch(done);
+    }
+
+    /// Whether the frame belongs to its thread and has no frame object.
+    pub(super) fn can_pop(&mut self, code: Option<ConstId>, inst: &Inst) -> Condition {
+        let [frame] = self.args(inst);
+        let unseen = !Condition::nonzero(self.emit.get(frame, Key::_PyInterpreterFrame_frame_obj));
+        if code.is_some() {
+            return unseen;
+        }
+        let owner = self.emit.load(I8, self.emit.member(frame, Key::_PyInterpreterFrame_owner));
+        let is_threads = self.emit.compare(IntCC::Equal, owner, self.emit.c(Key::FRAME_OWNED_BY_THREAD));
+        self.conjunction(unseen, Condition::nonzero(is_threads))
+    }
+
+    pub(super) fn set_position(&mut self, frame: clif::Value, code: ConstId, offset: u32) {
+        let first = self.address_of(code) + self.emit.c(Key::PyCodeObject_co_code_adaptive);
+        self.emit.set_word(frame, Key::_PyInterpreterFrame_instr_ptr, first + 2 * i64::from(offset));
+    }
+
+    /// `[parent, globals, builtins]`
+    pub(super) fn push_frame(&mut self, id: ConstId, inst: &Inst, later: &[Inst]) -> clif::Value {
+        let (code, thread) = (self.code(id), self.thread);
+        let (new_chunk, (placed, frame)) = (self.emit.cold_block(), self.emit.join());
+        let top = self.emit.get(thread, Key::PyThreadState_datastack_top);
+        let new_top = self.emit.ins().iadd_imm_s(top, 8 * i64::from(code.frame_size));
+        let limit = self.emit.get(thread, Key::PyThreadState_datastack_limit);
+        let fits = self.emit.ins().icmp(IntCC::UnsignedLessThan, new_top, limit);
+        self.emit.require(fits, true, new_chunk);
+        self.emit.set(thread, Key::PyThreadState_datastack_top, new_top);
+        self.emit.jump_with(placed, top);
+        self.emit.switch(new_chunk);
+        let size = self.emit.word(code.frame_size.into());
+        let first = self.emit.ask_stub(Stub::Saving(Routine::PushFrame), size);
+        self.emit.jump_with(placed, first);
+        self.emit.switch(placed);
+
+        let immortal = self.trace.constants()[id].immortal;
+        let executable = self.emit.word(self.address_of(id) | if immortal { self.borrowed_tag() } else { 0 });
+        if !immortal {
+            self.incref(executable);
+        }
+        self.emit.set(frame, Key::_PyInterpreterFrame_f_executable, executable);
+        let members = [
+            Key::_PyInterpreterFrame_previous,
+            Key::_PyInterpreterFrame_f_globals,
+            Key::_PyInterpreterFrame_f_builtins,
+        ];
+        for (member, &value) in members.into_iter().zip(&inst.args) {
+            let value = self.get(value);
+            self.emit.set(frame, member, value);
+        }
+        self.emit.set_word(frame, Key::_PyInterpreterFrame_f_locals, 0);
+        self.emit.set_word(frame, Key::_PyInterpreterFrame_frame_obj, 0);
+        if !is_positioned_at_once(inst.result, later) {
+            self.set_position(frame, id, 0);
+        }
+        let Address(_, stack_base) = self.slot(frame, code.locals as SlotIndex);
+        let stack_base = self.emit.ins().iadd_imm_s(frame, i64::from(stack_base));
+        self.emit.set(frame, Key::_PyInterpreterFrame_stackpointer, stack_base);
+        self.set_small_members(frame);
+        self.emit.set(thread, Key::PyThreadState_current_frame, frame);
+        self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), -1);
+        frame
+    }
+
+    fn set_small_members(&mut self, frame: clif::Value) {
+        let members = [
+            (Key::_PyInterpreterFrame_return_offset, I16, 0),
+            (Key::_PyInterpreterFrame_owner, I8, self.emit.c(Key::FRAME_OWNED_BY_THREAD)),
+            (Key::_PyInterpreterFrame_visited, I8, 0),
+        ];
+        let start = self.emit.c(members[0].0);
+        let packed = [(members[0].0, I32, members[1].2 << 16)];
+        let adjacent = members.map(|member| self.emit.c(member.0) - start) == [0, 2, 3];
+        for &(member, ty, value) in if adjacent { &packed[..] } else { &members[..] } {
+            let value = self.emit.ins().iconst(ty, value);
+            self.emit.set(frame, member, value);
+        }
+    }
+
+    pub(super) fn pop_frame(&mut self, code: Option<ConstId>, inst: &Inst) {
+        let ([frame], thread) = (self.args(inst), self.thread);
+        let previous = self.emit.get(frame, Key::_PyInterpreterFrame_previous);
+        self.emit.set(thread, Key::PyThreadState_current_frame, previous);
+        self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), 1);
+
+        let (special, done) = (self.emit.cold_block(), self.emit.block());
+        let chunk = self.emit.get(thread, Key::PyThreadState_datastack_chunk);
+        let data = self.emit.c(Key::_PyStackChunk_data);
+        let first = self.emit.ins().iadd_imm_s(chunk, data);
+        let begins_chunk = self.emit.ins().icmp(IntCC::Equal, frame, first);
+        self.emit.require(begins_chunk, false, special);
+        let profiled = self.emit.get(thread, Key::PyThreadState_last_profiled_frame);
+        let is_profiled = self.emit.ins().icmp(IntCC::Equal, frame, profiled);
+        self.emit.require(is_profiled, false, special);
+        self.emit.set(thread, Key::PyThreadState_datastack_top, frame);
+        self.emit.jump(done);
+        self.emit.switch(special);
+        self.emit.call_stub(Stub::Saving(Routine::PopFrame), frame);
+        self.emit.jump(done);
+        self.emit.switch(done);
+
+        if let Some(code) = code.filter(|&code| !self.trace.constants()[code].immortal) {
+            let code = self.emit.word(self.address_of(code));
+            self.decref(code, Release::Quiet, inst);
+        }
+    }
+
+    /// Nonzero if the eval breaker is set.
+    pub(super) fn events(&mut self) -> clif::Value {
+        let (breaker, mask) =
+            (self.emit.get(self.thread, Key::PyThreadState_eval_breaker), self.emit.c(Key::_PY_EVAL_EVENTS_MASK));
+        self.emit.ins().band_imm_u(breaker, mask)
+    }
+
+    pub(super) fn handle_events(&mut self, inst: &Inst) {
+        let (events, pending, done) = (self.events(), self.emit.cold_block(), self.emit.block());
+        self.emit.ins().brif(events, pending, &[], done, &[]);
+        self.emit.switch(pending);
+        let raised = self.emit.ask_stub(Stub::Saving(Routine::HandleEvents), self.thread);
+        let exit = self.exit_of(inst);
+        self.emit.ins().brif(raised, exit, &[], done, &[]);
+        self.emit.switch(done);
+    }
+
+    pub(super) fn recursion_remaining(&mut self) -> clif::Value {
+        let Address(base, offset) = self.emit.member(self.thread, Key::PyThreadState_py_recursion_remaining);
+        self.emit.ins().sload32(TRUSTED, base, offset)
+    }
+
+    pub(super) fn has_stack_room(&mut self) -> Condition {
+        let pointer = self.emit.ins().get_stack_pointer(I64);
+        let top = self.emit.get(self.thread, Key::_PyThreadStateImpl_c_stack_top);
+        let with_budget = self.emit.ins().iadd_imm_s(pointer, NATIVE_STACK_BUDGET);
+        let within_budget = self.emit.ins().icmp(IntCC::UnsignedGreaterThan, with_budget, top);
+        let limit = self.emit.get(self.thread, Key::_PyThreadStateImpl_c_stack_soft_limit);
+        let with_margin = self.emit.ins().iadd_imm_s(pointer, -NATIVE_STACK_MARGIN);
+        Condition::both(within_budget, self.emit.ins().icmp(IntCC::UnsignedGreaterThan, with_margin, limit))
+    }
+}
+
+/// Whether a new frame gets its position before anything can look at it.
+fn is_positioned_at_once(frame: Option<Value>, later: &[Inst]) -> bool {
+    let is_unobserved = |inst: &&Inst| {
+        inst.exit.is_none()
+            && matches!(inst.kind, Kind::Nop | Kind::Constant(_) | Kind::Load(_) | Kind::Incref | Kind::Shadow(_))
+            || matches!(inst.kind, Kind::SetPosition(..) | Kind::PushFrame(_))
+    };
+    let positions = |inst: &Inst| matches!(inst.kind, Kind::SetPosition(..)) && Some(inst.args[0]) == frame;
+    later.iter().take_while(is_unobserved).any(positions)
+}

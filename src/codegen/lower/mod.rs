@@ -1,0 +1,292 @@
+//! Lowers a region to Cranelift's IR. Cranelift does not optimize it, so the peepholes are here.
+
+mod calls;
+mod conditions;
+mod exits;
+mod frames;
+mod numbers;
+mod objects;
+mod ops;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::immediates::Ieee64;
+use cranelift_codegen::ir::types::{F64, I8, I64, Type};
+use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, SourceLoc, StackSlot, StackSlotData, StackSlotKind};
+use smallvec::SmallVec;
+
+use self::conditions::Condition;
+use super::emit::{Address, Emitter};
+use super::{Place, Routine, Spills, Stub, Symbol};
+use crate::ir::{Block, Def, Edge, ExitId, Inst, Kind, Origin, Region, Terminator, Value};
+use crate::layout::Key;
+use crate::trace::{ConstId, Trace};
+use crate::uops::{Known, Op, Ty};
+
+/// What an IR value has become.
+#[derive(Clone, Copy)]
+enum Lowered {
+    Nothing,
+    Plain(clif::Value),
+    Condition(Condition),
+}
+
+impl From<clif::Value> for Lowered {
+    fn from(value: clif::Value) -> Lowered {
+        Lowered::Plain(value)
+    }
+}
+
+impl From<Condition> for Lowered {
+    fn from(condition: Condition) -> Lowered {
+        Lowered::Condition(condition)
+    }
+}
+
+impl From<()> for Lowered {
+    fn from((): ()) -> Lowered {
+        Lowered::Nothing
+    }
+}
+
+struct Lowering<'a, 'r> {
+    emit: Emitter<'a>,
+    region: &'r Region,
+    trace: &'r Trace,
+    spills: &'r Spills,
+    frame: clif::Value,
+    thread: clif::Value,
+    values: Vec<Lowered>,
+    blocks: Vec<Option<clif::Block>>,
+    /// The cold block of each exit that some instruction takes.
+    exit_blocks: Vec<Option<clif::Block>>,
+    spill_buffer: StackSlot,
+    /// Where sequences are passed to helpers. It grows to fit the longest.
+    argument_buffer: StackSlot,
+    /// Results that this block's `Succeeds` instructions have computed on the way.
+    checked: Vec<(Op, [Value; 2], clif::Value)>,
+}
+
+/// With `origins`, each instruction's source location is an index into it.
+pub fn region(mut emit: Emitter, region: &Region, trace: &Trace, spills: &Spills, origins: Option<&mut Vec<Origin>>) {
+    let [frame, thread] = emit.begin(emit.c_convention(), Some(I64));
+    let mut buffer = |words: usize| {
+        emit.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * words as u32, 3))
+    };
+    let (spill_buffer, argument_buffer) = (buffer(spills.size()), buffer(0));
+    let mut lowering = Lowering {
+        emit,
+        region,
+        trace,
+        spills,
+        frame,
+        thread,
+        values: vec![Lowered::Nothing; region.values.len()],
+        blocks: vec![None; region.blocks.len()],
+        exit_blocks: vec![None; region.exits.len()],
+        spill_buffer,
+        argument_buffer,
+        checked: Vec::new(),
+    };
+    lowering.body(origins);
+    lowering.emit.finish();
+}
+
+fn machine_type(ty: Ty) -> Type {
+    match ty {
+        Ty::Object | Ty::Int => I64,
+        Ty::Float => F64,
+        Ty::Bool => I8,
+    }
+}
+
+impl Lowering<'_, '_> {
+    fn body(&mut self, mut origins: Option<&mut Vec<Origin>>) {
+        let region = self.region;
+        let order = region.block_order();
+        for &id in &order {
+            let leaves = matches!(region[id].end, Terminator::Exit(_)) && id != order[0];
+            let block = if leaves || region[id].cold { self.emit.cold_block() } else { self.emit.block() };
+            self.blocks[id.index()] = Some(block);
+            for &param in &region[id].params {
+                let value = self.emit.builder.append_block_param(block, machine_type(region[param].ty));
+                self.values[param.index()] = value.into();
+            }
+        }
+        self.spill(Spills::FRAME, self.frame);
+        self.spill(Spills::THREAD, self.thread);
+        self.count(0);
+        let (entry, _) = self.edge(&Edge::to(order[0]));
+        self.emit.jump(entry);
+
+        for id in order {
+            let block = &region[id];
+            self.emit.switch(self.blocks[id.index()].expect("it can be reached"));
+            self.checked.clear();
+            block.params.iter().for_each(|&param| self.spill_if_wanted(param));
+            for (index, inst) in block.insts.iter().enumerate() {
+                if let Some(origins) = &mut origins {
+                    self.emit.builder.set_srcloc(SourceLoc::new(origins.len() as u32));
+                    origins.push(inst.origin);
+                }
+                let lowered = self.inst(block, index);
+                if let Some(result) = inst.result {
+                    self.values[result.index()] = lowered;
+                    self.spill_if_wanted(result);
+                }
+            }
+            self.terminator(&block.end);
+        }
+        self.emit.builder.set_srcloc(SourceLoc::default());
+        self.exits();
+    }
+
+    /// Bumps one of the region's two counters.
+    fn count(&mut self, counter: i32) {
+        let counters = self.emit.symbol(Symbol::Counters);
+        self.emit.bump(I64, Address(counters, 8 * counter), 1);
+    }
+
+    /// The bits of a value, if they are known now. That includes the addresses of constants.
+    fn constant(&self, value: Value) -> Option<i64> {
+        match self.spills.place(value) {
+            Place::Constant(bits) => Some(bits as i64),
+            _ => None,
+        }
+    }
+
+    fn address_of(&self, id: ConstId) -> i64 {
+        self.trace.constants()[id].address as i64
+    }
+
+    fn known(&self, known: Known) -> i64 {
+        self.address_of(known.into())
+    }
+
+    /// A constant is made anew for each use, so that it becomes an immediate or at least holds no register for long.
+    fn get(&mut self, value: Value) -> clif::Value {
+        let info = self.region[value];
+        match (self.constant(value), info.def, self.values[value.index()]) {
+            (Some(bits), ..) if info.ty == Ty::Float => self.emit.ins().f64const(Ieee64::with_bits(bits as u64)),
+            (Some(bits), ..) => self.emit.ins().iconst(machine_type(info.ty), bits),
+            (_, Def::Frame, _) => self.frame,
+            (_, Def::Thread, _) => self.thread,
+            (.., Lowered::Plain(value)) => value,
+            (.., Lowered::Condition(condition)) => self.flag(condition),
+            (.., Lowered::Nothing) => panic!("{value:?} is used where it has not been computed"),
+        }
+    }
+
+    fn args<const N: usize>(&mut self, inst: &Inst) -> [clif::Value; N] {
+        std::array::from_fn(|index| self.get(inst.args[index]))
+    }
+
+    fn exit_of(&mut self, inst: &Inst) -> clif::Block {
+        self.exit_block(inst.exit.unwrap_or_else(|| panic!("{:?} has no exit", inst.kind)))
+    }
+
+    fn exit_block(&mut self, exit: ExitId) -> clif::Block {
+        *self.exit_blocks[exit.0 as usize].get_or_insert_with(|| self.emit.cold_block())
+    }
+
+    fn edge(&mut self, edge: &Edge) -> (clif::Block, SmallVec<[BlockArg; 8]>) {
+        let args = edge.args.iter().map(|&arg| self.get(arg).into()).collect();
+        (self.blocks[edge.target.index()].expect("it can be reached"), args)
+    }
+
+    fn terminator(&mut self, end: &Terminator) {
+        match end {
+            Terminator::Unreachable => _ = self.emit.ins().trap(clif::TrapCode::unwrap_user(1)),
+            Terminator::Jump(edge) => {
+                let (block, args) = self.edge(edge);
+                self.emit.ins().jump(block, &args);
+            }
+            Terminator::Branch(condition, edges) => {
+                let condition = self.condition(*condition);
+                let (value, holds_if_nonzero) = self.test(condition);
+                let (nonzero, nonzero_args) = self.edge(&edges[usize::from(!holds_if_nonzero)]);
+                let (zero, zero_args) = self.edge(&edges[usize::from(holds_if_nonzero)]);
+                self.emit.ins().brif(value, nonzero, &nonzero_args, zero, &zero_args);
+            }
+            Terminator::Exit(exit) => {
+                let block = self.exit_block(*exit);
+                self.emit.jump(block);
+            }
+            Terminator::Return(value) => {
+                self.count(1);
+                let value = self.get(*value);
+                self.emit.ins().return_(&[value]);
+            }
+        }
+    }
+
+    fn inst(&mut self, block: &Block, index: usize) -> Lowered {
+        let inst = &block.insts[index];
+        match inst.kind {
+            Kind::Nop | Kind::Constant(_) => Lowered::Nothing,
+            Kind::Op(op) => self.op(op, inst),
+            Kind::Succeeds(op) => self.succeeds(op, inst).into(),
+            Kind::Guard(expected) => {
+                let (condition, exit) = (self.condition(inst.args[0]), self.exit_of(inst));
+                self.require(if expected { condition } else { !condition }, exit).into()
+            }
+
+            Kind::Same => self.compare(IntCC::Equal, inst).into(),
+            Kind::HasClass(class) => {
+                let [object] = self.args(inst);
+                let actual = self.emit.get(object, Key::PyObject_ob_type);
+                self.emit.compare(IntCC::Equal, actual, self.address_of(class)).into()
+            }
+            Kind::ClassOf => {
+                let [object] = self.args(inst);
+                self.emit.get(object, Key::PyObject_ob_type).into()
+            }
+            Kind::Address | Kind::Immortal => self.get(inst.args[0]).into(),
+            Kind::Choose => self.choose(inst).into(),
+
+            Kind::Box(number) => self.box_unless_boxed(number, inst).into(),
+            Kind::BoxBool => {
+                let [yes, no] = [Known::TrueObject, Known::FalseObject].map(|known| self.emit.word(self.known(known)));
+                self.select(inst.args[0], yes, no).into()
+            }
+            Kind::IsCompact => {
+                let [object] = self.args(inst);
+                self.emit.is_compact(object).into()
+            }
+            Kind::Unbox(number) => self.unbox(number, inst).into(),
+            Kind::UnboxWide => self.unbox_wide(inst).into(),
+
+            Kind::Load(field) => self.load_field(field, inst).into(),
+            Kind::Store(field) => self.store_field(field, inst),
+            Kind::StoreNumber(field, number) => self.store_number(field, number, inst).into(),
+            Kind::Call(helper) => self.call_helper(helper, inst),
+
+            Kind::LoadSlot(slot) => self.load_slot(slot, inst).into(),
+            Kind::SlotBits(slot) => self.slot_bits(slot, inst).into(),
+            Kind::CloseSlot(_, release) => self.close_slot(release, inst).into(),
+            Kind::Shadow(slot) => self.shadow(slot, inst).into(),
+            Kind::SetPosition(code, offset) => {
+                let [frame] = self.args(inst);
+                self.set_position(frame, code, offset).into()
+            }
+            Kind::PushFrame(code) => self.push_frame(code, inst, &block.insts[index + 1..]).into(),
+            Kind::CanPop(code) => self.can_pop(code, inst).into(),
+            Kind::PopFrame(code) => self.pop_frame(code, inst).into(),
+            Kind::RunFrame(code) => self.run_frame(code, inst).into(),
+            Kind::CallInFrame => self.call_in_frame(inst).into(),
+
+            Kind::IsValid => {
+                let byte = self.emit.symbol(Symbol::Validity);
+                self.emit.load(I8, Address(byte, 0)).into()
+            }
+            Kind::NoEvents => (!Condition::nonzero(self.events())).into(),
+            Kind::HasStackRoom => self.has_stack_room().into(),
+            Kind::RecursionRemaining => self.recursion_remaining().into(),
+            Kind::Lucky => Condition::nonzero(self.emit.ask_stub(Stub::Saving(Routine::Lucky), self.thread)).into(),
+            Kind::HandleEvents => self.handle_events(inst).into(),
+
+            Kind::Incref => self.incref_value(inst.args[0]).into(),
+            Kind::Decref(release) => self.decref_value(release, inst).into(),
+            Kind::Drop(_) => panic!("a counted region has no drops"),
+        }
+    }
+}

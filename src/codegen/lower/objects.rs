@@ -1,0 +1,140 @@
+//! Fields and reference counts.
+
+use cranelift_codegen::ir::types::{F32, F64, I32, I64};
+use cranelift_codegen::ir::{self as clif, InstBuilder};
+
+use super::{Lowered, Lowering};
+use crate::codegen::emit::{Address, TRUSTED};
+use crate::codegen::{Routine, Stub};
+use crate::ir::{Def, Inst, Release, Value};
+use crate::layout::Key;
+use crate::uops::{Field, Storage};
+
+impl Lowering<'_, '_> {
+    /// `[owner, pointer, index, ..]`
+    pub(super) fn field_address(&mut self, field: Field, inst: &Inst) -> Address {
+        let info = field.info();
+        let base = self.get(inst.args[1]);
+        let offset = info.offset.map_or(0, |key| self.emit.c(key));
+        let Some(stride) = info.stride.map(i64::from) else { return Address(base, offset as i32) };
+        let fixed = self.constant(inst.args[2]).and_then(|index| index.checked_mul(stride)?.checked_add(offset));
+        if let Some(offset) = fixed.and_then(|offset| i32::try_from(offset).ok()) {
+            return Address(base, offset);
+        }
+        let index = self.get(inst.args[2]);
+        let distance = match stride {
+            1 => index,
+            _ if (stride as u64).is_power_of_two() => self.emit.ins().ishl_imm_u(index, i64::from(stride.ilog2())),
+            _ => self.emit.ins().imul_imm_s(index, stride),
+        };
+        Address(self.emit.ins().iadd(base, distance), offset as i32)
+    }
+
+    pub(super) fn load_field(&mut self, field: Field, inst: &Inst) -> clif::Value {
+        let Address(base, offset) = self.field_address(field, inst);
+        let ins = self.emit.ins();
+        let value = match field.info().storage {
+            Storage::Object | Storage::I64 | Storage::Size => ins.load(I64, TRUSTED, base, offset),
+            Storage::I8 => ins.sload8(I64, TRUSTED, base, offset),
+            Storage::U8 => ins.uload8(I64, TRUSTED, base, offset),
+            Storage::I16 => ins.sload16(I64, TRUSTED, base, offset),
+            Storage::U16 => ins.uload16(I64, TRUSTED, base, offset),
+            Storage::I32 => ins.sload32(TRUSTED, base, offset),
+            Storage::U32 => ins.uload32(TRUSTED, base, offset),
+            Storage::F64 => ins.load(F64, TRUSTED, base, offset),
+            Storage::F32 => {
+                let single = ins.load(F32, TRUSTED, base, offset);
+                self.emit.ins().fpromote(F64, single)
+            }
+        };
+        if inst.exit.is_some() {
+            let exit = self.exit_of(inst);
+            self.emit.require(value, true, exit);
+        }
+        value
+    }
+
+    pub(super) fn store_field(&mut self, field: Field, inst: &Inst) -> Lowered {
+        let Address(base, offset) = self.field_address(field, inst);
+        let mut value = self.get(inst.args[3]);
+        if field.info().storage == Storage::F32 {
+            value = self.emit.ins().fdemote(F32, value);
+        }
+        let ins = self.emit.ins();
+        match field.info().storage {
+            Storage::I8 | Storage::U8 => ins.istore8(TRUSTED, value, base, offset),
+            Storage::I16 | Storage::U16 => ins.istore16(TRUSTED, value, base, offset),
+            Storage::I32 | Storage::U32 => ins.istore32(TRUSTED, value, base, offset),
+            _ => ins.store(TRUSTED, value, base, offset),
+        };
+        inst.args.get(4).map_or(Lowered::Nothing, |&old| self.get(old).into())
+    }
+
+    /// Whether references to the value need no counting.
+    pub(super) fn is_uncounted(&self, value: Value) -> bool {
+        matches!(self.region[value].def, Def::Null | Def::Immortal(_))
+    }
+
+    /// Runs `action` on the object, unless it is null or known to be immortal.
+    fn if_counted(&mut self, value: Value, action: impl FnOnce(&mut Self, clif::Value)) {
+        if self.is_uncounted(value) {
+            return;
+        }
+        let object = self.get(value);
+        if !self.region[value].nullable {
+            return action(self, object);
+        }
+        let done = self.emit.block();
+        self.emit.require(object, true, done);
+        action(self, object);
+        self.emit.jump(done);
+        self.emit.switch(done);
+    }
+
+    pub(super) fn incref_value(&mut self, value: Value) {
+        self.if_counted(value, Self::incref);
+    }
+
+    pub(super) fn decref_value(&mut self, release: Release, inst: &Inst) {
+        self.if_counted(inst.args[0], |this, object| this.decref(object, release, inst));
+    }
+
+    /// The count of an immortal object is negative, and its sign bit cancels the change.
+    pub(super) fn incref(&mut self, object: clif::Value) {
+        let address = self.emit.member(object, Key::PyObject_ob_refcnt);
+        let count = self.emit.load(I32, address);
+        let cancel = self.emit.ins().sshr_imm_u(count, 31);
+        let sum = self.emit.ins().iadd(count, cancel);
+        let count = self.emit.ins().iadd_imm_s(sum, 1);
+        self.emit.store(address, count);
+    }
+
+    /// `inst` has the exit, if `release` needs one.
+    pub(super) fn decref(&mut self, object: clif::Value, release: Release, inst: &Inst) {
+        let done = self.emit.block();
+        self.decref_then(object, release, inst, done);
+        self.emit.switch(done);
+    }
+
+    /// The same, and then jumps to `done`.
+    pub(super) fn decref_then(&mut self, object: clif::Value, release: Release, inst: &Inst, done: clif::Block) {
+        let address = self.emit.member(object, Key::PyObject_ob_refcnt);
+        let count = self.emit.load(I32, address);
+        let cancel = self.emit.ins().ushr_imm_u(count, 31);
+        let sum = self.emit.ins().iadd(count, cancel);
+        let count = self.emit.ins().iadd_imm_s(sum, -1);
+        self.emit.store(address, count);
+        let dead = self.emit.cold_block();
+        self.emit.ins().brif(count, done, &[], dead, &[]);
+
+        self.emit.switch(dead);
+        if release == Release::Exit {
+            let set_aside = self.emit.ask_stub(Stub::Recycling(Routine::FreePlain), object);
+            let exit = self.exit_of(inst);
+            self.emit.ins().brif(set_aside, exit, &[], done, &[]);
+        } else {
+            self.emit.call_stub(Stub::Recycling(Routine::Free), object);
+            self.emit.jump(done);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Where an exit finds the values that it needs.
+//!
+//! Compiled code keeps a buffer of words on the native stack. A value that many exits need has a word of its own,
+//! which is written where the value is defined: that frees its register and keeps the exits small. The others are
+//! written by the exit's own cold code, to a scratch area that all exits share.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::{BlockId, Def, Dying, Exit, ExitId, Kind, Region, SlotSource, SnapshotId, Value};
+use crate::trace::Trace;
+
+/// A value gets its own word if the exits of more snapshots than this need it.
+const FEW_SNAPSHOTS: u32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Constant(u64),
+    /// This word of the buffer, from the definition on.
+    Word(u32),
+    /// In the scratch area, if the exit needs it.
+    Scratch,
+    Virtual,
+}
+
+#[derive(Debug)]
+pub struct Spills {
+    places: Vec<Place>,
+    /// The different contents of the scratch area. The first is empty.
+    lists: Vec<Box<[Value]>>,
+    list_of_exit: Vec<u32>,
+    scratch: u32,
+    size: u32,
+}
+
+impl Spills {
+    /// The words that hold the region's arguments.
+    pub const FRAME: u32 = 0;
+    pub const THREAD: u32 = 1;
+    /// What the last native callee returned.
+    pub const CALLEE_WORD: u32 = 2;
+
+    pub(super) fn plan(region: &Region, trace: &Trace) -> Spills {
+        let constant = |id| Place::Constant(trace.constants()[id].address as u64);
+        let place = |def| match def {
+            Def::Bits(bits) => Place::Constant(bits),
+            Def::Null => Place::Constant(0),
+            Def::Immortal(id) => constant(id),
+            Def::Frame => Place::Word(Spills::FRAME),
+            Def::Thread => Place::Word(Spills::THREAD),
+            Def::Computed => Place::Scratch,
+            Def::Virtual => Place::Virtual,
+        };
+        let mut places: Vec<Place> = region.values.iter().map(|info| place(info.def)).collect();
+        let order = region.block_order();
+        let mut defined_at_depth = vec![0; places.len()];
+        let mut exits = Vec::new();
+        for (&id, depth) in order.iter().zip(loop_depths(region, &order)) {
+            let block = &region[id];
+            block.params.iter().for_each(|param| defined_at_depth[param.index()] = depth);
+            for inst in &block.insts {
+                exits.extend(inst.exit.map(|exit| (exit, depth)));
+                match (inst.result, inst.kind) {
+                    (Some(result), Kind::Constant(id)) => places[result.index()] = constant(id),
+                    (Some(result), _) => defined_at_depth[result.index()] = depth,
+                    (None, _) => {}
+                }
+            }
+            exits.extend(block.end.exit().map(|exit| (exit, depth)));
+        }
+
+        let mut scratch = Spills::CALLEE_WORD + 1;
+        let mut uses = vec![(SnapshotId(u32::MAX), 0); places.len()];
+        for &(exit, depth) in &exits {
+            let snapshot = region[exit].snapshot;
+            for_each_need(region, &region[exit], |value| {
+                let (last, count) = &mut uses[value.index()];
+                if places[value.index()] == Place::Scratch && std::mem::replace(last, snapshot) != snapshot {
+                    *count += 1;
+                    if *count > FEW_SNAPSHOTS || defined_at_depth[value.index()] < depth {
+                        places[value.index()] = Place::Word(scratch);
+                        scratch += 1;
+                    }
+                }
+            });
+        }
+
+        let mut numbers = FxHashMap::from_iter([(Box::<[Value]>::default(), 0)]);
+        let mut lists = vec![Box::default()];
+        let mut list_of_exit = vec![0; region.exits.len()];
+        let mut list = Vec::new();
+        for &(exit, _) in &exits {
+            list.clear();
+            for_each_need(region, &region[exit], |value| {
+                if places[value.index()] == Place::Scratch {
+                    list.push(value);
+                }
+            });
+            list.sort_unstable();
+            list.dedup();
+            list_of_exit[exit.0 as usize] = numbers.get(&list[..]).copied().unwrap_or_else(|| {
+                numbers.insert(list[..].into(), lists.len() as u32);
+                lists.push(list[..].into());
+                lists.len() as u32 - 1
+            });
+        }
+        let size = scratch + lists.iter().map(|list: &Box<[Value]>| list.len() as u32).max().unwrap_or(0);
+        Spills { places, lists, list_of_exit, scratch, size }
+    }
+
+    pub fn place(&self, value: Value) -> Place {
+        self.places[value.index()]
+    }
+
+    /// The bits of a value that `exit` needs and that is not virtual.
+    #[inline]
+    pub fn read(&self, exit: ExitId, value: Value, buffer: &[u64]) -> u64 {
+        match self.place(value) {
+            Place::Constant(bits) => bits,
+            Place::Word(word) => buffer[word as usize],
+            Place::Scratch | Place::Virtual => {
+                let position = self.lists[self.list_number(exit)].binary_search(&value);
+                buffer[self.scratch as usize + position.expect("the exit has stored the value")]
+            }
+        }
+    }
+
+    /// The length of the buffer, in words.
+    pub fn size(&self) -> usize {
+        self.size as usize
+    }
+
+    /// Exits with the same number store the same values. Number 0 stores none.
+    pub(super) fn list_number(&self, exit: ExitId) -> usize {
+        self.list_of_exit[exit.0 as usize] as usize
+    }
+
+    /// The words that the exits with this list number write.
+    pub(super) fn stores(&self, number: usize) -> impl Iterator<Item = (u32, Value)> {
+        (self.scratch..).zip(self.lists[number].iter().copied())
+    }
+}
+
+/// Visits the values that the exit routine reads. A shadowed value is not among them: its slot shows it.
+fn for_each_need(region: &Region, exit: &Exit, mut visit: impl FnMut(Value)) {
+    let snapshot = &region[exit.snapshot];
+    for frame in &snapshot.frames {
+        frame.pointer.into_iter().for_each(&mut visit);
+        for slot in &frame.slots {
+            if let SlotSource::Write(value) = *slot {
+                visit(value);
+            }
+        }
+    }
+    snapshot.virtuals.iter().flat_map(|(_, object)| object.parts()).for_each(&mut visit);
+    for dying in &exit.dying {
+        if let Dying::Slot { bits, .. } = *dying {
+            visit(bits);
+        }
+    }
+    exit.owned.iter().copied().for_each(visit);
+}
+
+/// For each block of `order`, about how many loops it is in: a loop is taken to span from its head to its last jump back.
+fn loop_depths(region: &Region, order: &[BlockId]) -> Vec<u32> {
+    let mut rank = vec![0; region.blocks.len()];
+    order.iter().enumerate().for_each(|(place, id)| rank[id.index()] = place);
+    let mut ends = vec![None; order.len()];
+    for (place, &id) in order.iter().enumerate() {
+        for head in region[id].end.edges().iter().map(|edge| rank[edge.target.index()]).filter(|&head| head <= place) {
+            ends[head] = Some(place);
+        }
+    }
+    let mut depths = vec![0; order.len()];
+    for (head, end) in ends.into_iter().enumerate().filter_map(|(head, end)| Some((head, end?))) {
+        depths[head..=end].iter_mut().for_each(|depth| *depth += 1);
+    }
+    depths
+}

@@ -1,0 +1,59 @@
+//! The code of the stubs through which regions reach rare routines.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, Value};
+use cranelift_codegen::isa::CallConv;
+
+use super::emit::{Address, Emitter};
+use super::{Routine, Stub, Symbol};
+use crate::ir::Number;
+use crate::layout::Key;
+
+pub fn build(mut emit: Emitter, stub: Stub) {
+    let [argument] = emit.begin(CallConv::PreserveAll, None);
+    match stub {
+        Stub::Saving(routine) => {
+            let callee = emit.symbol(Symbol::Routine(routine));
+            let result = emit.call_for_word(callee, &[argument]);
+            answer(&mut emit, result);
+        }
+        Stub::Recycling(routine) => recycle(&mut emit, routine, argument),
+    }
+    emit.finish();
+}
+
+fn answer(emit: &mut Emitter, result: Value) {
+    let cell = emit.symbol(Symbol::StubResult);
+    emit.store(Address(cell, 0), result);
+    emit.ins().return_(&[]);
+}
+
+fn recycle(emit: &mut Emitter, routine: Routine, object: Value) {
+    let (not_float, other) = (emit.block(), emit.block());
+    for (number, limit, mismatch) in
+        [(Number::Float, Key::Py_floats_MAXFREELIST, not_float), (Number::Int, Key::Py_ints_MAXFREELIST, other)]
+    {
+        let class = emit.get(object, Key::PyObject_ob_type);
+        let matches = emit.compare(IntCC::Equal, class, emit.address_of(Symbol::Known(number.class())));
+        emit.require(matches, true, mismatch);
+        if number == Number::Int {
+            let compact = emit.is_compact(object);
+            emit.require(compact, true, other);
+        }
+        let list = emit.free_list(number);
+        let size = emit.get(list, Key::_Py_freelist_size);
+        // The size of a list that has been shut down is negative.
+        let has_room = emit.compare(IntCC::UnsignedLessThan, size, emit.c(limit));
+        emit.require(has_room, true, other);
+        let size = emit.ins().iadd_imm_s(size, 1);
+        emit.set(list, Key::_Py_freelist_size, size);
+        let first = emit.get(list, Key::_Py_freelist_freelist);
+        emit.store(Address(object, 0), first);
+        emit.set(list, Key::_Py_freelist_freelist, object);
+        let nothing_set_aside = emit.word(0);
+        answer(emit, nothing_set_aside);
+        emit.switch(mismatch);
+    }
+    emit.call_stub(Stub::Saving(routine), object);
+    emit.ins().return_(&[]);
+}

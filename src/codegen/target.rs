@@ -1,0 +1,79 @@
+//! The architectures, and how Cranelift is set up for them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use target_lexicon::Triple;
+
+use super::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    X86_64,
+    Aarch64,
+}
+
+impl Target {
+    pub const ALL: [Target; 2] = [Target::X86_64, Target::Aarch64];
+    pub const HOST: Target = if cfg!(target_arch = "aarch64") { Target::Aarch64 } else { Target::X86_64 };
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Target::X86_64 => "x86_64",
+            Target::Aarch64 => "aarch64",
+        }
+    }
+
+    /// A fixed model of the architecture, so that the code does not depend on the machine that makes it.
+    pub(super) fn isa(self) -> Result<OwnedTargetIsa, Error> {
+        let triple = Triple::from_str(&format!("{self}-unknown-linux-gnu")).map_err(refused)?;
+        let mut builder = isa::lookup(triple).map_err(refused)?;
+        if self == Target::X86_64 {
+            builder.enable("x86-64-v3").map_err(refused)?;
+            builder.enable("has_avx").map_err(refused)?;
+        }
+        finish(&builder, true)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Target, String> {
+        let found = Target::ALL.into_iter().find(|target| target.name() == name);
+        found.ok_or_else(|| format!("unknown target `{name}`: expected x86_64 or aarch64"))
+    }
+}
+
+/// This machine, with every extension that it has.
+pub(super) fn host_isa(verify: bool) -> Result<OwnedTargetIsa, Error> {
+    static ISAS: [OnceLock<OwnedTargetIsa>; 2] = [const { OnceLock::new() }; 2];
+    let cell = &ISAS[usize::from(verify)];
+    if let Some(isa) = cell.get() {
+        return Ok(isa.clone());
+    }
+    let isa = finish(&cranelift_native::builder().map_err(refused)?, verify)?;
+    Ok(cell.get_or_init(|| isa).clone())
+}
+
+fn finish(builder: &isa::Builder, verify: bool) -> Result<OwnedTargetIsa, Error> {
+    let mut flags = settings::builder();
+    // Cranelift's optimizer copies computations into every exit that uses them, which takes quadratic time.
+    flags.set("opt_level", "none").map_err(refused)?;
+    flags.set("enable_verifier", if verify { "true" } else { "false" }).map_err(refused)?;
+    flags.enable("preserve_frame_pointers").map_err(refused)?;
+    builder.finish(settings::Flags::new(flags)).map_err(refused)
+}
+
+fn refused(error: impl fmt::Display) -> Error {
+    Error::Cranelift(error.to_string())
+}

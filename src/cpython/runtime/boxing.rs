@@ -1,0 +1,147 @@
+//! Boxes for numbers. Making one cannot fail, since it may have been put off to where nothing can be raised.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use super::PyInterpreterState_Main;
+use crate::cpython::object::Obj;
+use crate::cpython::sys::{Ptr, c, imports};
+use crate::ir::Number;
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    fn PyObject_Malloc(size: usize) -> Obj;
+    fn PyErr_NoMemory() -> Obj;
+    fn Py_AddPendingCall(function: extern "C" fn(Ptr) -> i32, argument: Ptr) -> i32;
+}
+
+/// How many boxes are allocated ahead when compiled code finds a free list empty, since getting here is slow.
+const REFILL: usize = 16;
+
+/// The `_Py_freelist` of a class.
+#[inline]
+fn free_list(number: Number) -> Ptr {
+    PyInterpreterState_Main().at(match number {
+        Number::Int => Key::PyInterpreterState_object_state_freelists_ints,
+        Number::Float => Key::PyInterpreterState_object_state_freelists_floats,
+    })
+}
+
+#[inline]
+fn usual_size(number: Number) -> usize {
+    c(if number == Number::Int { Key::sizeof_PyLongObject } else { Key::sizeof_PyFloatObject }) as usize
+}
+
+/// A float, or an int with room for two digits.
+#[inline]
+fn new_box(number: Number) -> Obj {
+    let list = free_list(number);
+    let Some(object) = list.get::<Obj>(Key::_Py_freelist_freelist).present() else {
+        return allocate(number, usual_size(number));
+    };
+    list.set(Key::_Py_freelist_freelist, object.read::<Obj>());
+    list.set(Key::_Py_freelist_size, list.get::<isize>(Key::_Py_freelist_size) - 1);
+    object.set(Key::PyObject_ob_refcnt, 1_i64);
+    object
+}
+
+#[inline]
+fn allocate(number: Number, size: usize) -> Obj {
+    let (object, count) = match PyObject_Malloc(size).present() {
+        Some(object) => (object, 1),
+        None => (from_reserve(), c(Key::IMMORTAL_REFCOUNT)),
+    };
+    object.set(Key::PyObject_ob_refcnt, count);
+    object.set(Key::PyObject_ob_type, Obj::from(number.class()));
+    object
+}
+
+/// Room for a number that will never be freed. It tides compiled code over until it polls and raises.
+#[cold]
+fn from_reserve() -> Obj {
+    #[repr(align(16))]
+    struct Cell([AtomicU64; 6]);
+    static RESERVE: [Cell; 1 << 14] = [const { Cell([const { AtomicU64::new(0) }; 6]) }; _];
+    static USED: AtomicUsize = AtomicUsize::new(0);
+
+    raise_memory_error_soon();
+    let Some(cell) = RESERVE.get(USED.fetch_add(1, Relaxed)) else {
+        eprintln!("uoplift: out of memory");
+        std::process::abort();
+    };
+    Obj(Ptr(cell.0.as_ptr() as usize))
+}
+
+/// Has the main thread raise `MemoryError` when it next polls.
+pub(super) fn raise_memory_error_soon() {
+    static PENDING: AtomicBool = AtomicBool::new(false);
+    extern "C" fn raise(_: Ptr) -> i32 {
+        PENDING.store(false, Relaxed);
+        PyErr_NoMemory();
+        -1
+    }
+    if !PENDING.load(Relaxed) {
+        PENDING.store(Py_AddPendingCall(raise, Ptr::NULL) == 0, Relaxed);
+    }
+}
+
+fn refill(number: Number) {
+    let list = free_list(number);
+    // The size of a list that has been shut down is negative.
+    if list.get::<isize>(Key::_Py_freelist_size) != 0 {
+        return;
+    }
+    // They are handed out in the order of their allocation, which is that of their addresses.
+    let mut link = list.at(Key::_Py_freelist_freelist);
+    let objects = std::iter::from_fn(|| PyObject_Malloc(usual_size(number)).present());
+    for (count, object) in (1_isize..).zip(objects.take(REFILL)) {
+        object.write(Obj::NULL);
+        object.set(Key::PyObject_ob_type, Obj::from(number.class()));
+        link.write(object);
+        link = object.0;
+        list.set(Key::_Py_freelist_size, count);
+    }
+}
+
+#[inline]
+pub fn box_float(value: f64) -> Obj {
+    let object = new_box(Number::Float);
+    object.set(Key::PyFloatObject_ob_fval, value);
+    object
+}
+
+#[inline]
+pub fn box_int(value: i64) -> Obj {
+    if (-c(Key::_PY_NSMALLNEGINTS)..c(Key::_PY_NSMALLPOSINTS)).contains(&value) {
+        let index = value + c(Key::_PY_NSMALLNEGINTS);
+        return Obj(Obj::from(Known::FirstSmallInt).offset(index * c(Key::sizeof_PyLongObject)));
+    }
+    let (magnitude, shift) = (value.unsigned_abs(), c(Key::PyLong_SHIFT));
+    let count = 1 + i64::from(magnitude >> shift != 0) + i64::from(magnitude >> (2 * shift) != 0);
+    let digits = c(Key::PyLongObject_long_value_ob_digit);
+    let object = if count <= 2 { new_box(Number::Int) } else { allocate(Number::Int, (digits + 4 * count) as usize) };
+    object
+        .set(Key::PyLongObject_long_value_lv_tag, count << c(Key::_PyLong_NON_SIZE_BITS) | (2 * i64::from(value < 0)));
+    for index in 0..count {
+        object.offset(digits + 4 * index).write((magnitude >> (shift * index) & ((1 << shift) - 1)) as u32);
+    }
+    object
+}
+
+/// [`crate::codegen::Routine::BoxFloat`]
+pub(super) extern "C" fn box_float_and_refill(bits: u64) -> Obj {
+    refill(Number::Float);
+    box_float(f64::from_bits(bits))
+}
+
+/// [`crate::codegen::Routine::BoxInt`]
+pub(super) extern "C" fn box_int_and_refill(value: i64) -> Obj {
+    refill(Number::Int);
+    box_int(value)
+}
+
+/// [`crate::codegen::Routine::UnboxWide`]
+pub(super) extern "C" fn unbox_wide(object: Obj) -> i64 {
+    object.int_value().unwrap_or(i64::MIN)
+}

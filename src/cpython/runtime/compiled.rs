@@ -1,0 +1,150 @@
+//! A compiled region: its code, and the data that its exits need.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Shared;
+use crate::codegen::{self, Addresses, Error, Loaded, Origins, Symbol};
+use crate::ir::{ExitId, Reason, Region};
+use crate::settings::Settings;
+use crate::trace::{Constants, StepId, Trace};
+
+/// A number that changes only under the GIL.
+#[repr(transparent)]
+#[derive(Debug, Default)]
+pub(super) struct Counter(AtomicU64);
+
+impl Counter {
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn bump(&self) {
+        self.0.store(self.get() + 1, Relaxed);
+    }
+}
+
+/// As [`Symbol::Counters`] describes them.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub(super) struct Counters {
+    entered: Counter,
+    /// By a return or an exit.
+    pub(super) left: Counter,
+}
+
+/// The code refers to this by its address, so it stays in its box. Drop it only when it is not running.
+#[derive(Debug)]
+pub struct Compiled {
+    pub(super) loaded: Loaded,
+    /// Without its blocks.
+    pub(super) region: Region,
+    pub(super) constants: Constants,
+    pub(super) counters: Box<Counters>,
+    pub(super) exit_counts: Box<[Counter]>,
+    tag: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ExitInfo {
+    pub step: StepId,
+    pub reason: Reason,
+    /// How many frames it leaves to the interpreter, the root included.
+    pub frames: usize,
+    /// How often it has been taken.
+    pub count: u64,
+}
+
+struct OwnAddresses {
+    shared: &'static Shared,
+    validity: usize,
+    counters: usize,
+    context: usize,
+}
+
+impl Addresses for OwnAddresses {
+    fn address(&self, symbol: Symbol) -> usize {
+        match symbol {
+            Symbol::Validity => self.validity,
+            Symbol::Counters => self.counters,
+            Symbol::Context => self.context,
+            _ => self.shared.address(symbol),
+        }
+    }
+}
+
+impl Compiled {
+    /// Compiles a counted region, without needing the GIL. `validity` is the address of the byte that `IsValid`
+    /// reads, and `tag` is for the caller to know the region by.
+    pub fn build(
+        mut region: Region,
+        trace: &Trace,
+        validity: usize,
+        tag: usize,
+        settings: &Settings,
+    ) -> Result<Box<Compiled>, Error> {
+        let place: Box<MaybeUninit<Compiled>> = Box::new_uninit();
+        let counters = Box::<Counters>::default();
+        let addresses = OwnAddresses {
+            shared: Shared::get()?,
+            validity,
+            counters: &raw const *counters as usize,
+            context: place.as_ptr() as usize,
+        };
+        let loaded = codegen::load(&region, trace, &addresses, settings)?;
+        region.blocks = Vec::new();
+        let exit_counts = region.exits.iter().map(|_| Counter::default()).collect();
+        let constants = trace.constants().clone();
+        Ok(Box::write(place, Compiled { loaded, region, constants, counters, exit_counts, tag }))
+    }
+
+    /// The address of the region's function, an [`super::Entry`].
+    pub fn entry(&self) -> usize {
+        self.loaded.code.address()
+    }
+
+    pub fn code(&self) -> &[u8] {
+        self.loaded.code.bytes()
+    }
+
+    pub fn code_size(&self) -> usize {
+        self.code().len()
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        self.entry()..self.entry() + self.code_size()
+    }
+
+    /// Empty unless the settings asked to explain.
+    pub fn origins(&self) -> &Origins {
+        &self.loaded.origins
+    }
+
+    pub fn tag(&self) -> usize {
+        self.tag
+    }
+
+    /// How often the region has been entered.
+    pub fn entries(&self) -> u64 {
+        self.counters.entered.get()
+    }
+
+    /// Whether the code is on some thread's stack. Ask with the GIL held.
+    pub fn is_running(&self) -> bool {
+        self.entries() != self.counters.left.get()
+    }
+
+    #[inline]
+    pub fn exit(&self, id: ExitId) -> ExitInfo {
+        let exit = &self.region[id];
+        let frames = self.region[exit.snapshot].frames.len();
+        ExitInfo { step: exit.step, reason: exit.reason, frames, count: self.exit_counts[id.0 as usize].get() }
+    }
+
+    pub fn exits(&self) -> impl Iterator<Item = (ExitId, ExitInfo)> {
+        (0..self.exit_counts.len() as u32).map(|index| (ExitId(index), self.exit(ExitId(index))))
+    }
+}

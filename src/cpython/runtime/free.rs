@@ -1,0 +1,310 @@
+//! Freeing objects without running foreign code.
+//!
+//! A dead container of a known class is emptied here, in the order in which CPython would do it. From the first
+//! object that has a finalizer, weak references or an unknown class, the references are set aside instead, to be given
+//! up in order when the frames are whole.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::SmallVec;
+
+use crate::cpython::helpers::c_function;
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::sys::{Ptr, c, imports};
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    static PyComplex_Type;
+    static PySetIter_Type;
+    static PyUnicodeIter_Type;
+    static PyBytesIter_Type;
+    static PyMap_Type;
+    static PyFilter_Type;
+    fn PyImport_ImportModule(name: *const libc::c_char) -> Owned;
+    fn PyObject_GetAttrString(object: Obj, name: *const libc::c_char) -> Owned;
+    fn PyErr_Clear();
+    fn PyObject_GC_UnTrack(object: Obj);
+    fn PyObject_GC_Del(object: Obj);
+}
+
+/// Anything nested deeper is set aside, because CPython knows how to free it without recursion.
+const MAX_DEPTH: u32 = 100;
+
+/// The `tp_dealloc` of classes written in Python, which CPython does not export.
+static SUBTYPE_DEALLOC: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) fn bind() -> Result<(), &'static str> {
+    let module = PyImport_ImportModule(c"_frozen_importlib".as_ptr());
+    let class = module.0.present().map(|module| PyObject_GetAttrString(module, c"ModuleSpec".as_ptr()));
+    let Some(class) = class.filter(|class| !class.0.is_null() && class.0.is_class()) else {
+        PyErr_Clear();
+        return Err("subtype_dealloc");
+    };
+    SUBTYPE_DEALLOC.store(class.0.get(Key::PyTypeObject_tp_dealloc), Relaxed);
+    Ok(())
+}
+
+/// References on their way from [`free_plain`] to the exit that follows it.
+struct Handover(UnsafeCell<Vec<Obj>>);
+
+// SAFETY: it is used only under the GIL, which is not released between the two.
+unsafe impl Sync for Handover {}
+
+static HANDOVER: Handover = Handover(UnsafeCell::new(Vec::new()));
+
+#[inline]
+fn hand_over(references: Vec<Obj>) -> Vec<Obj> {
+    // SAFETY: see `Handover`; no reference to the vector outlives this statement.
+    unsafe { HANDOVER.0.get().replace(references) }
+}
+
+#[inline]
+pub(super) fn take_set_aside() -> Vec<Obj> {
+    hand_over(Vec::new())
+}
+
+/// [`crate::codegen::Routine::FreePlain`]
+pub(super) extern "C" fn free_plain(object: Obj) -> usize {
+    let mut freeing = Freeing::default();
+    freeing.free(object, MAX_DEPTH);
+    let any = !freeing.set_aside.is_empty();
+    if any {
+        hand_over(freeing.set_aside);
+    }
+    usize::from(any)
+}
+
+/// [`crate::codegen::Routine::Free`]
+pub(super) extern "C" fn free(object: Obj) -> usize {
+    let mut freeing = Freeing::default();
+    freeing.free(object, MAX_DEPTH);
+    usize::from(freeing.finish())
+}
+
+/// Gives up a reference, which may be null, and says if compiled code would have had to exit to do so.
+#[inline]
+pub fn release(object: Obj) -> bool {
+    let mut freeing = Freeing::default();
+    freeing.let_go(object, MAX_DEPTH);
+    freeing.finish()
+}
+
+#[derive(Default)]
+struct Freeing {
+    set_aside: Vec<Obj>,
+}
+
+impl Freeing {
+    #[inline]
+    fn finish(self) -> bool {
+        let any = !self.set_aside.is_empty();
+        if any {
+            self.set_aside.into_iter().for_each(Obj::decref);
+        }
+        any
+    }
+
+    #[inline(always)]
+    fn let_go(&mut self, object: Obj, depth: u32) {
+        if object.is_null() || object.is_immortal() {
+            return;
+        }
+        // A finalizer that is waiting may hold another reference, and must be the first to give it up.
+        if !self.set_aside.is_empty() {
+            return self.set_aside.push(object);
+        }
+        let count = object.refcount() - 1;
+        object.write(count);
+        if count == 0 {
+            self.free(object, depth);
+        }
+    }
+
+    /// Lets go of what a member holds, and leaves it null.
+    #[inline(always)]
+    fn clear(&mut self, member: Ptr, depth: u32) {
+        let object = member.read();
+        member.write(Obj::NULL);
+        self.let_go(object, depth);
+    }
+
+    /// The object's count is zero.
+    fn free(&mut self, object: Obj, depth: u32) {
+        let class = object.class();
+        if class.is(Known::Float) || class.is(Known::Int) || class.is(Known::Unicode) {
+            return deallocate(object);
+        }
+        let freed = depth.checked_sub(1).is_some_and(|depth| self.free_container(object, class, depth));
+        if !freed {
+            object.write(1_i32);
+            self.set_aside.push(object);
+        }
+    }
+
+    /// Does nothing, and says so, unless the object is plain.
+    #[inline(always)]
+    fn free_container(&mut self, object: Obj, class: Obj, depth: u32) -> bool {
+        if class.is(Known::Tuple) || class.is(Known::List) {
+            let items = match class.is(Known::Tuple) {
+                true => object.at(Key::PyTupleObject_ob_item),
+                false => object.get(Key::PyListObject_ob_item),
+            };
+            (0..object.size() as i64).rev().for_each(|index| self.clear(items.offset(8 * index), depth));
+            deallocate(object);
+            return true;
+        }
+        let weak_list: i64 = class.get(Key::PyTypeObject_tp_weaklistoffset);
+        if weak_list != 0 && !object.offset(weak_list).read::<Ptr>().is_null() {
+            return false;
+        }
+        if is_written_in_python(class) {
+            return self.free_instance(object, class, depth);
+        }
+        if holds_nothing(class) {
+            deallocate(object);
+            return true;
+        }
+        let is_plain = is_plain_container(object, class);
+        if is_plain {
+            self.free_by_traversal(object, class, depth);
+        }
+        is_plain
+    }
+
+    #[inline(always)]
+    fn free_instance(&mut self, object: Obj, class: Obj, depth: u32) -> bool {
+        if [Key::PyTypeObject_tp_finalize, Key::PyTypeObject_tp_del]
+            .iter()
+            .any(|&slot| !class.type_slot(slot).is_null())
+        {
+            return false;
+        }
+        let bases = std::iter::successors(Some(class), |class| class.get::<Obj>(Key::PyTypeObject_tp_base).present());
+        let root = bases.clone().find(|&base| !is_written_in_python(base)).unwrap_or(class);
+        let has_dict = class.dict_offset().is_none_or(|at| at != 0 && !object.offset(at).read::<Ptr>().is_null());
+        let is_collected = class.has_flag(Key::Py_TPFLAGS_HAVE_GC);
+        if !root.is(Known::Object) || has_dict || !is_collected {
+            let is_plain = is_collected
+                && (root.is(Known::Object) || root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root));
+            if is_plain {
+                self.free_by_traversal(object, class, depth);
+            }
+            return is_plain;
+        }
+
+        PyObject_GC_UnTrack(object);
+        if class.get::<i64>(Key::PyTypeObject_tp_basicsize) > c(Key::sizeof_PyObject) {
+            bases.take_while(|&base| base != root).for_each(|base| self.clear_slots(object, base, depth));
+        }
+        if let Some(values) = class.values_offset().map(|offset| object.offset(offset))
+            && values.get::<u8>(Key::PyDictValues_valid) != 0
+        {
+            let (first, capacity) = (values.at(Key::PyDictValues_values), values.get::<u8>(Key::PyDictValues_capacity));
+            first.slice(capacity.into()).iter().for_each(|&value| self.let_go(value, depth));
+        }
+        PyObject_GC_Del(object);
+        self.let_go(class, depth);
+        true
+    }
+
+    /// Lets go of the `__slots__` that one class adds.
+    #[inline(always)]
+    fn clear_slots(&mut self, object: Obj, class: Obj, depth: u32) {
+        let members: Ptr = class.get(Key::PyTypeObject_tp_members);
+        for member in (0..class.size() as i64).map(|index| members.offset(index * c(Key::sizeof_PyMemberDef))) {
+            let flags = i64::from(member.get::<i32>(Key::PyMemberDef_flags));
+            if i64::from(member.get::<i32>(Key::PyMemberDef_type)) == c(Key::Py_T_OBJECT_EX)
+                && flags & c(Key::Py_READONLY) == 0
+            {
+                self.clear(object.offset(member.get(Key::PyMemberDef_offset)), depth);
+            }
+        }
+    }
+
+    /// Holds on to all that the object refers to while CPython frees it.
+    #[inline(never)]
+    fn free_by_traversal(&mut self, object: Obj, class: Obj, depth: u32) {
+        type Held = SmallVec<[Obj; 16]>;
+        type Visit = extern "C" fn(Obj, &mut Held) -> i32;
+        extern "C" fn hold(referent: Obj, held: &mut Held) -> i32 {
+            held.push(referent.incref());
+            0
+        }
+        let mut held = Held::new();
+        c_function::<extern "C" fn(Obj, Visit, &mut Held) -> i32>(class.type_slot(Key::PyTypeObject_tp_traverse))(
+            object, hold, &mut held,
+        );
+        // These two classes visit their referents in another order than they let them go.
+        if class.is(Known::Dict) && has_general_keys(object) {
+            held.chunks_exact_mut(2).for_each(|pair| pair.swap(0, 1));
+        } else if class.is(Known::Function) {
+            let closure: Obj = object.get(Key::PyFunctionObject_func_closure);
+            held.sort_by_key(|&referent| referent == closure);
+        }
+        deallocate(object);
+        held.into_iter().for_each(|referent| self.let_go(referent, depth));
+    }
+}
+
+#[inline]
+fn deallocate(object: Obj) {
+    c_function::<extern "C" fn(Obj)>(object.class().type_slot(Key::PyTypeObject_tp_dealloc))(object);
+}
+
+#[inline]
+fn is_written_in_python(class: Obj) -> bool {
+    class.get::<usize>(Key::PyTypeObject_tp_dealloc) == SUBTYPE_DEALLOC.load(Relaxed)
+}
+
+fn has_general_keys(dict: Obj) -> bool {
+    let kind: u8 = dict.get::<Ptr>(Key::PyDictObject_ma_keys).get(Key::PyDictKeysObject_dk_kind);
+    i64::from(kind) == c(Key::DICT_KEYS_GENERAL)
+}
+
+/// Whether instances refer to nothing, or only to exact ints and bytes.
+fn holds_nothing(class: Obj) -> bool {
+    use Known::*;
+    [RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode].into_iter().any(|known| class.is(known))
+        || class.0 == PyComplex_Type()
+}
+
+/// Whether the object's `tp_dealloc` only lets go of what its `tp_traverse` visits, and of strings.
+fn is_plain_container(object: Obj, class: Obj) -> bool {
+    use Known::*;
+    const ALWAYS: [Known; 22] = [
+        Method,
+        BuiltinFunction,
+        Cell,
+        Function,
+        Slice,
+        ListIterator,
+        TupleIterator,
+        ReversedListIterator,
+        Set,
+        Frozenset,
+        DictKeys,
+        DictValues,
+        DictItems,
+        DictKeysIterator,
+        DictValuesIterator,
+        DictItemsIterator,
+        Enumerate,
+        Zip,
+        Reversed,
+        Super,
+        Classmethod,
+        Staticmethod,
+    ];
+    if class.is(Dict) {
+        return object.get::<i64>(Key::PyDictObject__ma_watcher_tag) & c(Key::DICT_WATCHER_MASK) == 0;
+    }
+    if class.is(Generator) || class.is(Coroutine) {
+        return i64::from(object.get::<i8>(Key::PyGenObject_gi_frame_state)) == c(Key::FRAME_CLEARED);
+    }
+    ALWAYS.into_iter().any(|known| class.is(known))
+        || [PySetIter_Type(), PyUnicodeIter_Type(), PyBytesIter_Type(), PyMap_Type(), PyFilter_Type()]
+            .contains(&class.0)
+}

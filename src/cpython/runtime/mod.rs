@@ -1,0 +1,100 @@
+//! What compiled code calls, and the compiled regions of this process.
+
+mod boxing;
+mod calls;
+mod compiled;
+mod exit;
+mod frames;
+mod free;
+mod virtuals;
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+pub use boxing::{box_float, box_int};
+pub use calls::{Entry, call, run_in_interpreter, set_entry_finder};
+pub use compiled::{Compiled, ExitInfo};
+pub use exit::set_exit_hook;
+pub use free::release;
+
+use super::frame::Thread;
+use super::helpers;
+use super::object::Obj;
+use super::sys::{Ptr, imports, layout};
+use crate::codegen::{self, Addresses, Error, Executable, Routine, Stub, Symbol};
+
+imports! {
+    fn PyInterpreterState_Main() -> Ptr;
+    fn _Py_HandlePending(thread: Thread) -> i32;
+}
+
+/// Prepares the runtime, once the symbols and helpers are bound. The error names what is missing.
+pub fn bind() -> Result<(), &'static str> {
+    free::bind()
+}
+
+/// The address of a routine.
+fn routine(routine: Routine) -> usize {
+    let function = match routine {
+        Routine::Exit => exit::leave as *const (),
+        Routine::Call => calls::call_in_frame as _,
+        Routine::Free => free::free as _,
+        Routine::FreePlain => free::free_plain as _,
+        Routine::BoxInt => boxing::box_int_and_refill as _,
+        Routine::BoxFloat => boxing::box_float_and_refill as _,
+        Routine::UnboxWide => boxing::unbox_wide as _,
+        Routine::PushFrame => frames::allocate_for_current_thread as _,
+        Routine::PopFrame => frames::deallocate as _,
+        Routine::HandleEvents => handle_events as _,
+        Routine::Lucky => lucky as _,
+    };
+    function as usize
+}
+
+extern "C" fn handle_events(thread: Thread) -> usize {
+    usize::from(_Py_HandlePending(thread) != 0)
+}
+
+/// False about once in 64 times, in a sequence that is the same in every run.
+extern "C" fn lucky(_: usize) -> usize {
+    static STATE: AtomicU32 = AtomicU32::new(1);
+    let state = STATE.load(Relaxed).wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+    STATE.store(state, Relaxed);
+    usize::from(state >> 26 != 0)
+}
+
+/// The symbols that all regions share.
+struct Shared {
+    stubs: Vec<Executable>,
+}
+
+impl Shared {
+    /// Compiles the stubs on first use. It needs no GIL.
+    fn get() -> Result<&'static Shared, Error> {
+        static SHARED: OnceLock<Shared> = OnceLock::new();
+        if let Some(shared) = SHARED.get() {
+            return Ok(shared);
+        }
+        let mut shared = Shared { stubs: Vec::new() };
+        for stub in Stub::ALL {
+            shared.stubs.push(codegen::load_stub(stub, layout(), &shared)?);
+        }
+        Ok(SHARED.get_or_init(|| shared))
+    }
+}
+
+impl Addresses for Shared {
+    fn address(&self, symbol: Symbol) -> usize {
+        static STUB_RESULT: AtomicUsize = AtomicUsize::new(0);
+        match symbol {
+            Symbol::Helper(helper) => helpers::address(helper),
+            Symbol::Routine(name) => routine(name),
+            Symbol::Stub(stub) => self.stubs[stub.index()].address(),
+            Symbol::Known(known) => Obj::from(known).0.0,
+            Symbol::StubResult => STUB_RESULT.as_ptr() as usize,
+            Symbol::Interpreter => PyInterpreterState_Main().0,
+            Symbol::Validity | Symbol::Counters | Symbol::Context => unreachable!("{symbol:?} belongs to a region"),
+        }
+    }
+}
