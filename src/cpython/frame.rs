@@ -112,6 +112,25 @@ impl Frame {
         self.code().get::<i32>(Key::PyCodeObject_co_nlocalsplus).into()
     }
 
+    /// The values on the stack, deepest first.
+    pub fn stack<'a>(self) -> &'a [StackRef] {
+        let (base, top) = (self.slot(self.local_count()), self.get::<Ptr>(Key::_PyInterpreterFrame_stackpointer));
+        base.slice((top.0 - base.0) / size_of::<StackRef>())
+    }
+
+    /// A bit for each slot of the stack that holds a tagged integer, if a word has room for them.
+    pub fn stack_tags(self) -> Option<u64> {
+        let mut tagged = self.stack().iter().zip(0..).filter(|(slot, _)| slot.as_int().is_some());
+        tagged.try_fold(0, |mask, (_, index)| Some(mask | 1_u64.checked_shl(index)?))
+    }
+
+    /// Where the frame goes on once the call that it is making returns.
+    #[inline]
+    pub fn resume_point(self) -> Ptr {
+        let distance: u16 = self.get(Key::_PyInterpreterFrame_return_offset);
+        self.get::<Ptr>(Key::_PyInterpreterFrame_instr_ptr).offset(2 * i64::from(distance))
+    }
+
     /// The address of the code unit at `offset` in the frame's code.
     #[inline]
     pub fn instruction(self, offset: u32) -> Ptr {

@@ -1,15 +1,24 @@
 //! The only code that touches a live interpreter.
 
+pub mod attach;
+mod bytecode;
 mod class;
 pub mod constants;
 mod dict;
+pub mod evaluator;
+mod executors;
 mod frame;
 pub mod helpers;
+pub mod jit;
 #[cfg(feature = "python")]
 mod launch;
+#[cfg(feature = "python")]
+mod module;
 mod object;
 mod plain;
 pub mod probes;
+mod recorder;
 pub mod runtime;
 mod sys;
 pub mod watchers;
+mod worker;

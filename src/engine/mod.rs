@@ -4,4 +4,5 @@
 pub mod budget;
 pub mod options;
 pub mod policy;
+pub mod shape;
 pub mod stats;

@@ -48,6 +48,8 @@ options! {
     call_threshold: u32 = "500", number(1..=1 << 30);
     /// times an exit is taken before the path behind it is recorded
     exit_threshold: u32 = "24", number(1..=1 << 30);
+    /// known instructions that the recorder follows in search of a new path
+    patience: u32 = "120", number(1..=1 << 30);
     /// microseconds between the samples that find hot code
     sample_period: u32 = "1000", number(100..=1_000_000);
     /// percent of the running time that compiling may take while no core is spare

@@ -3,7 +3,10 @@
 //! Every repeated decision backs off, and the number of versions of a region is capped, so no
 //! program is compiled for ever.
 
+use std::time::Duration;
+
 use super::options::Options;
+use super::shape::Shape;
 
 /// The ways of running one instruction that are recorded before only the general one is left.
 pub const MAX_SHAPES: usize = 5;
@@ -60,11 +63,6 @@ impl Exploration {
     }
 }
 
-/// Known steps that the recorder follows in search of a new one, before it hands back to the interpreter.
-pub fn patience(options: &Options) -> u32 {
-    if options.eager { 40 } else { 120 }
-}
-
 /// What is known of a function at the moment it is called.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Callee {
@@ -85,10 +83,25 @@ pub fn inlines(options: &Options, callee: Callee, steps_so_far: usize) -> bool {
     callee.recursion == 0 && !callee.leaves && callee.depth <= options.max_inline_depth && callee.instructions <= limit
 }
 
-/// Whether a recording of this many steps can gain anything.
-pub fn worth_compiling(options: &Options, kind: EntryKind, steps: usize, called_natively: bool) -> bool {
-    let always = options.eager || called_natively || kind == EntryKind::Loop;
-    steps >= if always { 2 } else { MIN_FUNCTION_STEPS }
+/// Whether a trace can gain more than it costs to enter and leave.
+pub fn worth_compiling(options: &Options, shape: &Shape, called_natively: bool) -> bool {
+    let least = match shape.steps_to_return {
+        _ if options.eager || shape.loops => 0,
+        Some(_) if called_natively => 0,
+        Some(_) => MIN_FUNCTION_STEPS,
+        None => (COST_PER_EXIT / GAIN_PER_STEP) as usize,
+    };
+    shape.size() > least.max(1)
+}
+
+/// The time that samples must find a function running before an entry that was dropped gets another chance.
+pub fn probation(drops: u32) -> Duration {
+    Duration::from_millis(50) * 4_u32.saturating_pow(drops)
+}
+
+/// The time between samples. It stretches while they find nothing to do.
+pub fn sample_period(options: &Options, uneventful_samples: u32) -> Duration {
+    Duration::from_micros(options.sample_period.into()) * (1 + uneventful_samples / 64).min(8)
 }
 
 /// The count at which an exit that has been taken `count` times is next looked at.
@@ -100,7 +113,11 @@ pub fn next_look(options: &Options, count: u64) -> u64 {
 /// This is the ski rental problem: buy once the rent paid is in proportion to the price.
 pub fn regrows(options: &Options, hits: u64, steps: usize, versions: u32) -> bool {
     let price = if options.eager { 1 << versions.min(32) } else { 2 * steps as u64 * u64::from(versions).pow(2) };
-    versions < MAX_VERSIONS && hits >= price
+    can_grow(versions) && hits >= price
+}
+
+pub fn can_grow(versions: u32) -> bool {
+    versions < MAX_VERSIONS
 }
 
 /// What a region has done since it was installed.

@@ -103,7 +103,11 @@ impl Snapshot {
 pub enum Dying {
     Object(Value),
     /// The reference that a slot of a real frame held, as the tagged word `bits`.
-    Slot { frame: Value, index: SlotIndex, bits: Value },
+    Slot {
+        frame: Value,
+        index: SlotIndex,
+        bits: Value,
+    },
 }
 
 impl Dying {

@@ -201,7 +201,9 @@ impl Kind {
         use Kind::*;
         match self {
             BoxBool | Immortal => Holding::Immortal,
-            Call(helper) if matches!(helper.info().returns, Returns::Object { borrowed: true, .. }) => Holding::Borrowed,
+            Call(helper) if matches!(helper.info().returns, Returns::Object { borrowed: true, .. }) => {
+                Holding::Borrowed
+            }
             Box(_) | Store(_) | Call(_) | RunFrame(_) | CallInFrame => Holding::Owned,
             _ => Holding::Borrowed,
         }

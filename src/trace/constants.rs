@@ -53,7 +53,10 @@ pub enum Content {
     /// A string, cut short if long. It is for people to read.
     Text(String),
     /// `mutable` means that an instance can be given another class.
-    Class { name: String, mutable: bool },
+    Class {
+        name: String,
+        mutable: bool,
+    },
     Code(Code),
     /// Anything else, with a description for people to read.
     Other(String),

@@ -54,6 +54,7 @@ pub struct Recording {
     starts: FxHashMap<u32, StepId>,
     /// By the place of the call and the code called.
     paths: FxHashMap<(Place, ConstId), CallPath>,
+    outlined: Vec<CallPath>,
     /// For each step that closes a loop of the outermost frame, the offset of the loop's head.
     outer_loops: FxHashMap<StepId, u32>,
 }
@@ -68,6 +69,7 @@ impl Recording {
             places: FxHashMap::default(),
             starts: FxHashMap::default(),
             paths: FxHashMap::default(),
+            outlined: Vec::new(),
             outer_loops: FxHashMap::default(),
         }
     }
@@ -137,6 +139,11 @@ impl Recording {
         step.counts[link as usize] = step.counts[link as usize].saturating_add(1);
     }
 
+    /// Whether the frame on `path` has been followed to its end.
+    pub fn has_returned(&self, path: CallPath) -> bool {
+        self.settings.iter().any(|setting| setting.place.path == path && setting.depth_after < setting.depth)
+    }
+
     /// Turns the inlined call on `path` into a real one, and says whether there was one. The steps of the callee stay
     /// as they are, out of reach, because compiled code may still name them.
     pub fn outline(&mut self, path: CallPath) -> bool {
@@ -153,9 +160,15 @@ impl Recording {
         let step = Step::new([call].into(), step.code, step.position);
         let new = self.push(step, Setting { depth_after: setting.depth - 1, ..setting });
         self.places.insert(setting.place, new);
+        self.outlined.push(path);
         let links = self.steps.iter_mut().flat_map(|step| &mut step.links);
         links.filter(|link| **link == Some(old)).for_each(|link| *link = Some(new));
         true
+    }
+
+    /// Whether the step belongs to a call that is no longer inlined.
+    pub fn is_outlined(&self, id: StepId) -> bool {
+        self.outlined.contains(&self.setting(id).place.path)
     }
 
     pub fn setting(&self, id: StepId) -> Setting {

@@ -97,7 +97,11 @@ pub struct Param {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Returns {
     Nothing,
-    Object { nullable: bool, borrowed: bool, class: Option<Known> },
+    Object {
+        nullable: bool,
+        borrowed: bool,
+        class: Option<Known>,
+    },
     Int,
     /// A C `int`.
     I32,

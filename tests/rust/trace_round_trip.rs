@@ -13,7 +13,8 @@ const OWN_CONSTANTS: u32 = 6;
 const STEPS: u32 = 5;
 
 fn name() -> impl Strategy<Value = String> {
-    let awkward = select(vec!['"', '\\', '\n', '\r', '\t', '#', '|', ' ', '_', '2', 'é', '\u{301}', '\u{feff}', '\x1b']);
+    let awkward =
+        select(vec!['"', '\\', '\n', '\r', '\t', '#', '|', ' ', '_', '2', 'é', '\u{301}', '\u{feff}', '\x1b']);
     vec(prop_oneof![awkward, any::<char>()], 0..6).prop_map(String::from_iter)
 }
 
@@ -51,8 +52,11 @@ fn constant(content: impl Strategy<Value = Content>) -> impl Strategy<Value = Co
 fn step() -> impl Strategy<Value = Step> {
     let uop = (select(Opcode::ALL), prop_oneof![0..3_u32, 0..70_000_u32], vec(operand(), 0..3))
         .prop_map(|(opcode, oparg, operands)| Uop { opcode, oparg, operands: operands.into() });
-    let position = (0..999_u32, 0..2_u32, 0..9_u32, 1..4_u32).prop_map(|(start, prefix, length, line)| {
-        Position { start, offset: start + prefix, end: start + prefix + length, line }
+    let position = (0..999_u32, 0..2_u32, 0..9_u32, 1..4_u32).prop_map(|(start, prefix, length, line)| Position {
+        start,
+        offset: start + prefix,
+        end: start + prefix + length,
+        line,
     });
     let links = prop::array::uniform3(prop::option::of((0..STEPS).prop_map(StepId)));
     let counts = prop::array::uniform3(prop_oneof![Just(0), any::<u32>()]);
@@ -82,8 +86,10 @@ fn state() -> impl Strategy<Value = State> {
         leaf.prop_recursive(3, 20, 6, |inner| vec(inner, 0..6).prop_map(Term::List))
     };
     (vec(terms(), 0..4), btree_map(0..OWN_CONSTANTS, terms(), 0..3), vec(terms(), 0..30)).prop_map(
-        |(entry, constants, parts)| {
-            State { entry, constants, objects: vec![Object { name: "@a".to_owned(), sort: "list".to_owned(), parts }] }
+        |(entry, constants, parts)| State {
+            entry,
+            constants,
+            objects: vec![Object { name: "@a".to_owned(), sort: "list".to_owned(), parts }],
         },
     )
 }

@@ -1,0 +1,131 @@
+//! The evaluator's calls and returns. Each commits the overlay, since the instruction has passed its guards.
+
+use smallvec::SmallVec;
+
+use super::{Evaluator, Value, close};
+use crate::cpython::bytecode;
+use crate::cpython::frame::{Frame, StackRef, Thread};
+use crate::cpython::object::Obj;
+use crate::cpython::runtime;
+use crate::cpython::sys::{c, imports};
+use crate::layout::Key;
+use crate::uops::{Flow, Known, Stop};
+
+imports! {
+    fn _PyThreadState_PushFrame(thread: Thread, slots: usize) -> Frame;
+    fn _PyEval_FrameClearAndPop(thread: Thread, frame: Frame);
+    fn _PyEval_EvalFrameDefault(thread: Thread, frame: Frame, throw: i32) -> Obj;
+    fn PyErr_NoMemory() -> Obj;
+}
+
+fn new_reference(object: Obj) -> StackRef {
+    StackRef::stolen(object.incref())
+}
+
+/// The `f_locals` of a new frame of this function, as a new reference.
+fn namespace(function: Obj, code: Obj) -> Obj {
+    let is_optimized = bytecode::has_flag(code, Key::CO_OPTIMIZED);
+    if is_optimized { Obj::NULL } else { function.get::<Obj>(Key::PyFunctionObject_func_globals).incref() }
+}
+
+impl Evaluator<'_> {
+    /// Makes `frame` the current one, `change` calls deeper.
+    fn switch_to(&mut self, frame: Frame, change: i32) {
+        let remaining: i32 = self.thread.get(Key::PyThreadState_py_recursion_remaining);
+        self.thread.set(Key::PyThreadState_py_recursion_remaining, remaining - change);
+        self.thread.set(Key::PyThreadState_current_frame, frame);
+        self.frame = frame;
+        self.top = frame.get(Key::_PyInterpreterFrame_stackpointer);
+        self.next = frame.resume_point();
+        self.depth_change += change;
+    }
+
+    /// Pushes the result of a call, or reports that it raised.
+    fn receive(&mut self, result: Obj) -> Flow<()> {
+        self.pushed.push(StackRef::stolen(result.present().ok_or(Stop::Raised)?));
+        Ok(())
+    }
+
+    pub(super) fn start_frame(&mut self, function: Obj, code: Obj, values: &[Value]) -> Flow<()> {
+        let slots: SmallVec<[StackRef; 8]> = values.iter().map(|value| new_reference(value.object())).collect();
+        let (function_slot, code_slot) = (new_reference(function), new_reference(code));
+        // A constructor's second frame comes with the same instruction, whose values must last until then.
+        if !code.is(Known::InitCleanup) {
+            self.commit();
+        }
+        let frame = _PyThreadState_PushFrame(self.thread, code.get::<i32>(Key::PyCodeObject_co_framesize) as usize);
+        if frame.is_null() {
+            slots.into_iter().chain([function_slot, code_slot]).for_each(StackRef::close);
+            PyErr_NoMemory();
+            return Err(Stop::Raised);
+        }
+        let is_function = function.is_a(Known::Function);
+        let member = |key| if is_function { function.get(key) } else { Obj::NULL };
+        frame.set(Key::_PyInterpreterFrame_f_executable, code_slot);
+        frame.set(Key::_PyInterpreterFrame_previous, self.frame);
+        frame.set(Key::_PyInterpreterFrame_f_funcobj, function_slot);
+        frame.set(Key::_PyInterpreterFrame_f_globals, member(Key::PyFunctionObject_func_globals));
+        frame.set(Key::_PyInterpreterFrame_f_builtins, member(Key::PyFunctionObject_func_builtins));
+        frame.set(Key::_PyInterpreterFrame_f_locals, if is_function { namespace(function, code) } else { Obj::NULL });
+        frame.set(Key::_PyInterpreterFrame_frame_obj, Obj::NULL);
+        frame.set(Key::_PyInterpreterFrame_instr_ptr, frame.instruction(0));
+        frame.set(Key::_PyInterpreterFrame_return_offset, 0_u16);
+        frame.set(Key::_PyInterpreterFrame_owner, c(Key::FRAME_OWNED_BY_THREAD) as u8);
+        frame.set(Key::_PyInterpreterFrame_visited, 0_u8);
+        let filled = frame.local_count().max(slots.len() as i64);
+        for index in 0..filled {
+            frame.slot(index).write(slots.get(index as usize).copied().unwrap_or(StackRef::borrowed(Obj::NULL)));
+        }
+        frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(filled));
+        if self.depth_change == 0 {
+            self.frame.set(Key::_PyInterpreterFrame_return_offset, (self.position.end - self.position.offset) as u16);
+        }
+        self.write_overlay();
+        self.switch_to(frame, 1);
+        Ok(())
+    }
+
+    pub(super) fn end_frame(&mut self, value: Obj) -> Flow<()> {
+        let dying = self.frame;
+        if i64::from(dying.get::<u8>(Key::_PyInterpreterFrame_owner)) != c(Key::FRAME_OWNED_BY_THREAD) {
+            return Err(Stop::Malformed("generator_return"));
+        }
+        if dying == self.root {
+            self.leaves = true;
+            return Err(Stop::Branched);
+        }
+        let result = value.incref();
+        self.commit();
+        self.switch_to(dying.previous(), -1);
+        if dying.get::<Obj>(Key::_PyInterpreterFrame_frame_obj).is_null() {
+            // CPython would do the same, in this order, but not say whether a finalizer ran.
+            for slot in (0..dying.local_count()).rev().map(|index| dying.slot(index)) {
+                let local = slot.read();
+                slot.write(StackRef::borrowed(Obj::NULL));
+                self.finalizes |= close(local);
+            }
+        }
+        _PyEval_FrameClearAndPop(self.thread, dying);
+        self.receive(result)
+    }
+
+    /// Has a nested interpreter run the top frame. Unlike compiled code, that always runs it to its end.
+    pub(super) fn finish_frame(&mut self) -> Flow<()> {
+        let callee = self.frame;
+        self.commit();
+        self.switch_to(callee.previous(), -1);
+        self.attends_to_events = false;
+        let result = _PyEval_EvalFrameDefault(self.thread, callee, 0);
+        self.receive(result)
+    }
+
+    /// Calls `values[0]` as `CALL` does, handing it the only references to arguments that have no others.
+    pub(super) fn call_anything(&mut self, keywords: Obj, values: &[Value]) -> Flow<()> {
+        let mut values: SmallVec<[Obj; 8]> = values.iter().map(|value| value.object().incref()).collect();
+        keywords.incref();
+        self.commit();
+        let result = runtime::call(self.thread, &mut values, keywords);
+        keywords.decref();
+        self.receive(result)
+    }
+}

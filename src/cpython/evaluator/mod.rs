@@ -1,0 +1,399 @@
+//! The evaluator: the generated uop bodies, run on a live frame.
+//!
+//! It runs one expansion of one instruction. Until that has passed its last guard nothing may have
+//! changed, so pushes and pops go to an overlay, which is either committed or dropped.
+//!
+//! A [`Value`] owns nothing. Each slot of the overlay has its own reference, and whatever else the
+//! body has come by is held until the instruction ends. Those held references go first, so that an
+//! object's last one is given up where the interpreter would give it up.
+
+mod foreign;
+mod frames;
+mod primitives;
+
+use smallvec::SmallVec;
+
+use super::frame::{Frame, StackRef, Thread};
+use super::object::{Obj, Owned};
+use super::probes::{self, Context};
+use super::runtime;
+use super::sys::{self, Ptr, c, imports};
+use crate::layout::{Key, Layout};
+use crate::trace::Position;
+use crate::uops::{self, Field, Flow, Helper, Known, Machine, Op, Opcode, Probe, SlotKind, Stop, Storage, Ty};
+
+imports! {
+    fn _Py_HandlePending(thread: Thread) -> i32;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Value {
+    bits: u64,
+    ty: Ty,
+}
+
+impl Value {
+    const NULL: Value = Value { bits: 0, ty: Ty::Object };
+
+    fn object(self) -> Obj {
+        Obj::from_bits(self.bits)
+    }
+
+    fn int(self) -> i64 {
+        self.bits as i64
+    }
+
+    fn holds(self) -> bool {
+        self.bits != 0
+    }
+}
+
+impl From<Obj> for Value {
+    fn from(object: Obj) -> Value {
+        Value { bits: object.bits(), ty: Ty::Object }
+    }
+}
+
+impl From<i64> for Value {
+    fn from(value: i64) -> Value {
+        Value { bits: value as u64, ty: Ty::Int }
+    }
+}
+
+impl From<f64> for Value {
+    fn from(value: f64) -> Value {
+        Value { bits: value.to_bits(), ty: Ty::Float }
+    }
+}
+
+impl From<bool> for Value {
+    fn from(value: bool) -> Value {
+        Value { bits: value.into(), ty: Ty::Bool }
+    }
+}
+
+/// A probe's answer.
+#[derive(Debug)]
+pub enum Observation {
+    Number(i64),
+    Object(Owned),
+}
+
+/// Where the operands of uops come from.
+pub enum Operands<'a> {
+    /// The probes are asked, and each answer is noted with the index of its uop.
+    Probed(&'a mut Context, &'a mut Vec<(usize, Observation)>),
+    /// They are those of a step that was recorded earlier.
+    Replayed(std::slice::Iter<'a, u64>),
+}
+
+/// How an instruction ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The thread's current frame goes on at this instruction.
+    Next(Ptr),
+    /// The same, but a uop branched.
+    Taken(Ptr),
+    /// It would end the outermost frame, which is left to the interpreter. Nothing has changed.
+    Leaves,
+    /// An exception is set.
+    Raised,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// Letting go of a value ran foreign code.
+    pub finalizes: bool,
+    /// The number of frames pushed, less the number popped.
+    pub depth_change: i32,
+}
+
+/// Why an expansion did not run. Nothing has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Another expansion may do better.
+    Guard,
+    /// None will.
+    Stuck(&'static str),
+}
+
+/// A reference on its way out.
+#[derive(Clone, Copy)]
+struct Dying {
+    slot: StackRef,
+    /// Until the overlay is committed it still belongs to the real stack.
+    on_stack: bool,
+}
+
+pub struct Evaluator<'a> {
+    thread: Thread,
+    frame: Frame,
+    /// The frame that the instruction may not end.
+    root: Frame,
+    position: Position,
+    operands: Operands<'a>,
+    uop: usize,
+    /// The end of what is left of the real stack.
+    top: Ptr,
+    pushed: SmallVec<[StackRef; 4]>,
+    held: SmallVec<[Obj; 8]>,
+    /// Values that were overwritten or dropped. They go before the popped ones.
+    displaced: SmallVec<[Dying; 2]>,
+    popped: SmallVec<[Dying; 8]>,
+    /// An instance that was allocated for a call which may yet be refused.
+    unborn: Option<Obj>,
+    next: Ptr,
+    depth_change: i32,
+    attends_to_events: bool,
+    leaves: bool,
+    finalizes: bool,
+}
+
+impl<'a> Evaluator<'a> {
+    /// Prepares for the instruction at `position` in the thread's current frame.
+    pub fn new(thread: Thread, root: Frame, position: Position, operands: Operands<'a>) -> Evaluator<'a> {
+        let frame = thread.frame();
+        Evaluator {
+            thread,
+            frame,
+            root,
+            position,
+            operands,
+            uop: 0,
+            top: frame.get(Key::_PyInterpreterFrame_stackpointer),
+            pushed: SmallVec::new(),
+            held: SmallVec::new(),
+            displaced: SmallVec::new(),
+            popped: SmallVec::new(),
+            unborn: None,
+            next: frame.instruction(position.end),
+            depth_change: 0,
+            attends_to_events: false,
+            leaves: false,
+            finalizes: false,
+        }
+    }
+
+    pub fn run(&mut self, uops: impl Iterator<Item = (Opcode, i64)>) -> Result<Outcome, Refusal> {
+        let flow = uops.enumerate().try_for_each(|(index, (opcode, oparg))| {
+            self.uop = index;
+            uops::execute(self, opcode, oparg)
+        });
+        let mut ending = match flow {
+            Ok(()) => Ending::Next(self.next),
+            Err(Stop::Branched) if self.leaves => Ending::Leaves,
+            Err(Stop::Branched) => Ending::Taken(self.next),
+            Err(Stop::Raised) => Ending::Raised,
+            Err(Stop::Guard) => return Err(Refusal::Guard),
+            Err(Stop::Malformed(reason)) => return Err(Refusal::Stuck(reason)),
+        };
+        if ending != Ending::Leaves {
+            self.commit();
+            if ending != Ending::Raised && self.attends_to_events && self.events_raise() {
+                ending = Ending::Raised;
+            }
+        }
+        Ok(Outcome { ending, finalizes: self.finalizes, depth_change: self.depth_change })
+    }
+
+    fn events_raise(&self) -> bool {
+        let pending = self.thread.get::<i64>(Key::PyThreadState_eval_breaker) & c(Key::_PY_EVAL_EVENTS_MASK) != 0;
+        // An interrupt straight after `__enter__` would skip `__exit__`, so the interpreter puts it off.
+        let previous: u8 = self.frame.get::<Ptr>(Key::_PyInterpreterFrame_instr_ptr).offset(-2).read();
+        pending && i64::from(previous) != c(Key::op_LOAD_SPECIAL) && _Py_HandlePending(self.thread) != 0
+    }
+
+    fn write_overlay(&mut self) {
+        for slot in self.pushed.drain(..) {
+            self.top.write(slot);
+            self.top = self.top.offset(8);
+        }
+        self.frame.set(Key::_PyInterpreterFrame_stackpointer, self.top);
+        self.displaced.iter_mut().chain(&mut self.popped).for_each(|dying| dying.on_stack = false);
+        self.unborn = None;
+    }
+
+    /// Writes the overlay to the frame, and lets go of everything that the instruction is done with.
+    fn commit(&mut self) {
+        self.write_overlay();
+        let held = self.held.drain(..).map(StackRef::stolen);
+        for slot in held.chain(self.displaced.drain(..).chain(self.popped.drain(..)).map(|dying| dying.slot)) {
+            self.finalizes |= close(slot);
+        }
+    }
+
+    /// Takes over a new reference until the instruction ends.
+    fn hold(&mut self, object: Obj) -> Value {
+        if !object.is_null() && !object.is_immortal() {
+            self.held.push(object);
+        }
+        object.into()
+    }
+
+    /// Keeps a borrowed object alive until the instruction ends.
+    fn pin(&mut self, object: Obj) -> Value {
+        self.hold(object.incref())
+    }
+
+    fn stack_base(&self) -> Ptr {
+        self.frame.slot(self.frame.local_count())
+    }
+
+    fn observe(&mut self, probe: Probe, args: &[Value], note: fn(u64) -> Observation) -> Flow<u64> {
+        match &mut self.operands {
+            Operands::Replayed(operands) => operands.next().copied().ok_or(Stop::Guard),
+            Operands::Probed(context, observations) => {
+                let args: SmallVec<[u64; 8]> = args.iter().map(|value| value.bits).collect();
+                let answer = probes::observe(probe, context, &args).ok_or(Stop::Guard)?;
+                observations.push((self.uop, note(answer)));
+                Ok(answer)
+            }
+        }
+    }
+}
+
+/// Closes a slot, and says whether that ran foreign code.
+fn close(slot: StackRef) -> bool {
+    slot.is_strong() && runtime::release(slot.object())
+}
+
+impl Drop for Evaluator<'_> {
+    /// Gives up whatever was not committed.
+    fn drop(&mut self) {
+        if let Some(instance) = self.unborn.filter(|instance| instance.class().has_flag(Key::Py_TPFLAGS_HAVE_GC)) {
+            // The program never saw it, so its `__del__` must not run.
+            let flags = instance.offset(-c(Key::sizeof_PyGC_Head)).at(Key::PyGC_Head__gc_prev);
+            flags.write(flags.read::<i64>() | c(Key::_PyGC_PREV_MASK_FINALIZED));
+        }
+        let own = self.displaced.iter().chain(&self.popped).filter(|dying| !dying.on_stack).map(|dying| dying.slot);
+        own.chain(self.pushed.iter().copied()).for_each(StackRef::close);
+        self.held.iter().for_each(|object| object.decref());
+    }
+}
+
+fn read_slot(slot: StackRef, kind: SlotKind) -> Flow<Value> {
+    match (slot.as_int(), kind) {
+        (Some(index), SlotKind::Index | SlotKind::Any) => Ok(index.into()),
+        (Some(_), _) | (None, SlotKind::Index) => Err(Stop::Guard),
+        (None, SlotKind::Object) if slot.object().is_null() => Err(Stop::Guard),
+        (None, _) => Ok(slot.object().into()),
+    }
+}
+
+fn field_address(field: Field, base: Value, index: Option<Value>) -> Ptr {
+    let info = field.info();
+    let origin = info.via.map_or(base.object().0, |via| field_address(via, base, None).read());
+    let distance = index.map_or(0, |index| index.int() * i64::from(info.stride.unwrap_or(0)));
+    origin.offset(info.offset.map_or(0, c) + distance)
+}
+
+impl Machine for Evaluator<'_> {
+    type Value = Value;
+
+    fn layout(&self) -> &'static Layout {
+        sys::layout()
+    }
+
+    fn int(&mut self, value: i64) -> Value {
+        value.into()
+    }
+
+    fn float(&mut self, value: f64) -> Value {
+        value.into()
+    }
+
+    fn boolean(&mut self, value: bool) -> Value {
+        value.into()
+    }
+
+    fn null(&mut self) -> Value {
+        Value::NULL
+    }
+
+    fn known(&mut self, known: Known) -> Value {
+        Obj::from(known).into()
+    }
+
+    fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
+        let Some(below) = depth.checked_sub(self.pushed.len()) else {
+            return read_slot(self.pushed[self.pushed.len() - 1 - depth], kind);
+        };
+        let slot = self.top.offset(-8 * (below as i64 + 1));
+        if slot < self.stack_base() { Err(Stop::Malformed("stack_underflow")) } else { read_slot(slot.read(), kind) }
+    }
+
+    fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
+        let value = self.peek(0, kind)?;
+        let dying = self.pushed.pop().map(|slot| Dying { slot, on_stack: false }).unwrap_or_else(|| {
+            self.top = self.top.offset(-8);
+            Dying { slot: self.top.read(), on_stack: true }
+        });
+        self.popped.push(dying);
+        Ok(value)
+    }
+
+    fn push(&mut self, value: Value) -> Flow<()> {
+        let is_object = value.ty == Ty::Object;
+        self.pushed.push(if is_object {
+            StackRef::stolen(value.object().incref())
+        } else {
+            StackRef::tagged(value.int())
+        });
+        Ok(())
+    }
+
+    fn guard(&mut self, condition: Value) -> Flow<()> {
+        if condition.holds() { Ok(()) } else { Err(Stop::Guard) }
+    }
+
+    fn op(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
+        let args: SmallVec<[u64; 4]> = args.iter().map(|value| value.bits).collect();
+        Ok(Value { bits: uops::ops::evaluate(op, &args).ok_or(Stop::Guard)?, ty: op.info().result })
+    }
+
+    fn load(&mut self, field: Field, base: Value, index: Option<Value>) -> Flow<Value> {
+        let address = field_address(field, base, index);
+        Ok(match field.info().storage {
+            Storage::Object => self.pin(address.read()),
+            Storage::I8 => i64::from(address.read::<i8>()).into(),
+            Storage::U8 => i64::from(address.read::<u8>()).into(),
+            Storage::I16 => i64::from(address.read::<i16>()).into(),
+            Storage::U16 => i64::from(address.read::<u16>()).into(),
+            Storage::I32 => i64::from(address.read::<i32>()).into(),
+            Storage::U32 => i64::from(address.read::<u32>()).into(),
+            Storage::I64 | Storage::Size => address.read::<i64>().into(),
+            Storage::F32 => f64::from(address.read::<f32>()).into(),
+            Storage::F64 => address.read::<f64>().into(),
+        })
+    }
+
+    fn store(&mut self, field: Field, base: Value, index: Option<Value>, value: Value) -> Flow<()> {
+        let address = field_address(field, base, index);
+        match field.info().storage {
+            Storage::Object => {
+                self.displaced.push(Dying { slot: StackRef::stolen(address.read()), on_stack: false });
+                address.write(value.object().incref());
+            }
+            Storage::I8 | Storage::U8 => address.write(value.bits as u8),
+            Storage::I16 | Storage::U16 => address.write(value.bits as u16),
+            Storage::I32 | Storage::U32 => address.write(value.bits as u32),
+            Storage::I64 | Storage::Size | Storage::F64 => address.write(value.bits),
+            Storage::F32 => address.write(f64::from_bits(value.bits) as f32),
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, helper: Helper, args: &[Value]) -> Flow<Value> {
+        self.call_helper(helper, args)
+    }
+
+    fn observe_static(&mut self, probe: Probe, args: &[Value]) -> Flow<i64> {
+        Ok(self.observe(probe, args, |bits| Observation::Number(bits as i64))? as i64)
+    }
+
+    fn observe_object(&mut self, probe: Probe, args: &[Value]) -> Flow<Value> {
+        let bits = self.observe(probe, args, |bits| Observation::Object(Owned(Obj::from_bits(bits).incref())))?;
+        Ok(self.pin(Obj::from_bits(bits)))
+    }
+}

@@ -1,0 +1,167 @@
+//! The primitives of `dsl/primitives.uops`, on live objects.
+
+use super::{Dying, Evaluator, Value};
+use crate::cpython::frame::StackRef;
+use crate::cpython::object::Obj;
+use crate::cpython::sys::{Ptr, imports};
+use crate::layout::Key;
+use crate::uops::{Flow, Known, Machine, Primitives, Stop};
+
+imports! {
+    fn PyLong_FromLong(value: i64) -> Obj;
+    fn PyFloat_FromDouble(value: f64) -> Obj;
+}
+
+/// The C stack that a nested interpreter and a recorder in it may need.
+const STACK_MARGIN: usize = 128 << 10;
+
+impl Evaluator<'_> {
+    fn hold_or_raise(&mut self, result: Obj) -> Flow<Value> {
+        Ok(self.hold(result.present().ok_or(Stop::Raised)?))
+    }
+}
+
+impl Primitives for Evaluator<'_> {
+    fn is_null(&mut self, value: Value) -> Flow<Value> {
+        Ok(value.object().is_null().into())
+    }
+
+    fn same(&mut self, a: Value, b: Value) -> Flow<Value> {
+        Ok((a.bits == b.bits).into())
+    }
+
+    fn guard_class(&mut self, value: Value, cls: Value) -> Flow<()> {
+        self.guard((value.object().class() == cls.object()).into())
+    }
+
+    fn class_of(&mut self, value: Value) -> Flow<Value> {
+        Ok(self.pin(value.object().class()))
+    }
+
+    fn address(&mut self, value: Value) -> Flow<Value> {
+        Ok(value.int().into())
+    }
+
+    fn immortal(&mut self, location: Value, _cls: Value) -> Flow<Value> {
+        Ok(location.object().into())
+    }
+
+    fn choose(&mut self, condition: Value, a: Value, b: Value) -> Flow<Value> {
+        Ok(if condition.holds() { a } else { b })
+    }
+
+    fn drop(&mut self, value: Value) -> Flow<()> {
+        let is_value = |dying: &Dying| dying.slot.object() == value.object();
+        self.displaced.extend(self.popped.iter().copied().filter(is_value));
+        self.popped.retain(|dying| !is_value(dying));
+        self.displaced.push(Dying { slot: StackRef::stolen(value.object().incref()), on_stack: false });
+        Ok(())
+    }
+
+    fn box_int(&mut self, value: Value) -> Flow<Value> {
+        self.hold_or_raise(PyLong_FromLong(value.int()))
+    }
+
+    fn box_float(&mut self, value: Value) -> Flow<Value> {
+        self.hold_or_raise(PyFloat_FromDouble(f64::from_bits(value.bits)))
+    }
+
+    fn box_bool(&mut self, value: Value) -> Flow<Value> {
+        Ok(self.known(if value.holds() { Known::TrueObject } else { Known::FalseObject }))
+    }
+
+    fn unbox_sized_int(&mut self, value: Value, wide: i64) -> Flow<Value> {
+        let fits = wide != 0 || value.object().digit_count().abs() <= 1;
+        value.object().int_value().filter(|_| fits).map(Value::from).ok_or(Stop::Guard)
+    }
+
+    fn unbox_float(&mut self, value: Value) -> Flow<Value> {
+        Ok(value.object().get::<f64>(Key::PyFloatObject_ob_fval).into())
+    }
+
+    fn thread(&mut self) -> Flow<Value> {
+        Ok((self.thread.0.0 as i64).into())
+    }
+
+    fn local(&mut self, index: i64) -> Flow<Value> {
+        Ok(self.pin(self.frame.slot(index).read::<StackRef>().object()))
+    }
+
+    fn bound_local(&mut self, index: i64) -> Flow<Value> {
+        let value = self.local(index)?;
+        if value.holds() { Ok(value) } else { Err(Stop::Malformed("unbound_local")) }
+    }
+
+    fn swap_local(&mut self, index: i64, value: Value) -> Flow<Value> {
+        let slot = self.frame.slot(index);
+        self.displaced.push(Dying { slot: slot.read(), on_stack: false });
+        slot.write(StackRef::stolen(value.object().incref()));
+        Ok(Value::NULL)
+    }
+
+    fn frame_function(&mut self) -> Flow<Value> {
+        Ok(self.frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object().into())
+    }
+
+    fn frame_globals(&mut self) -> Flow<Value> {
+        Ok(self.frame.get::<Obj>(Key::_PyInterpreterFrame_f_globals).into())
+    }
+
+    fn frame_builtins(&mut self) -> Flow<Value> {
+        Ok(self.frame.get::<Obj>(Key::_PyInterpreterFrame_f_builtins).into())
+    }
+
+    fn frame_locals(&mut self) -> Flow<Value> {
+        Ok(self.frame.get::<Obj>(Key::_PyInterpreterFrame_f_locals).into())
+    }
+
+    fn guard_stack_tags(&mut self, mask: i64) -> Flow<()> {
+        self.guard((self.frame.stack_tags() == Some(mask as u64)).into())
+    }
+
+    fn jump(&mut self, distance: i64) -> Flow<()> {
+        self.next = self.frame.instruction(self.position.end).offset(2 * distance);
+        Ok(())
+    }
+
+    fn jump_if(&mut self, condition: Value, distance: i64) -> Flow<()> {
+        if condition.holds() { self.jump(distance).and(Err(Stop::Branched)) } else { Ok(()) }
+    }
+
+    /// The evaluator can attend to events itself, so they need not end a recording.
+    fn guard_no_events(&mut self) -> Flow<()> {
+        self.handle_events()
+    }
+
+    fn handle_events(&mut self) -> Flow<()> {
+        self.attends_to_events = true;
+        Ok(())
+    }
+
+    fn guard_recursion(&mut self, count: i64) -> Flow<()> {
+        let remaining: i32 = self.thread.get(Key::PyThreadState_py_recursion_remaining);
+        if i64::from(remaining) > count { Ok(()) } else { Err(Stop::Malformed("recursion_limit")) }
+    }
+
+    fn push_frame(&mut self, function: Value, code: Value, values: &[Value]) -> Flow<()> {
+        self.start_frame(function.object(), code.object(), values)
+    }
+
+    fn pop_frame(&mut self, value: Value) -> Flow<()> {
+        self.end_frame(value.object())
+    }
+
+    fn run_frame(&mut self) -> Flow<()> {
+        self.finish_frame()
+    }
+
+    fn call_in_frame(&mut self, keywords: Value, values: &[Value]) -> Flow<()> {
+        self.call_anything(keywords.object(), values)
+    }
+
+    fn guard_native_stack(&mut self) -> Flow<()> {
+        let limit: Ptr = self.thread.get(Key::_PyThreadStateImpl_c_stack_soft_limit);
+        let has_room = &raw const limit as usize > limit.0 + STACK_MARGIN;
+        if has_room { Ok(()) } else { Err(Stop::Malformed("native_stack")) }
+    }
+}

@@ -1,0 +1,232 @@
+//! From an entry that wants compiling to an installed region.
+//!
+//! Entries wait on this side, under the GIL, and their traces are cut only when the compiler is
+//! about to be free. So the hottest goes first, with everything that was recorded meanwhile.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::entry::{Entry, Phase};
+use super::region::Region;
+use super::{Generation, catching, guarded, jit, sweep};
+use crate::analysis::Report;
+use crate::cpython::runtime::Compiled;
+use crate::cpython::worker::{self, cpu_time};
+use crate::engine::options::{Options, Topic, stage_name};
+use crate::engine::policy;
+use crate::engine::shape::Shape;
+use crate::settings::Stage;
+use crate::trace::{Trace, text};
+use crate::{ir, pipeline};
+
+/// One being compiled, and one to follow it without a pause.
+const MAX_IN_FLIGHT: usize = 2;
+
+#[derive(Default)]
+pub struct Queue {
+    waiting: Vec<Rc<Entry>>,
+    in_flight: Vec<Rc<Region>>,
+    /// Traces that have been handed to the compiler.
+    started: u32,
+}
+
+pub struct Job {
+    trace: Trace,
+    options: Arc<Options>,
+    /// For people: the job's number, and where the trace starts.
+    title: String,
+    validity_byte: usize,
+    /// The address of the [`Region`] that is waiting for the result.
+    tag: usize,
+}
+
+pub struct Finished {
+    job: Job,
+    /// The error is a stage and a message.
+    result: Result<(Box<Compiled>, Report), (&'static str, String)>,
+    cpu: Duration,
+}
+
+impl worker::Job for Job {
+    type Output = Finished;
+
+    fn run(self) -> Finished {
+        let before = cpu_time();
+        let result = self.compile().map_err(|(stage, message)| {
+            (self.options.inject_fault.map_or(stage, stage_name), format!("{}: {message}", self.title))
+        });
+        Finished { result, cpu: cpu_time() - before, job: self }
+    }
+}
+
+fn stage<R, E: ToString>(
+    name: &'static str,
+    action: impl FnOnce() -> Result<R, E>,
+) -> Result<R, (&'static str, String)> {
+    catching(action).and_then(|result| result.map_err(|error| error.to_string())).map_err(|message| (name, message))
+}
+
+impl Job {
+    fn compile(&self) -> Result<(Box<Compiled>, Report), (&'static str, String)> {
+        let settings = self.options.settings();
+        let optimized = stage("optimize", || {
+            if self.options.logs(Topic::Traces) {
+                eprintln!("uoplift: trace of {}\n{}", self.title, text::print(&self.trace));
+            }
+            let optimized = pipeline::optimize(&self.trace, &settings).map_err(|fault| fault.to_string())?;
+            if self.options.logs(Topic::Ir) {
+                eprintln!("uoplift: IR of {}\n{}", self.title, ir::print::region(&optimized.region, &self.trace));
+            }
+            // The recorder ran these very uops, so the analysis has no reason to refuse one.
+            match optimized.report.malformed.first() {
+                Some((origin, problem)) => Err(format!("step {}, uop {}: {problem}", origin.step.0, origin.uop)),
+                None => Ok(optimized),
+            }
+        })?;
+        let build = || Compiled::build(optimized.region, &self.trace, self.validity_byte, self.tag, &settings);
+        Ok((stage("codegen", build)?, optimized.report))
+    }
+}
+
+/// Has the entry compiled, from what will have been recorded by the time its turn comes.
+pub fn request(entry: &Rc<Entry>) {
+    entry.phase.set(Phase::Queued);
+    entry.heat.set(0);
+    let mut queue = jit().queue.borrow_mut();
+    if !queue.waiting.iter().any(|other| Rc::ptr_eq(other, entry)) {
+        queue.waiting.push(entry.clone());
+    }
+    drop(queue);
+    dispatch();
+}
+
+/// Installs what the compiler has finished, and gives it more to do.
+pub fn collect(finished: Vec<Finished>) {
+    finished.into_iter().for_each(install);
+    dispatch();
+}
+
+fn dispatch() {
+    let jit = jit();
+    while let Some(entry) = take_hottest() {
+        match prepare(&entry) {
+            Some(job) if job.options.eager => install(worker::Job::run(job)),
+            Some(job) => jit.worker.borrow().submit(job),
+            None => {}
+        }
+    }
+}
+
+fn take_hottest() -> Option<Rc<Entry>> {
+    let mut queue = jit().queue.borrow_mut();
+    if queue.in_flight.len() >= MAX_IN_FLIGHT {
+        return None;
+    }
+    queue.waiting.retain(|entry| matches!(entry.phase.get(), Phase::Queued));
+    let hottest = (0..queue.waiting.len()).max_by_key(|&index| queue.waiting[index].heat.get())?;
+    Some(queue.waiting.swap_remove(hottest))
+}
+
+fn prepare(entry: &Rc<Entry>) -> Option<Job> {
+    let (jit, options) = (jit(), jit().options());
+    let unit = entry.unit.upgrade()?;
+    let generation = unit.generation.borrow().clone()?;
+    let Some(start) = generation.recording().start(entry.head) else {
+        entry.stop_growing("not_recorded");
+        return None;
+    };
+    let steps = generation.recording().reachable(start, entry.head);
+    let trace = generation.recording().cut(&steps, entry.stack_depth.get());
+    let shape = Shape::of(&trace);
+    let number = jit.queue.borrow().started + 1;
+    if options.max_regions.is_some_and(|most| number > most) {
+        entry.stop_growing("max_regions");
+        return None;
+    }
+    if !policy::worth_compiling(&options, &shape, unit.called_natively.get()) {
+        entry.stop_growing("too_short");
+        return None;
+    }
+    let region = Rc::new(Region::new(entry, entry.location(&unit), &generation, &trace, steps, shape));
+    if let Some(directory) = &options.trace_dir {
+        let path = directory.join(format!("{}-{number}.trace", std::process::id()));
+        if let Err(error) = std::fs::write(&path, text::print(&trace)) {
+            eprintln!("uoplift: cannot write {}: {error}", path.display());
+        }
+    }
+    let title = format!("region {number}, {}", region.location);
+    let job =
+        Job { trace, options, title, validity_byte: generation.validity_byte(), tag: Rc::as_ptr(&region) as usize };
+    let mut queue = jit.queue.borrow_mut();
+    queue.started = number;
+    queue.in_flight.push(region);
+    Some(job)
+}
+
+fn install(Finished { job, result, cpu }: Finished) {
+    let jit = jit();
+    jit.count(|stats| stats.compile_seconds += cpu);
+    let region =
+        jit.queue.borrow_mut().in_flight.extract_if(.., |region| Rc::as_ptr(region) as usize == job.tag).next();
+    let Some((entry, region)) = region.and_then(|region| Some((region.entry.upgrade()?, region))) else { return };
+    let (compiled, report) = match result {
+        Ok(built) => built,
+        Err((stage, message)) => {
+            jit.fault(stage, &message);
+            return entry.stop_growing("fault");
+        }
+    };
+    // The watchers have been at work since recording began, so this covers every assumption.
+    if !region.generation.is_valid() || !matches!(entry.phase.get(), Phase::Queued) {
+        return jit.count(|stats| stats.abandoned.add("invalidated", 1));
+    }
+    if guarded("install", || job.options.settings().enter(Stage::Install)).is_none() {
+        return entry.stop_growing("fault");
+    }
+    jit.log(|| {
+        let (steps, bytes) = (job.trace.steps().len(), compiled.code_size());
+        format!("compiled {}: {steps} instructions to {bytes} bytes in {cpu:.2?}", job.title)
+    });
+    jit.count(|stats| stats.count_compilation(&job.trace, &report));
+    region.set_code(compiled, &job.options);
+    entry.versions.update(|versions| versions + 1);
+    entry.phase.set(Phase::Compiled);
+    entry.set_region(Some(region));
+    limit_memory(&job.options);
+}
+
+fn bytes_of(generation: &Generation) -> usize {
+    generation.recording().bytes() + generation.regions().iter().map(|region| region.bytes()).sum::<usize>()
+}
+
+pub fn memory_in_use() -> usize {
+    let dead: usize = jit().dead_regions.borrow().iter().map(|region| region.bytes()).sum();
+    dead + jit().generations.borrow().values().map(|generation| bytes_of(generation)).sum::<usize>()
+}
+
+/// If memory has run short, evicts the code that has been least active since that last happened.
+fn limit_memory(options: &Options) {
+    sweep();
+    let mut in_use = memory_in_use();
+    if in_use <= options.max_memory {
+        return;
+    }
+    let recent_activity = |generation: &Generation| {
+        let runs: u64 = generation.regions().iter().map(|region| region.runs()).sum();
+        let microseconds = generation.unit.upgrade().map_or(0, |unit| unit.total_time.get().as_micros() as u64);
+        let activity = runs + microseconds;
+        activity.saturating_sub(generation.last_activity.replace(activity))
+    };
+    let mut generations: Vec<_> = jit().generations.borrow().values().cloned().collect();
+    generations.sort_by_cached_key(|generation| (recent_activity(generation), generation.dependent().0));
+    // Going well below the cap keeps this rare.
+    for generation in generations {
+        if in_use <= options.max_memory / 4 * 3 {
+            break;
+        }
+        in_use -= bytes_of(&generation);
+        generation.invalidate("evicted");
+    }
+    sweep();
+}

@@ -1,0 +1,190 @@
+//! The JIT's state in a live interpreter, and the way from hot code to installed machine code.
+//!
+//! ```text
+//! sampler ─arms─▶ Unit (a code object) ─has─▶ Entry (its start, each loop) ─runs─▶ Region
+//!                   └─▶ Generation (what was recorded, until an assumption fails) ◀──┘
+//! ```
+//!
+//! The GIL guards all of it. CPython calls back from inside almost any operation, so no `RefCell`
+//! is borrowed across a call into it, and what a callback discards is freed later, by [`sweep`].
+
+mod compile;
+mod entry;
+mod generation;
+mod region;
+mod sampler;
+mod unit;
+
+use std::cell::{Cell, RefCell};
+use std::panic::{self, AssertUnwindSafe};
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock, Once};
+
+pub use generation::Generation;
+use rustc_hash::FxHashMap;
+pub use unit::{Unit, expect_native_calls, unit};
+
+use super::executors::{self, Callbacks};
+use super::frame::Thread;
+use super::object::Obj;
+use super::runtime;
+use super::watchers::{self, Dependent};
+use super::worker::Worker;
+use crate::engine::options::{Options, Topic};
+use crate::engine::stats::Stats;
+
+#[derive(Default)]
+struct Jit {
+    enabled: Cell<bool>,
+    options: RefCell<Arc<Options>>,
+    stats: RefCell<Stats>,
+    units: RefCell<FxHashMap<Obj, Rc<Unit>>>,
+    /// The valid ones.
+    generations: RefCell<FxHashMap<Dependent, Rc<Generation>>>,
+    /// Whatever is out of use but not yet freed.
+    dead_generations: RefCell<Vec<Rc<Generation>>>,
+    dead_regions: RefCell<Vec<Rc<region::Region>>>,
+    queue: RefCell<compile::Queue>,
+    worker: RefCell<Worker<compile::Job>>,
+    sampler: sampler::State,
+    /// The last number that [`Jit::fresh_number`] gave out.
+    serial: Cell<u64>,
+}
+
+struct UnderGil(Jit);
+
+// SAFETY: only the thread that holds the main interpreter's GIL calls into this module.
+unsafe impl Send for UnderGil {}
+// SAFETY: as above.
+unsafe impl Sync for UnderGil {}
+
+fn jit() -> &'static Jit {
+    static JIT: LazyLock<UnderGil> = LazyLock::new(|| UnderGil(Jit::default()));
+    &JIT.0
+}
+
+impl Jit {
+    fn options(&self) -> Arc<Options> {
+        self.options.borrow().clone()
+    }
+
+    fn count(&self, update: impl FnOnce(&mut Stats)) {
+        update(&mut self.stats.borrow_mut());
+    }
+
+    fn fresh_number(&self) -> u64 {
+        self.serial.update(|number| number + 1);
+        self.serial.get()
+    }
+
+    fn log(&self, event: impl FnOnce() -> String) {
+        if self.options.borrow().logs(Topic::Events) {
+            eprintln!("uoplift: {}", event());
+        }
+    }
+
+    /// Counts an internal error, after which the program carries on in the interpreter.
+    fn fault(&self, stage: &'static str, message: &str) {
+        if self.options.borrow().eager {
+            eprintln!("uoplift: internal fault in stage {stage}: {message}");
+            std::process::abort();
+        }
+        self.log(|| format!("fault in stage {stage}: {message}"));
+        self.count(|stats| stats.faults.add(stage, 1));
+    }
+}
+
+thread_local! {
+    /// How many calls of [`catching`] are under way, and what the last panic inside one said.
+    static CATCHING: (Cell<u32>, Cell<String>) = const { (Cell::new(0), Cell::new(String::new())) };
+}
+
+/// Runs `action`, and turns a panic into its message.
+fn catching<R>(action: impl FnOnce() -> R) -> Result<R, String> {
+    static QUIET_HOOK: Once = Once::new();
+    QUIET_HOOK.call_once(|| {
+        let loud = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            CATCHING.with(|(depth, message)| {
+                message.set(info.to_string());
+                if depth.get() == 0 || std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value == "full") {
+                    loud(info);
+                }
+            });
+        }));
+    });
+    CATCHING.with(|(depth, _)| depth.update(|depth| depth + 1));
+    let result = panic::catch_unwind(AssertUnwindSafe(action));
+    CATCHING.with(|(depth, message)| {
+        depth.update(|depth| depth - 1);
+        result.map_err(|_| message.take())
+    })
+}
+
+/// Runs part of the JIT for a caller in C, and counts a panic as a fault.
+fn guarded<R>(stage: &'static str, action: impl FnOnce() -> R) -> Option<R> {
+    catching(action).inspect_err(|message| jit().fault(stage, message)).ok()
+}
+
+/// Switches the JIT on, or applies new options. The interpreter must have been bound.
+pub fn enable(options: Options) -> Result<(), &'static str> {
+    let jit = jit();
+    if jit.enabled.get() && *jit.options() == options {
+        return Ok(());
+    }
+    disable();
+    let callbacks = Callbacks { site_gone: entry::site_gone, tripped: generation::tripped };
+    executors::prepare(callbacks).ok_or("there is not enough memory")?;
+    watchers::install(generation::assumption_failed)?;
+    unit::watch_code_objects()?;
+    runtime::set_exit_hook(region::after_exit);
+    runtime::set_entry_finder(entry::native_entry);
+    jit.options.replace(Arc::new(options));
+    jit.enabled.set(true);
+    sampler::start(Thread::current()).ok_or("no thread can be started").inspect_err(|_| disable())
+}
+
+/// Gives all code back to the interpreter. Compiled code that is running leaves at its next check.
+pub fn disable() {
+    let jit = jit();
+    if jit.enabled.replace(false) {
+        jit.worker.borrow_mut().stop();
+        jit.worker.take();
+        jit.queue.take();
+        jit.units.take().values().for_each(|unit| unit.give_back());
+        watchers::uninstall();
+        sweep();
+    }
+}
+
+pub fn is_enabled() -> bool {
+    jit().enabled.get()
+}
+
+pub fn before_fork() {
+    jit().worker.borrow_mut().stop();
+}
+
+pub fn after_fork() {
+    if is_enabled() {
+        sampler::restart_soon(Thread::current());
+    }
+}
+
+pub fn stats() -> Stats {
+    let jit = jit();
+    let mut stats = jit.stats.borrow().clone();
+    let mut regions = jit.dead_regions.borrow().clone();
+    regions.extend(jit.generations.borrow().values().flat_map(|generation| generation.regions()));
+    regions.iter().for_each(|region| region.report(&mut stats));
+    stats.memory_bytes = compile::memory_in_use();
+    stats
+}
+
+/// Frees what is out of use. It must not be called from a watcher's or a sentinel's callback.
+fn sweep() {
+    let jit = jit();
+    let unused: Vec<_> = jit.dead_regions.borrow_mut().extract_if(.., |region| !region.is_running()).collect();
+    unused.iter().for_each(|region| jit.count(|stats| region.report(stats)));
+    jit.dead_generations.take().iter().for_each(|generation| generation.release());
+}

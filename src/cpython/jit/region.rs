@@ -1,0 +1,206 @@
+//! One compiled version of an entry, and what is learnt from its exits.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use super::entry::{Entry, Phase};
+use super::{Generation, compile, guarded, jit, unit};
+use crate::cpython::frame::Thread;
+use crate::cpython::runtime::{self, Compiled, ExitInfo};
+use crate::cpython::sys::Ptr;
+use crate::engine::options::Options;
+use crate::engine::policy::{self, Ledger};
+use crate::engine::shape::Shape;
+use crate::engine::stats::{Counts, Location, RegionStats, Stats};
+use crate::ir::{ExitId, Reason};
+use crate::trace::{Recording, StepId, Trace};
+
+pub struct Region {
+    pub entry: Weak<Entry>,
+    pub location: Location,
+    /// It holds the validity byte.
+    pub generation: Rc<Generation>,
+    /// Each step of the trace, as the recording knows it, and whether it was compiled to run finalizers.
+    steps: Vec<(StepId, bool)>,
+    shape: Shape,
+    code: OnceCell<Code>,
+}
+
+struct Code {
+    compiled: Box<Compiled>,
+    /// For each exit, the count at which it is next looked at.
+    looks: Box<[Cell<u64>]>,
+    /// How long samples had found the function on the stack when this was installed.
+    time_before: Duration,
+}
+
+/// What a new version would do about an exit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Prospect {
+    /// It would carry on in compiled code.
+    Cured,
+    Lasting,
+    /// The exit says nothing about the region, such as one for a thread switch.
+    Incidental,
+}
+
+/// The exit routine calls this once the frames are whole. It returns where the interpreter goes on.
+pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: Ptr) -> Ptr {
+    // SAFETY: the tag is the address of the region that owns `compiled`, which is kept while that is running.
+    let region = unsafe { &*(compiled.tag() as *const Region) };
+    let (info, look) = (compiled.exit(exit), &region.code().looks[exit.0 as usize]);
+    if info.count >= look.get() {
+        guarded("record", || {
+            look.set(policy::next_look(&jit().options(), info.count));
+            region.look_at(info, thread, &mut next);
+        });
+    }
+    next
+}
+
+impl Region {
+    pub fn new(
+        entry: &Rc<Entry>,
+        location: Location,
+        generation: &Rc<Generation>,
+        trace: &Trace,
+        steps: Vec<StepId>,
+        shape: Shape,
+    ) -> Region {
+        let steps = steps.into_iter().zip(trace.steps().iter().map(|step| step.finalizes)).collect();
+        Region {
+            entry: Rc::downgrade(entry),
+            location,
+            generation: generation.clone(),
+            steps,
+            shape,
+            code: OnceCell::new(),
+        }
+    }
+
+    pub fn set_code(&self, compiled: Box<Compiled>, options: &Options) {
+        let looks = compiled.exits().map(|_| Cell::new(options.exit_threshold.into())).collect();
+        self.code.get_or_init(|| Code { compiled, looks, time_before: self.function_time() });
+    }
+
+    fn code(&self) -> &Code {
+        self.code.get().expect("only a region that has been compiled is installed")
+    }
+
+    fn function_time(&self) -> Duration {
+        self.generation.unit.upgrade().map_or(Duration::ZERO, |unit| unit.total_time.get())
+    }
+
+    pub fn machine_code(&self) -> runtime::Entry {
+        // SAFETY: that is the type of a region's function.
+        unsafe { std::mem::transmute::<usize, runtime::Entry>(self.code().compiled.entry()) }
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.code().compiled.entries()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.code().compiled.is_running()
+    }
+
+    /// An estimate of its memory: whole pages of code, and for each exit the recipe that rebuilds the frames.
+    pub fn bytes(&self) -> usize {
+        const PAGE: usize = 4096;
+        const EXIT: usize = 256;
+        self.code().compiled.code_size().next_multiple_of(PAGE) + self.code().looks.len() * EXIT
+    }
+
+    fn exits_taken(&self) -> impl Iterator<Item = ExitInfo> {
+        self.code().compiled.exits().map(|(_, exit)| exit).filter(|exit| exit.count > 0)
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        let mut exits = Counts::default();
+        self.exits_taken().for_each(|exit| exits.add(exit.reason.name(), exit.count));
+        let (size, code_bytes) = (self.steps.len(), self.code().compiled.code_size());
+        stats.count_region(&self.location, &RegionStats { runs: self.runs(), versions: 1, size, code_bytes, exits });
+    }
+
+    /// The entry, if this is the region that it runs.
+    fn installed_at(&self) -> Option<Rc<Entry>> {
+        self.entry.upgrade().filter(|entry| entry.region().is_some_and(|region| std::ptr::eq(&*region, self)))
+    }
+
+    /// An exit has been taken often enough to deserve attention.
+    fn look_at(&self, exit: ExitInfo, thread: Thread, next: &mut Ptr) {
+        let Some(entry) = self.installed_at() else { return };
+        let step = self.steps[exit.step.index()].0;
+        match exit.reason {
+            Reason::Unrecorded(link) => {
+                entry.heat.update(|heat| heat + exit.count / 2);
+                let is_open = matches!(entry.phase.get(), Phase::Compiled | Phase::Queued)
+                    && self.prospect(&self.generation.recording(), &entry, exit) != Prospect::Incidental;
+                if is_open && entry.record(&self.generation, thread, Some((step, link)), next).is_none() {
+                    entry.stop_growing("fault");
+                }
+            }
+            Reason::Finalizer => self.generation.recording_mut().step_mut(step).finalizes = true,
+            Reason::FrameObject if exit.frames > 1 => {
+                // Only a real call can end a frame that has an object.
+                unit(thread.frame().code()).stop_inlining();
+                let mut recording = self.generation.recording_mut();
+                let path = recording.setting(step).place.path;
+                recording.outline(path);
+            }
+            Reason::FrameObject | Reason::Raised => {}
+            _ => return,
+        }
+        // The program has run meanwhile.
+        if let Some(entry) = self.installed_at() {
+            self.review(&entry);
+        }
+    }
+
+    fn prospect(&self, recording: &Recording, entry: &Entry, exit: ExitInfo) -> Prospect {
+        let (step, finalizes) = self.steps[exit.step.index()];
+        let is_cured = match exit.reason {
+            Reason::Unrecorded(link) => match recording.step(step).link(link) {
+                // It has come to the end of a round of the enclosing loop, which is for that loop's region to cure.
+                Some(next) if !recording.is_in_scope(next, entry.head) => return Prospect::Incidental,
+                // A link that was compiled and still leads out is one that the analysis found too tangled to follow.
+                next => next.is_some() && !self.shape.has_link(exit.step, link),
+            },
+            Reason::Finalizer => !finalizes && recording.step(step).finalizes,
+            Reason::FrameObject | Reason::Raised => false,
+            _ => return Prospect::Incidental,
+        };
+        if is_cured || recording.is_outlined(step) { Prospect::Cured } else { Prospect::Lasting }
+    }
+
+    /// Decides whether to compile a new version, keep this one, or give up.
+    fn review(&self, entry: &Rc<Entry>) {
+        let options = jit().options();
+        let can_grow = matches!(entry.phase.get(), Phase::Compiled) && policy::can_grow(entry.versions.get());
+        let mut ledger = Ledger { runs: self.runs(), ..Ledger::default() };
+        let (mut curable, mut returns) = (0, ledger.runs);
+        for exit in self.exits_taken() {
+            returns = returns.saturating_sub(exit.count);
+            ledger.steps += exit.count * u64::from(self.shape.steps_before(exit.step));
+            match self.prospect(&self.generation.recording(), entry, exit) {
+                Prospect::Cured if can_grow => curable += exit.count,
+                Prospect::Cured | Prospect::Lasting => ledger.lasting_exits += exit.count,
+                Prospect::Incidental => {}
+            }
+        }
+        ledger.steps += returns * u64::from(self.shape.steps_to_return.unwrap_or(0));
+        if self.shape.loops {
+            ledger.loop_microseconds = self.function_time().saturating_sub(self.code().time_before).as_micros() as u64;
+        }
+        if matches!(entry.phase.get(), Phase::Queued) {
+            // Its successor is on the way.
+        } else if can_grow && policy::regrows(&options, curable, self.steps.len(), entry.versions.get()) {
+            compile::request(entry);
+        } else if !options.eager && !ledger.pays() {
+            entry.drop_out("does_not_pay");
+        } else {
+            entry.serve_native_callers(!ledger.upsets_callers());
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Finding hot code. A sample arms the code that is running, and counters then tell how hot it is.
+//!
+//! Eager mode arms everything instead, and needs samples only to notice that a tool has stopped.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use super::entry::Phase;
+use super::{compile, guarded, jit, sweep, unit};
+use crate::cpython::bytecode;
+use crate::cpython::frame::{Frame, Thread};
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::worker::call_soon;
+use crate::engine::policy;
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    fn PyUnstable_GC_VisitObjects(visit: extern "C" fn(Obj, &mut Vec<Owned>) -> i32, found: &mut Vec<Owned>);
+}
+
+/// The callers of a running function are likely to be hot too.
+const FRAMES_SAMPLED: usize = 8;
+
+#[derive(Default)]
+pub struct State {
+    /// Samples in a row that had nothing to arm or install.
+    uneventful: Cell<u32>,
+    period: Cell<Duration>,
+    /// In eager mode: some code has lost its sites, or could not be given any.
+    disarmed: Cell<bool>,
+}
+
+pub fn start(thread: Thread) -> Option<()> {
+    jit().sampler.disarmed.set(false);
+    if !jit().options().eager {
+        return start_thread(thread);
+    }
+    arm_everything(thread);
+    Some(())
+}
+
+fn start_thread(thread: Thread) -> Option<()> {
+    let (jit, options) = (jit(), jit().options());
+    let period = policy::sample_period(&options, 0);
+    jit.sampler.uneventful.set(0);
+    jit.sampler.period.set(period);
+    jit.worker.borrow_mut().start(thread.interpreter(), take_sample, period, options.compile_share)
+}
+
+/// Starts the thread at the next safe point, by when `fork` has finished counting threads.
+pub fn restart_soon(thread: Thread) {
+    extern "C" fn restart(_: Ptr) -> i32 {
+        let jit = jit();
+        if jit.enabled.get() && (!jit.options().eager || jit.sampler.disarmed.get()) {
+            start_thread(Thread::current());
+        }
+        0
+    }
+    call_soon(thread.interpreter(), restart);
+}
+
+/// CPython has taken sites or regions away.
+pub fn notice_disarming() {
+    let jit = jit();
+    if jit.enabled.get() && jit.options().eager && !jit.sampler.disarmed.replace(true) {
+        restart_soon(Thread::current());
+    }
+}
+
+extern "C" fn take_sample(_: Ptr) -> i32 {
+    if jit().enabled.get() {
+        guarded("sample", || sample(Thread::current()));
+    }
+    0
+}
+
+fn sample(thread: Thread) {
+    let (jit, options) = (jit(), jit().options());
+    let state = &jit.sampler;
+    let elapsed = state.period.replace(policy::sample_period(&options, state.uneventful.get()));
+    let finished = jit.worker.borrow().acknowledge(state.period.get());
+    let mut eventful = !finished.is_empty();
+    compile::collect(finished);
+    jit.count(|stats| stats.samples += 1);
+
+    if let Some(obstacle) = running_code(thread).next().and_then(|code| bytecode::obstacle(thread, code)) {
+        jit.count(|stats| stats.left_interpreted.add(obstacle, 1));
+    } else if options.eager && state.disarmed.replace(false) {
+        arm_everything(thread);
+    }
+    for (depth, code) in running_code(thread).take(FRAMES_SAMPLED).enumerate() {
+        let unit = unit(code);
+        unit.total_time.update(|time| time + elapsed);
+        if depth == 0 {
+            unit.own_time.update(|time| time + elapsed);
+            let has_served = |phase| matches!(phase, Phase::Dropped(until) if until <= unit.own_time.get());
+            unit.entries().iter().filter(|entry| has_served(entry.phase.get())).for_each(|entry| entry.revive());
+        }
+        eventful |= unit.arm(thread);
+    }
+    state.uneventful.update(|count| if eventful { count / 2 } else { count.saturating_add(1).min(1024) });
+    sweep();
+}
+
+/// The code of the thread's Python frames, innermost first.
+fn running_code(thread: Thread) -> impl Iterator<Item = Obj> {
+    let present = |frame: Frame| (!frame.is_null()).then_some(frame);
+    let frames = std::iter::successors(present(thread.frame()), move |frame| present(frame.previous()));
+    let is_python =
+        |frame: &Frame| i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner)) < c(Key::FRAME_OWNED_BY_INTERPRETER);
+    frames.filter(is_python).map(Frame::code).filter(|code| code.is_a(Known::Code) && !code.is(Known::InitCleanup))
+}
+
+/// Arms all the code that exists. Code that is made later is armed by the code watcher.
+fn arm_everything(thread: Thread) {
+    extern "C" fn note_function(object: Obj, found: &mut Vec<Owned>) -> i32 {
+        if object.is_a(Known::Function) {
+            found.push(Owned(object.get::<Obj>(Key::PyFunctionObject_func_code).incref()));
+        }
+        1
+    }
+    if bytecode::interpreter_obstacle(thread).is_some() {
+        return notice_disarming();
+    }
+    let mut pending: Vec<Owned> = running_code(thread).map(|code| Owned(code.incref())).collect();
+    PyUnstable_GC_VisitObjects(note_function, &mut pending);
+    while let Some(code) = pending.pop() {
+        if unit(code.0).arm(thread) {
+            let constants = code.0.get::<Obj>(Key::PyCodeObject_co_consts).tuple_items();
+            pending.extend(constants.iter().filter(|it| it.is_a(Known::Code)).map(|it| Owned(it.incref())));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The extension module `uoplift._native`. `python/uoplift/_native.pyi` describes it.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::frame::Thread;
+use super::{attach, jit, launch};
+use crate::engine::options::{Options, Row};
+use crate::engine::stats::Stats;
+
+static BINDING: OnceLock<Result<(), String>> = OnceLock::new();
+
+/// Whether the JIT's state may be touched from this interpreter.
+fn is_ours() -> bool {
+    BINDING.get().is_some_and(Result::is_ok) && attach::refusal(Thread::current()).is_none()
+}
+
+#[pyfunction]
+fn enable(options: BTreeMap<String, String>) -> PyResult<Option<String>> {
+    let given = options.iter().map(|(name, text)| (name.as_str(), text.as_str()));
+    let options = Options::parse(given).map_err(PyValueError::new_err)?;
+    let version = Python::version_str().split(' ').next().unwrap_or_default();
+    if let Err(reason) = BINDING.get_or_init(|| attach::bind(version)) {
+        return Ok(Some(reason.clone()));
+    }
+    Ok(attach::refusal(Thread::current()).or_else(|| jit::enable(options).err()).map(str::to_owned))
+}
+
+#[pyfunction]
+fn disable() {
+    if is_ours() {
+        jit::disable();
+    }
+}
+
+#[pyfunction]
+fn is_enabled() -> bool {
+    is_ours() && jit::is_enabled()
+}
+
+#[pyfunction]
+fn stats_json() -> String {
+    if is_ours() { jit::stats() } else { Stats::default() }.to_json()
+}
+
+#[pyfunction]
+fn options() -> Vec<Row> {
+    Options::TABLE.to_vec()
+}
+
+#[pyfunction]
+fn before_fork() {
+    if is_ours() {
+        jit::before_fork();
+    }
+}
+
+#[pyfunction]
+fn after_fork() {
+    if is_ours() {
+        jit::after_fork();
+    }
+}
+
+/// The interpreter is about to be torn down, and our thread must not outlive it.
+#[pyfunction]
+fn shutdown() {
+    disable();
+}
+
+#[pyfunction]
+fn cli(argv: Vec<std::ffi::OsString>) -> i32 {
+    crate::cli::run(argv)
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(enable, module)?)?;
+    module.add_function(wrap_pyfunction!(disable, module)?)?;
+    module.add_function(wrap_pyfunction!(is_enabled, module)?)?;
+    module.add_function(wrap_pyfunction!(stats_json, module)?)?;
+    module.add_function(wrap_pyfunction!(options, module)?)?;
+    module.add_function(wrap_pyfunction!(before_fork, module)?)?;
+    module.add_function(wrap_pyfunction!(after_fork, module)?)?;
+    module.add_function(wrap_pyfunction!(shutdown, module)?)?;
+    module.add_function(wrap_pyfunction!(cli, module)?)?;
+    launch::register(module)
+}

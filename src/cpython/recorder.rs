@@ -1,0 +1,353 @@
+//! The recorder: runs the program for a while with the evaluator, and notes how each instruction went.
+//!
+//! Where the recording already has steps for an instruction it tries those first, as compiled code
+//! would, and adds one only if they all refuse. The program may re-enter the recorder from inside
+//! any instruction, so the recording is never borrowed while one runs.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
+use super::bytecode::{self, Decoded};
+use super::evaluator::{Ending, Evaluator, Observation, Operands, Outcome, Refusal};
+use super::frame::{Frame, Thread};
+use super::jit::{self, Generation, Unit};
+use super::probes::Context;
+use super::sys::{self, Ptr};
+use crate::engine::options::Options;
+use crate::engine::policy::{self, Callee, MAX_SHAPES};
+use crate::layout::Key;
+use crate::trace::{CallPath, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
+use crate::uops::{Expansion, Known, Opcode, Rank};
+
+/// Why the recorder handed back to the interpreter.
+#[derive(Debug)]
+pub enum Halt {
+    /// It ran out of patience with known steps, or left the region's scope.
+    Done,
+    /// It could not go on, for this reason.
+    Abandoned(Cow<'static, str>),
+}
+
+fn abandoned<T>(reason: &'static str) -> Result<T, Halt> {
+    Err(Halt::Abandoned(reason.into()))
+}
+
+/// The `_START_EXECUTOR` step, which stands for no instruction.
+const START: &[Expansion] =
+    &[Expansion { rank: Rank::Fallback, applies: |_, _| true, uops: &[(Opcode::StartExecutor, |_, _| 0)] }];
+
+/// The frame that the recorder is in.
+struct Scope {
+    unit: Rc<Unit>,
+    code: ConstId,
+    path: CallPath,
+}
+
+pub struct Recorder<'a> {
+    generation: &'a Generation,
+    options: &'a Options,
+    thread: Thread,
+    root: Frame,
+    /// The offset at which the region that is being grown starts.
+    head: u32,
+    /// How many frames lie above the root.
+    depth: u32,
+    /// The link by which the next instruction is reached.
+    from: Option<(StepId, Link)>,
+    /// Where the interpreter goes on, at any moment. Null means that an exception is set.
+    pub next: Ptr,
+    pub steps_added: u32,
+    /// The time that instructions spent in foreign code, which is the program's and not ours.
+    pub time_in_calls: Duration,
+}
+
+impl<'a> Recorder<'a> {
+    /// Starts at `next` in the thread's current frame: by the link `from`, or else as the beginning of a trace.
+    pub fn new(
+        generation: &'a Generation,
+        options: &'a Options,
+        thread: Thread,
+        head: u32,
+        from: Option<(StepId, Link)>,
+        next: Ptr,
+    ) -> Recorder<'a> {
+        let depth = from.map_or(0, |(step, link)| generation.recording().setting(step).depth_at(link));
+        let root = (0..depth).fold(thread.frame(), |frame, _| frame.previous());
+        Recorder {
+            generation,
+            options,
+            thread,
+            root,
+            head,
+            depth,
+            from,
+            next,
+            steps_added: 0,
+            time_in_calls: Duration::ZERO,
+        }
+    }
+
+    pub fn run(&mut self) -> Halt {
+        let Err(halt) = self.record();
+        halt
+    }
+
+    fn record(&mut self) -> Result<std::convert::Infallible, Halt> {
+        let mut scope = self.enter_scope()?;
+        let mut patience = self.options.patience;
+        loop {
+            let known = self.steps_added;
+            let (step, outcome) = self.step(&scope)?;
+            self.from = Some((step, if matches!(outcome.ending, Ending::Taken(_)) { Link::Taken } else { Link::Next }));
+            patience = if self.steps_added > known { self.options.patience } else { patience - 1 };
+            let in_scope = self.generation.recording().is_in_scope(step, self.head);
+            if outcome.ending == Ending::Leaves || patience == 0 || !in_scope {
+                return Err(Halt::Done);
+            }
+            if outcome.depth_change != 0 {
+                scope = self.enter_scope()?;
+            }
+        }
+    }
+
+    /// The frames from the root to the current one.
+    fn frames(&self) -> SmallVec<[Frame; 8]> {
+        let downwards = std::iter::successors(Some(self.thread.frame()), |frame| Some(frame.previous()));
+        let mut frames: SmallVec<_> = downwards.take(self.depth as usize + 1).collect();
+        frames.reverse();
+        frames
+    }
+
+    /// Works out where the current frame lies in the recording.
+    fn enter_scope(&mut self) -> Result<Scope, Halt> {
+        let code = self.thread.frame().code();
+        let obstacle = if code.is(Known::InitCleanup) { None } else { bytecode::obstacle(self.thread, code) };
+        obstacle.map_or(Ok(()), abandoned)?;
+        self.check_validity()?;
+        if self.generation.depend_on(code).is_none() {
+            return abandoned("out_of_memory");
+        }
+        let mut path = CallPath::ROOT;
+        for pair in self.frames().windows(2) {
+            let offset = bytecode::offset_of(pair[0].code(), pair[0].get(Key::_PyInterpreterFrame_instr_ptr));
+            let callee = self.generation.intern(pair[1].code());
+            path = self.generation.recording_mut().path(place(pair[0], path, offset)?, callee);
+        }
+        Ok(Scope { unit: jit::unit(code), code: self.generation.intern(code), path })
+    }
+
+    fn check_validity(&self) -> Result<(), Halt> {
+        if self.generation.is_valid() { Ok(()) } else { abandoned("invalidated") }
+    }
+
+    /// Runs one instruction, by a step that is there or a new one.
+    fn step(&mut self, scope: &Scope) -> Result<(StepId, Outcome), Halt> {
+        let frame = self.thread.frame();
+        let place = place(frame, scope.path, bytecode::offset_of(frame.code(), self.next))?;
+        let (starts, first, mut candidate) = {
+            let recording = self.generation.recording();
+            let retried = self.from.filter(|from| from.1 == Link::Retry).map(|from| recording.step(from.0));
+            let starts = self.from.is_none() || retried.is_some_and(|step| step.position.end == step.position.start);
+            let first = if starts { recording.start(place.offset) } else { recording.at(place) };
+            (starts, first, retried.map_or(first, |step| step.link(Link::Retry)))
+        };
+        self.link_to(first);
+        while let Some(id) = candidate {
+            if let Some(outcome) = self.replay(id)? {
+                self.settle(outcome)?;
+                self.generation.recording_mut().step_mut(id).finalizes |= outcome.finalizes;
+                return Ok((id, outcome));
+            }
+            let mut recording = self.generation.recording_mut();
+            candidate = recording.step(id).link(Link::Retry);
+            candidate.inspect(|&next| recording.connect(id, Link::Retry, next));
+        }
+
+        let (shapes, last) =
+            self.generation.recording().alternatives(first).zip(1..).last().map_or((0, None), |(id, n)| (n, Some(id)));
+        if self.generation.recording().step_count() >= self.options.max_trace_length as usize {
+            return abandoned("trace_too_long");
+        }
+        if shapes >= 2 * MAX_SHAPES {
+            return abandoned("too_many_shapes");
+        }
+        let general_only = shapes >= MAX_SHAPES || last.is_some_and(|last| self.generation.is_stubborn(last));
+        let count = self.generation.recording().step_count();
+        let (id, outcome) = self.discover(scope, place, starts, shapes > 0, general_only)?;
+        if id.index() >= count {
+            self.steps_added += 1;
+        } else if let Some(last) = last {
+            // Compiled code refuses a step that the evaluator accepts, so asking again would get the same answer.
+            self.generation.set_stubborn(last);
+        }
+        if first.is_none() {
+            let first = self.generation.recording().at(place).filter(|_| !starts);
+            self.link_to(first);
+        }
+        Ok((id, outcome))
+    }
+
+    fn link_to(&self, first: Option<StepId>) {
+        if let (Some((from, link @ (Link::Next | Link::Taken))), Some(to)) = (self.from, first) {
+            self.generation.recording_mut().connect(from, link, to);
+        }
+    }
+
+    /// Takes note of where an instruction has left the program.
+    fn settle(&mut self, outcome: Outcome) -> Result<(), Halt> {
+        self.depth = self.depth.wrapping_add_signed(outcome.depth_change);
+        match outcome.ending {
+            Ending::Next(next) | Ending::Taken(next) => self.next = next,
+            Ending::Leaves => {}
+            Ending::Raised => {
+                self.next = Ptr::NULL;
+                return abandoned("exception");
+            }
+        }
+        self.check_validity()
+    }
+
+    /// Runs `uops` as the instruction at `position`. None means that a guard failed.
+    fn evaluate(
+        &mut self,
+        position: Position,
+        uops: impl Iterator<Item = (Opcode, i64)> + Clone,
+        operands: Operands<'_>,
+    ) -> Result<Option<Outcome>, Halt> {
+        if position.end != position.start {
+            let frame = self.thread.frame();
+            frame.set(Key::_PyInterpreterFrame_instr_ptr, frame.instruction(position.offset));
+        }
+        let started = uops.clone().any(|(opcode, _)| opcode.info().effects.foreign).then(Instant::now);
+        let result = Evaluator::new(self.thread, self.root, position, operands).run(uops);
+        self.time_in_calls += started.map_or(Duration::ZERO, |started| started.elapsed());
+        match result {
+            Ok(outcome) => Ok(Some(outcome)),
+            Err(Refusal::Guard) => Ok(None),
+            Err(Refusal::Stuck(reason)) => abandoned(reason),
+        }
+    }
+
+    fn replay(&mut self, id: StepId) -> Result<Option<Outcome>, Halt> {
+        let (uops, position, operands) = {
+            let recording = self.generation.recording();
+            let step = recording.step(id);
+            let bits = |operand: &Operand| match *operand {
+                Operand::Int(value) => value as u64,
+                Operand::Const(id) => recording.constants[id].address as u64,
+            };
+            let operands: SmallVec<[u64; 8]> = step.uops.iter().flat_map(|uop| &uop.operands).map(bits).collect();
+            (step.uops.clone(), step.position, operands)
+        };
+        let uops = uops.iter().map(|uop| (uop.opcode, uop.oparg.into()));
+        self.evaluate(position, uops, Operands::Replayed(operands.iter()))
+    }
+
+    /// Runs the first expansion that accepts the instruction, and adds it to the recording.
+    fn discover(
+        &mut self,
+        scope: &Scope,
+        place: Place,
+        starts: bool,
+        is_retry: bool,
+        general_only: bool,
+    ) -> Result<(StepId, Outcome), Halt> {
+        let frame = self.thread.frame();
+        let decoded = bytecode::decode(frame.code(), place.offset);
+        let line = scope.unit.line(decoded.position.offset);
+        let (position, expansions) = if starts {
+            (Position { start: place.offset, offset: place.offset, end: place.offset, line }, START)
+        } else {
+            (Position { line, ..decoded.position }, decoded.instruction().map_or(&[][..], |it| it.info().expansions))
+        };
+        let mut context = Context {
+            thread: self.thread,
+            frame,
+            dependent: self.generation.dependent(),
+            runs_as_call: !starts && self.runs_as_call(&decoded, &scope.unit),
+            wide: is_retry,
+            stack_tags: place.tags,
+        };
+        let (layout, oparg, depth) = (sys::layout(), i64::from(decoded.oparg), self.depth);
+        let mut observations = Vec::new();
+        for expansion in expansions {
+            if general_only && expansion.rank != Rank::Fallback || !(expansion.applies)(layout, oparg) {
+                continue;
+            }
+            let uops = expansion.uops.iter().map(|&(opcode, own_oparg)| (opcode, own_oparg(layout, oparg)));
+            let Some(outcome) =
+                self.evaluate(position, uops.clone(), Operands::Probed(&mut context, &mut observations))?
+            else {
+                observations.clear();
+                self.check_validity()?;
+                continue;
+            };
+            self.settle(outcome)?;
+            let mut step = Step::new(self.with_operands(uops, &observations).into(), scope.code, position);
+            step.finalizes = outcome.finalizes;
+            let id = self.generation.recording_mut().add(step, Setting { place, depth, depth_after: self.depth });
+            return Ok((id, outcome));
+        }
+        self.outline_if_typical(scope, &decoded);
+        let problem = if expansions.is_empty() { "unknown_instruction" } else { "no_expansion_fits" };
+        Err(Halt::Abandoned(format!("{problem}: {}", decoded.name()).into()))
+    }
+
+    fn with_operands(
+        &self,
+        uops: impl Iterator<Item = (Opcode, i64)>,
+        observations: &[(usize, Observation)],
+    ) -> Vec<Uop> {
+        let bare = |(opcode, oparg): (Opcode, i64)| {
+            let unused = opcode.info().variant_of.map_or(0, |(_, fixed)| fixed);
+            Uop {
+                opcode,
+                oparg: if opcode.info().uses_oparg { oparg as u32 } else { unused },
+                operands: SmallVec::new(),
+            }
+        };
+        let mut uops: Vec<Uop> = uops.map(bare).collect();
+        for (index, observation) in observations {
+            uops[*index].operands.push(match observation {
+                Observation::Number(value) => Operand::Int(*value),
+                Observation::Object(object) => Operand::Const(self.generation.intern(object.0)),
+            });
+        }
+        uops
+    }
+
+    /// At the `RESUME` of a callee: whether to run it as a call rather than inline it.
+    fn runs_as_call(&self, decoded: &Decoded, unit: &Rc<Unit>) -> bool {
+        if self.depth == 0 || !decoded.starts_function() {
+            return false;
+        }
+        let frames = self.frames();
+        let callee = Callee {
+            recursion: frames.iter().filter(|frame| frame.code() == unit.code).count() as u32 - 1,
+            depth: frames.iter().filter(|frame| !frame.code().is(Known::InitCleanup)).count() as u32 - 1,
+            ..unit.as_callee()
+        };
+        let inlines = policy::inlines(self.options, callee, self.generation.recording().step_count());
+        if !inlines {
+            jit::expect_native_calls(self.thread, unit);
+        }
+        !inlines
+    }
+
+    /// A callee that cannot be followed on the way that it usually takes is better off as a call, after which its
+    /// caller goes on in compiled code. An exception would end the caller's run either way.
+    fn outline_if_typical(&self, scope: &Scope, stuck_at: &Decoded) {
+        let raises = stuck_at.is(Key::op_RAISE_VARARGS) || stuck_at.is(Key::op_RERAISE);
+        let mut recording = self.generation.recording_mut();
+        if self.depth > 0 && !raises && !recording.has_returned(scope.path) && recording.outline(scope.path) {
+            scope.unit.stop_inlining();
+        }
+    }
+}
+
+fn place(frame: Frame, path: CallPath, offset: u32) -> Result<Place, Halt> {
+    frame.stack_tags().map_or_else(|| abandoned("stack_too_deep"), |tags| Ok(Place { path, offset, tags }))
+}
