@@ -19,6 +19,7 @@ imports! {
     fn PyDict_SetItem(dict: Obj, key: Obj, value: Obj) -> i32;
     fn PyIter_Next(iterator: Obj) -> Obj;
     fn PyErr_Clear();
+    fn Py_GETENV(name: *const std::ffi::c_char) -> Ptr;
 }
 
 /// Finds everything that the JIT needs of the running CPython, whose version is `version`. Call it once.
@@ -39,15 +40,27 @@ pub fn bind(version: &str) -> Result<(), String> {
     check_private_structs().inspect_err(|_| PyErr_Clear()).map_err(differs)
 }
 
-/// Why the JIT cannot be switched on now, though the interpreter is bound.
+pub fn is_main_interpreter(thread: Thread) -> bool {
+    thread.interpreter() == PyInterpreterState_Main()
+}
+
+/// Why the JIT cannot be on, though the interpreter is bound. CPython switches its own JIT on only after `site` has
+/// run, so the answer that the start-up hook gets can change.
 pub fn refusal(thread: Thread) -> Option<&'static str> {
-    if thread.interpreter() != PyInterpreterState_Main() {
+    let is_asked_for = Py_GETENV(c"PYTHON_JIT".as_ptr()).non_null().is_some_and(|text| !matches!(text.read(), 0 | b'0'));
+    if !is_main_interpreter(thread) {
         Some("subinterpreters are not supported")
-    } else if thread.interpreter().get::<u8>(Key::PyInterpreterState_jit) != 0 {
-        Some("CPython's own JIT is on; set PYTHON_JIT=0")
+    } else if is_asked_for || cpython_jit_is_on(thread) {
+        Some(CPYTHON_JIT_IS_ON)
     } else {
         None
     }
+}
+
+pub const CPYTHON_JIT_IS_ON: &str = "CPython's own JIT is on; set PYTHON_JIT=0";
+
+pub fn cpython_jit_is_on(thread: Thread) -> bool {
+    thread.interpreter().get::<u8>(Key::PyInterpreterState_jit) != 0
 }
 
 /// Compares the table with what the interpreter publishes for debuggers.

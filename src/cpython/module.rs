@@ -15,7 +15,7 @@ static BINDING: OnceLock<Result<(), String>> = OnceLock::new();
 
 /// Whether the JIT's state may be touched from this interpreter.
 fn is_ours() -> bool {
-    BINDING.get().is_some_and(Result::is_ok) && attach::refusal(Thread::current()).is_none()
+    BINDING.get().is_some_and(Result::is_ok) && attach::is_main_interpreter(Thread::current())
 }
 
 #[pyfunction]

@@ -6,8 +6,8 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::entry::Phase;
-use super::{compile, guarded, jit, sweep, unit};
-use crate::cpython::bytecode;
+use super::{compile, disable, guarded, jit, sweep, unit};
+use crate::cpython::{attach, bytecode};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
@@ -70,10 +70,21 @@ pub fn notice_disarming() {
 }
 
 extern "C" fn take_sample(_: Ptr) -> i32 {
-    if jit().enabled.get() {
-        guarded("sample", || sample(Thread::current()));
+    let thread = Thread::current();
+    if jit().enabled.get() && !yields_to_cpython(thread) {
+        guarded("sample", || sample(thread));
     }
     0
+}
+
+/// Switches off if CPython's JIT has come on since start-up. The two cannot share a code object.
+pub fn yields_to_cpython(thread: Thread) -> bool {
+    let is_on = attach::cpython_jit_is_on(thread);
+    if is_on {
+        eprintln!("uoplift: running without the JIT: {}", attach::CPYTHON_JIT_IS_ON);
+        disable();
+    }
+    is_on
 }
 
 fn sample(thread: Thread) {

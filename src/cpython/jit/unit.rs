@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::entry::Entry;
-use super::{Generation, guarded, jit};
+use super::{Generation, guarded, jit, sampler};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::Site;
 use crate::cpython::frame::Thread;
@@ -195,7 +195,7 @@ extern "C" fn code_event(event: i32, code: Obj) -> i32 {
     if i64::from(event) == c(Key::PY_CODE_EVENT_DESTROY) {
         let unit = jit.units.borrow_mut().remove(&code);
         unit.inspect(|unit| unit.discard("code_freed"));
-    } else if jit.enabled.get() && jit.options.borrow().eager {
+    } else if jit.enabled.get() && jit.options().eager && !sampler::yields_to_cpython(Thread::current()) {
         guarded("arm", || unit(code).arm(Thread::current()));
     }
     0
