@@ -47,7 +47,8 @@ pub fn is_main_interpreter(thread: Thread) -> bool {
 /// Why the JIT cannot be on, though the interpreter is bound. CPython switches its own JIT on only after `site` has
 /// run, so the answer that the start-up hook gets can change.
 pub fn refusal(thread: Thread) -> Option<&'static str> {
-    let is_asked_for = Py_GETENV(c"PYTHON_JIT".as_ptr()).non_null().is_some_and(|text| !matches!(text.read(), 0 | b'0'));
+    let is_asked_for =
+        Py_GETENV(c"PYTHON_JIT".as_ptr()).non_null().is_some_and(|text| !matches!(text.read(), 0 | b'0'));
     if !is_main_interpreter(thread) {
         Some("subinterpreters are not supported")
     } else if is_asked_for || cpython_jit_is_on(thread) {

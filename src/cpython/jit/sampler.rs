@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use super::entry::Phase;
 use super::{compile, disable, guarded, jit, sweep, unit};
-use crate::cpython::{attach, bytecode};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::cpython::worker::call_soon;
+use crate::cpython::{attach, bytecode};
 use crate::engine::policy;
 use crate::layout::Key;
 use crate::uops::Known;
