@@ -33,7 +33,7 @@ fn usual_size(number: Number) -> usize {
     c(if number == Number::Int { Key::sizeof_PyLongObject } else { Key::sizeof_PyFloatObject }) as usize
 }
 
-/// A float, or an int with room for two digits.
+/// A float, or an int of one digit. The free list has ints that were allocated with room for no more.
 #[inline]
 fn new_box(number: Number) -> Obj {
     let list = free_list(number);
@@ -120,7 +120,7 @@ pub fn box_int(value: i64) -> Obj {
     let (magnitude, shift) = (value.unsigned_abs(), c(Key::PyLong_SHIFT));
     let count = 1 + i64::from(magnitude >> shift != 0) + i64::from(magnitude >> (2 * shift) != 0);
     let digits = c(Key::PyLongObject_long_value_ob_digit);
-    let object = if count <= 2 { new_box(Number::Int) } else { allocate(Number::Int, (digits + 4 * count) as usize) };
+    let object = if count == 1 { new_box(Number::Int) } else { allocate(Number::Int, (digits + 4 * count) as usize) };
     object
         .set(Key::PyLongObject_long_value_lv_tag, count << c(Key::_PyLong_NON_SIZE_BITS) | (2 * i64::from(value < 0)));
     for index in 0..count {
