@@ -16,6 +16,7 @@ use super::frame::{Frame, Thread};
 use super::jit::{self, Generation, Unit};
 use super::probes::Context;
 use super::sys::{self, Ptr};
+use crate::engine::economy;
 use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
 use crate::layout::Key;
@@ -39,6 +40,9 @@ fn abandoned<T>(reason: &'static str) -> Result<T, Halt> {
 const START: &[Expansion] =
     &[Expansion { rank: Rank::Fallback, applies: |_, _| true, uops: &[(Opcode::StartExecutor, |_, _| 0)] }];
 
+/// How much patience one round of an inlined loop uses up.
+const INLINED_ROUND: u32 = 10;
+
 /// The frame that the recorder is in.
 struct Scope {
     unit: Rc<Unit>,
@@ -60,6 +64,10 @@ pub struct Recorder<'a> {
     /// Where the interpreter goes on, at any moment. Null means that an exception is set.
     pub next: Ptr,
     pub steps_added: u32,
+    /// It has not yet come to another entry, or the end of the root frame.
+    in_first_run: bool,
+    /// What compiled code would have saved on that first run.
+    pub saving: f64,
     /// The time that instructions spent in foreign code, which is the program's and not ours.
     pub time_in_calls: Duration,
 }
@@ -86,12 +94,17 @@ impl<'a> Recorder<'a> {
             from,
             next,
             steps_added: 0,
+            in_first_run: true,
+            saving: 0.0,
             time_in_calls: Duration::ZERO,
         }
     }
 
     pub fn run(&mut self) -> Halt {
         let Err(halt) = self.record();
+        if self.in_first_run && matches!(halt, Halt::Abandoned(_)) {
+            self.saving -= economy::EXIT;
+        }
         halt
     }
 
@@ -100,13 +113,22 @@ impl<'a> Recorder<'a> {
         let mut patience = self.options.patience;
         loop {
             let known = self.steps_added;
-            let (step, outcome) = self.step(&scope)?;
-            self.from = Some((step, if matches!(outcome.ending, Ending::Taken(_)) { Link::Taken } else { Link::Next }));
-            patience = if self.steps_added > known { self.options.patience } else { patience - 1 };
-            let in_scope = self.generation.recording().is_in_scope(step, self.head);
-            if outcome.ending == Ending::Leaves || patience == 0 || !in_scope {
+            let (id, outcome) = self.step(&scope)?;
+            self.from = Some((id, if matches!(outcome.ending, Ending::Taken(_)) { Link::Taken } else { Link::Next }));
+            let recording = self.generation.recording();
+            let step = recording.step(id);
+            // The first run is followed to its end, however long, unless it is caught in a callee's loop.
+            let weariness = if self.in_first_run { u32::from(step.closes_loop()) * INLINED_ROUND } else { 1 };
+            patience =
+                if self.steps_added > known { self.options.patience } else { patience.saturating_sub(weariness) };
+            if self.in_first_run {
+                self.saving += economy::saving(step.uops.iter().map(|uop| uop.opcode), outcome.depth_change);
+                self.in_first_run = self.depth > 0 || !step.closes_loop();
+            }
+            if outcome.ending == Ending::Leaves || patience == 0 || !recording.is_in_scope(id, self.head) {
                 return Err(Halt::Done);
             }
+            drop(recording);
             if outcome.depth_change != 0 {
                 scope = self.enter_scope()?;
             }

@@ -2,6 +2,7 @@
 //! statistics. Nothing here touches an interpreter.
 
 pub mod budget;
+pub mod economy;
 pub mod options;
 pub mod policy;
 pub mod shape;

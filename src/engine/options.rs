@@ -43,11 +43,13 @@ options! {
     /// the deterministic mode for tests: arm all code, compile at once, verify, and abort on a fault
     eager: bool = "false", boolean;
     /// rounds of an armed loop before it is recorded
-    loop_threshold: u32 = "300", number(1..=1 << 30);
+    loop_threshold: u32 = "1000", number(1..=1 << 30);
     /// calls of an armed function before it is recorded
-    call_threshold: u32 = "500", number(1..=1 << 30);
+    call_threshold: u32 = "2000", number(1..=1 << 30);
     /// times an exit is taken before the path behind it is recorded
-    exit_threshold: u32 = "24", number(1..=1 << 30);
+    exit_threshold: u32 = "400", number(1..=1 << 30);
+    /// percent of its cost that compiling must have been able to save before it is done
+    payback: u32 = "50", number(0..=100_000);
     /// known instructions that the recorder follows in search of a new path
     patience: u32 = "120", number(1..=1 << 30);
     /// microseconds between the samples that find hot code

@@ -1,4 +1,4 @@
-//! The decisions: when to record, what to inline, when to compile again and when to give up.
+//! When to record, what to inline and when to try again. [`super::economy`] decides when to compile.
 //!
 //! Every repeated decision backs off, and the number of versions of a region is capped, so no
 //! program is compiled for ever.
@@ -6,18 +6,11 @@
 use std::time::Duration;
 
 use super::options::Options;
-use super::shape::Shape;
 
 /// The ways of running one instruction that are recorded before only the general one is left.
 pub const MAX_SHAPES: usize = 5;
-/// Visits of the recorder to an entry before it is compiled as it stands.
-const MAX_VISITS: u32 = 12;
-/// Visits in a row that must find nothing new for a recording to count as complete.
-const QUIET_VISITS: u32 = 3;
 /// Versions of one region, not counting those that follow an invalidation.
 const MAX_VERSIONS: u32 = 24;
-/// A shorter function gains less than entering compiled code costs.
-const MIN_FUNCTION_STEPS: usize = 12;
 /// A larger function with a loop is worth a region of its own, which all its callers share.
 const MAX_INLINED_LOOP_SIZE: u32 = 48;
 
@@ -40,29 +33,6 @@ pub fn entry_threshold(options: &Options, kind: EntryKind, setbacks: u32) -> u32
     u32::try_from(u64::from(base) << setbacks.min(u32::BITS)).unwrap_or(u32::MAX)
 }
 
-/// The recorder's visits to an entry. Compiling costs far more than a visit, so it pays to look a few times for
-/// further paths first.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Exploration {
-    visits: u32,
-    quiet: u32,
-}
-
-impl Exploration {
-    pub fn after_visit(self, found_something: bool) -> Exploration {
-        Exploration { visits: self.visits + 1, quiet: if found_something { 0 } else { self.quiet + 1 } }
-    }
-
-    pub fn is_complete(self, options: &Options) -> bool {
-        options.eager || self.visits >= MAX_VISITS || self.quiet >= QUIET_VISITS
-    }
-
-    /// Arrivals until the next visit. It varies, so that visits do not fall in step with a pattern in the data.
-    pub fn gap(self, threshold: u32) -> u32 {
-        threshold / 16 + 1 + self.visits
-    }
-}
-
 /// What is known of a function at the moment it is called.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Callee {
@@ -83,17 +53,6 @@ pub fn inlines(options: &Options, callee: Callee, steps_so_far: usize) -> bool {
     callee.recursion == 0 && !callee.leaves && callee.depth <= options.max_inline_depth && callee.instructions <= limit
 }
 
-/// Whether a trace can gain more than it costs to enter and leave.
-pub fn worth_compiling(options: &Options, shape: &Shape, called_natively: bool) -> bool {
-    let least = match shape.steps_to_return {
-        _ if options.eager || shape.loops => 0,
-        Some(_) if called_natively => 0,
-        Some(_) => MIN_FUNCTION_STEPS,
-        None => (COST_PER_EXIT / GAIN_PER_STEP) as usize,
-    };
-    shape.size() > least.max(1)
-}
-
 /// The time that samples must find a function running before an entry that was dropped gets another chance.
 pub fn probation(drops: u32) -> Duration {
     Duration::from_millis(50) * 4_u32.saturating_pow(drops)
@@ -109,47 +68,13 @@ pub fn next_look(options: &Options, count: u64) -> u64 {
     count + (count / 2).clamp(u64::from(options.exit_threshold).div_ceil(2), 1 << 16)
 }
 
-/// Whether to compile a region again, now that exits which the new version would lack have been taken `hits` times.
-/// This is the ski rental problem: buy once the rent paid is in proportion to the price.
-pub fn regrows(options: &Options, hits: u64, steps: usize, versions: u32) -> bool {
-    let price = if options.eager { 1 << versions.min(32) } else { 2 * steps as u64 * u64::from(versions).pow(2) };
-    can_grow(versions) && hits >= price
+/// Eager mode keeps no accounts: it compiles a region again after a number of exits that doubles with each version.
+pub fn regrows_eagerly(exits: u64, versions: u32) -> bool {
+    exits >> versions.min(MAX_VERSIONS) != 0
 }
 
 pub fn can_grow(versions: u32) -> bool {
     versions < MAX_VERSIONS
-}
-
-/// What a region has done since it was installed.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Ledger {
-    pub runs: u64,
-    /// Exits that a new version would have too.
-    pub lasting_exits: u64,
-    /// Instructions that are known to have run as compiled code, loops aside.
-    pub steps: u64,
-    /// The time that samples have found it spending in its loops.
-    pub loop_microseconds: u64,
-}
-
-// Rough costs in nanoseconds, relative to the interpreter.
-const GAIN_PER_STEP: u64 = 1;
-const GAIN_PER_LOOP_MICROSECOND: u64 = 500;
-const COST_PER_RUN: u64 = 4;
-const COST_PER_EXIT: u64 = 40;
-/// Fewer exits than this cost too little to judge by, and leave too few samples.
-const MIN_EVIDENCE: u64 = 30_000;
-
-impl Ledger {
-    pub fn pays(&self) -> bool {
-        let gain = self.steps * GAIN_PER_STEP + self.loop_microseconds * GAIN_PER_LOOP_MICROSECOND;
-        self.lasting_exits < MIN_EVIDENCE || gain >= self.runs * COST_PER_RUN + self.lasting_exits * COST_PER_EXIT
-    }
-
-    /// Whether native callers should go through the interpreter, which keeps an exit from unwinding them too.
-    pub fn upsets_callers(&self) -> bool {
-        self.lasting_exits >= 64 && self.lasting_exits * 16 > self.runs
-    }
 }
 
 #[cfg(test)]
@@ -164,12 +89,6 @@ mod tests {
     }
 
     #[test]
-    fn exploring_ends_even_if_every_visit_finds_something() {
-        let visits = std::iter::successors(Some(Exploration::default()), |state| Some(state.after_visit(true)));
-        assert_eq!(visits.take_while(|state| !state.is_complete(&Options::default())).count(), MAX_VISITS as usize);
-    }
-
-    #[test]
     fn small_callees_are_inlined_unless_something_speaks_against_it() {
         let options = Options::default();
         let small = Callee { instructions: 60, depth: 1, ..Callee::default() };
@@ -179,21 +98,5 @@ mod tests {
         assert!(!inlines(&options, Callee { leaves: true, ..small }, 0));
         assert!(!inlines(&options, Callee { recursion: 2, ..small }, 0));
         assert!(!inlines(&options, Callee { depth: options.max_inline_depth + 1, ..small }, 0));
-    }
-
-    #[test]
-    fn growth_gets_dearer_and_stops() {
-        let options = Options::default();
-        assert!(regrows(&options, 1000, 100, 1));
-        assert!(!regrows(&options, 1000, 100, 8));
-        assert!(!regrows(&options, u64::MAX, 100, MAX_VERSIONS));
-    }
-
-    #[test]
-    fn a_region_that_always_leaves_early_does_not_pay_unless_it_loops() {
-        let brief = Ledger { runs: 100_000, lasting_exits: 100_000, steps: 500_000, loop_microseconds: 0 };
-        assert!(!brief.pays());
-        assert!(Ledger { loop_microseconds: 50_000, ..brief }.pays());
-        assert!(Ledger { steps: 20_000_000, ..brief }.pays());
     }
 }

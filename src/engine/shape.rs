@@ -37,10 +37,6 @@ impl Shape {
         shape
     }
 
-    pub fn size(&self) -> usize {
-        self.distances.len()
-    }
-
     pub fn has_link(&self, step: StepId, link: Link) -> bool {
         self.links[step.index()][link as usize]
     }

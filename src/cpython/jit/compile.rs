@@ -14,7 +14,6 @@ use crate::analysis::Report;
 use crate::cpython::runtime::Compiled;
 use crate::cpython::worker::{self, cpu_time};
 use crate::engine::options::{Options, Topic, stage_name};
-use crate::engine::policy;
 use crate::engine::shape::Shape;
 use crate::settings::Stage;
 use crate::trace::{Trace, text};
@@ -144,8 +143,8 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
         entry.stop_growing("max_regions");
         return None;
     }
-    if !policy::worth_compiling(&options, &shape, unit.called_natively.get()) {
-        entry.stop_growing("too_short");
+    if steps.len() < 2 {
+        entry.stop_growing("not_recorded");
         return None;
     }
     let region = Rc::new(Region::new(entry, entry.location(&unit), &generation, &trace, steps, shape));
@@ -192,6 +191,12 @@ fn install(Finished { job, result, cpu }: Finished) {
     region.set_code(compiled, &job.options);
     entry.versions.update(|versions| versions + 1);
     entry.phase.set(Phase::Compiled);
+    // The loops inside it start from nothing too: only the rounds that still reach the interpreter count for them.
+    let inside = |other: &&Rc<Entry>| Rc::ptr_eq(other, &entry) || region.includes(other.head);
+    entry
+        .unit
+        .upgrade()
+        .inspect(|unit| unit.entries().iter().filter(inside).for_each(|it| it.account.borrow_mut().forgone = 0.0));
     entry.set_region(Some(region));
     limit_memory(&job.options);
 }
@@ -203,6 +208,13 @@ fn bytes_of(generation: &Generation) -> usize {
 pub fn memory_in_use() -> usize {
     let dead: usize = jit().dead_regions.borrow().iter().map(|region| region.bytes()).sum();
     dead + jit().generations.borrow().values().map(|generation| bytes_of(generation)).sum::<usize>()
+}
+
+/// Recordings take memory too, though far less than regions.
+pub fn limit_memory_now_and_then() {
+    if jit().fresh_number().is_multiple_of(256) {
+        limit_memory(&jit().options());
+    }
 }
 
 /// If memory has run short, evicts the code that has been least active since that last happened.

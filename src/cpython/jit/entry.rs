@@ -13,16 +13,17 @@ use crate::cpython::object::Obj;
 use crate::cpython::recorder::{Halt, Recorder};
 use crate::cpython::runtime;
 use crate::cpython::sys::Ptr;
-use crate::engine::policy::{self, EntryKind, Exploration};
+use crate::engine::economy::{self, Account};
+use crate::engine::policy::{self, EntryKind};
 use crate::engine::stats::Location;
 use crate::layout::Key;
 use crate::settings::Stage;
 use crate::trace::{Link, StepId};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// Arrivals are counted, and now and then recorded.
-    Exploring(Exploration),
+    Exploring,
     /// Its first or next version is in the queue.
     Queued,
     Compiled,
@@ -39,6 +40,9 @@ pub struct Entry {
     serves_natively: Cell<bool>,
     /// Arrivals until the next visit, while there is no region.
     countdown: Cell<u32>,
+    /// What the countdown started from.
+    interval: Cell<u32>,
+    pub account: RefCell<Account>,
     /// The first instruction, which comes after the one that a site replaces.
     start: Ptr,
     local_count: i64,
@@ -62,8 +66,14 @@ pub struct Entry {
 
 /// Each takes a few kilobytes of the C stack, which Python recursion otherwise does not use.
 const MAX_NESTED_RECORDERS: u32 = 4;
-/// How often a queued entry notes that it is still being reached.
-const HEAT_INTERVAL: u32 = 256;
+/// The countdown of an entry that is queued, or in the middle of a visit.
+const RECOUNT: u32 = 1024;
+
+/// What a run of the recorder found.
+pub struct Findings {
+    pub steps_added: u32,
+    pub saving: f64,
+}
 
 site_entry!(site_reached => arrive);
 
@@ -130,10 +140,13 @@ pub fn site_gone(word: usize) {
 
 impl Entry {
     pub fn new(unit: &Rc<Unit>, kind: EntryKind, head: u32, sites: Vec<Decoded>) -> Entry {
+        let threshold = policy::entry_threshold(&jit().options(), kind, 0);
         Entry {
             machine_code: Cell::new(None),
             serves_natively: Cell::new(false),
-            countdown: Cell::new(policy::entry_threshold(&jit().options(), kind, 0)),
+            countdown: Cell::new(threshold),
+            interval: Cell::new(threshold),
+            account: RefCell::default(),
             start: bytecode::address(unit.code, head),
             local_count: unit.code.get::<i32>(Key::PyCodeObject_co_nlocalsplus).into(),
             unit: Rc::downgrade(unit),
@@ -141,7 +154,7 @@ impl Entry {
             head,
             sites,
             stack_depth: Cell::new(0),
-            phase: Cell::new(Phase::Exploring(Exploration::default())),
+            phase: Cell::new(Phase::Exploring),
             region: RefCell::new(None),
             versions: Cell::new(0),
             heat: Cell::new(0),
@@ -202,8 +215,9 @@ impl Entry {
 
     fn explore_anew(&self) {
         let setbacks = self.unit.upgrade().map_or(0, |unit| unit.setbacks.get());
-        self.countdown.set(policy::entry_threshold(&jit().options(), self.kind, setbacks));
-        self.phase.set(Phase::Exploring(Exploration::default()));
+        self.count_down_from(policy::entry_threshold(&jit().options(), self.kind, setbacks));
+        self.account.take();
+        self.phase.set(Phase::Exploring);
     }
 
     /// Its generation has ended.
@@ -239,44 +253,92 @@ impl Entry {
         }
     }
 
+    /// The innermost loop around this one, or else the function's start.
+    fn outer(&self, unit: &Unit) -> Option<Rc<Entry>> {
+        let end = |entry: &Entry| entry.sites.iter().map(|site| site.position.end).max();
+        let surrounds =
+            |other: &Entry| other.kind == EntryKind::Function || other.head < self.head && end(other) > end(self);
+        unit.entries().iter().rfind(|other| self.kind == EntryKind::Loop && surrounds(other)).cloned()
+    }
+
+    fn count_down_from(&self, arrivals: u32) {
+        self.countdown.set(arrivals);
+        self.interval.set(arrivals);
+    }
+
+    /// What must have been forgone for it to be compiled from the recording as it stands.
+    pub fn price(&self, generation: &Generation) -> f64 {
+        let recording = generation.recording();
+        let steps = recording.start(self.head).map_or(0, |start| recording.reachable(start, self.head).len());
+        // Code that keeps being discarded has less time in which to pay.
+        let setbacks = self.unit.upgrade().map_or(0, |unit| unit.setbacks.get());
+        economy::price(&jit().options(), steps) * f64::from(setbacks.saturating_add(1))
+    }
+
     /// The countdown has run out. The thread's frame is at `next`, which is updated as the program runs.
     fn visit(self: &Rc<Entry>, thread: Thread, next: &mut Ptr) {
-        self.countdown.set(HEAT_INTERVAL);
-        self.heat.update(|heat| heat + u64::from(HEAT_INTERVAL));
-        let (Phase::Exploring(exploration), Some(unit)) = (self.phase.get(), self.unit.upgrade()) else { return };
-        let options = jit().options();
+        let arrivals = u64::from(self.interval.get());
+        // Recursion can come back here before the visit is over, and may find paths that this one will not.
+        self.count_down_from(if jit().options().eager { self.interval.get() } else { RECOUNT });
+        let (Phase::Exploring, Some(unit)) = (self.phase.get(), self.unit.upgrade()) else {
+            return self.heat.update(|heat| heat + arrivals);
+        };
         sweep();
         if bytecode::obstacle(thread, unit.code).is_some() {
             return;
         }
         let Some(generation) = unit.current_generation() else { return };
-        self.countdown.set(exploration.gap(policy::entry_threshold(&options, self.kind, 0)));
         self.stack_depth.set(thread.frame().stack().len() as u32);
-        let Some(added) = self.record(&generation, thread, None, next) else {
-            return self.stop_growing("fault");
-        };
-        // A visit further in may have moved things on.
-        if let Phase::Exploring(exploration) = self.phase.get()
-            && generation.is_valid()
-        {
-            let exploration = exploration.after_visit(added > 0);
-            self.phase.set(Phase::Exploring(exploration));
-            if exploration.is_complete(&options) {
-                compile::request(self);
-            }
+        let Some(findings) = self.record(&generation, thread, None, next) else { return };
+        if self.phase.get() == Phase::Exploring && generation.is_valid() {
+            // A native caller has to start a nested interpreter for want of a region.
+            let overhead = match self.kind {
+                EntryKind::Function if unit.called_natively.get() => -economy::EXIT / 2.0,
+                EntryKind::Function => economy::ENTRY,
+                EntryKind::Loop => 0.0,
+            };
+            self.account.borrow_mut().note_visit(arrivals, findings.saving - overhead, findings.steps_added > 0);
+            self.decide(&unit, self.price(&generation));
         }
     }
 
-    /// Runs the recorder from `next`, and returns how many steps it added. None means a fault.
+    /// After a visit: compiles the entry, gives it up, or sets the time of the next visit.
+    fn decide(self: &Rc<Entry>, unit: &Unit, price: f64) {
+        let account = *self.account.borrow();
+        if jit().options().eager || account.is_due(price) && !self.defers(unit, price) {
+            compile::request(self);
+        } else if account.is_hopeless() {
+            self.drop_out("nothing_to_gain");
+        } else {
+            self.count_down_from(self.account.borrow().gap(price));
+            compile::limit_memory_now_and_then();
+        }
+    }
+
+    /// Whether the entry around this one is to be compiled in its place.
+    fn defers(&self, unit: &Unit, price: f64) -> bool {
+        let is_candidate = |outer: &Rc<Entry>| matches!(outer.phase.get(), Phase::Exploring | Phase::Queued);
+        let Some(outer) = self.outer(unit).filter(is_candidate) else { return false };
+        let uncounted = outer.interval.get() - outer.countdown.get();
+        let arrivals = outer.account.borrow().arrivals + u64::from(uncounted);
+        let defers = self.account.borrow_mut().pass_on(&mut outer.account.borrow_mut(), arrivals, price);
+        if defers {
+            outer.interval.set(uncounted + 1);
+            outer.countdown.set(1);
+        }
+        defers
+    }
+
+    /// Runs the recorder from `next`, if it can.
     pub fn record(
-        &self,
+        self: &Rc<Entry>,
         generation: &Generation,
         thread: Thread,
         from: Option<(StepId, Link)>,
         next: &mut Ptr,
-    ) -> Option<u32> {
+    ) -> Option<Findings> {
         if self.recorders.get() >= MAX_NESTED_RECORDERS {
-            return Some(0);
+            return None;
         }
         let (options, started) = (jit().options(), Instant::now());
         let mut recorder = Recorder::new(generation, &options, thread, self.head, from, *next);
@@ -291,9 +353,14 @@ impl Entry {
             stats.steps_recorded += u64::from(recorder.steps_added);
             stats.record_seconds += started.elapsed().saturating_sub(recorder.time_in_calls);
         });
-        if let Halt::Abandoned(reason) = halt? {
-            jit().count(|stats| stats.abandoned.add(reason, 1));
+        match halt {
+            Some(Halt::Done) => {}
+            Some(Halt::Abandoned(reason)) => jit().count(|stats| stats.abandoned.add(reason, 1)),
+            None => {
+                self.stop_growing("fault");
+                return None;
+            }
         }
-        Some(recorder.steps_added)
+        Some(Findings { steps_added: recorder.steps_added, saving: recorder.saving })
     }
 }

@@ -9,8 +9,9 @@ use super::{Generation, compile, guarded, jit, unit};
 use crate::cpython::frame::Thread;
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
 use crate::cpython::sys::Ptr;
+use crate::engine::economy::{self, Ledger};
 use crate::engine::options::Options;
-use crate::engine::policy::{self, Ledger};
+use crate::engine::policy::{self, EntryKind};
 use crate::engine::shape::Shape;
 use crate::engine::stats::{Counts, Location, RegionStats, Stats};
 use crate::ir::{ExitId, Reason};
@@ -29,10 +30,17 @@ pub struct Region {
 
 struct Code {
     compiled: Box<Compiled>,
-    /// For each exit, the count at which it is next looked at.
-    looks: Box<[Cell<u64>]>,
+    /// One for each exit.
+    looks: Box<[Cell<Look>]>,
     /// How long samples had found the function on the stack when this was installed.
     time_before: Duration,
+}
+
+/// The counts at which an exit was last looked at, and will next be.
+#[derive(Clone, Copy)]
+struct Look {
+    last: u64,
+    next: u64,
 }
 
 /// What a new version would do about an exit.
@@ -50,10 +58,11 @@ pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: P
     // SAFETY: the tag is the address of the region that owns `compiled`, which is kept while that is running.
     let region = unsafe { &*(compiled.tag() as *const Region) };
     let (info, look) = (compiled.exit(exit), &region.code().looks[exit.0 as usize]);
-    if info.count >= look.get() {
+    if info.count >= look.get().next {
         guarded("record", || {
-            look.set(policy::next_look(&jit().options(), info.count));
-            region.look_at(info, thread, &mut next);
+            let previous =
+                look.replace(Look { last: info.count, next: policy::next_look(&jit().options(), info.count) });
+            region.look_at(info, info.count - previous.last, thread, &mut next);
         });
     }
     next
@@ -80,7 +89,8 @@ impl Region {
     }
 
     pub fn set_code(&self, compiled: Box<Compiled>, options: &Options) {
-        let looks = compiled.exits().map(|_| Cell::new(options.exit_threshold.into())).collect();
+        let looks =
+            compiled.exits().map(|_| Cell::new(Look { last: 0, next: options.exit_threshold.into() })).collect();
         self.code.get_or_init(|| Code { compiled, looks, time_before: self.function_time() });
     }
 
@@ -128,17 +138,25 @@ impl Region {
         self.entry.upgrade().filter(|entry| entry.region().is_some_and(|region| std::ptr::eq(&*region, self)))
     }
 
-    /// An exit has been taken often enough to deserve attention.
-    fn look_at(&self, exit: ExitInfo, thread: Thread, next: &mut Ptr) {
+    /// Whether the loop whose head is at this offset of the root code is part of it.
+    pub fn includes(&self, head: u32) -> bool {
+        let recording = self.generation.recording();
+        self.steps.iter().map(|step| recording.setting(step.0)).any(|it| it.depth == 0 && it.place.offset == head)
+    }
+
+    /// An exit deserves attention, having been taken `times` since it last did.
+    fn look_at(&self, exit: ExitInfo, times: u64, thread: Thread, next: &mut Ptr) {
         let Some(entry) = self.installed_at() else { return };
         let step = self.steps[exit.step.index()].0;
+        // Unless the recorder finds out more, the rest of the run is taken to be worth as much as the exit itself.
+        let mut saving = economy::EXIT;
         match exit.reason {
             Reason::Unrecorded(link) => {
-                entry.heat.update(|heat| heat + exit.count / 2);
+                entry.heat.update(|heat| heat + times);
                 let is_open = matches!(entry.phase.get(), Phase::Compiled | Phase::Queued)
                     && self.prospect(&self.generation.recording(), &entry, exit) != Prospect::Incidental;
-                if is_open && entry.record(&self.generation, thread, Some((step, link)), next).is_none() {
-                    entry.stop_growing("fault");
+                if is_open && let Some(findings) = entry.record(&self.generation, thread, Some((step, link)), next) {
+                    saving = findings.saving;
                 }
             }
             Reason::Finalizer => self.generation.recording_mut().step_mut(step).finalizes = true,
@@ -154,6 +172,13 @@ impl Region {
         }
         // The program has run meanwhile.
         if let Some(entry) = self.installed_at() {
+            if self.prospect(&self.generation.recording(), &entry, exit) == Prospect::Cured {
+                // Native callers are unwound as well.
+                let called = entry.kind == EntryKind::Function
+                    && entry.unit.upgrade().is_some_and(|it| it.called_natively.get());
+                let exits = if called { 3.0 } else { 1.0 };
+                entry.account.borrow_mut().forgone += times as f64 * (exits * economy::EXIT + saving).max(0.0);
+            }
             self.review(&entry);
         }
     }
@@ -191,11 +216,16 @@ impl Region {
         }
         ledger.steps += returns * u64::from(self.shape.steps_to_return.unwrap_or(0));
         if self.shape.loops {
-            ledger.loop_microseconds = self.function_time().saturating_sub(self.code().time_before).as_micros() as u64;
+            ledger.loop_nanoseconds = self.function_time().saturating_sub(self.code().time_before).as_nanos() as f64;
         }
+        let is_due = if options.eager {
+            policy::regrows_eagerly(curable, entry.versions.get())
+        } else {
+            curable > 0 && entry.account.borrow().forgone >= entry.price(&self.generation)
+        };
         if matches!(entry.phase.get(), Phase::Queued) {
             // Its successor is on the way.
-        } else if can_grow && policy::regrows(&options, curable, self.steps.len(), entry.versions.get()) {
+        } else if can_grow && is_due {
             compile::request(entry);
         } else if !options.eager && !ledger.pays() {
             entry.drop_out("does_not_pay");

@@ -1,0 +1,195 @@
+//! When compiling pays.
+//!
+//! Compiling an instruction costs about what running it ten thousand times saves, so a count of
+//! calls or rounds is a poor guide. Instead the recorder's visits double as a profiler: each tells
+//! what compiled code would have saved on one run, and stands for all the runs since the last. A
+//! region is compiled, or compiled again, once the savings forgone reach a share of its price. That
+//! is the answer to the ski rental problem, and it bounds the loss on code that then goes cold.
+//!
+//! Amounts are nanoseconds on a typical machine. Only their ratios matter.
+
+use super::options::Options;
+use crate::uops::Opcode;
+
+const PRICE_PER_REGION: f64 = 500_000.0;
+const PRICE_PER_STEP: f64 = 40_000.0;
+
+/// What the interpreter spends on decoding and on the stack.
+const PLAIN_STEP: f64 = 1.25;
+/// An object that compiled code will probably not make.
+const ALLOCATION: f64 = 6.0;
+const INLINED_CALL: f64 = 20.0;
+/// Compiled code has to bring the frames up to date, and check its assumptions afterwards.
+const FOREIGN_STEP: f64 = -2.0;
+/// A callee that is not inlined gets its frame after all.
+const REAL_CALL: f64 = -INLINED_CALL + 4.0;
+/// Going from the interpreter into a region.
+pub const ENTRY: f64 = 6.0;
+/// Going from a region into a nested interpreter, or rebuilding the frames for one.
+pub const EXIT: f64 = 40.0;
+
+/// What compiled code saves on one instruction, which changed the number of frames by `depth_change`.
+pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32) -> f64 {
+    if uops.clone().any(|opcode| opcode == Opcode::ResumeCheck) {
+        if depth_change < 0 { REAL_CALL } else { PLAIN_STEP }
+    } else if depth_change > 0 {
+        INLINED_CALL
+    } else if uops.clone().any(|opcode| opcode.info().effects.foreign) {
+        FOREIGN_STEP
+    } else if uops.any(|opcode| opcode.info().effects.allocates && opcode != Opcode::LoadSmallInt) {
+        ALLOCATION
+    } else {
+        PLAIN_STEP
+    }
+}
+
+/// The savings that must have been forgone before a trace of this many steps is compiled.
+pub fn price(options: &Options, steps: usize) -> f64 {
+    (PRICE_PER_REGION + PRICE_PER_STEP * steps as f64) * f64::from(options.payback) / 100.0
+}
+
+/// Visits in a row that must find nothing new for a recording to count as complete.
+const QUIET_VISITS: u32 = 3;
+/// Visits after which one that is still growing is compiled as it stands, if it is overdue.
+const ENOUGH_VISITS: u32 = 12;
+/// Visits that must agree that there is nothing to gain.
+const HOPELESS_VISITS: u32 = 6;
+/// A loop that makes fewer rounds than this is better compiled as part of what surrounds it.
+const SHORT_LOOP: u64 = 32;
+
+/// What leaving an entry to the interpreter has cost so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Account {
+    pub forgone: f64,
+    pub arrivals: u64,
+    visits: u32,
+    quiet_visits: u32,
+    /// The sum of what each visit saw.
+    savings_seen: f64,
+    /// What it has passed on to the entry around it.
+    passed_on: f64,
+}
+
+impl Account {
+    /// A visit that came after `arrivals` more found that compiled code would have saved `saving`.
+    pub fn note_visit(&mut self, arrivals: u64, saving: f64, found_new_path: bool) {
+        self.forgone = (self.forgone + arrivals as f64 * saving).max(0.0);
+        self.arrivals += arrivals;
+        self.visits += 1;
+        self.quiet_visits = if found_new_path { 0 } else { self.quiet_visits + 1 };
+        self.savings_seen += saving;
+    }
+
+    pub fn is_due(&self, price: f64) -> bool {
+        let is_overdue = self.visits >= ENOUGH_VISITS && self.forgone >= 1.5 * price;
+        self.forgone >= price && (self.quiet_visits >= QUIET_VISITS || is_overdue)
+    }
+
+    pub fn is_hopeless(&self) -> bool {
+        self.visits >= HOPELESS_VISITS && self.savings_seen <= 0.0 && self.forgone == 0.0
+    }
+
+    /// Arrivals until the next visit. Visits thin out geometrically, less so while they find new paths, and do not
+    /// overshoot the moment at which the entry falls due.
+    pub fn gap(&self, price: f64) -> u32 {
+        let spread = self.arrivals as f64 / if self.quiet_visits == 0 { 12.0 } else { 3.0 };
+        let mean_saving = (self.savings_seen / f64::from(self.visits.max(1))).max(1.0);
+        let until_due = ((price - self.forgone) / mean_saving).max(spread / 16.0);
+        // The varying term keeps visits from falling in step with a pattern in the data.
+        (spread.min(until_due) as u32).saturating_add(1 + self.visits % 7)
+    }
+
+    /// For a loop that is due: gives its savings to the entry around it instead, if that is reached nearly as often.
+    /// One region then serves both. The loop takes its own turn if the other is long in coming.
+    pub fn pass_on(&mut self, outer: &mut Account, outer_arrivals: u64, price: f64) -> bool {
+        let passes = self.arrivals <= SHORT_LOOP * outer_arrivals && self.passed_on < 2.0 * price;
+        if passes {
+            self.passed_on += self.forgone;
+            outer.forgone += std::mem::take(&mut self.forgone);
+        }
+        passes
+    }
+}
+
+/// What a region has done since it was installed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ledger {
+    pub runs: u64,
+    /// Exits that a new version would have too.
+    pub lasting_exits: u64,
+    /// Instructions that are known to have run as compiled code, loops aside.
+    pub steps: u64,
+    /// The time that samples have found it spending in its loops.
+    pub loop_nanoseconds: f64,
+}
+
+/// Fewer exits than this cost too little to judge by, and leave too few samples.
+const MIN_EVIDENCE: u64 = 30_000;
+/// The part of its time that a loop is taken to save.
+const LOOP_SAVING: f64 = 0.5;
+
+impl Ledger {
+    pub fn pays(&self) -> bool {
+        let gain = self.steps as f64 * PLAIN_STEP + self.loop_nanoseconds * LOOP_SAVING;
+        self.lasting_exits < MIN_EVIDENCE || gain >= self.runs as f64 * ENTRY + self.lasting_exits as f64 * EXIT
+    }
+
+    /// Whether native callers should go through the interpreter, which keeps an exit from unwinding them too.
+    pub fn upsets_callers(&self) -> bool {
+        self.lasting_exits >= 64 && self.lasting_exits * 4 > self.runs
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Visits an entry at which each run would save `saving`, until it is due or hopeless.
+    fn settle(saving: f64, price: f64, keeps_growing: bool) -> Account {
+        let (mut account, mut gap) = (Account::default(), 1000);
+        while !account.is_due(price) && !account.is_hopeless() {
+            account.note_visit(gap.into(), saving, keeps_growing);
+            gap = account.gap(price);
+        }
+        account
+    }
+
+    #[test]
+    fn an_entry_falls_due_soon_after_it_has_forgone_its_price_and_after_few_visits() {
+        for saving in [5.0, 200.0] {
+            let account = settle(saving, 2e6, false);
+            assert!((2e6..2.2e6).contains(&account.forgone) && account.visits < 25, "{account:?}");
+        }
+    }
+
+    #[test]
+    fn exploring_ends_even_if_every_visit_finds_something() {
+        assert!(settle(50.0, 2e6, true).forgone < 3.2e6);
+    }
+
+    #[test]
+    fn an_entry_with_nothing_to_gain_is_given_up() {
+        assert_eq!(settle(-3.0, 2e6, false).visits, HOPELESS_VISITS);
+    }
+
+    #[test]
+    fn only_a_short_loop_waits_for_its_surroundings_and_not_for_ever() {
+        let (due, mut outer) = (settle(100.0, 1e6, false), Account::default());
+        assert!(!due.clone().pass_on(&mut outer, due.arrivals / 100, 1e6));
+        let mut inner = due;
+        let mut turns = std::iter::repeat_with(|| {
+            inner.forgone = due.forgone;
+            inner.pass_on(&mut outer, due.arrivals / 4, 1e6)
+        });
+        assert_eq!(turns.position(|passes| !passes), Some(2));
+        assert_eq!(outer.forgone, 2.0 * due.forgone);
+    }
+
+    #[test]
+    fn a_region_that_always_leaves_early_does_not_pay_unless_it_loops() {
+        let brief = Ledger { runs: 100_000, lasting_exits: 100_000, steps: 500_000, loop_nanoseconds: 0.0 };
+        assert!(!brief.pays());
+        assert!(Ledger { loop_nanoseconds: 5e7, ..brief }.pays());
+        assert!(Ledger { steps: 20_000_000, ..brief }.pays());
+    }
+}
