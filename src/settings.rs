@@ -77,6 +77,8 @@ pub struct Settings {
     pub stress_exits: bool,
     /// Collects the notes of [`crate::analysis::Report`], which costs time.
     pub explain: bool,
+    /// Keeps the map from machine code back to uops.
+    pub origins: bool,
     pub inject_fault: Option<Stage>,
 }
 

@@ -19,8 +19,13 @@ _OWN_DEPTH = 3
 
 def main() -> None:
     flags = _command_line.interpreter_flags() if _depth_below(sys._getframe()) == _OWN_DEPTH else None
+    launch(sys.argv[1:], flags)
+
+
+def launch(words: list[str], flags: list[str] | None) -> None:
+    """`flags` are the interpreter's own, or None if it was a tool that started us."""
     try:
-        options, program = _command_line.parse(sys.argv[1:])
+        options, program = _command_line.parse(words)
         attached = _jit.attach(options)
     except ValueError as error:
         _jit.say(str(error))

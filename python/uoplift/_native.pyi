@@ -1,6 +1,10 @@
 """The compiled half of the package. Private: use the functions of `uoplift`."""
 
-from typing import NoReturn
+from collections.abc import Callable
+from types import CodeType
+from typing import Literal, NoReturn, NotRequired, TypedDict
+
+from uoplift._inspect.terms import Entry, Slot
 
 VERSION: str
 
@@ -24,3 +28,40 @@ def run_main(kind: str, target: str, argv: list[str]) -> NoReturn:
 
 def write_stats(path: str, pid: int) -> None:
     """Write `stats_json()` to `path`, if this is process `pid`."""
+
+def observe(folder: str, capture: Callable[[str, Entry, list[CodeType]], None] | None, profile: bool) -> None:
+    """Write each compiled trace into `folder`. `capture` is called as a region is first entered."""
+
+def finish_observing() -> str | None:
+    """The journal as JSON, or None in a forked child."""
+
+class Ending(TypedDict):
+    """How one run of a replay ended."""
+
+    end: Literal["exit", "returned", "raised", "bounded", "lacking", "declined"]
+    detail: str
+    step: int
+    line: int
+    steps: int
+    seconds: float
+    # Outermost first: the function's name, the offset at which it goes on, its locals and its stack.
+    frames: list[tuple[str, int, list[Slot], list[Slot]]]
+    result: NotRequired[object]
+    exception: BaseException | None
+
+class Replay:
+    """One trace, for a process in which the JIT is off. ValueError refuses it; RuntimeError is a fault of the JIT."""
+
+    MAX_ROUNDS: int
+    def __init__(self, text: str) -> None: ...
+    def state_json(self) -> str: ...
+    def evaluate(self, entry: Entry) -> Ending:
+        """The first run decides which steps the others have."""
+
+    def cut(self, step: int, needs: str) -> None:
+        """End later runs before this step."""
+
+    def compile(self, disabled: list[str], verify: bool) -> float | None:
+        """The seconds that it took, or None if no step could run."""
+
+    def run_native(self, entry: Entry) -> Ending: ...

@@ -3,11 +3,13 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::output::counted;
+use super::output::{Paint, Row, counted};
 use crate::analysis::{GuardNote, Report};
 use crate::ir::print::printable;
 use crate::trace::text::{Names, TraceFile};
 use crate::trace::{Link, StepId};
+
+const NOTE_COLUMN: usize = 40;
 
 /// The place of a step in the program. All of it is safe to print.
 #[derive(Clone, PartialEq, Eq, Serialize)]
@@ -132,4 +134,34 @@ pub fn steps(file: &TraceFile, report: &Report) -> Vec<StepEntry> {
         StepEntry { step: id.0, place: Place::of(file, id), uops: uops.collect(), links: links(file, id) }
     };
     (0..file.trace.steps().len() as u32).map(StepId).map(entry).collect()
+}
+
+fn notes(uop: &UopEntry, lattice: bool) -> Vec<(Paint, String)> {
+    let paint = |guard: &Guard| if matches!(guard, Guard::Kept { .. }) { Paint::Notable } else { Paint::Good };
+    let guards = uop.guards.iter().map(|guard| (paint(guard), guard.describe()));
+    let malformed = uop.malformed.map(|why| (Paint::Bad, format!("the trace ends here: {why}")));
+    let stack = uop.stack.as_ref().filter(|_| lattice).map(|stack| (Paint::Faint, format!("[{}]", stack.join(", "))));
+    guards.chain(malformed).chain(stack).collect()
+}
+
+/// With `lattice`, each uop is followed by what is known about the stack.
+pub fn rows(steps: &[StepEntry], lattice: bool) -> Vec<Row> {
+    let (mut rows, mut place) = (Vec::new(), None);
+    for step in steps {
+        if place.replace(&step.place) != Some(&step.place) {
+            rows.push(Row::painted(Paint::Source, format!("  {}", step.place.comment())));
+        }
+        let mut label = format!("s{}:", step.step);
+        for uop in &step.uops {
+            let mut text = format!("  {:6} {}", std::mem::take(&mut label), uop.text);
+            for note in notes(uop, lattice) {
+                rows.push(Row { plain: format!("{:NOTE_COLUMN$} ", std::mem::take(&mut text)), painted: Some(note) });
+            }
+            rows.extend((!text.is_empty()).then(|| Row::plain(text)));
+        }
+        if !step.links.is_empty() {
+            rows.push(Row::painted(Paint::Faint, format!("  {label:6} {}", step.links.join(", "))));
+        }
+    }
+    rows
 }

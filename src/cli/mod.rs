@@ -1,13 +1,21 @@
 //! The `uoplift` command, which `docs/cli.md` describes.
 
+mod asm;
+mod explain;
 mod input;
 mod listing;
 mod opt;
 mod optimizer;
 mod output;
+mod program;
+mod python;
+mod record;
+mod replay;
+mod report;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use output::{Colour, Output};
@@ -29,19 +37,32 @@ Exit status:
 
 /// Record, optimize, replay and explain the hot code of Python programs.
 #[derive(Parser)]
-#[command(name = "uoplift", version, after_help = AFTER_HELP)]
+#[command(name = "uoplift", version, after_help = AFTER_HELP, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// When to colour the output
     #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
     color: Colour,
+    /// The interpreter that runs programs and replays
+    #[arg(long, global = true, value_name = "PATH")]
+    python: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, rank its hot lines, and say why they are not faster
+    Explain(explain::Arguments),
+    /// Run a program and write an HTML page about its hot code
+    Report(report::Arguments),
+    /// Run a program and write a trace file for each hot region
+    Record(record::Arguments),
     /// Show traces before and after optimization
     Opt(opt::Arguments),
+    /// Show the machine code of traces
+    Asm(asm::Arguments),
+    /// Run traces by the evaluator and as native code, and compare the results
+    Replay(replay::Arguments),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(uoplift completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -54,6 +75,9 @@ enum Status {
     Wrong = 1,
     Usage = 2,
     File = 3,
+    NotReplayed = 4,
+    NoPython = 5,
+    ProgramFailed = 6,
 }
 
 /// Why a command, or its work on one file, ended early.
@@ -96,7 +120,7 @@ pub fn run(argv: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> i32 {
         }
     };
     let mut out = Output::new(arguments.color);
-    let outcome = dispatch(arguments.command, &mut out);
+    let outcome = dispatch(arguments.command, arguments.python.as_deref(), &mut out);
     match out.flush().map_err(Failure::from).and(outcome) {
         Ok(status) => status as i32,
         Err(Failure::ClosedPipe) => Status::Success as i32,
@@ -107,9 +131,14 @@ pub fn run(argv: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> i32 {
     }
 }
 
-fn dispatch(command: Command, out: &mut Output) -> Outcome {
+fn dispatch(command: Command, python: Option<&Path>, out: &mut Output) -> Outcome {
     match command {
+        Command::Explain(arguments) => explain::run(&arguments, python, out),
+        Command::Report(arguments) => report::run(&arguments, python, out),
+        Command::Record(arguments) => record::run(&arguments, python, out),
         Command::Opt(arguments) => opt::run(&arguments, out),
+        Command::Asm(arguments) => asm::run(&arguments, out),
+        Command::Replay(arguments) => replay::run(&arguments, python, out),
         Command::Completions { shell } => {
             // The generator panics if it cannot write, so it gets a buffer.
             let mut script = Vec::new();

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::input::{Input, Inputs};
-use super::listing::{self, Guard, Place, StepEntry, UopEntry};
+use super::listing::{self, Place, StepEntry};
 use super::optimizer::{self, Switches};
-use super::output::{Output, Paint, counted};
+use super::output::{Output, Paint, Row, counted};
 use super::{Outcome, Status};
+use crate::analysis::Report;
 use crate::ir::print::{self, Style};
 use crate::ir::{Kind, Region};
 use crate::trace::StepId;
@@ -19,8 +20,6 @@ Examples:
   uoplift opt --lattice --disable peel,unbox loop.trace
   uoplift opt --after all --exits - < loop.trace
   uoplift opt --summary traces";
-
-const NOTE_COLUMN: usize = 46;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -65,6 +64,8 @@ struct Comparison<'a> {
     before: Vec<StepEntry>,
     passes: Vec<Stage>,
     after: String,
+    #[serde(skip)]
+    report: Report,
 }
 
 pub fn run(arguments: &Arguments, out: &mut Output) -> Outcome {
@@ -77,15 +78,11 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Outcome {
         } else {
             comparison.write(arguments.lattice, out)?;
         }
-        let mut uops = comparison.before.iter().flat_map(|step| step.uops.iter().map(|uop| (step.step, uop)));
-        match uops.find_map(|(step, uop)| Some((step, &uop.text, uop.malformed?))) {
-            Some((step, uop, why)) => Err(Status::File.because(format!("{}: s{step}: {uop}: {why}", input.name))),
-            None => Ok(Status::Success),
-        }
+        optimizer::well_formed(input, &comparison.report).map(|()| Status::Success)
     })
 }
 
-pub fn instruction_count(region: &Region) -> usize {
+fn instruction_count(region: &Region) -> usize {
     let insts = region.block_order().into_iter().flat_map(|block| &region[block].insts);
     insts.filter(|inst| inst.kind != Kind::Nop).count()
 }
@@ -114,6 +111,7 @@ fn compare<'a>(input: &'a Input, arguments: &Arguments) -> Outcome<Comparison<'a
         before: listing::steps(file, &optimized.report),
         after: print::styled(&optimized.region, &file.trace, Style { renumber: passes.is_empty(), ..style }),
         passes,
+        report: optimized.report,
     })
 }
 
@@ -127,45 +125,13 @@ impl Comparison<'_> {
         let runs = self.runs.map_or_else(String::new, |runs| format!(", entered {}", counted(runs, "time")));
         out.line(Paint::Heading, format!("{}: {}{runs}", self.trace, self.place.short()))?;
         out.line(Paint::Heading, "\nBefore")?;
-        write_steps(&self.before, lattice, out)?;
+        out.rows(&listing::rows(&self.before, lattice))?;
         for stage in &self.passes {
             out.line(Paint::Heading, format!("\nAfter {}", stage.pass))?;
-            out.listing(&stage.ir)?;
+            out.rows(&Row::of_listing(&stage.ir))?;
         }
         out.line(Paint::Heading, "\nAfter")?;
-        out.listing(&self.after)?;
+        out.rows(&Row::of_listing(&self.after))?;
         writeln!(out, "\n{}\n", self.totals())
     }
-}
-
-fn notes(uop: &UopEntry, lattice: bool) -> Vec<(Paint, String)> {
-    let paint = |guard: &Guard| if matches!(guard, Guard::Kept { .. }) { Paint::Notable } else { Paint::Good };
-    let guards = uop.guards.iter().map(|guard| (paint(guard), guard.describe()));
-    let malformed = uop.malformed.map(|why| (Paint::Bad, format!("the trace ends here: {why}")));
-    let stack = uop.stack.as_ref().filter(|_| lattice).map(|stack| (Paint::Faint, format!("[{}]", stack.join(", "))));
-    guards.chain(malformed).chain(stack).collect()
-}
-
-fn write_steps(steps: &[StepEntry], lattice: bool, out: &mut Output) -> io::Result<()> {
-    let mut place = None;
-    for step in steps {
-        if place.replace(&step.place) != Some(&step.place) {
-            out.line(Paint::Source, format!("  {}", step.place.comment()))?;
-        }
-        let mut label = format!("s{}:", step.step);
-        for uop in &step.uops {
-            let mut text = format!("  {:6} {}", std::mem::take(&mut label), uop.text);
-            for (paint, note) in notes(uop, lattice) {
-                let note = out.paint(paint, note);
-                writeln!(out, "{:NOTE_COLUMN$} {note}", std::mem::take(&mut text))?;
-            }
-            if !text.is_empty() {
-                writeln!(out, "{text}")?;
-            }
-        }
-        if !step.links.is_empty() {
-            out.line(Paint::Faint, format!("  {label:6} {}", step.links.join(", ")))?;
-        }
-    }
-    Ok(())
 }

@@ -6,6 +6,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::input::Input;
 use super::{Outcome, Status};
+use crate::analysis::Report;
 use crate::ir::Region;
 use crate::pipeline::{self, Optimized};
 use crate::settings::{Settings, Switch};
@@ -48,4 +49,12 @@ pub fn optimize(
     after_pass: &mut dyn FnMut(&'static str, &Region),
 ) -> Outcome<Optimized> {
     guarded(input, || pipeline::optimize_observed(&input.file.trace, &switches.settings(), after_pass))
+}
+
+/// Fails if the optimizer had to end a path at a uop that asks for something impossible.
+pub fn well_formed(input: &Input, report: &Report) -> Outcome<()> {
+    let Some((origin, why)) = report.malformed.first() else { return Ok(()) };
+    let uop = input.file.trace.step(origin.step).uops.get(usize::from(origin.uop));
+    let uop = uop.map_or_else(String::new, |uop| format!(" {}", uop.opcode.name()));
+    Err(Status::File.because(format!("{}: s{}{uop}: {why}", input.name, origin.step.0)))
 }

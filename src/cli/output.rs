@@ -24,6 +24,31 @@ pub enum Paint {
     Source = 36,
 }
 
+/// A line of a listing, for the terminal or a page.
+pub struct Row {
+    pub plain: String,
+    /// What follows the plain part.
+    pub painted: Option<(Paint, String)>,
+}
+
+impl Row {
+    pub fn plain(text: impl Into<String>) -> Row {
+        Row { plain: text.into(), painted: None }
+    }
+
+    pub fn painted(paint: Paint, text: impl Into<String>) -> Row {
+        Row { plain: String::new(), painted: Some((paint, text.into())) }
+    }
+
+    /// The rows of a listing in which lines that start with `;` tell where the code came from.
+    pub fn of_listing(text: &str) -> Vec<Row> {
+        let is_comment = |line: &str| line.trim_start().starts_with(';');
+        text.lines()
+            .map(|line| if is_comment(line) { Row::painted(Paint::Source, line) } else { Row::plain(line) })
+            .collect()
+    }
+}
+
 pub struct Output {
     stream: BufWriter<Stdout>,
     coloured: bool,
@@ -49,11 +74,10 @@ impl Output {
         writeln!(self, "{text}")
     }
 
-    /// Writes a listing in which lines that start with `;` tell where the code came from.
-    pub fn listing(&mut self, text: &str) -> io::Result<()> {
-        text.lines().try_for_each(|line| match line.trim_start().starts_with(';') {
-            true => self.line(Paint::Source, line),
-            false => writeln!(self, "{line}"),
+    pub fn rows(&mut self, rows: &[Row]) -> io::Result<()> {
+        rows.iter().try_for_each(|row| {
+            let painted = row.painted.as_ref().map_or_else(String::new, |(paint, text)| self.paint(*paint, text));
+            writeln!(self, "{}{painted}", row.plain)
         })
     }
 

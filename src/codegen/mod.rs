@@ -41,6 +41,12 @@ pub enum Error {
 /// The uops that ranges of a region's code came from, in ascending order.
 pub type Origins = Vec<(Range<u32>, Origin)>;
 
+/// The uop that the code at an offset came from.
+pub fn origin_at(origins: &Origins, offset: u32) -> Option<Origin> {
+    let (range, origin) = origins.get(origins.partition_point(|(range, _)| range.end <= offset))?;
+    range.contains(&offset).then_some(*origin)
+}
+
 /// The machine code of a region. It is position independent.
 #[derive(Debug)]
 pub struct Assembly {
@@ -84,7 +90,7 @@ pub fn assemble_stub(
 #[derive(Debug)]
 pub struct Loaded {
     pub code: Executable,
-    /// Empty unless the settings ask to explain.
+    /// Empty unless the settings ask for them.
     pub origins: Origins,
     pub spills: Spills,
 }
@@ -96,7 +102,7 @@ pub fn load(region: &Region, trace: &Trace, addresses: &dyn Addresses, settings:
     let spills = Spills::plan(region, trace);
     let origins = RefCell::new(Vec::new());
     let build = |emitter: Emitter| {
-        lower::region(emitter, region, trace, &spills, settings.explain.then_some(&mut origins.borrow_mut()));
+        lower::region(emitter, region, trace, &spills, settings.origins.then_some(&mut origins.borrow_mut()));
     };
     let finish =
         |context: &Context| Ok((Executable::new(&isa, context, settings)?, locate(context, &origins.borrow())));

@@ -54,9 +54,13 @@ impl Decoded {
     }
 
     pub fn name(&self) -> &'static str {
-        let name: Ptr = _PyOpcode_OpName().offset(8 * i64::from(self.opcode)).read();
-        name.non_null().and_then(|name| name.c_string().to_str().ok()).unwrap_or("?")
+        opcode_name(self.opcode)
     }
+}
+
+pub fn opcode_name(opcode: u8) -> &'static str {
+    let name: Ptr = _PyOpcode_OpName().offset(8 * i64::from(opcode)).read();
+    name.non_null().and_then(|name| name.c_string().to_str().ok()).unwrap_or("?")
 }
 
 /// The address of the code unit at `offset`.

@@ -9,6 +9,8 @@ pub mod evaluator;
 mod executors;
 mod frame;
 pub mod helpers;
+#[cfg(feature = "python")]
+mod inspect;
 pub mod jit;
 #[cfg(feature = "python")]
 mod launch;
@@ -18,6 +20,8 @@ mod object;
 mod plain;
 pub mod probes;
 mod recorder;
+#[cfg(feature = "python")]
+mod replay;
 pub mod runtime;
 mod sys;
 pub mod watchers;

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::frame::Thread;
-use super::{attach, jit, launch};
+use super::{attach, inspect, jit, launch};
 use crate::engine::options::{Options, Row};
 use crate::engine::stats::Stats;
 
@@ -18,13 +18,17 @@ fn is_ours() -> bool {
     BINDING.get().is_some_and(Result::is_ok) && attach::is_main_interpreter(Thread::current())
 }
 
+/// Binds the interpreter, or says why that cannot be done.
+pub(super) fn bind() -> Result<(), String> {
+    BINDING.get_or_init(|| attach::bind(Python::version_str().split(' ').next().unwrap_or_default())).clone()
+}
+
 #[pyfunction]
 fn enable(options: BTreeMap<String, String>) -> PyResult<Option<String>> {
     let given = options.iter().map(|(name, text)| (name.as_str(), text.as_str()));
     let options = Options::parse(given).map_err(PyValueError::new_err)?;
-    let version = Python::version_str().split(' ').next().unwrap_or_default();
-    if let Err(reason) = BINDING.get_or_init(|| attach::bind(version)) {
-        return Ok(Some(reason.clone()));
+    if let Err(reason) = bind() {
+        return Ok(Some(reason));
     }
     Ok(attach::refusal(Thread::current()).or_else(|| jit::enable(options).err()).map(str::to_owned))
 }
@@ -87,5 +91,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(after_fork, module)?)?;
     module.add_function(wrap_pyfunction!(shutdown, module)?)?;
     module.add_function(wrap_pyfunction!(cli, module)?)?;
+    inspect::register(module)?;
     launch::register(module)
 }

@@ -299,6 +299,7 @@ impl<'a> Recorder<'a> {
             if general_only && expansion.rank != Rank::Fallback || !(expansion.applies)(layout, oparg) {
                 continue;
             }
+            jit::observer::attempt(frame, &decoded, expansion);
             let uops = expansion.uops.iter().map(|&(opcode, own_oparg)| (opcode, own_oparg(layout, oparg)));
             let Some(outcome) =
                 self.evaluate(position, uops.clone(), Operands::Probed(&mut context, &mut observations))?

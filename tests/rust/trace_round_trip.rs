@@ -85,13 +85,10 @@ fn state() -> impl Strategy<Value = State> {
         let leaf = prop_oneof![atom, name().prop_map(|text| Term::Text { text })];
         leaf.prop_recursive(3, 20, 6, |inner| vec(inner, 0..6).prop_map(Term::List))
     };
-    (vec(terms(), 0..4), btree_map(0..OWN_CONSTANTS, terms(), 0..3), vec(terms(), 0..30)).prop_map(
-        |(entry, constants, parts)| State {
-            entry,
-            constants,
-            objects: vec![Object { name: "@a".to_owned(), sort: "list".to_owned(), parts }],
-        },
-    )
+    (vec(terms(), 0..4), vec(terms(), 0..30)).prop_map(|(entry, parts)| State {
+        entry,
+        objects: vec![Object { name: "@a".to_owned(), sort: "list".to_owned(), parts }],
+    })
 }
 
 fn file() -> impl Strategy<Value = TraceFile> {

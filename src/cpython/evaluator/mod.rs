@@ -85,7 +85,11 @@ pub enum Operands<'a> {
     Probed(&'a mut Context, &'a mut Vec<(usize, Observation)>),
     /// They are those of a step that was recorded earlier.
     Replayed(std::slice::Iter<'a, u64>),
+    Asked(&'a mut Oracle<'a>),
 }
+
+/// Answers in place of a probe, given the index of the uop, the probe, its arguments, and whether it gives an object.
+pub type Oracle<'a> = dyn FnMut(usize, Probe, &[u64], bool) -> Option<u64> + 'a;
 
 /// How an instruction ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -240,15 +244,20 @@ impl<'a> Evaluator<'a> {
         self.frame.slot(self.frame.local_count())
     }
 
-    fn observe(&mut self, probe: Probe, args: &[Value], note: fn(u64) -> Observation) -> Flow<u64> {
+    fn observe(&mut self, probe: Probe, args: &[Value], is_object: bool) -> Flow<u64> {
+        let bits = || args.iter().map(|value| value.bits).collect::<SmallVec<[u64; 8]>>();
         match &mut self.operands {
             Operands::Replayed(operands) => operands.next().copied().ok_or(Stop::Guard),
             Operands::Probed(context, observations) => {
-                let args: SmallVec<[u64; 8]> = args.iter().map(|value| value.bits).collect();
-                let answer = probes::observe(probe, context, &args).ok_or(Stop::Guard)?;
-                observations.push((self.uop, note(answer)));
+                let answer = probes::observe(probe, context, &bits()).ok_or(Stop::Guard)?;
+                let observation = match is_object {
+                    true => Observation::Object(Owned(Obj::from_bits(answer).incref())),
+                    false => Observation::Number(answer as i64),
+                };
+                observations.push((self.uop, observation));
                 Ok(answer)
             }
+            Operands::Asked(oracle) => oracle(self.uop, probe, &bits(), is_object).ok_or(Stop::Guard),
         }
     }
 }
@@ -389,11 +398,11 @@ impl Machine for Evaluator<'_> {
     }
 
     fn observe_static(&mut self, probe: Probe, args: &[Value]) -> Flow<i64> {
-        Ok(self.observe(probe, args, |bits| Observation::Number(bits as i64))? as i64)
+        Ok(self.observe(probe, args, false)? as i64)
     }
 
     fn observe_object(&mut self, probe: Probe, args: &[Value]) -> Flow<Value> {
-        let bits = self.observe(probe, args, |bits| Observation::Object(Owned(Obj::from_bits(bits).incref())))?;
+        let bits = self.observe(probe, args, true)?;
         Ok(self.pin(Obj::from_bits(bits)))
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::entry::{Entry, Phase};
 use super::region::Region;
-use super::{Generation, catching, guarded, jit, sweep};
+use super::{Generation, catching, guarded, jit, observer, sweep};
 use crate::analysis::Report;
 use crate::cpython::runtime::Compiled;
 use crate::cpython::worker::{self, cpu_time};
@@ -36,6 +36,7 @@ pub struct Job {
     /// For people: the job's number, and where the trace starts.
     title: String,
     validity_byte: usize,
+    is_observed: bool,
     /// The address of the [`Region`] that is waiting for the result.
     tag: usize,
 }
@@ -68,7 +69,8 @@ fn stage<R, E: ToString>(
 
 impl Job {
     fn compile(&self) -> Result<(Box<Compiled>, Report), (&'static str, String)> {
-        let settings = self.options.settings();
+        let mut settings = self.options.settings();
+        settings.origins = self.is_observed;
         let optimized = stage("optimize", || {
             if self.options.logs(Topic::Traces) {
                 eprintln!("uoplift: trace of {}\n{}", self.title, text::print(&self.trace));
@@ -155,8 +157,14 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
         }
     }
     let title = format!("region {number}, {}", region.location);
-    let job =
-        Job { trace, options, title, validity_byte: generation.validity_byte(), tag: Rc::as_ptr(&region) as usize };
+    let job = Job {
+        trace,
+        options,
+        title,
+        is_observed: observer::is_on(),
+        validity_byte: generation.validity_byte(),
+        tag: Rc::as_ptr(&region) as usize,
+    };
     let mut queue = jit.queue.borrow_mut();
     queue.started = number;
     queue.in_flight.push(region);
@@ -189,6 +197,7 @@ fn install(Finished { job, result, cpu }: Finished) {
     });
     jit.count(|stats| stats.count_compilation(&job.trace, &report));
     region.set_code(compiled, &job.options);
+    observer::installed(&region, entry.head, &job.trace, cpu);
     entry.versions.update(|versions| versions + 1);
     entry.phase.set(Phase::Compiled);
     // The loops inside it start from nothing too: only the rounds that still reach the interpreter count for them.

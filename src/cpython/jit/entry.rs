@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use super::region::Region;
-use super::{Generation, Unit, compile, guarded, jit, sampler, sweep};
+use super::{Generation, Unit, compile, guarded, jit, observer, sampler, sweep};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::{Site, site_entry};
 use crate::cpython::frame::{Frame, StackRef, Thread};
@@ -192,9 +192,18 @@ impl Entry {
 
     /// Makes `region` the code that runs from here. The old one is freed once it is on no stack.
     pub fn set_region(&self, region: Option<Rc<Region>>) {
-        self.machine_code.set(region.as_ref().map(|region| region.machine_code()));
-        self.serve_native_callers(true);
+        let detour = observer::replacing(self.region().as_ref(), region.as_ref());
+        self.set_machine_code(detour.or(region.as_ref().map(|region| region.machine_code())));
         jit().dead_regions.borrow_mut().extend(self.region.replace(region));
+    }
+
+    pub fn set_machine_code(&self, code: Option<runtime::Entry>) {
+        self.machine_code.set(code);
+        self.serve_native_callers(true);
+    }
+
+    pub fn has_site_at(&self, offset: u32) -> bool {
+        self.sites.iter().any(|site| (site.position.start..=site.position.offset).contains(&offset))
     }
 
     /// Whether compiled callers of the function go straight to its region.
@@ -239,6 +248,7 @@ impl Entry {
         let Some(unit) = self.unit.upgrade() else { return };
         jit().log(|| format!("left {} to the interpreter: {reason}", self.location(&unit)));
         jit().count(|stats| stats.left_interpreted.add(reason, 1));
+        observer::obstacle(unit.code, self.head, reason);
         self.discard_region(reason);
         self.phase.set(Phase::Dropped(unit.own_time.get() + policy::probation(self.drops.get())));
         self.drops.update(|drops| drops + 1);
@@ -284,7 +294,7 @@ impl Entry {
             return self.heat.update(|heat| heat + arrivals);
         };
         sweep();
-        if bytecode::obstacle(thread, unit.code).is_some() {
+        if bytecode::obstacle(thread, unit.code).is_some() || observer::is_capturing() {
             return;
         }
         let Some(generation) = unit.current_generation() else { return };
@@ -355,7 +365,10 @@ impl Entry {
         });
         match halt {
             Some(Halt::Done) => {}
-            Some(Halt::Abandoned(reason)) => jit().count(|stats| stats.abandoned.add(reason, 1)),
+            Some(Halt::Abandoned(reason)) => {
+                observer::abandoned(thread, *next, &reason);
+                jit().count(|stats| stats.abandoned.add(reason, 1));
+            }
             None => {
                 self.stop_growing("fault");
                 return None;

@@ -11,6 +11,7 @@
 mod compile;
 mod entry;
 mod generation;
+pub mod observer;
 mod region;
 mod sampler;
 mod unit;
@@ -47,6 +48,7 @@ struct Jit {
     queue: RefCell<compile::Queue>,
     worker: RefCell<Worker<compile::Job>>,
     sampler: sampler::State,
+    observer: std::cell::OnceCell<observer::Observer>,
     /// The last number that [`Jit::fresh_number`] gave out.
     serial: Cell<u64>,
 }

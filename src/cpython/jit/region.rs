@@ -98,6 +98,10 @@ impl Region {
         self.code.get().expect("only a region that has been compiled is installed")
     }
 
+    pub fn compiled(&self) -> &Compiled {
+        &self.code().compiled
+    }
+
     fn function_time(&self) -> Duration {
         self.generation.unit.upgrade().map_or(Duration::ZERO, |unit| unit.total_time.get())
     }

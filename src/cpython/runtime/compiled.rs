@@ -118,7 +118,7 @@ impl Compiled {
         self.entry()..self.entry() + self.code_size()
     }
 
-    /// Empty unless the settings asked to explain.
+    /// Empty unless the settings asked for them.
     pub fn origins(&self) -> &Origins {
         &self.loaded.origins
     }

@@ -15,7 +15,7 @@ imports! {
 /// Links a frame that is at its start. The caller sets the function, the locals and the stack pointer. The frames
 /// that only glue others together have no function.
 #[inline]
-pub(super) fn push(thread: Thread, code: Obj, function: Obj, previous: Frame) -> Frame {
+pub fn push(thread: Thread, code: Obj, function: Obj, previous: Frame) -> Frame {
     let frame = allocate(thread, code.get::<i32>(Key::PyCodeObject_co_framesize) as usize);
     let namespace = |member| if function.is_a(Known::Function) { function.get(member) } else { Obj::NULL };
     frame.set(Key::_PyInterpreterFrame_f_executable, StackRef::stolen(code.incref()));
@@ -40,7 +40,7 @@ pub(super) fn link(thread: Thread, frame: Frame) {
 }
 
 #[inline]
-pub(super) fn unlink(thread: Thread, frame: Frame) {
+pub fn unlink(thread: Thread, frame: Frame) {
     thread.set(Key::PyThreadState_current_frame, frame.previous());
     thread.set(Key::PyThreadState_py_recursion_remaining, recursion_remaining(thread) + 1);
 }

@@ -16,6 +16,7 @@ pub use boxing::{box_float, box_int};
 pub use calls::{Entry, call, run_in_interpreter, set_entry_finder};
 pub use compiled::{Compiled, ExitInfo};
 pub use exit::set_exit_hook;
+pub use frames::{push as push_frame, unlink as unlink_frame};
 pub use free::release;
 
 use super::frame::Thread;

@@ -26,7 +26,7 @@ use crate::trace::{ConstId, Trace};
 use crate::uops::Ty;
 
 /// The column at which an instruction's exit is shown.
-const EXIT_COLUMN: usize = 56;
+const EXIT_COLUMN: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style<'a> {

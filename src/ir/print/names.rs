@@ -1,6 +1,7 @@
 //! What constants and instructions are called.
 
-use crate::ir::{Kind, Release};
+use crate::ir::{Kind, Release, SlotIndex};
+use crate::layout::Key;
 use crate::trace::{ConstId, Constants, Content, Trace};
 
 /// Text that a terminal shows as it is: control and other invisible characters are escaped.
@@ -53,10 +54,10 @@ pub fn kind(kind: Kind, trace: &Trace) -> String {
         Kind::Store(field) => format!("store.{}", field.name()),
         Kind::StoreNumber(field, number) => format!("store_{}.{}", number.class().name(), field.name()),
         Kind::Call(helper) => format!("call.{}", helper.name()),
-        Kind::LoadSlot(index) => format!("load_slot[{index}]"),
-        Kind::SlotBits(index) => format!("slot_bits[{index}]"),
-        Kind::CloseSlot(index, release) => format!("close_slot{}[{index}]", suffix(release)),
-        Kind::Shadow(index) => format!("shadow[{index}]"),
+        Kind::LoadSlot(index) => format!("load_slot[{}]", slot(index, trace)),
+        Kind::SlotBits(index) => format!("slot_bits[{}]", slot(index, trace)),
+        Kind::CloseSlot(index, release) => format!("close_slot{}[{}]", suffix(release), slot(index, trace)),
+        Kind::Shadow(index) => format!("shadow[{}]", slot(index, trace)),
         Kind::SetPosition(_, offset) => format!("set_position[{offset}]"),
         Kind::PushFrame(code) => format!("push_frame[{}]", name(code)),
         Kind::CanPop(_) => "can_pop".to_owned(),
@@ -66,6 +67,19 @@ pub fn kind(kind: Kind, trace: &Trace) -> String {
         Kind::Decref(release) => format!("decref{}", suffix(release)),
         other => snake_case(&format!("{other:?}")),
     }
+}
+
+/// A local's number, or the name of one of the frame's own members.
+fn slot(index: SlotIndex, trace: &Trace) -> String {
+    let members = [
+        (Key::_PyInterpreterFrame_f_executable, "code"),
+        (Key::_PyInterpreterFrame_f_funcobj, "function"),
+        (Key::_PyInterpreterFrame_f_globals, "globals"),
+        (Key::_PyInterpreterFrame_f_builtins, "builtins"),
+        (Key::_PyInterpreterFrame_f_locals, "namespace"),
+    ];
+    let member = members.into_iter().find(|&(key, _)| trace.layout().frame_slot(key) == index);
+    member.map_or_else(|| index.to_string(), |(_, name)| name.to_owned())
 }
 
 fn snake_case(name: &str) -> String {

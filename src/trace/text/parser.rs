@@ -9,7 +9,7 @@ use crate::layout::Layout;
 use crate::trace::Trace;
 use crate::uops::Opcode;
 
-const KEYWORDS: [&str; 18] = [
+const KEYWORDS: [&str; 17] = [
     "python",
     "stack",
     "runs",
@@ -27,7 +27,6 @@ const KEYWORDS: [&str; 18] = [
     "left",
     "finalizes",
     "entry",
-    "value",
 ];
 
 pub(super) fn check_size(bytes: usize) -> Parsed<()> {
@@ -114,7 +113,7 @@ pub(super) fn parse(text: &str) -> Parsed<TraceFile> {
             if lexer.current.sort == Sort::SourceLine {
                 source.insert(&code.file, line, &lexer.advance()?.text[1..]);
             }
-        } else if !state.item(lexer, &declarations)? {
+        } else if !state.item(lexer)? {
             return Err(stray(lexer));
         }
     }

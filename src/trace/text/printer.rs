@@ -92,7 +92,7 @@ pub(super) fn print(file: &TraceFile) -> String {
     }
     if let Some(state) = &file.state {
         out.push('\n');
-        state.write(&mut out, &names);
+        state.write(&mut out);
     }
     out
 }

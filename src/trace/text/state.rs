@@ -2,16 +2,13 @@
 //!
 //! Only replay knows what each sort of object means. Here they are data to be read and written.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::constants::Declarations;
 use super::lexer::{Lexer, Parsed, Sort, Token};
-use super::{Names, limits};
-use crate::trace::ConstId;
+use super::limits;
 
 const WIDTH: usize = 116;
 
@@ -38,8 +35,7 @@ pub struct Object {
 pub struct State {
     /// The function, the locals and the stack, and the namespace of a frame that has one.
     pub entry: Vec<Term>,
-    /// What each of the trace's own constants is, by its place among them.
-    pub constants: BTreeMap<u32, Term>,
+
     pub objects: Vec<Object>,
 }
 
@@ -73,12 +69,9 @@ fn write_parts(out: &mut String, parts: &[Term]) {
 }
 
 impl State {
-    pub(super) fn write(&self, out: &mut String, names: &Names) {
+    pub(super) fn write(&self, out: &mut String) {
         out.push_str("entry");
         write_parts(out, &self.entry);
-        for (&index, term) in &self.constants {
-            let _ = writeln!(out, "value {} = {term}", names.get(ConstId::own(index)));
-        }
         for object in &self.objects {
             let _ = write!(out, "{} = {}", object.name, object.sort);
             write_parts(out, &object.parts);
@@ -95,15 +88,9 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads one item of the state, if that is what comes next.
-    pub fn item(&mut self, lexer: &mut Lexer<'a>, constants: &Declarations) -> Parsed<bool> {
+    pub fn item(&mut self, lexer: &mut Lexer<'a>) -> Parsed<bool> {
         if lexer.accept("entry")? {
             self.state.get_or_insert_default().entry = self.parts(lexer)?;
-        } else if lexer.accept("value")? {
-            let name = lexer.name('$', "a $constant")?;
-            let index = constants.resolve(name, lexer)?.0 - ConstId::own(0).0;
-            lexer.expect("=")?;
-            let term = self.term(lexer, 0)?;
-            self.state.get_or_insert_default().constants.insert(index, term);
         } else if lexer.current.text.starts_with('@') {
             let name = lexer.name('@', "a name such as `@body`")?;
             if !self.declared.insert(name.text) {

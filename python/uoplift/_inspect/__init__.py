@@ -1,0 +1,1 @@
+"""The halves of `uoplift record`, `explain`, `report` and `replay` that run inside a Python process."""

@@ -1,0 +1,248 @@
+//! Turns what the JIT saw into a Python programmer's words.
+
+use serde::Serialize;
+
+use super::Split;
+use crate::cli::input::Input;
+use crate::cli::listing::Place;
+use crate::cli::output::counted;
+use crate::engine::journal::{Journal, Line, Obstacle, Site, WIDE_INT};
+use crate::ir::Reason;
+use crate::ir::print::printable;
+
+/// A part of a line's time that is worth explaining.
+const NOTABLE: f64 = 0.25;
+/// An exit taken fewer times than this is part of warming up.
+const FREQUENT: u64 = 2000;
+/// Code compiled more often than this is being thrown away.
+const RESTLESS: usize = 12;
+
+/// Safe to print.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Advice {
+    pub reason: String,
+    pub remedy: String,
+}
+
+fn advice(line: u32, reason: impl AsRef<str>, remedy: &str) -> Advice {
+    Advice { reason: printable(&format!("line {line}: {}", reason.as_ref())), remedy: remedy.to_owned() }
+}
+
+pub fn for_line(at: &Line, split: Split, journal: &Journal, regions: &[Input]) -> Vec<Advice> {
+    let sites = || journal.sites.iter().filter(|site| site.at == *at);
+    let mut found: Vec<_> = sites().flat_map(varying_operands).collect();
+    if split.in_c >= NOTABLE {
+        let general: Vec<_> = sites()
+            .filter(|site| site.general || is_call(site) && sites().all(|other| !other.general))
+            .filter_map(general_form)
+            .collect();
+        if general.is_empty() && found.is_empty() {
+            found.push(advice(at.line, "the time is in C code that this line calls", C_REMEDY));
+        }
+        found.extend(general);
+    }
+    if split.interpreted >= NOTABLE {
+        found.push(why_interpreted(at, journal, regions));
+    }
+    found.dedup();
+    found
+}
+
+const C_REMEDY: &str = "No JIT would help. Try calling it less often, or on less data.";
+
+fn operand_name(site: &Site, index: usize) -> String {
+    site.operands.get(index).map_or_else(|| "an operand".to_owned(), |text| format!("`{text}`"))
+}
+
+fn is_call(site: &Site) -> bool {
+    site.instruction.starts_with("CALL")
+}
+
+fn varying_operands(site: &Site) -> impl Iterator<Item = Advice> {
+    site.seen.iter().enumerate().filter_map(|(index, classes)| {
+        let (name, line) = (operand_name(site, index), site.at.line);
+        let names: Vec<_> = classes.iter().map(String::as_str).collect();
+        Some(match names[..] {
+            _ if names.contains(&WIDE_INT) => advice(
+                line,
+                format!("{name} grows beyond 64 bits"),
+                "Such ints are allocated and added in C. If the result allows, keep it small with `%` or `&`.",
+            ),
+            [] | [_] => return None,
+            ["float", "int"] => advice(
+                line,
+                format!("{name} is sometimes int and sometimes float"),
+                "Try giving it one type, for example by starting from 0.0 instead of 0.",
+            ),
+            [.., _, _, _, _] if site.general => advice(
+                line,
+                format!("{name} varies too much to compile each case ({}, ...)", names[..4].join(", ")),
+                "Try grouping the work by type, or moving what the types share into one class.",
+            ),
+            // A few shapes each get compiled code of their own, which is how method dispatch is meant to go.
+            _ if is_call(site) || site.instruction.contains("ATTR") => return None,
+            _ => advice(
+                line,
+                format!("{name} is sometimes {}", names.join(" and sometimes ")),
+                "Each type is compiled apart and checked for. Try giving it one type.",
+            ),
+        })
+    })
+}
+
+fn general_form(site: &Site) -> Option<Advice> {
+    let seen = |index: usize| site.seen.get(index).map(|classes| Vec::from_iter(classes.iter().cloned()).join(" or "));
+    if is_call(site) {
+        let calls_c = site.seen.iter().any(|callees| !callees.is_empty());
+        return calls_c
+            .then(|| advice(site.at.line, format!("the time is in C, in {}", operand_name(site, 0)), C_REMEDY));
+    }
+    if site.seen.iter().any(|classes| classes.contains(WIDE_INT)) {
+        return None;
+    }
+    let (subject, class) = (operand_name(site, 0), seen(0)?);
+    Some(match site.instruction.as_str() {
+        "CONTAINS_OP" if matches!(seen(1)?.as_str(), "list" | "tuple") => advice(
+            site.at.line,
+            format!("`in` searches {}, a {}, item by item", operand_name(site, 1), seen(1)?),
+            "Try a set or a dict.",
+        ),
+        name if name.contains("ATTR") => advice(
+            site.at.line,
+            format!("attributes of {subject} ({class}) are looked up by C code"),
+            "Try reading the attribute once, before the loop.",
+        ),
+        "FOR_ITER" => advice(site.at.line, format!("the time is in C, fetching items from {class}"), C_REMEDY),
+        _ => {
+            let classes: Vec<_> = (0..site.seen.len()).filter_map(seen).collect();
+            advice(site.at.line, format!("the time is in C, in an operation on {}", classes.join(" and ")), C_REMEDY)
+        }
+    })
+}
+
+/// Causes on the line itself come first, then those earlier in its function, which keep it from being reached.
+fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
+    let distance = |file: &str, function: &str, line: u32| {
+        (file == at.file && function == at.function).then(|| (line > at.line, line.abs_diff(at.line)))
+    };
+    let obstacles = journal.obstacles.iter().filter_map(|obstacle| {
+        // That a region does not pay is the effect of some other obstacle, if there is one.
+        let is_effect = matches!(obstacle.reason.as_str(), "too_short" | "does_not_pay");
+        let distance = distance(&obstacle.at.file, &obstacle.at.function, obstacle.at.line)?;
+        Some(((is_effect, distance), explain_obstacle(obstacle)))
+    });
+    let exits = regions.iter().flat_map(|region| {
+        region.file.exits.iter().flat_map(move |(&step, reasons)| {
+            let place = Place::of(&region.file, step);
+            reasons.iter().filter(|&(_, &count)| count >= FREQUENT).filter_map(move |(reason, &count)| {
+                Some((
+                    (false, distance(&place.file, &place.function, place.line)?),
+                    explain_exit(place.line, reason, count)?,
+                ))
+            })
+        })
+    });
+    if let Some((_, found)) = obstacles.chain(exits).min_by_key(|&(distance, _)| distance) {
+        return found;
+    }
+    let starts_here = |region: usize| {
+        let place = regions.get(region).map(|region| Place::of(&region.file, crate::trace::StepId(0)));
+        place.is_some_and(|place| distance(&place.file, &place.function, place.line).is_some())
+    };
+    match journal.compilations.iter().filter(|compilation| starts_here(compilation.region)).count() {
+        count if count > RESTLESS => advice(
+            at.line,
+            format!("`{}` was compiled {}", at.function, counted(count, "time")),
+            "It keeps taking new paths, or relies on a global or class that changes. Try a longer run, or locals.",
+        ),
+        0 => advice(
+            at.line,
+            format!("`{}` did not repeat enough to be compiled", at.function),
+            "Code is compiled after some hundreds of rounds or calls, so this shrinks in a longer run.",
+        ),
+        _ => advice(at.line, "this time was spent before the line was compiled", "It shrinks in a longer run."),
+    }
+}
+
+/// What a programmer wrote, given an instruction that it compiled to.
+fn construct(instruction: &str) -> String {
+    let constructs = [
+        ("IMPORT", "an `import`"),
+        ("MATCH", "a `match` pattern"),
+        ("RAISE", "`raise`"),
+        ("EXC", "an `except` clause"),
+        ("YIELD", "`yield`"),
+        ("GENERATOR", "starting a generator"),
+        ("SEND", "`await` or `yield from`"),
+        ("AWAIT", "`await`"),
+        ("AITER", "`async for`"),
+        ("ANEXT", "`async for`"),
+        ("SPECIAL", "a `with` statement"),
+        ("BUILD_CLASS", "a `class` statement"),
+        ("FUNCTION_EX", "a call with `*` or `**`"),
+        ("FUNCTION", "a `def` or `lambda`"),
+        ("DELETE", "`del`"),
+        ("FORMAT", "an f-string"),
+        ("TEMPLATE", "a t-string"),
+    ];
+    let found = constructs.iter().find(|(part, _)| instruction.contains(part));
+    found.map_or_else(|| format!("the instruction {instruction}"), |(_, words)| (*words).to_owned())
+}
+
+const EXCEPTION_REMEDY: &str =
+    "The interpreter handles each one. Try testing for the case first, as with `in` or `.get()`.";
+
+fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
+    let (reason, remedy) = match reason.split_once(": ").unwrap_or((reason, "")) {
+        (_, instruction) if !instruction.is_empty() => (
+            format!("{} is left to the interpreter", construct(instruction)),
+            "Try moving it out of the hot loop, or the loop's other work into a function.",
+        ),
+        ("exception", _) => ("an exception is raised here".to_owned(), EXCEPTION_REMEDY),
+        ("monitored" | "frame_evaluator", _) => (
+            "a debugger, profiler or coverage tool is watching".to_owned(),
+            "Nothing is compiled meanwhile. Try without it.",
+        ),
+        ("trace_too_long", _) => (
+            format!("`{}` has more paths than one region holds", at.function),
+            "Try splitting it into smaller functions.",
+        ),
+        ("too_many_shapes", _) => {
+            ("too many different types pass through here".to_owned(), "Try grouping the work by type.")
+        }
+        ("invalidated", _) => (
+            "this changes a global or a class that was taken for constant".to_owned(),
+            "Try keeping what changes in a local or an instance.",
+        ),
+        ("recursion_limit" | "native_stack", _) => {
+            ("the recursion is very deep".to_owned(), "Try a loop with a list as its stack.")
+        }
+        ("too_short" | "does_not_pay", _) => (
+            format!("`{}` does too little between two exits for compiling to pay", at.function),
+            "Try calling it from a loop that is compiled, or see what else is said of this function.",
+        ),
+        (other, _) => (format!("recording stopped ({})", other.replace('_', " ")), "Try simplifying the line."),
+    };
+    advice(at.line, reason, remedy)
+}
+
+fn explain_exit(line: u32, reason: &str, count: u64) -> Option<Advice> {
+    let explanations = [
+        (Reason::Raised, "raised an exception", EXCEPTION_REMEDY),
+        (Reason::Finalizer, "freed an object with `__del__` or a weak reference", "Try reusing the object."),
+        (
+            Reason::FrameObject,
+            "ended a frame that had been inspected",
+            "Try avoiding `sys._getframe` and `locals()` here.",
+        ),
+        (Reason::Depth, "recursed too deeply for compiled code", "Try a loop with a list as its stack."),
+        (Reason::Unwound, "called a function that left compiled code", "See the advice for that function."),
+        (
+            Reason::Unrecorded(crate::trace::Link::Retry),
+            "met values that it was not compiled for",
+            "Try keeping its types steady.",
+        ),
+    ];
+    let (_, what, remedy) = explanations.into_iter().find(|entry| entry.0.name() == reason)?;
+    Some(advice(line, format!("this {what} {}", counted(count, "time")), remedy))
+}

@@ -1,0 +1,164 @@
+//! Runs a program under the JIT's observer, and gathers what that wrote.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::{fs, io};
+
+use super::input::{self, Input};
+use super::listing::Place;
+use super::output::complain;
+use super::python::{Python, Scratch};
+use super::{Outcome, Status};
+use crate::engine::journal::{self, Journal};
+use crate::trace::StepId;
+
+#[derive(clap::Args)]
+pub struct Program {
+    /// An option of the JIT, such as `loop_threshold=50` or `eager`
+    #[arg(short = 'X', long = "jit", value_name = "NAME[=VALUE]")]
+    options: Vec<String>,
+    /// As for python: `script.py`, `-m module`, `-c code` or `-`, and then the program's arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+}
+
+/// What the observer gathers. Each includes the traces, and the Python side knows them by these names.
+#[derive(Clone, Copy, Debug)]
+pub enum Purpose {
+    Traces,
+    States,
+    Profile,
+}
+
+pub struct Observed {
+    /// Success, or that the program failed.
+    pub status: Status,
+    /// Missing if the process ended without running its exit handlers.
+    pub journal: Option<Journal>,
+    /// The last version of each region, in the order of their first compilation.
+    pub regions: Vec<Input>,
+    pub sources: Sources,
+}
+
+/// The program's source files, read as they are needed.
+#[derive(Default)]
+pub struct Sources(BTreeMap<String, Vec<String>>);
+
+impl Sources {
+    pub fn lines(&mut self, file: &str) -> &[String] {
+        self.0.entry(file.to_owned()).or_insert_with(|| {
+            let bytes = if Path::new(file).is_file() { fs::read(file).unwrap_or_default() } else { Vec::new() };
+            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(str::to_owned).collect()
+        })
+    }
+
+    pub fn line(&mut self, file: &str, line: u32) -> &str {
+        self.lines(file).get((line as usize).wrapping_sub(1)).map_or("", String::as_str)
+    }
+}
+
+static CHILD: AtomicI32 = AtomicI32::new(0);
+
+/// A terminal sends its signals to the program too. Any other is meant for it, and is passed on.
+extern "C" fn pass_on(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    let child = CHILD.load(Ordering::Relaxed);
+    // SAFETY: the kernel supplies `info`, and `kill` may be called in a handler.
+    unsafe {
+        if child > 0 && (*info).si_code != libc::SI_KERNEL {
+            libc::kill(child, signal);
+        }
+    }
+}
+
+/// Runs the command to its end. This process outlives an interruption, so that it can keep the results.
+fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
+    let swap = |signal, action: &libc::sigaction| {
+        // SAFETY: `sigaction` is plain data, and the handler does only what a handler may.
+        unsafe {
+            let mut before = std::mem::zeroed();
+            libc::sigaction(signal, action, &mut before);
+            (signal, before)
+        }
+    };
+    // SAFETY: as above.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    (action.sa_sigaction, action.sa_flags) = (pass_on as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
+    let before = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].map(|signal| swap(signal, &action));
+    let status = command.spawn().and_then(|mut child| {
+        CHILD.store(child.id() as i32, Ordering::Relaxed);
+        child.wait()
+    });
+    CHILD.store(0, Ordering::Relaxed);
+    for (signal, action) in &before {
+        swap(*signal, action);
+    }
+    status
+}
+
+pub fn describe_ending(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(libc::SIGINT) => "was interrupted".to_owned(),
+        Some(signal) => format!("was ended by signal {signal}"),
+        None => format!("exited with status {}", status.code().unwrap_or_default()),
+    }
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+impl Program {
+    pub fn title(&self) -> String {
+        self.words.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+    }
+
+    fn check(&self) -> Outcome<()> {
+        let first = self.words[0].to_string_lossy();
+        let is_python = first == "-" || first.starts_with("-m") || first.starts_with("-c");
+        if first.starts_with('-') && !is_python {
+            return Err(Status::Usage.because(format!("unexpected option `{first}`; see --help")));
+        }
+        let path = Path::new(&self.words[0]);
+        if is_python { Ok(()) } else { fs::metadata(path).map(drop).map_err(|error| input::file_error(path, &error)) }
+    }
+
+    /// With `keep_stdout` the program's output goes to standard error, which leaves ours for JSON.
+    pub fn observe(&self, python: Option<&Path>, purpose: Purpose, keep_stdout: bool) -> Outcome<Observed> {
+        self.check()?;
+        let (python, scratch) = (Python::find(python)?, Scratch::new()?);
+        let mut command = python.command();
+        command.args(["-m", "uoplift._inspect.observe", &format!("{purpose:?}")]).arg(&scratch.0);
+        command.args(self.options.iter().map(|option| format!("--{option}"))).args(&self.words);
+        if keep_stdout {
+            command.stdout(io::stderr());
+        }
+        let ending = supervise(&mut command).map_err(|error| Status::NoPython.because(error.to_string()))?;
+        if !ending.success() {
+            complain(&format!("the program {}", describe_ending(ending)));
+        }
+        let mut sources = Sources::default();
+        if let [flag, code, ..] = &self.words[..]
+            && flag == "-c"
+        {
+            sources.0.insert("<string>".to_owned(), code.to_string_lossy().lines().map(str::to_owned).collect());
+        }
+        let paths = (0..).map(|region| (region, scratch.0.join(journal::trace_file(region))));
+        let mut regions = Vec::new();
+        for (region, path) in paths.take_while(|(_, path)| path.exists()) {
+            let mut input = input::read(&path)?;
+            input.file.state = read_json(&scratch.0.join(journal::state_file(region)));
+            input.name = Place::of(&input.file, StepId(0)).short();
+            for step in input.file.trace.steps() {
+                let file = input.file.trace.constants().code(step.code).map_or("", |code| &code.file);
+                input.file.source.insert(file, step.position.line, sources.line(file, step.position.line));
+            }
+            regions.push(input);
+        }
+        let status = if ending.success() { Status::Success } else { Status::ProgramFailed };
+        Ok(Observed { status, journal: read_json(&scratch.0.join(journal::JOURNAL_FILE)), regions, sources })
+    }
+}

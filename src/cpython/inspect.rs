@@ -1,0 +1,187 @@
+//! The part of `uoplift._native` behind `uoplift._inspect`: the observer, and replay.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::frame::{Frame, StackRef, Thread};
+use super::jit::observer;
+use super::module::bind;
+use super::object::{Obj, Owned};
+use super::replay::{self, End, Run};
+use super::sys::Ptr;
+use crate::layout::Key;
+use crate::settings::{Settings, Switch};
+use crate::trace::StepId;
+use crate::trace::text::{State, TraceFile};
+
+type Any<'py> = Bound<'py, PyAny>;
+
+fn to_python(py: Python<'_>, object: Obj) -> Any<'_> {
+    // SAFETY: callers pass live objects.
+    unsafe { Bound::from_borrowed_ptr(py, object.0.0 as *mut _) }
+}
+
+fn borrow(object: &Any) -> Obj {
+    Obj(Ptr(object.as_ptr() as usize))
+}
+
+/// As `Slot` in `terms.py`.
+fn slot_to_python(py: Python<'_>, slot: StackRef) -> PyResult<Any<'_>> {
+    match slot.as_int() {
+        Some(position) => Ok(position.into_pyobject(py)?.into_any()),
+        None => Ok(PyTuple::new(py, slot.object().present().map(|object| to_python(py, object)))?.into_any()),
+    }
+}
+
+fn slots_to_python<'py>(py: Python<'py>, slots: &[StackRef]) -> PyResult<Vec<Any<'py>>> {
+    slots.iter().map(|&slot| slot_to_python(py, slot)).collect()
+}
+
+/// The result is borrowed from `slot`.
+fn slot_from_python(slot: &Any) -> PyResult<StackRef> {
+    match slot.cast::<PyTuple>() {
+        Ok(held) => Ok(StackRef::borrowed(held.iter().next().map_or(Obj::NULL, |value| borrow(&value)))),
+        Err(_) => slot.extract::<u32>().map(|position| StackRef::tagged(position.into())),
+    }
+}
+
+fn locals<'a>(frame: Frame) -> &'a [StackRef] {
+    frame.slot(0).slice(frame.local_count() as usize)
+}
+
+fn call_capture(capture: &Any, path: PathBuf, frame: Frame, stack: &[StackRef], codes: &[Obj]) -> PyResult<()> {
+    let py = capture.py();
+    let function = to_python(py, frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object());
+    let namespace = slot_to_python(py, StackRef::borrowed(frame.get(Key::_PyInterpreterFrame_f_locals)))?;
+    let entry = (function, slots_to_python(py, locals(frame))?, slots_to_python(py, stack)?, namespace);
+    let codes: Vec<_> = codes.iter().map(|&code| to_python(py, code)).collect();
+    capture.call1((path.into_os_string(), entry, codes)).map(drop)
+}
+
+#[pyfunction]
+fn observe(folder: PathBuf, capture: Option<Py<PyAny>>, profile: bool) -> PyResult<()> {
+    bind().map_err(PyRuntimeError::new_err)?;
+    let capture = capture.map(|capture| -> observer::Capture {
+        Box::new(move |path, frame, stack, codes| {
+            Python::attach(|py| {
+                // The region goes without a state. An interrupt was meant for the program, which gets it next.
+                let failure = call_capture(capture.bind(py), path, frame, stack, codes).err();
+                if failure.is_some_and(|error| error.is_instance_of::<PyKeyboardInterrupt>(py)) {
+                    // SAFETY: it only sets a flag.
+                    unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+                }
+            });
+        })
+    });
+    Ok(observer::start(folder, capture, profile)?)
+}
+
+#[pyfunction]
+fn finish_observing() -> Option<String> {
+    observer::finish().map(|journal| serde_json::to_string(&journal).expect("a journal is plain data"))
+}
+
+#[pyclass(unsendable)]
+struct Replay {
+    replay: replay::Replay,
+    state: Option<State>,
+}
+
+type Entry<'py> = (Any<'py>, Vec<Any<'py>>, Vec<Any<'py>>, Any<'py>);
+
+impl Replay {
+    /// Runs `run` in a new frame, and describes how that ended, as `Ending` in `_native.pyi`.
+    fn in_frame<'py>(
+        &mut self,
+        (function, locals, stack, namespace): Entry<'py>,
+        run: impl FnOnce(&mut replay::Replay, Frame) -> Result<Run, String>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let slots = |slots: &[Any]| slots.iter().map(slot_from_python).collect::<PyResult<Vec<_>>>();
+        let (py, base, namespace) = (function.py(), Thread::current().frame(), slot_from_python(&namespace)?.object());
+        let root = self.replay.enter(borrow(&function), namespace, &slots(&locals)?, &slots(&stack)?);
+        let run = run(&mut self.replay, root.map_err(PyValueError::new_err)?);
+        let exception = PyErr::take(py).map(|error| error.into_value(py));
+        let ending = run.map_err(PyValueError::new_err).and_then(|run| self.describe(py, &run, base));
+        replay::Replay::leave(base);
+        ending.and_then(|ending| ending.set_item("exception", exception).map(|()| ending))
+    }
+
+    fn describe<'py>(&self, py: Python<'py>, run: &Run, base: Frame) -> PyResult<Bound<'py, PyDict>> {
+        let (ending, top) = (PyDict::new(py), Thread::current().frame());
+        let (end, detail) = match &run.end {
+            End::Exit(link) => ("exit", crate::ir::Reason::Unrecorded(*link).name()),
+            End::Left(reason) => ("exit", *reason),
+            End::Returned(_) => ("returned", ""),
+            End::Raised => ("raised", ""),
+            End::Bounded => ("bounded", ""),
+            End::Lacking(needs) => ("lacking", needs.as_str()),
+            End::Declined => ("declined", ""),
+        };
+        let mut frames = Vec::new();
+        if let End::Returned(result) = run.end {
+            let result = Owned(result.unwrap_or_else(|| top.stack()[0].object().incref()));
+            ending.set_item("result", to_python(py, result.0))?;
+        } else {
+            for frame in std::iter::successors(Some(top), |frame| Some(frame.previous())).take_while(|&it| it != base) {
+                let name = to_python(py, frame.code().get(Key::PyCodeObject_co_qualname));
+                let (locals, stack) = (slots_to_python(py, locals(frame))?, slots_to_python(py, frame.stack())?);
+                frames.insert(0, (name, replay::resume_offset(frame, run), locals, stack));
+            }
+        }
+        ending.set_item("end", end)?;
+        ending.set_item("detail", detail)?;
+        ending.set_item("step", run.step.0)?;
+        ending.set_item("line", self.replay.trace().step(run.step).position.line)?;
+        ending.set_item("steps", run.steps)?;
+        ending.set_item("seconds", run.time.as_secs_f64())?;
+        ending.set_item("frames", frames)?;
+        Ok(ending)
+    }
+}
+
+#[pymethods]
+impl Replay {
+    #[classattr]
+    const MAX_ROUNDS: i64 = replay::MAX_ROUNDS;
+
+    #[new]
+    fn new(text: &str) -> PyResult<Replay> {
+        bind().map_err(PyRuntimeError::new_err)?;
+        let file = TraceFile::parse(text).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        Ok(Replay { replay: replay::Replay::new(file.trace).map_err(PyValueError::new_err)?, state: file.state })
+    }
+
+    fn state_json(&self) -> String {
+        serde_json::to_string(&self.state).expect("a state is plain data")
+    }
+
+    fn evaluate<'py>(&mut self, entry: Entry<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.in_frame(entry, |replay, root| replay.evaluate(root))
+    }
+
+    fn cut(&mut self, step: u32, needs: String) {
+        self.replay.cut(StepId(step), needs);
+    }
+
+    fn compile(&mut self, disabled: Vec<String>, verify: bool) -> PyResult<Option<f64>> {
+        let (mut settings, started) = (Settings::default(), Instant::now());
+        settings.verify = verify;
+        disabled.iter().filter_map(|name| Switch::from_name(name)).for_each(|switch| settings.disable(switch));
+        let has_code = self.replay.compile(&settings).map_err(PyRuntimeError::new_err)?;
+        Ok(has_code.then(|| started.elapsed().as_secs_f64()))
+    }
+
+    fn run_native<'py>(&mut self, entry: Entry<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.in_frame(entry, |replay, root| Ok(replay.run_native(root)))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(observe, module)?)?;
+    module.add_function(wrap_pyfunction!(finish_observing, module)?)?;
+    module.add_class::<Replay>()
+}

@@ -1,0 +1,140 @@
+//! Finds a step's operands among the stand-ins, as the recorder found them among the program's objects.
+
+use std::sync::atomic::AtomicUsize;
+
+use smallvec::smallvec;
+
+use super::{Linked, MAX_ROUNDS, execute};
+use crate::cpython::constants::{Interner, known_table};
+use crate::cpython::evaluator::{Operands, Outcome, Refusal};
+use crate::cpython::frame::{Frame, Thread};
+use crate::cpython::helpers;
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::probes::{self, Context};
+use crate::cpython::runtime;
+use crate::cpython::watchers::Dependent;
+use crate::layout::Key;
+use crate::trace::{ConstId, Constants, Content, Link, Operand, Step, Trace, Uop};
+use crate::uops::{Helper, Opcode, Probe};
+
+const DEPENDENT: Dependent = Dependent(1);
+
+pub struct Linker {
+    interner: Interner,
+    pub constants: Constants,
+    /// Keeps the constants' addresses from being reused.
+    held: Vec<Owned>,
+    /// A range iterator that counts down the rounds that native code has left.
+    tank: Owned,
+}
+
+/// Whether a uop is sound with any answer, because it goes on to guard it. There the file's answer
+/// is kept, which makes the step the one that was recorded.
+fn is_choice(probe: Probe) -> bool {
+    matches!(probe, Probe::Holds | Probe::IsA | Probe::IsWide | Probe::IsMachineInt | Probe::SharedNumberKind)
+}
+
+/// Compiled code checks an int's width only while it is boxed, so a step that meets a wide one
+/// must allow for it, or the two runs would part.
+fn needs_widening(probe: Probe, args: &[u64]) -> bool {
+    probe == Probe::IsWide && Obj::from_bits(args[0]).digit_count().abs() > 1
+}
+
+fn entry_cell(_code: Obj) -> usize {
+    static CELL: AtomicUsize = AtomicUsize::new(0);
+    CELL.store(runtime::run_in_interpreter as *const () as usize, std::sync::atomic::Ordering::Relaxed);
+    CELL.as_ptr() as usize
+}
+
+impl Linker {
+    pub fn new() -> Linker {
+        // SAFETY: this is the signature that the DSL declares.
+        let new_range_iterator = unsafe {
+            std::mem::transmute::<usize, extern "C" fn(i64, i64, i64) -> Owned>(helpers::address(
+                Helper::NewRangeIterator,
+            ))
+        };
+        let (interner, tank) = (Interner::new(DEPENDENT, entry_cell), new_range_iterator(0, 1, 0));
+        Linker { interner, constants: known_table(), held: Vec::new(), tank }
+    }
+
+    fn intern(&mut self, object: Obj) -> ConstId {
+        let count = self.constants.count();
+        let id = self.interner.intern(&mut self.constants, object);
+        if self.constants.count() > count {
+            self.held.push(Owned(object.incref()));
+        }
+        id
+    }
+
+    /// Whether a stand-in looks like one of the file's constants.
+    pub fn is_like(&mut self, object: Obj, recorded: ConstId, file: &Trace) -> bool {
+        let id = self.intern(object);
+        match (&self.constants[id].content, &file.constants()[recorded].content) {
+            (Content::Code(ours), Content::Code(theirs)) => ours.name == theirs.name,
+            (Content::Class { name: ours, .. }, Content::Class { name: theirs, .. }) => ours == theirs,
+            (Content::Float(ours), Content::Float(theirs)) => ours.to_bits() == theirs.to_bits(),
+            (ours, theirs) => ours == theirs,
+        }
+    }
+
+    pub fn fuel_uop(&mut self) -> Uop {
+        Uop { opcode: Opcode::SpendFuel, oparg: 0, operands: smallvec![Operand::Const(self.intern(self.tank.0))] }
+    }
+
+    pub fn refuel(&self) {
+        self.tank.0.set(Key::_PyRangeIterObject_len, MAX_ROUNDS);
+    }
+
+    /// Runs a step for the first time. The error says whether a probe declined.
+    pub fn link(&mut self, step: &Step, file: &Trace, root: Frame) -> Result<(Outcome, Linked), (Refusal, bool)> {
+        let (thread, frame) = (Thread::current(), Thread::current().frame());
+        let code = self.intern(frame.code());
+        let stack_tags = frame.stack_tags().unwrap_or_default();
+        let mut context = Context { thread, frame, dependent: DEPENDENT, runs_as_call: false, wide: false, stack_tags };
+        let mut uops: Vec<Uop> = step.uops.iter().map(|uop| Uop { operands: smallvec![], ..*uop }).collect();
+        let (mut operands, mut declined) = (Vec::new(), false);
+        let mut ask = |index: usize, probe: Probe, args: &[u64], is_object: bool| {
+            let recorded = step.uops[index].operands.get(uops[index].operands.len()).copied();
+            let answer = match recorded {
+                Some(Operand::Int(choice)) if is_choice(probe) && !needs_widening(probe, args) => Some(choice as u64),
+                _ => probes::observe(probe, &mut context, args),
+            };
+            declined |= answer.is_none();
+            let (answer, object) = (answer?, Obj::from_bits(answer?));
+            // Among alternatives, this step is for the class or function that it was recorded for.
+            if let (true, Some(Operand::Const(recorded)), Some(_)) = (is_object, recorded, step.link(Link::Retry)) {
+                self.is_like(object, recorded, file).then_some(())?;
+            }
+            let operand = if is_object { Operand::Const(self.intern(object)) } else { Operand::Int(answer as i64) };
+            uops[index].operands.push(operand);
+            operands.push(answer);
+            Some(answer)
+        };
+        let outcome = execute(step, root, Operands::Asked(&mut ask)).map_err(|refusal| (refusal, declined))?;
+        Ok((outcome, Linked { uops: uops.into(), code, operands }))
+    }
+
+    /// Runs a linked step. Gives the step anew if it had to be widened.
+    pub fn rerun(&self, step: &Step, linked: &Linked, root: Frame) -> Result<(Outcome, Option<Linked>), Refusal> {
+        let (mut operands, mut widened) = (linked.operands.iter().enumerate(), Vec::new());
+        let mut ask = |_: usize, probe: Probe, args: &[u64], _: bool| {
+            let (index, &operand) = operands.next()?;
+            let widens = operand == 0 && needs_widening(probe, args);
+            widened.extend(widens.then_some(index));
+            Some(if widens { 1 } else { operand })
+        };
+        let outcome = execute(step, root, Operands::Asked(&mut ask))?;
+        Ok((outcome, (!widened.is_empty()).then(|| widen(linked, &widened))))
+    }
+}
+
+fn widen(linked: &Linked, indices: &[usize]) -> Linked {
+    let (mut uops, mut operands) = (linked.uops.to_vec(), linked.operands.clone());
+    for (index, operand) in uops.iter_mut().flat_map(|uop| &mut uop.operands).enumerate() {
+        if indices.contains(&index) {
+            (*operand, operands[index]) = (Operand::Int(1), 1);
+        }
+    }
+    Linked { uops: uops.into(), code: linked.code, operands }
+}

@@ -1,0 +1,347 @@
+//! Runs a trace from a file on stand-in objects: by the evaluator, and as optimized native code.
+//!
+//! Nothing in the file is taken on trust. In the first run each step is checked, and its operands
+//! are found anew by asking its probes about the stand-ins; the file only says which way to go
+//! where the recorder had a choice. Only steps that got through that run are compiled.
+
+mod linking;
+mod preconditions;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use linking::Linker;
+use preconditions::{Breach, Meaning};
+
+use super::bytecode;
+use super::evaluator::{Ending, Evaluator, Operands, Outcome, Refusal};
+use super::frame::{Frame, StackRef, Thread};
+use super::object::Obj;
+use super::runtime::{self, Compiled};
+use super::sys::{self, Ptr, imports};
+use super::watchers;
+use crate::layout::Key;
+use crate::pipeline;
+use crate::settings::Settings;
+use crate::trace::{ConstId, Link, Operand, Step, StepId, Trace, Uop};
+use crate::uops::{Known, Opcode};
+
+imports! {
+    fn _PyEval_FrameClearAndPop(thread: Thread, frame: Frame);
+}
+
+/// A replay ends after this many rounds of its loops.
+pub const MAX_ROUNDS: i64 = 100_000;
+/// Only a cycle without a loop's backward jump, or a vast loop body, gets this far.
+const MAX_STEPS: u64 = 50_000_000;
+
+/// The byte that compiled code tests. There is one replay in a process.
+static VALID: AtomicBool = AtomicBool::new(true);
+
+/// Why a run ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The frames go on in the interpreter, by a link that the step does not have.
+    Exit(Link),
+    /// The root frame is at its return, with the result on its stack, or has returned it.
+    Returned(Option<Obj>),
+    /// An exception is set.
+    Raised,
+    /// After [`MAX_ROUNDS`].
+    Bounded,
+    /// The step needs something that replay lacks, as far as that can be said here.
+    Lacking(String),
+    /// The stand-ins do not allow the step.
+    Declined,
+    /// Native code left, for a reason of this name.
+    Left(&'static str),
+}
+
+/// How a run went. Its frames are still there.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub end: End,
+    pub step: StepId,
+    /// Where the top frame goes on.
+    pub next: Ptr,
+    pub steps: u64,
+    pub time: Duration,
+}
+
+/// A step whose operands have been found among the stand-ins.
+#[derive(Clone)]
+struct Linked {
+    uops: Arc<[Uop]>,
+    code: ConstId,
+    operands: Vec<u64>,
+}
+
+pub struct Replay {
+    file: Trace,
+    meanings: Vec<Meaning>,
+    linker: Linker,
+    linked: Vec<Option<Linked>>,
+    /// Steps at which runs end, and what they need.
+    cut: Vec<Option<String>>,
+    /// No more steps are linked once the first run is over.
+    is_settled: bool,
+    is_bounded: bool,
+    /// The code, and the file's number for each of its steps.
+    compiled: Option<(Box<Compiled>, Vec<StepId>)>,
+}
+
+impl Replay {
+    /// The interpreter must be bound, with the JIT off. The error says why the trace is refused.
+    pub fn new(file: Trace) -> Result<Replay, String> {
+        watchers::install(|_| VALID.store(false, Relaxed))?;
+        let meaning = |(id, step): (usize, &Step)| {
+            preconditions::meaning(&step.uops, sys::layout()).map_err(|problem| format!("s{id} {problem}"))
+        };
+        let meanings = file.steps().iter().enumerate().map(meaning).collect::<Result<_, _>>()?;
+        let (linked, cut) = (vec![None; file.steps().len()], vec![None; file.steps().len()]);
+        let linker = Linker::new();
+        Ok(Replay { file, meanings, linker, linked, cut, is_settled: false, is_bounded: false, compiled: None })
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.file
+    }
+
+    /// Makes later runs end before this step.
+    pub fn cut(&mut self, step: StepId, needs: String) {
+        self.cut[step.index()] = Some(needs);
+    }
+
+    /// Pushes the frame to run in. Its references are new ones.
+    pub fn enter(
+        &self,
+        function: Obj,
+        namespace: Obj,
+        locals: &[StackRef],
+        stack: &[StackRef],
+    ) -> Result<Frame, String> {
+        if !function.is_a(Known::Function) || !(namespace.is_null() || namespace.is_a(Known::Dict)) {
+            return Err("the entry state needs a function, and a namespace if anything".to_owned());
+        }
+        let (thread, code) = (Thread::current(), function.get::<Obj>(Key::PyFunctionObject_func_code));
+        let size = |member| code.get::<i32>(member) as usize;
+        let fits = locals.len() == size(Key::PyCodeObject_co_nlocalsplus)
+            && locals.iter().all(|slot| slot.as_int().is_none())
+            && stack.len() == self.file.stack_depth() as usize
+            && stack.len() <= size(Key::PyCodeObject_co_stacksize);
+        if !fits {
+            return Err("the entry state's locals or stack do not fit the trace".to_owned());
+        }
+        let frame = runtime::push_frame(thread, code, function, thread.frame());
+        frame.set(Key::_PyInterpreterFrame_f_funcobj, StackRef::stolen(function.incref()));
+        frame.set(Key::_PyInterpreterFrame_f_locals, namespace.incref());
+        for (index, &slot) in (0..).zip(locals.iter().chain(stack)) {
+            frame.slot(index).write(if slot.as_int().is_some() {
+                slot
+            } else {
+                StackRef::stolen(slot.object().incref())
+            });
+        }
+        frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot((locals.len() + stack.len()) as i64));
+        Ok(frame)
+    }
+
+    /// Pops the frames that a run has left above `base`.
+    pub fn leave(base: Frame) {
+        let thread = Thread::current();
+        while thread.frame() != base {
+            let frame = thread.frame();
+            runtime::unlink_frame(thread, frame);
+            _PyEval_FrameClearAndPop(thread, frame);
+        }
+    }
+
+    /// Runs the trace by the evaluator, in the frame that [`Replay::enter`] gave.
+    pub fn evaluate(&mut self, root: Frame) -> Result<Run, String> {
+        let (thread, started) = (Thread::current(), Instant::now());
+        let next = root.instruction(self.file.steps()[0].position.start);
+        let mut run = Run { end: End::Raised, step: StepId(0), next, steps: 0, time: Duration::ZERO };
+        let mut rounds = 0;
+        run.end = loop {
+            let id = run.step;
+            let at = |problem: String| format!("s{} {problem}", id.0);
+            if self.file.step(id).closes_loop() && self.linked[id.index()].is_some() {
+                rounds += 1;
+            }
+            if rounds > MAX_ROUNDS {
+                self.is_bounded = true;
+                break End::Bounded;
+            } else if run.steps == MAX_STEPS {
+                return Err(format!("it is still running after {MAX_STEPS} steps"));
+            }
+            let link = match self.attempt(id, root, run.next).map_err(at)? {
+                Attempt::Stopped(end) => break end,
+                Attempt::Declined if self.file.step(id).link(Link::Retry).is_none() => break End::Declined,
+                Attempt::Declined | Attempt::Skipped => Link::Retry,
+                Attempt::Failed => {
+                    run.next = thread.frame().instruction(self.file.step(id).position.start);
+                    Link::Retry
+                }
+                Attempt::Ran(link, next) => {
+                    (run.next, run.steps) = (next, run.steps + 1);
+                    link
+                }
+            };
+            run.steps += u64::from(link == Link::Retry && !self.is_settled);
+            match self.file.step(id).link(link) {
+                Some(following) => run.step = following,
+                None => break End::Exit(link),
+            }
+        };
+        self.is_settled = true;
+        run.time = started.elapsed();
+        if VALID.load(Relaxed) {
+            Ok(run)
+        } else {
+            Err("it changes a global or class that it takes for constant".into())
+        }
+    }
+
+    fn attempt(&mut self, id: StepId, root: Frame, next: Ptr) -> Result<Attempt, String> {
+        let (step, frame) = (self.file.step(id), Thread::current().frame());
+        if let Some(needs) = &self.cut[id.index()] {
+            return Ok(Attempt::Stopped(End::Lacking(needs.clone())));
+        } else if self.is_settled && self.linked[id.index()].is_none() {
+            return Ok(Attempt::Skipped);
+        }
+        let is_in_place = match &self.linked[id.index()] {
+            Some(linked) => self.linker.constants[linked.code].address == frame.code().0.0,
+            None => self.linker.is_like(frame.code(), step.code, &self.file),
+        };
+        if !is_in_place || step.position.end as usize > frame.code().size() {
+            return Err("is not in the code that the frame runs".to_owned());
+        }
+        let is_call = |uop: &Uop| uop.opcode == Opcode::ResumeCheck && uop.operands.contains(&Operand::Int(1));
+        let needs = match preconditions::check(self.meanings[id.index()], frame, step.position.start, next) {
+            Err(Breach::Unsound(problem)) => return Err(problem.to_owned()),
+            Err(Breach::Unsupported(what)) => Some(format!("{what}, which replay does not run")),
+            Ok(()) => step.uops.iter().any(is_call).then(|| {
+                let name = frame.code().get::<Obj>(Key::PyCodeObject_co_qualname).text(200);
+                format!("the code of `{name}`, which is called and not inlined")
+            }),
+        };
+        if let Some(needs) = needs {
+            self.cut(id, needs.clone());
+            return Ok(Attempt::Stopped(End::Lacking(needs)));
+        }
+        if step.position.end != step.position.start {
+            frame.set(Key::_PyInterpreterFrame_instr_ptr, frame.instruction(step.position.offset));
+        }
+        let outcome = match &self.linked[id.index()] {
+            Some(linked) => self.linker.rerun(step, linked, root).map(|(outcome, widened)| {
+                widened.into_iter().for_each(|linked| self.linked[id.index()] = Some(linked));
+                outcome
+            }),
+            None => match self.linker.link(step, &self.file, root) {
+                Ok((outcome, linked)) => {
+                    self.linked[id.index()] = Some(linked);
+                    Ok(outcome)
+                }
+                Err((Refusal::Guard, true)) => return Ok(Attempt::Declined),
+                Err((Refusal::Guard, false)) => return Ok(Attempt::Skipped),
+                Err((stuck, _)) => Err(stuck),
+            },
+        };
+        Ok(match outcome.map(|outcome: Outcome| outcome.ending) {
+            Ok(Ending::Next(next)) => Attempt::Ran(Link::Next, next),
+            Ok(Ending::Taken(next)) => Attempt::Ran(Link::Taken, next),
+            // Compiled code leaves the return from a module or class body to the interpreter.
+            Ok(Ending::Leaves) if !root.get::<Obj>(Key::_PyInterpreterFrame_f_locals).is_null() => {
+                Attempt::Stopped(End::Exit(Link::Next))
+            }
+            Ok(Ending::Leaves) => Attempt::Stopped(End::Returned(None)),
+            Ok(Ending::Raised) => Attempt::Stopped(End::Raised),
+            Err(Refusal::Guard) => Attempt::Failed,
+            Err(Refusal::Stuck(reason)) => return Err(format!("cannot run: {}", reason.replace('_', " "))),
+        })
+    }
+
+    /// The step that a run reaches in place of `id`: the first of its alternatives that is linked.
+    fn resolve(&self, id: Option<StepId>) -> Option<StepId> {
+        let chain = std::iter::successors(id, |&id| self.file.step(id).link(Link::Retry)).take(self.linked.len());
+        chain.take_while(|id| self.cut[id.index()].is_none()).find(|id| self.linked[id.index()].is_some())
+    }
+
+    /// Compiles the steps that are linked. Returns false if there are none.
+    pub fn compile(&mut self, settings: &Settings) -> Result<bool, String> {
+        let Some(first) = self.resolve(Some(StepId(0))) else { return Ok(false) };
+        let others = (0..self.linked.len() as u32).map(StepId).filter(|&id| id != first);
+        let fuel = self.is_bounded.then(|| self.linker.fuel_uop());
+        let (mut steps, mut origins, mut renamed) = (Vec::new(), Vec::new(), vec![None; self.linked.len()]);
+        for id in [first].into_iter().chain(others).filter(|&id| self.resolve(Some(id)) == Some(id)) {
+            let (step, linked) = (self.file.step(id), self.linked[id.index()].as_ref().expect("it has been resolved"));
+            renamed[id.index()] = Some(StepId(steps.len() as u32));
+            if let Some(fuel) = fuel.clone().filter(|_| step.closes_loop()) {
+                steps.push((None, Step::new([fuel].into(), linked.code, step.position)));
+                origins.push(id);
+            }
+            steps.push((Some(step.links), Step { uops: linked.uops.clone(), code: linked.code, ..step.clone() }));
+            origins.push(id);
+        }
+        let relink = |(index, (links, step)): (u32, (Option<[Option<StepId>; 3]>, Step))| {
+            let links = links.map(|links| links.map(|link| renamed[self.resolve(link)?.index()]));
+            Step { links: links.unwrap_or([Some(StepId(index + 1)), None, None]), ..step }
+        };
+        let steps = (0..).zip(steps).map(relink).collect();
+        let trace = Trace::new(sys::layout(), self.linker.constants.clone(), self.file.stack_depth(), steps)?;
+        let optimized = pipeline::optimize(&trace, settings).map_err(|fault| fault.to_string())?;
+        let compiled = Compiled::build(optimized.region, &trace, VALID.as_ptr() as usize, 0, settings);
+        self.compiled = Some((compiled.map_err(|error| error.to_string())?, origins));
+        Ok(true)
+    }
+
+    /// Runs the compiled code once, in the frame that [`Replay::enter`] gave.
+    pub fn run_native(&self, root: Frame) -> Run {
+        let (compiled, origins) = self.compiled.as_ref().expect("the trace has been compiled");
+        // SAFETY: a region's code is an `Entry`.
+        let code = unsafe { std::mem::transmute::<usize, runtime::Entry>(compiled.entry()) };
+        let counts_before: Vec<u64> = compiled.exits().map(|(_, exit)| exit.count).collect();
+        root.set(Key::_PyInterpreterFrame_stackpointer, root.slot(root.local_count()));
+        self.linker.refuel();
+        let (thread, started) = (Thread::current(), Instant::now());
+        let word = code(root, thread);
+        let time = started.elapsed();
+        let taken = compiled.exits().zip(counts_before).find(|((_, exit), before)| exit.count > *before);
+        let exit = taken.map(|((_, exit), _)| exit);
+        let end = match exit {
+            _ if word == 1 => End::Raised,
+            Some(exit) if word & 1 == 1 => End::Left(exit.reason.name()),
+            _ => End::Returned(Some(Obj(Ptr(word)))),
+        };
+        let step = exit.map_or(StepId(0), |exit| origins[exit.step.index()]);
+        Run { end, step, next: Ptr(word & !1), steps: 0, time }
+    }
+}
+
+enum Attempt {
+    Ran(Link, Ptr),
+    /// A guard of a linked step failed.
+    Failed,
+    /// The step is not linked, and so is not in the native code.
+    Skipped,
+    /// Likewise, because a probe declined.
+    Declined,
+    Stopped(End),
+}
+
+/// The offset at which a frame goes on.
+pub fn resume_offset(frame: Frame, run: &Run) -> u32 {
+    let at = match run.end {
+        _ if frame != Thread::current().frame() => frame.resume_point(),
+        End::Raised => frame.get(Key::_PyInterpreterFrame_instr_ptr),
+        _ => run.next,
+    };
+    bytecode::offset_of(frame.code(), at)
+}
+
+fn execute(step: &Step, root: Frame, operands: Operands) -> Result<Outcome, Refusal> {
+    let uops = step.uops.iter().map(|uop| (uop.opcode, uop.oparg.into()));
+    Evaluator::new(Thread::current(), root, step.position, operands).run(uops)
+}

@@ -1,0 +1,211 @@
+//! What must hold before a step from a file may run.
+//!
+//! Each expansion in the DSL guards all that it relies on, given what CPython's bytecode compiler
+//! promises about the instruction. So a step has to be a whole expansion, and those promises are
+//! checked on the frame. An instruction that is not listed here is not run.
+
+use crate::cpython::bytecode;
+use crate::cpython::frame::{Frame, StackRef};
+use crate::cpython::object::Obj;
+use crate::cpython::sys::{Ptr, c};
+use crate::layout::{Key, Layout};
+use crate::trace::Uop;
+use crate::uops::{Expansion, Instruction, Known, Opcode};
+
+/// The instruction that a step is an expansion of. `_START_EXECUTOR` stands for none.
+pub type Meaning = Option<(Instruction, i64)>;
+
+pub enum Breach {
+    /// The file asks for something that no bytecode would.
+    Unsound(&'static str),
+    /// It may well be sound, but replay does not do it.
+    Unsupported(String),
+}
+
+/// The slots that a step may push between its uops, apart from those that it unpacks.
+const WORKING_ROOM: i64 = 8;
+
+/// An immediate variant as its general uop, and no oparg where none is used.
+fn normal(opcode: Opcode, oparg: i64) -> (Opcode, i64) {
+    match opcode.info().variant_of {
+        Some((general, fixed)) => (general, fixed.into()),
+        None => (opcode, if opcode.info().uses_oparg { oparg } else { 0 }),
+    }
+}
+
+/// The error says what is missing, if the step is part of an expansion.
+pub fn meaning(uops: &[Uop], layout: &Layout) -> Result<Meaning, String> {
+    let given: Vec<_> = uops.iter().map(|uop| normal(uop.opcode, uop.oparg.into())).collect();
+    if given == [(Opcode::StartExecutor, 0)] {
+        return Ok(None);
+    }
+    let expand = |expansion: &Expansion, oparg| -> Vec<_> {
+        expansion.uops.iter().map(|&(opcode, own)| normal(opcode, own(layout, oparg))).collect()
+    };
+    let opargs: Vec<i64> = given.iter().flat_map(|&(_, oparg)| [oparg, oparg >> 1]).chain(0..256).collect();
+    let mut lacking: Option<Vec<Opcode>> = None;
+    for &instruction in Instruction::ALL {
+        for expansion in instruction.info().expansions {
+            let mut whole = expansion.uops.iter().map(|&(opcode, _)| normal(opcode, 0).0);
+            if given.is_empty() || !given.iter().all(|&(opcode, _)| whole.any(|other| other == opcode)) {
+                continue;
+            }
+            let fits = |&&oparg: &&i64| (expansion.applies)(layout, oparg) && expand(expansion, oparg) == given;
+            if let Some(&oparg) = opargs.iter().find(fits) {
+                return Ok(Some((instruction, oparg)));
+            }
+            let mut rest = given.iter().peekable();
+            let all = expansion.uops.iter().map(|&(opcode, _)| normal(opcode, 0).0);
+            let missing: Vec<_> = all.filter(|&opcode| rest.next_if(|uop| uop.0 == opcode).is_none()).collect();
+            if !missing.is_empty() && lacking.as_ref().is_none_or(|fewest| missing.len() < fewest.len()) {
+                lacking = Some(missing);
+            }
+        }
+    }
+    Err(match lacking {
+        Some(missing) => format!("lacks {}", missing.iter().map(|uop| uop.name()).collect::<Vec<_>>().join(" and ")),
+        None => "is not the uops of any one instruction".to_owned(),
+    })
+}
+
+fn object(slot: StackRef) -> Option<Obj> {
+    slot.as_int().is_none().then(|| slot.object())?.present()
+}
+
+fn require(holds: bool, problem: &'static str) -> Result<(), Breach> {
+    if holds { Ok(()) } else { Err(Breach::Unsound(problem)) }
+}
+
+/// Special attributes lead from any object to the whole interpreter.
+fn plain_attribute(frame: Frame, index: i64) -> Result<(), Breach> {
+    let names = frame.code().get::<Obj>(Key::PyCodeObject_co_names).tuple_items();
+    let name = names.get(index as usize).ok_or(Breach::Unsound("names a name that its code does not have"))?.text(200);
+    let is_plain = !name.starts_with("__") || ["__init__", "__new__", "__class__", "__name__"].contains(&name.as_str());
+    if is_plain { Ok(()) } else { Err(Breach::Unsupported(format!("the special attribute `{name}`"))) }
+}
+
+/// A frame without a function runs the interpreter's or our own glue, whose bytecode is real.
+fn check_glue(meaning: Meaning, frame: Frame, start: u32, next: Ptr) -> Result<(), Breach> {
+    require(frame.instruction(start) == next && (start as usize) < frame.code().size(), "is out of place")?;
+    let real = bytecode::decode(frame.code(), start);
+    require(real.instruction() == meaning.map(|(instruction, _)| instruction), "is out of place")?;
+    require(meaning.is_some_and(|(_, oparg)| oparg == 0 || oparg == i64::from(real.oparg)), "is out of place")
+}
+
+/// `start` is where the step claims to be, and `next` where the frame is.
+pub fn check(meaning: Meaning, frame: Frame, start: u32, next: Ptr) -> Result<(), Breach> {
+    if !frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object().is_a(Known::Function) {
+        return check_glue(meaning, frame, start, next);
+    }
+    let Some((instruction, oparg)) = meaning else { return Ok(()) };
+    let (name, stack, code) = (instruction.name(), frame.stack(), frame.code());
+    let slot = |depth: i64| stack.iter().nth_back(usize::try_from(depth).ok()?).copied();
+    let is = |depth: i64, class: Known| slot(depth).and_then(object).is_some_and(|value| value.is_a(class));
+    let locals = |indices: &[i64]| {
+        require(indices.iter().all(|&index| index < frame.local_count()), "uses a local that its code does not have")
+    };
+
+    let unpacked = match name {
+        "UNPACK_SEQUENCE" => oparg,
+        "UNPACK_EX" => (oparg & 255) + (oparg >> 8),
+        _ => 0,
+    };
+    let room = i64::from(code.get::<i32>(Key::PyCodeObject_co_framesize)) * 8 - c(Key::_PyInterpreterFrame_localsplus);
+    let needed = frame.local_count() + stack.len() as i64 + unpacked + WORKING_ROOM;
+    require(8 * needed <= room, "overflows the stack")?;
+
+    match name {
+        "BINARY_SLICE"
+        | "BUILD_LIST"
+        | "BUILD_MAP"
+        | "BUILD_SET"
+        | "BUILD_SLICE"
+        | "BUILD_TUPLE"
+        | "CALL"
+        | "CONTAINS_OP"
+        | "COPY"
+        | "DELETE_SUBSCR"
+        | "END_FOR"
+        | "EXIT_INIT_CHECK"
+        | "FORMAT_SIMPLE"
+        | "FORMAT_WITH_SPEC"
+        | "GET_ITER"
+        | "GET_LEN"
+        | "IS_OP"
+        | "JUMP_BACKWARD"
+        | "JUMP_BACKWARD_NO_INTERRUPT"
+        | "JUMP_FORWARD"
+        | "LOAD_CONST"
+        | "LOAD_GLOBAL"
+        | "LOAD_SMALL_INT"
+        | "NOP"
+        | "NOT_TAKEN"
+        | "POP_ITER"
+        | "POP_JUMP_IF_FALSE"
+        | "POP_JUMP_IF_NONE"
+        | "POP_JUMP_IF_NOT_NONE"
+        | "POP_JUMP_IF_TRUE"
+        | "POP_TOP"
+        | "PUSH_NULL"
+        | "RESUME"
+        | "STORE_GLOBAL"
+        | "STORE_SLICE"
+        | "STORE_SUBSCR"
+        | "SWAP"
+        | "TO_BOOL"
+        | "UNARY_INVERT"
+        | "UNARY_NEGATIVE"
+        | "UNARY_NOT"
+        | "UNPACK_EX"
+        | "UNPACK_SEQUENCE" => Ok(()),
+        "RETURN_VALUE" => require(stack.len() == 1, "returns with other than one value on the stack"),
+        "BINARY_OP" => require(oparg <= c(Key::NB_SUBSCR), "names no operator"),
+        "COMPARE_OP" => require(oparg >> 5 <= c(Key::Py_GE), "names no comparison"),
+        "CONVERT_VALUE" => require((1..=3).contains(&oparg), "names no conversion"),
+        "LOAD_COMMON_CONSTANT" => require(oparg < c(Key::NUM_COMMON_CONSTANTS), "names no constant"),
+        "BUILD_STRING" => require((0..oparg).all(|depth| is(depth, Known::Unicode)), "joins what is not a string"),
+        "LIST_APPEND" | "LIST_EXTEND" => require(oparg > 0 && is(oparg, Known::List), "adds to what is not a list"),
+        "SET_ADD" | "SET_UPDATE" => require(oparg > 0 && is(oparg, Known::Set), "adds to what is not a set"),
+        "MAP_ADD" => require(oparg > 0 && is(oparg + 1, Known::Dict), "adds to what is not a dict"),
+        "LOAD_NAME" | "STORE_NAME" => {
+            require(!frame.get::<Obj>(Key::_PyInterpreterFrame_f_locals).is_null(), "needs a frame with a namespace")
+        }
+        "LOAD_FAST"
+        | "LOAD_FAST_BORROW"
+        | "LOAD_FAST_CHECK"
+        | "LOAD_FAST_AND_CLEAR"
+        | "STORE_FAST"
+        | "DELETE_FAST"
+        | "MAKE_CELL" => locals(&[oparg]),
+        "LOAD_FAST_LOAD_FAST"
+        | "LOAD_FAST_BORROW_LOAD_FAST_BORROW"
+        | "STORE_FAST_LOAD_FAST"
+        | "STORE_FAST_STORE_FAST" => locals(&[oparg >> 4, oparg & 15]),
+        "LOAD_DEREF" | "STORE_DEREF" | "DELETE_DEREF" => {
+            locals(&[oparg])?;
+            require(object(frame.slot(oparg).read()).is_some_and(|cell| cell.is_a(Known::Cell)), "needs a cell")
+        }
+        "COPY_FREE_VARS" => {
+            let function = frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object();
+            let closure = function.get::<Obj>(Key::PyFunctionObject_func_closure).present();
+            require(closure.is_some_and(|cells| cells.size() as i64 == oparg), "copies cells that its function lacks")
+        }
+        "CALL_KW" => {
+            let names = slot(0).and_then(object).filter(|names| names.is_a(Known::Tuple)).map(Obj::tuple_items);
+            let fits = |names: &[Obj]| names.len() as i64 <= oparg && names.iter().all(|it| it.is_a(Known::Unicode));
+            require(names.is_some_and(fits), "needs a tuple of keywords")
+        }
+        "FOR_ITER" => {
+            let method = match slot(0).and_then(StackRef::as_int) {
+                Some(position) => (position >= 0).then_some(Key::PyTypeObject__tp_iteritem),
+                None => Some(Key::PyTypeObject_tp_iternext),
+            };
+            let source = slot(1).and_then(object).zip(method);
+            require(source.is_some_and(|(it, method)| !it.class().type_slot(method).is_null()), "needs an iterator")
+        }
+        "LOAD_ATTR" => plain_attribute(frame, oparg >> 1),
+        "LOAD_SUPER_ATTR" => plain_attribute(frame, oparg >> 2),
+        "STORE_ATTR" | "DELETE_ATTR" => plain_attribute(frame, oparg),
+        _ => Err(Breach::Unsupported(format!("the instruction {name}"))),
+    }
+}
