@@ -31,7 +31,7 @@ impl Walker<'_> {
         let code = self.step().code;
         let locals = self.constants.code(code).map_or(0, |code| code.locals as usize);
         let pointer = self.fixed(Ty::Int, Def::Frame);
-        let frame = Frame { code, base: 0, locals, pointer: Some(pointer), offset: 0, resume: 0, shown_offset: None };
+        let frame = Frame { pointer: Some(pointer), ..Frame::new(code, 0, locals) };
         self.state = State::default();
         self.state.frames.push(frame);
         for position in 0..frame.stack_base() + self.trace.stack_depth() as usize {
@@ -47,31 +47,32 @@ impl Walker<'_> {
         let stack = frame.stack_base()..self.state.slots.len();
         let pointer = frame.pointer.filter(|_| self.state.slots[stack.clone()].iter().all(|s| s.place == Place::Home));
         let pointer = pointer.ok_or(Stop::Malformed("the stack has been checked already"))?;
-        let layout = self.trace.layout();
-        let mut integers = Vec::new();
-        for (depth, position) in stack.clone().enumerate() {
-            let index = self.slot_index(&frame, position);
-            let bits = self.compute(Kind::SlotBits(index), &[pointer], Ty::Int, Symbol::new_not_null());
-            let tag = self.calculate_with(Op::And, bits, layout.get(Key::Py_INT_TAG));
-            let is_integer = self.calculate_with(Op::Equal, tag, layout.get(Key::Py_INT_TAG));
-            let expected = depth < 63 && tags >> depth & 1 == 1;
-            let as_expected = if expected { is_integer } else { self.calculate(Op::Not, &[is_integer]) };
-            self.require(as_expected)?;
-            integers.push(expected.then_some(bits));
-        }
+        let integers = self.check_tags(pointer, frame.locals, stack.len(), tags)?;
         for (position, integer) in stack.zip(integers) {
             let slot = self.state.slots[position];
-            let value = match integer {
-                Some(bits) => self.calculate_with(Op::ShiftRight, bits, layout.get(Key::Py_TAGGED_SHIFT)),
-                None => {
-                    self.take_over(slot, Some(pointer), self.slot_index(&frame, position));
-                    slot.value
-                }
-            };
-            self.state.slots[position] = Slot::stale(value);
+            if integer.is_none() {
+                self.take_over(slot, &frame, position);
+            }
+            self.state.slots[position] = Slot::stale(integer.unwrap_or(slot.value));
         }
         self.progress.changed_frames = true;
         Ok(())
+    }
+
+    /// Checks which slots of a real stack hold tagged integers, and gives those.
+    pub fn check_tags(&mut self, frame: Value, locals: usize, depth: usize, tags: i64) -> Flow<Vec<Option<Value>>> {
+        let mask = self.trace.layout().get(Key::Py_INT_TAG);
+        let check = |slot: usize| {
+            let kind = Kind::SlotBits((locals + slot) as SlotIndex);
+            let bits = self.compute(kind, &[frame], Ty::Int, Symbol::new_not_null());
+            let tag = self.calculate_with(Op::And, bits, mask);
+            let is_integer = self.calculate_with(Op::Equal, tag, mask);
+            let expected = slot < 63 && tags >> slot & 1 == 1;
+            let as_expected = if expected { is_integer } else { self.calculate(Op::Not, &[is_integer]) };
+            self.require(as_expected)?;
+            Ok(expected.then(|| self.untag(bits)))
+        };
+        (0..depth).map(check).collect()
     }
 
     /// Learns which locals are null; the others in `considered` are not.
@@ -101,7 +102,7 @@ impl Walker<'_> {
         let old = self.state.slots[position];
         if old.value != value {
             self.state.slots[position] = Slot::stale(value);
-            let loss = self.vacate(old, self.state.top().pointer, index as SlotIndex);
+            let loss = self.vacate(old, &{ *self.state.top() }, position);
             self.progress.displaced.push(loss);
         }
         Ok(())
@@ -150,7 +151,7 @@ impl Walker<'_> {
         }
         let null = self.null_value();
         self.state.slots.resize(base + 1 + locals.max(values.len()), Slot::stale(null));
-        self.state.frames.push(Frame { code, base, locals, pointer: None, offset: 0, resume: 0, shown_offset: None });
+        self.state.frames.push(Frame::new(code, base, locals));
         self.progress.changed_frames = true;
         Ok(())
     }
@@ -160,13 +161,17 @@ impl Walker<'_> {
         for index in self.state.linked_frames()..count {
             self.count(Rule::LinkFrame);
             let parent = self.state.frames[index - 1].pointer.expect("frames are linked in order");
+            self.progress.guard_exit = None;
+            if self.state.frames[index].in_generator {
+                self.state.frames[index].pointer = Some(self.link_generator(&{ self.state.frames[index] }, parent));
+                continue;
+            }
             let globals = self.namespace(index, Key::_PyInterpreterFrame_f_globals, Field::FunctionGlobals);
             let builtins = self.namespace(index, Key::_PyInterpreterFrame_f_builtins, Field::FunctionBuiltins);
             let args = [parent, self.real(globals), self.real(builtins)];
             let kind = Kind::PushFrame(self.state.frames[index].code);
             let pointer = self.compute(kind, &args, Ty::Int, Symbol::new_range(Range::ALL));
             self.state.frames[index].pointer = Some(pointer);
-            self.progress.guard_exit = None;
         }
     }
 
@@ -175,13 +180,18 @@ impl Walker<'_> {
         for index in (count..self.state.linked_frames()).rev() {
             let frame = self.state.frames[index];
             let args = [frame.pointer.expect("the frame is linked")];
-            let unseen = self.test(Kind::CanPop(Some(frame.code)), &args);
-            let exit = self.exit_here(Reason::FrameObject, &[]);
-            self.check(unseen, true, exit);
-            self.emit(Kind::PopFrame(Some(frame.code)), &args, None);
+            if frame.in_generator {
+                self.unlink_generator(args[0]);
+            } else {
+                let unseen = self.test(Kind::CanPop(Some(frame.code)), &args);
+                let exit = self.exit_here(Reason::FrameObject, &[]);
+                self.check(unseen, true, exit);
+                self.emit(Kind::PopFrame(Some(frame.code)), &args, None);
+            }
             self.state.frames[index] = Frame { pointer: None, shown_offset: None, ..frame };
             let window = self.state.window(index);
-            self.state.slots[window].iter_mut().for_each(|slot| slot.place = Place::Stale);
+            let shadowed = self.state.slots[window].iter_mut().filter(|slot| slot.place == Place::Shadowed);
+            shadowed.for_each(|slot| slot.place = Place::Stale);
         }
     }
 
@@ -219,16 +229,19 @@ impl Walker<'_> {
     }
 
     /// Removes the top frame. The step lets go of its slots, last first.
-    fn discard_top_frame(&mut self) -> Frame {
+    pub fn discard_top_frame(&mut self) {
         let frame = *self.state.top();
+        // What a real stack held may be borrowed from a local, so it needs its own reference first.
+        let is_slot = |loss: &Loss| matches!(loss, Loss::Slot { .. });
+        self.progress.displaced.extend(self.progress.popped.iter().copied().filter(is_slot));
+        self.progress.popped.retain(|loss| !is_slot(loss));
         for position in (frame.base..self.state.slots.len()).rev() {
-            let loss = self.vacate(self.state.slots[position], frame.pointer, self.slot_index(&frame, position));
+            let loss = self.vacate(self.state.slots[position], &frame, position);
             self.progress.displaced.push(loss);
         }
         self.state.slots.truncate(frame.base);
         self.state.frames.pop();
         self.progress.changed_frames = true;
-        frame
     }
 
     pub fn leave_frame(&mut self, result: Value) {
@@ -261,7 +274,7 @@ impl Walker<'_> {
         let index = self.member(Key::_PyInterpreterFrame_f_executable);
         let bits = self.compute(Kind::SlotBits(index), &[pointer], Ty::Int, Symbol::new_not_null());
         self.state.slots.push(Slot::stale(result));
-        let mut losses = self.losses();
+        let mut losses = self.real_losses();
         losses.push(Loss::Slot { frame: pointer, index, bits, value: null, quiet: false });
         // Finalizers see the caller's frame, which is in order, and nothing here depends on them.
         self.emit(Kind::PopFrame(None), &[pointer], None);
@@ -273,7 +286,7 @@ impl Walker<'_> {
     /// Runs the frame that has just started as a call.
     pub fn run_top_frame(&mut self) -> Flow<()> {
         let (frame, callers) = (*self.state.top(), self.state.frames.len() - 1);
-        if frame.pointer.is_some() || self.state.slots.len() != frame.stack_base() {
+        if frame.pointer.is_some() || frame.in_generator || self.state.slots.len() != frame.stack_base() {
             return Err(Stop::Malformed("only a frame that has just started can be run as a call"));
         }
         let values: Vec<Value> = self.state.slots[frame.base..].iter().map(|slot| slot.value).collect();
@@ -297,23 +310,19 @@ impl Walker<'_> {
         self.call_out(Kind::CallInFrame, &args);
     }
 
+    pub fn resume_as_call(&mut self, generator: Value, sent: Value) {
+        let args = self.all_real(&[generator, sent]);
+        self.consume(args[1]);
+        self.show_frames();
+        self.call_out(Kind::Resume, &args);
+    }
+
     /// Emits a call that may continue in the interpreter, and pushes its result.
     fn call_out(&mut self, kind: Kind, args: &[Value]) {
-        // A caller's local outlives the callee even then, so the callee may borrow it.
-        let is_local = |value: Value| {
-            let mut locals =
-                self.state.frames.iter().flat_map(|frame| &self.state.slots[frame.base..frame.stack_base()]);
-            locals.any(|slot| slot.value == value)
-        };
-        let lends = |&(index, &arg): &(usize, &Value)| {
-            index > 0 && kind.can_borrow(index) && self.region.is_computed(arg) && is_local(arg)
-        };
-        let lent = args.iter().enumerate().filter(lends).fold(0, |mask, (index, _)| mask | 1 << index);
         let exit = self.exit_here(Reason::Unwound, &self.losses());
         self.after_foreign_code();
         let result = self.new_value(Ty::Object, Def::Computed, Symbol::new_not_null());
-        let call = self.emit(kind, args, Some(exit));
-        (call.result, call.lent) = (Some(result), lent);
+        self.emit(kind, args, Some(exit)).result = Some(result);
         self.state.slots.push(Slot::stale(result));
     }
 }

@@ -3,10 +3,11 @@
 use smallvec::SmallVec;
 
 use super::facts::{Area, Effect, Expression};
+use super::releases::Loss;
 use super::walker::Walker;
 use crate::ir::{Def, Kind, Reason, Value};
 use crate::lattice::{Range, Symbol};
-use crate::uops::{Flow, Helper, Returns, Storage, Ty};
+use crate::uops::{Field, Flow, Helper, Returns, Storage, Ty};
 
 impl Walker<'_> {
     pub fn call_helper(&mut self, helper: Helper, args: &[Value]) -> Flow<Value> {
@@ -24,6 +25,9 @@ impl Walker<'_> {
 
         if info.effects.foreign {
             self.show_frames();
+        } else if info.writes.contains(&Field::HandledException) {
+            // Each running generator handles its own exception.
+            self.link_frames(self.state.frames.iter().rposition(|frame| frame.in_generator).map_or(0, |last| last + 1));
         }
         for (index, &arg) in args.iter().enumerate() {
             if kind.steals(index) {
@@ -39,7 +43,7 @@ impl Walker<'_> {
         }
         let result = ty.map(|ty| self.new_value(ty, Def::Computed, symbol));
         self.emit(kind, &args, exit).result = result;
-        self.progress.popped.extend(result.filter(|_| ty == Some(Ty::Object)));
+        self.progress.popped.extend(result.filter(|_| ty == Some(Ty::Object)).map(Loss::Value));
         Ok(result.unwrap_or_else(|| self.int_value(0)))
     }
 

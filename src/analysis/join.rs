@@ -89,7 +89,7 @@ impl Walker<'_> {
     fn has_frames_like(&self, shape: &Shape) -> bool {
         let (frames, slots) = (&self.state.frames, &self.state.slots);
         let same_frame = |(index, (ours, (theirs, _))): (usize, (&super::state::Frame, &(super::state::Frame, _)))| {
-            (ours.code, ours.base) == (theirs.code, theirs.base)
+            (ours.code, ours.base, ours.in_generator) == (theirs.code, theirs.base, theirs.in_generator)
                 && (index + 1 == frames.len() || (ours.offset, ours.resume) == (theirs.offset, theirs.resume))
         };
         let same_type = |(slot, &(node, _)): (&Slot, &(usize, Place))| {
@@ -197,10 +197,10 @@ impl Walker<'_> {
     }
 
     fn jump_to(&mut self, target: BlockId, shape: &Shape, values: &[Option<Value>]) {
-        for index in 0..self.state.linked_frames() {
+        for index in 0..self.state.frames.len() {
             let frame = self.state.frames[index];
             for position in self.state.window(index).filter(|&position| shape.slots[position].1 != Place::Home) {
-                self.take_over(self.state.slots[position], frame.pointer, self.slot_index(&frame, position));
+                self.take_over(self.state.slots[position], &frame, position);
             }
         }
         let params = shape.nodes.iter().zip(values).filter(|(node, _)| matches!(node.form, Form::Param(..)));

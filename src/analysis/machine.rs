@@ -63,7 +63,7 @@ impl Machine for Walker<'_> {
     fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
         let stack = &self.state.slots[self.state.top().stack_base()..];
         let slot = *stack.iter().rev().nth(depth).ok_or(Stop::Malformed("the stack is too shallow for the uop"))?;
-        if slot.place == Place::Home {
+        if slot.place == Place::Home && self.state.frames.len() == 1 {
             return Err(Stop::Malformed("the trace uses its stack without _START_EXECUTOR"));
         }
         // A loop's position is an integer or null, and which of them is tested by trying.
@@ -77,14 +77,15 @@ impl Machine for Walker<'_> {
 
     fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
         let value = self.peek(0, kind)?;
-        self.state.slots.pop();
-        self.progress.popped.push(value);
+        let slot = self.state.slots.pop().expect("it has been seen");
+        let loss = self.vacate(slot, &{ *self.state.top() }, self.state.slots.len());
+        self.progress.popped.push(loss);
         Ok(value)
     }
 
     fn push(&mut self, value: Value) -> Flow<()> {
         let value = self.resolve(value);
-        if let Some(position) = self.progress.popped.iter().rposition(|&popped| popped == value) {
+        if let Some(position) = self.progress.popped.iter().rposition(|&popped| popped == Loss::Value(value)) {
             self.progress.popped.remove(position);
         }
         self.state.slots.push(Slot::stale(value));
@@ -269,6 +270,32 @@ impl Primitives for Walker<'_> {
 
     fn call_in_frame(&mut self, keywords: Value, values: &[Value]) -> Flow<()> {
         self.call_anything(keywords, values);
+        Ok(())
+    }
+
+    fn assume_unbound(&mut self, unbound: i64, considered: i64) -> Flow<()> {
+        self.assume_locals(unbound, considered);
+        Ok(())
+    }
+
+    fn frame_as_generator(&mut self, cls: Value, silent: i64) -> Flow<Value> {
+        Ok(self.generator_from_frame(self.constant_id(cls)?, silent != 0))
+    }
+
+    fn resume_frame(&mut self, body: Value, offset: i64, depth: i64, tags: i64, sent: Value) -> Flow<()> {
+        self.resume_generator(self.constant_id(body)?, offset as u32, depth as usize, tags, sent)
+    }
+
+    fn yield_frame(&mut self, value: Value, state: i64, silent: i64) -> Flow<()> {
+        self.yield_value(value, state, silent != 0)
+    }
+
+    fn finish_frame(&mut self, value: Value) -> Flow<()> {
+        self.finish_generator(value)
+    }
+
+    fn send_in_frame(&mut self, receiver: Value, sent: Value) -> Flow<()> {
+        self.resume_as_call(receiver, sent);
         Ok(())
     }
 

@@ -9,6 +9,7 @@ mod branches;
 mod facts;
 mod flow;
 mod frames;
+mod generators;
 mod helpers;
 mod join;
 mod machine;

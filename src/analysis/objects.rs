@@ -42,7 +42,7 @@ impl Walker<'_> {
         };
         let class = class.ok_or(Stop::Malformed("the class of a new object is not a constant"))?;
         let args = args.iter().map(|&arg| self.settle(arg)).collect();
-        let mut object = Unallocated { helper, class, args, stores: Vec::new(), bounds: Range::ALL };
+        let mut object = Unallocated { helper, class, args, stores: Vec::new(), bounds: Range::ALL, finalizes: false };
         if helper == Helper::NewRangeIterator && self.is_on(Switch::Ranges) {
             let [first, step, count] = [0, 1, 2].map(|index| self.range(object.args[index]));
             let (span, _) = Range::of_op(Op::Multiply, &[step, count.join(Range::exactly(0))]);
@@ -53,10 +53,13 @@ impl Walker<'_> {
         }
         // The empty tuple is a singleton, so it is not a new object.
         let is_new = helper != Helper::NewTuple || !object.args.is_empty();
-        let is_small = object.args.len() <= MOST_VIRTUAL_PARTS
-            && object.args.iter().all(|&arg| self.nesting(arg) < MOST_VIRTUAL_DEPTH);
+        let is_small = self.is_small(&object);
         let value = self.new_pending(Pending::Object(object));
         Ok(if self.is_on(Switch::Escape) && is_new && is_small { value } else { self.real(value) })
+    }
+
+    pub fn is_small(&self, object: &Unallocated) -> bool {
+        object.args.len() <= MOST_VIRTUAL_PARTS && object.args.iter().all(|&arg| self.nesting(arg) < MOST_VIRTUAL_DEPTH)
     }
 
     fn nesting(&self, value: Value) -> usize {

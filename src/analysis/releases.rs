@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Rule;
-use super::state::{Pending, Place, Slot};
+use super::state::{Frame, Pending, Place, Slot, Unallocated};
 use super::walker::Walker;
 use crate::ir::{Kind, Reason, Release, SlotIndex, Value};
 use crate::lattice::Symbol;
@@ -24,7 +24,7 @@ pub enum Loss {
 }
 
 impl Loss {
-    fn value(self) -> Value {
+    pub fn value(self) -> Value {
         match self {
             Loss::Value(value) | Loss::Slot { value, .. } => value,
         }
@@ -38,20 +38,20 @@ impl Loss {
 pub type Losses = SmallVec<[Loss; 4]>;
 
 impl Walker<'_> {
-    /// What is lost when a slot of the frame at `pointer` is vacated.
-    pub fn vacate(&mut self, slot: Slot, pointer: Option<Value>, index: SlotIndex) -> Loss {
-        match pointer {
-            Some(frame) if slot.place == Place::Home && !self.is_uncounted(slot.value) => {
-                let bits = self.compute(Kind::SlotBits(index), &[frame], Ty::Int, Symbol::new_not_null());
-                Loss::Slot { frame, index, bits, value: slot.value, quiet: false }
-            }
-            _ => Loss::Value(slot.value),
+    /// What is lost when `slot`, at this position of the pool, is vacated.
+    pub fn vacate(&mut self, slot: Slot, frame: &Frame, position: usize) -> Loss {
+        if slot.place != Place::Home || self.is_uncounted(slot.value) {
+            return Loss::Value(slot.value);
         }
+        let index = self.slot_index(frame, position);
+        let frame = self.storage(frame).expect("only a real frame holds references");
+        let bits = self.compute(Kind::SlotBits(index), &[frame], Ty::Int, Symbol::new_not_null());
+        Loss::Slot { frame, index, bits, value: slot.value, quiet: false }
     }
 
     /// Moves the reference in a real frame's slot to compiled code.
-    pub fn take_over(&mut self, slot: Slot, pointer: Option<Value>, index: SlotIndex) {
-        if let Loss::Slot { frame, bits, .. } = self.vacate(slot, pointer, index) {
+    pub fn take_over(&mut self, slot: Slot, frame: &Frame, position: usize) {
+        if let Loss::Slot { frame, index, bits, .. } = self.vacate(slot, frame, position) {
             self.emit(Kind::CloseSlot(index, Release::Quiet), &[frame, bits], None);
         }
     }
@@ -59,14 +59,14 @@ impl Walker<'_> {
     /// A reference that the step popped has moved elsewhere.
     pub fn consume(&mut self, value: Value) {
         let mut popped = std::mem::take(&mut self.progress.popped);
-        popped.retain(|other| self.resolve(*other) != value);
+        popped.retain(|loss| !matches!(*loss, Loss::Value(other) if self.resolve(other) == value));
         self.progress.popped = popped;
     }
 
     /// The step's losses that matter: of real objects that may have no other owner, and of slots.
     pub fn losses(&self) -> Losses {
-        let popped = self.progress.popped.iter().map(|&value| Loss::Value(value));
-        let mut left: SmallVec<[Loss; 8]> = self.progress.displaced.iter().copied().chain(popped).rev().collect();
+        let mut left: SmallVec<[Loss; 8]> =
+            self.progress.displaced.iter().chain(&self.progress.popped).copied().rev().collect();
         let mut losses = Losses::new();
         while let Some(loss) = left.pop() {
             let value = self.resolve(loss.value());
@@ -80,7 +80,9 @@ impl Walker<'_> {
                     losses.push(Loss::Slot { frame, index, bits, value, quiet: outlives() });
                 }
                 _ if outlives() => {}
-                (_, None) => losses.push(Loss::Value(value)),
+                (_, None | Some(Pending::Object(Unallocated { finalizes: true, .. }))) => {
+                    losses.push(Loss::Value(value))
+                }
                 (_, Some(pending)) => left.extend(self.freeing_order(pending).into_iter().rev().map(Loss::Value)),
             }
         }
@@ -100,24 +102,31 @@ impl Walker<'_> {
     }
 
     pub fn release_losses(&mut self) {
-        if self
-            .progress
-            .popped
-            .iter()
-            .any(|&value| matches!(self.pending(value), Some(Pending::Object(_))) && !self.state.holds(value))
-        {
+        let is_virtual_object = |value: Value| matches!(self.pending(value), Some(Pending::Object(_)));
+        if self.progress.popped.iter().any(|loss| is_virtual_object(loss.value()) && !self.state.holds(loss.value())) {
             self.count(Rule::VirtualDies);
         }
-        let mut losses = self.losses();
+        let mut losses = self.real_losses();
         // After a foreign call the frames are in order anyway.
         let finalizes = self.step().finalizes || self.progress.ran_foreign_code;
         if finalizes && !losses.iter().all(|loss| loss.is_quiet()) {
             self.show_frames();
-            losses = self.losses();
+            losses = self.real_losses();
             self.release(&losses, Release::Foreign);
             self.after_foreign_code();
         } else {
             self.release(&losses, Release::Exit);
+        }
+    }
+
+    /// The losses, once the virtual objects that must not die unseen have been made.
+    pub fn real_losses(&mut self) -> Losses {
+        loop {
+            let losses = self.losses();
+            match losses.iter().find(|loss| self.pending(loss.value()).is_some()) {
+                Some(loss) => _ = self.real(loss.value()),
+                None => return losses,
+            }
         }
     }
 

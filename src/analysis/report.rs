@@ -43,6 +43,7 @@ rules! {
     JoinObject = "join_object",
     PeelLoop = "peel_loop",
     VirtualFrame = "virtual_frame",
+    MergeGenerator = "merge_generator",
     LinkFrame = "link_frame",
 }
 

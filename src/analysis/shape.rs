@@ -310,7 +310,8 @@ impl Walker<'_> {
 impl Unallocated {
     fn is_like(&self, other: &Unallocated) -> bool {
         let places = |object: &'_ Unallocated| object.stores.iter().map(|store| (store.0, store.1)).collect::<Vec<_>>();
-        (self.helper, self.class, self.args.len()) == (other.helper, other.class, other.args.len())
+        (self.helper, self.class, self.finalizes) == (other.helper, other.class, other.finalizes)
+            && self.args.len() == other.args.len()
             && places(self) == places(other)
     }
 }

@@ -12,7 +12,8 @@ impl Walker<'_> {
             Loss::Value(value) => Dying::Object(value),
             Loss::Slot { frame, index, bits, .. } => Dying::Slot { frame, index, bits },
         };
-        let snapshot = self.snapshot();
+        let mut snapshot = self.snapshot();
+        losses.iter().for_each(|loss| self.add_virtual(loss.value(), &mut snapshot.virtuals));
         let snapshot = self.region.add_snapshot(snapshot);
         let dying = losses.iter().map(dying).collect();
         self.region.add_exit(Exit { reason, step: self.origin.step, snapshot, dying, owned: Vec::new() })
@@ -51,7 +52,8 @@ impl Walker<'_> {
             };
             let slots = self.state.slots[self.state.window(index)].iter().map(source).collect();
             let (code, pointer, offset, resume) = (frame.code, frame.pointer, frame.offset, frame.resume);
-            snapshot.frames.push(FrameSnapshot { code, pointer, offset, resume, slots });
+            let in_generator = frame.in_generator;
+            snapshot.frames.push(FrameSnapshot { code, pointer, in_generator, offset, resume, slots });
         }
         snapshot
     }

@@ -47,9 +47,16 @@ pub struct Frame {
     pub resume: u32,
     /// What the real frame's `instr_ptr` is known to say.
     pub shown_offset: Option<u32>,
+    /// The frame lives in the generator under the top of its caller's stack.
+    pub in_generator: bool,
 }
 
 impl Frame {
+    /// An inlined frame at its start.
+    pub fn new(code: ConstId, base: usize, locals: usize) -> Frame {
+        Frame { code, base, locals, pointer: None, offset: 0, resume: 0, shown_offset: None, in_generator: false }
+    }
+
     pub fn stack_base(&self) -> usize {
         self.base + 1 + self.locals
     }
@@ -75,6 +82,8 @@ pub struct Unallocated {
     pub stores: Vec<(Field, i64, Value)>,
     /// For a range iterator, the values that it can produce.
     pub bounds: lattice::Range,
+    /// Freeing it would run code, so it must be made even if only to be freed.
+    pub finalizes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -28,7 +28,7 @@ pub(super) struct Progress {
     pub guard_exit: Option<(Reason, ExitId)>,
     /// Let go when the step ends: first what it displaced, then what it popped or made.
     pub displaced: SmallVec<[Loss; 2]>,
-    pub popped: SmallVec<[Value; 4]>,
+    pub popped: SmallVec<[Loss; 4]>,
     pub ran_foreign_code: bool,
     pub handles_events: bool,
     pub changed_frames: bool,

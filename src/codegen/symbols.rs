@@ -10,6 +10,8 @@ pub enum Routine {
     Exit,
     /// `(thread, values, count, keywords, lent) -> word`: calls `values[0]`, and answers as a region does.
     Call,
+    /// `(thread, generator, sent) -> word`: resumes the generator, and answers as a region does.
+    Resume,
     /// `(object)`: frees an object whose count has reached zero. That may run foreign code.
     Free,
     /// `(object) -> flag`: the same, but sets aside what would run foreign code, and says if there was any.

@@ -46,6 +46,12 @@ impl Decoded {
         self.is(Key::op_RESUME) && location == c(Key::RESUME_AT_FUNC_START)
     }
 
+    /// In a generator's code: whether this is a `RESUME` that its own frame runs.
+    pub fn resumes_generator(&self) -> bool {
+        let location = i64::from(self.oparg) & c(Key::RESUME_OPARG_LOCATION_MASK);
+        self.is(Key::op_RESUME) && location != c(Key::RESUME_AT_GEN_EXPR_START)
+    }
+
     /// Its definition in the DSL, if it has one.
     pub fn instruction(&self) -> Option<Instruction> {
         static BY_OPCODE: OnceLock<[Option<Instruction>; 256]> = OnceLock::new();

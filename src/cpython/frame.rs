@@ -124,6 +124,12 @@ impl Frame {
         tagged.try_fold(0, |mask, (_, index)| Some(mask | 1_u64.checked_shl(index)?))
     }
 
+    /// A bit for each of the first 63 locals that is null.
+    pub fn unbound_locals(self) -> i64 {
+        let is_unbound = |&index: &i64| self.slot(index).read::<StackRef>().object().is_null();
+        (0..self.local_count().min(63)).filter(is_unbound).fold(0, |mask, index| mask | 1 << index)
+    }
+
     /// Where the frame goes on once the call that it is making returns.
     #[inline]
     pub fn resume_point(self) -> Ptr {

@@ -8,6 +8,7 @@ mod dict;
 pub mod evaluator;
 mod executors;
 mod frame;
+mod generator;
 pub mod helpers;
 #[cfg(feature = "python")]
 mod inspect;

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::bytecode::{self, Decoded};
 use super::evaluator::{Ending, Evaluator, Observation, Operands, Outcome, Refusal};
 use super::frame::{Frame, Thread};
+use super::generator::{self, Generator};
 use super::jit::{self, Generation, Unit};
 use super::probes::Context;
 use super::sys::{self, Ptr};
@@ -55,7 +56,8 @@ pub struct Recorder<'a> {
     options: &'a Options,
     thread: Thread,
     root: Frame,
-    /// The offset at which the region that is being grown starts.
+    /// Where the region that is being grown starts, and the offset before which loops are out of its scope.
+    start: Place,
     head: u32,
     /// How many frames lie above the root.
     depth: u32,
@@ -78,7 +80,7 @@ impl<'a> Recorder<'a> {
         generation: &'a Generation,
         options: &'a Options,
         thread: Thread,
-        head: u32,
+        (start, head): (Place, u32),
         from: Option<(StepId, Link)>,
         next: Ptr,
     ) -> Recorder<'a> {
@@ -89,6 +91,7 @@ impl<'a> Recorder<'a> {
             options,
             thread,
             root,
+            start,
             head,
             depth,
             from,
@@ -168,13 +171,21 @@ impl<'a> Recorder<'a> {
     /// Runs one instruction, by a step that is there or a new one.
     fn step(&mut self, scope: &Scope) -> Result<(StepId, Outcome), Halt> {
         let frame = self.thread.frame();
-        let place = place(frame, scope.path, bytecode::offset_of(frame.code(), self.next))?;
-        let (starts, first, mut candidate) = {
+        let (starts, place, first, mut candidate) = {
             let recording = self.generation.recording();
             let retried = self.from.filter(|from| from.1 == Link::Retry).map(|from| recording.step(from.0));
             let starts = self.from.is_none() || retried.is_some_and(|step| step.position.end == step.position.start);
-            let first = if starts { recording.start(place.offset) } else { recording.at(place) };
-            (starts, first, retried.map_or(first, |step| step.link(Link::Retry)))
+            // A link that exists is followed, as compiled code would, even if the variant is another this time.
+            let linked = self
+                .from
+                .and_then(|(id, link)| if link == Link::Retry { Some(id) } else { recording.step(id).link(link) });
+            let place = match linked {
+                _ if starts => self.start,
+                Some(step) => recording.setting(step).place,
+                None => place(frame, scope.path, bytecode::offset_of(frame.code(), self.next))?,
+            };
+            let first = if starts { recording.start(place) } else { recording.at(place) };
+            (starts, place, first, retried.map_or(first, |step| step.link(Link::Retry)))
         };
         self.link_to(first);
         while let Some(id) = candidate {
@@ -291,7 +302,9 @@ impl<'a> Recorder<'a> {
             dependent: self.generation.dependent(),
             runs_as_call: !starts && self.runs_as_call(&decoded, &scope.unit),
             wide: is_retry,
-            stack_tags: place.tags,
+            inlines_generator: !starts && self.inlines_generator(&decoded),
+            starts_function: starts && place == Place::start(place.offset, true),
+            stack_tags: frame.stack_tags().map_or_else(|| abandoned("stack_too_deep"), Ok)?,
         };
         let (layout, oparg, depth) = (sys::layout(), i64::from(decoded.oparg), self.depth);
         let mut observations = Vec::new();
@@ -344,20 +357,39 @@ impl<'a> Recorder<'a> {
 
     /// At the `RESUME` of a callee: whether to run it as a call rather than inline it.
     fn runs_as_call(&self, decoded: &Decoded, unit: &Rc<Unit>) -> bool {
-        if self.depth == 0 || !decoded.starts_function() {
-            return false;
-        }
-        let frames = self.frames();
+        let is_callee = self.depth > 0 && decoded.starts_function() && Generator::owning(self.thread.frame()).is_none();
+        is_callee && !self.inlines(unit, unit.as_callee(), self.depth as usize)
+    }
+
+    /// At an instruction that resumes a generator: whether to follow it in.
+    fn inlines_generator(&self, decoded: &Decoded) -> bool {
+        let receiver = match self.thread.frame().stack() {
+            [.., receiver, _] if decoded.is(Key::op_FOR_ITER) => receiver,
+            [.., receiver, _, _] if decoded.is(Key::op_SEND) => receiver,
+            _ => return false,
+        };
+        Generator::of(receiver.object()).filter(|generator| generator.can_resume()).is_some_and(|generator| {
+            let unit = jit::unit(generator.frame().code());
+            // Its loops are its caller's, and only a part of it runs each time.
+            let whole = unit.as_callee();
+            let callee = Callee { has_loop: false, instructions: whole.instructions / 2, ..whole };
+            self.inlines(&unit, callee, self.depth as usize + 1)
+        })
+    }
+
+    /// Whether to inline code into the first `callers` frames.
+    fn inlines(&self, unit: &Rc<Unit>, callee: Callee, callers: usize) -> bool {
+        let frames = &self.frames()[..callers];
         let callee = Callee {
-            recursion: frames.iter().filter(|frame| frame.code() == unit.code).count() as u32 - 1,
-            depth: frames.iter().filter(|frame| !frame.code().is(Known::InitCleanup)).count() as u32 - 1,
-            ..unit.as_callee()
+            recursion: frames.iter().filter(|frame| frame.code() == unit.code).count() as u32,
+            depth: frames.iter().filter(|frame| !frame.code().is(Known::InitCleanup)).count() as u32,
+            ..callee
         };
         let inlines = policy::inlines(self.options, callee, self.generation.recording().step_count());
         if !inlines {
             jit::expect_native_calls(self.thread, unit);
         }
-        !inlines
+        inlines
     }
 
     /// A callee that cannot be followed on the way that it usually takes is better off as a call, after which its
@@ -372,5 +404,6 @@ impl<'a> Recorder<'a> {
 }
 
 fn place(frame: Frame, path: CallPath, offset: u32) -> Result<Place, Halt> {
-    frame.stack_tags().map_or_else(|| abandoned("stack_too_deep"), |tags| Ok(Place { path, offset, tags }))
+    let Some(tags) = frame.stack_tags() else { return abandoned("stack_too_deep") };
+    Ok(Place { path, offset, tags, variant: generator::suspensions(frame) })
 }

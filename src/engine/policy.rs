@@ -19,11 +19,17 @@ const MAX_INLINED_LOOP_SIZE: u32 = 48;
 pub enum EntryKind {
     Function,
     Loop,
+    /// Where a generator starts or continues.
+    Resume,
 }
 
 impl EntryKind {
     pub fn name(self) -> &'static str {
-        if self == EntryKind::Loop { "loop" } else { "function" }
+        match self {
+            EntryKind::Function => "function",
+            EntryKind::Loop => "loop",
+            EntryKind::Resume => "resume",
+        }
     }
 }
 

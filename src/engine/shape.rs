@@ -5,6 +5,9 @@ use std::collections::VecDeque;
 use crate::trace::{Link, StepId, Trace};
 use crate::uops::Opcode;
 
+/// The uops by which a frame gives a value to its caller.
+const LEAVING: [Opcode; 3] = [Opcode::ReturnValue, Opcode::YieldValue, Opcode::ReturnFromGenerator];
+
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
     /// For each step, the fewest steps that run before it.
@@ -29,7 +32,7 @@ impl Shape {
             let step = trace.step(id);
             let goes_on = step.link(Link::Next).is_some();
             shape.loops |= goes_on && step.closes_loop();
-            if !goes_on && step.uops.last().is_some_and(|uop| uop.opcode == Opcode::ReturnValue) {
+            if !goes_on && step.uops.last().is_some_and(|uop| LEAVING.contains(&uop.opcode)) {
                 shape.steps_to_return = Some(distance);
             }
             pending.extend(step.successors().map(|next| (next, distance + 1)));

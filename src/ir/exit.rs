@@ -56,6 +56,8 @@ pub struct FrameSnapshot {
     pub code: ConstId,
     /// The real frame, if there is one already.
     pub pointer: Option<Value>,
+    /// It lives in the generator under the top of its caller's stack, even if `pointer` does not say so yet.
+    pub in_generator: bool,
     /// The instruction that the frame is at.
     pub offset: u32,
     /// Where it continues.

@@ -83,7 +83,7 @@ pub enum Kind {
     /// Takes its exit if the helper raises.
     Call(Helper),
 
-    /// `[frame]`: the object in a slot, borrowed from it.
+    /// `[frame]`, or `[frame, generator]`: the object in a slot, borrowed from it.
     LoadSlot(SlotIndex),
     /// `[frame]`: the tagged word in a slot.
     SlotBits(SlotIndex),
@@ -91,6 +91,8 @@ pub enum Kind {
     CloseSlot(SlotIndex, Release),
     /// `[frame, object]`: shows foreign code a value that we own, as a borrowed reference.
     Shadow(SlotIndex),
+    /// `[frame, value]`: fills a slot, stealing the value. An unboxed int becomes a tagged integer.
+    StoreSlot(SlotIndex),
     /// `[frame]`: sets `instr_ptr` to an offset in the code.
     SetPosition(ConstId, u32),
     /// `[parent, globals, builtins]`: links a new frame for the code. Its slots are left unset.
@@ -103,6 +105,8 @@ pub enum Kind {
     RunFrame(ConstId),
     /// `[keywords, callable, receiver, args...]`: calls anything, as the interpreter would.
     CallInFrame,
+    /// `[generator, sent]`: runs a generator to its next yield or its end.
+    Resume,
 
     /// Whether the region's assumptions still hold.
     IsValid,
@@ -167,7 +171,8 @@ impl Kind {
         match self {
             Call(helper) => helper.info().pure || helper.info().effects.allocates,
             Guard(_) | Store(_) | StoreNumber(..) | CloseSlot(..) | Shadow(_) | SetPosition(..) | PushFrame(_)
-            | PopFrame(_) | RunFrame(_) | CallInFrame | HandleEvents | Drop(_) | Incref | Decref(_) => false,
+            | PopFrame(_) | RunFrame(_) | CallInFrame | Resume | StoreSlot(_) | HandleEvents | Drop(_) | Incref
+            | Decref(_) => false,
             _ => true,
         }
     }
@@ -177,7 +182,7 @@ impl Kind {
         match self {
             Call(helper) => helper.info().effects.foreign,
             CloseSlot(_, release) | Drop(release) | Decref(release) => release == Release::Foreign,
-            RunFrame(_) | CallInFrame | HandleEvents => true,
+            RunFrame(_) | CallInFrame | Resume | HandleEvents => true,
             _ => false,
         }
     }
@@ -187,7 +192,7 @@ impl Kind {
         match self {
             Kind::Store(_) => index == 3,
             Kind::Call(helper) => helper.param(index).stolen,
-            Kind::RunFrame(_) | Kind::CallInFrame => index > 0,
+            Kind::RunFrame(_) | Kind::CallInFrame | Kind::Resume | Kind::StoreSlot(_) => index > 0,
             _ => false,
         }
     }
@@ -204,7 +209,7 @@ impl Kind {
             Call(helper) if matches!(helper.info().returns, Returns::Object { borrowed: true, .. }) => {
                 Holding::Borrowed
             }
-            Box(_) | Store(_) | Call(_) | RunFrame(_) | CallInFrame => Holding::Owned,
+            Box(_) | Store(_) | Call(_) | RunFrame(_) | CallInFrame | Resume => Holding::Owned,
             _ => Holding::Borrowed,
         }
     }

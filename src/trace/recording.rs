@@ -22,6 +22,15 @@ pub struct Place {
     pub offset: u32,
     /// Which of the stack's slots hold tagged integers. Bit 0 is the deepest.
     pub tags: u64,
+    /// Keeps apart steps that are better not joined.
+    pub variant: u64,
+}
+
+impl Place {
+    /// Where a trace begins. A function's start may be the head of a loop too, but knows more.
+    pub fn start(offset: u32, of_function: bool) -> Place {
+        Place { path: CallPath::ROOT, offset, tags: 0, variant: of_function.into() }
+    }
 }
 
 /// What the recorder needs to know of a step in order to go on from it.
@@ -50,8 +59,8 @@ pub struct Recording {
     settings: Vec<Setting>,
     /// The first step of each place. The others follow by [`Link::Retry`].
     places: FxHashMap<Place, StepId>,
-    /// Likewise for the steps that begin a trace, by offset.
-    starts: FxHashMap<u32, StepId>,
+    /// Likewise for the steps that begin a trace.
+    starts: FxHashMap<Place, StepId>,
     /// By the place of the call and the code called.
     paths: FxHashMap<(Place, ConstId), CallPath>,
     outlined: Vec<CallPath>,
@@ -95,9 +104,9 @@ impl Recording {
         self.places.get(&place).copied()
     }
 
-    /// The first step of the trace that starts at `offset`.
-    pub fn start(&self, offset: u32) -> Option<StepId> {
-        self.starts.get(&offset).copied()
+    /// The first step of the trace that begins at a [`Place::start`].
+    pub fn start(&self, place: Place) -> Option<StepId> {
+        self.starts.get(&place).copied()
     }
 
     /// `first` and the steps that are tried after it.
@@ -108,7 +117,7 @@ impl Recording {
     /// Adds a step as the last alternative of its place, unless the place has the same uops already.
     pub fn add(&mut self, step: Step, setting: Setting) -> StepId {
         let starts = step.uops.first().is_some_and(|uop| uop.opcode == Opcode::StartExecutor);
-        let first = if starts { self.start(setting.place.offset) } else { self.at(setting.place) };
+        let first = if starts { self.start(setting.place) } else { self.at(setting.place) };
         if let Some(same) = self.alternatives(first).find(|&id| self.step(id).uops == step.uops) {
             return same;
         }
@@ -116,7 +125,7 @@ impl Recording {
         let id = self.push(step, setting);
         match last {
             Some(last) => self.connect(last, Link::Retry, id),
-            None if starts => _ = self.starts.insert(setting.place.offset, id),
+            None if starts => _ = self.starts.insert(setting.place, id),
             None => _ = self.places.insert(setting.place, id),
         }
         id

@@ -73,6 +73,14 @@ impl Lowering<'_, '_> {
         self.result_of_callee(word, inst)
     }
 
+    /// `[generator, sent]`
+    pub(super) fn resume(&mut self, inst: &Inst) -> clif::Value {
+        let ([generator], sent) = (self.args(inst), self.stolen_word(inst.args[1]));
+        let callee = self.emit.symbol(Symbol::Routine(Routine::Resume));
+        let word = self.emit.call_for_word(callee, &[self.thread, generator, sent]);
+        self.result_of_callee(word, inst)
+    }
+
     /// An odd word is no result: it says where the interpreter goes on, and the exit passes it up.
     fn result_of_callee(&mut self, word: clif::Value, inst: &Inst) -> clif::Value {
         self.spill(Spills::CALLEE_WORD, word);

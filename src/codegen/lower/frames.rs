@@ -80,6 +80,11 @@ impl<'r> Lowering<'_, 'r> {
         self.emit.store(self.slot(frame, index), word);
     }
 
+    pub(super) fn store_slot(&mut self, index: SlotIndex, inst: &Inst) {
+        let ([frame], word) = (self.args(inst), self.stolen_word(inst.args[1]));
+        self.emit.store(self.slot(frame, index), word);
+    }
+
     /// `[frame, bits]`
     pub(super) fn close_slot(&mut self, release: Release, inst: &Inst) {
         let (bits, tag, done) = (self.get(inst.args[1]), self.borrowed_tag(), self.emit.block());

@@ -264,6 +264,7 @@ impl Lowering<'_, '_> {
             Kind::SlotBits(slot) => self.slot_bits(slot, inst).into(),
             Kind::CloseSlot(_, release) => self.close_slot(release, inst).into(),
             Kind::Shadow(slot) => self.shadow(slot, inst).into(),
+            Kind::StoreSlot(slot) => self.store_slot(slot, inst).into(),
             Kind::SetPosition(code, offset) => {
                 let [frame] = self.args(inst);
                 self.set_position(frame, code, offset).into()
@@ -272,6 +273,7 @@ impl Lowering<'_, '_> {
             Kind::CanPop(code) => self.can_pop(code, inst).into(),
             Kind::PopFrame(code) => self.pop_frame(code, inst).into(),
             Kind::RunFrame(code) => self.run_frame(code, inst).into(),
+            Kind::Resume => self.resume(inst).into(),
             Kind::CallInFrame => self.call_in_frame(inst).into(),
 
             Kind::IsValid => {

@@ -30,7 +30,7 @@ fn namespace(function: Obj, code: Obj) -> Obj {
 
 impl Evaluator<'_> {
     /// Makes `frame` the current one, `change` calls deeper.
-    fn switch_to(&mut self, frame: Frame, change: i32) {
+    pub(super) fn switch_to(&mut self, frame: Frame, change: i32) {
         let remaining: i32 = self.thread.get(Key::PyThreadState_py_recursion_remaining);
         self.thread.set(Key::PyThreadState_py_recursion_remaining, remaining - change);
         self.thread.set(Key::PyThreadState_current_frame, frame);
@@ -41,7 +41,7 @@ impl Evaluator<'_> {
     }
 
     /// Pushes the result of a call, or reports that it raised.
-    fn receive(&mut self, result: Obj) -> Flow<()> {
+    pub(super) fn receive(&mut self, result: Obj) -> Flow<()> {
         self.pushed.push(StackRef::stolen(result.present().ok_or(Stop::Raised)?));
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Evaluator<'_> {
     }
 
     /// Has a nested interpreter run the top frame. Unlike compiled code, that always runs it to its end.
-    pub(super) fn finish_frame(&mut self) -> Flow<()> {
+    pub(super) fn run_to_end(&mut self) -> Flow<()> {
         let callee = self.frame;
         self.commit();
         self.switch_to(callee.previous(), -1);

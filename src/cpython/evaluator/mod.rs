@@ -9,6 +9,7 @@
 
 mod foreign;
 mod frames;
+mod generators;
 mod primitives;
 
 use smallvec::SmallVec;

@@ -2,10 +2,11 @@
 
 use super::{Dying, Evaluator, Value};
 use crate::cpython::frame::StackRef;
+use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, imports};
 use crate::layout::Key;
-use crate::uops::{Flow, Known, Machine, Primitives, Stop};
+use crate::uops::{Flow, Known, Machine, Primitives, SlotKind, Stop};
 
 imports! {
     fn PyLong_FromLong(value: i64) -> Obj;
@@ -152,11 +153,36 @@ impl Primitives for Evaluator<'_> {
     }
 
     fn run_frame(&mut self) -> Flow<()> {
-        self.finish_frame()
+        self.run_to_end()
     }
 
     fn call_in_frame(&mut self, keywords: Value, values: &[Value]) -> Flow<()> {
         self.call_anything(keywords.object(), values)
+    }
+
+    fn assume_unbound(&mut self, unbound: i64, considered: i64) -> Flow<()> {
+        self.guard((self.frame.unbound_locals() & considered == unbound).into())
+    }
+
+    fn frame_as_generator(&mut self, _cls: Value, _silent: i64) -> Flow<Value> {
+        self.make_generator()
+    }
+
+    fn resume_frame(&mut self, _body: Value, _offset: i64, _depth: i64, tags: i64, sent: Value) -> Flow<()> {
+        let generator = Generator(self.peek(1, SlotKind::Object)?.object());
+        self.resume(generator, tags, sent.object())
+    }
+
+    fn yield_frame(&mut self, value: Value, state: i64, _silent: i64) -> Flow<()> {
+        self.suspend(value.object(), state)
+    }
+
+    fn finish_frame(&mut self, value: Value) -> Flow<()> {
+        self.finish_generator(value.object())
+    }
+
+    fn send_in_frame(&mut self, receiver: Value, sent: Value) -> Flow<()> {
+        self.resume_as_call(Generator(receiver.object()), sent.object())
     }
 
     fn guard_native_stack(&mut self) -> Flow<()> {

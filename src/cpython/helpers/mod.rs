@@ -6,6 +6,7 @@
 
 mod attributes;
 mod dicts;
+mod generators;
 mod iteration;
 mod names;
 mod numbers;
@@ -18,6 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use attributes::*;
 use dicts::*;
+use generators::*;
 use iteration::*;
 use names::*;
 use numbers::*;

@@ -133,11 +133,11 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
     let (jit, options) = (jit(), jit().options());
     let unit = entry.unit.upgrade()?;
     let generation = unit.generation.borrow().clone()?;
-    let Some(start) = generation.recording().start(entry.head) else {
+    let Some(start) = generation.recording().start(entry.place()) else {
         entry.stop_growing("not_recorded");
         return None;
     };
-    let steps = generation.recording().reachable(start, entry.head);
+    let steps = generation.recording().reachable(start, entry.scope());
     let trace = generation.recording().cut(&steps, entry.stack_depth.get());
     let shape = Shape::of(&trace);
     let number = jit.queue.borrow().started + 1;

@@ -12,13 +12,13 @@ use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::recorder::{Halt, Recorder};
 use crate::cpython::runtime;
-use crate::cpython::sys::Ptr;
+use crate::cpython::sys::{Ptr, c};
 use crate::engine::economy::{self, Account};
 use crate::engine::policy::{self, EntryKind};
 use crate::engine::stats::Location;
 use crate::layout::Key;
 use crate::settings::Stage;
-use crate::trace::{Link, StepId};
+use crate::trace::{Link, Place, StepId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -33,7 +33,7 @@ pub enum Phase {
     Dropped(Duration),
 }
 
-/// The start of a function, or the head of a loop.
+/// The start of a function, the head of a loop, or a point at which a generator resumes.
 pub struct Entry {
     /// That of the installed region.
     machine_code: Cell<Option<runtime::Entry>>,
@@ -102,6 +102,19 @@ pub fn native_entry(code: Obj) -> Option<runtime::Entry> {
     entry.machine_code.get().filter(|_| entry.serves_natively.get())
 }
 
+/// The region that continues a generator's frame, which is then made ready for it.
+pub fn native_resumption(frame: Frame) -> Option<runtime::Entry> {
+    let (code, at): (Obj, Ptr) = (frame.code(), frame.get(Key::_PyInterpreterFrame_instr_ptr));
+    // A new generator first discards the `None` that it is sent.
+    let is_new = i64::from(at.read::<u8>()) == c(Key::op_POP_TOP) && !frame.stack().last()?.is_strong();
+    let site = Site::at(code, bytecode::offset_of(code, at) + u32::from(is_new))?;
+    // SAFETY: a site owns a reference to its entry.
+    let entry = unsafe { &*(site.word() as *const Entry) };
+    let machine_code = entry.machine_code.get()?;
+    frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(entry.local_count));
+    Some(machine_code)
+}
+
 #[inline]
 fn run_region(machine_code: runtime::Entry, frame: Frame, thread: Thread) -> Ptr {
     let word = machine_code(frame, thread);
@@ -163,11 +176,20 @@ impl Entry {
         }
     }
 
+    pub fn place(&self) -> Place {
+        Place::start(self.head, self.kind == EntryKind::Function)
+    }
+
+    /// Loops that begin before this offset are left to regions of their own. A generator leaves its loops at each yield.
+    pub fn scope(&self) -> u32 {
+        if self.kind == EntryKind::Resume { 0 } else { self.head }
+    }
+
     pub fn location(&self, unit: &Unit) -> Location {
         const MAX_LENGTH: usize = 4096;
         let text = |member| unit.code.get::<Obj>(member).text(MAX_LENGTH);
         let first_line = unit.code.get(Key::PyCodeObject_co_firstlineno);
-        let line = Some(unit.line(self.head)).filter(|&line| line != 0 && self.kind == EntryKind::Loop);
+        let line = Some(unit.line(self.head)).filter(|&line| line != 0 && self.kind != EntryKind::Function);
         Location {
             file: text(Key::PyCodeObject_co_filename),
             line: line.unwrap_or(first_line),
@@ -279,7 +301,7 @@ impl Entry {
     /// What must have been forgone for it to be compiled from the recording as it stands.
     pub fn price(&self, generation: &Generation) -> f64 {
         let recording = generation.recording();
-        let steps = recording.start(self.head).map_or(0, |start| recording.reachable(start, self.head).len());
+        let steps = recording.start(self.place()).map_or(0, |start| recording.reachable(start, self.scope()).len());
         // Code that keeps being discarded has less time in which to pay.
         let setbacks = self.unit.upgrade().map_or(0, |unit| unit.setbacks.get());
         economy::price(&jit().options(), steps) * f64::from(setbacks.saturating_add(1))
@@ -303,8 +325,8 @@ impl Entry {
         if self.phase.get() == Phase::Exploring && generation.is_valid() {
             // A native caller has to start a nested interpreter for want of a region.
             let overhead = match self.kind {
-                EntryKind::Function if unit.called_natively.get() => -economy::EXIT / 2.0,
-                EntryKind::Function => economy::ENTRY,
+                EntryKind::Function | EntryKind::Resume if unit.called_natively.get() => -economy::EXIT / 2.0,
+                EntryKind::Function | EntryKind::Resume => economy::ENTRY,
                 EntryKind::Loop => 0.0,
             };
             self.account.borrow_mut().note_visit(arrivals, findings.saving - overhead, findings.steps_added > 0);
@@ -351,7 +373,7 @@ impl Entry {
             return None;
         }
         let (options, started) = (jit().options(), Instant::now());
-        let mut recorder = Recorder::new(generation, &options, thread, self.head, from, *next);
+        let mut recorder = Recorder::new(generation, &options, thread, (self.place(), self.scope()), from, *next);
         self.recorders.update(|count| count + 1);
         let halt = guarded("record", || {
             options.settings().enter(Stage::Record);

@@ -141,6 +141,7 @@ pub fn enable(options: Options) -> Result<(), &'static str> {
     unit::watch_code_objects()?;
     runtime::set_exit_hook(region::after_exit);
     runtime::set_entry_finder(entry::native_entry);
+    runtime::set_resume_finder(entry::native_resumption);
     jit.options.replace(Arc::new(options));
     jit.enabled.set(true);
     sampler::start(Thread::current()).ok_or("no thread can be started").inspect_err(|_| disable())

@@ -192,7 +192,7 @@ impl Region {
         let is_cured = match exit.reason {
             Reason::Unrecorded(link) => match recording.step(step).link(link) {
                 // It has come to the end of a round of the enclosing loop, which is for that loop's region to cure.
-                Some(next) if !recording.is_in_scope(next, entry.head) => return Prospect::Incidental,
+                Some(next) if !recording.is_in_scope(next, entry.scope()) => return Prospect::Incidental,
                 // A link that was compiled and still leads out is one that the analysis found too tangled to follow.
                 next => next.is_some() && !self.shape.has_link(exit.step, link),
             },

@@ -94,7 +94,7 @@ pub(super) fn entry_cell(code: Obj) -> usize {
 /// Compiled code is going to call this code through its entry cell, which is slow until it has a region.
 pub fn expect_native_calls(thread: Thread, unit: &Rc<Unit>) {
     if !unit.called_natively.replace(true) {
-        unit.entries().iter().filter(|entry| entry.kind == EntryKind::Function).for_each(|entry| entry.revive());
+        unit.entries().iter().filter(|entry| entry.kind != EntryKind::Loop).for_each(|entry| entry.revive());
     }
     unit.arm(thread);
 }
@@ -145,12 +145,10 @@ impl Unit {
         let site = |instruction: Decoded| {
             if instruction.is(Key::op_JUMP_BACKWARD) {
                 Some((instruction.position.end - instruction.oparg, EntryKind::Loop, instruction))
+            } else if suspends {
+                instruction.resumes_generator().then_some((instruction.position.end, EntryKind::Resume, instruction))
             } else {
-                (instruction.starts_function() && !suspends).then_some((
-                    instruction.position.end,
-                    EntryKind::Function,
-                    instruction,
-                ))
+                instruction.starts_function().then_some((instruction.position.end, EntryKind::Function, instruction))
             }
         };
         let mut sites: Vec<_> = bytecode::instructions(self.code).filter_map(site).collect();

@@ -56,8 +56,7 @@ pub(super) fn enterable_code(cx: &Context, args: Args) -> Option<Obj> {
     require(function.get::<Ptr>(Key::PyFunctionObject_vectorcall) == _PyFunction_Vectorcall())?;
     let code: Obj = function.get(Key::PyFunctionObject_func_code);
     let flags = i64::from(code.get::<i32>(Key::PyCodeObject_co_flags));
-    let suspends = c(Key::CO_GENERATOR) | c(Key::CO_COROUTINE) | c(Key::CO_ASYNC_GENERATOR);
-    require(flags & c(Key::CO_OPTIMIZED) != 0 && flags & suspends == 0)?;
+    require(flags & c(Key::CO_OPTIMIZED) != 0)?;
     watchers::watch_code(cx.dependent, code);
     Some(code)
 }

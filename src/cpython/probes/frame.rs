@@ -28,6 +28,14 @@ pub(super) fn stack_tags(cx: &Context, _: Args) -> i64 {
     cx.stack_tags as i64
 }
 
+pub(super) fn fresh_locals(cx: &Context, _: Args) -> i64 {
+    if cx.starts_function { i64::MAX >> (63 - cx.frame.local_count().min(63)) } else { 0 }
+}
+
+pub(super) fn unbound_locals(cx: &Context, _: Args) -> i64 {
+    if cx.starts_function { cx.frame.unbound_locals() } else { 0 }
+}
+
 pub(super) fn runs_as_call(cx: &Context, _: Args) -> bool {
     cx.runs_as_call
 }

@@ -7,6 +7,7 @@ mod attributes;
 mod binding;
 mod calls;
 mod frame;
+mod generators;
 mod namespaces;
 mod values;
 
@@ -14,6 +15,7 @@ use attributes::*;
 use binding::*;
 use calls::*;
 use frame::*;
+use generators::*;
 use namespaces::*;
 use values::*;
 
@@ -33,6 +35,10 @@ pub struct Context {
     pub dependent: Dependent,
     /// The frame has just started, and is not to be inlined.
     pub runs_as_call: bool,
+    /// The generator that the instruction resumes, if it does, is to be inlined.
+    pub inlines_generator: bool,
+    /// The trace begins at the start of a function.
+    pub starts_function: bool,
     /// Ints are to be unboxed to 64 bits even if those at hand are small.
     pub wide: bool,
     /// Which stack slots hold tagged integers. Bit 0 is the deepest.

@@ -91,7 +91,16 @@ impl Linker {
         let (thread, frame) = (Thread::current(), Thread::current().frame());
         let code = self.intern(frame.code());
         let stack_tags = frame.stack_tags().unwrap_or_default();
-        let mut context = Context { thread, frame, dependent: DEPENDENT, runs_as_call: false, wide: false, stack_tags };
+        let mut context = Context {
+            thread,
+            frame,
+            dependent: DEPENDENT,
+            runs_as_call: false,
+            inlines_generator: true,
+            starts_function: false,
+            wide: false,
+            stack_tags,
+        };
         let mut uops: Vec<Uop> = step.uops.iter().map(|uop| Uop { operands: smallvec![], ..*uop }).collect();
         let (mut operands, mut declined) = (Vec::new(), false);
         let mut ask = |index: usize, probe: Probe, args: &[u64], is_object: bool| {

@@ -10,6 +10,7 @@ use super::virtuals::Values;
 use super::{frames, free};
 use crate::codegen::Spills;
 use crate::cpython::frame::{Frame, StackRef, Thread};
+use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c};
 use crate::ir::{Dying, Exit, ExitId, FrameSnapshot, Reason, SlotSource};
@@ -43,6 +44,13 @@ pub(super) extern "C" fn leave(compiled: &Compiled, number: usize, buffer: Ptr) 
         let code = Obj(Ptr(compiled.constants[snapshot.code].address));
         frame = match snapshot.pointer {
             Some(pointer) => Frame(Ptr(values.bits(pointer) as usize)),
+            None if snapshot.in_generator => {
+                let [.., generator, _] = frame.stack() else { unreachable!("the caller's stack holds the generator") };
+                let generator = Generator(generator.object());
+                generator.attach(thread, frame);
+                frames::link(thread, generator.frame());
+                generator.frame()
+            }
             None => frames::push(thread, code, function_of(snapshot, &mut values), frame),
         };
         fill(frame, snapshot, &mut values);

@@ -6,6 +6,7 @@ mod compiled;
 mod exit;
 mod frames;
 mod free;
+mod generators;
 mod virtuals;
 
 use std::sync::OnceLock;
@@ -18,6 +19,7 @@ pub use compiled::{Compiled, ExitInfo};
 pub use exit::set_exit_hook;
 pub use frames::{push as push_frame, unlink as unlink_frame};
 pub use free::release;
+pub use generators::set_resume_finder;
 
 use super::frame::Thread;
 use super::helpers;
@@ -40,6 +42,7 @@ fn routine(routine: Routine) -> usize {
     let function = match routine {
         Routine::Exit => exit::leave as *const (),
         Routine::Call => calls::call_in_frame as _,
+        Routine::Resume => generators::resume as _,
         Routine::Free => free::free as _,
         Routine::FreePlain => free::free_plain as _,
         Routine::BoxInt => boxing::box_int_and_refill as _,

@@ -58,6 +58,7 @@ pub fn kind(kind: Kind, trace: &Trace) -> String {
         Kind::SlotBits(index) => format!("slot_bits[{}]", slot(index, trace)),
         Kind::CloseSlot(index, release) => format!("close_slot{}[{}]", suffix(release), slot(index, trace)),
         Kind::Shadow(index) => format!("shadow[{}]", slot(index, trace)),
+        Kind::StoreSlot(index) => format!("store_slot[{}]", slot(index, trace)),
         Kind::SetPosition(_, offset) => format!("set_position[{offset}]"),
         Kind::PushFrame(code) => format!("push_frame[{}]", name(code)),
         Kind::CanPop(_) => "can_pop".to_owned(),

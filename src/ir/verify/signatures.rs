@@ -29,7 +29,7 @@ pub(super) fn check(inst: &Inst, region: &Region) -> Checked {
 
 fn needs_exit(kind: Kind) -> bool {
     match kind {
-        Kind::Guard(_) | Kind::RunFrame(_) | Kind::CallInFrame | Kind::HandleEvents => true,
+        Kind::Guard(_) | Kind::RunFrame(_) | Kind::CallInFrame | Kind::Resume | Kind::HandleEvents => true,
         Kind::Call(helper) => helper.info().effects.raises,
         Kind::CloseSlot(_, release) | Kind::Drop(release) | Kind::Decref(release) => release == Release::Exit,
         _ => false,
@@ -54,6 +54,9 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         Kind::HasClass(_) | Kind::IsCompact => (of(&[Object]), Some(Bool)),
         Kind::ClassOf => (of(&[Object]), Some(Object)),
         Kind::Address | Kind::UnboxWide => (of(&[Object]), Some(Int)),
+        Kind::LoadSlot(_) if found.len() > 1 => (of(&[Int, Object]), Some(Object)),
+        Kind::StoreSlot(_) => (smallvec![Some(Int), None], None),
+        Kind::Resume => (of(&[Object, Object]), Some(Object)),
         Kind::Immortal | Kind::LoadSlot(_) => (of(&[Int]), Some(Object)),
         Kind::Choose => {
             let ty = found.get(1).copied().unwrap_or(Object);

@@ -36,7 +36,9 @@ fn check_frame(frame: &FrameSnapshot, snapshot: &Snapshot, subject: &Subject) ->
     require(frame.pointer.is_none_or(|pointer| region[pointer].ty == Ty::Int), || "bad frame pointer".to_owned())?;
     for (index, slot) in frame.slots.iter().enumerate() {
         let written = matches!(slot, SlotSource::Write(_));
-        require(written || frame.pointer.is_some(), || format!("slot {index} of a virtual frame is not written"))?;
+        require(written || frame.pointer.is_some() || frame.in_generator, || {
+            format!("slot {index} of a virtual frame is not written")
+        })?;
         let (SlotSource::Shadowed(value) | SlotSource::Write(value)) = *slot else { continue };
         let ty = region[value].ty;
         let fits = ty == Ty::Object || ty == Ty::Int && written && index >= stack_start;

@@ -39,7 +39,14 @@ fn sample() -> Sample {
     let valid = region.add_value(Ty::Bool, Def::Computed, false);
     let (frame, seven) = (region.fixed(Ty::Int, Def::Frame), region.int(7));
     let slots = vec![SlotSource::Home, SlotSource::Home, SlotSource::Write(item)];
-    let root = FrameSnapshot { code: trace.steps()[0].code, pointer: Some(frame), offset: 0, resume: 0, slots };
+    let root = FrameSnapshot {
+        code: trace.steps()[0].code,
+        pointer: Some(frame),
+        in_generator: false,
+        offset: 0,
+        resume: 0,
+        slots,
+    };
     let snapshot = region.add_snapshot(Snapshot { frames: vec![root], virtuals: vec![] });
     let reason = Reason::Unrecorded(Link::Retry);
     region.add_exit(Exit { reason, step: StepId(0), snapshot, dying: vec![], owned: vec![item] });

@@ -75,7 +75,7 @@ impl Ledger<'_> {
         let owned: Vec<Value> = self.held.iter().filter(|entry| entry.1 == Hold::Owned).map(|entry| entry.0).collect();
         if !self.exits.last().is_some_and(|(same, exit)| *same == id && exit.owned == owned) {
             let mut exit = self.region[id].clone();
-            exit.dying.retain(|dying| !matches!(dying, Dying::Object(value) if !owned.contains(value)));
+            exit.dying.retain(|dying| !matches!(dying, Dying::Object(value) if self.region.is_computed(*value) && !owned.contains(value)));
             self.exits.push((id, Exit { owned, ..exit }));
         }
         ExitId(self.exits.len() as u32 - 1)
@@ -97,6 +97,13 @@ impl Ledger<'_> {
         }
 
         self.secure_against(&inst, &is_over);
+        for (index, &arg) in inst.args.iter().enumerate() {
+            // An exit makes a frame's borrowed references strong, so whatever outlasts the call can be lent.
+            let outlasts = self.hold(arg).is_some_and(|hold| hold != Hold::Owned || !is_over(arg));
+            if inst.kind.steals(index) && inst.kind.can_borrow(index) && outlasts && self.may_borrow {
+                inst.lent |= 1 << index;
+            }
+        }
         for (index, &arg) in inst.args.iter().enumerate() {
             if inst.kind.steals(index) && !inst.is_lent(index) && liveness.is_counted(arg) {
                 let is_only_use = inst.args.iter().filter(|&&other| other == arg).count() == 1;
@@ -162,6 +169,9 @@ impl Ledger<'_> {
         let of_arg = |index: usize| self.support_of(inst.args[index]);
         match inst.kind {
             Kind::Constant(_) => Some(Support::default().until_foreign_code()),
+            Kind::LoadSlot(index) if inst.args.len() > 1 => {
+                of_arg(1).part().until_foreign_code().union(Support::slot(index))
+            }
             Kind::LoadSlot(index) => Some(Support::slot(index)),
             Kind::ClassOf => Some(of_arg(0).part().until_foreign_code()),
             Kind::Choose => of_arg(1).union(of_arg(2)),

@@ -1,0 +1,83 @@
+//! Generators, coroutines and async generators, which share one layout.
+
+use super::frame::{Frame, StackRef, Thread};
+use super::object::Obj;
+use super::sys::{Ptr, c};
+use crate::layout::Key;
+use crate::uops::Known;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Generator(pub Obj);
+
+impl Generator {
+    /// The object, if it is a generator or a coroutine.
+    pub fn of(object: Obj) -> Option<Generator> {
+        (object.is_a(Known::Generator) || object.is_a(Known::Coroutine)).then_some(Generator(object))
+    }
+
+    pub fn owning(frame: Frame) -> Option<Generator> {
+        let is_owned = i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner)) == c(Key::FRAME_OWNED_BY_GENERATOR);
+        is_owned.then(|| Generator(Obj(frame.offset(-c(Key::PyGenObject_gi_iframe)))))
+    }
+
+    #[inline]
+    pub fn frame(self) -> Frame {
+        Frame(self.0.at(Key::PyGenObject_gi_iframe))
+    }
+
+    #[inline]
+    pub fn state(self) -> i64 {
+        self.0.get::<i8>(Key::PyGenObject_gi_frame_state).into()
+    }
+
+    #[inline]
+    pub fn set_state(self, state: i64) {
+        self.0.set(Key::PyGenObject_gi_frame_state, state as i8);
+    }
+
+    pub fn can_resume(self) -> bool {
+        self.state() < c(Key::FRAME_SUSPENDED_YIELD_FROM_LOCKED)
+    }
+
+    /// Pushes what is sent to it, and marks it as running.
+    #[inline]
+    pub fn receive(self, sent: StackRef) {
+        let top: Ptr = self.frame().get(Key::_PyInterpreterFrame_stackpointer);
+        top.write(sent);
+        self.frame().set(Key::_PyInterpreterFrame_stackpointer, top.offset(8));
+        self.set_state(c(Key::FRAME_EXECUTING));
+    }
+
+    /// Puts its frame and its handled exception on top of the thread's. The frame is not made current.
+    #[inline]
+    pub fn attach(self, thread: Thread, caller: Frame) {
+        let own = self.0.at(Key::PyGenObject_gi_exc_state);
+        own.set(Key::_PyErr_StackItem_previous_item, thread.get::<Ptr>(Key::PyThreadState_exc_info));
+        thread.set(Key::PyThreadState_exc_info, own);
+        self.frame().set(Key::_PyInterpreterFrame_previous, caller);
+    }
+
+    pub fn detach(self, thread: Thread) {
+        let own = self.0.at(Key::PyGenObject_gi_exc_state);
+        thread.set(Key::PyThreadState_exc_info, own.get::<Ptr>(Key::_PyErr_StackItem_previous_item));
+        own.set(Key::_PyErr_StackItem_previous_item, Ptr::NULL);
+        self.frame().set(Key::_PyInterpreterFrame_previous, Ptr::NULL);
+    }
+}
+
+/// Identifies where the generators that only this frame's stack refers to are suspended. Steps that differ in this
+/// are kept apart, which lets such a generator stay virtual from one yield to the next.
+pub fn suspensions(frame: Frame) -> u64 {
+    const MOST_NESTED: u32 = 3;
+    fn mix(hash: u64, frame: Frame, depth: u32) -> u64 {
+        let objects =
+            frame.stack().iter().filter(|slot| slot.as_int().is_none()).filter_map(|slot| slot.object().present());
+        let generators = objects.filter_map(Generator::of).filter(|it| it.0.refcount() == 1 && it.can_resume());
+        generators.map(Generator::frame).filter(|inner| inner.code() != frame.code()).fold(hash, |hash, inner| {
+            let hash =
+                (hash ^ inner.get::<u64>(Key::_PyInterpreterFrame_instr_ptr)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            if depth < MOST_NESTED { mix(hash, inner, depth + 1) } else { hash }
+        })
+    }
+    mix(0, frame, 1)
+}
