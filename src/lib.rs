@@ -1,6 +1,7 @@
 //! A tracing JIT for stock CPython 3.15.
 
 pub mod analysis;
+pub mod capi;
 pub mod cli;
 pub mod codegen;
 pub mod cpython;

@@ -3,6 +3,8 @@
 //! Struct layouts change between patch releases, and some of the structs are in no header. So the
 //! table for the release is checked against the interpreter itself before anything relies on it.
 
+use std::sync::OnceLock;
+
 use super::frame::Thread;
 use super::object::{self, _PyRuntime, Obj, Owned};
 use super::sys::{self, Ptr, c, find_symbol, imports};
@@ -22,8 +24,25 @@ imports! {
     fn Py_GETENV(name: *const std::ffi::c_char) -> Ptr;
 }
 
-/// Finds everything that the JIT needs of the running CPython, whose version is `version`. Call it once.
-pub fn bind(version: &str) -> Result<(), String> {
+static BINDING: OnceLock<Result<(), String>> = OnceLock::new();
+
+/// Finds everything that the JIT needs of the running CPython, or says what is amiss.
+pub fn bind_once() -> Result<(), String> {
+    BINDING.get_or_init(|| bind(&running_version().ok_or("this process is not CPython")?)).clone()
+}
+
+/// Whether the JIT's state may be touched from the current interpreter.
+pub fn is_bound_here() -> bool {
+    BINDING.get().is_some_and(Result::is_ok) && is_main_interpreter(Thread::current())
+}
+
+fn running_version() -> Option<String> {
+    // SAFETY: this is the function's type in every CPython.
+    let get = unsafe { std::mem::transmute::<usize, extern "C" fn() -> Ptr>(find_symbol("Py_GetVersion")?.0) };
+    get().c_string().to_str().ok()?.split(' ').next().map(str::to_owned)
+}
+
+fn bind(version: &str) -> Result<(), String> {
     if !cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))) {
         return Err("only Linux on x86-64 and AArch64 is supported".to_owned());
     }

@@ -172,7 +172,7 @@ const MAX_SITES: i32 = 256;
 impl Site {
     /// Replaces an instruction, if the code has room. `entry` is what the interpreter calls: see [`site_entry!`].
     pub fn install(code: Obj, instruction: &Decoded, entry: unsafe extern "C" fn(), word: usize) -> Option<Site> {
-        if Site::at(code, instruction.position.offset).is_some() {
+        if executor_at(code, instruction.position.offset).is_some() {
             return None;
         }
         let index = free_slot(code)?;
@@ -194,9 +194,7 @@ impl Site {
     /// Every executor in a code object is ours, since CPython's own JIT is off.
     #[inline]
     pub fn at(code: Obj, offset: u32) -> Option<Site> {
-        let unit: CodeUnit = bytecode::address(code, offset).read();
-        let is_site = i64::from(unit.opcode) == c(Key::op_ENTER_EXECUTOR);
-        is_site.then(|| executor_slot(code.get(Key::PyCodeObject_co_executors), unit.oparg.into()).read())
+        executor_at(code, offset).filter(|executor| executor.class() == classes().site).map(Site)
     }
 
     /// The sites that the code has now.
@@ -215,6 +213,14 @@ impl Site {
     pub fn detach(self) {
         _Py_ExecutorDetach(self.0);
     }
+}
+
+/// The executor that replaces an instruction. A host may have some of its own.
+#[inline]
+fn executor_at(code: Obj, offset: u32) -> Option<Obj> {
+    let unit: CodeUnit = bytecode::address(code, offset).read();
+    let is_replaced = i64::from(unit.opcode) == c(Key::op_ENTER_EXECUTOR);
+    is_replaced.then(|| executor_slot(code.get(Key::PyCodeObject_co_executors), unit.oparg.into()).read())
 }
 
 fn executor_slot(array: Ptr, index: i32) -> Ptr {

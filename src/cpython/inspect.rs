@@ -7,9 +7,9 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
+use super::attach::bind_once;
 use super::frame::{Frame, StackRef, Thread};
 use super::jit::observer;
-use super::module::bind;
 use super::object::{Obj, Owned};
 use super::replay::{self, End, Run};
 use super::sys::Ptr;
@@ -64,7 +64,7 @@ fn call_capture(capture: &Any, path: PathBuf, frame: Frame, stack: &[StackRef], 
 
 #[pyfunction]
 fn observe(folder: PathBuf, capture: Option<Py<PyAny>>, profile: bool) -> PyResult<()> {
-    bind().map_err(PyRuntimeError::new_err)?;
+    bind_once().map_err(PyRuntimeError::new_err)?;
     let capture = capture.map(|capture| -> observer::Capture {
         Box::new(move |path, frame, stack, codes| {
             Python::attach(|py| {
@@ -150,7 +150,7 @@ impl Replay {
 
     #[new]
     fn new(text: &str) -> PyResult<Replay> {
-        bind().map_err(PyRuntimeError::new_err)?;
+        bind_once().map_err(PyRuntimeError::new_err)?;
         let file = TraceFile::parse(text).map_err(|error| PyValueError::new_err(error.to_string()))?;
         Ok(Replay { replay: replay::Replay::new(file.trace).map_err(PyValueError::new_err)?, state: file.state })
     }

@@ -20,6 +20,7 @@ mod module;
 mod object;
 mod plain;
 pub mod probes;
+pub mod raw_trace;
 mod recorder;
 #[cfg(feature = "python")]
 mod replay;

@@ -1,7 +1,6 @@
 //! The extension module `uoplift._native`. `python/uoplift/_native.pyi` describes it.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -11,23 +10,11 @@ use super::{attach, inspect, jit, launch};
 use crate::engine::options::{Options, Row};
 use crate::engine::stats::Stats;
 
-static BINDING: OnceLock<Result<(), String>> = OnceLock::new();
-
-/// Whether the JIT's state may be touched from this interpreter.
-fn is_ours() -> bool {
-    BINDING.get().is_some_and(Result::is_ok) && attach::is_main_interpreter(Thread::current())
-}
-
-/// Binds the interpreter, or says why that cannot be done.
-pub(super) fn bind() -> Result<(), String> {
-    BINDING.get_or_init(|| attach::bind(Python::version_str().split(' ').next().unwrap_or_default())).clone()
-}
-
 #[pyfunction]
 fn enable(options: BTreeMap<String, String>) -> PyResult<Option<String>> {
     let given = options.iter().map(|(name, text)| (name.as_str(), text.as_str()));
     let options = Options::parse(given).map_err(PyValueError::new_err)?;
-    if let Err(reason) = bind() {
+    if let Err(reason) = attach::bind_once() {
         return Ok(Some(reason));
     }
     Ok(attach::refusal(Thread::current()).or_else(|| jit::enable(options).err()).map(str::to_owned))
@@ -35,19 +22,19 @@ fn enable(options: BTreeMap<String, String>) -> PyResult<Option<String>> {
 
 #[pyfunction]
 fn disable() {
-    if is_ours() {
+    if attach::is_bound_here() {
         jit::disable();
     }
 }
 
 #[pyfunction]
 fn is_enabled() -> bool {
-    is_ours() && jit::is_enabled()
+    attach::is_bound_here() && jit::is_enabled()
 }
 
 #[pyfunction]
 fn stats_json() -> String {
-    if is_ours() { jit::stats() } else { Stats::default() }.to_json()
+    if attach::is_bound_here() { jit::stats() } else { Stats::default() }.to_json()
 }
 
 #[pyfunction]
@@ -57,14 +44,14 @@ fn options() -> Vec<Row> {
 
 #[pyfunction]
 fn before_fork() {
-    if is_ours() {
+    if attach::is_bound_here() {
         jit::before_fork();
     }
 }
 
 #[pyfunction]
 fn after_fork() {
-    if is_ours() {
+    if attach::is_bound_here() {
         jit::after_fork();
     }
 }

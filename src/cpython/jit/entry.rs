@@ -208,6 +208,16 @@ impl Entry {
         }
     }
 
+    /// Whether an instruction lies in this function or loop.
+    pub fn covers(&self, offset: u32) -> bool {
+        let closes_later = |site: &Decoded| offset < site.position.end;
+        self.kind == EntryKind::Function || (self.head <= offset && self.sites.iter().any(closes_later))
+    }
+
+    pub fn visit_next_time(&self) {
+        self.countdown.set(0);
+    }
+
     pub fn region(&self) -> Option<Rc<Region>> {
         self.region.borrow().clone()
     }

@@ -92,6 +92,10 @@ impl Generation {
         Some(())
     }
 
+    pub(super) fn has_steps_of(&self, code: Obj) -> bool {
+        self.codes.borrow().contains(&code)
+    }
+
     /// Whether the step after this one is to be the general form of the instruction.
     pub fn is_stubborn(&self, step: StepId) -> bool {
         self.stubborn.borrow().contains(&step)

@@ -11,6 +11,7 @@
 mod compile;
 mod entry;
 mod generation;
+pub mod hosted;
 pub mod observer;
 mod region;
 mod sampler;
@@ -49,6 +50,7 @@ struct Jit {
     worker: RefCell<Worker<compile::Job>>,
     sampler: sampler::State,
     observer: std::cell::OnceCell<observer::Observer>,
+    host: hosted::State,
     /// The last number that [`Jit::fresh_number`] gave out.
     serial: Cell<u64>,
 }
@@ -68,6 +70,11 @@ fn jit() -> &'static Jit {
 impl Jit {
     fn options(&self) -> Arc<Options> {
         self.options.borrow().clone()
+    }
+
+    /// Whether code is armed whether or not it is hot.
+    fn arms_everything(&self) -> bool {
+        self.options.borrow().eager && !self.host.active.get()
     }
 
     fn count(&self, update: impl FnOnce(&mut Stats)) {
@@ -102,7 +109,7 @@ thread_local! {
 }
 
 /// Runs `action`, and turns a panic into its message.
-fn catching<R>(action: impl FnOnce() -> R) -> Result<R, String> {
+pub fn catching<R>(action: impl FnOnce() -> R) -> Result<R, String> {
     static QUIET_HOOK: Once = Once::new();
     QUIET_HOOK.call_once(|| {
         let loud = panic::take_hook();
@@ -156,6 +163,7 @@ pub fn disable() {
         jit.queue.take();
         jit.units.take().values().for_each(|unit| unit.give_back());
         watchers::uninstall();
+        jit.host.active.set(false);
         sweep();
     }
 }

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use super::entry::{Entry, Phase};
-use super::{Generation, compile, guarded, jit, unit};
+use super::{Generation, compile, guarded, hosted, jit, unit};
 use crate::cpython::frame::Thread;
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
 use crate::cpython::sys::Ptr;
@@ -62,6 +62,7 @@ pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: P
         guarded("record", || {
             let previous =
                 look.replace(Look { last: info.count, next: policy::next_look(&jit().options(), info.count) });
+            hosted::report_exit(info, thread, next);
             region.look_at(info, info.count - previous.last, thread, &mut next);
         });
     }

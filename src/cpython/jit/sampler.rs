@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::entry::Phase;
-use super::{compile, disable, guarded, jit, sweep, unit};
+use super::{compile, disable, guarded, hosted, jit, sweep, unit};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
@@ -34,7 +34,7 @@ pub struct State {
 
 pub fn start(thread: Thread) -> Option<()> {
     jit().sampler.disarmed.set(false);
-    if !jit().options().eager {
+    if !jit().arms_everything() {
         return start_thread(thread);
     }
     arm_everything(thread);
@@ -53,7 +53,7 @@ fn start_thread(thread: Thread) -> Option<()> {
 pub fn restart_soon(thread: Thread) {
     extern "C" fn restart(_: Ptr) -> i32 {
         let jit = jit();
-        if jit.enabled.get() && (!jit.options().eager || jit.sampler.disarmed.get()) {
+        if jit.enabled.get() && (!jit.arms_everything() || jit.sampler.disarmed.get()) {
             start_thread(Thread::current());
         }
         0
@@ -64,7 +64,7 @@ pub fn restart_soon(thread: Thread) {
 /// CPython has taken sites or regions away.
 pub fn notice_disarming() {
     let jit = jit();
-    if jit.enabled.get() && jit.options().eager && !jit.sampler.disarmed.replace(true) {
+    if jit.enabled.get() && jit.arms_everything() && !jit.sampler.disarmed.replace(true) {
         restart_soon(Thread::current());
     }
 }
@@ -79,7 +79,7 @@ extern "C" fn take_sample(_: Ptr) -> i32 {
 
 /// Switches off if CPython's JIT has come on since start-up. The two cannot share a code object.
 pub fn yields_to_cpython(thread: Thread) -> bool {
-    let is_on = attach::cpython_jit_is_on(thread);
+    let is_on = attach::cpython_jit_is_on(thread) && !hosted::is_hosted();
     if is_on {
         eprintln!("uoplift: running without the JIT: {}", attach::CPYTHON_JIT_IS_ON);
         disable();
@@ -109,7 +109,7 @@ fn sample(thread: Thread) {
             let has_served = |phase| matches!(phase, Phase::Dropped(until) if until <= unit.own_time.get());
             unit.entries().iter().filter(|entry| has_served(entry.phase.get())).for_each(|entry| entry.revive());
         }
-        eventful |= unit.arm(thread);
+        eventful |= !hosted::is_hosted() && unit.arm(thread);
     }
     state.uneventful.update(|count| if eventful { count / 2 } else { count.saturating_add(1).min(1024) });
     sweep();

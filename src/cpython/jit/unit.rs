@@ -129,12 +129,17 @@ impl Unit {
         self.entries.get().map_or(&[], Vec::as_slice)
     }
 
+    /// As [`Unit::entries`], but finds them if that has not been done.
+    pub(super) fn all_entries<'a>(self: &'a Rc<Unit>) -> &'a [Rc<Entry>] {
+        self.entries.get_or_init(|| self.find_entries())
+    }
+
     /// Puts sites on the code, unless it has them or a tool is watching it. Says whether it did.
     pub(super) fn arm(self: &Rc<Unit>, thread: Thread) -> bool {
         if self.armed.get() || self.code.is(Known::InitCleanup) || bytecode::obstacle(thread, self.code).is_some() {
             return false;
         }
-        self.entries.get_or_init(|| self.find_entries()).iter().for_each(Entry::attach);
+        self.all_entries().iter().for_each(Entry::attach);
         self.armed.set(true);
         true
     }
@@ -193,7 +198,7 @@ extern "C" fn code_event(event: i32, code: Obj) -> i32 {
     if i64::from(event) == c(Key::PY_CODE_EVENT_DESTROY) {
         let unit = jit.units.borrow_mut().remove(&code);
         unit.inspect(|unit| unit.discard("code_freed"));
-    } else if jit.enabled.get() && jit.options().eager && !sampler::yields_to_cpython(Thread::current()) {
+    } else if jit.enabled.get() && jit.arms_everything() && !sampler::yields_to_cpython(Thread::current()) {
         guarded("arm", || unit(code).arm(Thread::current()));
     }
     0
