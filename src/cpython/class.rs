@@ -31,11 +31,66 @@ pub fn intern_text(text: &str) -> Obj {
     PyUnicode_InternFromString(text.as_ptr()).present().expect("there is memory for a name")
 }
 
-/// All of these but the first are for objects that are classes.
+/// What an object is to the lookup of attributes.
 impl Obj {
+    #[inline]
+    pub fn has_get(self) -> bool {
+        !self.class().type_slot(Key::PyTypeObject_tp_descr_get).is_null()
+    }
+
+    #[inline]
+    pub fn has_set(self) -> bool {
+        !self.class().type_slot(Key::PyTypeObject_tp_descr_set).is_null()
+    }
+
+    /// Whether calling it with the instance first is the same as binding it and calling that.
+    #[inline]
+    pub fn is_method(self) -> bool {
+        let class = self.class();
+        class.has_flag(Key::Py_TPFLAGS_METHOD_DESCRIPTOR)
+            && class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
+            && !self.has_set()
+    }
+
     #[inline]
     pub fn is_class(self) -> bool {
         self.class().has_flag(Key::Py_TPFLAGS_TYPE_SUBCLASS)
+    }
+}
+
+/// These are for objects that are classes.
+impl Obj {
+    /// Whether a slot is filled in one of the tables of slots, such as `tp_as_number`.
+    #[inline]
+    pub fn has_slot(self, table: Key, slot: Key) -> bool {
+        self.type_slot(table).non_null().is_some_and(|table| !table.get::<Ptr>(slot).is_null())
+    }
+
+    /// Whether instances have no finalizer, no dict and no weak references.
+    pub fn is_freed_quietly(self) -> bool {
+        let absent = [Key::PyTypeObject_tp_finalize, Key::PyTypeObject_tp_del, Key::PyTypeObject_tp_weaklistoffset];
+        self.dict_offset() == Some(0) && absent.into_iter().all(|member| self.type_slot(member).is_null())
+    }
+
+    /// What `isinstance` says of any instance and `expected`, if the classes alone decide it.
+    pub fn instances_belong_to(self, expected: Obj) -> Option<bool> {
+        if self == expected {
+            return Some(true);
+        }
+        let is_ordinary = expected.is_a(Known::Type)
+            || expected.is_class() && expected.class().inherits(interned!("__instancecheck__"), Known::Type);
+        if !is_ordinary || self.is_subclass_of(expected) {
+            return is_ordinary.then_some(true);
+        }
+        // Before it says no, `isinstance` asks the instance for its `__class__`.
+        self.tells_own_class().then_some(false)
+    }
+
+    /// Whether the `__class__` of an instance is this class.
+    pub fn tells_own_class(self) -> bool {
+        let is_like = |other| self.shares_slot(Key::PyTypeObject_tp_getattro, other);
+        (self.starts_with_plain_getattr() || is_like(Known::Type) || is_like(Known::Module))
+            && self.inherits(interned!("__class__"), Known::Object)
     }
 
     pub fn is_subclass_of(self, base: Obj) -> bool {

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::object::Obj;
+use super::plain::ascii;
 use super::sys::{Ptr, c};
 use super::watchers::{self, Dependent};
 use crate::layout::Key;
@@ -132,9 +133,14 @@ fn immutable_fields(object: Obj) -> Vec<(Field, u32)> {
         let copied = if object.size() <= MAX_ITEMS { object.size() as u32 } else { 0 };
         return [(Field::TupleSize, 0)].into_iter().chain((0..copied).map(|index| (Field::TupleItem, index))).collect();
     }
-    let by_class: [(Known, &[Field]); 8] = [
+    if class.is(Known::Unicode) && ascii(object).is_some_and(|text| text.len() == 1) {
+        return vec![(Field::UnicodeSize, 0), (Field::UnicodeState, 0), (Field::AsciiCharacter, 0)];
+    }
+    let by_class: [(Known, &[Field]); 10] = [
         (Known::Function, &[Field::FunctionGlobals, Field::FunctionBuiltins]),
         (Known::Method, &[Field::MethodFunction, Field::MethodSelf]),
+        (Known::BuiltinFunction, &[Field::BuiltinDefinition, Field::BuiltinSelf]),
+        (Known::Code, &[Field::CodeVersion]),
         (Known::Module, &[Field::ModuleDict]),
         (Known::Unicode, &[Field::UnicodeSize, Field::UnicodeState]),
         (Known::Bytes, &[Field::BytesSize]),

@@ -28,3 +28,5 @@ pub mod runtime;
 mod sys;
 pub mod watchers;
 mod worker;
+mod errors;
+mod shim;

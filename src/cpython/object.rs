@@ -10,6 +10,7 @@ use crate::uops::Known;
 
 imports! {
     pub static _PyRuntime;
+    fn PyObject_GetIter(iterable: Obj) -> Obj;
     fn _Py_Dealloc(object: Obj);
     fn PyUnicode_ReadChar(text: Obj, index: isize) -> u32;
 }
@@ -42,6 +43,7 @@ pub fn bind_known() -> Result<(), &'static str> {
         let address = match known {
             Known::FirstCharacter => _PyRuntime().at(Key::runtime_ascii),
             Known::FirstSmallInt => _PyRuntime().at(Key::runtime_small_ints),
+            Known::AsciiIterator => Owned(PyObject_GetIter(Obj(_PyRuntime().at(Key::runtime_ascii)))).0.class().0,
             _ => new_marker(known.info().class.into()),
         };
         KNOWN[known as usize].store(address.0, Relaxed);

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::object::Obj;
-use super::sys::{Ptr, c, imports};
+use super::sys::{c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -138,8 +138,13 @@ fn is_number(value: Obj) -> bool {
 }
 
 /// A tuple, or an instance of a subclass such as a named tuple that has the slot of one.
+#[inline]
 fn acts_as_tuple(value: Obj, slot: Key) -> bool {
-    value.class().has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && value.class().shares_slot(slot, Known::Tuple)
+    let class = value.class();
+    class.is(Known::Tuple)
+        || class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS)
+            && class.shares_slot(slot, Known::Tuple)
+            && class.is_freed_quietly()
 }
 
 fn hash(value: Obj, depth: u32) -> Result<i64, Undecided> {
@@ -163,20 +168,27 @@ fn hash(value: Obj, depth: u32) -> Result<i64, Undecided> {
     }
 }
 
-/// Whether the value only ever equals itself, as far as its own class is concerned.
-fn compares_by_identity(value: Obj) -> bool {
-    value.is(Known::None) || value.class().type_slot(Key::PyTypeObject_tp_richcompare) == identity_comparison()
+/// Whether an instance only ever equals itself, as far as this class is concerned.
+pub fn compares_by_identity(class: Obj) -> bool {
+    class.is(Known::NoneType) || class.shares_slot(Key::PyTypeObject_tp_richcompare, Known::Object)
 }
 
-fn identity_comparison() -> Ptr {
-    Obj::from(Known::Object).type_slot(Key::PyTypeObject_tp_richcompare)
+fn has_plain_equality(value: Obj) -> bool {
+    value.is_a(Known::Unicode)
+        || is_number(value)
+        || acts_as_tuple(value, Key::PyTypeObject_tp_richcompare)
+        || compares_by_identity(value.class())
+}
+
+/// The result of `left == right`.
+pub fn equal_operands(left: Obj, right: Obj) -> Result<bool, Undecided> {
+    let may_differ_from_itself = || left.is_a(Known::Float) || !has_plain_equality(left);
+    if left == right && may_differ_from_itself() { Err(Undecided) } else { equal(left, right, MAX_DEPTH) }
 }
 
 /// Equality as containers see it, where an object always equals itself.
 fn equal(left: Obj, right: Obj, depth: u32) -> Result<bool, Undecided> {
     let is_tuple = |value| acts_as_tuple(value, Key::PyTypeObject_tp_richcompare);
-    let is_plain =
-        |value: Obj| value.is_a(Known::Unicode) || is_number(value) || is_tuple(value) || compares_by_identity(value);
     if left == right {
         Ok(true)
     } else if left.is_a(Known::Unicode) && right.is_a(Known::Unicode) {
@@ -188,7 +200,7 @@ fn equal(left: Obj, right: Obj, depth: u32) -> Result<bool, Undecided> {
         Ok(difference.is_none() && left.size() == right.size())
     } else if is_number(left) && is_number(right) || left.is_a(Known::Bytes) && right.is_a(Known::Bytes) {
         Ok(PyObject_RichCompareBool(left, right, c(Key::Py_EQ) as i32) == 1)
-    } else if is_plain(left) && is_plain(right) {
+    } else if has_plain_equality(left) && has_plain_equality(right) {
         Ok(false)
     } else {
         Err(Undecided)

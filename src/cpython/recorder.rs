@@ -22,7 +22,7 @@ use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
 use crate::layout::Key;
 use crate::trace::{CallPath, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
-use crate::uops::{Expansion, Known, Opcode, Rank};
+use crate::uops::{Expansion, Opcode, Rank};
 
 /// Why the recorder handed back to the interpreter.
 #[derive(Debug)]
@@ -149,7 +149,7 @@ impl<'a> Recorder<'a> {
     /// Works out where the current frame lies in the recording.
     fn enter_scope(&mut self) -> Result<Scope, Halt> {
         let code = self.thread.frame().code();
-        let obstacle = if code.is(Known::InitCleanup) { None } else { bytecode::obstacle(self.thread, code) };
+        let obstacle = if code.is_hidden_code() { None } else { bytecode::obstacle(self.thread, code) };
         obstacle.map_or(Ok(()), abandoned)?;
         self.check_validity()?;
         if self.generation.depend_on(code).is_none() {
@@ -382,7 +382,7 @@ impl<'a> Recorder<'a> {
         let frames = &self.frames()[..callers];
         let callee = Callee {
             recursion: frames.iter().filter(|frame| frame.code() == unit.code).count() as u32,
-            depth: frames.iter().filter(|frame| !frame.code().is(Known::InitCleanup)).count() as u32,
+            depth: frames.iter().filter(|frame| !frame.code().is_hidden_code()).count() as u32,
             ..callee
         };
         let inlines = policy::inlines(self.options, callee, self.generation.recording().step_count());

@@ -141,6 +141,14 @@ impl Ptr {
         if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.0 as *const T, count) } }
     }
 
+    /// The C function at this address, which is not null, as the function pointer type `F`.
+    #[inline]
+    pub fn function<F: Copy>(self) -> F {
+        const { assert!(size_of::<F>() == size_of::<Ptr>()) };
+        // SAFETY: the type's invariant; the caller names the type that the header gives the slot.
+        unsafe { std::mem::transmute_copy(&self) }
+    }
+
     pub fn c_string<'a>(self) -> &'a CStr {
         // SAFETY: the type's invariant.
         unsafe { CStr::from_ptr(self.0 as *const libc::c_char) }

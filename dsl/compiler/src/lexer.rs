@@ -175,7 +175,7 @@ impl<'a> Lexer<'a> {
             text += self.take(span(self.rest, |c| !matches!(c, '"' | '\\' | '\n')));
             text.push(match self.rest.as_bytes() {
                 [b'"', ..] => break,
-                [b'\\', b'n', ..] => '\n',
+                [b'\\', b'n' | b'\n', ..] => '\n',
                 [b'\\', b't', ..] => '\t',
                 [b'\\', c @ (b'"' | b'\\'), ..] => char::from(*c),
                 [b'\\', ..] => return Err(self.pos.error("unknown escape")),

@@ -50,7 +50,7 @@ impl Evaluator<'_> {
         let slots: SmallVec<[StackRef; 8]> = values.iter().map(|value| new_reference(value.object())).collect();
         let (function_slot, code_slot) = (new_reference(function), new_reference(code));
         // A constructor's second frame comes with the same instruction, whose values must last until then.
-        if !code.is(Known::InitCleanup) {
+        if !code.is_hidden_code() {
             self.commit();
         }
         let frame = _PyThreadState_PushFrame(self.thread, code.get::<i32>(Key::PyCodeObject_co_framesize) as usize);
@@ -78,7 +78,8 @@ impl Evaluator<'_> {
         }
         frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(filled));
         if self.depth_change == 0 {
-            self.frame.set(Key::_PyInterpreterFrame_return_offset, (self.position.end - self.position.offset) as u16);
+            let resume = bytecode::offset_of(self.frame.code(), self.next);
+            self.frame.set(Key::_PyInterpreterFrame_return_offset, (resume - self.position.offset) as u16);
         }
         self.write_overlay();
         self.switch_to(frame, 1);

@@ -1,6 +1,6 @@
 //! Making generators, and sending to whatever else is awaited.
 
-use super::{built, c_function, set_second_result};
+use super::{built, set_second_result};
 use crate::cpython::frame::{StackRef, Thread};
 use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
@@ -79,7 +79,7 @@ pub(super) extern "C" fn get_async_iterator(iterable: Obj) -> Obj {
     let Some(getter) = async_slot(iterable.class(), Key::PyAsyncMethods_am_aiter) else {
         return type_error("requires an object with __aiter__ method, got ", iterable.class());
     };
-    let iterator = c_function::<extern "C" fn(Obj) -> Obj>(getter)(iterable);
+    let iterator = getter.function::<extern "C" fn(Obj) -> Obj>()(iterable);
     if iterator.is_null() || async_slot(iterator.class(), Key::PyAsyncMethods_am_anext).is_some() {
         return iterator;
     }

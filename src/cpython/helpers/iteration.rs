@@ -1,6 +1,6 @@
 //! Iteration over anything.
 
-use super::{c_function, set_second_result};
+use super::set_second_result;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::imports;
@@ -25,7 +25,7 @@ pub(super) extern "C" fn get_iterator(iterable: Obj, mode: i64) -> Obj {
 
 pub(super) extern "C" fn next_item(iterator: Obj) -> Obj {
     let item =
-        c_function::<extern "C" fn(Obj) -> Obj>(iterator.class().type_slot(Key::PyTypeObject_tp_iternext))(iterator);
+        iterator.class().type_slot(Key::PyTypeObject_tp_iternext).function::<extern "C" fn(Obj) -> Obj>()(iterator);
     if !item.is_null() {
         return item;
     }
@@ -48,7 +48,7 @@ struct ItemAndPosition(Obj, i64);
 pub(super) extern "C" fn item_at(sequence: Obj, index: i64) -> Obj {
     let slot = sequence.class().type_slot(Key::PyTypeObject__tp_iteritem);
     let ItemAndPosition(item, following) =
-        c_function::<extern "C" fn(Obj, i64) -> ItemAndPosition>(slot)(sequence, index);
+        slot.function::<extern "C" fn(Obj, i64) -> ItemAndPosition>()(sequence, index);
     set_second_result(following);
     if item.is_null() && following >= 0 { Known::Exhausted.into() } else { item }
 }

@@ -5,29 +5,42 @@
 //! finalizer and no collection, and changes no field that it does not list.
 
 mod attributes;
+mod calls;
 mod dicts;
 mod generators;
+mod heaps;
 mod iteration;
+mod iterators;
 mod names;
 mod numbers;
 mod objects;
 mod sequences;
+mod statements;
+mod strings;
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use attributes::*;
+use calls::*;
 use dicts::*;
 use generators::*;
+use heaps::*;
 use iteration::*;
+use iterators::*;
 use names::*;
 use numbers::*;
 use objects::*;
 use sequences::*;
+pub use statements::special_method_entry;
+use statements::*;
+use strings::*;
 
 use super::object::Obj;
-use super::sys::{Ptr, find_symbol};
+use super::plain::Undecided;
+use super::shim;
+use super::sys::find_symbol;
 use crate::uops::Helper;
 
 static ADDRESSES: OnceLock<Vec<usize>> = OnceLock::new();
@@ -44,7 +57,7 @@ pub fn bind() -> Result<(), &'static str> {
     };
     let addresses = Helper::ALL.iter().map(find).collect::<Result<_, _>>()?;
     ADDRESSES.get_or_init(|| addresses);
-    Ok(())
+    shim::create()
 }
 
 /// The C function for a helper. It needs no GIL.
@@ -74,10 +87,9 @@ fn built(object: Obj) -> Obj {
     object
 }
 
-/// A C function of CPython's, from a slot or a table, as the function pointer type `F`.
-#[inline]
-pub(super) fn c_function<F: Copy>(address: Ptr) -> F {
-    const { assert!(size_of::<F>() == size_of::<Ptr>()) };
-    // SAFETY: the caller names the type that the header gives the slot, and the slot is not null.
-    unsafe { std::mem::transmute_copy(&address) }
+/// As `dsl/any_class.uops` has it.
+const UNSURE: i64 = 2;
+
+fn answer(decision: Result<bool, Undecided>) -> i64 {
+    decision.map_or(UNSURE, i64::from)
 }

@@ -1,23 +1,26 @@
 //! Arithmetic and comparison.
 
-use super::c_function;
+use super::answer;
 use crate::cpython::object::{Obj, Owned};
-use crate::cpython::sys::{Ptr, imports};
+use crate::cpython::plain::{self, Undecided};
+use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
+use crate::uops::Known;
 
 imports! {
     static _PyEval_BinaryOps;
     fn PyObject_RichCompare(left: Obj, right: Obj, operator: i32) -> Owned;
+    fn PyLong_AsUnsignedLongLongMask(value: Obj) -> u64;
+    fn _PyLong_NumBits(value: Obj) -> i64;
     fn PyObject_IsTrue(value: Obj) -> i32;
 }
 
 pub(super) extern "C" fn binary_op(operator: i64, left: Obj, right: Obj) -> Obj {
-    c_function::<extern "C" fn(Obj, Obj) -> Obj>(_PyEval_BinaryOps().offset(8 * operator).read::<Ptr>())(left, right)
+    _PyEval_BinaryOps().offset(8 * operator).read::<Ptr>().function::<extern "C" fn(Obj, Obj) -> Obj>()(left, right)
 }
 
-pub(super) extern "C" fn long_binary_op(operator: i64, left: Obj, right: Obj) -> Obj {
-    binary_op(operator, left, right)
-}
+// These differ from `binary_op` only in what the DSL says of them.
+pub(super) use {binary_op as long_binary_op, binary_op as plain_binary_op};
 
 pub(super) extern "C" fn long_compare(left: Obj, right: Obj) -> i64 {
     let count = left.digit_count();
@@ -60,4 +63,73 @@ pub(super) extern "C" fn compare_to_bool(left: Obj, right: Obj, operator: i64) -
     right.decref();
     left.decref();
     result.0.present().map_or(-1, |result| PyObject_IsTrue(result).into())
+}
+
+pub(super) extern "C" fn long_low_bits(value: Obj) -> u64 {
+    PyLong_AsUnsignedLongLongMask(value)
+}
+
+pub(super) extern "C" fn long_is_unsigned(value: Obj) -> i64 {
+    (value.digit_count() >= 0 && _PyLong_NumBits(value) <= u64::BITS.into()).into()
+}
+
+pub(super) extern "C" fn multiply_modulo(a: i64, b: i64, addend: i64, modulus: i64) -> i64 {
+    (i128::from(a) * i128::from(b) + i128::from(addend)).rem_euclid(modulus.into()) as i64
+}
+
+pub(super) extern "C" fn power_modulo(base: i64, exponent: i64, modulus: i64) -> i64 {
+    let times = |a: u64, b: u64| match a.checked_mul(b) {
+        Some(product) => product % modulus as u64,
+        None => (u128::from(a) * u128::from(b) % modulus as u128) as u64,
+    };
+    let base = base.rem_euclid(modulus) as u64;
+    let step =
+        |power, bit: u32| if exponent >> bit & 1 == 1 { times(times(power, power), base) } else { times(power, power) };
+    (0..i64::BITS - exponent.leading_zeros()).rev().fold(times(1, 1), step) as i64
+}
+
+pub(super) extern "C" fn int_gcd(mut a: i64, mut b: i64) -> i64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+pub(super) extern "C" fn int_sqrt(a: i64) -> i64 {
+    a.unsigned_abs().isqrt() as i64
+}
+
+pub(super) extern "C" fn round_half_even(x: f64) -> f64 {
+    x.round_ties_even()
+}
+
+pub(super) extern "C" fn plain_truth(value: Obj) -> i64 {
+    use Known::*;
+    let class = value.class();
+    let has_own_truth = class.has_slot(Key::PyTypeObject_tp_as_number, Key::PyNumberMethods_nb_bool)
+        || class.has_slot(Key::PyTypeObject_tp_as_mapping, Key::PyMappingMethods_mp_length)
+        || class.has_slot(Key::PyTypeObject_tp_as_sequence, Key::PySequenceMethods_sq_length);
+    let is_plain =
+        || [Bool, NoneType, Int, Unicode, List, Tuple, Dict, Float, Set, Bytes].into_iter().any(|it| class.is(it));
+    answer(if !has_own_truth { Ok(true) } else { is_plain().then(|| PyObject_IsTrue(value) != 0).ok_or(Undecided) })
+}
+
+pub(super) extern "C" fn plain_compare(left: Obj, right: Obj, operator: i64) -> i64 {
+    let is = |key| operator == c(key);
+    answer(if is(Key::Py_EQ) || is(Key::Py_NE) {
+        plain::equal_operands(left, right).map(|equal| equal == is(Key::Py_EQ))
+    } else {
+        plain::order(left, right).map(|order| match order {
+            std::cmp::Ordering::Less => is(Key::Py_LT) || is(Key::Py_LE),
+            std::cmp::Ordering::Equal => is(Key::Py_LE) || is(Key::Py_GE),
+            std::cmp::Ordering::Greater => is(Key::Py_GT) || is(Key::Py_GE),
+        })
+    })
+}
+
+pub(super) extern "C" fn plain_isinstance(value: Obj, classes: Obj) -> i64 {
+    let alone = [classes];
+    let candidates = if classes.is_a(Known::Tuple) { classes.tuple_items() } else { &alone };
+    let mut decisions = candidates.iter().map(|&expected| value.class().instances_belong_to(expected).ok_or(Undecided));
+    answer(decisions.find(|&decision| decision != Ok(false)).unwrap_or(Ok(false)))
 }

@@ -13,6 +13,9 @@ imports! {
     fn PyMethod_New(callable: Obj, receiver: Obj) -> Obj;
     fn PySlice_New(start: Obj, stop: Obj, step: Obj) -> Obj;
     fn PyType_GenericAlloc(class: Obj, items: usize) -> Obj;
+    fn PyDict_New() -> Obj;
+    fn PySet_New(iterable: Obj) -> Obj;
+    fn PyCMethod_New(definition: Ptr, receiver: Obj, module: Obj, class: Obj) -> Obj;
     fn _PyObject_New(class: Obj) -> Obj;
     fn PyLong_AsLongLong(value: Obj) -> i64;
     fn PyLong_FromUnsignedLongLong(value: u64) -> Obj;
@@ -67,4 +70,30 @@ pub(super) extern "C" fn new_range_iterator(first: i64, step: i64, left: i64) ->
     iterator.set(Key::_PyRangeIterObject_step, step);
     iterator.set(Key::_PyRangeIterObject_len, left);
     iterator
+}
+
+/// A tuple that takes over these references.
+pub(super) fn tuple_of(items: &[Obj]) -> Obj {
+    new_tuple(Ptr(items.as_ptr() as usize), items.len())
+}
+
+pub(super) extern "C" fn new_named_tuple(class: Obj, items: Ptr, count: usize) -> Obj {
+    let tuple = built(PyType_GenericAlloc(class, count));
+    tuple.set(Key::PyTupleObject_ob_hash, -1_i64);
+    for (index, &item) in items.slice::<Obj>(count).iter().enumerate() {
+        tuple.at(Key::PyTupleObject_ob_item).offset(8 * index as i64).write(item);
+    }
+    tuple
+}
+
+pub(super) extern "C" fn new_builtin_method(definition: Ptr, receiver: Obj) -> Obj {
+    built(PyCMethod_New(definition, receiver, Obj::NULL, Obj::NULL))
+}
+
+pub(super) extern "C" fn new_dict() -> Obj {
+    built(PyDict_New())
+}
+
+pub(super) extern "C" fn new_set() -> Obj {
+    built(PySet_New(Obj::NULL))
 }

@@ -2,14 +2,29 @@
 
 use smallvec::SmallVec;
 
-use super::objects::new_tuple;
+use super::dicts::{MISSING, UNDECIDED};
+use super::objects::tuple_of;
+use crate::cpython::errors::raise;
 use crate::cpython::frame::{StackRef, Thread};
-use crate::cpython::object::Obj;
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::plain::{PlainKey, Undecided};
 use crate::cpython::sys::{Ptr, imports};
 use crate::layout::Key;
+use crate::uops::Known;
 
 imports! {
     fn _PyEval_UnpackIterableStackRef(thread: Thread, iterable: Obj, before: i32, after: i32, top: *mut StackRef) -> i32;
+    static PyExc_TypeError;
+    fn _PyList_Extend(list: Obj, iterable: Obj) -> Owned;
+    fn PyList_SetSlice(list: Obj, low: usize, high: usize, items: Obj) -> i32;
+    fn PySequence_List(items: Obj) -> Obj;
+    fn PySequence_Check(value: Obj) -> i32;
+    fn PySequence_GetItem(sequence: Obj, index: i64) -> Obj;
+    fn PySlice_New(start: Obj, stop: Obj, step: Obj) -> Owned;
+    fn PyObject_GetItem(container: Obj, key: Obj) -> Obj;
+    fn PyByteArray_Resize(bytes: Obj, size: usize) -> i32;
+    fn PyErr_ExceptionMatches(class: Obj) -> i32;
+    fn PyErr_Clear();
     fn _PyList_AppendTakeRefListResize(list: Obj, item: Obj) -> i32;
 }
 
@@ -20,7 +35,7 @@ pub(super) extern "C" fn unpack(iterable: Obj, before: i64, after: i64) -> Obj {
         return Obj::NULL;
     }
     let items: SmallVec<[Obj; 8]> = stack.iter().rev().map(|item| item.into_owned()).collect();
-    new_tuple(Ptr(items.as_ptr() as usize), items.len())
+    tuple_of(&items)
 }
 
 pub(super) extern "C" fn list_append(list: Obj, item: Obj) -> i64 {
@@ -28,7 +43,97 @@ pub(super) extern "C" fn list_append(list: Obj, item: Obj) -> i64 {
     if size >= list.get(Key::PyListObject_allocated) {
         return _PyList_AppendTakeRefListResize(list, item).into();
     }
-    list.get::<Ptr>(Key::PyListObject_ob_item).offset(8 * size as i64).write(item);
+    item_place(list, size).write(item);
     list.set(Key::PyVarObject_ob_size, size + 1);
+    0
+}
+
+#[inline]
+pub(super) fn item_place(list: Obj, index: usize) -> Ptr {
+    list.get::<Ptr>(Key::PyListObject_ob_item).offset(8 * index as i64)
+}
+
+pub(super) extern "C" fn list_extend(list: Obj, items: Obj) -> i64 {
+    -i64::from(_PyList_Extend(list, items).0.is_null())
+}
+
+pub(super) extern "C" fn extend_starred(list: Obj, iterable: Obj) -> i64 {
+    let status = list_extend(list, iterable);
+    let class = iterable.class();
+    if status < 0
+        && PyErr_ExceptionMatches(PyExc_TypeError().read()) != 0
+        && class.type_slot(Key::PyTypeObject_tp_iter).is_null()
+        && PySequence_Check(iterable) == 0
+    {
+        PyErr_Clear();
+        raise(
+            PyExc_TypeError(),
+            c"Value after * must be an iterable, not %.200s",
+            [class.get(Key::PyTypeObject_tp_name)],
+        );
+    }
+    status
+}
+
+pub(super) extern "C" fn list_of(items: Obj) -> Obj {
+    PySequence_List(items)
+}
+
+pub(super) extern "C" fn list_pop(list: Obj, index: usize) -> Obj {
+    let (item, left) = (item_place(list, index).read::<Obj>(), list.size() - 1);
+    // CPython gives memory back when less than half is in use.
+    if index == left && left >= list.get::<usize>(Key::PyListObject_allocated) / 2 {
+        list.set(Key::PyVarObject_ob_size, left);
+        return item;
+    }
+    let item = Owned(item.incref());
+    if PyList_SetSlice(list, index, index + 1, Obj::NULL) < 0 { Obj::NULL } else { item.release() }
+}
+
+pub(super) extern "C" fn are_inert(list: Obj, low: usize, high: usize) -> i64 {
+    let is_inert =
+        |item: &Obj| item.is_immortal() || [Known::Int, Known::Float, Known::Unicode].iter().any(|&it| item.is_a(it));
+    list.list_items()[low..high.max(low)].iter().all(is_inert).into()
+}
+
+pub(super) extern "C" fn replace_items(list: Obj, low: usize, high: usize, items: Obj) -> i64 {
+    PyList_SetSlice(list, low, high, items).into()
+}
+
+pub(super) extern "C" fn plain_slice(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Obj {
+    let slice = PySlice_New(start, stop, step);
+    slice.0.present().map_or(Obj::NULL, |slice| PyObject_GetItem(sequence, slice))
+}
+
+fn find(sequence: Obj, item: impl PlainKey) -> i64 {
+    let items = if sequence.is_a(Known::Tuple) { sequence.tuple_items() } else { sequence.list_items() };
+    for (index, &held) in items.iter().enumerate() {
+        match item.equals(held) {
+            Ok(false) => {}
+            Ok(true) => return UNDECIDED + 1 + index as i64,
+            Err(Undecided) => return UNDECIDED,
+        }
+    }
+    MISSING
+}
+
+pub(super) extern "C" fn sequence_find(sequence: Obj, item: Obj) -> i64 {
+    find(sequence, item)
+}
+
+pub(super) extern "C" fn sequence_find_int(sequence: Obj, item: i64) -> i64 {
+    find(sequence, item)
+}
+
+pub(super) extern "C" fn deque_item(deque: Obj, index: i64) -> Obj {
+    PySequence_GetItem(deque, index)
+}
+
+pub(super) extern "C" fn append_byte(bytes: Obj, byte: i64) -> i64 {
+    let size = bytes.size();
+    if PyByteArray_Resize(bytes, size + 1) < 0 {
+        return -1;
+    }
+    bytes.get::<Ptr>(Key::PyByteArrayObject_ob_start).offset(size as i64).write(byte as u8);
     0
 }

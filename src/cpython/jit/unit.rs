@@ -17,7 +17,6 @@ use crate::cpython::runtime;
 use crate::cpython::sys::{c, imports};
 use crate::engine::policy::{Callee, EntryKind};
 use crate::layout::Key;
-use crate::uops::Known;
 
 imports! {
     fn PyCode_AddWatcher(callback: extern "C" fn(i32, Obj) -> i32) -> i32;
@@ -101,7 +100,7 @@ pub fn expect_native_calls(thread: Thread, unit: &Rc<Unit>) {
 
 impl Unit {
     pub fn line(&self, offset: u32) -> u32 {
-        if self.code.is(Known::InitCleanup) {
+        if self.code.is_hidden_code() {
             0
         } else {
             self.lines.get_or_init(|| bytecode::lines(self.code))[offset as usize]
@@ -136,7 +135,7 @@ impl Unit {
 
     /// Puts sites on the code, unless it has them or a tool is watching it. Says whether it did.
     pub(super) fn arm(self: &Rc<Unit>, thread: Thread) -> bool {
-        if self.armed.get() || self.code.is(Known::InitCleanup) || bytecode::obstacle(thread, self.code).is_some() {
+        if self.armed.get() || self.code.is_hidden_code() || bytecode::obstacle(thread, self.code).is_some() {
             return false;
         }
         self.all_entries().iter().for_each(Entry::attach);

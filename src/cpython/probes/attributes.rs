@@ -3,7 +3,9 @@
 use super::{Args, Context, require};
 use crate::cpython::class::interned;
 use crate::cpython::dict::Keys;
+use crate::cpython::helpers::special_method_entry;
 use crate::cpython::object::{Obj, Owned};
+use crate::cpython::plain::text_equal;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -12,21 +14,8 @@ imports! {
     fn PyType_GetDict(class: Obj) -> Owned;
 }
 
-fn has_get(value: Obj) -> bool {
-    !value.class().type_slot(Key::PyTypeObject_tp_descr_get).is_null()
-}
-
-fn has_set(value: Obj) -> bool {
-    !value.class().type_slot(Key::PyTypeObject_tp_descr_set).is_null()
-}
-
 fn is_mutable_kind(value: Obj) -> bool {
     !value.class().has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
-}
-
-/// Whether calling it with the instance first is the same as binding it and calling that.
-fn is_method(value: Obj) -> bool {
-    value.class().has_flag(Key::Py_TPFLAGS_METHOD_DESCRIPTOR) && !is_mutable_kind(value) && !has_set(value)
 }
 
 fn follows_usual_rules(class: Obj, storing: bool) -> bool {
@@ -37,7 +26,7 @@ fn follows_usual_rules(class: Obj, storing: bool) -> bool {
 fn left_to_instance(args: Args) -> Option<()> {
     let (class, name, storing) = (args.object(0), args.object(1), args.flag(2));
     let plain = follows_usual_rules(class, storing) || class.is(Known::Module);
-    require(plain && !class.lookup(name).is_some_and(has_set))
+    require(plain && !class.lookup(name).is_some_and(Obj::has_set))
 }
 
 pub(super) fn values_offset(_: &Context, args: Args) -> Option<i64> {
@@ -93,8 +82,8 @@ pub(super) fn shadowing(_: &Context, args: Args) -> Option<i64> {
 
 fn is_of_sort(value: Obj, sort: &str) -> bool {
     match sort {
-        "value" => !has_get(value),
-        "method" => is_method(value),
+        "value" => !value.has_get(),
+        "method" => value.is_method(),
         "function" => value.is_a(Known::Function),
         "property" => value.is_a(Known::Property),
         "classmethod" => value.is_a(Known::Classmethod),
@@ -114,14 +103,10 @@ pub(super) fn class_attribute(_: &Context, args: Args) -> Option<Obj> {
     let (class, name, sort) = (args.object(0), args.object(1), args.text(2));
     let meta = class.class();
     require(meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type))?;
-    require(meta.lookup(name).is_none_or(|rival| !has_set(rival) && !is_mutable_kind(rival)))?;
+    require(meta.lookup(name).is_none_or(|rival| !rival.has_set() && !is_mutable_kind(rival)))?;
     // Without an instance, these descriptors give themselves.
     let gives_itself = |found: Obj| found.is_a(Known::Function) || found.is_a(Known::MethodDescriptor);
     class.lookup(name).filter(|&found| is_of_sort(found, sort) || sort == "value" && gives_itself(found))
-}
-
-pub(super) fn wrapped(_: &Context, args: Args) -> Option<Obj> {
-    args.object(0).present().filter(|inner| inner.is_a(Known::Function))
 }
 
 pub(super) fn super_method(_: &Context, args: Args) -> Option<Obj> {
@@ -133,7 +118,7 @@ pub(super) fn super_method(_: &Context, args: Args) -> Option<Obj> {
         let keys = Keys::of(PyType_GetDict(base).0);
         require(keys.is(Key::DICT_KEYS_UNICODE))?;
         if let Some(place) = keys.value_of_name(name) {
-            return Some(place.read()).filter(|&found| is_method(found));
+            return Some(place.read::<Obj>()).filter(|&found| found.is_method());
         }
     }
     None
@@ -158,4 +143,53 @@ pub(super) fn inline_capacity(_: &Context, args: Args) -> Option<i64> {
     require(spare <= 1 || used + spare < c(Key::SHARED_KEYS_MAX_SIZE))?;
     keys.set(Key::PyDictKeysObject_dk_usable, spare.min(1));
     Some(used + spare.min(1))
+}
+
+pub(super) fn names_own_class(_: &Context, args: Args) -> Option<()> {
+    require(args.object(1) == interned!("__class__") && args.object(0).tells_own_class())
+}
+
+pub(super) fn stored_property(_: &Context, args: Args) -> Option<Obj> {
+    require(args.object(0).has_plain_setattr())?;
+    args.object(0).lookup(args.object(1)).filter(|found| found.is_a(Known::Property))
+}
+
+pub(super) fn custom_descriptor(_: &Context, args: Args) -> Option<Obj> {
+    require(args.object(0).has_plain_getattr())?;
+    args.object(0).lookup(args.object(1)).filter(|&found| is_mutable_kind(found))
+}
+
+pub(super) fn context_method(_: &Context, args: Args) -> Option<Obj> {
+    let name = special_method_entry(args.int(1)).get(Key::_Py_SpecialMethod_name);
+    args.object(0).lookup(name).filter(|found| found.is_method())
+}
+
+/// The `__match_args__` of a class, unless its metaclass could have a say.
+fn match_args(class: Obj) -> Option<Option<Obj>> {
+    let (meta, name) = (class.class(), interned!("__match_args__"));
+    require(meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type) && meta.lookup(name).is_none())?;
+    Some(class.lookup(name))
+}
+
+pub(super) fn matches_self(_: &Context, args: Args) -> Option<bool> {
+    Some(match_args(args.object(0))?.is_none() && args.object(0).has_flag(Key::_Py_TPFLAGS_MATCH_SELF))
+}
+
+pub(super) fn matched_name(_: &Context, args: Args) -> Option<Obj> {
+    let positional = match args.int(1) as usize {
+        0 => &[],
+        count => match_args(args.object(0))?.filter(|it| it.is_a(Known::Tuple))?.tuple_items().get(..count)?,
+    };
+    let names = [positional, args.object(2).tuple_items()].concat();
+    require(names.iter().all(|name| name.is_a(Known::Unicode)))?;
+    let name = *names.get(args.int(3) as usize)?;
+    (names.iter().filter(|&&other| text_equal(other, name)).count() == 1).then_some(name)
+}
+
+pub(super) fn storage_sort(_: &Context, args: Args) -> i64 {
+    match args.object(0).lookup(args.object(1)) {
+        Some(entry) if entry.is_a(Known::MemberDescriptor) => 1,
+        Some(entry) if entry.has_set() => 2,
+        _ => 0,
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::{Args, Context, require};
 use crate::cpython::object::Obj;
+use crate::cpython::plain::text_equal;
 use crate::cpython::sys::c;
 use crate::layout::Key;
 
@@ -16,16 +17,19 @@ enum Source {
         first: usize,
         count: usize,
     },
+    /// A bit for each keyword argument that goes into `**kwargs`.
+    SurplusKeywords(usize),
 }
 
 impl Source {
     /// The form that `dsl/calls.uops` takes apart.
     fn encode(self) -> i64 {
         (match self {
-            Source::Argument(index) => index << 2,
-            Source::Default(index) => index << 2 | 1,
+            Source::Argument(index) => index << 3,
+            Source::Default(index) => index << 3 | 1,
             Source::KeywordDefault => 2,
-            Source::Surplus { first, count } => (first << 8 | count) << 2 | 3,
+            Source::Surplus { first, count } => (first << 8 | count) << 3 | 3,
+            Source::SurplusKeywords(chosen) => chosen << 3 | 4,
         }) as i64
     }
 }
@@ -41,7 +45,7 @@ fn sources(args: Args) -> Option<Vec<Source>> {
     let code: Obj = function.get(Key::PyFunctionObject_func_code);
     let number = |member| code.get::<i32>(member) as usize;
     let has = |flag| number(Key::PyCodeObject_co_flags) as i64 & c(flag) != 0;
-    require(arguments <= u8::MAX.into() && !has(Key::CO_VARKEYWORDS))?;
+    require(arguments <= u8::MAX.into() && keywords.len() <= 16)?;
 
     let positional = number(Key::PyCodeObject_co_argcount);
     let named = &parameter_names(function)[..positional + number(Key::PyCodeObject_co_kwonlyargcount)];
@@ -50,10 +54,13 @@ fn sources(args: Args) -> Option<Vec<Source>> {
 
     let mut bound = vec![None; named.len()];
     (0..given.min(positional)).for_each(|index| bound[index] = Some(Source::Argument(index)));
-    for (index, keyword) in keywords.iter().enumerate() {
-        // The compiler interns both sides, so a name that is not identical is left to the interpreter.
-        let parameter = named.iter().position(|name| name == keyword)?;
-        require(parameter >= number(Key::PyCodeObject_co_posonlyargcount))?;
+    let (first_by_name, mut surplus) = (number(Key::PyCodeObject_co_posonlyargcount), 0);
+    for (index, &keyword) in keywords.iter().enumerate() {
+        let Some(parameter) = (first_by_name..named.len()).find(|&at| text_equal(named[at], keyword)) else {
+            require(has(Key::CO_VARKEYWORDS))?;
+            surplus |= 1 << index;
+            continue;
+        };
         require(bound[parameter].replace(Source::Argument(given + index)).is_none())?;
     }
 
@@ -69,6 +76,9 @@ fn sources(args: Args) -> Option<Vec<Source>> {
         .collect::<Option<_>>()?;
     if has(Key::CO_VARARGS) {
         sources.push(Source::Surplus { first: given.min(positional), count: given.saturating_sub(positional) });
+    }
+    if has(Key::CO_VARKEYWORDS) {
+        sources.push(Source::SurplusKeywords(surplus));
     }
     Some(sources)
 }

@@ -5,23 +5,30 @@
 
 mod attributes;
 mod binding;
+mod bytecode;
 mod calls;
 mod frame;
 mod generators;
+mod library;
 mod namespaces;
+mod operators;
 mod values;
 
 use attributes::*;
 use binding::*;
+use bytecode::*;
 use calls::*;
 use frame::*;
 use generators::*;
+use library::*;
 use namespaces::*;
+use operators::*;
 use values::*;
 
 use super::class::intern_text;
 use super::frame::{Frame, Thread};
 use super::object::Obj;
+use super::sys::Ptr;
 use super::watchers::{self, Dependent};
 use crate::uops::{Probe, STRINGS};
 
@@ -90,6 +97,12 @@ trait Answer {
 impl Answer for Obj {
     fn bits(self) -> Option<u64> {
         self.present().map(Obj::bits)
+    }
+}
+
+impl Answer for Ptr {
+    fn bits(self) -> Option<u64> {
+        Some(self.0 as u64)
     }
 }
 

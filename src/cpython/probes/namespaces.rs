@@ -1,17 +1,13 @@
 //! Probes of globals, builtins and the dicts of modules.
 
 use super::{Args, Context, require};
+use crate::cpython::bytecode::instructions;
 use crate::cpython::dict::Keys;
 use crate::cpython::object::Obj;
-use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::sys::{Ptr, c};
 use crate::cpython::watchers;
 use crate::layout::Key;
 use crate::uops::Known;
-
-imports! {
-    static _PyOpcode_Caches;
-    fn _Py_GetBaseCodeUnit(code: Obj, offset: i32) -> u16;
-}
 
 /// The place of a name's value, in a dict that `watched_dict` has accepted.
 fn place_of(namespace: Obj, name: Obj) -> Option<Ptr> {
@@ -35,25 +31,15 @@ pub(super) fn watched_dict(cx: &Context, args: Args) -> Option<Obj> {
 /// The globals that running code will go on assigning. Finding out by watching would cost a
 /// recording for each of them.
 fn assigned_names(code: Obj, is_top_level: bool) -> impl Iterator<Item = Obj> {
-    let (mut stores, mut loops) = (Vec::new(), Vec::new());
-    let (mut offset, mut oparg) = (0, 0);
-    while offset < code.size() {
-        let [opcode, low_bits] = _Py_GetBaseCodeUnit(code, offset as i32).to_ne_bytes();
-        let is = |key| i64::from(opcode) == c(key);
-        oparg = oparg << 8 | usize::from(low_bits);
-        offset += 1 + usize::from(_PyOpcode_Caches().offset(opcode.into()).read::<u8>());
-        if is(Key::op_STORE_GLOBAL) || is_top_level && is(Key::op_STORE_NAME) {
-            stores.push((offset, oparg));
-        } else if is(Key::op_JUMP_BACKWARD) {
-            loops.push(offset.saturating_sub(oparg)..offset);
-        }
-        if !is(Key::op_EXTENDED_ARG) {
-            oparg = 0;
-        }
-    }
+    let loops: Vec<_> = instructions(code)
+        .filter(|jump| jump.is(Key::op_JUMP_BACKWARD))
+        .map(|jump| jump.position.end.saturating_sub(jump.oparg)..jump.position.end)
+        .collect();
     let names = code.get::<Obj>(Key::PyCodeObject_co_names).tuple_items();
-    stores.retain(|(offset, _)| !is_top_level || loops.iter().any(|body| body.contains(offset)));
-    stores.into_iter().map(|(_, index)| names[index])
+    instructions(code)
+        .filter(move |store| store.is(Key::op_STORE_GLOBAL) || is_top_level && store.is(Key::op_STORE_NAME))
+        .filter(move |store| !is_top_level || loops.iter().any(|body| body.contains(&store.position.offset)))
+        .map(|store| names[store.oparg as usize])
 }
 
 pub(super) fn stable_value(cx: &Context, args: Args) -> Option<Obj> {

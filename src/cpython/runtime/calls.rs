@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::{frames, release};
 use crate::cpython::frame::{Frame, StackRef, Thread};
-use crate::cpython::helpers::c_function;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -150,7 +149,7 @@ impl Call<'_> {
             let has_vectorcall = class.has_flag(Key::Py_TPFLAGS_HAVE_VECTORCALL);
             let slot = has_vectorcall.then(|| callable.offset(class.get(Key::PyTypeObject_tp_vectorcall_offset)));
             match slot.and_then(|slot| slot.read::<Ptr>().non_null()) {
-                Some(function) => c_function::<Fast>(function)(callable, args, count | ARGUMENTS_OFFSET, self.keywords),
+                Some(function) => function.function::<Fast>()(callable, args, count | ARGUMENTS_OFFSET, self.keywords),
                 None => _PyObject_MakeTpCall(self.thread, callable, args, count, self.keywords),
             }
         })
@@ -236,14 +235,14 @@ fn call_c_method(method: Ptr, receiver: Obj, args: *const Obj, count: usize, key
     let flags = i64::from(method.get::<i32>(Key::PyMethodDef_ml_flags));
     let function: Ptr = method.get(Key::PyMethodDef_ml_meth);
     if flags == c(Key::METH_FASTCALL) | c(Key::METH_KEYWORDS) || flags == c(Key::METH_FASTCALL) && keywords.is_null() {
-        return Some(c_function::<Fast>(function)(receiver, args, count, keywords));
+        return Some(function.function::<Fast>()(receiver, args, count, keywords));
     }
     let argument = match count {
         0 if flags == c(Key::METH_NOARGS) => Obj::NULL,
         1 if flags == c(Key::METH_O) => Ptr(args as usize).read(),
         _ => return None,
     };
-    keywords.is_null().then(|| c_function::<extern "C" fn(Obj, Obj) -> Obj>(function)(receiver, argument))
+    keywords.is_null().then(|| function.function::<extern "C" fn(Obj, Obj) -> Obj>()(receiver, argument))
 }
 
 /// Runs the instructions that set up a new frame's cells. It stops at anything else, and says if that is the `RESUME`.

@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use crate::cpython::helpers::c_function;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -234,7 +233,7 @@ impl Freeing {
             0
         }
         let mut held = Held::new();
-        c_function::<extern "C" fn(Obj, Visit, &mut Held) -> i32>(class.type_slot(Key::PyTypeObject_tp_traverse))(
+        class.type_slot(Key::PyTypeObject_tp_traverse).function::<extern "C" fn(Obj, Visit, &mut Held) -> i32>()(
             object, hold, &mut held,
         );
         // These two classes visit their referents in another order than they let them go.
@@ -251,7 +250,7 @@ impl Freeing {
 
 #[inline]
 fn deallocate(object: Obj) {
-    c_function::<extern "C" fn(Obj)>(object.class().type_slot(Key::PyTypeObject_tp_dealloc))(object);
+    object.class().type_slot(Key::PyTypeObject_tp_dealloc).function::<extern "C" fn(Obj)>()(object);
 }
 
 #[inline]

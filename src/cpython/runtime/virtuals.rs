@@ -7,7 +7,7 @@ use super::boxing::{box_float, box_int};
 use super::compiled::Compiled;
 use crate::codegen::Place;
 use crate::cpython::frame::StackRef;
-use crate::cpython::helpers::{self, c_function};
+use crate::cpython::helpers;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c};
 use crate::ir::{ExitId, Number, Value, Virtual};
@@ -115,7 +115,7 @@ impl<'a> Values<'a> {
         }
         let [a, b, c, d, e, f] = std::array::from_fn(|index| words.get(index).copied().unwrap_or_default());
         let [w, x, y, z] = std::array::from_fn(|index| floats.get(index).copied().unwrap_or_default());
-        c_function::<AnyHelper>(Ptr(helpers::address(helper)))(a, b, c, d, e, f, w, x, y, z)
+        Ptr(helpers::address(helper)).function::<AnyHelper>()(a, b, c, d, e, f, w, x, y, z)
     }
 
     fn store(&mut self, target: Obj, field: Field, index: i64, value: Value) {

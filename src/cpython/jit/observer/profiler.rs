@@ -186,7 +186,7 @@ impl Profile {
             (Some(Ending::Interpreter), _) => walk.depth?.min(DEEP_IN_C),
             (None, None) => 1,
         };
-        let has_source = |code: Obj| !code.is_null() && code.is_a(Known::Code) && !code.is(Known::InitCleanup);
+        let has_source = |code: Obj| !code.is_null() && code.is_a(Known::Code) && !code.is_hidden_code();
         let frame = frames().find(|frame| !is_entry(frame) && has_source(frame.code()))?;
         let (code, at) = (frame.code(), frame.get::<Ptr>(Key::_PyInterpreterFrame_instr_ptr));
         let offset = (at >= frame.instruction(0)).then(|| bytecode::offset_of(code, at))?;

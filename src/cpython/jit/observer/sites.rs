@@ -54,7 +54,7 @@ fn c_callee(callee: Obj) -> Option<String> {
 impl Sites {
     pub fn note(&mut self, frame: Frame, instruction: &Decoded, expansion: &Expansion) {
         let (depths, code, offset) = (operand_depths(instruction), frame.code(), instruction.position.offset);
-        if depths.is_empty() || code.is(Known::InitCleanup) {
+        if depths.is_empty() || code.is_hidden_code() {
             return;
         }
         let site = self.0.entry((code.get(Key::PyCodeObject_co_version), offset)).or_insert_with(|| {

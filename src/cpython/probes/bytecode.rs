@@ -1,0 +1,63 @@
+//! Probes of the instructions that follow the one being recorded.
+
+use super::{Args, Context, require};
+use crate::cpython::bytecode::{Decoded, decode, offset_of};
+use crate::cpython::sys::c;
+use crate::layout::Key;
+
+fn following(cx: &Context) -> impl Iterator<Item = Decoded> {
+    let code = cx.frame.code();
+    let current = decode(code, offset_of(code, cx.frame.get(Key::_PyInterpreterFrame_instr_ptr)));
+    let after = move |it: &Decoded| ((it.position.end as usize) < code.size()).then(|| decode(code, it.position.end));
+    std::iter::successors(after(&current), after)
+}
+
+pub(super) fn next_store(cx: &Context, _: Args) -> Option<i64> {
+    let next = following(cx).next()?;
+    if next.is(Key::op_STORE_FAST_LOAD_FAST) {
+        return Some((next.oparg >> 4).into());
+    }
+    next.is(Key::op_STORE_FAST).then_some(next.oparg.into())
+}
+
+/// Where a load gets its value, in the form that `dsl/modular.uops` takes apart.
+fn origin(load: Decoded) -> Option<i64> {
+    let (sort, index) = match () {
+        () if load.is(Key::op_LOAD_SMALL_INT) => (0, load.oparg),
+        () if load.is(Key::op_LOAD_CONST) => (1, load.oparg),
+        () if load.is(Key::op_LOAD_FAST) || load.is(Key::op_LOAD_FAST_BORROW) => (2, load.oparg),
+        () if load.is(Key::op_LOAD_GLOBAL) && load.oparg & 1 == 0 => (3, load.oparg >> 1),
+        () if load.is(Key::op_LOAD_NAME) => (4, load.oparg),
+        () => return None,
+    };
+    Some(i64::from(index) << 3 | sort)
+}
+
+struct Reduction {
+    addend: Option<i64>,
+    limit: i64,
+    length: u32,
+}
+
+fn find_reduction(cx: &Context, operator: i64) -> Option<Reduction> {
+    let mut instructions = following(cx).peekable();
+    let start = instructions.peek()?.position.start;
+    let mut operation = || {
+        let (operand, operation) = (origin(instructions.next()?)?, instructions.next()?);
+        operation.is(Key::op_BINARY_OP).then_some((operand, i64::from(operation.oparg), operation.position.end))
+    };
+    let first = operation()?;
+    let adds = first.1 == c(Key::NB_ADD);
+    let (limit, last, end) = if adds { operation()? } else { first };
+    require(last == operator)?;
+    Some(Reduction { addend: adds.then_some(first.0), limit, length: end - start })
+}
+
+pub(super) fn reduction(cx: &Context, args: Args) -> Option<i64> {
+    find_reduction(cx, args.int(0)).map(|found| i64::from(found.length) << 1 | i64::from(found.addend.is_some()))
+}
+
+pub(super) fn reduction_operand(cx: &Context, args: Args) -> Option<i64> {
+    let found = find_reduction(cx, args.int(0))?;
+    if args.flag(1) { Some(found.limit) } else { found.addend }
+}

@@ -1,0 +1,170 @@
+//! Probes that recognize the functions, methods and classes of the standard library.
+
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rustc_hash::FxHashSet;
+
+use super::{Args, Context, require};
+use crate::cpython::class::{intern_text, interned};
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::sys::{Ptr, c, imports};
+use crate::layout::Key;
+use crate::uops::Known;
+
+imports! {
+    static PyType_GenericAlloc;
+    fn PyModule_GetDef(module: Obj) -> Ptr;
+    fn PyObject_GetAttr(owner: Obj, name: Obj) -> Owned;
+    fn PyErr_Clear();
+}
+
+/// Keeps a part of the standard library alive for good, which no program can tell.
+fn pin(object: Obj) -> Obj {
+    static PINNED: LazyLock<Mutex<FxHashSet<Obj>>> = LazyLock::new(Mutex::default);
+    if PINNED.lock().unwrap_or_else(PoisonError::into_inner).insert(object) {
+        object.incref();
+    }
+    object
+}
+
+fn text_at<'a>(owner: Ptr, member: Key) -> &'a str {
+    owner.get::<Ptr>(member).non_null().and_then(|text| text.c_string().to_str().ok()).unwrap_or("")
+}
+
+/// The name of `module`, which may be anything or null, if it is an extension module.
+fn extension_name<'a>(module: Obj) -> Option<&'a str> {
+    let module = module.present().filter(|module| module.is_a(Known::Module))?;
+    Some(text_at(PyModule_GetDef(module).non_null()?, Key::PyModuleDef_m_name))
+}
+
+/// The class, if it is the one of this qualified name that the extension module defines.
+fn extension_class(class: Obj, module: &str, name: &str) -> Option<Obj> {
+    require(class.has_flag(Key::Py_TPFLAGS_HEAPTYPE) && text_at(class.0, Key::PyTypeObject_tp_name) == name)?;
+    (extension_name(class.get(Key::PyHeapTypeObject_ht_module))? == module).then(|| pin(class))
+}
+
+/// Whether `call_plain` can call the function with this many arguments.
+fn takes(definition: Ptr, arguments: i64) -> bool {
+    let flags = i64::from(definition.get::<i32>(Key::PyMethodDef_ml_flags)) & !c(Key::METH_COEXIST);
+    flags == c(Key::METH_NOARGS) && arguments == 0
+        || flags == c(Key::METH_O) && arguments == 1
+        || flags & !c(Key::METH_KEYWORDS) == c(Key::METH_FASTCALL)
+}
+
+/// The definition of a builtin function that has one of these qualified names.
+fn named_function(callable: Obj, names: &str) -> Option<Ptr> {
+    require(callable.is_a(Known::BuiltinFunction))?;
+    let definition = callable.get(Key::PyCFunctionObject_m_ml);
+    let own =
+        (extension_name(callable.get(Key::PyCFunctionObject_m_self))?, text_at(definition, Key::PyMethodDef_ml_name));
+    names.split_whitespace().any(|name| name.rsplit_once('.') == Some(own)).then_some(definition)
+}
+
+pub(super) fn builtin(_: &Context, args: Args) -> Option<Obj> {
+    named_function(args.object(0), args.text(1)).map(|_| pin(args.object(0)))
+}
+
+pub(super) fn function_definition(_: &Context, args: Args) -> Option<Ptr> {
+    named_function(args.object(0), args.text(1)).filter(|&definition| takes(definition, args.int(2)))
+}
+
+pub(super) fn method_definition(_: &Context, args: Args) -> Option<Ptr> {
+    let (callable, class) = (args.object(0), args.object(1));
+    let definition: Ptr = if callable.is_a(Known::MethodDescriptor) {
+        callable.get(Key::PyMethodDescrObject_d_method)
+    } else {
+        callable.is_a(Known::BuiltinFunction).then(|| callable.get(Key::PyCFunctionObject_m_ml))?
+    };
+    let name = text_at(definition, Key::PyMethodDef_ml_name);
+    require(args.text(2).split_whitespace().any(|listed| listed == name) && takes(definition, args.int(3)))?;
+    let descriptor = class.lookup(Owned(intern_text(name)).0).filter(|found| found.is_a(Known::MethodDescriptor))?;
+    let is_own = descriptor.get::<Obj>(Key::PyDescrObject_d_type) == class;
+    (is_own && descriptor.get::<Ptr>(Key::PyMethodDescrObject_d_method) == definition).then_some(definition)
+}
+
+pub(super) fn builtin_method(_: &Context, args: Args) -> Obj {
+    pin(args.object(0))
+}
+
+pub(super) fn bindable_definition(_: &Context, args: Args) -> Option<Ptr> {
+    let descriptor = args.object(0);
+    require(descriptor.is_a(Known::MethodDescriptor))?;
+    require(args.object(1).is_subclass_of(descriptor.get(Key::PyDescrObject_d_type)))?;
+    let definition: Ptr = descriptor.get(Key::PyMethodDescrObject_d_method);
+    (i64::from(definition.get::<i32>(Key::PyMethodDef_ml_flags)) & c(Key::METH_METHOD) == 0).then_some(definition)
+}
+
+pub(super) fn object_method(_: &Context, args: Args) -> Option<Obj> {
+    Obj::from(Known::Object).lookup(args.name(1)).filter(|&method| method == args.object(0))
+}
+
+/// The class that `value` is a method of, bound or not, or else an instance of.
+fn owner_class(value: Obj) -> Option<Obj> {
+    if value.is_a(Known::MethodDescriptor) {
+        Some(value.get(Key::PyDescrObject_d_type))
+    } else if value.is_a(Known::BuiltinFunction) {
+        Some(value.get::<Obj>(Key::PyCFunctionObject_m_self).present()?.class())
+    } else {
+        Some(value.class())
+    }
+}
+
+pub(super) fn random_class(_: &Context, args: Args) -> Option<Obj> {
+    let bases =
+        std::iter::successors(owner_class(args.object(0)), |it| it.get::<Obj>(Key::PyTypeObject_tp_base).present());
+    bases.into_iter().find_map(|class| extension_class(class, "_random", "_random.Random"))
+}
+
+pub(super) fn deque_class(_: &Context, args: Args) -> Option<Obj> {
+    extension_class(owner_class(args.object(0))?, "_collections", "collections.deque")
+}
+
+pub(super) fn defaultdict_class(_: &Context, args: Args) -> Option<Obj> {
+    extension_class(args.object(0).class(), "_collections", "collections.defaultdict")
+}
+
+pub(super) fn tuple_field(_: &Context, args: Args) -> Option<i64> {
+    let class = args.object(0);
+    require(class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && class.starts_with_plain_getattr())?;
+    let getter = class.lookup(args.object(1))?;
+    extension_class(getter.class(), "_collections", "collections._tuplegetter")?;
+    Some(getter.get(Key::TupleGetter_index)).filter(|&index| index >= 0)
+}
+
+pub(super) fn tuple_constructor(_: &Context, args: Args) -> Option<Obj> {
+    let (callable, class) = (args.object(0), args.object(1));
+    require(Obj::from(Known::Tuple).lookup(interned!("__new__")) == Some(callable))?;
+    require(class.is_class() && class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && class.is_freed_quietly())?;
+    // A built-in class in between, such as a struct sequence, would need its own `__new__`.
+    let mut bases = std::iter::successors(Some(class), |it| it.get::<Obj>(Key::PyTypeObject_tp_base).present());
+    require(
+        !class.is(Known::Tuple) && bases.find(|base| base.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE))?.is(Known::Tuple),
+    )?;
+    (class.type_slot(Key::PyTypeObject_tp_alloc) == PyType_GenericAlloc()).then_some(callable)
+}
+
+pub(super) fn array_class(_: &Context, args: Args) -> Option<Obj> {
+    extension_class(args.object(0).class(), "array", "array.array")
+}
+
+pub(super) fn array_format(_: &Context, args: Args) -> Option<Ptr> {
+    let array = args.object(0);
+    let code = PyObject_GetAttr(array, interned!("typecode"));
+    if code.0.is_null() {
+        PyErr_Clear();
+        return None;
+    }
+    let element = match code.0.text(2).as_str() {
+        "d" => "f64",
+        "f" => "f32",
+        "q" | "l" => "i64",
+        "i" => "i32",
+        "I" => "u32",
+        "h" => "i16",
+        "H" => "u16",
+        "b" => "i8",
+        "B" => "u8",
+        _ => return None,
+    };
+    (element == args.text(1)).then(|| array.get(Key::Array_descr))
+}

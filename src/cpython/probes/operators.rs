@@ -1,0 +1,139 @@
+//! Probes of operators that are written in Python. The classes that they are given are already watched.
+
+use super::attributes::special_method;
+use super::{Args, Context, require};
+use crate::cpython::class::interned;
+use crate::cpython::object::Obj;
+use crate::cpython::plain::compares_by_identity;
+use crate::cpython::shim::{self, AFTER_IN_PLACE, Duty, Operator};
+use crate::cpython::sys::c;
+use crate::layout::Key;
+use crate::uops::Known;
+
+pub(super) fn shim_code(_: &Context, _: Args) -> Option<Obj> {
+    shim::code()
+}
+
+pub(super) fn shim_finisher(_: &Context, _: Args) -> Option<Obj> {
+    shim::finisher()
+}
+
+pub(super) fn shim_sink(_: &Context, _: Args) -> Option<Obj> {
+    shim::sink()
+}
+
+/// `found`, if it is a Python function whose code is not running in this thread.
+fn idle_function(cx: &Context, found: Obj) -> Option<Obj> {
+    require(!found.is_null() && found.is_a(Known::Function))?;
+    let code: Obj = found.get(Key::PyFunctionObject_func_code);
+    let mut frames = std::iter::successors(Some(cx.frame), |frame| Some(frame.previous()).filter(|it| !it.is_null()));
+    frames.all(|frame| frame.code() != code).then_some(found)
+}
+
+pub(super) fn operator_method(cx: &Context, args: Args) -> Option<Obj> {
+    idle_function(cx, special_method(cx, args)?)
+}
+
+pub(super) fn defines(_: &Context, args: Args) -> bool {
+    args.object(0).lookup(args.name(1)).is_some()
+}
+
+fn is_mutable(class: Obj) -> bool {
+    !class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
+}
+
+/// Whether `+` or `*` would treat an instance as a sequence once the methods have declined.
+fn is_built_in_sequence(class: Obj) -> bool {
+    use Key::*;
+    let slots = [
+        PySequenceMethods_sq_concat,
+        PySequenceMethods_sq_repeat,
+        PySequenceMethods_sq_inplace_concat,
+        PySequenceMethods_sq_inplace_repeat,
+    ];
+    slots.into_iter().any(|slot| class.has_slot(PyTypeObject_tp_as_sequence, slot))
+}
+
+fn binary_plan(cx: &Context, args: Args) -> Option<(Obj, i64)> {
+    let (oparg, left, right) = (args.int(0), args.object(1), args.object(2));
+    let operator = Operator::from_oparg(oparg)?;
+    let find = |class: Obj, prefix| class.lookup(operator.method(prefix).0);
+    require(!is_built_in_sequence(left) && !is_built_in_sequence(right))?;
+    let (method, duty) = if is_mutable(left) {
+        // A subclass that has its own reflected method goes first.
+        require(!right.is_subclass_of(left) || find(right, "r") == find(left, "r"))?;
+        match find(left, "i").filter(|_| operator.in_place) {
+            Some(method) => (method, Duty::Binary.with(oparg | AFTER_IN_PLACE)),
+            None => (find(left, "")?, Duty::Binary.with(oparg)),
+        }
+    } else {
+        // These classes decline any operand that is not one of them.
+        let numbers = [Known::Int, Known::Float, Known::Bool].map(Obj::from);
+        require(numbers.contains(&left) && is_mutable(right))?;
+        require(!numbers.into_iter().any(|number| right.is_subclass_of(number)))?;
+        (find(right, "r")?, Duty::Reflected.with(oparg))
+    };
+    Some((idle_function(cx, method)?, duty))
+}
+
+pub(super) fn binary_method(cx: &Context, args: Args) -> Option<Obj> {
+    Some(binary_plan(cx, args)?.0)
+}
+
+pub(super) fn binary_duty(cx: &Context, args: Args) -> Option<i64> {
+    Some(binary_plan(cx, args)?.1)
+}
+
+fn compare_plan(cx: &Context, args: Args) -> Option<(Obj, i64)> {
+    let (oparg, left, right) = (args.int(0), args.object(1), args.object(2));
+    require(is_mutable(left) && (left == right || !right.is_subclass_of(left)))?;
+    let name = shim::comparison(oparg).0;
+    let (name, duty) = if oparg >> 5 == c(Key::Py_NE) && left.inherits(name, Known::Object) {
+        (interned!("__eq__"), Duty::CompareInverted)
+    } else {
+        (name, Duty::Compare)
+    };
+    Some((idle_function(cx, left.lookup(name)?)?, duty.with(oparg)))
+}
+
+pub(super) fn compare_method(cx: &Context, args: Args) -> Option<Obj> {
+    Some(compare_plan(cx, args)?.0)
+}
+
+pub(super) fn compare_duty(cx: &Context, args: Args) -> Option<i64> {
+    Some(compare_plan(cx, args)?.1)
+}
+
+pub(super) fn equal_by_identity(_: &Context, args: Args) -> Option<()> {
+    // The built-in classes of one family only ever equal each other.
+    const FAMILIES: [&[Known]; 5] =
+        [&[Known::Int, Known::Float, Known::Bool], &[Known::Unicode], &[Known::Tuple], &[Known::List], &[Known::Dict]];
+    let family = |class: Obj| match FAMILIES.iter().position(|family| family.iter().any(|&member| class.is(member))) {
+        Some(family) => Some(Some(family)),
+        None => compares_by_identity(class).then_some(None),
+    };
+    let (left, right) = (family(args.object(0))?, family(args.object(1))?);
+    require(left != right || left.is_none())
+}
+
+pub(super) fn has_no_initializer(_: &Context, args: Args) -> bool {
+    // `object.__init__` rejects arguments unless there is a `__new__` to have taken them.
+    let class = args.object(0);
+    class.shares_slot(Key::PyTypeObject_tp_init, Known::Object)
+        && !class.shares_slot(Key::PyTypeObject_tp_new, Known::Object)
+}
+
+pub(super) fn constructor(cx: &Context, args: Args) -> Option<Obj> {
+    let (class, name) = (args.object(0), interned!("__new__"));
+    let meta = class.class();
+    require(is_mutable(class) && has_no_initializer(cx, args))?;
+    require(class.type_slot(Key::PyTypeObject_tp_vectorcall).is_null())?;
+    require(
+        [Key::PyTypeObject_tp_call, Key::PyTypeObject_tp_getattro]
+            .into_iter()
+            .all(|it| meta.shares_slot(it, Known::Type)),
+    )?;
+    require(meta.lookup(name).is_none_or(|rival| !rival.has_set()))?;
+    let wrapper = class.lookup(name).filter(|found| found.is_a(Known::Staticmethod))?;
+    idle_function(cx, wrapper.get(Key::MethodWrapper_function)).map(|_| wrapper)
+}

@@ -1,0 +1,36 @@
+"""The programs in tests/uops, each of which starts with the uops that it must get compiled."""
+
+import opcode
+import re
+
+import harness
+import pytest
+
+FOLDER = harness.ROOT / "tests" / "uops"
+PROGRAMS = sorted(path for path in FOLDER.glob("*.py") if path.name != "driver.py")
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+def test_program_agrees_with_the_interpreter(program):
+    expected = harness.python(program)
+    assert expected.status == 0, expected.stderr
+    actual = harness.jit("--eager", program)
+    harness.assert_same(actual, expected)
+    wanted = " ".join(re.findall(r"^# uops: (.*)", program.read_text(), re.MULTILINE)).split()
+    assert wanted
+    assert [name for name in wanted if name not in actual.stats["uops"]] == []
+    assert harness.regions_run(actual.stats, file=program.name)
+
+
+def test_every_instruction_has_an_expansion():
+    reference = (harness.ROOT / "docs" / "uops.md").read_text()
+    defined = set(re.findall(r"^#+ `?([A-Z][A-Z_0-9]+)`?$", reference, re.MULTILINE))
+    executed = {name for name, number in opcode.opmap.items() if number < 256 and not name.startswith("INSTRUMENTED_")}
+    never_recorded = {"CACHE", "RESERVED", "EXTENDED_ARG", "ENTER_EXECUTOR", "TRACE_RECORD"}
+    assert executed - defined - never_recorded <= LEFT_TO_THE_INTERPRETER
+
+
+LEFT_TO_THE_INTERPRETER = {
+    *("RETURN_GENERATOR", "YIELD_VALUE", "SEND", "END_SEND", "CLEANUP_THROW"),
+    *("GET_AWAITABLE", "GET_AITER", "GET_ANEXT", "END_ASYNC_FOR"),
+}

@@ -1,0 +1,143 @@
+# uops: _LOAD_ATTR_CACHED _LOAD_ATTR_METHOD_CACHED _STORE_ATTR_CACHED _TO_BOOL_PLAIN _CALL_ISINSTANCE_PLAIN
+# uops: _CALL_GETATTR _CALL_HASATTR _CALL_CALLABLE _CALL_BOOL_1 _CALL_ALLOC _CALL_OBJECT_INIT _LOAD_ATTR_OWN_CLASS
+# uops: _LOAD_SUPER_ATTR_BOUND _MAKE_FUNCTION_PLAIN _SET_FUNCTION_ATTRIBUTE _PY_FRAME_EX _CREATE_INIT_FRAME_EX
+# uops: _DO_CALL_FUNCTION_EX _DICT_MERGE_EMPTY _DICT_MERGE _PY_FRAME_KW _LOAD_ATTR_PROPERTY_FRAME
+import types
+
+from driver import cases, check, each
+
+
+class Base:
+    shared = "class"
+
+    def __init__(self, *args, **keywords):
+        super().__init__()
+        self.own = args, keywords
+
+    def method(self):
+        return type(self).__name__
+
+
+class Derived(Base):
+    def __init__(self, *args):
+        super().__init__(*args)
+
+
+class Slots:
+    __slots__ = ("own", "shared")
+    method = Base.method
+
+
+class Computed(Base):
+    shared = property(lambda self: "property", lambda self, value: None)
+
+
+class Forgiving(Base):
+    def __getattr__(self, name):
+        return "forgiven"
+
+
+class Liar(Base):
+    __class__ = Derived
+
+
+class Empty:
+    pass
+
+
+class Error(Exception, Base):
+    pass
+
+
+class Table(dict, Base):
+    pass
+
+
+def crowd():
+    made = [type(f"Class{i}", (Base,), {})() for i in range(12)]
+    made[1].method = lambda: "hidden"
+    made[2].__dict__["shared"] = "instance"
+    made[3].__dict__ = {"own": 1}
+    others = [Slots(), Computed(), Forgiving(), Liar(), Error(), Table(), types.SimpleNamespace(), Base]
+    return made + others + [0, "", [1], None]
+
+
+CROWD = crowd()
+
+
+def attempt(action):
+    try:
+        return action()
+    except (AttributeError, TypeError) as error:
+        return str(error)
+
+
+@cases(())
+def megamorphic():
+    seen = []
+    for owner in CROWD:
+        seen.append((attempt(lambda: owner.shared), attempt(lambda: owner.own), attempt(lambda: owner.method())))
+        seen.append((getattr(owner, "shared", "default"), hasattr(owner, "absent"), hasattr(owner, "method")))
+        seen.append((not owner, isinstance(owner, (Derived, int)), callable(owner), owner.__class__.__name__))
+    return seen
+
+
+@cases(())
+def megamorphic_stores():
+    owners = [type(owner)() for owner in CROWD[:18]]
+    for owner in owners * 2:
+        owner.shared = len(owners)
+        owner.own = owner.shared
+    return [list(getattr(owner, "__dict__", {}).items()) for owner in owners]
+
+
+@cases(())
+def changed_classes():
+    class Changing:
+        value = property(lambda self: 1)
+
+    owner, seen = Changing(), []
+    for step in range(40):
+        seen.append((owner.value, getattr(owner, "late", None)))
+        if step == 10:
+            Changing.value.__init__(lambda self: 2)
+        if step == 20:
+            Changing.late = "class"
+        if step == 30:
+            owner.late = "instance"
+    return seen
+
+
+check(lambda x: bool(x), *each(0, 2, 0.0, "", "a", [], (1,), {}, {1}, None, True, 1 << 70, range(0)))
+check(lambda cls: type(cls()).__name__, *each(Empty, Slots, Derived, object))
+
+
+def target(a, b=2, /, c=3, *rest, d=4, **others):
+    return a, b, c, rest, d, others
+
+
+check(lambda x: (target(x), target(x, a=5, c=6, z=7), target(1, 2, 3, 4, d=x)), (1,))
+check(lambda x: target(1, 2, 3, c=x), (1,))
+UNPACKED = [
+    ((1,), {}),
+    ([1, 2], {}),
+    ("abcd", {"d": 1}),
+    ((), {}),
+    (1, {}),
+    ((1,), 1),
+    ((1,), {1: 1}),
+    ((1,), {"z": 1}),
+]
+check(lambda args, keywords: target(*args, **keywords), *UNPACKED)
+check(lambda args, keywords: target(*args, z=0, **keywords), *UNPACKED)
+check(lambda args, keywords: (Derived(*args).own, max(*args, **keywords)), *UNPACKED)
+
+
+@cases(*each(1, 2.5))
+def closures(step):
+    def add(x: int, times=2, *, offset=step):
+        return x * times + offset + step
+
+    first = add(1)
+    step += 1
+    return first, add(1), add.__module__, add.__qualname__, add.__annotations__, add.__defaults__, add.__kwdefaults__
