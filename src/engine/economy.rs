@@ -20,13 +20,15 @@ const PLAIN_STEP: f64 = 1.25;
 const ALLOCATION: f64 = 6.0;
 const INLINED_CALL: f64 = 20.0;
 /// Compiled code has to bring the frames up to date, and check its assumptions afterwards.
-const FOREIGN_STEP: f64 = -2.0;
+const FOREIGN_STEP: f64 = -3.0;
 /// A callee that is not inlined gets its frame after all.
 const REAL_CALL: f64 = -INLINED_CALL + 4.0;
 /// Going from the interpreter into a region.
-pub const ENTRY: f64 = 6.0;
-/// Going from a region into a nested interpreter, or rebuilding the frames for one.
-pub const EXIT: f64 = 40.0;
+pub const ENTRY: f64 = 8.0;
+/// Going from a region into a nested interpreter.
+pub const NESTING: f64 = 20.0;
+/// Rebuilding the frames for the interpreter.
+pub const EXIT: f64 = 80.0;
 
 /// What compiled code saves on one instruction, which changed the number of frames by `depth_change`.
 pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32) -> f64 {
@@ -86,15 +88,23 @@ impl Account {
     }
 
     pub fn is_hopeless(&self) -> bool {
-        self.visits >= HOPELESS_VISITS && self.savings_seen <= 0.0 && self.forgone == 0.0
+        self.visits >= HOPELESS_VISITS && self.mean_saving() < ENTRY / 2.0 && self.forgone < ENTRY * self.arrivals as f64
+    }
+
+    /// Whether counting each arrival costs little, against what is to be gained.
+    pub fn is_promising(&self) -> bool {
+        self.mean_saving() > 10.0 * ENTRY
+    }
+
+    fn mean_saving(&self) -> f64 {
+        self.savings_seen / f64::from(self.visits.max(1))
     }
 
     /// Arrivals until the next visit. Visits thin out geometrically, less so while they find new paths, and do not
     /// overshoot the moment at which the entry falls due.
     pub fn gap(&self, price: f64) -> u32 {
         let spread = self.arrivals as f64 / if self.quiet_visits == 0 { 12.0 } else { 3.0 };
-        let mean_saving = (self.savings_seen / f64::from(self.visits.max(1))).max(1.0);
-        let until_due = ((price - self.forgone) / mean_saving).max(spread / 16.0);
+        let until_due = ((price - self.forgone) / self.mean_saving().max(1.0)).max(spread / 16.0);
         // The varying term keeps visits from falling in step with a pattern in the data.
         (spread.min(until_due) as u32).saturating_add(1 + self.visits % 7)
     }
@@ -136,7 +146,7 @@ impl Ledger {
 
     /// Whether native callers should go through the interpreter, which keeps an exit from unwinding them too.
     pub fn upsets_callers(&self) -> bool {
-        self.lasting_exits >= 64 && self.lasting_exits * 4 > self.runs
+        self.lasting_exits >= 64 && self.lasting_exits * 8 > self.runs
     }
 }
 
@@ -169,7 +179,7 @@ mod tests {
 
     #[test]
     fn an_entry_with_nothing_to_gain_is_given_up() {
-        assert_eq!(settle(-3.0, 2e6, false).visits, HOPELESS_VISITS);
+        assert_eq!(settle(1.0, 2e6, false).visits, HOPELESS_VISITS);
     }
 
     #[test]

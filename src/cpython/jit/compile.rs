@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use super::entry::{Entry, Phase};
 use super::region::Region;
-use super::{Generation, catching, guarded, jit, observer, sweep};
+use super::{Generation, catching, guarded, jit, observer, rota, sweep};
 use crate::analysis::Report;
+use crate::cpython::frame::Thread;
 use crate::cpython::runtime::Compiled;
 use crate::cpython::worker::{self, cpu_time};
 use crate::engine::options::{Options, Topic, stage_name};
@@ -92,6 +93,9 @@ impl Job {
 
 /// Has the entry compiled, from what will have been recorded by the time its turn comes.
 pub fn request(entry: &Rc<Entry>) {
+    // A visit can last long enough for the rota to take the sites away.
+    rota::excuse(entry, 1);
+    entry.unit.upgrade().inspect(|unit| _ = unit.arm(Thread::current()));
     entry.phase.set(Phase::Queued);
     entry.heat.set(0);
     let mut queue = jit().queue.borrow_mut();

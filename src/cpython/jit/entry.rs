@@ -5,6 +5,7 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use super::region::Region;
+use super::rota::{self, Duty};
 use super::{Generation, Unit, compile, guarded, jit, observer, sampler, sweep};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::{Site, site_entry};
@@ -40,6 +41,9 @@ pub struct Entry {
     serves_natively: Cell<bool>,
     /// Arrivals until the next visit, while there is no region.
     countdown: Cell<u32>,
+    /// How many arrivals each one counts for.
+    pub stride: Cell<u32>,
+    pub duty: Duty,
     /// What the countdown started from.
     interval: Cell<u32>,
     pub account: RefCell<Account>,
@@ -85,13 +89,8 @@ extern "C" fn arrive(site: Site, frame: Frame, stack_pointer: Ptr, thread: Threa
         return run_region(machine_code, frame, thread);
     }
     frame.set(Key::_PyInterpreterFrame_stackpointer, stack_pointer);
-    match entry.countdown.get() {
-        0 | 1 => visit(site, thread),
-        left => {
-            entry.countdown.set(left - 1);
-            entry.start
-        }
-    }
+    entry.countdown.update(|left| left.saturating_sub(entry.stride.get()));
+    if entry.countdown.get() == 0 { visit(site, thread) } else { entry.start }
 }
 
 /// The region that runs a new frame of this code, if a native caller may use it.
@@ -145,7 +144,7 @@ fn visit(site: Site, thread: Thread) -> Ptr {
 pub fn site_gone(word: usize) {
     // SAFETY: the word came from `Rc::into_raw`, and this is the end of the site that owned it.
     let entry = unsafe { Rc::from_raw(word as *const Entry) };
-    if let Some(unit) = entry.unit.upgrade().filter(|_| !matches!(entry.phase.get(), Phase::Dropped(_))) {
+    if let Some(unit) = entry.unit.upgrade().filter(|_| entry.wants_sites()) {
         unit.armed.set(false);
         sampler::notice_disarming();
     }
@@ -158,6 +157,8 @@ impl Entry {
             machine_code: Cell::new(None),
             serves_natively: Cell::new(false),
             countdown: Cell::new(threshold),
+            stride: Cell::new(1),
+            duty: Duty::default(),
             interval: Cell::new(threshold),
             account: RefCell::default(),
             start: bytecode::address(unit.code, head),
@@ -198,9 +199,22 @@ impl Entry {
         }
     }
 
+    fn wants_sites(&self) -> bool {
+        !matches!(self.phase.get(), Phase::Dropped(_)) && !self.duty.is_resting()
+    }
+
+    pub fn countdown(&self) -> u32 {
+        self.countdown.get()
+    }
+
+    pub fn detach(&self) {
+        let Some(unit) = self.unit.upgrade() else { return };
+        self.sites.iter().filter_map(|it| Site::at(unit.code, it.position.offset)).for_each(Site::detach);
+    }
+
     /// Installs the sites that are missing.
     pub fn attach(self: &Rc<Entry>) {
-        let Some(unit) = self.unit.upgrade().filter(|_| !matches!(self.phase.get(), Phase::Dropped(_))) else { return };
+        let Some(unit) = self.unit.upgrade().filter(|_| self.wants_sites()) else { return };
         for instruction in &self.sites {
             if Site::install(unit.code, instruction, site_reached, Rc::as_ptr(self) as usize).is_some() {
                 std::mem::forget(self.clone());
@@ -284,7 +298,7 @@ impl Entry {
         self.discard_region(reason);
         self.phase.set(Phase::Dropped(unit.own_time.get() + policy::probation(self.drops.get())));
         self.drops.update(|drops| drops + 1);
-        Site::all(unit.code).into_iter().filter(|site| site.word() == Rc::as_ptr(self) as usize).for_each(Site::detach);
+        self.detach();
     }
 
     /// Gives a dropped entry another chance, when its unit is next armed.
@@ -335,17 +349,17 @@ impl Entry {
         if self.phase.get() == Phase::Exploring && generation.is_valid() {
             // A native caller has to start a nested interpreter for want of a region.
             let overhead = match self.kind {
-                EntryKind::Function | EntryKind::Resume if unit.called_natively.get() => -economy::EXIT / 2.0,
+                EntryKind::Function | EntryKind::Resume if unit.called_natively.get() => -economy::NESTING,
                 EntryKind::Function | EntryKind::Resume => economy::ENTRY,
                 EntryKind::Loop => 0.0,
             };
             self.account.borrow_mut().note_visit(arrivals, findings.saving - overhead, findings.steps_added > 0);
-            self.decide(&unit, self.price(&generation));
+            self.decide(thread, &unit, self.price(&generation));
         }
     }
 
     /// After a visit: compiles the entry, gives it up, or sets the time of the next visit.
-    fn decide(self: &Rc<Entry>, unit: &Unit, price: f64) {
+    fn decide(self: &Rc<Entry>, thread: Thread, unit: &Rc<Unit>, price: f64) {
         let account = *self.account.borrow();
         if jit().options().eager || account.is_due(price) && !self.defers(unit, price) {
             compile::request(self);
@@ -353,6 +367,8 @@ impl Entry {
             self.drop_out("nothing_to_gain");
         } else {
             self.count_down_from(self.account.borrow().gap(price));
+            rota::excuse(self, if account.is_promising() { 8 } else { 0 });
+            unit.arm(thread);
             compile::limit_memory_now_and_then();
         }
     }
@@ -367,6 +383,7 @@ impl Entry {
         if defers {
             outer.interval.set(uncounted + 1);
             outer.countdown.set(1);
+            rota::excuse(&outer, 8);
         }
         defers
     }

@@ -14,6 +14,7 @@ mod generation;
 pub mod hosted;
 pub mod observer;
 mod region;
+mod rota;
 mod sampler;
 mod unit;
 
@@ -49,6 +50,7 @@ struct Jit {
     queue: RefCell<compile::Queue>,
     worker: RefCell<Worker<compile::Job>>,
     sampler: sampler::State,
+    rota: rota::Rota,
     observer: std::cell::OnceCell<observer::Observer>,
     host: hosted::State,
     /// The last number that [`Jit::fresh_number`] gave out.
@@ -161,6 +163,7 @@ pub fn disable() {
         jit.worker.borrow_mut().stop();
         jit.worker.take();
         jit.queue.take();
+        jit.rota.clear();
         jit.units.take().values().for_each(|unit| unit.give_back());
         watchers::uninstall();
         jit.host.active.set(false);

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::entry::Phase;
-use super::{compile, disable, guarded, hosted, jit, sweep, unit};
+use super::{compile, disable, guarded, hosted, jit, rota, sweep, unit};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
@@ -108,9 +108,12 @@ fn sample(thread: Thread) {
             unit.own_time.update(|time| time + elapsed);
             let has_served = |phase| matches!(phase, Phase::Dropped(until) if until <= unit.own_time.get());
             unit.entries().iter().filter(|entry| has_served(entry.phase.get())).for_each(|entry| entry.revive());
+            unit.entries().iter().for_each(|entry| rota::excuse(entry, 1));
         }
-        eventful |= !hosted::is_hosted() && unit.arm(thread);
+        let is_new = unit.entries().is_empty();
+        eventful |= !hosted::is_hosted() && unit.arm(thread) && is_new;
     }
+    jit.rota.advance(thread);
     state.uneventful.update(|count| if eventful { count / 2 } else { count.saturating_add(1).min(1024) });
     sweep();
 }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::entry::Entry;
-use super::{Generation, guarded, jit, sampler};
+use super::{Generation, guarded, jit, rota, sampler};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::Site;
 use crate::cpython::frame::Thread;
@@ -138,7 +138,10 @@ impl Unit {
         if self.armed.get() || self.code.is_hidden_code() || bytecode::obstacle(thread, self.code).is_some() {
             return false;
         }
-        self.all_entries().iter().for_each(Entry::attach);
+        if self.entries.get().is_none() {
+            self.all_entries().iter().for_each(|entry| rota::excuse(entry, 4));
+        }
+        self.entries().iter().for_each(Entry::attach);
         self.armed.set(true);
         true
     }

@@ -1,0 +1,107 @@
+//! Counting arrivals only part of the time.
+//!
+//! A site slows the interpreter by as much as a few instructions, and most entries take long to fall
+//! due or never do. So entries that are being counted share a rota: for most samples their sites
+//! are off, and in the rest each arrival counts for several. An entry stays off the rota while it
+//! is new, is sampled, or is about to fall due.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::entry::{Entry, Phase};
+use super::jit;
+use crate::cpython::frame::Thread;
+
+/// Samples in one turn of the rota, and how many of them have the sites on.
+const TURN: u64 = 16;
+const SHIFT: u64 = 2;
+
+#[derive(Default)]
+pub struct Rota {
+    samples: Cell<u64>,
+    entries: RefCell<Vec<Rc<Entry>>>,
+}
+
+/// An entry's part in the rota.
+#[derive(Debug, Default)]
+pub struct Duty {
+    listed: Cell<bool>,
+    /// Its sites are off.
+    resting: Cell<bool>,
+    /// The sample until which it is counted in full.
+    excused_until: Cell<u64>,
+    /// Its countdown when the shift began.
+    countdown: Cell<u32>,
+}
+
+impl Duty {
+    pub fn is_resting(&self) -> bool {
+        self.resting.get()
+    }
+}
+
+/// Has the entry counted in full for this many samples, and then by the rota. Its unit may need arming afterwards.
+pub fn excuse(entry: &Rc<Entry>, samples: u64) {
+    let (rota, duty) = (&jit().rota, &entry.duty);
+    if entry.phase.get() != Phase::Exploring || jit().options.borrow().eager {
+        return;
+    }
+    if samples > 0 {
+        duty.excused_until.update(|until| until.max(rota.samples.get() + samples));
+        entry.stride.set(1);
+        wake(entry);
+    }
+    if !duty.listed.replace(true) {
+        rota.entries.borrow_mut().push(entry.clone());
+    }
+}
+
+fn wake(entry: &Entry) {
+    if entry.duty.resting.replace(false) {
+        entry.unit.upgrade().inspect(|unit| unit.armed.set(false));
+    }
+}
+
+impl Rota {
+    /// Call this for each sample.
+    pub fn advance(&self, thread: Thread) {
+        self.samples.update(|count| count + 1);
+        match self.samples.get() % TURN {
+            0 => self.begin_shift(thread),
+            SHIFT => self.end_shift(),
+            _ => {}
+        }
+    }
+
+    fn begin_shift(&self, thread: Thread) {
+        let entries = self.entries.borrow().clone();
+        for entry in &entries {
+            entry.duty.countdown.set(entry.countdown());
+            wake(entry);
+        }
+        entries.iter().filter_map(|entry| entry.unit.upgrade()).for_each(|unit| _ = unit.arm(thread));
+    }
+
+    fn end_shift(&self) {
+        let mut entries = self.entries.take();
+        entries.retain(|entry| {
+            let duty = &entry.duty;
+            let is_counted = entry.phase.get() == Phase::Exploring && entry.unit.strong_count() > 0;
+            let is_excused = duty.excused_until.get() > self.samples.get();
+            // Sites that nothing reaches cost nothing.
+            let stays = is_counted && (is_excused || duty.countdown.get() != entry.countdown());
+            duty.listed.set(stays);
+            duty.resting.set(stays && !is_excused);
+            entry.stride.set(if duty.resting.get() { (TURN / SHIFT) as u32 } else { 1 });
+            if duty.resting.get() {
+                entry.detach();
+            }
+            stays
+        });
+        self.entries.borrow_mut().append(&mut entries);
+    }
+
+    pub fn clear(&self) {
+        self.entries.take();
+    }
+}
