@@ -88,7 +88,9 @@ impl Account {
     }
 
     pub fn is_hopeless(&self) -> bool {
-        self.visits >= HOPELESS_VISITS && self.mean_saving() < ENTRY / 2.0 && self.forgone < ENTRY * self.arrivals as f64
+        self.visits >= HOPELESS_VISITS
+            && self.mean_saving() < ENTRY / 2.0
+            && self.forgone < ENTRY * self.arrivals as f64
     }
 
     /// Whether counting each arrival costs little, against what is to be gained.
