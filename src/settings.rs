@@ -68,6 +68,13 @@ pub enum Stage {
     Install,
 }
 
+/// How Linux `perf` is told of compiled code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Perf {
+    Map,
+    Jitdump,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     disabled: u32,
@@ -80,6 +87,7 @@ pub struct Settings {
     /// Keeps the map from machine code back to uops.
     pub origins: bool,
     pub inject_fault: Option<Stage>,
+    pub perf: Option<Perf>,
 }
 
 impl Settings {

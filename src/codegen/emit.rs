@@ -206,15 +206,23 @@ impl<'a> Emitter<'a> {
         self.call(callee, args, Some(I64)).expect("the signature has a result")
     }
 
-    pub fn call_stub(&mut self, stub: Stub, argument: Value) {
+    /// Calls a stub whose argument is in place.
+    pub fn enter_stub(&mut self, stub: Stub) {
         let callee = self.symbol(Symbol::Stub(stub));
-        self.call_as(CallConv::PreserveAll, callee, &[argument], None);
+        self.call_as(CallConv::PreserveAll, callee, &[], None);
+    }
+
+    /// The argument goes through memory, since asking for a certain register would add moves to the hot path.
+    pub fn call_stub(&mut self, stub: Stub, argument: Value) -> Address {
+        let cell = Address(self.symbol(Symbol::StubWord), 0);
+        self.store(cell, argument);
+        self.enter_stub(stub);
+        cell
     }
 
     /// Calls a stub and fetches its result.
     pub fn ask_stub(&mut self, stub: Stub, argument: Value) -> Value {
-        self.call_stub(stub, argument);
-        let cell = self.symbol(Symbol::StubResult);
-        self.load(I64, Address(cell, 0))
+        let cell = self.call_stub(stub, argument);
+        self.load(I64, cell)
     }
 }

@@ -8,10 +8,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_jit::{BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule};
-use cranelift_module::{Module, ModuleError, ModuleReloc, ModuleResult, default_libcall_names};
+use cranelift_module::{Linkage, Module, ModuleError, ModuleReloc, ModuleResult, default_libcall_names};
 use memmap2::MmapMut;
 
 use super::Error;
+use super::emulator::Emulator;
+use super::tools::Registration;
 use crate::settings::{Settings, Stage};
 
 /// How much address space is mapped at a time.
@@ -122,12 +124,20 @@ impl JITMemoryProvider for Provider {
 #[derive(Debug)]
 pub struct Executable {
     code: Range<usize>,
+    /// Where to call it. Only under an emulator is that not where the code is.
+    entry: usize,
+    _registration: Option<Registration>,
     _pages: Provider,
 }
 
 impl Executable {
     /// Places the function that `context` has compiled.
-    pub(super) fn new(isa: &OwnedTargetIsa, context: &Context, settings: &Settings) -> Result<Executable, Error> {
+    pub(super) fn new(
+        name: &str,
+        isa: &OwnedTargetIsa,
+        context: &Context,
+        settings: &Settings,
+    ) -> Result<Executable, Error> {
         let compiled = super::compiled(context);
         let classify = |wrap: fn(io::Error) -> Error| {
             move |error| match error {
@@ -141,7 +151,9 @@ impl Executable {
         let mut module = JITModule::new(builder);
 
         settings.enter(Stage::Memory);
-        let id = module.declare_anonymous_function(&context.func.signature).map_err(classify(Error::Memory))?;
+        // Under `perf record`, the module writes this name to the perf map.
+        let id =
+            module.declare_function(name, Linkage::Local, &context.func.signature).map_err(classify(Error::Memory))?;
         // Only a processor without rounding instructions needs any: it calls the C library.
         let relocations = compiled.buffer.relocs().iter();
         let relocations: Vec<_> =
@@ -153,11 +165,17 @@ impl Executable {
         settings.enter(Stage::Protect);
         module.finalize_definitions().map_err(classify(Error::Protect))?;
         let start = module.get_finalized_function(id) as usize;
-        Ok(Executable { code: start..start + bytes.len(), _pages: pages })
+        let code = start..start + bytes.len();
+        let is_region = context.func.signature.call_conv == isa.default_call_conv();
+        let (entry, registration) = match Emulator::preloaded() {
+            Some(emulator) => (emulator.place(bytes, is_region), None),
+            None => (start, Registration::new(name, code.clone(), compiled, &**isa)),
+        };
+        Ok(Executable { code, entry, _registration: registration, _pages: pages })
     }
 
     pub fn address(&self) -> usize {
-        self.code.start
+        self.entry
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -3,12 +3,14 @@
 //! Nothing here touches an interpreter: offsets come from the trace's layout and addresses from [`Addresses`].
 
 mod emit;
+mod emulator;
 mod lower;
 mod memory;
 mod spills;
 mod stubs;
 mod symbols;
 mod target;
+mod tools;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -18,15 +20,16 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
 pub use memory::Executable;
-pub use spills::{Place, Spills};
+pub use spills::{Place, Source, Spills};
 pub use symbols::{Addresses, Routine, StandIns, Stub, Symbol};
 pub use target::Target;
 
 use self::emit::Emitter;
+use self::tools::Line;
 use crate::ir::{Origin, Region};
 use crate::layout::Layout;
-use crate::settings::{Settings, Stage};
-use crate::trace::Trace;
+use crate::settings::{Perf, Settings, Stage};
+use crate::trace::{StepId, Trace};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,38 +55,15 @@ pub fn origin_at(origins: &Origins, offset: u32) -> Option<Origin> {
 pub struct Assembly {
     pub bytes: Vec<u8>,
     pub origins: Origins,
-    pub spills: Spills,
 }
 
 /// Compiles a region for people to read, with stand-ins for the runtime's addresses.
 pub fn assemble(region: &Region, trace: &Trace, target: Target) -> Result<Assembly, Error> {
-    assemble_with(region, trace, target, &StandIns)
-}
-
-/// Compiles a region for a runtime that may be on another machine.
-pub fn assemble_with(
-    region: &Region,
-    trace: &Trace,
-    target: Target,
-    addresses: &dyn Addresses,
-) -> Result<Assembly, Error> {
-    let isa = target.isa()?;
-    let spills = Spills::plan(region, trace);
-    let origins = RefCell::new(Vec::new());
-    let build = |emitter: Emitter| lower::region(emitter, region, trace, &spills, Some(&mut origins.borrow_mut()));
-    let finish = |context: &Context| Ok((bytes_of(context), locate(context, &origins.borrow())));
-    let (bytes, origins) = compile(&*isa, trace.layout(), addresses, build, finish)?;
-    Ok(Assembly { bytes, origins, spills })
-}
-
-/// Compiles a stub for a runtime that may be on another machine.
-pub fn assemble_stub(
-    stub: Stub,
-    layout: &'static Layout,
-    target: Target,
-    addresses: &dyn Addresses,
-) -> Result<Vec<u8>, Error> {
-    compile(&*target.isa()?, layout, addresses, |emitter| stubs::build(emitter, stub), |code| Ok(bytes_of(code)))
+    let (isa, spills) = (target.isa()?, Spills::plan(region, trace));
+    let build = |emitter: Emitter| lower::region(emitter, region, trace, &spills, true);
+    compile(&*isa, trace.layout(), &StandIns, build, |context, origins| {
+        Ok(Assembly { bytes: compiled(context).code_buffer().to_vec(), origins: locate(context, &origins) })
+    })
 }
 
 /// A region in this process's memory.
@@ -98,32 +78,50 @@ pub struct Loaded {
 /// Compiles a region into this process.
 pub fn load(region: &Region, trace: &Trace, addresses: &dyn Addresses, settings: &Settings) -> Result<Loaded, Error> {
     settings.enter(Stage::Codegen);
-    let isa = target::host_isa(settings.verify)?;
-    let spills = Spills::plan(region, trace);
-    let origins = RefCell::new(Vec::new());
-    let build = |emitter: Emitter| {
-        lower::region(emitter, region, trace, &spills, settings.origins.then_some(&mut origins.borrow_mut()));
+    let (isa, spills) = (target::host_isa(settings.verify)?, Spills::plan(region, trace));
+    let wants_origins = settings.origins || settings.perf == Some(Perf::Jitdump);
+    let build = |emitter: Emitter| lower::region(emitter, region, trace, &spills, wants_origins);
+    let line = |offset, step| {
+        let step = trace.step(step);
+        let code = trace.constants().code(step.code).expect("a step's code is a code object");
+        (code, Line { offset, file: &code.file, number: step.position.line })
     };
-    let finish =
-        |context: &Context| Ok((Executable::new(&isa, context, settings)?, locate(context, &origins.borrow())));
-    let (code, origins) = compile(&*isa, trace.layout(), addresses, build, finish)?;
+    let (root, start) = line(0, StepId(0));
+    let name = format!("py::{}:{}:{}", root.name, start.file, start.number).replace(char::is_control, " ");
+    let (code, origins) = compile(&*isa, trace.layout(), addresses, build, |context, origins| {
+        Ok((Executable::new(&name, &isa, context, settings)?, locate(context, &origins)))
+    })?;
+    if let Some(format) = settings.perf {
+        let mut lines: Vec<_> = origins.iter().map(|(range, origin)| line(range.start, origin.step).1).collect();
+        lines.dedup_by_key(|line| (line.file, line.number));
+        tools::announce(format, &name, code.bytes(), &lines);
+    }
     Ok(Loaded { code, origins, spills })
 }
 
 /// Compiles a stub into this process. The stubs before it in [`Stub::ALL`] must have addresses.
-pub fn load_stub(stub: Stub, layout: &'static Layout, addresses: &dyn Addresses) -> Result<Executable, Error> {
-    let isa = target::host_isa(false)?;
-    let place = |context: &Context| Executable::new(&isa, context, &Settings::default());
-    compile(&*isa, layout, addresses, |emitter| stubs::build(emitter, stub), place)
+pub fn load_stub(
+    stub: Stub,
+    layout: &'static Layout,
+    addresses: &dyn Addresses,
+    perf: Option<Perf>,
+) -> Result<Executable, Error> {
+    let (isa, name) = (target::host_isa(false)?, format!("uoplift::{stub:?}"));
+    let place = |context: &Context, ()| Executable::new(&name, &isa, context, &Settings::default());
+    let code = compile(&*isa, layout, addresses, |emitter| stubs::build(emitter, stub), place)?;
+    if let Some(format) = perf {
+        tools::announce(format, &name, code.bytes(), &[]);
+    }
+    Ok(code)
 }
 
 /// Builds one function, compiles it, and hands the result to `finish`.
-fn compile<T>(
+fn compile<B, T>(
     isa: &dyn TargetIsa,
     layout: &'static Layout,
     addresses: &dyn Addresses,
-    build: impl FnOnce(Emitter),
-    finish: impl FnOnce(&Context) -> Result<T, Error>,
+    build: impl FnOnce(Emitter) -> B,
+    finish: impl FnOnce(&Context, B) -> Result<T, Error>,
 ) -> Result<T, Error> {
     thread_local! {
         /// Allocations to reuse. They are taken out while in use, so a panic leaves no half-built state behind.
@@ -131,11 +129,11 @@ fn compile<T>(
     }
     let mut state = SPARE.take().unwrap_or_else(|| Box::new((Context::new(), FunctionBuilderContext::new())));
     let (context, builder) = &mut *state;
-    build(Emitter::new(&mut context.func, builder, isa, layout, addresses));
+    let built = build(Emitter::new(&mut context.func, builder, isa, layout, addresses));
     context
         .compile(isa, &mut ControlPlane::default())
         .map_err(|error| Error::Cranelift(format!("{:?}", error.inner)))?;
-    let result = finish(context);
+    let result = finish(context, built);
     context.clear();
     SPARE.set(Some(state));
     result
@@ -143,10 +141,6 @@ fn compile<T>(
 
 fn compiled(context: &Context) -> &CompiledCode {
     context.compiled_code().expect("the function has been compiled")
-}
-
-fn bytes_of(context: &Context) -> Vec<u8> {
-    compiled(context).code_buffer().to_vec()
 }
 
 /// The source locations of the compiled function are indices into `origins`.

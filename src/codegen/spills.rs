@@ -22,6 +22,22 @@ pub enum Place {
     Virtual,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Constant(u64),
+    Word(u32),
+}
+
+impl Source {
+    #[inline]
+    pub fn read(self, buffer: &[u64]) -> u64 {
+        match self {
+            Source::Constant(bits) => bits,
+            Source::Word(word) => buffer[word as usize],
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Spills {
     places: Vec<Place>,
@@ -85,7 +101,7 @@ impl Spills {
         }
 
         let mut numbers = FxHashMap::from_iter([(Box::<[Value]>::default(), 0)]);
-        let mut lists = vec![Box::default()];
+        let mut lists = vec![Box::<[Value]>::default()];
         let mut list_of_exit = vec![0; region.exits.len()];
         let mut list = Vec::new();
         for &(exit, _) in &exits {
@@ -103,7 +119,10 @@ impl Spills {
                 lists.len() as u32 - 1
             });
         }
-        let size = scratch + lists.iter().map(|list: &Box<[Value]>| list.len() as u32).max().unwrap_or(0);
+        let words = |exit: ExitId| {
+            lists[list_of_exit[exit.0 as usize] as usize].len() + region[region[exit].snapshot].virtuals.len()
+        };
+        let size = scratch + exits.iter().map(|&(exit, _)| words(exit) as u32).max().unwrap_or(0);
         Spills { places, lists, list_of_exit, scratch, size }
     }
 
@@ -111,17 +130,21 @@ impl Spills {
         self.places[value.index()]
     }
 
-    /// The bits of a value that `exit` needs and that is not virtual.
-    #[inline]
-    pub fn read(&self, exit: ExitId, value: Value, buffer: &[u64]) -> u64 {
+    /// Where `exit` finds a value that it needs and that is not virtual.
+    pub fn source(&self, exit: ExitId, value: Value) -> Source {
         match self.place(value) {
-            Place::Constant(bits) => bits,
-            Place::Word(word) => buffer[word as usize],
+            Place::Constant(bits) => Source::Constant(bits),
+            Place::Word(word) => Source::Word(word),
             Place::Scratch | Place::Virtual => {
                 let position = self.lists[self.list_number(exit)].binary_search(&value);
-                buffer[self.scratch as usize + position.expect("the exit has stored the value")]
+                Source::Word(self.scratch + position.expect("the exit has stored the value") as u32)
             }
         }
+    }
+
+    /// Where the exit routine can keep one of the snapshot's virtual objects, once it has made it.
+    pub fn word_for_virtual(&self, index: usize) -> u32 {
+        self.size - 1 - index as u32
     }
 
     /// The length of the buffer, in words.

@@ -1,6 +1,7 @@
 //! The code of the stubs through which regions reach rare routines.
 
 use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, Value};
 use cranelift_codegen::isa::CallConv;
 
@@ -10,7 +11,9 @@ use crate::ir::Number;
 use crate::layout::Key;
 
 pub fn build(mut emit: Emitter, stub: Stub) {
-    let [argument] = emit.begin(CallConv::PreserveAll, None);
+    let [] = emit.begin(CallConv::PreserveAll, None);
+    let cell = emit.symbol(Symbol::StubWord);
+    let argument = emit.load(I64, Address(cell, 0));
     match stub {
         Stub::Saving(routine) => {
             let callee = emit.symbol(Symbol::Routine(routine));
@@ -23,7 +26,7 @@ pub fn build(mut emit: Emitter, stub: Stub) {
 }
 
 fn answer(emit: &mut Emitter, result: Value) {
-    let cell = emit.symbol(Symbol::StubResult);
+    let cell = emit.symbol(Symbol::StubWord);
     emit.store(Address(cell, 0), result);
     emit.ins().return_(&[]);
 }
@@ -54,6 +57,6 @@ fn recycle(emit: &mut Emitter, routine: Routine, object: Value) {
         answer(emit, nothing_set_aside);
         emit.switch(mismatch);
     }
-    emit.call_stub(Stub::Saving(routine), object);
+    emit.enter_stub(Stub::Saving(routine));
     emit.ins().return_(&[]);
 }

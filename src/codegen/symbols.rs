@@ -32,7 +32,7 @@ pub enum Routine {
     Lucky,
 }
 
-/// Generated code that takes one word, preserves every register, and leaves its result in [`Symbol::StubResult`].
+/// Generated code that preserves every register, and replaces the argument in [`Symbol::StubWord`] with its result.
 /// A call of one on a cold path costs the hot path nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stub {
@@ -70,7 +70,7 @@ pub enum Symbol {
     Stub(Stub),
     Known(Known),
     /// A word that the GIL guards.
-    StubResult,
+    StubWord,
     /// The `PyInterpreterState`.
     Interpreter,
     /// The byte that is set while the region's assumptions hold.
@@ -95,7 +95,7 @@ impl Addresses for StandIns {
             Symbol::Helper(helper) => (0, helper as usize),
             Symbol::Routine(routine) => (1, routine as usize),
             Symbol::Stub(stub) => (2, stub.index()),
-            Symbol::StubResult => (3, 0),
+            Symbol::StubWord => (3, 0),
             Symbol::Validity => (3, 1),
             Symbol::Counters => (3, 2),
             Symbol::Context => (3, 3),

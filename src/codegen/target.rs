@@ -9,6 +9,7 @@ use cranelift_codegen::settings::{self, Configurable};
 use target_lexicon::Triple;
 
 use super::Error;
+use super::emulator::Emulator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -61,7 +62,10 @@ pub(super) fn host_isa(verify: bool) -> Result<OwnedTargetIsa, Error> {
     if let Some(isa) = cell.get() {
         return Ok(isa.clone());
     }
-    let isa = finish(&cranelift_native::builder().map_err(refused)?, verify)?;
+    let isa = match Emulator::preloaded() {
+        Some(_) => Target::Aarch64.isa()?,
+        None => finish(&cranelift_native::builder().map_err(refused)?, verify)?,
+    };
     Ok(cell.get_or_init(|| isa).clone())
 }
 

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::settings::{Settings, Stage, Switch};
+use crate::settings::{Perf, Settings, Stage, Switch};
 
 /// An option's name, default and description.
 pub type Row = (&'static str, &'static str, &'static str);
@@ -74,6 +74,8 @@ options! {
     inject_fault: Option<Stage> = "", optional(choice(STAGES));
     /// what to print on stderr, separated by commas: events, traces, ir
     log: Vec<Topic> = "", list([("events", Topic::Events), ("traces", Topic::Traces), ("ir", Topic::Ir)]);
+    /// name compiled code for Linux perf: map or jitdump
+    perf: Option<Perf> = "", optional(choice([("map", Perf::Map), ("jitdump", Perf::Jitdump)]));
     /// write each trace that is compiled to a file in this directory
     trace_dir: Option<PathBuf> = "", optional(directory);
 }
@@ -135,6 +137,7 @@ impl Options {
         settings.verify = self.eager;
         settings.stress_exits = self.stress_exits;
         settings.inject_fault = self.inject_fault;
+        settings.perf = self.perf;
         self.disable.iter().for_each(|&switch| settings.disable(switch));
         settings
     }

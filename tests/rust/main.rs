@@ -2,6 +2,7 @@
 
 mod lattice;
 mod optimizer_files;
+mod machine_code;
 mod ranges;
 mod trace_errors;
 mod trace_round_trip;

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
 
-use super::{Condition, Lowering};
+use super::{Condition, Lowering, Mortality};
 use crate::codegen::emit::{Address, TRUSTED};
 use crate::codegen::{Routine, Stub};
 use crate::ir::{Inst, Kind, Release, SlotIndex, Value};
@@ -37,7 +37,13 @@ impl<'r> Lowering<'_, 'r> {
 
     pub(super) fn load_slot(&mut self, index: SlotIndex, inst: &Inst) -> clif::Value {
         let (bits, mask) = (self.slot_bits(index, inst), !self.borrowed_tag());
-        self.emit.ins().band_imm_s(bits, mask)
+        let plain_pointers = [
+            Key::_PyInterpreterFrame_f_globals,
+            Key::_PyInterpreterFrame_f_builtins,
+            Key::_PyInterpreterFrame_f_locals,
+        ];
+        let is_plain = plain_pointers.into_iter().any(|member| self.emit.layout.frame_slot(member) == index);
+        if is_plain { bits } else { self.emit.ins().band_imm_s(bits, mask) }
     }
 
     /// The tagged word that shows a value without owning it.
@@ -63,6 +69,9 @@ impl<'r> Lowering<'_, 'r> {
             return self.borrowed_word(value);
         }
         let object = self.get(value);
+        if self.mortality(value) == Mortality::Mortal {
+            return object;
+        }
         let mut counted = object;
         if self.region[value].nullable {
             let none = self.emit.word(self.known(Known::None));
@@ -90,8 +99,8 @@ impl<'r> Lowering<'_, 'r> {
         let (bits, tag, done) = (self.get(inst.args[1]), self.borrowed_tag(), self.emit.block());
         let is_borrowed = self.emit.ins().band_imm_u(bits, tag);
         self.emit.require(is_borrowed, false, done);
-        self.decref_then(bits, release, inst, done);
-        self.emit.switch(done);
+        let count = self.count_reference(bits, -1, Mortality::Mortal);
+        self.free_if_zero(bits, count, release, inst, done);
     }
 
     /// Whether the frame belongs to its thread and has no frame object.
@@ -131,7 +140,7 @@ impl<'r> Lowering<'_, 'r> {
         let immortal = self.trace.constants()[id].immortal;
         let executable = self.emit.word(self.address_of(id) | if immortal { self.borrowed_tag() } else { 0 });
         if !immortal {
-            self.incref(executable);
+            self.count_reference(executable, 1, Mortality::Mortal);
         }
         self.emit.set(frame, Key::_PyInterpreterFrame_f_executable, executable);
         let members = [
@@ -196,7 +205,7 @@ impl<'r> Lowering<'_, 'r> {
 
         if let Some(code) = code.filter(|&code| !self.trace.constants()[code].immortal) {
             let code = self.emit.word(self.address_of(code));
-            self.decref(code, Release::Quiet, inst);
+            self.decref(code, Mortality::Mortal, Release::Quiet, inst);
         }
     }
 

@@ -15,12 +15,13 @@ use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, SourceLoc, Stac
 use smallvec::SmallVec;
 
 use self::conditions::Condition;
+use self::objects::Mortality;
 use super::emit::{Address, Emitter};
 use super::{Place, Routine, Spills, Stub, Symbol};
 use crate::ir::{Block, Def, Edge, ExitId, Inst, Kind, Origin, Region, Terminator, Value};
 use crate::layout::Key;
 use crate::trace::{ConstId, Trace};
-use crate::uops::{Known, Op, Ty};
+use crate::uops::{Helper, Known, Op, Ty};
 
 /// What an IR value has become.
 #[derive(Clone, Copy)]
@@ -56,6 +57,8 @@ struct Lowering<'a, 'r> {
     frame: clif::Value,
     thread: clif::Value,
     values: Vec<Lowered>,
+    /// The values that are known not to be immortal.
+    mortal: Vec<bool>,
     blocks: Vec<Option<clif::Block>>,
     /// The cold block of each exit that some instruction takes.
     exit_blocks: Vec<Option<clif::Block>>,
@@ -66,8 +69,8 @@ struct Lowering<'a, 'r> {
     checked: Vec<(Op, [Value; 2], clif::Value)>,
 }
 
-/// With `origins`, each instruction's source location is an index into it.
-pub fn region(mut emit: Emitter, region: &Region, trace: &Trace, spills: &Spills, origins: Option<&mut Vec<Origin>>) {
+/// If `locate` is set, each instruction's source location is an index into the result.
+pub fn region(mut emit: Emitter, region: &Region, trace: &Trace, spills: &Spills, locate: bool) -> Vec<Origin> {
     let [frame, thread] = emit.begin(emit.c_convention(), Some(I64));
     let mut buffer = |words: usize| {
         emit.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * words as u32, 3))
@@ -81,14 +84,17 @@ pub fn region(mut emit: Emitter, region: &Region, trace: &Trace, spills: &Spills
         frame,
         thread,
         values: vec![Lowered::Nothing; region.values.len()],
+        mortal: vec![false; region.values.len()],
         blocks: vec![None; region.blocks.len()],
         exit_blocks: vec![None; region.exits.len()],
         spill_buffer,
         argument_buffer,
         checked: Vec::new(),
     };
-    lowering.body(origins);
+    let mut origins = Vec::new();
+    lowering.body(locate.then_some(&mut origins));
     lowering.emit.finish();
+    origins
 }
 
 fn machine_type(ty: Ty) -> Type {
@@ -131,6 +137,7 @@ impl Lowering<'_, '_> {
                 let lowered = self.inst(block, index);
                 if let Some(result) = inst.result {
                     self.values[result.index()] = lowered;
+                    self.mortal[result.index()] = self.yields_mortal(inst);
                     self.spill_if_wanted(result);
                 }
             }
@@ -138,6 +145,19 @@ impl Lowering<'_, '_> {
         }
         self.emit.builder.set_srcloc(SourceLoc::default());
         self.exits();
+    }
+
+    fn yields_mortal(&self, inst: &Inst) -> bool {
+        match inst.kind {
+            // Interning can make a string immortal at any time.
+            Kind::Constant(id) => {
+                let constant = &self.trace.constants()[id];
+                !constant.immortal && constant.class != Some(Known::Unicode.into())
+            }
+            Kind::Call(Helper::NewTuple) => !inst.args.is_empty(),
+            Kind::Call(Helper::NewInstance | Helper::NewList | Helper::NewCell | Helper::NewMethod) => true,
+            _ => false,
+        }
     }
 
     /// Bumps one of the region's two counters.

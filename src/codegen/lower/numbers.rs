@@ -2,9 +2,9 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
-use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData};
+use cranelift_codegen::ir::{self as clif, InstBuilder};
 
-use super::Lowering;
+use super::{Lowering, Mortality};
 use crate::codegen::emit::{Address, TRUSTED};
 use crate::codegen::{Routine, Stub};
 use crate::ir::{Inst, Number, Release};
@@ -108,13 +108,8 @@ impl Lowering<'_, '_> {
         self.emit.jump_with(done, object);
 
         self.emit.switch(slow);
-        let object = match number {
-            Number::Int => self.emit.ask_stub(Stub::Saving(Routine::BoxInt), raw),
-            Number::Float => {
-                let bits = self.emit.ins().bitcast(I64, MemFlagsData::new(), raw);
-                self.emit.ask_stub(Stub::Saving(Routine::BoxFloat), bits)
-            }
-        };
+        let routine = if number == Number::Int { Routine::BoxInt } else { Routine::BoxFloat };
+        let object = self.emit.ask_stub(Stub::Saving(routine), raw);
         self.emit.jump_with(done, object);
     }
 
@@ -171,7 +166,7 @@ impl Lowering<'_, '_> {
         self.emit.switch(boxed);
         let address = self.field_address(field, inst);
         self.emit.store(address, new);
-        self.decref(old, Release::Quiet, inst);
+        self.decref(old, Mortality::Unknown, Release::Quiet, inst);
         self.emit.jump_with(done, new);
         self.emit.switch(done);
         result

@@ -10,6 +10,13 @@ use crate::ir::{Def, Inst, Release, Value};
 use crate::layout::Key;
 use crate::uops::{Field, Storage};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mortality {
+    /// Should the object be made immortal after all, its count is so far from zero that a few changes do no harm.
+    Mortal,
+    Unknown,
+}
+
 impl Lowering<'_, '_> {
     /// `[owner, pointer, index, ..]`
     pub(super) fn field_address(&mut self, field: Field, inst: &Inst) -> Address {
@@ -91,39 +98,48 @@ impl Lowering<'_, '_> {
         self.emit.switch(done);
     }
 
+    pub(super) fn mortality(&self, value: Value) -> Mortality {
+        if self.mortal[value.index()] { Mortality::Mortal } else { Mortality::Unknown }
+    }
+
     pub(super) fn incref_value(&mut self, value: Value) {
-        self.if_counted(value, Self::incref);
+        self.if_counted(value, |this, object| _ = this.count_reference(object, 1, this.mortality(value)));
     }
 
     pub(super) fn decref_value(&mut self, release: Release, inst: &Inst) {
-        self.if_counted(inst.args[0], |this, object| this.decref(object, release, inst));
+        let mortality = self.mortality(inst.args[0]);
+        self.if_counted(inst.args[0], |this, object| this.decref(object, mortality, release, inst));
     }
 
-    /// The count of an immortal object is negative, and its sign bit cancels the change.
-    pub(super) fn incref(&mut self, object: clif::Value) {
+    /// Adds 1 or -1 to the count, and gives the sum. An immortal object's is negative, and its sign cancels the change.
+    pub(super) fn count_reference(&mut self, object: clif::Value, change: i64, mortality: Mortality) -> clif::Value {
         let address = self.emit.member(object, Key::PyObject_ob_refcnt);
-        let count = self.emit.load(I32, address);
-        let cancel = self.emit.ins().sshr_imm_u(count, 31);
-        let sum = self.emit.ins().iadd(count, cancel);
-        let count = self.emit.ins().iadd_imm_s(sum, 1);
+        let mut count = self.emit.load(I32, address);
+        if mortality == Mortality::Unknown {
+            let ins = self.emit.ins();
+            let cancel = if change > 0 { ins.sshr_imm_u(count, 31) } else { ins.ushr_imm_u(count, 31) };
+            count = self.emit.ins().iadd(count, cancel);
+        }
+        let count = self.emit.ins().iadd_imm_s(count, change);
         self.emit.store(address, count);
+        count
     }
 
     /// `inst` has the exit, if `release` needs one.
-    pub(super) fn decref(&mut self, object: clif::Value, release: Release, inst: &Inst) {
-        let done = self.emit.block();
-        self.decref_then(object, release, inst, done);
-        self.emit.switch(done);
+    pub(super) fn decref(&mut self, object: clif::Value, mortality: Mortality, release: Release, inst: &Inst) {
+        let (count, done) = (self.count_reference(object, -1, mortality), self.emit.block());
+        self.free_if_zero(object, count, release, inst, done);
     }
 
-    /// The same, and then jumps to `done`.
-    pub(super) fn decref_then(&mut self, object: clif::Value, release: Release, inst: &Inst, done: clif::Block) {
-        let address = self.emit.member(object, Key::PyObject_ob_refcnt);
-        let count = self.emit.load(I32, address);
-        let cancel = self.emit.ins().ushr_imm_u(count, 31);
-        let sum = self.emit.ins().iadd(count, cancel);
-        let count = self.emit.ins().iadd_imm_s(sum, -1);
-        self.emit.store(address, count);
+    /// Goes on in `done`.
+    pub(super) fn free_if_zero(
+        &mut self,
+        object: clif::Value,
+        count: clif::Value,
+        release: Release,
+        inst: &Inst,
+        done: clif::Block,
+    ) {
         let dead = self.emit.cold_block();
         self.emit.ins().brif(count, done, &[], dead, &[]);
 
@@ -136,5 +152,6 @@ impl Lowering<'_, '_> {
             self.emit.call_stub(Stub::Recycling(Routine::Free), object);
             self.emit.jump(done);
         }
+        self.emit.switch(done);
     }
 }

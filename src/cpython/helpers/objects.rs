@@ -2,12 +2,12 @@
 
 use super::built;
 use crate::cpython::object::Obj;
+use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
 imports! {
-    fn _PyTuple_FromArraySteal(items: Ptr, count: usize) -> Obj;
     fn PyList_New(count: usize) -> Obj;
     fn PyCell_New(value: Obj) -> Obj;
     fn PyMethod_New(callable: Obj, receiver: Obj) -> Obj;
@@ -22,7 +22,7 @@ imports! {
 }
 
 pub(super) extern "C" fn new_tuple(items: Ptr, count: usize) -> Obj {
-    built(_PyTuple_FromArraySteal(items, count))
+    built(runtime::new_tuple(items.slice(count)))
 }
 
 pub(super) extern "C" fn new_list(items: Ptr, count: usize) -> Obj {
@@ -49,7 +49,7 @@ pub(super) extern "C" fn new_slice(start: Obj, stop: Obj, step: Obj) -> Obj {
 }
 
 pub(super) extern "C" fn new_instance(class: Obj) -> Obj {
-    built(PyType_GenericAlloc(class, 0))
+    built(runtime::new_instance(class))
 }
 
 pub(super) extern "C" fn new_range(start: Obj, stop: Obj, step: Obj) -> Obj {

@@ -167,6 +167,7 @@ pub fn disable() {
         jit.units.take().values().for_each(|unit| unit.give_back());
         watchers::uninstall();
         jit.host.active.set(false);
+        runtime::free_spare_instances();
         sweep();
     }
 }

@@ -3,7 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use super::PyInterpreterState_Main;
+use arrayvec::ArrayVec;
+
+use super::free_list::FreeList;
+use super::interpreter;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::ir::Number;
@@ -19,13 +22,12 @@ imports! {
 /// How many boxes are allocated ahead when compiled code finds a free list empty, since getting here is slow.
 const REFILL: usize = 16;
 
-/// The `_Py_freelist` of a class.
 #[inline]
-fn free_list(number: Number) -> Ptr {
-    PyInterpreterState_Main().at(match number {
+fn free_list(number: Number) -> FreeList {
+    FreeList(interpreter().at(match number {
         Number::Int => Key::PyInterpreterState_object_state_freelists_ints,
         Number::Float => Key::PyInterpreterState_object_state_freelists_floats,
-    })
+    }))
 }
 
 #[inline]
@@ -36,14 +38,7 @@ fn usual_size(number: Number) -> usize {
 /// A float, or an int of one digit. The free list has ints that were allocated with room for no more.
 #[inline]
 fn new_box(number: Number) -> Obj {
-    let list = free_list(number);
-    let Some(object) = list.get::<Obj>(Key::_Py_freelist_freelist).present() else {
-        return allocate(number, usual_size(number));
-    };
-    list.set(Key::_Py_freelist_freelist, object.read::<Obj>());
-    list.set(Key::_Py_freelist_size, list.get::<isize>(Key::_Py_freelist_size) - 1);
-    object.set(Key::PyObject_ob_refcnt, 1_i64);
-    object
+    free_list(number).pop().unwrap_or_else(|| allocate(number, usual_size(number)))
 }
 
 #[inline]
@@ -88,19 +83,14 @@ pub(super) fn raise_memory_error_soon() {
 
 fn refill(number: Number) {
     let list = free_list(number);
-    // The size of a list that has been shut down is negative.
-    if list.get::<isize>(Key::_Py_freelist_size) != 0 {
+    if !list.has_room(1) {
         return;
     }
-    // They are handed out in the order of their allocation, which is that of their addresses.
-    let mut link = list.at(Key::_Py_freelist_freelist);
     let objects = std::iter::from_fn(|| PyObject_Malloc(usual_size(number)).present());
-    for (count, object) in (1_isize..).zip(objects.take(REFILL)) {
-        object.write(Obj::NULL);
+    // They will be handed out in the order of their allocation, which tends to be that of their addresses.
+    for object in objects.take(REFILL).collect::<ArrayVec<_, REFILL>>().into_iter().rev() {
         object.set(Key::PyObject_ob_type, Obj::from(number.class()));
-        link.write(object);
-        link = object.0;
-        list.set(Key::_Py_freelist_size, count);
+        list.push(object);
     }
 }
 

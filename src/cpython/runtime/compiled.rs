@@ -2,10 +2,12 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Shared;
+use super::plan::Plan;
 use crate::codegen::{self, Addresses, Error, Loaded, Origins, Symbol};
 use crate::ir::{ExitId, Reason, Region};
 use crate::settings::Settings;
@@ -36,6 +38,12 @@ pub(super) struct Counters {
     pub(super) left: Counter,
 }
 
+#[derive(Debug, Default)]
+pub(super) struct ExitState {
+    pub count: Counter,
+    pub plan: OnceLock<Box<Plan>>,
+}
+
 /// The code refers to this by its address, so it stays in its box. Drop it only when it is not running.
 #[derive(Debug)]
 pub struct Compiled {
@@ -44,7 +52,7 @@ pub struct Compiled {
     pub(super) region: Region,
     pub(super) constants: Constants,
     pub(super) counters: Box<Counters>,
-    pub(super) exit_counts: Box<[Counter]>,
+    pub(super) exit_states: Box<[ExitState]>,
     tag: usize,
 }
 
@@ -89,16 +97,16 @@ impl Compiled {
         let place: Box<MaybeUninit<Compiled>> = Box::new_uninit();
         let counters = Box::<Counters>::default();
         let addresses = OwnAddresses {
-            shared: Shared::get()?,
+            shared: Shared::get(settings)?,
             validity,
             counters: &raw const *counters as usize,
             context: place.as_ptr() as usize,
         };
         let loaded = codegen::load(&region, trace, &addresses, settings)?;
         region.blocks = Vec::new();
-        let exit_counts = region.exits.iter().map(|_| Counter::default()).collect();
+        let exit_states = region.exits.iter().map(|_| ExitState::default()).collect();
         let constants = trace.constants().clone();
-        Ok(Box::write(place, Compiled { loaded, region, constants, counters, exit_counts, tag }))
+        Ok(Box::write(place, Compiled { loaded, region, constants, counters, exit_states, tag }))
     }
 
     /// The address of the region's function, an [`super::Entry`].
@@ -115,7 +123,8 @@ impl Compiled {
     }
 
     pub fn addresses(&self) -> Range<usize> {
-        self.entry()..self.entry() + self.code_size()
+        let Range { start, end } = self.code().as_ptr_range();
+        start as usize..end as usize
     }
 
     /// Empty unless the settings asked for them.
@@ -141,10 +150,10 @@ impl Compiled {
     pub fn exit(&self, id: ExitId) -> ExitInfo {
         let exit = &self.region[id];
         let frames = self.region[exit.snapshot].frames.len();
-        ExitInfo { step: exit.step, reason: exit.reason, frames, count: self.exit_counts[id.0 as usize].get() }
+        ExitInfo { step: exit.step, reason: exit.reason, frames, count: self.exit_states[id.0 as usize].count.get() }
     }
 
     pub fn exits(&self) -> impl Iterator<Item = (ExitId, ExitInfo)> {
-        (0..self.exit_counts.len() as u32).map(|index| (ExitId(index), self.exit(ExitId(index))))
+        (0..self.exit_states.len() as u32).map(|index| (ExitId(index), self.exit(ExitId(index))))
     }
 }

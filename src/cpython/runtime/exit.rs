@@ -2,19 +2,23 @@
 
 use std::sync::OnceLock;
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
+use super::boxing::{box_float, box_int};
 use super::calls::RAISED;
 use super::compiled::Compiled;
-use super::virtuals::Values;
+use super::plan::{Action, Plan};
 use super::{frames, free};
-use crate::codegen::Spills;
+use crate::codegen::{Source, Spills};
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::generator::Generator;
+use crate::cpython::helpers;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c};
-use crate::ir::{Dying, Exit, ExitId, FrameSnapshot, Reason, SlotSource};
+use crate::ir::{ExitId, Number, Reason};
 use crate::layout::Key;
+use crate::uops::{Field, Helper, Storage, Ty};
 
 /// Runs when the frames are whole, and says where the interpreter goes on. Null stands for an exception. It must
 /// leave the region's root frame in place, since that frame's caller may be compiled code.
@@ -28,97 +32,132 @@ pub fn set_exit_hook(hook: ExitHook) {
 }
 
 /// [`crate::codegen::Routine::Exit`]
-pub(super) extern "C" fn leave(compiled: &Compiled, number: usize, buffer: Ptr) -> usize {
-    let id = ExitId(number as u32);
-    let exit = &compiled.region[id];
-    let buffer = buffer.slice::<u64>(compiled.loaded.spills.size());
+pub(super) extern "C" fn leave(compiled: &Compiled, number: usize, buffer: *mut u64) -> usize {
+    // SAFETY: the region passes its own buffer, and does not touch it again.
+    let buffer = unsafe { std::slice::from_raw_parts_mut(buffer, compiled.loaded.spills.size()) };
+    let (id, state) = (ExitId(number as u32), &compiled.exit_states[number]);
     let thread = Thread(Ptr(buffer[Spills::THREAD as usize] as usize));
-    compiled.exit_counts[number].bump();
+    state.count.bump();
+    let plan = state.plan.get_or_init(|| Box::new(Plan::new(compiled, id)));
+    carry_out(plan, thread, buffer);
 
-    let set_aside = free::take_set_aside();
-    let mut values = Values::new(compiled, id, buffer);
-    let mut next = Ptr::NULL;
-    let mut frame = Frame(Ptr::NULL);
-    let snapshots = &compiled.region[exit.snapshot].frames;
-    for (depth, snapshot) in (1..).zip(snapshots) {
-        let code = Obj(Ptr(compiled.constants[snapshot.code].address));
-        frame = match snapshot.pointer {
-            Some(pointer) => Frame(Ptr(values.bits(pointer) as usize)),
-            None if snapshot.in_generator => {
-                let [.., generator, _] = frame.stack() else { unreachable!("the caller's stack holds the generator") };
-                let generator = Generator(generator.object());
-                generator.attach(thread, frame);
-                frames::link(thread, generator.frame());
-                generator.frame()
-            }
-            None => frames::push(thread, code, function_of(snapshot, &mut values), frame),
-        };
-        fill(frame, snapshot, &mut values);
-        let instruction = |offset: u32| code.at(Key::PyCodeObject_co_code_adaptive).offset(2 * i64::from(offset));
-        frame.set(Key::_PyInterpreterFrame_instr_ptr, instruction(snapshot.offset));
-        if depth < snapshots.len() || exit.reason == Reason::Unwound {
-            frame.set(Key::_PyInterpreterFrame_return_offset, snapshot.resume.wrapping_sub(snapshot.offset) as u16);
-        } else if exit.reason != Reason::Raised {
-            next = instruction(snapshot.resume);
-        }
-    }
-    let_go(exit, values, set_aside);
-
-    let word = match (exit.reason, HOOK.get()) {
+    let word = match (compiled.region[id].reason, HOOK.get()) {
         (Reason::Unwound, _) => buffer[Spills::CALLEE_WORD as usize] as usize,
-        (_, Some(hook)) => hook(compiled, id, thread, next).0 | RAISED,
-        (_, None) => next.0 | RAISED,
+        (_, Some(hook)) => hook(compiled, id, thread, plan.next).0 | RAISED,
+        (_, None) => plan.next.0 | RAISED,
     };
     compiled.counters.left.bump();
     word
 }
 
-fn function_of(snapshot: &FrameSnapshot, values: &mut Values) -> Obj {
-    match snapshot.slots[0] {
-        SlotSource::Write(function) => values.object(function),
-        _ => unreachable!("a frame that does not exist has nothing in its slots"),
-    }
-}
+#[inline(always)]
+fn carry_out(plan: &Plan, thread: Thread, buffer: &mut [u64]) {
+    let mut set_aside = free::take_set_aside();
+    let mut frame = Frame(Ptr::NULL);
+    for action in &plan.actions {
+        let object_at = |source: Source| Obj::from_bits(source.read(buffer));
+        match *action {
+            Action::Box { into, number, raw, object } => {
+                let made = match object.map(object_at) {
+                    Some(object) if !object.is(number.marker()) => object.incref(),
+                    _ if number == Number::Int => box_int(raw.read(buffer) as i64),
+                    _ => box_float(f64::from_bits(raw.read(buffer))),
+                };
+                buffer[into as usize] = made.bits();
+            }
+            Action::Build { into, helper, ref args } => buffer[into as usize] = build(helper, args, buffer).bits(),
+            Action::Store { target, field, index, value } => store(object_at(target), field, index, value.read(buffer)),
+            Action::Incref(object) => _ = object_at(object).incref(),
 
-#[inline]
-fn fill(frame: Frame, snapshot: &FrameSnapshot, values: &mut Values) {
-    let mut place = frame.at(Key::_PyInterpreterFrame_f_funcobj);
-    let mut following = frame.slot(0);
-    for &source in &snapshot.slots {
-        match source {
-            SlotSource::Write(value) => place.write(values.new_stack_ref(value)),
-            // What is borrowed even at home may have been lent by compiled code, which is about to leave as well.
-            SlotSource::Home | SlotSource::Shadowed(_) => make_strong(place),
+            Action::SelectFrame(pointer) => frame = Frame(object_at(pointer).0),
+            Action::PushFrame { code, function } => frame = frames::push(thread, code, object_at(function), frame),
+            Action::EnterGenerator => frame = enter_generator(thread, frame),
+            Action::Write { slot, object, moves } => {
+                let object = if moves { object_at(object) } else { object_at(object).incref() };
+                frame.slot(slot.into()).write(StackRef::stolen(object));
+            }
+            Action::WriteTagged { slot, int } => {
+                frame.slot(slot.into()).write(StackRef::tagged(int.read(buffer) as i64))
+            }
+            Action::Strengthen { first, end } => (first..end).for_each(|slot| strengthen(frame.slot(slot.into()))),
+            Action::Position { instruction, stack_end, return_offset } => {
+                frame.set(Key::_PyInterpreterFrame_instr_ptr, instruction);
+                frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(stack_end.into()));
+                if let Some(return_offset) = return_offset {
+                    frame.set(Key::_PyInterpreterFrame_return_offset, return_offset);
+                }
+            }
+
+            Action::Decref(object) => object_at(object).decref(),
+            Action::ReleaseSetAside if set_aside.is_empty() => {}
+            Action::ReleaseSetAside => set_aside.drain(..).for_each(Obj::decref),
+            Action::Close(word) => StackRef(word.read(buffer)).close(),
         }
-        (place, following) = (following, following.offset(8));
     }
-    frame.set(Key::_PyInterpreterFrame_stackpointer, place);
 }
 
-#[inline]
-fn make_strong(slot: Ptr) {
+fn enter_generator(thread: Thread, caller: Frame) -> Frame {
+    let [.., generator, _] = caller.stack() else { unreachable!("the caller's stack holds the generator") };
+    let generator = Generator(generator.object());
+    generator.attach(thread, caller);
+    frames::link(thread, generator.frame());
+    generator.frame()
+}
+
+#[inline(always)]
+fn strengthen(slot: Ptr) {
     let word: StackRef = slot.read();
     if word.0 as i64 & c(Key::Py_INT_TAG) == c(Key::Py_TAG_REFCNT) {
         slot.write(StackRef::stolen(word.object().incref()));
     }
 }
 
-/// Gives up the references of compiled code. Those that may be the last ones go in the interpreter's order.
-fn let_go(exit: &Exit, values: Values, set_aside: Vec<Obj>) {
-    let mut held = values.built_references();
-    held.extend(exit.owned.iter().map(|&value| (value, Obj::from_bits(values.bits(value)))));
-    let mut dying = SmallVec::<[StackRef; 8]>::new();
-    // A value dies at its last mention.
-    for &entry in exit.dying.iter().rev() {
-        match entry {
-            Dying::Slot { bits, .. } => dying.push(StackRef(values.bits(bits))),
-            Dying::Object(value) => {
-                let position = held.iter().position(|&(held, _)| held == value);
-                dying.extend(position.map(|position| StackRef::stolen(held.remove(position).1)));
-            }
+/// Both architectures pass this many words, and apart from them this many floats, in registers. So a helper with no
+/// more of either can be called as if it took them all.
+const WORDS: usize = 6;
+const FLOATS: usize = 4;
+type AnyHelper = extern "C" fn(u64, u64, u64, u64, u64, u64, f64, f64, f64, f64) -> Obj;
+
+#[inline(never)]
+fn build(helper: Helper, args: &[Source], buffer: &[u64]) -> Obj {
+    let (mut words, mut floats) = (ArrayVec::<u64, WORDS>::new(), ArrayVec::<f64, FLOATS>::new());
+    let mut sequence = SmallVec::<[u64; 8]>::new();
+    for (index, arg) in args.iter().enumerate() {
+        let (param, bits) = (helper.param(index), arg.read(buffer));
+        match param.ty {
+            _ if param.sequence => sequence.push(bits),
+            Ty::Float => floats.push(f64::from_bits(bits)),
+            _ => words.push(bits),
         }
     }
-    held.into_iter().for_each(|(_, object)| object.decref());
-    set_aside.into_iter().for_each(Obj::decref);
-    dying.into_iter().rev().for_each(StackRef::close);
+    if helper.sequence_start().is_some() {
+        words.push(sequence.as_ptr() as u64);
+        words.push(sequence.len() as u64);
+    }
+    let [a, b, c, d, e, f] = std::array::from_fn(|index| words.get(index).copied().unwrap_or_default());
+    let [w, x, y, z] = std::array::from_fn(|index| floats.get(index).copied().unwrap_or_default());
+    Ptr(helpers::address(helper)).function::<AnyHelper>()(a, b, c, d, e, f, w, x, y, z)
+}
+
+fn store(target: Obj, field: Field, index: i32, bits: u64) {
+    let place = place_of(target, field, index.into());
+    match field.info().storage {
+        Storage::Object => {
+            // Whatever the helper put there is held by the exit as well.
+            let old: Obj = place.read();
+            place.write(bits);
+            old.decref();
+        }
+        Storage::I8 | Storage::U8 => place.write(bits as u8),
+        Storage::I16 | Storage::U16 => place.write(bits as u16),
+        Storage::I32 | Storage::U32 => place.write(bits as u32),
+        Storage::F32 => place.write(f64::from_bits(bits) as f32),
+        Storage::I64 | Storage::Size | Storage::F64 => place.write(bits),
+    }
+}
+
+fn place_of(owner: Obj, field: Field, index: i64) -> Ptr {
+    let info = field.info();
+    let base = info.via.map_or(owner.0, |via| place_of(owner, via, 0).read());
+    base.offset(info.offset.map_or(0, c) + index * info.stride.map_or(0, i64::from))
 }

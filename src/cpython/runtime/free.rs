@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
+use super::collected;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -25,8 +26,6 @@ imports! {
     fn PyImport_ImportModule(name: *const libc::c_char) -> Owned;
     fn PyObject_GetAttrString(object: Obj, name: *const libc::c_char) -> Owned;
     fn PyErr_Clear();
-    fn PyObject_GC_UnTrack(object: Obj);
-    fn PyObject_GC_Del(object: Obj);
 }
 
 /// Anything nested deeper is set aside, because CPython knows how to free it without recursion.
@@ -146,12 +145,14 @@ impl Freeing {
     /// Does nothing, and says so, unless the object is plain.
     #[inline(always)]
     fn free_container(&mut self, object: Obj, class: Obj, depth: u32) -> bool {
-        if class.is(Known::Tuple) || class.is(Known::List) {
-            let items = match class.is(Known::Tuple) {
-                true => object.at(Key::PyTupleObject_ob_item),
-                false => object.get(Key::PyListObject_ob_item),
-            };
-            (0..object.size() as i64).rev().for_each(|index| self.clear(items.offset(8 * index), depth));
+        if class.is(Known::Tuple) {
+            object.tuple_items().iter().rev().for_each(|&item| self.let_go(item, depth));
+            collected::free_empty_tuple(object);
+            return true;
+        }
+        if class.is(Known::List) {
+            object.list_items().iter().rev().for_each(|&item| self.let_go(item, depth));
+            object.set(Key::PyVarObject_ob_size, 0_usize);
             deallocate(object);
             return true;
         }
@@ -194,7 +195,7 @@ impl Freeing {
             return is_plain;
         }
 
-        PyObject_GC_UnTrack(object);
+        collected::untrack(object);
         if class.get::<i64>(Key::PyTypeObject_tp_basicsize) > c(Key::sizeof_PyObject) {
             bases.take_while(|&base| base != root).for_each(|base| self.clear_slots(object, base, depth));
         }
@@ -204,7 +205,7 @@ impl Freeing {
             let (first, capacity) = (values.at(Key::PyDictValues_values), values.get::<u8>(Key::PyDictValues_capacity));
             first.slice(capacity.into()).iter().for_each(|&value| self.let_go(value, depth));
         }
-        PyObject_GC_Del(object);
+        collected::free_empty_instance(object, class);
         self.let_go(class, depth);
         true
     }
@@ -236,9 +237,11 @@ impl Freeing {
         class.type_slot(Key::PyTypeObject_tp_traverse).function::<extern "C" fn(Obj, Visit, &mut Held) -> i32>()(
             object, hold, &mut held,
         );
-        // These two classes visit their referents in another order than they let them go.
+        // These classes visit their referents in another order than they let them go.
         if class.is(Known::Dict) && has_general_keys(object) {
             held.chunks_exact_mut(2).for_each(|pair| pair.swap(0, 1));
+        } else if class.is(Known::Slice) {
+            held.rotate_right(1);
         } else if class.is(Known::Function) {
             let closure: Obj = object.get(Key::PyFunctionObject_func_closure);
             held.sort_by_key(|&referent| referent == closure);

@@ -2,12 +2,14 @@
 
 mod boxing;
 mod calls;
+mod collected;
 mod compiled;
 mod exit;
 mod frames;
 mod free;
+mod free_list;
 mod generators;
-mod virtuals;
+mod plan;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,6 +17,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub use boxing::{box_float, box_int};
 pub use calls::{Entry, call, run_in_interpreter, set_entry_finder};
+pub use collected::{free_spare_instances, new_instance, new_tuple};
 pub use compiled::{Compiled, ExitInfo};
 pub use exit::set_exit_hook;
 pub use frames::{push as push_frame, unlink as unlink_frame};
@@ -26,6 +29,7 @@ use super::helpers;
 use super::object::Obj;
 use super::sys::{Ptr, imports, layout};
 use crate::codegen::{self, Addresses, Error, Executable, Routine, Stub, Symbol};
+use crate::settings::Settings;
 
 imports! {
     fn PyInterpreterState_Main() -> Ptr;
@@ -34,7 +38,16 @@ imports! {
 
 /// Prepares the runtime, once the symbols and helpers are bound. The error names what is missing.
 pub fn bind() -> Result<(), &'static str> {
+    INTERPRETER.store(PyInterpreterState_Main().0, Relaxed);
     free::bind()
+}
+
+static INTERPRETER: AtomicUsize = AtomicUsize::new(0);
+
+/// The main interpreter, which is the only one that runs compiled code.
+#[inline]
+fn interpreter() -> Ptr {
+    Ptr(INTERPRETER.load(Relaxed))
 }
 
 /// The address of a routine.
@@ -75,14 +88,14 @@ struct Shared {
 
 impl Shared {
     /// Compiles the stubs on first use. It needs no GIL.
-    fn get() -> Result<&'static Shared, Error> {
+    fn get(settings: &Settings) -> Result<&'static Shared, Error> {
         static SHARED: OnceLock<Shared> = OnceLock::new();
         if let Some(shared) = SHARED.get() {
             return Ok(shared);
         }
         let mut shared = Shared { stubs: Vec::new() };
         for stub in Stub::ALL {
-            shared.stubs.push(codegen::load_stub(stub, layout(), &shared)?);
+            shared.stubs.push(codegen::load_stub(stub, layout(), &shared, settings.perf)?);
         }
         Ok(SHARED.get_or_init(|| shared))
     }
@@ -90,14 +103,14 @@ impl Shared {
 
 impl Addresses for Shared {
     fn address(&self, symbol: Symbol) -> usize {
-        static STUB_RESULT: AtomicUsize = AtomicUsize::new(0);
+        static STUB_WORD: AtomicUsize = AtomicUsize::new(0);
         match symbol {
             Symbol::Helper(helper) => helpers::address(helper),
             Symbol::Routine(name) => routine(name),
             Symbol::Stub(stub) => self.stubs[stub.index()].address(),
             Symbol::Known(known) => Obj::from(known).0.0,
-            Symbol::StubResult => STUB_RESULT.as_ptr() as usize,
-            Symbol::Interpreter => PyInterpreterState_Main().0,
+            Symbol::StubWord => STUB_WORD.as_ptr() as usize,
+            Symbol::Interpreter => interpreter().0,
             Symbol::Validity | Symbol::Counters | Symbol::Context => unreachable!("{symbol:?} belongs to a region"),
         }
     }

@@ -1,0 +1,80 @@
+"""aarch64 code, run by an emulator inside the x86-64 interpreter, gives the interpreter's results."""
+
+import platform
+import re
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+import harness
+from tools.nets.generator import generate
+from tools.nets.modes import MODES
+from tools.nets.runner import Runner, compare, compile_program
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the emulator's host is x86-64")
+
+PROGRAMS = sorted((harness.ROOT / "tests" / "conformance").glob("*.py"))
+
+
+@pytest.fixture(scope="module")
+def emulator(tmp_path_factory):
+    """The library to preload."""
+    unicorn = Path(find_spec("unicorn").origin).parent
+    library = tmp_path_factory.mktemp("emulator") / "emulator.so"
+    source = harness.ROOT / "tests" / "emulator" / "emulator.c"
+    flags = ["-O2", "-shared", "-fPIC", f"-I{unicorn}/include", f"-Wl,-rpath,{unicorn}/lib"]
+    subprocess.run(["cc", *flags, source, unicorn / "lib" / "libunicorn.so.2", "-o", library], check=True)
+    return str(library)
+
+
+def regions_entered(log):
+    return sum(int(line.split()[1]) for line in log.read_text().splitlines())
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+def test_conformance(emulator, program, tmp_path):
+    log = tmp_path / "log"
+    result = harness.jit("--eager", program, env={"LD_PRELOAD": emulator, "EMULATOR_LOG": str(log)})
+    harness.assert_same(result, harness.python(program))
+    assert regions_entered(log) > 0
+
+
+def test_random_regions_of_every_op(emulator, tmp_path):
+    """The Rust test `machine_code`, whose oracle is the evaluator of ops."""
+    built = [path for path in harness.ROOT.glob("target/release/deps/rust-*") if not path.suffix]
+    if not built:
+        pytest.skip("`cargo test --release` has not built the Rust tests")
+    log = tmp_path / "log"
+    environment = harness.environment({"LD_PRELOAD": emulator, "EMULATOR_LOG": str(log)})
+    subprocess.run([max(built, key=lambda path: path.stat().st_mtime), "machine_code"], env=environment, check=True)
+    assert regions_entered(log) > 10_000
+
+
+def instruction_names():
+    """A pattern for how each kind of instruction is printed, from its declaration. Ops have their own test."""
+    declaration = re.search(r"(?s)pub enum Kind \{(.*?)\n\}", (harness.ROOT / "src/ir/inst.rs").read_text())[1]
+    kinds = set(re.findall(r"(?m)^    ([A-Z]\w+)", declaration)) - {"Nop", "Drop", "Op"}
+    names = {re.sub(r"(?<=.)([A-Z])", r"_\1", kind).lower() for kind in kinds}
+    by_number = {"box": "box", "unbox": "unbox", "store_number": "store"}
+    return names - by_number.keys() | {f"{stem}_{number}" for stem in by_number.values() for number in ("int", "float")}
+
+
+def test_generated_programs_with_every_kind_of_instruction(emulator):
+    missing, regions = instruction_names(), 0
+    with Runner({"LD_PRELOAD": emulator}) as runner:
+        for seed in range(150):
+            mode = MODES["stress" if seed % 3 == 0 else "eager"]
+            code = compile_program(generate(seed).source)
+            expected = runner.plain(code, mode)
+            if expected.status:
+                continue
+            actual = runner.jit(code, mode)
+            assert compare(expected, actual) is None, seed
+            regions += len(harness.regions_run(actual.stats))
+            if missing:
+                logged = runner.jit(code, type(mode)(mode.name, mode.options | {"log": "ir"})).stderr
+                missing -= set(re.findall(r"(?m)^  (?:v\d+: \S+ = )?([a-z_]+)", logged))
+    assert not missing
+    assert regions >= 1000
