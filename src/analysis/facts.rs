@@ -120,7 +120,7 @@ impl Facts {
             Effect::Helper => self.expressions.retain(|expression, _| !matches!(expression.kind, Kind::Call(_))),
             Effect::Foreign => {
                 // Even what cannot change is cheaper to compute again than to keep across a call.
-                self.expressions.retain(|expression, _| matches!(expression.kind, Kind::Unbox(_)));
+                self.expressions.retain(|expression, _| matches!(expression.kind, Kind::Unbox(_) | Kind::LoadSlot(_)));
                 self.memory.clear();
                 self.symbols.values_mut().for_each(Symbol::forget_version);
                 self.checked_depth = 0;

@@ -112,7 +112,10 @@ impl Walker<'_> {
     pub fn namespace(&mut self, frame: usize, member: Key, field: Field) -> Value {
         let function = self.state.slots[self.state.frames[frame].base].value;
         match self.state.frames[frame].pointer {
-            Some(pointer) if frame == 0 => self.load_slot(pointer, self.member(member), Symbol::new_not_null()),
+            Some(pointer) if frame == 0 => {
+                let namespace = self.load_slot(pointer, self.member(member), Symbol::new_not_null());
+                self.symbol(namespace).constant().map_or(namespace, |id| self.constant(id))
+            }
             _ if self.symbol(function).constant() == Some(Known::None.into()) => self.null_value(),
             _ => {
                 let zero = self.int_value(0);

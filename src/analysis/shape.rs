@@ -101,7 +101,8 @@ pub enum Fit {
 struct Drawing<'a> {
     shape: Shape,
     hints: &'a Hints,
-    drawn: FxHashMap<(Value, Path), usize>,
+    /// By value, group, and whether the value is the box of a number, which no other node may stand in for.
+    drawn: FxHashMap<(Value, Path, bool), usize>,
     /// Whether values that are computed before the meeting are available after it.
     may_keep: bool,
 }
@@ -158,8 +159,12 @@ impl Walker<'_> {
     }
 
     fn draw(&mut self, drawing: &mut Drawing, path: Path, value: Value) -> usize {
+        self.draw_node(drawing, path, value, false)
+    }
+
+    fn draw_node(&mut self, drawing: &mut Drawing, path: Path, value: Value, is_box: bool) -> usize {
         let hint = drawing.hints.get(&path).copied().unwrap_or_default();
-        if let Some(&node) = drawing.drawn.get(&(value, hint.group)) {
+        if let Some(&node) = drawing.drawn.get(&(value, hint.group, is_box)) {
             return node;
         }
         let (ty, symbol) = (self.region[value].ty, self.symbol(value));
@@ -176,14 +181,14 @@ impl Walker<'_> {
             (_, Some(number)) => {
                 let (raw, object, unchecked) = self.number_parts(number, value);
                 let raw = self.draw(drawing, path.part(usize::MAX), raw);
-                let object = self.draw(drawing, path.part(usize::MAX - 1), object);
+                let object = self.draw_node(drawing, path.part(usize::MAX - 1), object, true);
                 Form::Number { number, raw, object, unchecked: unchecked || hint.unchecked }
             }
             (None, _) if !hint.varies && (drawing.may_keep || !self.region.is_computed(value)) => Form::Keep,
             _ => Form::Param(ty, symbol.join(hint.symbol)),
         };
         drawing.shape.nodes.push(Node { form, sample: value, symbol });
-        drawing.drawn.insert((value, hint.group), drawing.shape.nodes.len() - 1);
+        drawing.drawn.insert((value, hint.group, is_box), drawing.shape.nodes.len() - 1);
         drawing.shape.nodes.len() - 1
     }
 
@@ -242,7 +247,8 @@ impl Walker<'_> {
             Some(same) if same == value => return,
             Some(_) => {
                 let group = *fitting.splits.entry((index, value)).or_insert(path);
-                fitting.hint(path).group = group;
+                let hint = fitting.hint(path);
+                hint.group = Path(hint.group.0 ^ group.0).part(0);
                 if value != node.sample && matches!(node.form, Form::Keep | Form::Param(..)) {
                     self.note_variation(fitting, path, node, value);
                 }

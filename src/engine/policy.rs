@@ -14,6 +14,8 @@ const MAX_VERSIONS: u32 = 24;
 /// A larger function with a loop is worth a region of its own, which all its callers share.
 const MAX_INLINED_LOOP_SIZE: u32 = 48;
 
+const MAX_RECURSIVE_SIZE: u32 = 64;
+
 /// Where a region is entered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {
@@ -56,7 +58,13 @@ pub fn inlines(options: &Options, callee: Callee, steps_so_far: usize) -> bool {
     // Callers that have grown large take in only what is cheaper than a call.
     let crowding = (4 * steps_so_far / options.max_trace_length as usize * 3).min(31);
     let limit = if callee.has_loop { MAX_INLINED_LOOP_SIZE } else { u32::MAX }.min(options.max_inline_size >> crowding);
-    callee.recursion == 0 && !callee.leaves && callee.depth <= options.max_inline_depth && callee.instructions <= limit
+    // Each level of recursion that is inlined multiplies the code, and spares the leaves of the call tree a frame.
+    let limit = match callee.recursion {
+        0 => limit,
+        1..=2 if !callee.has_loop => limit.min(MAX_RECURSIVE_SIZE / callee.recursion),
+        _ => 0,
+    };
+    !callee.leaves && callee.depth <= options.max_inline_depth && callee.instructions <= limit
 }
 
 /// The time that samples must find a function running before an entry that was dropped gets another chance.
@@ -102,7 +110,7 @@ mod tests {
         assert!(!inlines(&options, small, options.max_trace_length as usize / 2));
         assert!(!inlines(&options, Callee { has_loop: true, ..small }, 0));
         assert!(!inlines(&options, Callee { leaves: true, ..small }, 0));
-        assert!(!inlines(&options, Callee { recursion: 2, ..small }, 0));
+        assert!(!inlines(&options, Callee { recursion: 3, ..small }, 0));
         assert!(!inlines(&options, Callee { depth: options.max_inline_depth + 1, ..small }, 0));
     }
 }
