@@ -8,7 +8,6 @@ use crate::uops::Known;
 imports! {
     static PyObject_GenericGetAttr;
     static PyObject_GenericSetAttr;
-    static PyWrapperDescr_Type;
     fn PyType_IsSubtype(class: Obj, base: Obj) -> i32;
     fn _PyType_Lookup(class: Obj, name: Obj) -> Obj;
     fn _PyDictKeys_StringLookupSplit(keys: Ptr, name: Obj) -> isize;
@@ -64,6 +63,19 @@ impl Obj {
     #[inline]
     pub fn has_slot(self, table: Key, slot: Key) -> bool {
         self.type_slot(table).non_null().is_some_and(|table| !table.get::<Ptr>(slot).is_null())
+    }
+
+    /// The class and the bases that decide the layout of its instances, nearest first.
+    pub fn lineage(self) -> impl Iterator<Item = Obj> {
+        std::iter::successors(Some(self), |class| class.get::<Obj>(Key::PyTypeObject_tp_base).present())
+    }
+
+    /// The nearest of those that is surely not written in Python.
+    pub fn built_in_base(self) -> Obj {
+        let is_from_c = |class: &Obj| {
+            class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) || !class.get::<Obj>(Key::PyHeapTypeObject_ht_module).is_null()
+        };
+        self.lineage().find(is_from_c).unwrap_or(self)
     }
 
     /// Whether instances have no finalizer, no dict and no weak references.
@@ -128,7 +140,7 @@ impl Obj {
     /// Whether the usual rules are tried first. There may be a `__getattr__` for when they fail.
     pub fn starts_with_plain_getattr(self) -> bool {
         let is_plain = |method: Obj| {
-            method.class().0 == PyWrapperDescr_Type()
+            method.is_a(Known::WrapperDescriptor)
                 && method.get::<Ptr>(Key::PyWrapperDescrObject_d_wrapped) == PyObject_GenericGetAttr()
                 && self.is_subclass_of(method.get(Key::PyDescrObject_d_type))
         };

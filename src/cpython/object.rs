@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::shim;
 use super::sys::{Ptr, c, find_symbol, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -44,6 +45,8 @@ pub fn bind_known() -> Result<(), &'static str> {
             Known::FirstCharacter => _PyRuntime().at(Key::runtime_ascii),
             Known::FirstSmallInt => _PyRuntime().at(Key::runtime_small_ints),
             Known::AsciiIterator => Owned(PyObject_GetIter(Obj(_PyRuntime().at(Key::runtime_ascii)))).0.class().0,
+            Known::SinkClass => shim::sink_class(),
+            Known::Credit => shim::credit_class(),
             _ => new_marker(known.info().class.into()),
         };
         KNOWN[known as usize].store(address.0, Relaxed);
@@ -185,6 +188,10 @@ impl Obj {
 pub struct Owned(pub Obj);
 
 impl Owned {
+    pub fn present(self) -> Option<Owned> {
+        (!self.0.is_null()).then_some(self)
+    }
+
     /// Hands the reference over to the caller.
     pub fn release(self) -> Obj {
         std::mem::ManuallyDrop::new(self).0

@@ -27,10 +27,4 @@ def test_every_instruction_has_an_expansion():
     defined = set(re.findall(r"^#+ `?([A-Z][A-Z_0-9]+)`?$", reference, re.MULTILINE))
     executed = {name for name, number in opcode.opmap.items() if number < 256 and not name.startswith("INSTRUMENTED_")}
     never_recorded = {"CACHE", "RESERVED", "EXTENDED_ARG", "ENTER_EXECUTOR", "TRACE_RECORD"}
-    assert executed - defined - never_recorded <= LEFT_TO_THE_INTERPRETER
-
-
-LEFT_TO_THE_INTERPRETER = {
-    *("RETURN_GENERATOR", "YIELD_VALUE", "SEND", "END_SEND", "CLEANUP_THROW"),
-    *("GET_AWAITABLE", "GET_AITER", "GET_ANEXT", "END_ASYNC_FOR"),
-}
+    assert executed - defined - never_recorded == set()

@@ -1,8 +1,9 @@
 # uops: _LOAD_ATTR_CACHED _LOAD_ATTR_METHOD_CACHED _STORE_ATTR_CACHED _TO_BOOL_PLAIN _CALL_ISINSTANCE_PLAIN
 # uops: _CALL_GETATTR _CALL_HASATTR _CALL_CALLABLE _CALL_BOOL_1 _CALL_ALLOC _CALL_OBJECT_INIT _LOAD_ATTR_OWN_CLASS
 # uops: _LOAD_SUPER_ATTR_BOUND _MAKE_FUNCTION_PLAIN _SET_FUNCTION_ATTRIBUTE _PY_FRAME_EX _CREATE_INIT_FRAME_EX
-# uops: _DO_CALL_FUNCTION_EX _DICT_MERGE_EMPTY _DICT_MERGE _PY_FRAME_KW _LOAD_ATTR_PROPERTY_FRAME
+# uops: _DO_CALL_FUNCTION_EX _DICT_MERGE_EMPTY _DICT_MERGE _PY_FRAME_KW _LOAD_ATTR_PROPERTY_FRAME _CALL_OBJECT_SETATTR
 import types
+from dataclasses import dataclass
 
 from driver import cases, check, each
 
@@ -141,3 +142,19 @@ def closures(step):
     first = add(1)
     step += 1
     return first, add(1), add.__module__, add.__qualname__, add.__annotations__, add.__defaults__, add.__kwdefaults__
+
+
+@dataclass(frozen=True)
+class Frozen:
+    first: int
+    second: int = 2
+
+
+@dataclass(frozen=True, slots=True)
+class FrozenSlots:
+    first: int
+
+
+check(lambda cls: cls(1), *each(Frozen, FrozenSlots))
+check(lambda cls, name: object.__setattr__(cls(), name, 1), (Empty, "a"), (Slots, "a"), (Computed, "shared"), (Empty, 1))
+check(lambda owner: object.__setattr__(owner, "a", 1), *each(Empty(), Empty, 1))

@@ -39,7 +39,6 @@ use strings::*;
 
 use super::object::Obj;
 use super::plain::Undecided;
-use super::shim;
 use super::sys::find_symbol;
 use crate::uops::Helper;
 
@@ -57,7 +56,7 @@ pub fn bind() -> Result<(), &'static str> {
     };
     let addresses = Helper::ALL.iter().map(find).collect::<Result<_, _>>()?;
     ADDRESSES.get_or_init(|| addresses);
-    shim::create()
+    Ok(())
 }
 
 /// The C function for a helper. It needs no GIL.

@@ -3,6 +3,7 @@
 use super::built;
 use crate::cpython::object::Obj;
 use crate::cpython::runtime;
+use crate::cpython::shim;
 use crate::cpython::sys::{Ptr, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -96,4 +97,8 @@ pub(super) extern "C" fn new_dict() -> Obj {
 
 pub(super) extern "C" fn new_set() -> Obj {
     built(PySet_New(Obj::NULL))
+}
+
+pub(super) extern "C" fn new_credit() -> Obj {
+    built(shim::new_credit())
 }

@@ -11,6 +11,7 @@ use crate::uops::Known;
 
 imports! {
     static PyExc_TypeError;
+    static PyExc_StopAsyncIteration;
     static _Py_SpecialMethods;
     static _PyIntrinsics_UnaryFunctions;
     static _PyIntrinsics_BinaryFunctions;
@@ -44,6 +45,10 @@ pub(super) extern "C" fn swap_handled(exception: Obj) -> Obj {
 pub(super) extern "C" fn exception_matches(exception: Obj, classes: Obj) -> i64 {
     let is_valid = _PyEval_CheckExceptTypeValid(Thread::current(), classes) >= 0;
     if is_valid { PyErr_GivenExceptionMatches(exception, classes).into() } else { -1 }
+}
+
+pub(super) extern "C" fn ends_async_iteration(exception: Obj) -> i64 {
+    PyErr_GivenExceptionMatches(exception, PyExc_StopAsyncIteration().read()).into()
 }
 
 pub(super) extern "C" fn split_exception(exception: Obj, classes: Obj) -> Obj {

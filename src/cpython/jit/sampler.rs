@@ -124,7 +124,7 @@ fn running_code(thread: Thread) -> impl Iterator<Item = Obj> {
     let frames = std::iter::successors(present(thread.frame()), move |frame| present(frame.previous()));
     let is_python =
         |frame: &Frame| i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner)) < c(Key::FRAME_OWNED_BY_INTERPRETER);
-    frames.filter(is_python).map(Frame::code).filter(|code| code.is_a(Known::Code) && !code.is_hidden_code())
+    frames.filter(is_python).map(Frame::code).filter(|code| code.is_a(Known::Code) && !code.is(Known::InitCleanup))
 }
 
 /// Arms all the code that exists. Code that is made later is armed by the code watcher.

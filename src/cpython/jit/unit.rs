@@ -17,6 +17,7 @@ use crate::cpython::runtime;
 use crate::cpython::sys::{c, imports};
 use crate::engine::policy::{Callee, EntryKind};
 use crate::layout::Key;
+use crate::uops::Known;
 
 imports! {
     fn PyCode_AddWatcher(callback: extern "C" fn(i32, Obj) -> i32) -> i32;
@@ -135,7 +136,7 @@ impl Unit {
 
     /// Puts sites on the code, unless it has them or a tool is watching it. Says whether it did.
     pub(super) fn arm(self: &Rc<Unit>, thread: Thread) -> bool {
-        if self.armed.get() || self.code.is_hidden_code() || bytecode::obstacle(thread, self.code).is_some() {
+        if self.armed.get() || self.code.is(Known::InitCleanup) || bytecode::obstacle(thread, self.code).is_some() {
             return false;
         }
         if self.entries.get().is_none() {

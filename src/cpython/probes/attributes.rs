@@ -18,13 +18,18 @@ fn is_mutable_kind(value: Obj) -> bool {
     !value.class().has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
 }
 
-fn follows_usual_rules(class: Obj, storing: bool) -> bool {
-    if storing { class.has_plain_setattr() } else { class.starts_with_plain_getattr() }
+/// `storing` is 0, 1 or `DIRECTLY`.
+fn follows_usual_rules(class: Obj, storing: i64) -> bool {
+    match storing {
+        0 => class.starts_with_plain_getattr(),
+        1 => class.has_plain_setattr(),
+        _ => class.built_in_base().is(Known::Object),
+    }
 }
 
 /// Declines if the class would keep an instance from answering for the name itself.
 fn left_to_instance(args: Args) -> Option<()> {
-    let (class, name, storing) = (args.object(0), args.object(1), args.flag(2));
+    let (class, name, storing) = (args.object(0), args.object(1), args.int(2));
     let plain = follows_usual_rules(class, storing) || class.is(Known::Module);
     require(plain && !class.lookup(name).is_some_and(Obj::has_set))
 }
@@ -39,9 +44,9 @@ pub(super) fn inline_offset(_: &Context, args: Args) -> Option<i64> {
 }
 
 pub(super) fn slot_offset(_: &Context, args: Args) -> Option<i64> {
-    let (class, storing) = (args.object(0), args.flag(2));
+    let (class, storing) = (args.object(0), args.int(2));
     require(follows_usual_rules(class, storing))?;
-    class.member_offset(class.lookup(args.object(1))?, storing)
+    class.member_offset(class.lookup(args.object(1))?, storing != 0)
 }
 
 pub(super) fn dict_attribute(cx: &Context, args: Args) -> Option<i64> {
@@ -105,7 +110,7 @@ pub(super) fn class_attribute(_: &Context, args: Args) -> Option<Obj> {
     require(meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type))?;
     require(meta.lookup(name).is_none_or(|rival| !rival.has_set() && !is_mutable_kind(rival)))?;
     // Without an instance, these descriptors give themselves.
-    let gives_itself = |found: Obj| found.is_a(Known::Function) || found.is_a(Known::MethodDescriptor);
+    let gives_itself = |found: Obj| [Known::Function, Known::MethodDescriptor, Known::WrapperDescriptor].iter().any(|&it| found.is_a(it));
     class.lookup(name).filter(|&found| is_of_sort(found, sort) || sort == "value" && gives_itself(found))
 }
 

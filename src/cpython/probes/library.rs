@@ -110,9 +110,7 @@ fn owner_class(value: Obj) -> Option<Obj> {
 }
 
 pub(super) fn random_class(_: &Context, args: Args) -> Option<Obj> {
-    let bases =
-        std::iter::successors(owner_class(args.object(0)), |it| it.get::<Obj>(Key::PyTypeObject_tp_base).present());
-    bases.into_iter().find_map(|class| extension_class(class, "_random", "_random.Random"))
+    owner_class(args.object(0))?.lineage().find_map(|class| extension_class(class, "_random", "_random.Random"))
 }
 
 pub(super) fn deque_class(_: &Context, args: Args) -> Option<Obj> {
@@ -136,10 +134,7 @@ pub(super) fn tuple_constructor(_: &Context, args: Args) -> Option<Obj> {
     require(Obj::from(Known::Tuple).lookup(interned!("__new__")) == Some(callable))?;
     require(class.is_class() && class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && class.is_freed_quietly())?;
     // A built-in class in between, such as a struct sequence, would need its own `__new__`.
-    let mut bases = std::iter::successors(Some(class), |it| it.get::<Obj>(Key::PyTypeObject_tp_base).present());
-    require(
-        !class.is(Known::Tuple) && bases.find(|base| base.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE))?.is(Known::Tuple),
-    )?;
+    require(!class.is(Known::Tuple) && class.built_in_base().is(Known::Tuple))?;
     (class.type_slot(Key::PyTypeObject_tp_alloc) == PyType_GenericAlloc()).then_some(callable)
 }
 
@@ -167,4 +162,11 @@ pub(super) fn array_format(_: &Context, args: Args) -> Option<Ptr> {
         _ => return None,
     };
     (element == args.text(1)).then(|| array.get(Key::Array_descr))
+}
+
+pub(super) fn interned_name(_: &Context, args: Args) -> Option<Obj> {
+    let name = args.object(0);
+    require(name.is_a(Known::Unicode))?;
+    let text = Some(name.text(usize::MAX)).filter(|text| !text.contains('\0'))?;
+    (Owned(intern_text(&text)).0 == name).then(|| pin(name))
 }

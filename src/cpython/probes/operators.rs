@@ -1,37 +1,41 @@
 //! Probes of operators that are written in Python. The classes that they are given are already watched.
 
-use super::attributes::special_method;
 use super::{Args, Context, require};
+use crate::cpython::bytecode::{has_flag, offset_of};
 use crate::cpython::class::interned;
 use crate::cpython::object::Obj;
 use crate::cpython::plain::compares_by_identity;
-use crate::cpython::shim::{self, AFTER_IN_PLACE, Duty, Operator};
+use crate::cpython::shim::{self, AFTER_IN_PLACE, Duty, Operator, Program};
 use crate::cpython::sys::c;
 use crate::layout::Key;
 use crate::uops::Known;
 
-pub(super) fn shim_code(_: &Context, _: Args) -> Option<Obj> {
-    shim::code()
+pub(super) fn shim_code(cx: &Context, args: Args) -> Option<Obj> {
+    let program = match args.text(0) {
+        "operator" => Program::Operator,
+        "collect" => Program::Collect,
+        "sum" => Program::Sum,
+        name @ ("next" | "next or") => Program::Next { has_default: name != "next" },
+        name => Program::Extreme { is_max: name.starts_with("max"), has_key: name.ends_with("by key") },
+    };
+    let caller = cx.frame.code();
+    shim::code(program, caller, offset_of(caller, cx.frame.get(Key::_PyInterpreterFrame_instr_ptr)))
 }
 
 pub(super) fn shim_finisher(_: &Context, _: Args) -> Option<Obj> {
     shim::finisher()
 }
 
-pub(super) fn shim_sink(_: &Context, _: Args) -> Option<Obj> {
-    shim::sink()
+fn python_function(found: Obj) -> Option<Obj> {
+    found.present().filter(|found| found.is_a(Known::Function))
 }
 
-/// `found`, if it is a Python function whose code is not running in this thread.
-fn idle_function(cx: &Context, found: Obj) -> Option<Obj> {
-    require(!found.is_null() && found.is_a(Known::Function))?;
-    let code: Obj = found.get(Key::PyFunctionObject_func_code);
-    let mut frames = std::iter::successors(Some(cx.frame), |frame| Some(frame.previous()).filter(|it| !it.is_null()));
-    frames.all(|frame| frame.code() != code).then_some(found)
+pub(super) fn only_keyword(_: &Context, args: Args) -> Option<()> {
+    require(args.object(0).tuple_items() == [args.name(1)])
 }
 
-pub(super) fn operator_method(cx: &Context, args: Args) -> Option<Obj> {
-    idle_function(cx, special_method(cx, args)?)
+pub(super) fn makes_generator(_: &Context, args: Args) -> Option<()> {
+    require(has_flag(args.object(0).get(Key::PyFunctionObject_func_code), Key::CO_GENERATOR))
 }
 
 pub(super) fn defines(_: &Context, args: Args) -> bool {
@@ -54,7 +58,7 @@ fn is_built_in_sequence(class: Obj) -> bool {
     slots.into_iter().any(|slot| class.has_slot(PyTypeObject_tp_as_sequence, slot))
 }
 
-fn binary_plan(cx: &Context, args: Args) -> Option<(Obj, i64)> {
+fn binary_plan(args: Args) -> Option<(Obj, i64)> {
     let (oparg, left, right) = (args.int(0), args.object(1), args.object(2));
     let operator = Operator::from_oparg(oparg)?;
     let find = |class: Obj, prefix| class.lookup(operator.method(prefix).0);
@@ -73,18 +77,18 @@ fn binary_plan(cx: &Context, args: Args) -> Option<(Obj, i64)> {
         require(!numbers.into_iter().any(|number| right.is_subclass_of(number)))?;
         (find(right, "r")?, Duty::Reflected.with(oparg))
     };
-    Some((idle_function(cx, method)?, duty))
+    Some((python_function(method)?, duty))
 }
 
-pub(super) fn binary_method(cx: &Context, args: Args) -> Option<Obj> {
-    Some(binary_plan(cx, args)?.0)
+pub(super) fn binary_method(_: &Context, args: Args) -> Option<Obj> {
+    Some(binary_plan(args)?.0)
 }
 
-pub(super) fn binary_duty(cx: &Context, args: Args) -> Option<i64> {
-    Some(binary_plan(cx, args)?.1)
+pub(super) fn binary_duty(_: &Context, args: Args) -> Option<i64> {
+    Some(binary_plan(args)?.1)
 }
 
-fn compare_plan(cx: &Context, args: Args) -> Option<(Obj, i64)> {
+fn compare_plan(args: Args) -> Option<(Obj, i64)> {
     let (oparg, left, right) = (args.int(0), args.object(1), args.object(2));
     require(is_mutable(left) && (left == right || !right.is_subclass_of(left)))?;
     let name = shim::comparison(oparg).0;
@@ -93,15 +97,15 @@ fn compare_plan(cx: &Context, args: Args) -> Option<(Obj, i64)> {
     } else {
         (name, Duty::Compare)
     };
-    Some((idle_function(cx, left.lookup(name)?)?, duty.with(oparg)))
+    Some((python_function(left.lookup(name)?)?, duty.with(oparg)))
 }
 
-pub(super) fn compare_method(cx: &Context, args: Args) -> Option<Obj> {
-    Some(compare_plan(cx, args)?.0)
+pub(super) fn compare_method(_: &Context, args: Args) -> Option<Obj> {
+    Some(compare_plan(args)?.0)
 }
 
-pub(super) fn compare_duty(cx: &Context, args: Args) -> Option<i64> {
-    Some(compare_plan(cx, args)?.1)
+pub(super) fn compare_duty(_: &Context, args: Args) -> Option<i64> {
+    Some(compare_plan(args)?.1)
 }
 
 pub(super) fn equal_by_identity(_: &Context, args: Args) -> Option<()> {
@@ -135,5 +139,5 @@ pub(super) fn constructor(cx: &Context, args: Args) -> Option<Obj> {
     )?;
     require(meta.lookup(name).is_none_or(|rival| !rival.has_set()))?;
     let wrapper = class.lookup(name).filter(|found| found.is_a(Known::Staticmethod))?;
-    idle_function(cx, wrapper.get(Key::MethodWrapper_function)).map(|_| wrapper)
+    python_function(wrapper.get(Key::MethodWrapper_function)).map(|_| wrapper)
 }

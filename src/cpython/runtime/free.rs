@@ -269,7 +269,7 @@ fn has_general_keys(dict: Obj) -> bool {
 /// Whether instances refer to nothing, or only to exact ints and bytes.
 fn holds_nothing(class: Obj) -> bool {
     use Known::*;
-    [RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode].into_iter().any(|known| class.is(known))
+    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode].into_iter().any(|known| class.is(known))
         || class.0 == PyComplex_Type()
 }
 

@@ -1,11 +1,13 @@
-//! The hidden frame under an operator that is written in Python. `dsl/operators.uops` explains it.
+//! The finisher: the C function that hidden frames call for whatever bytecode cannot do.
 
 use std::sync::OnceLock;
 
-use super::class::{intern_text, interned};
-use super::errors::raise;
-use super::object::{_PyRuntime, Obj, Owned};
-use super::sys::{Ptr, c, imports};
+use crate::cpython::class::{intern_text, interned};
+use crate::cpython::errors::raise;
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::sys::{Ptr, c, imports};
+use super::sum;
+use crate::cpython::frame::{StackRef, Thread};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -14,15 +16,10 @@ imports! {
     static PyExc_TypeError;
     static PyExc_ValueError;
     static PyExc_OverflowError;
-    fn PyUnstable_Code_New(
-        arguments: i32, keyword_only: i32, locals: i32, stack_size: i32, flags: i32, bytecode: Obj, constants: Obj,
-        names: Obj, variables: Obj, free_variables: Obj, cells: Obj, file: Obj, name: Obj, qualified_name: Obj,
-        first_line: i32, lines: Obj, handlers: Obj,
-    ) -> Obj;
-    fn PyBytes_FromStringAndSize(bytes: *const u8, size: usize) -> Owned;
     fn PyCMethod_New(definition: &'static MethodDef, receiver: Obj, module: Obj, class: Obj) -> Obj;
-    fn PyType_FromSpec(spec: &TypeSpec) -> Obj;
-    fn PyType_GenericAlloc(class: Obj, items: usize) -> Obj;
+    fn _PyGen_SetStopIterationValue(value: Obj) -> i32;
+    fn PyErr_SetNone(class: Obj);
+    static PyExc_StopIteration;
     fn PyTuple_GetSlice(tuple: Obj, low: usize, high: usize) -> Owned;
     fn _PyStack_AsDict(values: *const Obj, keywords: Obj) -> Owned;
     fn _PyObject_LookupSpecial(owner: Obj, name: Obj) -> Owned;
@@ -48,16 +45,19 @@ pub enum Duty {
     Contains,
     GiveSink,
     Initialize,
+    AddToSum,
+    EndSum,
+    Stop,
 }
 
 const DUTY_BITS: u32 = 4;
 /// In the detail of [`Duty::Binary`], above the operator: the method was the in-place one.
 pub const AFTER_IN_PLACE: i64 = 1 << 5;
 /// In the oparg of `COMPARE_OP`: the result is to be made a bool.
-const WANTS_BOOL: i64 = 1 << 4;
+pub(super) const WANTS_BOOL: i64 = 1 << 4;
 
 impl Duty {
-    const ALL: [Duty; 10] = {
+    const ALL: [Duty; 13] = {
         use Duty::*;
         [
             Binary,
@@ -70,6 +70,7 @@ impl Duty {
             Contains,
             GiveSink,
             Initialize,
+AddToSum, EndSum, Stop,
         ]
     };
 
@@ -127,75 +128,19 @@ pub fn comparison(oparg: i64) -> (Obj, &'static str) {
     (found.1, found.2)
 }
 
-/// A `PyMethodDef`, which is part of the stable ABI, as are the two structs after it.
+/// A `PyMethodDef`, which is part of the stable ABI.
 #[repr(C)]
 struct MethodDef(*const libc::c_char, extern "C" fn(Obj, Ptr, usize) -> Obj, i32, usize);
-#[repr(C)]
-struct TypeSpec(*const libc::c_char, i32, i32, u32, *const TypeSlot);
-#[repr(C)]
-struct TypeSlot(i32, Option<extern "C" fn(Obj, Obj, Obj) -> i32>);
-
-static CODE_AND_FINISHER: OnceLock<(Obj, Obj)> = OnceLock::new();
-
-/// Makes the code and the finisher, before anyone is watching for new code.
-pub fn create() -> Result<(), &'static str> {
-    if CODE_AND_FINISHER.get().is_some() {
-        return Ok(());
-    }
-    let mut units = vec![[c(Key::op_CALL) as u8, 3]];
-    units.resize(1 + c(Key::INLINE_CACHE_ENTRIES_CALL) as usize, [0; 2]);
-    // A frame is hidden until it has passed its `RESUME`, which this one never reaches.
-    units.extend([[c(Key::op_RETURN_VALUE) as u8, 0], [c(Key::op_RESUME) as u8, 0], [0; 2]]);
-    let bytecode = PyBytes_FromStringAndSize(units.as_flattened().as_ptr(), 2 * units.len());
-    let no_bytes = PyBytes_FromStringAndSize(std::ptr::null(), 0);
-    let (name, none) = (interned!("<operator>"), Obj(_PyRuntime().at(Key::runtime_empty_tuple)));
-    let flags = (c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS)) as i32;
-    let code = bytecode.0.present().map_or(Obj::NULL, |bytecode| {
-        PyUnstable_Code_New(
-            0, 0, 0, 5, flags, bytecode, none, none, none, none, none, name, name, name, 0, no_bytes.0, no_bytes.0,
-        )
-    });
-    let definition = Box::leak(Box::new(MethodDef(c"finish".as_ptr(), finish, c(Key::METH_FASTCALL) as i32, 0)));
-    let finisher = PyCMethod_New(definition, Obj::NULL, Obj::NULL, Obj::NULL);
-    if code.is_null() || finisher.is_null() {
-        PyErr_Clear();
-        return Err("the code of a hidden frame");
-    }
-    CODE_AND_FINISHER.get_or_init(|| (code, finisher));
-    Ok(())
-}
-
-impl Obj {
-    /// For a code object: whether it belongs to a frame that the program never sees, ours or CPython's.
-    pub fn is_hidden_code(self) -> bool {
-        self.is(Known::InitCleanup) || code() == Some(self)
-    }
-}
-
-pub fn code() -> Option<Obj> {
-    Some(CODE_AND_FINISHER.get()?.0)
-}
 
 pub fn finisher() -> Option<Obj> {
-    Some(CODE_AND_FINISHER.get()?.1)
-}
-
-/// The object that ignores every store of an item or attribute. The value may not be an object.
-pub fn sink() -> Option<Obj> {
-    extern "C" fn ignore(_: Obj, _: Obj, _: Obj) -> i32 {
-        0
-    }
-    static SINK: OnceLock<Option<Obj>> = OnceLock::new();
-    *SINK.get_or_init(|| {
-        let ignoring = |slot| TypeSlot(c(slot) as i32, Some(ignore));
-        let slots = [ignoring(Key::Py_mp_ass_subscript), ignoring(Key::Py_tp_setattro), TypeSlot(0, None)];
-        let flags = c(Key::Py_TPFLAGS_IMMUTABLETYPE) as u32;
-        let class = PyType_FromSpec(&TypeSpec(c"uoplift.Sink".as_ptr(), 0, 0, flags, slots.as_ptr()));
-        let sink = class.present().and_then(|class| PyType_GenericAlloc(class, 0).present());
-        if sink.is_none() {
+    static FINISHER: OnceLock<Option<Obj>> = OnceLock::new();
+    *FINISHER.get_or_init(|| {
+        let definition = Box::leak(Box::new(MethodDef(c"finish".as_ptr(), finish, c(Key::METH_FASTCALL) as i32, 0)));
+        let finisher = PyCMethod_New(definition, Obj::NULL, Obj::NULL, Obj::NULL).present();
+        if finisher.is_none() {
             PyErr_Clear();
         }
-        sink
+        finisher
     })
 }
 
@@ -215,17 +160,23 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
             raise(PyExc_TypeError(), c"%T.__bool__() must return a bool, not %T", [first.0, result.0.0]);
             None
         }
-        Duty::CheckLength => present(PyLong_FromSsize_t(length(result.0)?)),
+        Duty::CheckLength => PyLong_FromSsize_t(length(result.0)?).present(),
         Duty::LengthToBool => Some(boolean(length(result.0)? != 0)),
         Duty::Contains => Some(boolean(truth(result.0)? != (detail != 0))),
-        Duty::GiveSink => Some(Owned(sink()?.incref())),
+        Duty::GiveSink => Some(Owned(Known::Sink.into())),
+        Duty::AddToSum => sum::add(first, second, result.0, Thread::current().frame().slot(1).read::<StackRef>().object()),
+        Duty::EndSum => sum::end(first),
+        Duty::Stop => {
+            if first.is(Known::None) {
+                PyErr_SetNone(PyExc_StopIteration().read());
+            } else {
+                _PyGen_SetStopIterationValue(first);
+            }
+            None
+        }
         Duty::Initialize => initialize(first, second, result),
     });
     finished.map_or(Obj::NULL, Owned::release)
-}
-
-fn present(result: Owned) -> Option<Owned> {
-    (!result.0.is_null()).then_some(result)
 }
 
 fn boolean(value: bool) -> Owned {
@@ -248,8 +199,8 @@ fn finish_binary(detail: i64, remaining: &[&str], left: Obj, right: Obj, mut res
         if !result.0.is(Known::NotImplemented) || !prefix.is_empty() && left.class() == right.class() {
             break;
         }
-        match present(_PyObject_LookupSpecial(receiver, operator.method(prefix).0)) {
-            Some(method) => result = present(PyObject_CallOneArg(method.0, argument))?,
+        match _PyObject_LookupSpecial(receiver, operator.method(prefix).0).present() {
+            Some(method) => result = PyObject_CallOneArg(method.0, argument).present()?,
             None if PyErr_Occurred().is_null() => {}
             None => return None,
         }
@@ -268,7 +219,7 @@ fn finish_comparison(oparg: i64, left: Obj, right: Obj, mut result: Owned) -> Op
     let reflected = right.class().type_slot(Key::PyTypeObject_tp_richcompare);
     if result.0.is(Known::NotImplemented) && !reflected.is_null() {
         let swapped = _Py_SwappedOp().offset(4 * operator).read();
-        result = present(reflected.function::<extern "C" fn(Obj, Obj, i32) -> Owned>()(right, left, swapped))?;
+        result = reflected.function::<extern "C" fn(Obj, Obj, i32) -> Owned>()(right, left, swapped).present()?;
     }
     if !result.0.is(Known::NotImplemented) {
         return if oparg & WANTS_BOOL == 0 { Some(result) } else { truth(result.0).map(boolean) };
@@ -283,7 +234,7 @@ fn finish_comparison(oparg: i64, left: Obj, right: Obj, mut result: Owned) -> Op
 }
 
 fn length(result: Obj) -> Option<isize> {
-    let index = present(_PyNumber_Index(result))?;
+    let index = _PyNumber_Index(result).present()?;
     if index.0.digit_count() < 0 {
         raise(PyExc_ValueError(), c"__len__() should return >= 0", []);
         return None;
@@ -298,9 +249,9 @@ fn initialize(class: Obj, call: Obj, instance: Owned) -> Option<Owned> {
     }
     let names = Some(call.tuple_items()[0]).filter(|names| !names.is(Known::None));
     let end = call.size() - names.map_or(0, Obj::size);
-    let positional = present(PyTuple_GetSlice(call, 1, end))?;
+    let positional = PyTuple_GetSlice(call, 1, end).present()?;
     let keywords = match names {
-        Some(names) => present(_PyStack_AsDict(call.tuple_items()[end..].as_ptr(), names))?,
+        Some(names) => _PyStack_AsDict(call.tuple_items()[end..].as_ptr(), names).present()?,
         None => Owned(Obj::NULL),
     };
     let init =

@@ -1,0 +1,85 @@
+//! Makes the code object of a hidden frame from a list of instructions.
+
+use super::finisher;
+use crate::cpython::class::interned;
+use crate::cpython::object::{Obj, Owned};
+use crate::cpython::sys::{c, imports};
+use crate::layout::Key;
+
+imports! {
+    static _PyOpcode_Caches;
+    fn PyUnstable_Code_New(
+        arguments: i32, keyword_only: i32, locals: i32, stack_size: i32, flags: i32, bytecode: Obj, constants: Obj,
+        names: Obj, variables: Obj, free_variables: Obj, cells: Obj, file: Obj, name: Obj, qualified_name: Obj,
+        first_line: i32, lines: Obj, handlers: Obj,
+    ) -> Obj;
+    fn PyBytes_FromStringAndSize(bytes: *const u8, size: usize) -> Owned;
+    fn PyTuple_FromArray(items: *const Obj, count: usize) -> Owned;
+    fn PyErr_Clear();
+}
+
+/// More than any of the programs needs.
+const STACK_SIZE: i32 = 12;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Label {
+    Loop,
+    Skip,
+    End,
+    Empty,
+}
+
+#[derive(Clone, Copy)]
+pub enum Line {
+    Do(Key, i64),
+    Jump(Key, Label),
+    At(Label),
+}
+
+impl Line {
+    /// In code units.
+    fn length(self) -> usize {
+        match self {
+            Line::Do(opcode, _) | Line::Jump(opcode, _) => 1 + usize::from(_PyOpcode_Caches().offset(c(opcode)).read::<u8>()),
+            Line::At(_) => 0,
+        }
+    }
+}
+
+fn bytecode(lines: &[Line]) -> Vec<u8> {
+    let offset_of = |label| -> usize {
+        lines.iter().take_while(|line| !matches!(line, Line::At(at) if *at == label)).map(|line| line.length()).sum()
+    };
+    let mut bytes = Vec::new();
+    // A frame is hidden until it has passed its `RESUME`, which this one never reaches.
+    for &line in lines.iter().chain(&[Line::Do(Key::op_RESUME, 0)]) {
+        let end = bytes.len() / 2 + line.length();
+        match line {
+            Line::Do(opcode, oparg) => bytes.extend([c(opcode) as u8, oparg as u8]),
+            Line::Jump(opcode, label) => bytes.extend([c(opcode) as u8, offset_of(label).abs_diff(end) as u8]),
+            Line::At(_) => {}
+        }
+        bytes.resize(2 * end, 0);
+    }
+    bytes
+}
+
+/// The code has two locals, the credit and one more, and one constant, the finisher.
+pub fn assemble(lines: &[Line]) -> Option<Obj> {
+    let tuple = |items: &[Obj]| PyTuple_FromArray(items.as_ptr(), items.len());
+    let bytes = |bytes: &[u8]| PyBytes_FromStringAndSize(bytes.as_ptr(), bytes.len());
+    let locals = [interned!("credit"), interned!("extra")];
+    let parts = [bytes(&bytecode(lines)), tuple(&[finisher()?]), tuple(&locals), tuple(&[]), bytes(&[])];
+    let [bytecode, constants, variables, none, no_bytes] = parts.each_ref().map(|part| part.0);
+    let (name, flags) = (interned!("<builtin>"), (c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS)) as i32);
+    #[rustfmt::skip]
+    let code = parts.iter().all(|part| !part.0.is_null()).then(|| PyUnstable_Code_New(
+        0, 0, locals.len() as i32, STACK_SIZE, flags, bytecode, constants, none, variables, none, none,
+        name, name, name, 0, no_bytes, no_bytes,
+    ));
+    let code = code.and_then(Obj::present);
+    if code.is_none() {
+        PyErr_Clear();
+    }
+    code
+}

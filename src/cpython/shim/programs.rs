@@ -1,0 +1,121 @@
+//! The code of the hidden frames. Each comment shows the stack, with `it` for an iterator and its index.
+
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::Duty;
+use super::assembler::Label::*;
+use super::assembler::Line::{self, *};
+use super::assembler::assemble;
+use crate::cpython::object::Obj;
+use crate::cpython::sys::c;
+use crate::layout::Key::{self, *};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Program {
+    /// Starts with `finisher duty first second`, and with a method's result once that has returned.
+    Operator,
+    /// Starts with `callable receiver list iterable`, fills the list and passes it to the callable.
+    Collect,
+    /// Starts with `total iterable`.
+    Sum,
+    /// Starts with `iterable`, and has the builtin in its local. With a key, `iterable` lies on the builtin and the
+    /// key is in the local.
+    Extreme { is_max: bool, has_key: bool },
+    /// Starts with `generator null None`, and has the default, if any, in its local.
+    Next { has_default: bool },
+}
+
+const EXTRA: i64 = 1;
+const POP: Line = Do(op_POP_TOP, 0);
+const RETURN: Line = Do(op_RETURN_VALUE, 0);
+const END_LOOP: [Line; 2] = [Do(op_END_FOR, 0), Do(op_POP_ITER, 0)];
+
+fn copy(depth: i64) -> Line {
+    Do(op_COPY, depth)
+}
+
+fn swap(depth: i64) -> Line {
+    Do(op_SWAP, depth)
+}
+
+/// Calls the finisher on the three values at these depths.
+fn finish(duty: Duty, [first, second, third]: [i64; 3]) -> Vec<Line> {
+    let start = [Do(op_LOAD_CONST, 0), Do(op_LOAD_SMALL_INT, duty.with(0))];
+    [&start[..], &[copy(first + 2), copy(second + 3), copy(third + 4), Do(op_CALL, 3)]].concat()
+}
+
+/// Runs `body` with each item on top of the iterator.
+fn each(body: &[Line]) -> Vec<Line> {
+    [&[At(Loop), Jump(op_FOR_ITER, End)], body, &[Jump(op_JUMP_BACKWARD, Loop), At(End)], &END_LOOP].concat()
+}
+
+fn extreme(is_max: bool, has_key: bool) -> Vec<Line> {
+    let (operator, outcome) = if is_max { (Py_GT, COMPARISON_GREATER_THAN) } else { (Py_LT, COMPARISON_LESS_THAN) };
+    let skip_unless_better = |best: i64| {
+        let compare = Do(op_COMPARE_OP, c(operator) << 5 | super::finish::WANTS_BOOL | c(outcome));
+        [copy(1), copy(best + 1), compare, Jump(op_POP_JUMP_IF_FALSE, Skip)]
+    };
+    let first = [Do(op_GET_ITER, 0), Jump(op_FOR_ITER, Empty)];
+    // The builtin words the error.
+    let call_on_nothing = [Do(op_PUSH_NULL, 0), Do(op_BUILD_TUPLE, 0), Do(op_CALL, 1), RETURN];
+    if !has_key {
+        // best it item
+        let body = [&skip_unless_better(4)[..], &[swap(4), At(Skip), POP]].concat();
+        let empty = [&[At(Empty)], &END_LOOP[..], &[Do(op_LOAD_FAST, EXTRA)], &call_on_nothing].concat();
+        return [&first[..], &[swap(3), swap(2)], &each(&body), &[RETURN], &empty].concat();
+    }
+    let key = [Do(op_LOAD_FAST, EXTRA), Do(op_PUSH_NULL, 0), copy(3), Do(op_CALL, 1)];
+    // builtin best best_key it item key
+    let body = [&key[..], &skip_unless_better(5), &[swap(5), swap(2), swap(6), At(Skip), POP, POP]].concat();
+    let keep_first = [swap(3), swap(2), swap(4), swap(2)];
+    let empty = [&[At(Empty)], &END_LOOP[..], &call_on_nothing].concat();
+    [&first[..], &key, &keep_first, &each(&body), &[POP, swap(2), POP, RETURN], &empty].concat()
+}
+
+impl Program {
+    fn lines(self) -> Vec<Line> {
+        let start_loop = [Do(op_GET_ITER, 0)];
+        let leave_with_top = [swap(2), POP, RETURN];
+        match self {
+            Program::Operator => vec![Do(op_CALL, 3), RETURN],
+            Program::Collect => [&start_loop[..], &each(&[Do(op_LIST_APPEND, 3)]), &[Do(op_CALL, 1), RETURN]].concat(),
+            Program::Sum => {
+                // total it item
+                let body = [&finish(Duty::AddToSum, [4, 3, 1])[..], &[swap(5), POP, POP]].concat();
+                [&start_loop[..], &each(&body), &finish(Duty::EndSum, [1, 1, 1]), &leave_with_top].concat()
+            }
+            Program::Extreme { is_max, has_key } => extreme(is_max, has_key),
+            Program::Next { has_default } => {
+                let send = [Jump(op_SEND, End), Do(op_END_SEND, 0), RETURN, At(End), Do(op_END_SEND, 0)];
+                let instead = if has_default { vec![Do(op_LOAD_FAST, EXTRA)] } else { finish(Duty::Stop, [1, 1, 1]) };
+                [&send[..], &instead, &leave_with_top].concat()
+            }
+        }
+    }
+
+    fn has_loop(self) -> bool {
+        !matches!(self, Program::Operator | Program::Next { .. })
+    }
+}
+
+/// A program, and the version of the calling code with the offset in it.
+type Use = (Program, Option<(u32, u32)>);
+
+/// The code objects are kept for good, so there must be an end to them.
+const MOST_CODES: usize = 4096;
+
+/// The code for a call from `offset` in `caller`. A loop can get a region of its own, and so is not shared.
+pub fn code(program: Program, caller: Obj, offset: u32) -> Option<Obj> {
+    static CODES: LazyLock<Mutex<FxHashMap<Use, Obj>>> = LazyLock::new(Mutex::default);
+    let codes = || CODES.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = (program, program.has_loop().then(|| (caller.get(Key::PyCodeObject_co_version), offset)));
+    if let Some(&code) = codes().get(&key) {
+        return Some(code);
+    }
+    let has_room = codes().len() < MOST_CODES;
+    let code = has_room.then(|| assemble(&program.lines()))??;
+    codes().insert(key, code);
+    Some(code)
+}
