@@ -73,7 +73,8 @@ impl Obj {
     /// The nearest of those that is surely not written in Python.
     pub fn built_in_base(self) -> Obj {
         let is_from_c = |class: &Obj| {
-            class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) || !class.get::<Obj>(Key::PyHeapTypeObject_ht_module).is_null()
+            class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
+                || !class.get::<Obj>(Key::PyHeapTypeObject_ht_module).is_null()
         };
         self.lineage().find(is_from_c).unwrap_or(self)
     }

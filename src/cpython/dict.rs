@@ -4,12 +4,13 @@ use super::object::Obj;
 use super::plain::{PlainKey, Undecided};
 use super::sys::{Ptr, c};
 use crate::layout::Key;
+use crate::uops::Known;
 
 /// Both kinds of table fold this many more bits of the hash into each step.
 const PERTURB_SHIFT: u32 = 5;
 /// How many neighbours a set looks at before it steps.
 const LINEAR_PROBES: usize = 9;
-/// The index of a slot that has never been used.
+/// The index of a slot that has never been used. That of a deleted one is less.
 const EMPTY: i64 = -1;
 
 /// A `PyDictKeysObject`.
@@ -56,39 +57,67 @@ impl Keys {
         }
     }
 
+    /// The entries that may hold a key of this hash, in the order in which CPython tries them.
+    #[inline(always)]
+    fn indices(self, hash: i64) -> impl Iterator<Item = i64> {
+        let log2_size: u8 = self.0.get(Key::PyDictKeysObject_dk_log2_size);
+        let (table, mask) = (self.0.at(Key::PyDictKeysObject_dk_indices), (1_u64 << log2_size) - 1);
+        let (mut slot, mut perturb) = (hash as u64 & mask, hash as u64);
+        std::iter::from_fn(move || {
+            loop {
+                let index: i64 = match log2_size {
+                    0..8 => table.offset(slot as i64).read::<i8>().into(),
+                    8..16 => table.offset(2 * slot as i64).read::<i16>().into(),
+                    16..32 => table.offset(4 * slot as i64).read::<i32>().into(),
+                    _ => table.offset(8 * slot as i64).read(),
+                };
+                perturb >>= PERTURB_SHIFT;
+                slot = slot.wrapping_mul(5).wrapping_add(perturb + 1) & mask;
+                if index >= EMPTY {
+                    return (index != EMPTY).then_some(index);
+                }
+            }
+        })
+    }
+
     /// The index of the entry that holds `key`.
     #[inline(always)]
     pub fn find(self, key: impl PlainKey) -> Result<Option<i64>, Undecided> {
         let hash = key.hash()?;
-        let log2_size: u8 = self.0.get(Key::PyDictKeysObject_dk_log2_size);
-        let (indices, is_general) = (self.0.at(Key::PyDictKeysObject_dk_indices), self.is(Key::DICT_KEYS_GENERAL));
-        let (entries, mask) = (self.entries(), (1_u64 << log2_size) - 1);
-        let (mut slot, mut perturb) = (hash as u64 & mask, hash as u64);
-        loop {
-            let index: i64 = match log2_size {
-                0..8 => indices.offset(slot as i64).read::<i8>().into(),
-                8..16 => indices.offset(2 * slot as i64).read::<i16>().into(),
-                16..32 => indices.offset(4 * slot as i64).read::<i32>().into(),
-                _ => indices.offset(8 * slot as i64).read(),
+        let (entries, is_general) = (self.entries(), self.is(Key::DICT_KEYS_GENERAL));
+        for index in self.indices(hash) {
+            let (held, held_hash): (Obj, i64) = if is_general {
+                let entry = entries.offset(index * c(Key::sizeof_PyDictKeyEntry));
+                (entry.get(Key::PyDictKeyEntry_me_key), entry.get(Key::PyDictKeyEntry_me_hash))
+            } else {
+                let held: Obj =
+                    entries.offset(index * c(Key::sizeof_PyDictUnicodeEntry)).get(Key::PyDictUnicodeEntry_me_key);
+                (held, held.get(Key::PyASCIIObject_hash))
             };
-            if index >= 0 {
-                let (held, held_hash): (Obj, i64) = if is_general {
-                    let entry = entries.offset(index * c(Key::sizeof_PyDictKeyEntry));
-                    (entry.get(Key::PyDictKeyEntry_me_key), entry.get(Key::PyDictKeyEntry_me_hash))
-                } else {
-                    let held: Obj =
-                        entries.offset(index * c(Key::sizeof_PyDictUnicodeEntry)).get(Key::PyDictUnicodeEntry_me_key);
-                    (held, held.get(Key::PyASCIIObject_hash))
-                };
-                if held_hash == hash && key.equals(held)? {
-                    return Ok(Some(index));
-                }
-            } else if index == EMPTY {
-                return Ok(None);
+            if held_hash == hash && key.equals(held)? {
+                return Ok(Some(index));
             }
-            perturb >>= PERTURB_SHIFT;
-            slot = slot.wrapping_mul(5).wrapping_add(perturb + 1) & mask;
         }
+        Ok(None)
+    }
+
+    /// The place of a string's value, or that it has none, if that can be seen without comparing characters.
+    #[inline(always)]
+    pub fn find_identical(self, key: Obj) -> Option<Option<Ptr>> {
+        if !self.is(Key::DICT_KEYS_UNICODE) || !key.is_a(Known::Unicode) {
+            return None;
+        }
+        let hash = Some(key.get::<i64>(Key::PyASCIIObject_hash)).filter(|&hash| hash != -1)?;
+        for index in self.indices(hash) {
+            let entry = self.entries().offset(index * c(Key::sizeof_PyDictUnicodeEntry));
+            let held: Obj = entry.get(Key::PyDictUnicodeEntry_me_key);
+            if held == key {
+                return Some(Some(entry.at(Key::PyDictUnicodeEntry_me_value)));
+            } else if held.get::<i64>(Key::PyASCIIObject_hash) == hash {
+                return None;
+            }
+        }
+        Some(None)
     }
 
     /// For a combined table of strings: the place of the value under an exact string.

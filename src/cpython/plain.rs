@@ -36,7 +36,13 @@ impl PlainKey for Obj {
 
     #[inline(always)]
     fn equals(self, held: Obj) -> Result<bool, Undecided> {
-        if self == held { Ok(true) } else { equal(self, held, MAX_DEPTH) }
+        if self == held {
+            Ok(true)
+        } else if self.is_a(Known::Unicode) && held.is_a(Known::Unicode) {
+            Ok(text_equal(self, held))
+        } else {
+            equal(self, held, MAX_DEPTH)
+        }
     }
 }
 
@@ -108,13 +114,19 @@ pub fn ascii<'a>(text: Obj) -> Option<&'a [u8]> {
         .then(|| text.at(Key::sizeof_PyASCIIObject).slice(text.get(Key::PyASCIIObject_length)))
 }
 
+/// For slices of one length. Most strings are too short to be worth a call of `memcmp`.
+#[inline(always)]
+fn same_bytes(left: &[u8], right: &[u8]) -> bool {
+    if left.len() > 16 { left == right } else { left.iter().zip(right).all(|(left, right)| left == right) }
+}
+
 #[inline(always)]
 pub fn text_equal(left: Obj, right: Obj) -> bool {
     let length = |text: Obj| text.get::<usize>(Key::PyASCIIObject_length);
     left == right
         || length(left) == length(right)
             && match (ascii(left), ascii(right)) {
-                (Some(left), Some(right)) => left.first() == right.first() && left == right,
+                (Some(left), Some(right)) => same_bytes(left, right),
                 _ => _PyUnicode_Equal(left, right) != 0,
             }
 }
@@ -218,9 +230,17 @@ fn first_difference(left: &[Obj], right: &[Obj], depth: u32) -> Result<Option<(O
 }
 
 /// The order of two numbers, strings or tuples of those. A NaN has none.
-#[inline]
+#[inline(always)]
 pub fn order(left: Obj, right: Obj) -> Result<Ordering, Undecided> {
-    order_to_depth(left, right, MAX_DEPTH)
+    // Most are told apart by a number, which may come first in a tuple.
+    let are_tuples = left.is_a(Known::Tuple) && right.is_a(Known::Tuple) && left.size() > 0 && right.size() > 0;
+    let (first, second) = if are_tuples { (left.tuple_items()[0], right.tuple_items()[0]) } else { (left, right) };
+    let leading = if first.is_a(Known::Float) && second.is_a(Known::Float) {
+        first.get::<f64>(Key::PyFloatObject_ob_fval).partial_cmp(&second.get(Key::PyFloatObject_ob_fval))
+    } else {
+        machine_int(first).zip(machine_int(second)).map(|(first, second)| first.cmp(&second))
+    };
+    leading.filter(|order| order.is_ne()).map_or_else(|| order_to_depth(left, right, MAX_DEPTH), Ok)
 }
 
 fn order_to_depth(left: Obj, right: Obj, depth: u32) -> Result<Ordering, Undecided> {

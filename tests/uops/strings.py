@@ -28,6 +28,8 @@ check(lambda s: [c for c in s], *TEXTS)
 check(lambda s: ord(s), *each("a", "€", "", "ab", b"a"))
 check(lambda n: chr(n), *each(65, 200, 0x10FFFF, 0x110000, -1, 1.0))
 check(lambda s: (s == "a", s != "a", s == "abc", s < "b", s >= "abc"), *TEXTS, ("š",), ("a\0",))
+LONG = "abcdefghijklmnopq"
+check(lambda s: (s == "abcdefgh", s != "abcdefghijklmnopq"), *each(LONG[:8], LONG[:-1] + "q", LONG[:-1] + "x", "", "é" * 17))
 check(lambda a, b: a == b, ("a", "a"), ("a", "b"), ("ab", "a"), ("a", "ab"), ("é", "é"), ("a", None))
 check(lambda a, s: (a in s, a not in s), ("a", "abc"), ("", ""), ("€", "a€"), ("bc", "abc"), (1, "a"))
 check(lambda s: s + "x" + s, *TEXTS)

@@ -39,7 +39,16 @@ fn find(dict: Obj, key: impl PlainKey) -> i64 {
 }
 
 pub(super) extern "C" fn dict_find(dict: Obj, key: Obj) -> i64 {
-    find(dict, key)
+    #[inline(never)]
+    extern "C" fn search(dict: Obj, key: Obj) -> i64 {
+        find(dict, key)
+    }
+    let keys = Keys::of(dict);
+    match keys.find_identical(key) {
+        Some(Some(place)) => keys.distance_to(place),
+        Some(None) => MISSING,
+        None => search(dict, key),
+    }
 }
 
 pub(super) extern "C" fn dict_find_int(dict: Obj, key: i64) -> i64 {

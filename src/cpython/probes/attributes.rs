@@ -110,7 +110,9 @@ pub(super) fn class_attribute(_: &Context, args: Args) -> Option<Obj> {
     require(meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type))?;
     require(meta.lookup(name).is_none_or(|rival| !rival.has_set() && !is_mutable_kind(rival)))?;
     // Without an instance, these descriptors give themselves.
-    let gives_itself = |found: Obj| [Known::Function, Known::MethodDescriptor, Known::WrapperDescriptor].iter().any(|&it| found.is_a(it));
+    let gives_itself = |found: Obj| {
+        [Known::Function, Known::MethodDescriptor, Known::WrapperDescriptor].iter().any(|&it| found.is_a(it))
+    };
     class.lookup(name).filter(|&found| is_of_sort(found, sort) || sort == "value" && gives_itself(found))
 }
 

@@ -1,9 +1,15 @@
-//! Probes of the instructions that follow the one being recorded.
+//! Probes of the instructions around the one being recorded.
 
 use super::{Args, Context, require};
-use crate::cpython::bytecode::{Decoded, decode, offset_of};
+use crate::cpython::bytecode::{Decoded, decode, instructions, offset_of};
 use crate::cpython::sys::c;
 use crate::layout::Key;
+
+pub(super) fn preceding(cx: &Context) -> Option<Decoded> {
+    let code = cx.frame.code();
+    let offset = offset_of(code, cx.frame.get(Key::_PyInterpreterFrame_instr_ptr));
+    instructions(code).find(|it| it.position.end >= offset).filter(|it| it.position.end == offset)
+}
 
 fn following(cx: &Context) -> impl Iterator<Item = Decoded> {
     let code = cx.frame.code();

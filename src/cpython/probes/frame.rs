@@ -1,7 +1,10 @@
 //! Probes of the running frame and its code.
 
+use super::bytecode::preceding;
 use super::{Args, Context};
+use crate::cpython::dict::Keys;
 use crate::cpython::object::Obj;
+use crate::cpython::plain::ascii;
 use crate::layout::Key;
 
 fn code_item(cx: &Context, tuple: Key, index: i64) -> Option<Obj> {
@@ -38,4 +41,32 @@ pub(super) fn unbound_locals(cx: &Context, _: Args) -> i64 {
 
 pub(super) fn runs_as_call(cx: &Context, _: Args) -> bool {
     cx.runs_as_call
+}
+
+fn mentions(cx: &Context, tuple: Key, value: Obj) -> bool {
+    cx.frame.code().get::<Obj>(tuple).tuple_items().contains(&value)
+}
+
+pub(super) fn own_constant(cx: &Context, args: Args) -> Option<Obj> {
+    Some(args.object(0)).filter(|&value| mentions(cx, Key::PyCodeObject_co_consts, value))
+}
+
+pub(super) fn literal_length(cx: &Context, args: Args) -> i64 {
+    const LONGEST: usize = 24;
+    // A variable may happen to hold a constant, so only one that has just been loaded counts.
+    let previous = preceding(cx).filter(|load| load.is(Key::op_LOAD_CONST));
+    let literal = previous.and_then(|load| code_item(cx, Key::PyCodeObject_co_consts, load.oparg.into()));
+    let text = literal.filter(|&literal| literal == args.object(0)).and_then(ascii);
+    text.filter(|text| text.len() <= LONGEST).map_or(-1, |text| text.len() as i64)
+}
+
+pub(super) fn likely_entry(cx: &Context, args: Args) -> i64 {
+    const MOST_ENTRIES: i64 = 42;
+    let (keys, key) = (Keys::of(args.object(0)), args.object(1));
+    let is_written = || mentions(cx, Key::PyCodeObject_co_consts, key) || mentions(cx, Key::PyCodeObject_co_names, key);
+    if cx.wide || !keys.is(Key::DICT_KEYS_UNICODE) || keys.entry_count() > MOST_ENTRIES || !is_written() {
+        return 0;
+    }
+    let mut entries = (0..keys.entry_count()).map(|index| keys.entry(index));
+    entries.find(|entry| entry.0.read::<Obj>() == key).map_or(0, |entry| keys.distance_to(entry.1))
 }

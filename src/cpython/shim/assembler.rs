@@ -23,6 +23,7 @@ const STACK_SIZE: i32 = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Label {
+    FirstLoop,
     Loop,
     Skip,
     End,
@@ -40,7 +41,9 @@ impl Line {
     /// In code units.
     fn length(self) -> usize {
         match self {
-            Line::Do(opcode, _) | Line::Jump(opcode, _) => 1 + usize::from(_PyOpcode_Caches().offset(c(opcode)).read::<u8>()),
+            Line::Do(opcode, _) | Line::Jump(opcode, _) => {
+                1 + usize::from(_PyOpcode_Caches().offset(c(opcode)).read::<u8>())
+            }
             Line::At(_) => 0,
         }
     }

@@ -2,12 +2,12 @@
 
 use std::sync::OnceLock;
 
+use super::sum;
 use crate::cpython::class::{intern_text, interned};
 use crate::cpython::errors::raise;
+use crate::cpython::frame::{StackRef, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
-use super::sum;
-use crate::cpython::frame::{StackRef, Thread};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -48,6 +48,7 @@ pub enum Duty {
     AddToSum,
     EndSum,
     Stop,
+    IsInt,
 }
 
 const DUTY_BITS: u32 = 4;
@@ -57,7 +58,7 @@ pub const AFTER_IN_PLACE: i64 = 1 << 5;
 pub(super) const WANTS_BOOL: i64 = 1 << 4;
 
 impl Duty {
-    const ALL: [Duty; 13] = {
+    const ALL: [Duty; 14] = {
         use Duty::*;
         [
             Binary,
@@ -70,7 +71,10 @@ impl Duty {
             Contains,
             GiveSink,
             Initialize,
-AddToSum, EndSum, Stop,
+            AddToSum,
+            EndSum,
+            Stop,
+            IsInt,
         ]
     };
 
@@ -164,8 +168,11 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
         Duty::LengthToBool => Some(boolean(length(result.0)? != 0)),
         Duty::Contains => Some(boolean(truth(result.0)? != (detail != 0))),
         Duty::GiveSink => Some(Owned(Known::Sink.into())),
-        Duty::AddToSum => sum::add(first, second, result.0, Thread::current().frame().slot(1).read::<StackRef>().object()),
+        Duty::AddToSum => {
+            sum::add(first, second, result.0, Thread::current().frame().slot(1).read::<StackRef>().object())
+        }
         Duty::EndSum => sum::end(first),
+        Duty::IsInt => Some(boolean(first.is_a(Known::Int))),
         Duty::Stop => {
             if first.is(Known::None) {
                 PyErr_SetNone(PyExc_StopIteration().read());

@@ -83,8 +83,13 @@ impl Program {
             Program::Collect => [&start_loop[..], &each(&[Do(op_LIST_APPEND, 3)]), &[Do(op_CALL, 1), RETURN]].concat(),
             Program::Sum => {
                 // total it item
-                let body = [&finish(Duty::AddToSum, [4, 3, 1])[..], &[swap(5), POP, POP]].concat();
-                [&start_loop[..], &each(&body), &finish(Duty::EndSum, [1, 1, 1]), &leave_with_top].concat()
+                let add = [&finish(Duty::AddToSum, [4, 3, 1])[..], &[swap(5), POP, POP]].concat();
+                // Ints have a loop of their own, so that the total has one form in each.
+                let while_int = [Jump(op_POP_JUMP_IF_FALSE, Loop), Jump(op_JUMP_BACKWARD, FirstLoop)];
+                let first = [At(FirstLoop), Jump(op_FOR_ITER, Empty)];
+                let ints = [&first[..], &add, &finish(Duty::IsInt, [3, 3, 3]), &while_int].concat();
+                let end = [&finish(Duty::EndSum, [1, 1, 1])[..], &leave_with_top].concat();
+                [&start_loop[..], &ints, &each(&add), &end, &[At(Empty)], &END_LOOP, &end].concat()
             }
             Program::Extreme { is_max, has_key } => extreme(is_max, has_key),
             Program::Next { has_default } => {

@@ -42,7 +42,9 @@ pub fn end(total: Obj) -> Option<Owned> {
         return Some(Owned(total.incref()));
     }
     match *total.tuple_items() {
-        [high, low] if real(low) != 0.0 && real(low).is_finite() => PyFloat_FromDouble(real(high) + real(low)).present(),
+        [high, low] if real(low) != 0.0 && real(low).is_finite() => {
+            PyFloat_FromDouble(real(high) + real(low)).present()
+        }
         _ => Some(Owned(total.tuple_items()[0].incref())),
     }
 }
