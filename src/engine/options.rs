@@ -52,7 +52,7 @@ options! {
     payback: u32 = "50", number(0..=100_000);
     /// known instructions that the recorder follows in search of a new path
     patience: u32 = "120", number(1..=1 << 30);
-    /// microseconds between the samples that find hot code
+    /// microseconds between the first samples that find hot code; later ones are up to ten times further apart
     sample_period: u32 = "1000", number(100..=1_000_000);
     /// percent of the running time that compiling may take while no core is spare
     compile_share: u32 = "10", number(1..=100);

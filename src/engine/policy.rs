@@ -72,9 +72,11 @@ pub fn probation(drops: u32) -> Duration {
     Duration::from_millis(50) * 4_u32.saturating_pow(drops)
 }
 
-/// The time between samples. It stretches while they find nothing to do.
-pub fn sample_period(options: &Options, uneventful_samples: u32) -> Duration {
-    Duration::from_micros(options.sample_period.into()) * (1 + uneventful_samples / 64).min(8)
+/// The time between samples, once the program has run for `age`. Each costs tens of microseconds in a virtual machine,
+/// and matters less the longer the program has run.
+pub fn sample_period(options: &Options, age: Duration) -> Duration {
+    let shortest = Duration::from_micros(options.sample_period.into());
+    (age / 16).clamp(shortest, shortest * 4).max((age / 512).min(shortest * 10))
 }
 
 /// The count at which an exit that has been taken `count` times is next looked at.

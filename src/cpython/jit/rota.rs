@@ -3,7 +3,7 @@
 //! A site slows the interpreter by as much as a few instructions, and most entries take long to fall
 //! due or never do. So entries that are being counted share a rota: for most samples their sites
 //! are off, and in the rest each arrival counts for several. An entry stays off the rota while it
-//! is new, is sampled, or is about to fall due.
+//! is new, dominates the samples, or has much to gain.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -13,8 +13,8 @@ use super::jit;
 use crate::cpython::frame::Thread;
 
 /// Samples in one turn of the rota, and how many of them have the sites on.
-const TURN: u64 = 16;
-const SHIFT: u64 = 2;
+const TURN: u64 = 8;
+const SHIFT: u64 = 1;
 
 #[derive(Default)]
 pub struct Rota {

@@ -25,8 +25,10 @@ const FRAMES_SAMPLED: usize = 8;
 
 #[derive(Default)]
 pub struct State {
-    /// Samples in a row that had nothing to arm or install.
-    uneventful: Cell<u32>,
+    /// How long the program has been seen to run.
+    age: Cell<Duration>,
+    /// What the last sample found running. It is only compared.
+    last_code: Cell<Obj>,
     period: Cell<Duration>,
     /// In eager mode: some code has lost its sites, or could not be given any.
     disarmed: Cell<bool>,
@@ -43,8 +45,8 @@ pub fn start(thread: Thread) -> Option<()> {
 
 fn start_thread(thread: Thread) -> Option<()> {
     let (jit, options) = (jit(), jit().options());
-    let period = policy::sample_period(&options, 0);
-    jit.sampler.uneventful.set(0);
+    let period = policy::sample_period(&options, Duration::ZERO);
+    jit.sampler.age.take();
     jit.sampler.period.set(period);
     jit.worker.borrow_mut().start(thread.interpreter(), take_sample, period, options.compile_share)
 }
@@ -90,9 +92,9 @@ pub fn yields_to_cpython(thread: Thread) -> bool {
 fn sample(thread: Thread) {
     let (jit, options) = (jit(), jit().options());
     let state = &jit.sampler;
-    let elapsed = state.period.replace(policy::sample_period(&options, state.uneventful.get()));
+    let elapsed = state.period.replace(policy::sample_period(&options, state.age.get()));
+    state.age.update(|age| age + elapsed);
     let finished = jit.worker.borrow().acknowledge(state.period.get());
-    let mut eventful = !finished.is_empty();
     compile::collect(finished);
     jit.count(|stats| stats.samples += 1);
 
@@ -108,13 +110,15 @@ fn sample(thread: Thread) {
             unit.own_time.update(|time| time + elapsed);
             let has_served = |phase| matches!(phase, Phase::Dropped(until) if until <= unit.own_time.get());
             unit.entries().iter().filter(|entry| has_served(entry.phase.get())).for_each(|entry| entry.revive());
-            unit.entries().iter().for_each(|entry| rota::excuse(entry, 1));
+            if state.last_code.replace(code) == code {
+                unit.entries().iter().for_each(|entry| rota::excuse(entry, 1));
+            }
         }
-        let is_new = unit.entries().is_empty();
-        eventful |= !hosted::is_hosted() && unit.arm(thread) && is_new;
+        if !hosted::is_hosted() {
+            unit.arm(thread);
+        }
     }
     jit.rota.advance(thread);
-    state.uneventful.update(|count| if eventful { count / 2 } else { count.saturating_add(1).min(1024) });
     sweep();
 }
 

@@ -140,7 +140,7 @@ impl Unit {
             return false;
         }
         if self.entries.get().is_none() {
-            self.all_entries().iter().for_each(|entry| rota::excuse(entry, 4));
+            self.all_entries().iter().for_each(|entry| rota::excuse(entry, 2));
         }
         self.entries().iter().for_each(Entry::attach);
         self.armed.set(true);
