@@ -31,11 +31,19 @@ impl Walker<'_> {
             }
             (None, None) => self.exit_unless(condition, Reason::Unrecorded(Link::Retry)),
             (None, Some(_)) => self.split(condition, false, Link::Retry, |walker| {
+                walker.progress.is_near_miss = !walker.tells_classes_apart(condition);
                 walker.rewind();
                 walker.follow(Link::Retry);
             }),
         }
         Ok(())
+    }
+
+    fn tells_classes_apart(&self, condition: Value) -> bool {
+        self.definition(condition).is_some_and(|definition| match definition.kind {
+            Kind::Same => !self.symbol(definition.args[1]).is_null(),
+            kind => matches!(kind, Kind::HasClass(_)),
+        })
     }
 
     fn note_guard(&mut self, removed: bool) {

@@ -65,7 +65,7 @@ pub fn schedule(trace: &Trace, peel: bool) -> (Vec<Node>, u32) {
 }
 
 /// Foreign code ends every invariant that peeling could have moved out of a loop.
-fn runs_foreign_code(step: &Step) -> bool {
+pub fn runs_foreign_code(step: &Step) -> bool {
     step.finalizes
         || step.uops.iter().any(|uop| {
             let inlined = uop.opcode == Opcode::ResumeCheck && uop.operands.first() == Some(&Operand::Int(0));

@@ -10,6 +10,9 @@ use crate::layout::Key;
 use crate::trace::{ConstId, Link};
 use crate::uops::{Field, Flow, Known, Op, Stop, Ty};
 
+/// A check of the recursion limit also covers this many further frames. Closer to it, the interpreter counts.
+const RECURSION_MARGIN: usize = 6;
+
 impl Walker<'_> {
     fn member(&self, key: Key) -> SlotIndex {
         self.trace.layout().frame_slot(key)
@@ -137,6 +140,7 @@ impl Walker<'_> {
     pub fn check_recursion(&mut self, count: i64) {
         let depth = self.state.frames.len() + count.clamp(0, 16) as usize;
         if depth > self.state.facts.checked_depth {
+            let depth = depth + RECURSION_MARGIN;
             let remaining = self.compute(Kind::RecursionRemaining, &[], Ty::Int, Symbol::new_not_null());
             let needed = self.int_value((depth - self.state.linked_frames()) as i64);
             let fits = self.calculate(Op::Less, &[needed, remaining]);

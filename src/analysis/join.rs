@@ -17,6 +17,8 @@ const MOST_ATTEMPTS: usize = 200;
 pub struct Arrival {
     pub block: BlockId,
     pub state: State,
+    /// It comes from a guard that failed after the classes of the step's operands had been found right.
+    pub is_near_miss: bool,
 }
 
 /// What the walker keeps for each step.
@@ -57,7 +59,8 @@ impl Walker<'_> {
     pub fn arrive(&mut self, target: usize, link: Link) {
         if target > self.node {
             let state = std::mem::take(&mut self.state);
-            return self.meetings[target].arrivals.push(Arrival { block: self.block, state });
+            let is_near_miss = link == Link::Retry && self.progress.is_near_miss;
+            return self.meetings[target].arrivals.push(Arrival { block: self.block, state, is_near_miss });
         }
         let Some((block, shape)) = self.meetings[target].head.take() else {
             return self.leave(Reason::Unrecorded(link));
@@ -118,7 +121,7 @@ impl Walker<'_> {
     pub fn meet(&mut self, mut arrivals: Vec<Arrival>) -> Option<()> {
         let node = self.nodes[self.node].clone();
         if arrivals.len() == 1 && !node.is_head() {
-            Arrival { block: self.block, state: self.state } = arrivals.pop()?;
+            Arrival { block: self.block, state: self.state, .. } = arrivals.pop()?;
             return Some(());
         }
         let mut hints = std::mem::take(&mut self.meetings[self.node].hints);

@@ -229,16 +229,14 @@ impl Walker<'_> {
                 fitting.hint(path).stale = true;
             }
         }
-        if fitting.poor {
-            return Fit::Poor;
-        }
-        if fitting.escaping.is_empty() {
-            return Fit::Exact(fitting.bound);
-        }
-        for value in fitting.escaping {
+        for &value in &fitting.escaping {
             self.real(value);
         }
-        Fit::Changed
+        match (fitting.poor, fitting.escaping.is_empty()) {
+            (true, _) => Fit::Poor,
+            (false, false) => Fit::Changed,
+            (false, true) => Fit::Exact(fitting.bound),
+        }
     }
 
     fn fit(&mut self, fitting: &mut Fitting, path: Path, index: usize, value: Value) {

@@ -26,6 +26,8 @@ pub(super) struct Progress {
     pub first_stack: SmallVec<[Slot; 8]>,
     /// Where failed guards leave, as long as the virtual objects stay as they are.
     pub guard_exit: Option<(Reason, ExitId)>,
+    /// The latest guard was about something other than which class or object a value is.
+    pub is_near_miss: bool,
     /// Let go when the step ends: first what it displaced, then what it popped or made.
     pub displaced: SmallVec<[Loss; 2]>,
     pub popped: SmallVec<[Loss; 4]>,
@@ -131,7 +133,7 @@ impl<'a> Walker<'a> {
         self.block = self.region.add_block();
         self.enter_root_frame();
         let state = std::mem::take(&mut self.state);
-        self.meetings[0].arrivals.push(Arrival { block: self.block, state });
+        self.meetings[0].arrivals.push(Arrival { block: self.block, state, is_near_miss: false });
     }
 
     fn visit(&mut self, node: usize) {
@@ -146,7 +148,19 @@ impl<'a> Walker<'a> {
             match loop_end {
                 _ if arrivals.is_empty() => {}
                 Some(loop_end) => self.walk_loop(node, loop_end, arrivals)?,
-                None => self.walk_node(node, arrivals)?,
+                None if self.nodes[node].irreducible
+                    || flow::runs_foreign_code(self.trace.step(self.nodes[node].step)) =>
+                {
+                    self.walk_node(node, arrivals)?;
+                }
+                None => {
+                    // Kept apart, near misses pass straight over the alternatives that are for other classes.
+                    let (near, others): (Vec<_>, Vec<_>) = arrivals.into_iter().partition(|it| it.is_near_miss);
+                    [others, near]
+                        .into_iter()
+                        .filter(|it| !it.is_empty())
+                        .try_for_each(|it| self.walk_node(node, it))?;
+                }
             }
             node = loop_end.unwrap_or(node + 1);
         }
@@ -182,12 +196,13 @@ impl<'a> Walker<'a> {
     fn walk_node(&mut self, node: usize, arrivals: Vec<Arrival>) -> Option<()> {
         self.walks_left = self.walks_left.checked_sub(1)?;
         self.visit(node);
+        let is_near_miss = arrivals.iter().all(|arrival| arrival.is_near_miss);
         self.meet(arrivals)?;
-        self.run_step();
+        self.run_step(is_near_miss);
         Some(())
     }
 
-    fn run_step(&mut self) {
+    fn run_step(&mut self, is_near_miss: bool) {
         let step = self.step();
         if self.state.pending.len() > MOST_UNTIDY + self.state.slots.len() {
             self.state.tidy();
@@ -195,7 +210,7 @@ impl<'a> Walker<'a> {
         let top = self.state.top_mut();
         (top.offset, top.resume) = (step.position.offset, step.position.end);
         let first_stack = self.state.slots[self.state.top().stack_base()..].into();
-        self.progress = Progress { first_stack, ..Progress::default() };
+        self.progress = Progress { first_stack, is_near_miss, ..Progress::default() };
         if self.state.top().code != step.code {
             return self.give_up("the step belongs to another code object than its frame");
         }

@@ -11,6 +11,7 @@ pub struct Generator(pub Obj);
 
 impl Generator {
     /// The object, if it is a generator or a coroutine.
+    #[inline]
     pub fn of(object: Obj) -> Option<Generator> {
         (object.is_a(Known::Generator) || object.is_a(Known::Coroutine)).then_some(Generator(object))
     }
@@ -37,6 +38,12 @@ impl Generator {
 
     pub fn can_resume(self) -> bool {
         self.state() < c(Key::FRAME_SUSPENDED_YIELD_FROM_LOCKED)
+    }
+
+    /// Whether freeing it frees nothing else but strings.
+    #[inline]
+    pub fn holds_nothing_more(self) -> bool {
+        self.state() == c(Key::FRAME_CLEARED) && self.frame().code().refcount() != 1
     }
 
     /// Pushes what is sent to it, and marks it as running.

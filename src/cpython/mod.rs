@@ -5,6 +5,7 @@ mod bytecode;
 mod class;
 pub mod constants;
 mod dict;
+mod errors;
 pub mod evaluator;
 mod executors;
 mod frame;
@@ -25,8 +26,7 @@ mod recorder;
 #[cfg(feature = "python")]
 mod replay;
 pub mod runtime;
+mod shim;
 mod sys;
 pub mod watchers;
 mod worker;
-mod errors;
-mod shim;

@@ -3,13 +3,13 @@
 use crate::ir::{BlockId, Edge, Inst, Kind, Origin, Region, Renaming, Terminator};
 
 pub fn straighten(region: &mut Region) -> bool {
+    let mut changed = skip_empty_blocks(region);
     let order = region.block_order();
     let mut entries = vec![0_u32; region.blocks.len()];
     entries[BlockId::ENTRY.index()] = 1;
     order.iter().flat_map(|&block| region[block].end.edges()).for_each(|edge| entries[edge.target.index()] += 1);
 
     let mut renaming = Renaming::new(region);
-    let mut changed = false;
     for &block in &order {
         while entries[block.index()] > 0
             && (make_guard(region, block) || absorb(region, block, &mut entries, &mut renaming))
@@ -25,6 +25,25 @@ pub fn straighten(region: &mut Region) -> bool {
         block.params.clear();
         block.insts.clear();
         block.end = Terminator::Unreachable;
+    }
+    changed
+}
+
+/// Points edges past the blocks that only jump on.
+fn skip_empty_blocks(region: &mut Region) -> bool {
+    let mut changed = false;
+    for block in region.block_order().into_iter().rev() {
+        for side in 0..region[block].end.edges().len() {
+            let passed = &region[region[block].end.edges()[side].target];
+            if let Terminator::Jump(onward) = &passed.end
+                && passed.insts.is_empty()
+                && passed.params.is_empty()
+                && *onward != region[block].end.edges()[side]
+            {
+                region[block].end.edges_mut()[side] = onward.clone();
+                changed = true;
+            }
+        }
     }
     changed
 }

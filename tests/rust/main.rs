@@ -1,8 +1,8 @@
 //! The tests of the crate's public interface, in one executable because each costs a link.
 
 mod lattice;
-mod optimizer_files;
 mod machine_code;
+mod optimizer_files;
 mod ranges;
 mod trace_errors;
 mod trace_round_trip;

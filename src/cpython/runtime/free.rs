@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use super::collected;
+use crate::cpython::generator::Generator;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -163,7 +164,7 @@ impl Freeing {
         if is_written_in_python(class) {
             return self.free_instance(object, class, depth);
         }
-        if holds_nothing(class) {
+        if holds_nothing(class) || Generator::of(object).is_some_and(Generator::holds_nothing_more) {
             deallocate(object);
             return true;
         }
@@ -303,7 +304,7 @@ fn is_plain_container(object: Obj, class: Obj) -> bool {
     if class.is(Dict) {
         return object.get::<i64>(Key::PyDictObject__ma_watcher_tag) & c(Key::DICT_WATCHER_MASK) == 0;
     }
-    if class.is(Generator) || class.is(Coroutine) {
+    if class.is(Known::Generator) || class.is(Coroutine) {
         return i64::from(object.get::<i8>(Key::PyGenObject_gi_frame_state)) == c(Key::FRAME_CLEARED);
     }
     ALWAYS.into_iter().any(|known| class.is(known))
