@@ -5,7 +5,7 @@ import random
 import sys
 from pathlib import Path
 
-from tools.nets import bisect, fuzz, modes, suites
+from tools.nets import bisect, fuzz, modes, mutants, suites
 from tools.nets.generator import generate
 from tools.nets.rules import FEATURES
 from tools.nets.runner import Runner
@@ -43,6 +43,12 @@ def run_bisect(arguments: argparse.Namespace) -> bool:
 def run_suites(arguments: argparse.Namespace) -> bool:
     suites.install()
     return all([suites.check(name, suites.SUITES[name], arguments.modes) for name in arguments.names or suites.SUITES])
+
+
+def run_mutants(arguments: argparse.Namespace) -> bool:
+    if not arguments.no_build:
+        mutants.build()
+    return mutants.hunt(arguments.names or mutants.MUTANTS, range(arguments.count), arguments.modes)
 
 
 def run_all(arguments: argparse.Namespace) -> bool:
@@ -112,6 +118,13 @@ def parser() -> argparse.ArgumentParser:
     command.set_defaults(run=run_suites)
     command.add_argument("names", nargs="*", choices=suites.SUITES, metavar="SUITE", help=", ".join(suites.SUITES))
     command.add_argument("--modes", type=mode_list, default="default,eager")
+
+    command = commands.add_parser("mutants", help="plant bugs in a copy of the JIT, and see which the fuzzer finds")
+    command.set_defaults(run=run_mutants)
+    command.add_argument("names", nargs="*", choices=mutants.MUTANTS, metavar="BUG", help="of mutants.toml")
+    command.add_argument("--count", type=int, default=2000, help="most programs for each bug (default 2000)")
+    command.add_argument("--modes", type=mode_list, default="eager,stress")
+    command.add_argument("--no-build", action="store_true", help="use the copy that the last run built")
 
     command = commands.add_parser("all", help="fuzz in every mode with fresh seeds, then run the suites")
     command.set_defaults(run=run_all)

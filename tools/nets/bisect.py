@@ -1,13 +1,10 @@
 """Narrows a program's wrong result to one region and to the optimizations that it needs."""
 
-import json
+import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from tools.nets.modes import SWITCHES, Mode
 from tools.nets.runner import clean_environment
@@ -61,16 +58,19 @@ class Subject:
     def fails(self, limit: int | None, off: Sequence[str]) -> bool:
         return self._run(self.launcher(limit, off)) != self.expected
 
-    def regions(self, limit: int, off: Sequence[str]) -> list[dict[str, Any]] | None:
-        """The regions in the order of compilation, unless the process dies before it can tell."""
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "stats.json")
-            self._run([*self.launcher(limit, off), f"--stats-json={path}"])
-            return json.loads(path.read_text())["regions"] if path.exists() else None
+    def title(self, region: int, off: Sequence[str]) -> str:
+        """What the JIT's log calls a region, which it names even if compiling it is what fails."""
+        done = self._start([*self.launcher(region, off), "--log=events"])
+        named = done and re.search(rf"region {region}, .*?:\d+\)", done.stderr.decode(errors="replace"))
+        return named[0] if named else f"region {region}"
 
     def _run(self, launcher: list[str]) -> tuple[int, bytes] | None:
+        done = self._start(launcher)
+        return done and (done.returncode, done.stdout)
+
+    def _start(self, launcher: list[str]) -> subprocess.CompletedProcess[bytes] | None:
         try:
-            done = subprocess.run(
+            return subprocess.run(
                 [sys.executable, *launcher, *self.arguments],
                 env=clean_environment() | {"PYTHONMALLOC": self.mode.allocator},
                 stdin=subprocess.DEVNULL,
@@ -79,16 +79,13 @@ class Subject:
             )
         except subprocess.TimeoutExpired:
             return None
-        return done.returncode, done.stdout
 
 
 def explain(subject: Subject, culprit: Culprit) -> str:
     off = [switch for switch in SWITCHES if switch not in culprit.switches]
     if culprit.regions == 0:
         where = "It goes wrong with no region compiled: look at the recorder."
-    elif regions := subject.regions(culprit.regions, off):
-        where = "It goes wrong with region {}: {function} at {file}:{line}.".format(culprit.regions, **regions[-1])
     else:
-        where = f"It goes wrong with region {culprit.regions}."
+        where = f"It goes wrong with {subject.title(culprit.regions, off)}."
     command = " ".join(["python", *subject.launcher(culprit.regions, off), *subject.arguments])
     return f"{where}\nOptimizations needed: {', '.join(culprit.switches) or 'none'}.\nTo repeat it: {command}"
