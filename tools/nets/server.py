@@ -15,7 +15,7 @@ import sys
 import uoplift
 import uoplift._jit
 
-PRELOADED = "array collections functools itertools math operator types warnings weakref"
+PRELOADED = "array collections functools heapq itertools math operator types warnings weakref"
 CPU_SECONDS = 10
 PLAIN_CPU_SECONDS = 0.5
 """Less than the JIT gets, so that running out of time with the JIT means a hang."""
