@@ -40,7 +40,8 @@ pub(super) extern "C" fn unpack(iterable: Obj, before: i64, after: i64) -> Obj {
 
 pub(super) extern "C" fn list_append(list: Obj, item: Obj) -> i64 {
     let size = list.size();
-    if size >= list.get(Key::PyListObject_allocated) {
+    // A list that is being sorted has a capacity of -1.
+    if size as isize >= list.get(Key::PyListObject_allocated) {
         return _PyList_AppendTakeRefListResize(list, item).into();
     }
     item_place(list, size).write(item);
