@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.nets.fuzz import fuzz
+from tools.nets.fuzz import Finding, fuzz
 from tools.nets.modes import ROOT, Mode
 from tools.nets.runner import Runner
 
@@ -68,17 +68,28 @@ def build() -> None:
     shutil.copy(target / "release/libuoplift.so", COPY / "python/uoplift/_native.abi3.so")
 
 
+def _runner(name: str) -> Runner:
+    return Runner({"PYTHONPATH": str(COPY / "python"), VARIABLE: name})
+
+
+def _first_finding(runner: Runner, seeds: range, modes: Sequence[Mode]) -> Finding | None:
+    """A program that fails without the planted bug as well does not count."""
+    while findings := fuzz(runner, seeds, modes, max_failures=1).findings:
+        with _runner("none") as control:
+            if control.check(findings[0].program.source, findings[0].mode) is None:
+                return findings[0]
+        seeds = range(findings[0].program.seed + 1, seeds.stop)
+    return None
+
+
 def hunt(names: Iterable[str], seeds: range, modes: Sequence[Mode]) -> bool:
-    """Print how many programs it takes to find each bug, and return whether all were found."""
+    """Print the first seed that finds each bug, and return whether all were found."""
     found = []
     for name in names:
-        with Runner({"PYTHONPATH": str(COPY / "python"), VARIABLE: name}) as runner:
-            tally = fuzz(runner, seeds, modes, max_failures=1)
-        found.append(bool(tally.findings))
-        verdict = "MISSED"
-        if tally.findings:
-            (finding,) = tally.findings
-            verdict = f"seed {finding.program.seed} ({finding.mode.name}): {finding.failure.signature[:50]}"
-        print(f"{name:34} {tally.programs:5} programs  {verdict}", flush=True)
+        with _runner(name) as runner:
+            finding = _first_finding(runner, seeds, modes)
+        found.append(finding is not None)
+        verdict = f"seed {finding.program.seed}: {finding.failure.signature[:60]}" if finding else "MISSED"
+        print(f"{name:34} {verdict}", flush=True)
     print(f"found {sum(found)} of {len(found)}")
     return all(found)
