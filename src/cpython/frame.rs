@@ -79,6 +79,14 @@ impl Thread {
         self.get(Key::PyThreadState_current_frame)
     }
 
+    /// Whether the C stack has ample room for a nested interpreter. The thread must be the calling one.
+    #[inline]
+    pub fn has_stack_room(self) -> bool {
+        const MARGIN: usize = 128 << 10;
+        let limit: Ptr = self.get(Key::_PyThreadStateImpl_c_stack_soft_limit);
+        &raw const limit as usize > limit.0 + MARGIN
+    }
+
     #[inline]
     pub fn interpreter(self) -> Ptr {
         self.get(Key::PyThreadState_interp)

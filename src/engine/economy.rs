@@ -145,11 +145,6 @@ impl Ledger {
         let gain = self.steps as f64 * PLAIN_STEP + self.loop_nanoseconds * LOOP_SAVING;
         self.lasting_exits < MIN_EVIDENCE || gain >= self.runs as f64 * ENTRY + self.lasting_exits as f64 * EXIT
     }
-
-    /// Whether native callers should go through the interpreter, which keeps an exit from unwinding them too.
-    pub fn upsets_callers(&self) -> bool {
-        self.lasting_exits >= 64 && self.lasting_exits * 8 > self.runs
-    }
 }
 
 #[cfg(test)]

@@ -124,6 +124,19 @@ def test_a_hot_exit_grows_the_region_until_it_is_no_longer_taken(options):
     assert max(region["versions"] for region in harness.regions_run(run(source, *options), function="mixed")) > 1
 
 
+def test_a_callee_that_leaves_takes_no_native_caller_with_it():
+    source = """
+        import sys
+        def peek(n):
+            return sys._getframe().f_lineno + n
+        def descend(n):
+            return descend(n - 1) + 1 if n else peek(n)
+        print(sum(descend(20) for _ in range(2000)))
+    """
+    exits = harness.compare(source)["exits"]
+    assert exits["frame_object"] > 1000 > exits.get("callee_left", 0)
+
+
 def test_repeated_invalidation_backs_off():
     stats = harness.compare("""
         import sys

@@ -4,7 +4,7 @@ use super::{Dying, Evaluator, Value};
 use crate::cpython::frame::StackRef;
 use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
-use crate::cpython::sys::{Ptr, imports};
+use crate::cpython::sys::imports;
 use crate::layout::Key;
 use crate::uops::{Flow, Known, Machine, Primitives, SlotKind, Stop};
 
@@ -12,9 +12,6 @@ imports! {
     fn PyLong_FromLong(value: i64) -> Obj;
     fn PyFloat_FromDouble(value: f64) -> Obj;
 }
-
-/// The C stack that a nested interpreter and a recorder in it may need.
-const STACK_MARGIN: usize = 128 << 10;
 
 impl Evaluator<'_> {
     fn hold_or_raise(&mut self, result: Obj) -> Flow<Value> {
@@ -186,8 +183,6 @@ impl Primitives for Evaluator<'_> {
     }
 
     fn guard_native_stack(&mut self) -> Flow<()> {
-        let limit: Ptr = self.thread.get(Key::_PyThreadStateImpl_c_stack_soft_limit);
-        let has_room = &raw const limit as usize > limit.0 + STACK_MARGIN;
-        if has_room { Ok(()) } else { Err(Stop::Malformed("native_stack")) }
+        if self.thread.has_stack_room() { Ok(()) } else { Err(Stop::Malformed("native_stack")) }
     }
 }

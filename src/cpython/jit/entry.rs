@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::region::Region;
 use super::rota::{self, Duty};
-use super::{Generation, Unit, compile, guarded, jit, observer, sampler, sweep};
+use super::{Generation, Unit, compile, crossing, guarded, jit, observer, sampler, sweep};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::{Site, site_entry};
-use crate::cpython::frame::{Frame, StackRef, Thread};
+use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::recorder::{Halt, Recorder};
 use crate::cpython::runtime;
@@ -38,7 +38,6 @@ pub enum Phase {
 pub struct Entry {
     /// That of the installed region.
     machine_code: Cell<Option<runtime::Entry>>,
-    serves_natively: Cell<bool>,
     /// Arrivals until the next visit, while there is no region.
     countdown: Cell<u32>,
     /// How many arrivals each one counts for.
@@ -86,19 +85,19 @@ extern "C" fn arrive(site: Site, frame: Frame, stack_pointer: Ptr, thread: Threa
     let entry = unsafe { &*(site.word() as *const Entry) };
     if let Some(machine_code) = entry.machine_code.get() {
         frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(entry.local_count));
-        return run_region(machine_code, frame, thread);
+        return crossing::run_region(machine_code, frame, thread);
     }
     frame.set(Key::_PyInterpreterFrame_stackpointer, stack_pointer);
     entry.countdown.update(|left| left.saturating_sub(entry.stride.get()));
     if entry.countdown.get() == 0 { visit(site, thread) } else { entry.start }
 }
 
-/// The region that runs a new frame of this code, if a native caller may use it.
+/// The region that runs a new frame of this code.
 pub fn native_entry(code: Obj) -> Option<runtime::Entry> {
     let site = Site::at(code, code.get(Key::PyCodeObject__co_firsttraceable))?;
     // SAFETY: a site owns a reference to its entry.
     let entry = unsafe { &*(site.word() as *const Entry) };
-    entry.machine_code.get().filter(|_| entry.serves_natively.get())
+    entry.machine_code.get()
 }
 
 /// The region that continues a generator's frame, which is then made ready for it.
@@ -112,19 +111,6 @@ pub fn native_resumption(frame: Frame) -> Option<runtime::Entry> {
     let machine_code = entry.machine_code.get()?;
     frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(entry.local_count));
     Some(machine_code)
-}
-
-#[inline]
-fn run_region(machine_code: runtime::Entry, frame: Frame, thread: Thread) -> Ptr {
-    let word = machine_code(frame, thread);
-    if word & 1 == 1 {
-        return Ptr(word - 1);
-    }
-    let caller = thread.frame();
-    let top: Ptr = caller.get(Key::_PyInterpreterFrame_stackpointer);
-    top.write(StackRef::stolen(Obj(Ptr(word))));
-    caller.set(Key::_PyInterpreterFrame_stackpointer, top.offset(8));
-    caller.resume_point()
 }
 
 #[cold]
@@ -155,7 +141,6 @@ impl Entry {
         let threshold = policy::entry_threshold(&jit().options(), kind, 0);
         Entry {
             machine_code: Cell::new(None),
-            serves_natively: Cell::new(false),
             countdown: Cell::new(threshold),
             stride: Cell::new(1),
             duty: Duty::default(),
@@ -245,19 +230,13 @@ impl Entry {
 
     pub fn set_machine_code(&self, code: Option<runtime::Entry>) {
         self.machine_code.set(code);
-        self.serve_native_callers(true);
+        if let Some(unit) = self.unit.upgrade().filter(|_| self.kind == EntryKind::Function) {
+            unit.cell.set(code);
+        }
     }
 
     pub fn has_site_at(&self, offset: u32) -> bool {
         self.sites.iter().any(|site| (site.position.start..=site.position.offset).contains(&offset))
-    }
-
-    /// Whether compiled callers of the function go straight to its region.
-    pub fn serve_native_callers(&self, directly: bool) {
-        if let Some(unit) = self.unit.upgrade().filter(|_| self.kind == EntryKind::Function) {
-            self.serves_natively.set(directly);
-            unit.cell.set(self.machine_code.get().filter(|_| directly));
-        }
     }
 
     fn discard_region(&self, reason: &'static str) {

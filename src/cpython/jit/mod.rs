@@ -9,6 +9,7 @@
 //! is borrowed across a call into it, and what a callback discards is freed later, by [`sweep`].
 
 mod compile;
+mod crossing;
 mod entry;
 mod generation;
 pub mod hosted;

@@ -5,13 +5,13 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use super::entry::{Entry, Phase};
-use super::{Generation, compile, guarded, hosted, jit, unit};
+use super::{Generation, compile, crossing, guarded, hosted, jit, unit};
 use crate::cpython::frame::Thread;
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
 use crate::cpython::sys::Ptr;
 use crate::engine::economy::{self, Ledger};
 use crate::engine::options::Options;
-use crate::engine::policy::{self, EntryKind};
+use crate::engine::policy;
 use crate::engine::shape::Shape;
 use crate::engine::stats::{Counts, Location, RegionStats, Stats};
 use crate::ir::{ExitId, Reason};
@@ -53,11 +53,12 @@ enum Prospect {
     Incidental,
 }
 
-/// The exit routine calls this once the frames are whole. It returns where the interpreter goes on.
-pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: Ptr) -> Ptr {
+/// The exit routine calls this once the frames are whole. It returns the region's result.
+pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: Ptr) -> usize {
     // SAFETY: the tag is the address of the region that owns `compiled`, which is kept while that is running.
     let region = unsafe { &*(compiled.tag() as *const Region) };
     let (info, look) = (compiled.exit(exit), &region.code().looks[exit.0 as usize]);
+    let root = (1..info.frames).fold(thread.frame(), |frame, _| frame.previous());
     if info.count >= look.get().next {
         guarded("record", || {
             let previous =
@@ -66,7 +67,11 @@ pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: P
             region.look_at(info, info.count - previous.last, thread, &mut next);
         });
     }
-    next
+    match info.reason {
+        // Unwinding is what gives the C stack back.
+        Reason::Depth => crossing::interpret(next),
+        _ => crossing::leave(root, next, thread, &region.generation),
+    }
 }
 
 impl Region {
@@ -178,11 +183,7 @@ impl Region {
         // The program has run meanwhile.
         if let Some(entry) = self.installed_at() {
             if self.prospect(&self.generation.recording(), &entry, exit) == Prospect::Cured {
-                // Native callers are unwound as well.
-                let called = entry.kind == EntryKind::Function
-                    && entry.unit.upgrade().is_some_and(|it| it.called_natively.get());
-                let exits = if called { 3.0 } else { 1.0 };
-                entry.account.borrow_mut().forgone += times as f64 * (exits * economy::EXIT + saving).max(0.0);
+                entry.account.borrow_mut().forgone += times as f64 * (economy::EXIT + saving).max(0.0);
             }
             self.review(&entry);
         }
@@ -234,8 +235,6 @@ impl Region {
             compile::request(entry);
         } else if !options.eager && !ledger.pays() {
             entry.drop_out("does_not_pay");
-        } else {
-            entry.serve_native_callers(!ledger.upsets_callers());
         }
     }
 }

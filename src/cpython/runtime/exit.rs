@@ -20,9 +20,9 @@ use crate::ir::{ExitId, Number, Reason};
 use crate::layout::Key;
 use crate::uops::{Field, Helper, Storage, Ty};
 
-/// Runs when the frames are whole, and says where the interpreter goes on. Null stands for an exception. It must
-/// leave the region's root frame in place, since that frame's caller may be compiled code.
-pub type ExitHook = fn(&Compiled, ExitId, Thread, Ptr) -> Ptr;
+/// Runs when the frames are whole, given where the interpreter goes on. Null stands for an exception. It returns the
+/// word that the region is to return.
+pub type ExitHook = fn(&Compiled, ExitId, Thread, Ptr) -> usize;
 
 static HOOK: OnceLock<ExitHook> = OnceLock::new();
 
@@ -43,7 +43,7 @@ pub(super) extern "C" fn leave(compiled: &Compiled, number: usize, buffer: *mut 
 
     let word = match (compiled.region[id].reason, HOOK.get()) {
         (Reason::Unwound, _) => buffer[Spills::CALLEE_WORD as usize] as usize,
-        (_, Some(hook)) => hook(compiled, id, thread, plan.next).0 | RAISED,
+        (_, Some(hook)) => hook(compiled, id, thread, plan.next),
         (_, None) => plan.next.0 | RAISED,
     };
     compiled.counters.left.bump();
