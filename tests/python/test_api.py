@@ -80,6 +80,13 @@ def test_nothing_is_compiled_after_disable():
     """)
 
 
+def test_the_manual_has_every_option_and_statistic():
+    manual = (harness.ROOT / "docs" / "usage.md").read_text()
+    for name, default, _ in _native.options():
+        assert f"| `{name}` | {f'`{default}` ' if default else ''}|" in manual
+    assert [key for key in json.loads(_native.stats_json()) if f"`{key}`" not in manual] == []
+
+
 def test_every_option_is_a_keyword():
     run(f"assert uoplift.enable(**{ {name: default for name, default, _ in _native.options()} })")
 
