@@ -8,7 +8,7 @@ use super::join::{Arrival, Meeting};
 use super::releases::Loss;
 use super::state::{Slot, State};
 use super::{Report, Rule};
-use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region, Value};
+use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region};
 use crate::lattice::Symbol;
 use crate::settings::{Settings, Switch};
 use crate::trace::{Constants, Link, Operand, Step, StepId, Trace};

@@ -1,5 +1,6 @@
 //! Generators, coroutines and async generators, which share one layout.
 
+use super::bytecode::has_flag;
 use super::frame::{Frame, StackRef, Thread};
 use super::object::Obj;
 use super::sys::{Ptr, c};
@@ -16,9 +17,35 @@ impl Generator {
         (object.is_a(Known::Generator) || object.is_a(Known::Coroutine)).then_some(Generator(object))
     }
 
+    /// The class of what this code makes when it is called.
+    #[inline]
+    pub fn class_for(code: Obj) -> Known {
+        match (has_flag(code, Key::CO_COROUTINE), has_flag(code, Key::CO_ASYNC_GENERATOR)) {
+            (true, _) => Known::Coroutine,
+            (_, true) => Known::AsyncGenerator,
+            _ => Known::Generator,
+        }
+    }
+
     pub fn owning(frame: Frame) -> Option<Generator> {
         let is_owned = i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner)) == c(Key::FRAME_OWNED_BY_GENERATOR);
-        is_owned.then(|| Generator(Obj(frame.offset(-c(Key::PyGenObject_gi_iframe)))))
+        is_owned.then(|| Generator::around(frame))
+    }
+
+    /// For a frame that is known to be a generator's.
+    #[inline]
+    pub fn around(frame: Frame) -> Generator {
+        Generator(Obj(frame.offset(-c(Key::PyGenObject_gi_iframe))))
+    }
+
+    /// What it is in `yield from` or `await` with, if that is a generator.
+    #[inline]
+    pub fn delegate(self) -> Option<Generator> {
+        if self.state() != c(Key::FRAME_SUSPENDED_YIELD_FROM) {
+            return None;
+        }
+        let top: Ptr = self.frame().get(Key::_PyInterpreterFrame_stackpointer);
+        Generator::of(top.offset(-2 * size_of::<StackRef>() as i64).read::<StackRef>().object())
     }
 
     #[inline]
@@ -36,14 +63,9 @@ impl Generator {
         self.0.set(Key::PyGenObject_gi_frame_state, state as i8);
     }
 
+    #[inline]
     pub fn can_resume(self) -> bool {
         self.state() < c(Key::FRAME_SUSPENDED_YIELD_FROM_LOCKED)
-    }
-
-    /// Whether freeing it frees nothing else but strings.
-    #[inline]
-    pub fn holds_nothing_more(self) -> bool {
-        self.state() == c(Key::FRAME_CLEARED) && self.frame().code().refcount() != 1
     }
 
     /// Pushes what is sent to it, and marks it as running.
@@ -64,6 +86,7 @@ impl Generator {
         self.frame().set(Key::_PyInterpreterFrame_previous, caller);
     }
 
+    #[inline]
     pub fn detach(self, thread: Thread) {
         let own = self.0.at(Key::PyGenObject_gi_exc_state);
         thread.set(Key::PyThreadState_exc_info, own.get::<Ptr>(Key::_PyErr_StackItem_previous_item));

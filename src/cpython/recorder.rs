@@ -16,13 +16,13 @@ use super::frame::{Frame, Thread};
 use super::generator::{self, Generator};
 use super::jit::{self, Generation, Unit};
 use super::probes::Context;
-use super::sys::{self, Ptr};
+use super::sys::{self, Ptr, c};
 use crate::engine::economy;
 use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
 use crate::layout::Key;
 use crate::trace::{CallPath, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
-use crate::uops::{Expansion, Opcode, Rank};
+use crate::uops::{Expansion, Known, Opcode, Rank};
 
 /// Why the recorder handed back to the interpreter.
 #[derive(Debug)]
@@ -372,7 +372,13 @@ impl<'a> Recorder<'a> {
             let unit = jit::unit(generator.frame().code());
             // Its loops are its caller's, and only a part of it runs each time.
             let whole = unit.as_callee();
-            let callee = Callee { has_loop: false, instructions: whole.instructions / 2, ..whole };
+            // Each level of a recursive generator yields, so it cannot be virtual, and the chain is resumed at once.
+            let is_running = || self.frames().iter().any(|frame| frame.code() == unit.code);
+            let is_new_coroutine = generator.0.is_a(Known::Coroutine) && generator.state() == c(Key::FRAME_CREATED);
+            let is_chain = generator.delegate().is_some_and(|delegate| delegate.frame().code() == unit.code)
+                || !is_new_coroutine && is_running();
+            let leaves = whole.leaves || is_chain;
+            let callee = Callee { has_loop: false, instructions: whole.instructions / 2, leaves, ..whole };
             self.inlines(&unit, callee, self.depth as usize + 1)
         })
     }

@@ -4,6 +4,7 @@ use super::{built, set_second_result};
 use crate::cpython::frame::{StackRef, Thread};
 use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
+use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -24,6 +25,24 @@ fn with_member<T: Copy, R>(member: Ptr, value: T, work: impl FnOnce() -> R) -> R
     result
 }
 
+#[inline]
+fn reuse(function: Obj, code: Obj) -> Option<Obj> {
+    let class = Some(Generator::class_for(code)).filter(|&class| class != Known::AsyncGenerator)?;
+    let generator = runtime::reuse_generator(class.into(), code)?;
+    generator.set(Key::PyGenObject_gi_name, function.get::<Obj>(Key::PyFunctionObject_func_name).incref());
+    generator.set(Key::PyGenObject_gi_qualname, function.get::<Obj>(Key::PyFunctionObject_func_qualname).incref());
+    generator.set(Key::PyGenObject_gi_origin_or_finalizer, Obj::NULL);
+    Some(generator)
+}
+
+#[inline(never)]
+fn allocate(function: Obj, code: Obj) -> Obj {
+    // The program may have changed both since the call that this stands for.
+    let tracking = Thread::current().at(Key::PyThreadState_coroutine_origin_tracking_depth);
+    let make = || with_member(tracking, 0_i32, || _Py_MakeCoro(function));
+    built(with_member(function.at(Key::PyFunctionObject_func_code), code, make))
+}
+
 pub(super) extern "C" fn new_generator(
     function: Obj,
     code: Obj,
@@ -32,10 +51,7 @@ pub(super) extern "C" fn new_generator(
     slots: Ptr,
     count: usize,
 ) -> Obj {
-    // The program may have changed both since the call that this stands for.
-    let tracking = Thread::current().at(Key::PyThreadState_coroutine_origin_tracking_depth);
-    let make = || with_member(tracking, 0_i32, || _Py_MakeCoro(function));
-    let generator = Generator(built(with_member(function.at(Key::PyFunctionObject_func_code), code, make)));
+    let generator = Generator(reuse(function, code).unwrap_or_else(|| allocate(function, code)));
     let frame = generator.frame();
     frame.set(Key::_PyInterpreterFrame_f_executable, StackRef::stolen(code.incref()));
     frame.set(Key::_PyInterpreterFrame_previous, Ptr::NULL);

@@ -7,15 +7,9 @@ use crate::cpython::object::Obj;
 use crate::cpython::sys::c;
 use crate::cpython::watchers;
 use crate::layout::Key;
-use crate::uops::Known;
 
 pub(super) fn generator_class(cx: &Context, _: Args) -> Obj {
-    let has = |flag| bytecode::has_flag(cx.frame.code(), flag);
-    match (has(Key::CO_COROUTINE), has(Key::CO_ASYNC_GENERATOR)) {
-        (true, _) => Known::Coroutine.into(),
-        (_, true) => Known::AsyncGenerator.into(),
-        _ => Known::Generator.into(),
-    }
+    Generator::class_for(cx.frame.code()).into()
 }
 
 pub(super) fn is_same(_: &Context, args: Args) -> bool {

@@ -1,4 +1,4 @@
-//! Short cuts for making and freeing tuples and instances, which the cycle collector tracks.
+//! Short cuts for making and freeing tuples, instances and generators, which the cycle collector tracks.
 //!
 //! As with CPython's own free lists, an object that is used again does not count toward the next collection.
 
@@ -24,6 +24,9 @@ const MAX_INSTANCE_WORDS: usize = 48;
 /// Free lists by the instance's size in words, for instances without and with the managed words before them.
 static INSTANCES: [[[AtomicUsize; 2]; MAX_INSTANCE_WORDS]; 2] =
     [const { [const { [const { AtomicUsize::new(0) }; 2] }; _] }; 2];
+
+/// Free lists by the size of the generator's frame in words.
+static GENERATORS: [[AtomicUsize; 2]; MAX_INSTANCE_WORDS] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
 
 #[inline]
 fn header(object: Obj) -> Ptr {
@@ -153,8 +156,36 @@ pub(super) fn free_empty_instance(instance: Obj, class: Obj) {
     }
 }
 
+#[inline]
+fn generators(code: Obj) -> Option<FreeList> {
+    let words = code.get::<i32>(Key::PyCodeObject_co_framesize) as usize;
+    Some(FreeList(Ptr(GENERATORS.get(words)?.as_ptr() as usize)))
+}
+
+/// A generator of this class for `code`, if a spare one fits. Only its names and its frame are left to be set.
+#[inline]
+pub fn reuse_generator(class: Obj, code: Obj) -> Option<Obj> {
+    let generator = generators(code)?.pop()?;
+    generator.set(Key::PyObject_ob_type, class);
+    track(generator);
+    Some(generator)
+}
+
+/// For a dead, finished generator with no weak references, origin or exception.
+#[inline]
+pub(super) fn free_empty_generator(generator: Obj, code: Obj) {
+    untrack(generator);
+    match generators(code).filter(|list| list.has_room(SPARE_INSTANCES)) {
+        Some(list) => list.push(generator),
+        None => PyObject_GC_Del(generator),
+    }
+}
+
 /// Gives back the memory of the instances that wait to be used again. Their classes may be gone.
 pub fn free_spare_instances() {
+    for list in GENERATORS.iter().map(|list| FreeList(Ptr(list.as_ptr() as usize))) {
+        std::iter::from_fn(|| list.pop()).for_each(|spare| PyObject_Free(spare.offset(-c(Key::sizeof_PyGC_Head))));
+    }
     for (lists, start) in INSTANCES.iter().zip([-c(Key::sizeof_PyGC_Head), c(Key::MANAGED_WEAKREF_OFFSET)]) {
         for list in lists.iter().map(|list| FreeList(Ptr(list.as_ptr() as usize))) {
             std::iter::from_fn(|| list.pop()).for_each(|instance| PyObject_Free(instance.offset(start)));

@@ -161,16 +161,35 @@ impl Freeing {
         if weak_list != 0 && !object.offset(weak_list).read::<Ptr>().is_null() {
             return false;
         }
+        if let Some(generator) = Generator::of(object) {
+            return self.free_generator(generator, depth);
+        }
         if is_written_in_python(class) {
             return self.free_instance(object, class, depth);
         }
-        if holds_nothing(class) || Generator::of(object).is_some_and(Generator::holds_nothing_more) {
+        if holds_nothing(class) {
             deallocate(object);
             return true;
         }
         let is_plain = is_plain_container(object, class);
         if is_plain {
             self.free_by_traversal(object, class, depth);
+        }
+        is_plain
+    }
+
+    /// Closing one that has not finished may run its code.
+    #[inline(always)]
+    fn free_generator(&mut self, generator: Generator, depth: u32) -> bool {
+        let (object, code) = (generator.0, generator.frame().code());
+        let is_plain = generator.state() == c(Key::FRAME_CLEARED)
+            // CPython leaves the origin of a plain generator unset.
+            && (object.is_a(Known::Generator) || object.get::<Obj>(Key::PyGenObject_gi_origin_or_finalizer).is_null())
+            && object.at(Key::PyGenObject_gi_exc_state).get::<Obj>(Key::_PyErr_StackItem_exc_value).is_null();
+        if is_plain {
+            let held = [code, object.get(Key::PyGenObject_gi_name), object.get(Key::PyGenObject_gi_qualname)];
+            collected::free_empty_generator(object, code);
+            held.into_iter().for_each(|referent| self.let_go(referent, depth));
         }
         is_plain
     }
@@ -270,7 +289,9 @@ fn has_general_keys(dict: Obj) -> bool {
 /// Whether instances refer to nothing, or only to exact ints and bytes.
 fn holds_nothing(class: Obj) -> bool {
     use Known::*;
-    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode].into_iter().any(|known| class.is(known))
+    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode]
+        .into_iter()
+        .any(|known| class.is(known))
         || class.0 == PyComplex_Type()
 }
 
@@ -303,9 +324,6 @@ fn is_plain_container(object: Obj, class: Obj) -> bool {
     ];
     if class.is(Dict) {
         return object.get::<i64>(Key::PyDictObject__ma_watcher_tag) & c(Key::DICT_WATCHER_MASK) == 0;
-    }
-    if class.is(Known::Generator) || class.is(Coroutine) {
-        return i64::from(object.get::<i8>(Key::PyGenObject_gi_frame_state)) == c(Key::FRAME_CLEARED);
     }
     ALWAYS.into_iter().any(|known| class.is(known))
         || [PySetIter_Type(), PyUnicodeIter_Type(), PyBytesIter_Type(), PyMap_Type(), PyFilter_Type()]

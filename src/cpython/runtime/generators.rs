@@ -1,12 +1,17 @@
 //! Resuming a generator that compiled code does not see through.
+//!
+//! A generator in `yield from` or `await` only passes values on. So a chain of them is linked and
+//! unlinked here, frame by frame, and only the innermost is run.
 
 use std::sync::OnceLock;
 
-use super::calls::{Entry, run_in_interpreter};
+use super::calls::{Entry, RAISED, run_in_interpreter};
 use super::frames;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
+use crate::cpython::sys::{Ptr, c};
+use crate::layout::Key;
 
 static RESUME_FINDER: OnceLock<fn(Frame) -> Option<Entry>> = OnceLock::new();
 
@@ -18,10 +23,59 @@ pub fn set_resume_finder(finder: fn(Frame) -> Option<Entry>) {
 
 /// [`crate::codegen::Routine::Resume`]
 pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) -> usize {
-    let generator = Generator(generator);
-    let frame = generator.frame();
+    // From a `SEND` to its `YIELD_VALUE`, in bytes. The generator is suspended just after that.
+    let to_yield = 2 * c(Key::YIELD_RETURN_OFFSET);
+    let outermost = Generator(generator);
+    let mut generator = outermost;
+    loop {
+        let frame = generator.frame();
+        generator.attach(thread, thread.frame());
+        frames::link(thread, frame);
+        let Some(delegate) = delegate_of(generator, thread) else { break };
+        generator.set_state(c(Key::FRAME_EXECUTING));
+        let send = position(frame).offset(-to_yield - 2);
+        frame.set(Key::_PyInterpreterFrame_instr_ptr, send);
+        let distance = c(Key::YIELD_RETURN_OFFSET) as u16 + u16::from(send.offset(1).read::<u8>());
+        frame.set(Key::_PyInterpreterFrame_return_offset, distance);
+        generator = delegate;
+    }
     generator.receive(sent);
-    generator.attach(thread, thread.frame());
-    frames::link(thread, frame);
-    RESUME_FINDER.get().and_then(|finder| finder(frame)).unwrap_or(run_in_interpreter)(frame, thread)
+    let entry = RESUME_FINDER.get().and_then(|finder| finder(generator.frame()));
+    let mut word = entry.unwrap_or(run_in_interpreter)(generator.frame(), thread);
+
+    while generator.0 != outermost.0 && word & RAISED == 0 {
+        let has_returned = generator.state() == c(Key::FRAME_CLEARED);
+        let frame = thread.frame();
+        generator = Generator::around(frame);
+        if has_returned || is_monitored(frame) {
+            let next = if has_returned { frame.resume_point() } else { position(frame).offset(to_yield) };
+            frame.set(Key::_PyInterpreterFrame_instr_ptr, next);
+            generator.receive(StackRef::stolen(Obj(Ptr(word))));
+            word = run_in_interpreter(frame, thread);
+        } else {
+            frame.set(Key::_PyInterpreterFrame_instr_ptr, position(frame).offset(to_yield + 2));
+            generator.set_state(c(Key::FRAME_SUSPENDED_YIELD_FROM));
+            frames::unlink(thread, frame);
+            generator.detach(thread);
+        }
+    }
+    word
+}
+
+#[inline]
+fn position(frame: Frame) -> Ptr {
+    frame.get(Key::_PyInterpreterFrame_instr_ptr)
+}
+
+/// Whether a tool may want to see the frame's instructions run.
+#[inline]
+fn is_monitored(frame: Frame) -> bool {
+    !frame.code().get::<Ptr>(Key::PyCodeObject__co_monitoring).is_null()
+}
+
+/// The generator that this one would pass a sent value to, if it can be resumed without further ado.
+#[inline]
+fn delegate_of(generator: Generator, thread: Thread) -> Option<Generator> {
+    let delegate = generator.delegate().filter(|_| !is_monitored(generator.frame()))?;
+    (delegate.can_resume() && delegate.0 != generator.0 && frames::recursion_remaining(thread) > 1).then_some(delegate)
 }

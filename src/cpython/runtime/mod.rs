@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub use boxing::{box_float, box_int};
 pub use calls::{Entry, call, run_in_interpreter, set_entry_finder};
-pub use collected::{free_spare_instances, new_instance, new_tuple};
+pub use collected::{free_spare_instances, new_instance, new_tuple, reuse_generator};
 pub use compiled::{Compiled, ExitInfo};
 pub use exit::set_exit_hook;
 pub use frames::{push as push_frame, unlink as unlink_frame};
