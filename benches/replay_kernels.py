@@ -3,7 +3,6 @@
 import argparse
 import collections
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -48,9 +47,11 @@ def main() -> None:
                     counts[target] = len(results(folder, "asm", "--target", target))
                 for result in results(folder, "replay"):
                     counts[result["verdict"]] += 1
-                    if result["verdict"] != "same":
+                    if result["verdict"] == "same":
+                        counts["same_with_stand_in_calls"] += bool(result["compared"]["stand_ins_called"])
+                    else:
                         reason = result.get("refused") or result.get("fault") or result["compared"]["detail"]
-                        reasons[f"{result['verdict']}: " + re.sub(r"of `.*`", "of a function", reason)] += 1
+                        reasons[f"{result['verdict']}: {reason}"] += 1
             print(bench.label, dict(counts), flush=True)
             totals += counts
     print("\ntotal", dict(totals))

@@ -10,6 +10,7 @@ from uoplift import _command_line, _jit, _options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import FrameType
     from typing import NoReturn
 
@@ -22,8 +23,8 @@ def main() -> None:
     launch(sys.argv[1:], flags)
 
 
-def launch(words: list[str], flags: list[str] | None) -> None:
-    """`flags` are the interpreter's own, or None if it was a tool that started us."""
+def launch(words: list[str], flags: list[str] | None, starting: Callable[[], None] = lambda: None) -> None:
+    """`flags` are the interpreter's own, or None if it was a tool that started us. `starting` is called last."""
     try:
         options, program = _command_line.parse(words)
         attached = _jit.attach(options)
@@ -35,7 +36,7 @@ def launch(words: list[str], flags: list[str] | None) -> None:
     if flags is None:
         _run_as_guest(program)
     elif attached:
-        _take_over(program, flags)
+        _take_over(program, flags, starting)
     else:
         _exec_plain_python(program, flags)
 
@@ -58,7 +59,7 @@ def _pass_on(options: dict[str, str], attached: bool) -> None:
         os.environ[_options.SWITCH] = "0"  # The reason has been given once.
 
 
-def _take_over(program: _command_line.Program, flags: list[str]) -> NoReturn:
+def _take_over(program: _command_line.Program, flags: list[str], starting: Callable[[], None]) -> NoReturn:
     """Undo what `-m uoplift` did to the interpreter, and have it start again on `program`."""
     target = program.target
     if program.kind == "command":
@@ -68,6 +69,7 @@ def _take_over(program: _command_line.Program, flags: list[str]) -> NoReturn:
     _remove_launch_directory()
     _renew_main_module()
     sys.argv[:] = program.argv
+    starting()
     try:
         _jit.load().run_main(program.kind, target, program.argv)
     except RuntimeError as error:

@@ -35,10 +35,13 @@ def observe(folder: str, capture: Callable[[str, Entry, list[CodeType]], None] |
 def finish_observing() -> str | None:
     """The journal as JSON, or None in a forked child."""
 
+def expansions(instruction: str, oparg: int) -> list[list[tuple[str, int]]]:
+    """The ways in which the DSL runs an instruction, in the order in which they are tried, as uops and opargs."""
+
 class Ending(TypedDict):
     """How one run of a replay ended."""
 
-    end: Literal["exit", "returned", "raised", "bounded", "lacking", "declined"]
+    end: Literal["exit", "returned", "raised", "bounded", "lacking", "declined", "unsound"]
     detail: str
     step: int
     line: int
@@ -52,12 +55,12 @@ class Ending(TypedDict):
 class Replay:
     """One trace, for a process in which the JIT is off. ValueError refuses it; RuntimeError is a fault of the JIT."""
 
-    MAX_ROUNDS: int
     def __init__(self, text: str) -> None: ...
     def state_json(self) -> str: ...
     def evaluate(self, entry: Entry) -> Ending:
         """The first run decides which steps the others have."""
 
+    def linked_steps(self) -> list[int]: ...
     def cut(self, step: int, needs: str) -> None:
         """End later runs before this step."""
 

@@ -138,7 +138,10 @@ pub fn steps(file: &TraceFile, report: &Report) -> Vec<StepEntry> {
 
 fn notes(uop: &UopEntry, lattice: bool) -> Vec<(Paint, String)> {
     let paint = |guard: &Guard| if matches!(guard, Guard::Kept { .. }) { Paint::Notable } else { Paint::Good };
-    let guards = uop.guards.iter().map(|guard| (paint(guard), guard.describe()));
+    let guards = uop.guards.chunk_by(|a, b| a == b).map(|alike| match alike.len() {
+        1 => (paint(&alike[0]), alike[0].describe()),
+        count => (paint(&alike[0]), format!("{count} guards {}", alike[0].describe())),
+    });
     let malformed = uop.malformed.map(|why| (Paint::Bad, format!("the trace ends here: {why}")));
     let stack = uop.stack.as_ref().filter(|_| lattice).map(|stack| (Paint::Faint, format!("[{}]", stack.join(", "))));
     guards.chain(malformed).chain(stack).collect()

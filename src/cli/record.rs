@@ -54,7 +54,9 @@ pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Ou
         return Err(Status::File.because(format!("{found}; choose another folder, or replace them with --force")));
     }
     let purpose = if arguments.no_data { Purpose::Traces } else { Purpose::States };
-    let observed = arguments.program.observe(python, purpose, arguments.json)?;
+    let mut observed = arguments.program.observe(python, purpose, arguments.json)?;
+    // Without a journal the counts were never brought up to date.
+    observed.regions.retain(|region| region.file.runs != Some(0) || observed.journal.is_none());
     if observed.status == Status::Success || !observed.regions.is_empty() {
         earlier.iter().try_for_each(|path| fs::remove_file(path).map_err(|error| file_error(path, &error)))?;
     }

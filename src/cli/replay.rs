@@ -21,7 +21,7 @@ Examples:
   uoplift replay traces
   uoplift replay --disable escape,peel failing.trace
 
-A replay ends at the first exit, after 100000 rounds of its loops, or where it needs something
+A replay ends at the first exit, after about a million steps, or where it needs something
 that the file does not hold.";
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ that the file does not hold.";
 pub struct Arguments {
     #[command(flatten)]
     inputs: Inputs,
-    /// The seconds that each file may take
+    /// The CPU time that each file may take
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
     /// Print one line of JSON for each trace
@@ -54,6 +54,8 @@ struct Comparison {
     step: u32,
     line: u32,
     steps: u64,
+    /// Functions that are called, not inlined. Their stand-ins return None.
+    stand_ins_called: Vec<String>,
     evaluator_seconds: f64,
     native_seconds: f64,
     compile_seconds: f64,
@@ -91,10 +93,12 @@ fn replay(input: &Input, arguments: &Arguments, python: &Python) -> io::Result<V
     let (mut command, timeout) = (python.command(), arguments.timeout);
     command.args(["-P", "-m", "uoplift._inspect.replay"]).args(arguments.switches.disable.iter().map(|it| it.name()));
     command.env("PYTHONHASHSEED", "0").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // SAFETY: `alarm` may be called between a fork and an exec, which it outlasts.
+    let limit = libc::rlimit { rlim_cur: timeout.into(), rlim_max: u64::from(timeout) + 1 };
+    // SAFETY: `setrlimit` may be called between a fork and an exec.
     unsafe {
         command.pre_exec(move || {
-            libc::alarm(timeout);
+            libc::setrlimit(libc::RLIMIT_CPU, &limit);
+            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
             Ok(())
         })
     };
@@ -105,10 +109,10 @@ fn replay(input: &Input, arguments: &Arguments, python: &Python) -> io::Result<V
     let last_line = |bytes: &[u8]| String::from_utf8_lossy(bytes).lines().last().unwrap_or_default().to_owned();
     let reached_native = output.stdout.starts_with(b"native");
     Ok(serde_json::from_str(&last_line(&output.stdout)).unwrap_or_else(|_| match output.status.signal() {
-        Some(libc::SIGALRM) if reached_native => {
+        Some(libc::SIGXCPU) if reached_native => {
             Verdict::Fault(format!("native code was still running after {timeout} s"))
         }
-        Some(libc::SIGALRM) => Verdict::Refused(format!("it was still running after {timeout} s")),
+        Some(libc::SIGXCPU) => Verdict::Refused(format!("it was still running after {timeout} s")),
         _ => {
             let part = if reached_native { "native code" } else { "the evaluator or the compiler" };
             Verdict::Fault(format!(
@@ -152,7 +156,7 @@ impl Verdict {
         let ending = match comparison.end.as_str() {
             "returned" => "to its return".to_owned(),
             "raised" => format!("to {detail} at s{step}, line {line}"),
-            "bounded" => "to the bound on rounds".to_owned(),
+            "bounded" => "to the bound on steps".to_owned(),
             "lacking" => format!("agree up to s{step}, line {line}, which needs {detail}"),
             _ => format!("to the exit at s{step}, line {line}"),
         };
@@ -160,6 +164,10 @@ impl Verdict {
         if let Some(Difference { place, evaluator, native }) = &comparison.difference {
             let [place, evaluator, native] = [place, evaluator, native].map(|text| printable(text));
             writeln!(out, "  first difference: {place}\n    evaluator: {evaluator}\n    native:    {native}")?;
+        }
+        if !comparison.stand_ins_called.is_empty() {
+            let names = printable(&comparison.stand_ins_called.join(", "));
+            out.line(Paint::Faint, format!("  stand-ins that return None were called for {names}"))?;
         }
         let times = [comparison.evaluator_seconds, comparison.native_seconds, comparison.compile_seconds];
         let [evaluator, native, compile] = times.map(duration);

@@ -13,10 +13,11 @@ use super::jit::observer;
 use super::object::{Obj, Owned};
 use super::replay::{self, End, Run};
 use super::sys::Ptr;
-use crate::layout::Key;
+use crate::layout::{Key, Layout};
 use crate::settings::{Settings, Switch};
 use crate::trace::StepId;
 use crate::trace::text::{State, TraceFile};
+use crate::uops::Instruction;
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -85,6 +86,13 @@ fn finish_observing() -> Option<String> {
     observer::finish().map(|journal| serde_json::to_string(&journal).expect("a journal is plain data"))
 }
 
+#[pyfunction]
+fn expansions(instruction: &str, oparg: i64) -> Vec<Vec<(&'static str, i64)>> {
+    let (layout, all) = (Layout::newest(), Instruction::from_name(instruction).map(|it| it.info().expansions));
+    let applicable = all.into_iter().flatten().filter(|expansion| (expansion.applies)(layout, oparg));
+    applicable.map(|it| it.uops.iter().map(|&(opcode, own)| (opcode.name(), own(layout, oparg))).collect()).collect()
+}
+
 #[pyclass(unsendable)]
 struct Replay {
     replay: replay::Replay,
@@ -119,6 +127,7 @@ impl Replay {
             End::Raised => ("raised", ""),
             End::Bounded => ("bounded", ""),
             End::Lacking(needs) => ("lacking", needs.as_str()),
+            End::Unsound(problem) => ("unsound", *problem),
             End::Declined => ("declined", ""),
         };
         let mut frames = Vec::new();
@@ -145,9 +154,6 @@ impl Replay {
 
 #[pymethods]
 impl Replay {
-    #[classattr]
-    const MAX_ROUNDS: i64 = replay::MAX_ROUNDS;
-
     #[new]
     fn new(text: &str) -> PyResult<Replay> {
         bind_once().map_err(PyRuntimeError::new_err)?;
@@ -161,6 +167,10 @@ impl Replay {
 
     fn evaluate<'py>(&mut self, entry: Entry<'py>) -> PyResult<Bound<'py, PyDict>> {
         self.in_frame(entry, |replay, root| replay.evaluate(root))
+    }
+
+    fn linked_steps(&self) -> Vec<usize> {
+        self.replay.linked_steps().collect()
     }
 
     fn cut(&mut self, step: u32, needs: String) {
@@ -183,5 +193,6 @@ impl Replay {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(observe, module)?)?;
     module.add_function(wrap_pyfunction!(finish_observing, module)?)?;
+    module.add_function(wrap_pyfunction!(expansions, module)?)?;
     module.add_class::<Replay>()
 }

@@ -308,11 +308,11 @@ impl<'a> Recorder<'a> {
         };
         let (layout, oparg, depth) = (sys::layout(), i64::from(decoded.oparg), self.depth);
         let mut observations = Vec::new();
+        let site = jit::observer::meeting(frame, &decoded);
         for expansion in expansions {
             if general_only && expansion.rank != Rank::Fallback || !(expansion.applies)(layout, oparg) {
                 continue;
             }
-            jit::observer::attempt(frame, &decoded, expansion);
             let uops = expansion.uops.iter().map(|&(opcode, own_oparg)| (opcode, own_oparg(layout, oparg)));
             let Some(outcome) =
                 self.evaluate(position, uops.clone(), Operands::Probed(&mut context, &mut observations))?
@@ -322,6 +322,7 @@ impl<'a> Recorder<'a> {
                 continue;
             };
             self.settle(outcome)?;
+            jit::observer::expanded(site, expansion);
             let mut step = Step::new(self.with_operands(uops, &observations).into(), scope.code, position);
             step.finalizes = outcome.finalizes;
             let id = self.generation.recording_mut().add(step, Setting { place, depth, depth_after: self.depth });

@@ -64,6 +64,8 @@ pub struct Site {
     pub operands: Vec<String>,
     /// It runs the general C code for the instruction, since no special form fitted.
     pub general: bool,
+    /// Its form, general or special, leaves the work to a C function.
+    pub calls_c: bool,
 }
 
 /// A place at which the recorder had to hand back to the interpreter.

@@ -21,7 +21,7 @@ static CONSTANTS: LazyLock<Constants> = LazyLock::new(|| {
     text::parse(file).unwrap().constants().clone()
 });
 
-fn atom() -> impl Strategy<Value = Symbol> {
+fn atom() -> BoxedStrategy<Symbol> {
     let classes = vec![Known::Int.into(), Known::Float.into(), ConstId::own(0), ConstId::own(1)];
     let objects = vec![Known::None.into(), ConstId::own(2), ConstId::own(3), ConstId::own(4)];
     prop_oneof![
@@ -33,6 +33,7 @@ fn atom() -> impl Strategy<Value = Symbol> {
         prop::sample::select(objects).prop_map(|object| Symbol::new_const(object, &CONSTANTS)),
         range().prop_map(Symbol::new_range),
     ]
+    .boxed()
 }
 
 fn symbol() -> impl Strategy<Value = Symbol> {

@@ -6,11 +6,11 @@ use uoplift::lattice::Range;
 use uoplift::uops::ops::evaluate;
 use uoplift::uops::{Op, Ty};
 
-fn edge() -> impl Strategy<Value = i64> {
+fn edge() -> BoxedStrategy<i64> {
     let edges = vec![0, 64, 1 << 30, 1 << 31, 1 << 32, 3_037_000_500, 1 << 53, 1 << 62, i64::MAX];
     let near = (prop::sample::select(edges), any::<bool>(), -3..=3_i64);
     let near = near.prop_map(|(edge, negative, nudge)| if negative { -edge } else { edge }.saturating_add(nudge));
-    prop_oneof![6 => near, 3 => -4..70_i64, 1 => any::<i64>()]
+    prop_oneof![6 => near, 3 => -4..70_i64, 1 => any::<i64>()].boxed()
 }
 
 /// A range and a member of it, which is often one of its ends.

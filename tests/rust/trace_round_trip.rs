@@ -12,10 +12,10 @@ use uoplift::uops::{Field, Opcode};
 const OWN_CONSTANTS: u32 = 6;
 const STEPS: u32 = 5;
 
-fn name() -> impl Strategy<Value = String> {
+fn name() -> BoxedStrategy<String> {
     let awkward =
         select(vec!['"', '\\', '\n', '\r', '\t', '#', '|', ' ', '_', '2', 'é', '\u{301}', '\u{feff}', '\x1b']);
-    vec(prop_oneof![awkward, any::<char>()], 0..6).prop_map(String::from_iter)
+    vec(prop_oneof![awkward, any::<char>()], 0..6).prop_map(String::from_iter).boxed()
 }
 
 fn const_id() -> impl Strategy<Value = ConstId> + Clone {

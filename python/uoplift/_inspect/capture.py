@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _random
 import array
 import collections
 import gc
@@ -14,7 +15,7 @@ from uoplift._inspect import library
 from uoplift._inspect.terms import INDEX, NULL, WORDS, Description, Entry, Slot, State, Term, text
 
 # How many values a recording holds at most. What lies further from the frame is left opaque.
-BUDGET = 100_000
+BUDGET = 250_000
 _CHARACTERS_PER_VALUE = 16
 
 _WORDS = {id(value): word for word, value in WORDS.items()}
@@ -148,7 +149,7 @@ class Capture:
     def _data(self, cls: Any, value: Any) -> Parts | None:
         """`value` may be of a subclass of `cls`, whose methods must not run."""
         if cls in (list, tuple, set, frozenset, collections.deque, array.array, dict, collections.defaultdict):
-            self._afford(cls.__len__(value), f"a {cls.__name__} of {cls.__len__(value)} items")
+            self._afford(cls.__len__(value), f"the {cls.__name__} of {cls.__len__(value)} items")
             if issubclass(cls, (dict, set, frozenset)) and not all(map(_hashes_plainly, cls.__iter__(value))):
                 raise _LeftOpaque(f"a {cls.__name__} whose keys have a `__hash__` written in Python")
             header = {collections.deque: "maxlen", array.array: "typecode", collections.defaultdict: "default_factory"}
@@ -164,6 +165,8 @@ class Capture:
             return cls.__name__, [
                 hex(value) if cls is int else text(str.__str__(value) if cls is str else cls.hex(value))
             ]
+        if cls is _random.Random:
+            return "Random", self._terms(cls.getstate(value))
         if cls is float:
             return "float", [float.__repr__(value)]
         if cls is complex and type(value) is cls:

@@ -1,5 +1,7 @@
 """The parts of the standard library that a trace file may name. They compute, and reach nothing outside."""
 
+import _operator
+import _random
 import array
 import bisect
 import builtins
@@ -18,7 +20,7 @@ _BUILTINS = """
 # Instances of these are captured, and their public methods may be called.
 DATA_CLASSES: tuple[type, ...] = (
     *(object, bool, int, float, complex, str, bytes, bytearray, tuple, list, dict, set, frozenset),
-    *(array.array, collections.deque, collections.defaultdict, types.NoneType),
+    *(array.array, collections.deque, collections.defaultdict, _random.Random, types.NoneType),
 )
 
 
@@ -29,11 +31,17 @@ def _objects() -> dict[str, object]:
         for name, member in vars(cls).items():
             if isinstance(member, types.MethodDescriptorType) and not name.startswith("_"):
                 found[f"{cls.__name__}.{name}"] = member
-    for module in (math, bisect, heapq):
+    for module in (math, bisect, heapq, _operator):
         for name, member in vars(module).items():
             if isinstance(member, types.BuiltinFunctionType) and not name.startswith("_"):
                 found[f"{module.__name__}.{name}"] = member
-    return found | {"object.__init__": object.__init__}
+    # Without an argument it gives each run other numbers.
+    del found["Random.seed"]
+    return found | {
+        "object.__new__": object.__new__,
+        "tuple.__new__": tuple.__new__,
+        "object.__init__": object.__init__,
+    }
 
 
 OBJECTS = _objects()

@@ -20,17 +20,20 @@ _LONGEST_OPERAND = 40
 def main() -> None:
     purpose, folder, *words = sys.argv[1:]
     command = words[words.index("-c") + 1 :][:1] if "-c" in words else []
-    _jit.load().observe(folder, _state_writer() if purpose == "States" else None, purpose == "Profile")
+    capture = _state_writer() if purpose == "States" else None
     # The JIT registers its own handler later, so it has stopped when this one runs.
     atexit.register(_write_journal, folder, "".join(command))
-    _launcher.launch(words, flags=[])
+    _launcher.launch(words, flags=[], starting=lambda: _jit.load().observe(folder, capture, purpose == "Profile"))
 
 
 def _state_writer() -> Any:
     from uoplift._inspect.capture import Capture
 
     def write(path: str, entry: Entry, codes: list[types.CodeType]) -> None:
-        _write(path, Capture(codes).state(entry))
+        try:
+            _write(path, Capture(codes).state(entry))
+        except Exception as error:
+            _jit.say(f"a region of {codes[0].co_qualname} gets no entry state: {error!r}")
 
     return write
 

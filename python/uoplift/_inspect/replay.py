@@ -5,12 +5,12 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
 import json
 import resource
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,9 @@ _MEMORY = 4 << 30
 _RESULT_BUDGET = 50 * capture.BUDGET
 # How far below the top of the stack an object can be that keeps a step from running.
 _OPERAND_DEPTH = 6
+
+# Exits that say nothing of the trace: a warning that looked at the frame, or a signal.
+_INCIDENTAL = ("frame_object", "eval_breaker", "depth", "finalizer")
 
 # What a run left behind, by what to call it in a message.
 Facts = dict[str, Term]
@@ -50,14 +53,21 @@ class _Sandbox:
             self.is_closed = False
 
 
+# An audit hook cannot be removed, so a process has one.
+_sandbox = functools.cache(_Sandbox)
+
+
 class _Session:
     def __init__(self, replay: Replay, heap: Heap) -> None:
-        self.replay, self.heap, self.sandbox = replay, heap, _Sandbox()
+        self.replay, self.heap, self.sandbox = replay, heap, _sandbox()
 
     def link(self) -> None:
         """The first run, which finds how far the stand-ins go."""
         ending = self.sandbox.run(self.replay.evaluate, self.reset())
-        if needs := self._needs(ending):
+        needs = self._needs(ending)
+        if ending["end"] == "unsound" and not needs:
+            raise ValueError(f"s{ending['step']} {ending['detail']}")
+        if needs:
             self.replay.cut(ending["step"], needs)
 
     def _needs(self, ending: Ending) -> str | None:
@@ -66,14 +76,13 @@ class _Session:
             return str(error)
         if isinstance(error, MemoryError):
             return "more memory than a replay gets"
-        for frame, _ in traceback.walk_tb(error and error.__traceback__):
-            if any(frame.f_code is code for code in self.heap.codes):
-                return f"the code of `{frame.f_code.co_qualname}`, which is called and not inlined"
-        if ending["end"] in ("declined", "raised") or ending["detail"] == "guard_failed":
+        if ending["end"] in ("declined", "raised", "unsound") or ending["detail"] == "guard_failed":
             for slot in ending["frames"][-1][3][-_OPERAND_DEPTH:][::-1]:
                 if isinstance(slot, tuple) and slot and type(slot[0]) is Opaque:
                     return describe_opaque(slot[0])
-        return "objects that the stand-ins do not resemble closely enough" if ending["end"] == "declined" else None
+        if ending["end"] == "declined":
+            return "the result of a call" if self.heap.calls else "objects that the stand-ins do not resemble"
+        return None
 
     def reset(self) -> Entry:
         try:
@@ -87,22 +96,19 @@ class _Session:
             reader.namespace(namespace)
         return reader
 
-    def run(self, method: Callable[[Entry], Ending]) -> tuple[Ending, Facts, Facts]:
-        """One run from the entry state: how it ended, and the facts before and after."""
-        entry = self.reset()
-        state = self._capture().state(entry)
-        before = {"the entry": state["entry"]} | {found["name"]: found["parts"] for found in state["objects"]}
-        ending = self.sandbox.run(method, entry)
-        del entry
+    def run(self, method: Callable[[Entry], Ending]) -> tuple[Ending, Facts]:
+        """One run from the entry state: how it ended, and what it left behind."""
+        ending = self.sandbox.run(method, self.reset())
         after = dict(self._facts(ending))
         ending["frames"], ending["result"], ending["exception"] = [], None, None
-        return ending, before, after | dict(self._reference_counts())
+        return ending, after | dict(self._reference_counts())
 
     def _facts(self, ending: Ending) -> Iterator[tuple[str, Term]]:
         reader, raised = self._capture(), ending["exception"]
         yield "the ending", ending["end"] if ending["end"] in ("returned", "raised") else "an exit"
         yield "the exception", terms.text(_describe_exception(raised))
         yield "the frames and their offsets", [f"{name}@{offset}" for name, offset, _, _ in ending["frames"]]
+        yield "the calls", [terms.text(name) for name in self.heap.calls]
         yield "the result", reader.term(ending.get("result"))
         for depth, (name, _, local, stack) in enumerate(ending["frames"]):
             yield f"the locals of frame {depth} ({name})", reader.slots(local)
@@ -110,7 +116,9 @@ class _Session:
             if raised is None:
                 yield f"the stack of frame {depth} ({name})", reader.slots(stack)
         for found in reader.objects():
-            yield f"the {found['sort']} {found['name']}", found["parts"]
+            # The order of a set can depend on addresses.
+            parts = sorted(found["parts"], key=repr) if found["sort"].endswith("set") else found["parts"]
+            yield f"the {found['sort']} {found['name']}", parts
 
     def _reference_counts(self) -> Iterator[tuple[str, Term]]:
         """With the frames gone, a difference here is a leak or a reference too few."""
@@ -136,34 +144,44 @@ def _first_difference(place: str, one: Term, other: Term) -> dict[str, str] | No
     return {"place": place, "evaluator": terms.show(one), "native": terms.show(other)}
 
 
-def _compare(one: Facts, other: Facts) -> dict[str, str] | None:
+def _differ(one: Facts, other: Facts) -> dict[str, str] | None:
     found = (_first_difference(key, one.get(key, "nothing"), other.get(key, "nothing")) for key in one | other)
     return next(filter(None, found), None)
 
 
-def _replay(text: str, disabled: list[str]) -> dict[str, Any]:
+def compare(text: str, disabled: list[str]) -> dict[str, Any]:
+    """Raises ValueError to refuse the trace, and RuntimeError for a fault of the JIT."""
     replay = _jit.load().Replay(text)
     state = json.loads(replay.state_json())
     if state is None or not state["entry"]:
-        raise ValueError("it has no entry state: it was written without data, or its region was never entered")
+        raise ValueError("it has no entry state: it was written by hand or without data")
     try:
         heap = Heap(state)
     except (Exception, Missing) as error:
         raise ValueError(f"its entry state cannot be built: {error!r}") from None
     session = _Session(replay, heap)
     session.link()
-    ending, before, expected = session.run(replay.evaluate)
+    ending, expected = session.run(replay.evaluate)
+    if ending["end"] == "unsound":
+        raise ValueError(f"s{ending['step']} {ending['detail']}")
     verdict: dict[str, Any] = {key: value for key, value in ending.items() if key in ("end", "step", "line", "steps")}
     verdict |= {"detail": ending["detail"] or expected["the exception"]["text"], "evaluator_seconds": ending["seconds"]}
+    verdict["stand_ins_called"] = sorted(set(heap.calls))
+    verdict["linked"] = replay.linked_steps()
     # The verifiers would distort the time, so the code that runs is compiled a second time.
     if replay.compile(disabled, True) is None:
         raise ValueError(f"its first step needs {ending['detail']}" if ending["end"] == "lacking" else "no step runs")
     verdict["compile_seconds"] = replay.compile(disabled, False)
     print("native", flush=True)
-    native, native_before, actual = session.run(replay.run_native)
-    if unrestored := _compare(before, native_before):
-        raise ValueError(f"{unrestored['place']} cannot be put back as it was")
-    return verdict | {"native_seconds": native["seconds"], "difference": _compare(expected, actual)}
+    native, actual = session.run(replay.run_native)
+    if native["end"] == "exit" and native["detail"] in _INCIDENTAL:
+        raise ValueError(f"native code left early ({native['detail']}), which the evaluator cannot follow")
+    difference = _differ(expected, actual)
+    if difference and (unsteady := _differ(expected, session.run(replay.evaluate)[1])):
+        raise ValueError(f"even the evaluator's runs differ from each other, in {unsteady['place']}")
+    if difference and difference["place"] == "the ending":
+        difference["native"] += f" at s{native['step']} {native['detail']}".rstrip()
+    return verdict | {"native_seconds": native["seconds"], "difference": difference}
 
 
 def main() -> None:
@@ -173,7 +191,7 @@ def main() -> None:
     gc.disable()
     sys.setrecursionlimit(20_000)
     try:
-        verdict = {"compared": _replay(sys.stdin.buffer.read().decode(), sys.argv[1:])}
+        verdict = {"compared": compare(sys.stdin.buffer.read().decode(), sys.argv[1:])}
         print(json.dumps(verdict))
     except ValueError as refusal:
         print(json.dumps({"refused": str(refusal)}))

@@ -1,11 +1,13 @@
-"""Builds the objects that a trace file describes. Its functions are inert: calling one only raises."""
+"""Builds the objects that a trace file describes. Its functions are inert: they note the call and return None."""
 
 from __future__ import annotations
 
 import array
 import collections
 import contextlib
+import functools
 import itertools
+import math
 import opcode
 import sys
 import types
@@ -56,8 +58,17 @@ for _name in (*_PROTOCOLS, *_OPERATORS, *(f"r{operator}" for operator in _OPERAT
     setattr(Opaque, f"__{_name}__", Opaque._refuse)
 
 
-def _inert() -> None:
-    raise
+def _template() -> None:
+    pass
+
+
+def _inert_bytecode(length: int, note: int) -> bytes:
+    """`length` no-ops, so that a frame may start anywhere, and then `return consts[note]()`."""
+    program = [("RESUME", 0), *[("NOP", 0)] * length]
+    program += [("EXTENDED_ARG", note >> shift & 255) for shift in (24, 16, 8)]
+    program += [("LOAD_CONST", note & 255), ("PUSH_NULL", 0), ("CALL", 0), ("RETURN_VALUE", 0)]
+    caches: dict[str, int] = vars(opcode)["_inline_cache_entries"]
+    return b"".join(bytes([opcode.opmap[name], oparg]) + bytes(2 * caches.get(name, 0)) for name, oparg in program)
 
 
 def _restore_dict(target: dict[Any, Any], wanted: dict[Any, Any]) -> None:
@@ -82,6 +93,8 @@ class Heap:
         self._atoms: dict[str, object] = {}
         self.objects: dict[str, Any] = {}
         self.codes: list[types.CodeType] = []
+        # The functions that were called, as opposed to inlined, since the last reset.
+        self.calls: list[str] = []
         # All classes exist before any has its entries, so that making one calls nothing.
         for sort in ("code", "class"):
             for name, found in self._descriptions.items():
@@ -112,6 +125,7 @@ class Heap:
                 self.objects.pop(name, None)
         for name in self._descriptions:
             self._ready(name)
+        self.calls.clear()
         function, local, stack, *namespace = self._entry
         slots = [[self._slot(term) for term in terms] for terms in (local, stack, namespace or [NULL])]
         return self._value(function), slots[0], slots[1], slots[2][0]
@@ -126,6 +140,8 @@ class Heap:
             return sys.intern(term["text"])
         if term.startswith("@"):
             return self._object(term)
+        if term == "nan":
+            return math.nan  # Its hash is its address.
         if term in WORDS:
             return WORDS[term]
         return int(term, 0) if term.lstrip("-").isdigit() or "0x" in term else float(term)
@@ -166,7 +182,9 @@ class Heap:
         wrappers: dict[str, Any] = {cls.__name__: cls for cls in (range, slice, staticmethod, classmethod, property)}
         wrappers |= {"method": types.MethodType, "opaque": Opaque}
         if sort in wrappers:
-            return wrappers[sort](*self._values(parts))
+            values = self._values(parts)
+            # A wrapper looks into the function that it is given.
+            return values[0] if type(values[0]) is Opaque else wrappers[sort](*values)
         match sort:
             case "library" if (name := self._value(parts[0])) in library.OBJECTS:
                 return library.OBJECTS[name]
@@ -232,9 +250,9 @@ class Heap:
         arguments, positional_only, keyword_only, flags, stack_size, length = numbers
         if length > _LONGEST_CODE or stack_size > _DEEPEST_STACK:
             raise ValueError(f"the code of `{name}` is too large")
-        body = _inert.__code__.co_code
-        code = _inert.__code__.replace(
-            co_code=body + bytes([opcode.opmap["NOP"], 0]) * (length - len(body) // 2),
+        constants, names = tables or ((), ())
+        code = _template.__code__.replace(
+            co_code=_inert_bytecode(length, len(constants)),
             co_name=name.rpartition(".")[2],
             co_qualname=name,
             co_filename=file,
@@ -248,8 +266,8 @@ class Heap:
             co_varnames=variables,
             co_cellvars=cells,
             co_freevars=free,
-            co_consts=tables[0] if tables else (),
-            co_names=tables[1] if tables else (),
+            co_consts=(*constants, functools.partial(self.calls.append, name)),
+            co_names=names,
         )
         self.codes.append(code)
         return code
@@ -292,8 +310,15 @@ class Heap:
 
     def _fill(self, value: Any, sort: str, parts: list[Term]) -> None:
         match sort:
-            case "list" | "set":
-                _CONTAINERS[sort].__init__(value, self._values(parts))
+            case "list":
+                list.__init__(value, self._values(parts))
+            case "set":
+                # A set remembers where it last popped, even when cleared.
+                set.__init__(value, [0])
+                set.pop(value)
+                set.__init__(value, self._values(parts))
+            case "Random":
+                _CONTAINERS[sort].setstate(value, tuple(self._values(parts)))
             case "bytearray":
                 bytearray.__init__(value, bytes.fromhex(self._value(parts[0])))
             case "deque":

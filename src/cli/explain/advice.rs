@@ -2,16 +2,17 @@
 
 use serde::Serialize;
 
-use super::Split;
 use crate::cli::input::Input;
 use crate::cli::listing::Place;
 use crate::cli::output::counted;
-use crate::engine::journal::{Journal, Line, Obstacle, Site, WIDE_INT};
+use crate::engine::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
 use crate::ir::Reason;
 use crate::ir::print::printable;
 
 /// A part of a line's time that is worth explaining.
 const NOTABLE: f64 = 0.25;
+/// Fewer may be chance.
+const FEWEST_SAMPLES: u64 = 4;
 /// An exit taken fewer times than this is part of warming up.
 const FREQUENT: u64 = 2000;
 /// Code compiled more often than this is being thrown away.
@@ -28,20 +29,26 @@ fn advice(line: u32, reason: impl AsRef<str>, remedy: &str) -> Advice {
     Advice { reason: printable(&format!("line {line}: {}", reason.as_ref())), remedy: remedy.to_owned() }
 }
 
-pub fn for_line(at: &Line, split: Split, journal: &Journal, regions: &[Input]) -> Vec<Advice> {
+pub fn for_line(at: &Line, samples: Samples, journal: &Journal, regions: &[Input]) -> Vec<Advice> {
+    let is_notable = |count: u64| count >= FEWEST_SAMPLES && count as f64 >= NOTABLE * samples.total() as f64;
     let sites = || journal.sites.iter().filter(|site| site.at == *at);
     let mut found: Vec<_> = sites().flat_map(varying_operands).collect();
-    if split.in_c >= NOTABLE {
-        let general: Vec<_> = sites()
-            .filter(|site| site.general || is_call(site) && sites().all(|other| !other.general))
-            .filter_map(general_form)
-            .collect();
-        if general.is_empty() && found.is_empty() {
-            found.push(advice(at.line, "the time is in C code that this line calls", C_REMEDY));
+    if is_notable(samples.native) {
+        let mut causes: Vec<_> = sites().filter_map(search).collect();
+        if causes.is_empty() {
+            causes.extend(sites().filter(|site| site.calls_c).filter_map(general_form));
         }
-        found.extend(general);
+        if causes.is_empty() && found.is_empty() {
+            let remedy = "No JIT would help much. Try making fewer objects and lookups.";
+            causes.push(advice(
+                at.line,
+                "the time is in CPython's routines for containers, strings and memory",
+                remedy,
+            ));
+        }
+        found.extend(causes);
     }
-    if split.interpreted >= NOTABLE {
+    if is_notable(samples.interpreted) {
         found.push(why_interpreted(at, journal, regions));
     }
     found.dedup();
@@ -90,6 +97,13 @@ fn varying_operands(site: &Site) -> impl Iterator<Item = Advice> {
     })
 }
 
+fn search(site: &Site) -> Option<Advice> {
+    let classes = site.seen.get(1).filter(|_| site.instruction == "CONTAINS_OP")?;
+    let class = ["list", "tuple"].into_iter().find(|&class| classes.contains(class))?;
+    let reason = format!("`in` searches {}, a {class}, item by item", operand_name(site, 1));
+    Some(advice(site.at.line, reason, "Try a set or a dict."))
+}
+
 fn general_form(site: &Site) -> Option<Advice> {
     let seen = |index: usize| site.seen.get(index).map(|classes| Vec::from_iter(classes.iter().cloned()).join(" or "));
     if is_call(site) {
@@ -102,11 +116,6 @@ fn general_form(site: &Site) -> Option<Advice> {
     }
     let (subject, class) = (operand_name(site, 0), seen(0)?);
     Some(match site.instruction.as_str() {
-        "CONTAINS_OP" if matches!(seen(1)?.as_str(), "list" | "tuple") => advice(
-            site.at.line,
-            format!("`in` searches {}, a {}, item by item", operand_name(site, 1), seen(1)?),
-            "Try a set or a dict.",
-        ),
         name if name.contains("ATTR") => advice(
             site.at.line,
             format!("attributes of {subject} ({class}) are looked up by C code"),

@@ -116,8 +116,8 @@ fn remarks(journal: &Journal, all: Samples) -> Vec<String> {
         remarks.push("It computed too briefly for these shares to mean much. Give it more work.".to_owned());
     } else if split.in_c > 0.5 {
         remarks.push(format!(
-            "Most of the time is in C code, so no JIT can make this more than {:.1} times as fast.",
-            1.0 / split.in_c
+            "Most of the time is in C code, which no JIT makes faster. At most {} of it could be saved that way.",
+            percent(1.0 - split.in_c)
         ));
     }
     remarks
@@ -136,7 +136,7 @@ impl Explanation {
             source: printable(&observed.sources.line(&at.file, at.line).trim().replace('\t', " ")),
             share: samples.total() as f64 / all.total() as f64,
             split: samples.into(),
-            advice: advice::for_line(at, samples.into(), journal, &observed.regions),
+            advice: advice::for_line(at, samples, journal, &observed.regions),
         });
         Explanation {
             program: printable(&program.title()),

@@ -78,7 +78,8 @@ pub fn draw(file: &TraceFile) -> String {
         let (first, last) = (node.steps[0], node.steps[node.steps.len() - 1]);
         let (top, height, x) = (node.top, node.bottom() - node.top, MARGIN + 8);
         let _ = write!(svg, r#"<rect class="node" x="{MARGIN}" y="{top}" width="{WIDTH}" height="{height}" rx="4"/>"#);
-        let _ = write!(svg, r#"<text class="faint" x="{x}" y="{}">s{} to s{}</text>"#, top + LINE, first.0, last.0);
+        let steps = if first == last { format!("s{}", first.0) } else { format!("s{} to s{}", first.0, last.0) };
+        let _ = write!(svg, r#"<text class="faint" x="{x}" y="{}">{steps}</text>"#, top + LINE);
         let exits: u64 = file.exits.range(first..=last).flat_map(|(_, reasons)| reasons.values()).sum();
         if exits > 0 {
             let (x, y) = (MARGIN + WIDTH - 8, top + LINE);

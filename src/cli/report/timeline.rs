@@ -30,7 +30,8 @@ pub fn draw(journal: &Journal, regions: &[Input]) -> String {
         let _ = write!(svg, r#"<text class="faint" x="{x:.0}" y="12" text-anchor="middle">{seconds:.2} s</text>"#);
     }
     for (index, region) in regions.iter().enumerate() {
-        let label = escape(&region.name.chars().take(LABEL_CHARACTERS).collect::<String>());
+        let surplus = region.name.chars().count().saturating_sub(LABEL_CHARACTERS);
+        let label = escape(&region.name.chars().skip(surplus).collect::<String>());
         let _ = write!(svg, r##"<a href="#r{index}"><text x="0" y="{}">{label}</text></a>"##, ROW * (index + 2) - 6);
     }
     for compilation in &journal.compilations {

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 
 use smallvec::smallvec;
 
-use super::{Linked, MAX_ROUNDS, execute};
+use super::{Linked, execute};
 use crate::cpython::constants::{Interner, known_table};
 use crate::cpython::evaluator::{Operands, Outcome, Refusal};
 use crate::cpython::frame::{Frame, Thread};
@@ -17,7 +17,7 @@ use crate::layout::Key;
 use crate::trace::{ConstId, Constants, Content, Link, Operand, Step, Trace, Uop};
 use crate::uops::{Helper, Opcode, Probe};
 
-const DEPENDENT: Dependent = Dependent(1);
+pub const DEPENDENT: Dependent = Dependent(1);
 
 pub struct Linker {
     interner: Interner,
@@ -38,6 +38,11 @@ fn is_choice(probe: Probe) -> bool {
 /// must allow for it, or the two runs would part.
 fn needs_widening(probe: Probe, args: &[u64]) -> bool {
     probe == Probe::IsWide && Obj::from_bits(args[0]).digit_count().abs() > 1
+}
+
+/// Whether the step is the start of a function that is not inlined.
+pub fn runs_as_call(step: &Step) -> bool {
+    step.uops.iter().any(|uop| uop.opcode == Opcode::ResumeCheck && uop.operands.first() == Some(&Operand::Int(1)))
 }
 
 fn entry_cell(_code: Obj) -> usize {
@@ -82,20 +87,20 @@ impl Linker {
         Uop { opcode: Opcode::SpendFuel, oparg: 0, operands: smallvec![Operand::Const(self.intern(self.tank.0))] }
     }
 
-    pub fn refuel(&self) {
-        self.tank.0.set(Key::_PyRangeIterObject_len, MAX_ROUNDS);
+    pub fn refuel(&self, rounds: i64) {
+        self.tank.0.set(Key::_PyRangeIterObject_len, rounds);
     }
 
     /// Runs a step for the first time. The error says whether a probe declined.
     pub fn link(&mut self, step: &Step, file: &Trace, root: Frame) -> Result<(Outcome, Linked), (Refusal, bool)> {
         let (thread, frame) = (Thread::current(), Thread::current().frame());
         let code = self.intern(frame.code());
-        let stack_tags = frame.stack_tags().unwrap_or_default();
+        let (stack_tags, runs_as_call) = (frame.stack_tags().unwrap_or_default(), runs_as_call(step));
         let mut context = Context {
             thread,
             frame,
             dependent: DEPENDENT,
-            runs_as_call: false,
+            runs_as_call,
             inlines_generator: true,
             starts_function: false,
             wide: false,
@@ -121,7 +126,7 @@ impl Linker {
             Some(answer)
         };
         let outcome = execute(step, root, Operands::Asked(&mut ask)).map_err(|refusal| (refusal, declined))?;
-        Ok((outcome, Linked { uops: uops.into(), code, operands }))
+        Ok((outcome, Linked { uops: uops.into(), code, operands, finalizes: step.finalizes }))
     }
 
     /// Runs a linked step. Gives the step anew if it had to be widened.
@@ -145,5 +150,5 @@ fn widen(linked: &Linked, indices: &[usize]) -> Linked {
             (*operand, operands[index]) = (Operand::Int(1), 1);
         }
     }
-    Linked { uops: uops.into(), code: linked.code, operands }
+    Linked { uops: uops.into(), operands, ..*linked }
 }

@@ -25,19 +25,19 @@ use super::watchers;
 use crate::layout::Key;
 use crate::pipeline;
 use crate::settings::Settings;
-use crate::trace::{ConstId, Link, Operand, Step, StepId, Trace, Uop};
-use crate::uops::{Known, Opcode};
+use crate::trace::{ConstId, Link, Step, StepId, Trace, Uop};
+use crate::uops::Known;
 
 imports! {
     fn _PyEval_FrameClearAndPop(thread: Thread, frame: Frame);
 }
 
-/// A replay ends after this many rounds of its loops.
-pub const MAX_ROUNDS: i64 = 100_000;
+/// A replay ends with the round of a loop in which it passes this many steps.
+const ENOUGH_STEPS: u64 = 1_000_000;
 /// Only a cycle without a loop's backward jump, or a vast loop body, gets this far.
-const MAX_STEPS: u64 = 50_000_000;
+const MAX_STEPS: u64 = 10_000_000;
 
-/// The byte that compiled code tests. There is one replay in a process.
+/// The byte that compiled code tests. A process has one replay at a time.
 static VALID: AtomicBool = AtomicBool::new(true);
 
 /// Why a run ended.
@@ -49,10 +49,12 @@ pub enum End {
     Returned(Option<Obj>),
     /// An exception is set.
     Raised,
-    /// After [`MAX_ROUNDS`].
+    /// After [`ENOUGH_STEPS`].
     Bounded,
     /// The step needs something that replay lacks, as far as that can be said here.
     Lacking(String),
+    /// The step's preconditions do not hold.
+    Unsound(&'static str),
     /// The stand-ins do not allow the step.
     Declined,
     /// Native code left, for a reason of this name.
@@ -76,6 +78,7 @@ struct Linked {
     uops: Arc<[Uop]>,
     code: ConstId,
     operands: Vec<u64>,
+    finalizes: bool,
 }
 
 pub struct Replay {
@@ -87,7 +90,9 @@ pub struct Replay {
     cut: Vec<Option<String>>,
     /// No more steps are linked once the first run is over.
     is_settled: bool,
-    is_bounded: bool,
+    /// The rounds of loops that each run may take, and why, if the first had to be stopped.
+    bound: Option<(i64, End)>,
+    rounds_run: i64,
     /// The code, and the file's number for each of its steps.
     compiled: Option<(Box<Compiled>, Vec<StepId>)>,
 }
@@ -96,22 +101,42 @@ impl Replay {
     /// The interpreter must be bound, with the JIT off. The error says why the trace is refused.
     pub fn new(file: Trace) -> Result<Replay, String> {
         watchers::install(|_| VALID.store(false, Relaxed))?;
+        watchers::forget(linking::DEPENDENT);
+        VALID.store(true, Relaxed);
         let meaning = |(id, step): (usize, &Step)| {
             preconditions::meaning(&step.uops, sys::layout()).map_err(|problem| format!("s{id} {problem}"))
         };
         let meanings = file.steps().iter().enumerate().map(meaning).collect::<Result<_, _>>()?;
         let (linked, cut) = (vec![None; file.steps().len()], vec![None; file.steps().len()]);
         let linker = Linker::new();
-        Ok(Replay { file, meanings, linker, linked, cut, is_settled: false, is_bounded: false, compiled: None })
+        Ok(Replay {
+            file,
+            meanings,
+            linker,
+            linked,
+            cut,
+            is_settled: false,
+            bound: None,
+            rounds_run: 0,
+            compiled: None,
+        })
     }
 
     pub fn trace(&self) -> &Trace {
         &self.file
     }
 
-    /// Makes later runs end before this step.
+    pub fn linked_steps(&self) -> impl Iterator<Item = usize> {
+        (0..self.linked.len()).filter(|&index| self.linked[index].is_some() && self.cut[index].is_none())
+    }
+
+    /// Makes later runs end before the last one did at this step: a round earlier if it has worked before.
     pub fn cut(&mut self, step: StepId, needs: String) {
-        self.cut[step.index()] = Some(needs);
+        if self.linked[step.index()].is_some() && self.rounds_run > 0 {
+            self.bound = Some((self.rounds_run - 1, End::Lacking(needs)));
+        } else {
+            self.cut[step.index()] = Some(needs);
+        }
     }
 
     /// Pushes the frame to run in. Its references are new ones.
@@ -163,17 +188,20 @@ impl Replay {
         let (thread, started) = (Thread::current(), Instant::now());
         let next = root.instruction(self.file.steps()[0].position.start);
         let mut run = Run { end: End::Raised, step: StepId(0), next, steps: 0, time: Duration::ZERO };
-        let mut rounds = 0;
+        let (mut rounds, mut attempts) = (0, 0);
         run.end = loop {
             let id = run.step;
+            attempts += 1;
             let at = |problem: String| format!("s{} {problem}", id.0);
-            if self.file.step(id).closes_loop() && self.linked[id.index()].is_some() {
+            if self.file.step(id).closes_loop() && (self.linked[id.index()].is_some() || !self.is_settled) {
+                if run.steps >= ENOUGH_STEPS {
+                    self.bound.get_or_insert((rounds, End::Bounded));
+                }
                 rounds += 1;
             }
-            if rounds > MAX_ROUNDS {
-                self.is_bounded = true;
-                break End::Bounded;
-            } else if run.steps == MAX_STEPS {
+            if let Some((_, end)) = self.bound.as_ref().filter(|(most, _)| rounds > *most) {
+                break end.clone();
+            } else if attempts > MAX_STEPS {
                 return Err(format!("it is still running after {MAX_STEPS} steps"));
             }
             let link = match self.attempt(id, root, run.next).map_err(at)? {
@@ -189,13 +217,12 @@ impl Replay {
                     link
                 }
             };
-            run.steps += u64::from(link == Link::Retry && !self.is_settled);
             match self.file.step(id).link(link) {
                 Some(following) => run.step = following,
                 None => break End::Exit(link),
             }
         };
-        self.is_settled = true;
+        (self.is_settled, self.rounds_run) = (true, rounds);
         run.time = started.elapsed();
         if VALID.load(Relaxed) {
             Ok(run)
@@ -218,18 +245,16 @@ impl Replay {
         if !is_in_place || step.position.end as usize > frame.code().size() {
             return Err("is not in the code that the frame runs".to_owned());
         }
-        let is_call = |uop: &Uop| uop.opcode == Opcode::ResumeCheck && uop.operands.contains(&Operand::Int(1));
-        let needs = match preconditions::check(self.meanings[id.index()], frame, step.position.start, next) {
-            Err(Breach::Unsound(problem)) => return Err(problem.to_owned()),
-            Err(Breach::Unsupported(what)) => Some(format!("{what}, which replay does not run")),
-            Ok(()) => step.uops.iter().any(is_call).then(|| {
-                let name = frame.code().get::<Obj>(Key::PyCodeObject_co_qualname).text(200);
-                format!("the code of `{name}`, which is called and not inlined")
-            }),
-        };
-        if let Some(needs) = needs {
-            self.cut(id, needs.clone());
-            return Ok(Attempt::Stopped(End::Lacking(needs)));
+        match preconditions::check(self.meanings[id.index()], frame, step.position.start, next) {
+            Err(Breach::Unsound(problem)) => return Ok(Attempt::Stopped(End::Unsound(problem))),
+            Err(Breach::Unsupported(what)) => {
+                self.cut[id.index()] = Some(format!("{what}, which replay does not run"));
+                return self.attempt(id, root, next);
+            }
+            Ok(()) if linking::runs_as_call(step) && !preconditions::is_fresh_callee(frame, root, step) => {
+                return Err("runs as a call what is no new frame".to_owned());
+            }
+            Ok(()) => {}
         }
         if step.position.end != step.position.start {
             frame.set(Key::_PyInterpreterFrame_instr_ptr, frame.instruction(step.position.offset));
@@ -249,7 +274,10 @@ impl Replay {
                 Err((stuck, _)) => Err(stuck),
             },
         };
-        Ok(match outcome.map(|outcome: Outcome| outcome.ending) {
+        if let (Ok(Outcome { finalizes: true, .. }), Some(linked)) = (outcome, &mut self.linked[id.index()]) {
+            linked.finalizes = true;
+        }
+        Ok(match outcome.map(|outcome| outcome.ending) {
             Ok(Ending::Next(next)) => Attempt::Ran(Link::Next, next),
             Ok(Ending::Taken(next)) => Attempt::Ran(Link::Taken, next),
             // Compiled code leaves the return from a module or class body to the interpreter.
@@ -273,7 +301,7 @@ impl Replay {
     pub fn compile(&mut self, settings: &Settings) -> Result<bool, String> {
         let Some(first) = self.resolve(Some(StepId(0))) else { return Ok(false) };
         let others = (0..self.linked.len() as u32).map(StepId).filter(|&id| id != first);
-        let fuel = self.is_bounded.then(|| self.linker.fuel_uop());
+        let fuel = self.bound.is_some().then(|| self.linker.fuel_uop());
         let (mut steps, mut origins, mut renamed) = (Vec::new(), Vec::new(), vec![None; self.linked.len()]);
         for id in [first].into_iter().chain(others).filter(|&id| self.resolve(Some(id)) == Some(id)) {
             let (step, linked) = (self.file.step(id), self.linked[id.index()].as_ref().expect("it has been resolved"));
@@ -282,7 +310,10 @@ impl Replay {
                 steps.push((None, Step::new([fuel].into(), linked.code, step.position)));
                 origins.push(id);
             }
-            steps.push((Some(step.links), Step { uops: linked.uops.clone(), code: linked.code, ..step.clone() }));
+            steps.push((
+                Some(step.links),
+                Step { uops: linked.uops.clone(), code: linked.code, finalizes: linked.finalizes, ..step.clone() },
+            ));
             origins.push(id);
         }
         let relink = |(index, (links, step)): (u32, (Option<[Option<StepId>; 3]>, Step))| {
@@ -304,7 +335,7 @@ impl Replay {
         let code = unsafe { std::mem::transmute::<usize, runtime::Entry>(compiled.entry()) };
         let counts_before: Vec<u64> = compiled.exits().map(|(_, exit)| exit.count).collect();
         root.set(Key::_PyInterpreterFrame_stackpointer, root.slot(root.local_count()));
-        self.linker.refuel();
+        self.linker.refuel(self.bound.as_ref().map_or(0, |&(rounds, _)| rounds));
         let (thread, started) = (Thread::current(), Instant::now());
         let word = code(root, thread);
         let time = started.elapsed();

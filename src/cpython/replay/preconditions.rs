@@ -9,7 +9,7 @@ use crate::cpython::frame::{Frame, StackRef};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c};
 use crate::layout::{Key, Layout};
-use crate::trace::Uop;
+use crate::trace::{Step, Uop};
 use crate::uops::{Expansion, Instruction, Known, Opcode};
 
 /// The instruction that a step is an expansion of. `_START_EXECUTOR` stands for none.
@@ -82,6 +82,12 @@ fn plain_attribute(frame: Frame, index: i64) -> Result<(), Breach> {
     let name = names.get(index as usize).ok_or(Breach::Unsound("names a name that its code does not have"))?.text(200);
     let is_plain = !name.starts_with("__") || ["__init__", "__new__", "__class__", "__name__"].contains(&name.as_str());
     if is_plain { Ok(()) } else { Err(Breach::Unsupported(format!("the special attribute `{name}`"))) }
+}
+
+/// Whether the interpreter can run the frame on from this step: it is at one of a stand-in's first instructions.
+pub fn is_fresh_callee(frame: Frame, root: Frame, step: &Step) -> bool {
+    let at = bytecode::decode(frame.code(), step.position.offset.min(frame.code().size() as u32 - 1));
+    frame != root && frame.stack().is_empty() && (at.is(Key::op_NOP) || at.starts_function())
 }
 
 /// A frame without a function runs the interpreter's or our own glue, whose bytecode is real.

@@ -90,10 +90,15 @@ fn line_of(code: Obj, offset: u32) -> Line {
     Line { file: text(Key::PyCodeObject_co_filename), line, function: text(Key::PyCodeObject_co_qualname) }
 }
 
-/// The recorder is about to try an expansion.
-pub fn attempt(frame: Frame, instruction: &Decoded, expansion: &Expansion) {
-    if let Some(observer) = observer() {
-        observer.sites.borrow_mut().note(frame, instruction, expansion);
+/// The recorder needs a new step for this instruction.
+pub fn meeting(frame: Frame, instruction: &Decoded) -> Option<sites::SiteId> {
+    observer()?.sites.borrow_mut().note_operands(frame, instruction)
+}
+
+/// The instruction has run by this expansion.
+pub fn expanded(site: Option<sites::SiteId>, expansion: &Expansion) {
+    if let Some((observer, site)) = observer().zip(site) {
+        observer.sites.borrow_mut().note_expansion(site, expansion);
     }
 }
 
@@ -207,14 +212,16 @@ impl Observer {
     }
 }
 
-/// Ends the profile, writes each region's last trace with its counts, and returns the rest.
+/// Ends the profile, writes the last trace of each region that ran with its counts, and returns the rest.
 pub fn finish() -> Option<Journal> {
     let observer = observer()?;
     let (versions, seconds) = (observer.versions.borrow(), observer.started.elapsed().as_secs_f64());
     let mut lines = BTreeMap::<Line, Samples>::new();
     let (profile, cpu_seconds) = profiler::finish(&versions);
     profile.into_iter().for_each(|(line, samples)| *lines.entry(line).or_default() += samples);
-    let last: BTreeMap<_, _> = versions.iter().map(|version| (version.compilation.region, version)).collect();
+    let (ran, unused): (Vec<_>, Vec<_>) = versions.iter().partition(|version| version.region.runs() > 0);
+    let last: BTreeMap<_, _> =
+        unused.into_iter().chain(ran).map(|version| (version.compilation.region, version)).collect();
     last.values().for_each(|version| observer.write_trace(version));
     let obstacles = observer.obstacles.take().into_iter().map(|((at, reason), count)| Obstacle { at, reason, count });
     Some(Journal {

@@ -205,20 +205,18 @@ impl Profile {
 /// Whether the interpreter's instruction, as it has specialized it, calls C code.
 fn calls_c(name: &str) -> bool {
     let calls_python = !name.contains("NON_PY") && ["_PY", "BOUND", "ALLOC"].iter().any(|part| name.contains(part));
-    name.starts_with("CALL") && !calls_python || name.starts_with("IMPORT")
+    let works_in_bulk = ["IMPORT", "CONTAINS", "SLICE", "LIST_EXTEND", "UPDATE", "STRING", "FORMAT"];
+    name.starts_with("CALL") && !calls_python || works_in_bulk.iter().any(|part| name.contains(part))
 }
 
-/// The line that a region's code came from, and whether what it calls there does work of its own.
-fn source_of(version: &Version, offset: u32) -> Option<(Line, bool)> {
-    let (trace, origins) = (&version.trace, version.region.compiled().origins());
-    let origin = codegen::origin_at(origins, offset);
-    let step = &trace.steps()[origin.map_or(0, |origin| origin.step.index())];
-    let effects = origin.and_then(|origin| step.uops.get(usize::from(origin.uop))).map(|uop| uop.opcode.info().effects);
-    // Glue has no lines, so its time goes to the region's first.
-    let step = if step.position.line == 0 { &trace.steps()[0] } else { step };
+/// The line that a region's code came from.
+fn source_of(version: &Version, offset: u32) -> Option<Line> {
+    let (trace, origin) = (&version.trace, codegen::origin_at(version.region.compiled().origins(), offset));
+    // The prologue and glue have no line, so their time goes to the region's first.
+    let step = origin.map(|origin| trace.step(origin.step)).filter(|step| step.position.line != 0);
+    let step = step.unwrap_or(&trace.steps()[0]);
     let code = trace.constants().code(step.code)?;
-    let line = Line { file: code.file.clone(), line: step.position.line, function: code.name.clone() };
-    Some((line, effects.is_some_and(|effects| effects.foreign || effects.raises)))
+    Some(Line { file: code.file.clone(), line: step.position.line, function: code.name.clone() })
 }
 
 /// Stops sampling. Returns the samples and the CPU time that they cover.
@@ -229,10 +227,11 @@ pub fn finish(versions: &[Version]) -> (Vec<(Line, Samples)>, f64) {
     let resolve = |(&spot, &count): (&Spot, &u64)| {
         let none = Samples::default();
         Some(match spot {
-            Spot::Compiled { version, offset, in_callee } => match source_of(&versions[version], offset)? {
-                (line, true) if in_callee => (line, Samples { native: count, ..none }),
-                (line, _) => (line, Samples { compiled: count, ..none }),
-            },
+            Spot::Compiled { version, offset, in_callee } => {
+                let samples =
+                    if in_callee { Samples { native: count, ..none } } else { Samples { compiled: count, ..none } };
+                (source_of(&versions[version], offset)?, samples)
+            }
             Spot::Interpreted { code, line, opcode, depth } => {
                 let (file, function) = profile.names.get(&code)?;
                 let line = Line { file: file.to_string(), line, function: function.to_string() };

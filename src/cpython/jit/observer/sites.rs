@@ -15,9 +15,11 @@ imports! {
     fn PyCode_Addr2Location(code: Obj, byte_offset: i32, a: *mut i32, b: *mut i32, c: *mut i32, d: *mut i32) -> i32;
 }
 
-/// By the code's version and the instruction's offset.
+/// The code's version and the instruction's offset.
+pub type SiteId = (u32, u32);
+
 #[derive(Default)]
-pub struct Sites(BTreeMap<(u32, u32), Site>);
+pub struct Sites(BTreeMap<SiteId, Site>);
 
 /// How far below the top of the stack the operands lie that decide how an instruction runs, left to right.
 fn operand_depths(instruction: &Decoded) -> Vec<usize> {
@@ -52,12 +54,13 @@ fn c_callee(callee: Obj) -> Option<String> {
 }
 
 impl Sites {
-    pub fn note(&mut self, frame: Frame, instruction: &Decoded, expansion: &Expansion) {
+    pub fn note_operands(&mut self, frame: Frame, instruction: &Decoded) -> Option<SiteId> {
         let (depths, code, offset) = (operand_depths(instruction), frame.code(), instruction.position.offset);
         if depths.is_empty() || code.is_hidden_code() {
-            return;
+            return None;
         }
-        let site = self.0.entry((code.get(Key::PyCodeObject_co_version), offset)).or_insert_with(|| {
+        let id = (code.get(Key::PyCodeObject_co_version), offset);
+        let site = self.0.entry(id).or_insert_with(|| {
             let mut span = [0; 4];
             let [line, column, end_line, end_column] = span.each_mut().map(std::ptr::from_mut);
             PyCode_Addr2Location(code, 2 * offset as i32, line, column, end_line, end_column);
@@ -70,12 +73,20 @@ impl Sites {
                 ..Site::default()
             }
         });
-        site.general |= expansion.rank == Rank::Fallback;
         let is_call = site.instruction.starts_with("CALL");
         for (seen, depth) in site.seen.iter_mut().zip(depths) {
             let slot = frame.stack().iter().nth_back(depth).filter(|slot| slot.as_int().is_none());
             let value = slot.and_then(|slot| slot.object().present());
             seen.extend(if is_call { value.and_then(c_callee) } else { value.map(class_name) });
+        }
+        Some(id)
+    }
+
+    pub fn note_expansion(&mut self, id: SiteId, expansion: &Expansion) {
+        if let Some(site) = self.0.get_mut(&id) {
+            let mut effects = expansion.uops.iter().map(|(opcode, _)| opcode.info().effects);
+            site.general |= expansion.rank == Rank::Fallback;
+            site.calls_c |= effects.any(|effects| effects.foreign || effects.raises);
         }
     }
 
