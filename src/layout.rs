@@ -9,6 +9,24 @@ pub struct Layout {
     values: &'static [i64],
 }
 
+/// The value of each key on which all releases agree.
+pub const SHARED: [Option<i64>; Key::ALL.len()] = {
+    let mut shared = [None; Key::ALL.len()];
+    let mut key = 0;
+    while key < shared.len() {
+        let value = RELEASES[0].values[key];
+        let mut agreeing = 1;
+        while agreeing < RELEASES.len() && RELEASES[agreeing].values[key] == value {
+            agreeing += 1;
+        }
+        if agreeing == RELEASES.len() {
+            shared[key] = Some(value);
+        }
+        key += 1;
+    }
+    shared
+};
+
 impl Layout {
     /// The table for a release such as `3.15.1`.
     pub fn for_version(version: &str) -> Option<&'static Layout> {

@@ -1,6 +1,6 @@
 //! What can be read off a class without running any code.
 
-use super::object::Obj;
+use super::object::{Obj, Owned};
 use super::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -9,6 +9,7 @@ imports! {
     static PyObject_GenericGetAttr;
     static PyObject_GenericSetAttr;
     fn PyType_IsSubtype(class: Obj, base: Obj) -> i32;
+    fn PyType_GetDict(class: Obj) -> Owned;
     fn _PyType_Lookup(class: Obj, name: Obj) -> Obj;
     fn _PyDictKeys_StringLookupSplit(keys: Ptr, name: Obj) -> isize;
 }
@@ -42,6 +43,12 @@ impl Obj {
         !self.class().type_slot(Key::PyTypeObject_tp_descr_set).is_null()
     }
 
+    /// Whether it is no descriptor, and can never become one.
+    pub fn is_plain_value(self) -> bool {
+        let is_fixed = self.class().has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) && !self.is_a(Known::Module);
+        is_fixed && !self.has_get() && !self.has_set()
+    }
+
     /// Whether calling it with the instance first is the same as binding it and calling that.
     #[inline]
     pub fn is_method(self) -> bool {
@@ -63,6 +70,16 @@ impl Obj {
     #[inline]
     pub fn has_slot(self, table: Key, slot: Key) -> bool {
         self.type_slot(table).non_null().is_some_and(|table| !table.get::<Ptr>(slot).is_null())
+    }
+
+    /// The method resolution order, which starts with the class itself.
+    pub fn ancestors<'a>(self) -> &'a [Obj] {
+        self.get::<Obj>(Key::PyTypeObject_tp_mro).tuple_items()
+    }
+
+    /// The class's own dict, borrowed.
+    pub fn members(self) -> Obj {
+        PyType_GetDict(self).0
     }
 
     /// The class and the bases that decide the layout of its instances, nearest first.

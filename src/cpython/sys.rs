@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
-use crate::layout::{Key, Layout};
+use crate::layout::{Key, Layout, SHARED};
 
 /// A symbol that [`bind`] looks up. [`imports!`] declares them.
 pub struct Import {
@@ -76,10 +76,13 @@ pub fn layout() -> &'static Layout {
     LAYOUT.get().expect("the interpreter has been bound")
 }
 
-/// An offset or constant of the running CPython.
-#[inline]
+/// An offset or constant of the running CPython. One that is the same in all releases costs no load.
+#[inline(always)]
 pub fn c(key: Key) -> i64 {
-    VALUES[key as usize].load(Relaxed)
+    match const { &SHARED }[key as usize] {
+        Some(value) => value,
+        None => VALUES[key as usize].load(Relaxed),
+    }
 }
 
 /// An address in the interpreter's memory. Whoever reads or writes through one knows, from a class

@@ -2,7 +2,11 @@
 # uops: _CALL_GETATTR _CALL_HASATTR _CALL_CALLABLE _CALL_BOOL_1 _CALL_ALLOC _CALL_OBJECT_INIT _LOAD_ATTR_OWN_CLASS
 # uops: _LOAD_SUPER_ATTR_BOUND _MAKE_FUNCTION_PLAIN _SET_FUNCTION_ATTRIBUTE _PY_FRAME_EX _CREATE_INIT_FRAME_EX
 # uops: _DO_CALL_FUNCTION_EX _DICT_MERGE_EMPTY _DICT_MERGE _PY_FRAME_KW _LOAD_ATTR_PROPERTY_FRAME _CALL_OBJECT_SETATTR
+# uops: _LOAD_ATTR_CLASS_VARIABLE _LOAD_ATTR_INHERITED_VARIABLE _STORE_ATTR_CLASS_VARIABLE _CALL_ID _CALL_ISSUBCLASS
+# uops: _CALL_NON_PY_GENERAL _CALL_KW_NON_PY
+import sys
 import types
+from collections.abc import Sized
 from dataclasses import dataclass
 
 from driver import cases, check, each
@@ -158,3 +162,65 @@ class FrozenSlots:
 check(lambda cls: cls(1), *each(Frozen, FrozenSlots))
 check(lambda cls, name: object.__setattr__(cls(), name, 1), (Empty, "a"), (Slots, "a"), (Computed, "shared"), (Empty, 1))
 check(lambda owner: object.__setattr__(owner, "a", 1), *each(Empty(), Empty, 1))
+
+
+@cases(*each("nothing", "method", "descriptor", "shadow", "bases", "delete", "constant"))
+def counted(change):
+    class Root:
+        def name(self):
+            return "root"
+
+    class Other:
+        def name(self):
+            return "other"
+
+    class Counter(Root):
+        count = 0
+        step = 1
+
+        def __init__(self):
+            Counter.count += self.step
+            self.serial = self.count
+
+    class Child(Counter):
+        pass
+
+    changes = {
+        "nothing": lambda: Child.count,
+        "method": lambda: setattr(Root, "name", lambda self: "patched"),
+        "descriptor": lambda: setattr(Counter, "step", property(lambda self: 7)),
+        "shadow": lambda: setattr(Child, "count", "own"),
+        "bases": lambda: setattr(Counter, "__bases__", (Other,)),
+        "delete": lambda: delattr(Counter, "count"),
+        "constant": lambda: setattr(Counter, "step", 1000),
+    }
+    # The code is copied, since it is compiled for one class.
+    loop = types.FunctionType(count_up.__code__.replace(), globals())
+    Counter.__init__.__code__ = Counter.__init__.__code__.replace()
+    return loop(Child, changes[change])
+
+
+def count_up(cls, change):
+    for step in range(200):
+        made = cls()
+        if step == 190:
+            change()
+    return made.serial, made.name(), cls.count
+
+
+check(lambda cls, base: issubclass(cls, base), (Derived, Base), (Base, (int, Base)), (int, Base), (1, Base), (list, Sized))
+check(lambda x: (sorted(x, reverse=True), dict(x=x), x.__len__()), *each([1, 2], "ba", 1))
+check(lambda x: id(x) == id(x), *each([], Empty))
+
+
+EVENTS = []
+
+
+@cases(())
+def audited():
+    if not EVENTS:
+        for step in range(50):
+            id(EVENTS)
+            if step == 40:
+                sys.addaudithook(lambda event, _: event == "builtins.id" and len(EVENTS) < 20 and EVENTS.append(step))
+    return EVENTS[:9]

@@ -48,7 +48,8 @@ NAN = float("nan")
 BOUNDS = [(1, 3), (-2, None), (None, -9), (3, 1), (9, 99), (1 << 70, None), (1.0, 2)]
 for sequence in [1, 2, 3, 4], (1, 2, 3, 4), "abcd", b"abcd":
     check(lambda s, a, b: s[a:b], *[(sequence, *bounds) for bounds in BOUNDS], (Odd(), 0, 1))
-check(lambda s, k: (s[1:], s[::-1], s[k::k]), ([1, 2, 3], 1), ("abc", -1), ((1, 2), 0), (range(4), 2))
+check(lambda s, k: (s[1:], s[::-1], s[k::k]), ([1, 2, 3], 1), ([1, 2], -1), ("abc", -1), ((1, 2), 0), (range(4), 2))
+check(lambda s, k: s[k::-1], *[([1, 2, 3], k) for k in (0, 2, 3, -1, 1 << 70)])
 check(lambda s: (s[:] is s, tuple(s) is s, list(s), (*s, 1), [*s]), *each((1, 2), [1, 2], "ab", Stack([1]), 3))
 check(
     lambda a, b: (a + b, a < b, a == b), ([1], [2]), ((1, "a"), (1, "b")), ((NAN,), (NAN,)), ((1,), [1]), ((1,), ("",))

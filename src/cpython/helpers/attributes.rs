@@ -194,3 +194,7 @@ pub(super) extern "C" fn note_attribute(owner: Obj, place: i64) {
     order.offset(size.into()).write(((place - offset - c(Key::PyDictValues_values)) / 8) as u8);
     values.set(Key::PyDictValues_size, size + 1);
 }
+
+pub(super) extern "C" fn type_version(class: Obj) -> i64 {
+    class.get::<u32>(Key::PyTypeObject_tp_version_tag).into()
+}

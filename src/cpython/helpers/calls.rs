@@ -3,7 +3,7 @@
 use super::built;
 use crate::cpython::bytecode::has_flag;
 use crate::cpython::frame::{Frame, StackRef, Thread};
-use crate::cpython::object::{Obj, Owned};
+use crate::cpython::object::{_PyRuntime, Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -14,6 +14,7 @@ imports! {
     fn _PyFunction_SetVersion(function: Obj, version: u32);
     fn _Py_Check_ArgsIterable(thread: Thread, callable: Obj, args: Obj) -> i32;
     fn PySequence_Tuple(iterable: Obj) -> Owned;
+    fn PyObject_Vectorcall(callable: Obj, args: Ptr, positional: usize, keywords: Obj) -> Obj;
     fn PyObject_Call(callable: Obj, args: Obj, keywords: Obj) -> Obj;
     fn _PyEvalFramePushAndInit_Ex(
         thread: Thread, function: StackRef, locals: Obj, count: usize, args: Obj, keywords: Obj, previous: Frame,
@@ -42,6 +43,7 @@ pub(super) extern "C" fn new_function(code: Obj, globals: Obj, builtins: Obj, mo
     function
 }
 
+#[inline]
 pub(super) extern "C" fn call_plain(definition: Ptr, receiver: Obj, args: Ptr, count: usize) -> Obj {
     let function: Ptr = definition.get(Key::PyMethodDef_ml_meth);
     let has = |flag| i64::from(definition.get::<i32>(Key::PyMethodDef_ml_flags)) & c(flag) != 0;
@@ -96,4 +98,39 @@ pub(super) extern "C" fn call_unpacked(callable: Obj, args: Obj, keywords: Obj) 
         thread.frame(),
     );
     if frame.is_null() { Obj::NULL } else { _PyEval_EvalFrameDefault(thread, frame, 0) }
+}
+
+/// Whether [`call_plain`] can call the function with this many arguments.
+#[inline]
+pub fn takes(definition: Ptr, count: usize) -> bool {
+    let flags = i64::from(definition.get::<i32>(Key::PyMethodDef_ml_flags)) & !c(Key::METH_COEXIST);
+    flags == c(Key::METH_NOARGS) && count == 0
+        || flags == c(Key::METH_O) && count == 1
+        || flags & !c(Key::METH_KEYWORDS) == c(Key::METH_FASTCALL)
+}
+
+pub(super) extern "C" fn call_foreign(callable: Obj, keywords: Obj, args: Ptr, count: usize) -> Obj {
+    if !keywords.is_null() {
+        return PyObject_Vectorcall(callable, args, count - keywords.size(), keywords);
+    }
+    if callable.is_a(Known::BuiltinFunction) {
+        let definition = callable.get(Key::PyCFunctionObject_m_ml);
+        if takes(definition, count) {
+            return call_plain(definition, callable.get(Key::PyCFunctionObject_m_self), args, count);
+        }
+    } else if callable.is_a(Known::MethodDescriptor) && count > 0 {
+        let (definition, receiver): (Ptr, Obj) = (callable.get(Key::PyMethodDescrObject_d_method), args.read());
+        if receiver.class() == callable.get(Key::PyDescrObject_d_type) && takes(definition, count - 1) {
+            return call_plain(definition, receiver, args.offset(8), count - 1);
+        }
+    }
+    PyObject_Vectorcall(callable, args, count, Obj::NULL)
+}
+
+pub(super) extern "C" fn has_audit_hooks() -> i64 {
+    let lists = [
+        _PyRuntime().at(Key::runtime_audit_hooks),
+        Thread::current().interpreter().at(Key::PyInterpreterState_audit_hooks),
+    ];
+    lists.iter().any(|list| !list.read::<Ptr>().is_null()).into()
 }

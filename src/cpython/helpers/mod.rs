@@ -6,6 +6,7 @@
 
 mod attributes;
 mod calls;
+mod decisions;
 mod dicts;
 mod generators;
 mod heaps;
@@ -23,7 +24,9 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use attributes::*;
+pub use calls::takes;
 use calls::*;
+use decisions::*;
 use dicts::*;
 use generators::*;
 use heaps::*;

@@ -1,11 +1,8 @@
 //! Arithmetic and comparison.
 
-use super::answer;
 use crate::cpython::object::{Obj, Owned};
-use crate::cpython::plain::{self, Undecided};
-use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::sys::{Ptr, imports};
 use crate::layout::Key;
-use crate::uops::Known;
 
 imports! {
     static _PyEval_BinaryOps;
@@ -101,35 +98,4 @@ pub(super) extern "C" fn int_sqrt(a: i64) -> i64 {
 
 pub(super) extern "C" fn round_half_even(x: f64) -> f64 {
     x.round_ties_even()
-}
-
-pub(super) extern "C" fn plain_truth(value: Obj) -> i64 {
-    use Known::*;
-    let class = value.class();
-    let has_own_truth = class.has_slot(Key::PyTypeObject_tp_as_number, Key::PyNumberMethods_nb_bool)
-        || class.has_slot(Key::PyTypeObject_tp_as_mapping, Key::PyMappingMethods_mp_length)
-        || class.has_slot(Key::PyTypeObject_tp_as_sequence, Key::PySequenceMethods_sq_length);
-    let is_plain =
-        || [Bool, NoneType, Int, Unicode, List, Tuple, Dict, Float, Set, Bytes].into_iter().any(|it| class.is(it));
-    answer(if !has_own_truth { Ok(true) } else { is_plain().then(|| PyObject_IsTrue(value) != 0).ok_or(Undecided) })
-}
-
-pub(super) extern "C" fn plain_compare(left: Obj, right: Obj, operator: i64) -> i64 {
-    let is = |key| operator == c(key);
-    answer(if is(Key::Py_EQ) || is(Key::Py_NE) {
-        plain::equal_operands(left, right).map(|equal| equal == is(Key::Py_EQ))
-    } else {
-        plain::order(left, right).map(|order| match order {
-            std::cmp::Ordering::Less => is(Key::Py_LT) || is(Key::Py_LE),
-            std::cmp::Ordering::Equal => is(Key::Py_LE) || is(Key::Py_GE),
-            std::cmp::Ordering::Greater => is(Key::Py_GT) || is(Key::Py_GE),
-        })
-    })
-}
-
-pub(super) extern "C" fn plain_isinstance(value: Obj, classes: Obj) -> i64 {
-    let alone = [classes];
-    let candidates = if classes.is_a(Known::Tuple) { classes.tuple_items() } else { &alone };
-    let mut decisions = candidates.iter().map(|&expected| value.class().instances_belong_to(expected).ok_or(Undecided));
-    answer(decisions.find(|&decision| decision != Ok(false)).unwrap_or(Ok(false)))
 }

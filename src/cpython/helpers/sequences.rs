@@ -17,6 +17,7 @@ imports! {
     static PyExc_TypeError;
     fn _PyList_Extend(list: Obj, iterable: Obj) -> Owned;
     fn PyList_SetSlice(list: Obj, low: usize, high: usize, items: Obj) -> i32;
+    fn PyList_New(count: usize) -> Obj;
     fn PySequence_List(items: Obj) -> Obj;
     fn PySequence_Check(value: Obj) -> i32;
     fn PySequence_GetItem(sequence: Obj, index: i64) -> Obj;
@@ -98,17 +99,47 @@ pub(super) extern "C" fn are_inert(list: Obj, low: usize, high: usize) -> i64 {
 }
 
 pub(super) extern "C" fn replace_items(list: Obj, low: usize, high: usize, items: Obj) -> i64 {
-    PyList_SetSlice(list, low, high, items).into()
+    if items.is_null() || items == list || high != low + items.size() {
+        return PyList_SetSlice(list, low, high, items).into();
+    }
+    for (index, item) in (low..).zip(items_of(items)) {
+        let old: Obj = item_place(list, index).read();
+        item_place(list, index).write(item.incref());
+        old.decref();
+    }
+    0
+}
+
+/// `sequence[start::-1]`, if that is a list and `start` is left out or is in range.
+fn reversed_part(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Obj> {
+    if !sequence.is_a(Known::List) || !stop.is(Known::None) || step.is(Known::None) || step.int_value() != Some(-1) {
+        return None;
+    }
+    let all = sequence.list_items();
+    let items = if start.is(Known::None) { all } else { all.get(..=usize::try_from(start.int_value()?).ok()?)? };
+    let list = PyList_New(items.len());
+    if !list.is_null() {
+        items.iter().rev().enumerate().for_each(|(index, item)| item_place(list, index).write(item.incref()));
+    }
+    Some(list)
 }
 
 pub(super) extern "C" fn plain_slice(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Obj {
+    if let Some(reversed) = reversed_part(sequence, start, stop, step) {
+        return reversed;
+    }
     let slice = PySlice_New(start, stop, step);
     slice.0.present().map_or(Obj::NULL, |slice| PyObject_GetItem(sequence, slice))
 }
 
+/// The items of a list or a tuple.
+#[inline]
+fn items_of<'a>(sequence: Obj) -> &'a [Obj] {
+    if sequence.is_a(Known::Tuple) { sequence.tuple_items() } else { sequence.list_items() }
+}
+
 fn find(sequence: Obj, item: impl PlainKey) -> i64 {
-    let items = if sequence.is_a(Known::Tuple) { sequence.tuple_items() } else { sequence.list_items() };
-    for (index, &held) in items.iter().enumerate() {
+    for (index, &held) in items_of(sequence).iter().enumerate() {
         match item.equals(held) {
             Ok(false) => {}
             Ok(true) => return UNDECIDED + 1 + index as i64,

@@ -28,14 +28,14 @@ imports! {
 const MAX_WIDTH: usize = 40;
 
 /// A string of these ASCII characters. One of a single character is CPython's own copy.
-fn new_text(text: &str) -> Obj {
-    if let &[single] = text.as_bytes() {
+fn new_text(text: &[u8]) -> Obj {
+    if let &[single] = text {
         return PyUnicode_FromOrdinal(single.into());
     }
     let made = PyUnicode_New(text.len(), 127);
     if !made.is_null() {
         let characters = made.at(Key::sizeof_PyASCIIObject);
-        text.bytes().enumerate().for_each(|(index, byte)| characters.offset(index as i64).write(byte));
+        text.iter().enumerate().for_each(|(index, &byte)| characters.offset(index as i64).write(byte));
     }
     made
 }
@@ -71,7 +71,13 @@ pub(super) extern "C" fn join_texts(pieces: Ptr, count: usize) -> Obj {
 }
 
 pub(super) extern "C" fn int_text(value: i64) -> Obj {
-    padded_int_text(value, 0)
+    let (mut text, mut rest) = ([b'-'; 20], value.unsigned_abs());
+    let digits = rest.checked_ilog10().unwrap_or(0) as usize + 1;
+    let text = &mut text[..digits + usize::from(value < 0)];
+    for place in text.iter_mut().rev().take(digits) {
+        (*place, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+    }
+    new_text(text)
 }
 
 pub(super) extern "C" fn decimal_width(spec: Obj) -> i64 {
@@ -83,13 +89,9 @@ pub(super) extern "C" fn decimal_width(spec: Obj) -> i64 {
 
 pub(super) extern "C" fn padded_int_text(value: i64, width: i64) -> Obj {
     let (mut text, size) = (ArrayString::<MAX_WIDTH>::new(), width.unsigned_abs() as usize);
-    let written = match width {
-        0 => write!(text, "{value}"),
-        ..0 => write!(text, "{value:0size$}"),
-        _ => write!(text, "{value:size$}"),
-    };
+    let written = if width < 0 { write!(text, "{value:0size$}") } else { write!(text, "{value:size$}") };
     written.expect("the width is limited");
-    new_text(&text)
+    new_text(text.as_bytes())
 }
 
 pub(super) extern "C" fn float_text(value: f64) -> Obj {

@@ -4,14 +4,15 @@ use super::{Args, Context, require};
 use crate::cpython::class::interned;
 use crate::cpython::dict::Keys;
 use crate::cpython::helpers::special_method_entry;
-use crate::cpython::object::{Obj, Owned};
+use crate::cpython::object::Obj;
 use crate::cpython::plain::text_equal;
 use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::watchers;
 use crate::layout::Key;
 use crate::uops::Known;
 
 imports! {
-    fn PyType_GetDict(class: Obj) -> Owned;
+    fn PyType_Modified(class: Obj);
 }
 
 fn is_mutable_kind(value: Obj) -> bool {
@@ -87,7 +88,7 @@ pub(super) fn shadowing(_: &Context, args: Args) -> Option<i64> {
 
 fn is_of_sort(value: Obj, sort: &str) -> bool {
     match sort {
-        "value" => !value.has_get(),
+        "value" | "variable" => !value.has_get(),
         "method" => value.is_method(),
         "function" => value.is_a(Known::Function),
         "property" => value.is_a(Known::Property),
@@ -97,14 +98,24 @@ fn is_of_sort(value: Obj, sort: &str) -> bool {
     }
 }
 
-pub(super) fn inherited(_: &Context, args: Args) -> Option<Obj> {
+/// The answer for what a class was `found` to hold: that, or for a variable the dict that it is in.
+fn settle(cx: &Context, args: Args, found: Obj) -> Option<Obj> {
+    let (class, name) = (args.object(0), args.object(1));
+    if args.text(2) == "variable" {
+        return watchers::loose_member(cx.dependent, class, name)
+            .inspect(|&it| watchers::watch_namespace(cx.dependent, it));
+    }
+    watchers::watch_member(cx.dependent, class, name).map(|()| found)
+}
+
+pub(super) fn inherited(cx: &Context, args: Args) -> Option<Obj> {
     let (class, sort) = (args.object(0), args.text(2));
     // A property can raise AttributeError, which would call for the class's `__getattr__`.
     require(if sort == "property" { class.has_plain_getattr() } else { class.starts_with_plain_getattr() })?;
-    class.lookup(args.object(1)).filter(|&found| is_of_sort(found, sort))
+    settle(cx, args, class.lookup(args.object(1)).filter(|&found| is_of_sort(found, sort))?)
 }
 
-pub(super) fn class_attribute(_: &Context, args: Args) -> Option<Obj> {
+pub(super) fn class_attribute(cx: &Context, args: Args) -> Option<Obj> {
     let (class, name, sort) = (args.object(0), args.object(1), args.text(2));
     let meta = class.class();
     require(meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type))?;
@@ -113,16 +124,30 @@ pub(super) fn class_attribute(_: &Context, args: Args) -> Option<Obj> {
     let gives_itself = |found: Obj| {
         [Known::Function, Known::MethodDescriptor, Known::WrapperDescriptor].iter().any(|&it| found.is_a(it))
     };
-    class.lookup(name).filter(|&found| is_of_sort(found, sort) || sort == "value" && gives_itself(found))
+    settle(
+        cx,
+        args,
+        class.lookup(name).filter(|&found| is_of_sort(found, sort) || sort == "value" && gives_itself(found))?,
+    )
+}
+
+pub(super) fn assigned_member(cx: &Context, args: Args) -> Option<Obj> {
+    let (class, name) = (args.object(0), args.object(1));
+    require(class.class().shares_slot(Key::PyTypeObject_tp_setattro, Known::Type))?;
+    require(class.class().lookup(name).is_none() && args.object(2).is_plain_value())?;
+    let members = watchers::loose_member(cx.dependent, class, name).filter(|&found| found == class.members())?;
+    watchers::watch_namespace(cx.dependent, members);
+    // The assignment would do this anyway.
+    PyType_Modified(class);
+    Some(members)
 }
 
 pub(super) fn super_method(_: &Context, args: Args) -> Option<Obj> {
     let (start, class, name) = (args.object(0), args.object(1), args.object(2));
     // A receiver that is a class is searched in its own order, not in its metaclass's.
     require(!class.has_flag(Key::Py_TPFLAGS_TYPE_SUBCLASS) && name != interned!("__class__"))?;
-    let order = class.get::<Obj>(Key::PyTypeObject_tp_mro).tuple_items();
-    for &base in order.iter().skip_while(|&&base| base != start).skip(1) {
-        let keys = Keys::of(PyType_GetDict(base).0);
+    for &base in class.ancestors().iter().skip_while(|&&base| base != start).skip(1) {
+        let keys = Keys::of(base.members());
         require(keys.is(Key::DICT_KEYS_UNICODE))?;
         if let Some(place) = keys.value_of_name(name) {
             return Some(place.read::<Obj>()).filter(|&found| found.is_method());

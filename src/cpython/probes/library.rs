@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Args, Context, require};
 use crate::cpython::class::{intern_text, interned};
+use crate::cpython::helpers::takes;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -43,14 +44,6 @@ fn extension_class(class: Obj, module: &str, name: &str) -> Option<Obj> {
     (extension_name(class.get(Key::PyHeapTypeObject_ht_module))? == module).then(|| pin(class))
 }
 
-/// Whether `call_plain` can call the function with this many arguments.
-fn takes(definition: Ptr, arguments: i64) -> bool {
-    let flags = i64::from(definition.get::<i32>(Key::PyMethodDef_ml_flags)) & !c(Key::METH_COEXIST);
-    flags == c(Key::METH_NOARGS) && arguments == 0
-        || flags == c(Key::METH_O) && arguments == 1
-        || flags & !c(Key::METH_KEYWORDS) == c(Key::METH_FASTCALL)
-}
-
 /// The definition of a builtin function that has one of these qualified names.
 fn named_function(callable: Obj, names: &str) -> Option<Ptr> {
     require(callable.is_a(Known::BuiltinFunction))?;
@@ -65,7 +58,7 @@ pub(super) fn builtin(_: &Context, args: Args) -> Option<Obj> {
 }
 
 pub(super) fn function_definition(_: &Context, args: Args) -> Option<Ptr> {
-    named_function(args.object(0), args.text(1)).filter(|&definition| takes(definition, args.int(2)))
+    named_function(args.object(0), args.text(1)).filter(|&definition| takes(definition, args.int(2) as usize))
 }
 
 pub(super) fn method_definition(_: &Context, args: Args) -> Option<Ptr> {
@@ -76,7 +69,7 @@ pub(super) fn method_definition(_: &Context, args: Args) -> Option<Ptr> {
         callable.is_a(Known::BuiltinFunction).then(|| callable.get(Key::PyCFunctionObject_m_ml))?
     };
     let name = text_at(definition, Key::PyMethodDef_ml_name);
-    require(args.text(2).split_whitespace().any(|listed| listed == name) && takes(definition, args.int(3)))?;
+    require(args.text(2).split_whitespace().any(|listed| listed == name) && takes(definition, args.int(3) as usize))?;
     let descriptor = class.lookup(Owned(intern_text(name)).0).filter(|found| found.is_a(Known::MethodDescriptor))?;
     let is_own = descriptor.get::<Obj>(Key::PyDescrObject_d_type) == class;
     (is_own && descriptor.get::<Ptr>(Key::PyMethodDescrObject_d_method) == definition).then_some(definition)

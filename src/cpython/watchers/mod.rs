@@ -10,7 +10,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use registry::Dependent;
 use registry::{NameHash, Registry, Subject};
 
+use super::dict::Keys;
 use super::object::Obj;
+use super::plain::ascii;
 use super::sys::{c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -23,6 +25,7 @@ imports! {
     fn PyType_ClearWatcher(id: i32) -> i32;
     fn PyType_Watch(id: i32, class: Obj) -> i32;
     fn PyCode_AddWatcher(callback: extern "C" fn(i32, Obj) -> i32) -> i32;
+    fn _PyType_LookupSubclasses(class: Obj) -> Obj;
     fn PyObject_Hash(object: Obj) -> i64;
     fn PyErr_Clear();
 }
@@ -93,16 +96,25 @@ fn hash(name: Obj) -> NameHash {
     PyObject_Hash(name)
 }
 
-extern "C" fn dict_event(event: i32, dict: Obj, key: Obj, _value: Obj) -> i32 {
+extern "C" fn dict_event(event: i32, dict: Obj, key: Obj, value: Obj) -> i32 {
     let is = |kind| i64::from(event) == c(kind);
     let added = is(Key::PyDict_EVENT_ADDED);
-    // Any other kind of key could claim to equal any name.
-    if (added || is(Key::PyDict_EVENT_MODIFIED) || is(Key::PyDict_EVENT_DELETED)) && key.is_a(Known::Unicode) {
+    let (modified, deleted) = (is(Key::PyDict_EVENT_MODIFIED), is(Key::PyDict_EVENT_DELETED));
+    if (added || modified || deleted) && key.is_a(Known::Unicode) {
         let name = hash(key);
         report(|registry| if added { registry.name_added(dict, name) } else { registry.name_changed(dict, name) });
-    } else {
-        report(|registry| registry.namespace_lost(dict));
+        let is_needed = registry().is_needed(Subject::Members(dict));
+        if is_needed && !(modified && value.is_plain_value() && holds_plain_value(dict, key)) {
+            report(|registry| registry.members_changed(dict));
+        }
+        return 0;
     }
+    // A class leaves the dict of its base's subclasses, where it is found by its address.
+    if let Some(address) = (deleted && key.is_a(Known::Int)).then(|| key.int_value()).flatten() {
+        report(|registry| registry.take(Subject::Bases(Obj::from_bits(address as u64))));
+    }
+    // A key that is no string could claim to equal any name.
+    report(|registry| registry.namespace_lost(dict));
     0
 }
 
@@ -119,9 +131,10 @@ extern "C" fn code_event(event: i32, code: Obj) -> i32 {
     0
 }
 
-/// Depends on everything that `class` and its bases hold. Declines if they keep changing.
+/// Depends on what `class` and its bases hold, though a plain value needs [`watch_member`] too. Declines if
+/// they keep changing.
 pub fn watch_class(dependent: Dependent, class: Obj) -> Option<()> {
-    if !class.has_flag(Key::Py_TPFLAGS_HEAPTYPE) || registry().has(dependent, Subject::Class(class)) {
+    if is_watched_whole(dependent, class) || registry().has(dependent, Subject::Bases(class)) {
         return Some(());
     }
     let id = installed().type_watcher;
@@ -129,9 +142,57 @@ pub fn watch_class(dependent: Dependent, class: Obj) -> Option<()> {
         registry().reset_class(class);
     }
     // Watching assigns a version if the class can have one. Without it no change is reported.
-    let watched = registry().is_stable_class(class);
-    (watched && PyType_Watch(id, class) == 0 && class.get::<u32>(Key::PyTypeObject_tp_version_tag) != 0)
-        .then(|| registry().add(dependent, Subject::Class(class)))
+    let is_new = !registry().has_changed(class);
+    if is_new && PyType_Watch(id, class) == 0 && class.get::<u32>(Key::PyTypeObject_tp_version_tag) != 0 {
+        registry().add(dependent, Subject::Class(class));
+        return Some(());
+    }
+    watch_by_members(dependent, class)
+}
+
+fn is_watched_whole(dependent: Dependent, class: Obj) -> bool {
+    !class.has_flag(Key::Py_TPFLAGS_HEAPTYPE) || registry().has(dependent, Subject::Class(class))
+}
+
+/// A type watcher does not say what has changed, so a class that counts its instances could never be
+/// relied on. One that has changed before is watched through its dicts instead.
+fn watch_by_members(dependent: Dependent, class: Obj) -> Option<()> {
+    let mut subjects = Vec::new();
+    for &ancestor in class.ancestors().iter().filter(|it| it.has_flag(Key::Py_TPFLAGS_HEAPTYPE)) {
+        let members = ancestor.members();
+        let siblings = _PyType_LookupSubclasses(ancestor.get(Key::PyTypeObject_tp_base)).present()?;
+        if !Keys::of(members).is(Key::DICT_KEYS_UNICODE) || !registry().has_stable_members(members) {
+            return None;
+        }
+        for dict in [members, siblings] {
+            PyDict_Watch(installed().dict_watcher, dict);
+        }
+        subjects.extend([Subject::Members(members), Subject::Bases(ancestor)]);
+    }
+    subjects.into_iter().for_each(|subject| registry().add(dependent, subject));
+    Some(())
+}
+
+/// Whether the dict of a class has a plain value under a name that means nothing to the class itself.
+fn holds_plain_value(members: Obj, name: Obj) -> bool {
+    let is_special = ascii(name).is_some_and(|name| name.starts_with(b"__") && name.ends_with(b"__"));
+    let keys = Some(Keys::of(members)).filter(|keys| keys.is(Key::DICT_KEYS_UNICODE) && !is_special);
+    keys.and_then(|keys| keys.value_of_name(name)).is_some_and(|place| place.read::<Obj>().is_plain_value())
+}
+
+/// For a watched class: the dict in which what it holds under the name may be replaced unreported.
+pub fn loose_member(dependent: Dependent, class: Obj, name: Obj) -> Option<Obj> {
+    if is_watched_whole(dependent, class) {
+        return None;
+    }
+    let holder = class.ancestors().iter().find(|it| Keys::of(it.members()).value_of_name(name).is_some())?;
+    let is_loose = !holder.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) && holds_plain_value(holder.members(), name);
+    is_loose.then(|| holder.members())
+}
+
+/// Depends on the very object that a watched class holds under a name.
+pub fn watch_member(dependent: Dependent, class: Obj, name: Obj) -> Option<()> {
+    loose_member(dependent, class, name).map_or(Some(()), |members| watch_name(dependent, members, name))
 }
 
 pub fn watch_code(dependent: Dependent, code: Obj) {

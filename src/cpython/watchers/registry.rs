@@ -15,6 +15,10 @@ pub type NameHash = i64;
 pub enum Subject {
     /// The class lives, and neither it nor a base changes.
     Class(Obj),
+    /// The class lives and keeps its bases.
+    Bases(Obj),
+    /// Nothing changes in this dict of a class, except that a plain value may replace another.
+    Members(Obj),
     /// The code object lives.
     Code(Obj),
     /// The dict lives and is not changed wholesale.
@@ -25,14 +29,15 @@ pub enum Subject {
 
 /// After this many changes a name is read from its dict.
 const NAME_CHANGES: u8 = 2;
-/// After this many changes nothing more is assumed about a class.
-const CLASS_CHANGES: u8 = 8;
+/// After this many changes to its members nothing more is assumed about a class.
+const MEMBER_CHANGES: u8 = 6;
 
 #[derive(Debug, Default)]
 pub struct Registry {
     dependents: FxHashMap<Subject, FxHashSet<Dependent>>,
     subjects: FxHashMap<Dependent, Vec<Subject>>,
-    class_changes: FxHashMap<Obj, u8>,
+    changed_classes: FxHashSet<Obj>,
+    member_changes: FxHashMap<Obj, u8>,
     name_changes: FxHashMap<Obj, FxHashMap<NameHash, u8>>,
     /// For each dict, the versions of the code objects that have been seen to run in it.
     visitors: FxHashMap<Obj, FxHashSet<u32>>,
@@ -77,19 +82,34 @@ impl Registry {
     pub fn class_changed(&mut self, class: Obj) -> Vec<Dependent> {
         let dependents = self.take(Subject::Class(class));
         if !dependents.is_empty() {
-            let changes = self.class_changes.entry(class).or_default();
-            *changes = changes.saturating_add(1);
+            self.changed_classes.insert(class);
         }
         dependents
     }
 
     /// The address now belongs to another class.
     pub fn reset_class(&mut self, class: Obj) {
-        self.class_changes.remove(&class);
+        self.changed_classes.remove(&class);
     }
 
-    pub fn is_stable_class(&self, class: Obj) -> bool {
-        self.class_changes.get(&class).is_none_or(|&changes| changes < CLASS_CHANGES)
+    pub fn has_changed(&self, class: Obj) -> bool {
+        self.changed_classes.contains(&class)
+    }
+
+    pub fn members_changed(&mut self, members: Obj) -> Vec<Dependent> {
+        let dependents = self.take(Subject::Members(members));
+        if !dependents.is_empty() {
+            *self.member_changes.entry(members).or_default() += 1;
+        }
+        dependents
+    }
+
+    pub fn has_stable_members(&self, members: Obj) -> bool {
+        self.member_changes.get(&members).is_none_or(|&changes| changes < MEMBER_CHANGES)
+    }
+
+    pub fn is_needed(&self, subject: Subject) -> bool {
+        self.dependents.contains_key(&subject)
     }
 
     fn changes_mut(&mut self, namespace: Obj, name: NameHash) -> &mut u8 {
@@ -98,11 +118,7 @@ impl Registry {
 
     /// A name's first definition is no change, unless someone relied on its absence.
     pub fn name_added(&mut self, namespace: Obj, name: NameHash) -> Vec<Dependent> {
-        if self.dependents.contains_key(&Subject::Name(namespace, name)) {
-            self.name_changed(namespace, name)
-        } else {
-            Vec::new()
-        }
+        if self.is_needed(Subject::Name(namespace, name)) { self.name_changed(namespace, name) } else { Vec::new() }
     }
 
     pub fn name_changed(&mut self, namespace: Obj, name: NameHash) -> Vec<Dependent> {
@@ -131,7 +147,8 @@ impl Registry {
     pub fn namespace_lost(&mut self, namespace: Obj) -> Vec<Dependent> {
         self.name_changes.remove(&namespace);
         self.visitors.remove(&namespace);
-        self.take(Subject::Namespace(namespace))
+        self.member_changes.remove(&namespace);
+        [self.take(Subject::Namespace(namespace)), self.take(Subject::Members(namespace))].concat()
     }
 }
 
@@ -171,12 +188,12 @@ mod tests {
     #[test]
     fn only_changes_that_cost_something_count_against_a_class() {
         let mut registry = Registry::default();
-        for round in 0..CLASS_CHANGES {
-            registry.class_changed(object(1));
-            assert!(registry.is_stable_class(object(1)));
-            registry.add(Dependent(round.into()), Subject::Class(object(1)));
-            registry.class_changed(object(1));
+        for round in 0..MEMBER_CHANGES {
+            registry.members_changed(object(1));
+            assert!(registry.has_stable_members(object(1)));
+            registry.add(Dependent(round.into()), Subject::Members(object(1)));
+            registry.members_changed(object(1));
         }
-        assert!(!registry.is_stable_class(object(1)));
+        assert!(!registry.has_stable_members(object(1)));
     }
 }
