@@ -13,6 +13,9 @@ use crate::layout::{Key, Layout};
 
 pub const TRUSTED: MemFlagsData = MemFlagsData::trusted();
 
+/// The low bits of an int's tag: 0 if it is positive, 1 if zero, 2 if negative.
+const SIGN_MASK: i64 = 3;
+
 /// A base and an offset from it.
 #[derive(Clone, Copy)]
 pub struct Address(pub Value, pub i32);
@@ -144,6 +147,17 @@ impl<'a> Emitter<'a> {
     pub fn is_compact(&mut self, object: Value) -> Value {
         let tag = self.get(object, Key::PyLongObject_long_value_lv_tag);
         self.compare(IntCC::UnsignedLessThan, tag, 2 << self.c(Key::_PyLong_NON_SIZE_BITS))
+    }
+
+    pub fn digit(&mut self, object: Value, index: i32) -> Value {
+        let Address(base, offset) = self.member(object, Key::PyLongObject_long_value_ob_digit);
+        self.ins().uload32(TRUSTED, base, offset + 4 * index)
+    }
+
+    pub fn with_sign(&mut self, tag: Value, magnitude: Value) -> Value {
+        let (one, sign_bits) = (self.word(1), self.ins().band_imm_u(tag, SIGN_MASK));
+        let sign = self.ins().isub(one, sign_bits);
+        self.ins().imul(sign, magnitude)
     }
 
     pub fn block(&mut self) -> Block {

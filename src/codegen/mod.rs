@@ -6,6 +6,7 @@ mod emit;
 mod emulator;
 mod lower;
 mod memory;
+mod schedule;
 mod spills;
 mod stubs;
 mod symbols;
@@ -25,6 +26,7 @@ pub use symbols::{Addresses, Routine, StandIns, Stub, Symbol};
 pub use target::Target;
 
 use self::emit::Emitter;
+use self::schedule::Schedule;
 use self::tools::Line;
 use crate::ir::{Origin, Region};
 use crate::layout::Layout;
@@ -59,8 +61,9 @@ pub struct Assembly {
 
 /// Compiles a region for people to read, with stand-ins for the runtime's addresses.
 pub fn assemble(region: &Region, trace: &Trace, target: Target) -> Result<Assembly, Error> {
-    let (isa, spills) = (target.isa()?, Spills::plan(region, trace));
-    let build = |emitter: Emitter| lower::region(emitter, region, trace, &spills, true);
+    let (isa, schedule) = (target.isa(cfg!(debug_assertions))?, Schedule::new(region));
+    let spills = Spills::plan(region, trace, &schedule);
+    let build = |emitter: Emitter| lower::region(emitter, region, trace, &schedule, &spills, true);
     compile(&*isa, trace.layout(), &StandIns, build, |context, origins| {
         Ok(Assembly { bytes: compiled(context).code_buffer().to_vec(), origins: locate(context, &origins) })
     })
@@ -78,9 +81,10 @@ pub struct Loaded {
 /// Compiles a region into this process.
 pub fn load(region: &Region, trace: &Trace, addresses: &dyn Addresses, settings: &Settings) -> Result<Loaded, Error> {
     settings.enter(Stage::Codegen);
-    let (isa, spills) = (target::host_isa(settings.verify)?, Spills::plan(region, trace));
+    let (isa, schedule) = (target::host_isa(settings.verify)?, Schedule::new(region));
+    let spills = Spills::plan(region, trace, &schedule);
     let wants_origins = settings.origins || settings.perf == Some(Perf::Jitdump);
-    let build = |emitter: Emitter| lower::region(emitter, region, trace, &spills, wants_origins);
+    let build = |emitter: Emitter| lower::region(emitter, region, trace, &schedule, &spills, wants_origins);
     let line = |offset, step| {
         let step = trace.step(step);
         let code = trace.constants().code(step.code).expect("a step's code is a code object");

@@ -1,12 +1,14 @@
 //! Where an exit finds the values that it needs.
 //!
-//! Compiled code keeps a buffer of words on the native stack. A value that many exits need has a word of its own,
+//! Compiled code keeps a buffer of words on the native stack. A value that many exits need, or that the schedule does
+//! not keep in a register, has a word of its own,
 //! which is written where the value is defined: that frees its register and keeps the exits small. The others are
 //! written by the exit's own cold code, to a scratch area that all exits share.
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{BlockId, Def, Dying, Exit, ExitId, Kind, Region, SlotSource, SnapshotId, Value};
+use super::schedule::{Point, Schedule};
+use crate::ir::{Def, Dying, Exit, ExitId, Inst, Kind, Region, SlotSource, SnapshotId, Terminator, Value};
 use crate::trace::Trace;
 
 /// A value gets its own word if the exits of more snapshots than this need it.
@@ -54,8 +56,10 @@ impl Spills {
     pub const THREAD: u32 = 1;
     /// What the last native callee returned.
     pub const CALLEE_WORD: u32 = 2;
+    /// The number of the exit that is being taken, in its low half.
+    pub const EXIT: u32 = 3;
 
-    pub(super) fn plan(region: &Region, trace: &Trace) -> Spills {
+    pub(super) fn plan(region: &Region, trace: &Trace, schedule: &Schedule) -> Spills {
         let constant = |id| Place::Constant(trace.constants()[id].address as u64);
         let place = |def| match def {
             Def::Bits(bits) => Place::Constant(bits),
@@ -67,44 +71,53 @@ impl Spills {
             Def::Virtual => Place::Virtual,
         };
         let mut places: Vec<Place> = region.values.iter().map(|info| place(info.def)).collect();
-        let order = region.block_order();
-        let mut defined_at_depth = vec![0; places.len()];
+        let mut defined = vec![Point::default(); places.len()];
+        // For each value, the last snapshot that needed it and how many have.
+        let mut snapshots = vec![(SnapshotId(u32::MAX), 0); places.len()];
         let mut exits = Vec::new();
-        for (&id, depth) in order.iter().zip(loop_depths(region, &order)) {
+        let mut scratch = Spills::EXIT + 1;
+        for &(id, mut point) in &schedule.blocks {
             let block = &region[id];
-            block.params.iter().for_each(|param| defined_at_depth[param.index()] = depth);
-            for inst in &block.insts {
-                exits.extend(inst.exit.map(|exit| (exit, depth)));
-                match (inst.result, inst.kind) {
-                    (Some(result), Kind::Constant(id)) => places[result.index()] = constant(id),
-                    (Some(result), _) => defined_at_depth[result.index()] = depth,
-                    (None, _) => {}
-                }
-            }
-            exits.extend(block.end.exit().map(|exit| (exit, depth)));
-        }
-
-        let mut scratch = Spills::CALLEE_WORD + 1;
-        let mut uses = vec![(SnapshotId(u32::MAX), 0); places.len()];
-        for &(exit, depth) in &exits {
-            let snapshot = region[exit].snapshot;
-            for_each_need(region, &region[exit], |value| {
-                let (last, count) = &mut uses[value.index()];
-                if places[value.index()] == Place::Scratch && std::mem::replace(last, snapshot) != snapshot {
-                    *count += 1;
-                    if *count > FEW_SNAPSHOTS || defined_at_depth[value.index()] < depth {
+            block.params.iter().for_each(|param| defined[param.index()] = point);
+            for inst in block.insts.iter().map(Some).chain([None]) {
+                let mut note_use = |value: Value, point: Point, exit: Option<&Exit>| {
+                    if places[value.index()] != Place::Scratch {
+                        return;
+                    }
+                    let (definition, (last, count)) = (defined[value.index()], &mut snapshots[value.index()]);
+                    *count +=
+                        u32::from(exit.is_some_and(|exit| std::mem::replace(last, exit.snapshot) != exit.snapshot));
+                    let is_idle_in_loop = exit.is_some() && definition.depth < point.depth;
+                    if *count > FEW_SNAPSHOTS || is_idle_in_loop || !point.is_near(definition) {
                         places[value.index()] = Place::Word(scratch);
                         scratch += 1;
                     }
+                };
+                match inst {
+                    Some(inst) => {
+                        inst.args.iter().for_each(|&arg| note_use(arg, point, None));
+                        point.pass(inst.kind);
+                    }
+                    None => terminator_operands(&block.end).for_each(|value| note_use(value, point, None)),
                 }
-            });
+                if let Some(exit) = inst.map_or(block.end.exit(), |inst| inst.exit) {
+                    for_each_need(region, &region[exit], |value| note_use(value, point, Some(&region[exit])));
+                    exits.push(exit);
+                }
+                if let Some(&Inst { result: Some(result), kind, .. }) = inst {
+                    defined[result.index()] = point;
+                    if let Kind::Constant(id) = kind {
+                        places[result.index()] = constant(id);
+                    }
+                }
+            }
         }
 
         let mut numbers = FxHashMap::from_iter([(Box::<[Value]>::default(), 0)]);
         let mut lists = vec![Box::<[Value]>::default()];
         let mut list_of_exit = vec![0; region.exits.len()];
         let mut list = Vec::new();
-        for &(exit, _) in &exits {
+        for &exit in &exits {
             list.clear();
             for_each_need(region, &region[exit], |value| {
                 if places[value.index()] == Place::Scratch {
@@ -122,7 +135,7 @@ impl Spills {
         let words = |exit: ExitId| {
             lists[list_of_exit[exit.0 as usize] as usize].len() + region[region[exit].snapshot].virtuals.len()
         };
-        let size = scratch + exits.iter().map(|&(exit, _)| words(exit) as u32).max().unwrap_or(0);
+        let size = scratch + exits.iter().map(|&exit| words(exit) as u32).max().unwrap_or(0);
         Spills { places, lists, list_of_exit, scratch, size }
     }
 
@@ -183,19 +196,6 @@ fn for_each_need(region: &Region, exit: &Exit, mut visit: impl FnMut(Value)) {
     exit.owned.iter().copied().for_each(visit);
 }
 
-/// For each block of `order`, about how many loops it is in: a loop is taken to span from its head to its last jump back.
-fn loop_depths(region: &Region, order: &[BlockId]) -> Vec<u32> {
-    let mut rank = vec![0; region.blocks.len()];
-    order.iter().enumerate().for_each(|(place, id)| rank[id.index()] = place);
-    let mut ends = vec![None; order.len()];
-    for (place, &id) in order.iter().enumerate() {
-        for head in region[id].end.edges().iter().map(|edge| rank[edge.target.index()]).filter(|&head| head <= place) {
-            ends[head] = Some(place);
-        }
-    }
-    let mut depths = vec![0; order.len()];
-    for (head, end) in ends.into_iter().enumerate().filter_map(|(head, end)| Some((head, end?))) {
-        depths[head..=end].iter_mut().for_each(|depth| *depth += 1);
-    }
-    depths
+pub(super) fn terminator_operands(end: &Terminator) -> impl Iterator<Item = Value> {
+    end.operand().into_iter().chain(end.edges().iter().flat_map(|edge| edge.args.iter().copied()))
 }

@@ -21,6 +21,7 @@ pub fn build(mut emit: Emitter, stub: Stub) {
             answer(&mut emit, result);
         }
         Stub::Recycling(routine) => recycle(&mut emit, routine, argument),
+        Stub::UnboxLong => unbox_long(&mut emit, argument),
     }
     emit.finish();
 }
@@ -59,4 +60,23 @@ fn recycle(emit: &mut Emitter, routine: Routine, object: Value) {
     }
     emit.enter_stub(Stub::Saving(routine));
     emit.ins().return_(&[]);
+}
+
+fn unbox_long(emit: &mut Emitter, object: Value) {
+    let (too_long, shift) = (emit.block(), emit.c(Key::PyLong_SHIFT));
+    let tag = emit.get(object, Key::PyLongObject_long_value_lv_tag);
+    let has_three = emit.compare(IntCC::UnsignedLessThan, tag, 4 << emit.c(Key::_PyLong_NON_SIZE_BITS));
+    emit.require(has_three, true, too_long);
+    let mut magnitude = emit.digit(object, 2);
+    let fits = emit.compare(IntCC::UnsignedLessThan, magnitude, 1 << (63 - 2 * shift));
+    emit.require(fits, true, too_long);
+    for index in [1, 0] {
+        let (high, low) = (emit.ins().ishl_imm_u(magnitude, shift), emit.digit(object, index));
+        magnitude = emit.ins().bor(high, low);
+    }
+    let value = emit.with_sign(tag, magnitude);
+    answer(emit, value);
+    emit.switch(too_long);
+    let none = emit.word(i64::MIN);
+    answer(emit, none);
 }

@@ -6,7 +6,7 @@ use crate::uops::{Helper, Known};
 /// A C function of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
-    /// `(context, exit, spill buffer) -> word`: rebuilds the frames, and gives what the region returns.
+    /// `(context, spill buffer) -> word`: rebuilds the frames, and gives what the region returns.
     Exit,
     /// `(thread, values, count, keywords, lent) -> word`: calls `values[0]`, and answers as a region does.
     Call,
@@ -20,8 +20,6 @@ pub enum Routine {
     BoxInt,
     /// `(bits of a float) -> object`
     BoxFloat,
-    /// `(object) -> int`
-    UnboxWide,
     /// `(slots) -> frame`: makes room for a frame that does not fit in the thread's current chunk.
     PushFrame,
     /// `(frame)`: gives back the room of a frame that begins a chunk, or that a profiler remembers.
@@ -40,6 +38,8 @@ pub enum Stub {
     Saving(Routine),
     /// Puts a number on its free list, saving few registers. Anything else goes to the routine.
     Recycling(Routine),
+    /// Gives the value of an int of three or more digits, or `i64::MIN` if its magnitude needs more than 63 bits.
+    UnboxLong,
 }
 
 impl Stub {
@@ -49,7 +49,7 @@ impl Stub {
         Stub::Saving(Routine::FreePlain),
         Stub::Saving(Routine::BoxInt),
         Stub::Saving(Routine::BoxFloat),
-        Stub::Saving(Routine::UnboxWide),
+        Stub::UnboxLong,
         Stub::Saving(Routine::PushFrame),
         Stub::Saving(Routine::PopFrame),
         Stub::Saving(Routine::HandleEvents),

@@ -29,14 +29,14 @@ impl Target {
     }
 
     /// A fixed model of the architecture, so that the code does not depend on the machine that makes it.
-    pub(super) fn isa(self) -> Result<OwnedTargetIsa, Error> {
+    pub(super) fn isa(self, verify: bool) -> Result<OwnedTargetIsa, Error> {
         let triple = Triple::from_str(&format!("{self}-unknown-linux-gnu")).map_err(refused)?;
         let mut builder = isa::lookup(triple).map_err(refused)?;
         if self == Target::X86_64 {
             builder.enable("x86-64-v3").map_err(refused)?;
             builder.enable("has_avx").map_err(refused)?;
         }
-        finish(&builder, true)
+        finish(&builder, verify)
     }
 }
 
@@ -63,7 +63,7 @@ pub(super) fn host_isa(verify: bool) -> Result<OwnedTargetIsa, Error> {
         return Ok(isa.clone());
     }
     let isa = match Emulator::preloaded() {
-        Some(_) => Target::Aarch64.isa()?,
+        Some(_) => Target::Aarch64.isa(verify)?,
         None => finish(&cranelift_native::builder().map_err(refused)?, verify)?,
     };
     Ok(cell.get_or_init(|| isa).clone())

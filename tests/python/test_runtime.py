@@ -26,6 +26,7 @@ FREEING = """
     class Both(Slots):
         def __init__(self, a, b, c): self.x = c; super().__init__(a, b)
     class Pair(tuple): pass
+    class Name(str): pass
     def with_dict(a, b, c):
         made = Quiet(a, b); vars(made)["other"] = c
         return made
@@ -33,6 +34,11 @@ FREEING = """
         return lambda x=b, *, y=c: a
     def shared(make, a, b):
         return a, b, make("holder", a)
+    def finished(a):
+        def generator(): yield
+        made = generator(); list(made)
+        made.__name__ = Name("name"); made.__name__.held = a
+        return made
     def chain(a):
         for _ in range(500): a = Quiet(0, a)
         return a
@@ -64,6 +70,7 @@ PLAIN_SHAPES = [
     "slice(a, b, c)",
     "zip([a], (b,), enumerate([c]))",
     "shared(make, a, b)",
+    "finished(a), b",
 ]
 
 

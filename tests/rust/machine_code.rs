@@ -109,7 +109,7 @@ impl Generator<'_> {
             let index = this.region.int(index as i64);
             this.emit(Kind::Load(field_of(storage)), &[inputs, inputs, index], storage.ty());
         }
-        for _ in 0..=this.random.bits() % 40 {
+        for _ in 0..=this.random.bits() % 80 {
             let op = this.random.pick(Op::ALL);
             this.op(op);
         }
@@ -148,11 +148,11 @@ struct Recorder {
     buffer: Mutex<Vec<u64>>,
 }
 
-extern "C" fn copy_buffer(recorder: &Recorder, exit: usize, buffer: *const u64) -> usize {
+extern "C" fn copy_buffer(recorder: &Recorder, buffer: *const u64) -> usize {
     let mut copy = recorder.buffer.lock().unwrap();
     // SAFETY: the copy has been given the buffer's size.
     unsafe { buffer.copy_to(copy.as_mut_ptr(), copy.len()) };
-    exit
+    copy[Spills::EXIT as usize] as usize
 }
 
 impl Addresses for Recorder {

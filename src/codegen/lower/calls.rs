@@ -60,7 +60,7 @@ impl Lowering<'_, '_> {
         }
         let cell = self.emit.word(self.code(code).entry_cell as i64);
         let entry = self.emit.load(I64, Address(cell, 0));
-        let word = self.emit.call_for_word(entry, &[frame, self.thread]);
+        let word = self.emit.call_for_word(entry, &[frame, self.thread()]);
         self.result_of_callee(word, inst)
     }
 
@@ -69,7 +69,7 @@ impl Lowering<'_, '_> {
         let [values, count] = self.sequence(&inst.args[1..]);
         let ([keywords], lent) = (self.args(inst), self.emit.word((inst.lent >> 1).into()));
         let callee = self.emit.symbol(Symbol::Routine(Routine::Call));
-        let word = self.emit.call_for_word(callee, &[self.thread, values, count, keywords, lent]);
+        let word = self.emit.call_for_word(callee, &[self.thread(), values, count, keywords, lent]);
         self.result_of_callee(word, inst)
     }
 
@@ -77,7 +77,7 @@ impl Lowering<'_, '_> {
     pub(super) fn resume(&mut self, inst: &Inst) -> clif::Value {
         let ([generator], sent) = (self.args(inst), self.stolen_word(inst.args[1]));
         let callee = self.emit.symbol(Symbol::Routine(Routine::Resume));
-        let word = self.emit.call_for_word(callee, &[self.thread, generator, sent]);
+        let word = self.emit.call_for_word(callee, &[self.thread(), generator, sent]);
         self.result_of_callee(word, inst)
     }
 

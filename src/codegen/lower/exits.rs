@@ -1,26 +1,19 @@
-//! Exits: each stores what the spill buffer lacks and passes its number to the one call of the exit routine.
+//! Exits: each stores its number and what else the spill buffer lacks, and goes to the one call of the exit routine.
 
-use cranelift_codegen::ir::types::{I8, I64};
+use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
 
 use super::Lowering;
-use crate::codegen::{Place, Routine, Symbol};
-use crate::ir::{ExitId, Value};
+use crate::codegen::emit::Address;
+use crate::codegen::{Routine, Spills, Symbol};
+use crate::ir::ExitId;
 
 impl Lowering<'_, '_> {
     pub(super) fn spill(&mut self, word: u32, mut value: clif::Value) {
         if self.emit.type_of(value) == I8 {
             value = self.emit.ins().uextend(I64, value);
         }
-        self.emit.ins().stack_store(I64, value, self.spill_buffer, 8 * word as i32);
-    }
-
-    /// Stores a value that has just been defined, if it has a word of its own.
-    pub(super) fn spill_if_wanted(&mut self, value: Value) {
-        if let Place::Word(word) = self.spills.place(value) {
-            let value = self.get(value);
-            self.spill(word, value);
-        }
+        self.emit.store(Address(self.spill_base, 8 * word as i32), value);
     }
 
     pub(super) fn exits(&mut self) {
@@ -31,36 +24,32 @@ impl Lowering<'_, '_> {
             return;
         }
         taken.sort_by_key(|&(list, ..)| list);
-        let (leave, number) = self.cold_join();
+        let leave = self.emit.cold_block();
         for group in taken.chunk_by(|a, b| a.0 == b.0) {
             let list = group[0].0;
-            let shared = (group.len() > 1 && list != 0).then(|| self.cold_join());
+            let shared = (group.len() > 1 && list != 0).then(|| self.emit.cold_block());
             for &(_, exit, block) in group {
                 self.emit.switch(block);
                 if shared.is_none() {
                     self.store_list(list);
                 }
-                let number = self.emit.word(exit.0.into());
-                self.emit.jump_with(shared.map_or(leave, |shared| shared.0), number);
+                // As a block parameter it would be one live range through all exits, which is slow to allocate.
+                let number = self.emit.ins().iconst(I32, i64::from(exit.0));
+                self.spill(Spills::EXIT, number);
+                self.emit.jump(shared.unwrap_or(leave));
             }
-            if let Some((block, number)) = shared {
+            if let Some(block) = shared {
                 self.emit.switch(block);
                 self.store_list(list);
-                self.emit.jump_with(leave, number);
+                self.emit.jump(leave);
             }
         }
         self.emit.switch(leave);
         let context = self.emit.symbol(Symbol::Context);
         let buffer = self.emit.ins().stack_addr(I64, self.spill_buffer, 0);
         let routine = self.emit.symbol(Symbol::Routine(Routine::Exit));
-        let word = self.emit.call_for_word(routine, &[context, number, buffer]);
+        let word = self.emit.call_for_word(routine, &[context, buffer]);
         self.emit.ins().return_(&[word]);
-    }
-
-    fn cold_join(&mut self) -> (clif::Block, clif::Value) {
-        let (block, value) = self.emit.join();
-        self.emit.builder.set_cold_block(block);
-        (block, value)
     }
 
     fn store_list(&mut self, list: usize) {

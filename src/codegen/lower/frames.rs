@@ -122,7 +122,7 @@ impl<'r> Lowering<'_, 'r> {
 
     /// `[parent, globals, builtins]`
     pub(super) fn push_frame(&mut self, id: ConstId, inst: &Inst, later: &[Inst]) -> clif::Value {
-        let (code, thread) = (self.code(id), self.thread);
+        let (code, thread) = (self.code(id), self.thread());
         let (new_chunk, (placed, frame)) = (self.emit.cold_block(), self.emit.join());
         let top = self.emit.get(thread, Key::PyThreadState_datastack_top);
         let new_top = self.emit.ins().iadd_imm_s(top, 8 * i64::from(code.frame_size));
@@ -182,7 +182,7 @@ impl<'r> Lowering<'_, 'r> {
     }
 
     pub(super) fn pop_frame(&mut self, code: Option<ConstId>, inst: &Inst) {
-        let ([frame], thread) = (self.args(inst), self.thread);
+        let ([frame], thread) = (self.args(inst), self.thread());
         let previous = self.emit.get(frame, Key::_PyInterpreterFrame_previous);
         self.emit.set(thread, Key::PyThreadState_current_frame, previous);
         self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), 1);
@@ -212,7 +212,7 @@ impl<'r> Lowering<'_, 'r> {
     /// Nonzero if the eval breaker is set.
     pub(super) fn events(&mut self) -> clif::Value {
         let (breaker, mask) =
-            (self.emit.get(self.thread, Key::PyThreadState_eval_breaker), self.emit.c(Key::_PY_EVAL_EVENTS_MASK));
+            (self.emit.get(self.thread(), Key::PyThreadState_eval_breaker), self.emit.c(Key::_PY_EVAL_EVENTS_MASK));
         self.emit.ins().band_imm_u(breaker, mask)
     }
 
@@ -220,23 +220,23 @@ impl<'r> Lowering<'_, 'r> {
         let (events, pending, done) = (self.events(), self.emit.cold_block(), self.emit.block());
         self.emit.ins().brif(events, pending, &[], done, &[]);
         self.emit.switch(pending);
-        let raised = self.emit.ask_stub(Stub::Saving(Routine::HandleEvents), self.thread);
+        let raised = self.emit.ask_stub(Stub::Saving(Routine::HandleEvents), self.thread());
         let exit = self.exit_of(inst);
         self.emit.ins().brif(raised, exit, &[], done, &[]);
         self.emit.switch(done);
     }
 
     pub(super) fn recursion_remaining(&mut self) -> clif::Value {
-        let Address(base, offset) = self.emit.member(self.thread, Key::PyThreadState_py_recursion_remaining);
+        let Address(base, offset) = self.emit.member(self.thread(), Key::PyThreadState_py_recursion_remaining);
         self.emit.ins().sload32(TRUSTED, base, offset)
     }
 
     pub(super) fn has_stack_room(&mut self) -> Condition {
         let pointer = self.emit.ins().get_stack_pointer(I64);
-        let top = self.emit.get(self.thread, Key::_PyThreadStateImpl_c_stack_top);
+        let top = self.emit.get(self.thread(), Key::_PyThreadStateImpl_c_stack_top);
         let with_budget = self.emit.ins().iadd_imm_s(pointer, NATIVE_STACK_BUDGET);
         let within_budget = self.emit.ins().icmp(IntCC::UnsignedGreaterThan, with_budget, top);
-        let limit = self.emit.get(self.thread, Key::_PyThreadStateImpl_c_stack_soft_limit);
+        let limit = self.emit.get(self.thread(), Key::_PyThreadStateImpl_c_stack_soft_limit);
         let with_margin = self.emit.ins().iadd_imm_s(pointer, -NATIVE_STACK_MARGIN);
         Condition::both(within_budget, self.emit.ins().icmp(IntCC::UnsignedGreaterThan, with_margin, limit))
     }

@@ -7,6 +7,7 @@ mod frames;
 mod numbers;
 mod objects;
 mod ops;
+mod registers;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::immediates::Ieee64;
@@ -17,8 +18,10 @@ use smallvec::SmallVec;
 use self::conditions::Condition;
 use self::objects::Mortality;
 use super::emit::{Address, Emitter};
+use super::schedule::{self, Point, Schedule};
+use super::spills::terminator_operands;
 use super::{Place, Routine, Spills, Stub, Symbol};
-use crate::ir::{Block, Def, Edge, ExitId, Inst, Kind, Origin, Region, Terminator, Value};
+use crate::ir::{Block, BlockId, Edge, ExitId, Inst, Kind, Origin, Region, Terminator, Value};
 use crate::layout::Key;
 use crate::trace::{ConstId, Trace};
 use crate::uops::{Helper, Known, Op, Ty};
@@ -54,15 +57,20 @@ struct Lowering<'a, 'r> {
     region: &'r Region,
     trace: &'r Trace,
     spills: &'r Spills,
-    frame: clif::Value,
-    thread: clif::Value,
+    schedule: &'r Schedule,
+    point: Point,
+    /// For each value, and then for the thread, its latest copy in a register.
     values: Vec<Lowered>,
+    /// Where that copy was made and last used.
+    last_seen: Vec<Point>,
     /// The values that are known not to be immortal.
     mortal: Vec<bool>,
     blocks: Vec<Option<clif::Block>>,
     /// The cold block of each exit that some instruction takes.
     exit_blocks: Vec<Option<clif::Block>>,
     spill_buffer: StackSlot,
+    /// Its address, which folds into the loads and stores that use it.
+    spill_base: clif::Value,
     /// Where sequences are passed to helpers. It grows to fit the longest.
     argument_buffer: StackSlot,
     /// Results that this block's `Succeeds` instructions have computed on the way.
@@ -70,20 +78,30 @@ struct Lowering<'a, 'r> {
 }
 
 /// If `locate` is set, each instruction's source location is an index into the result.
-pub fn region(mut emit: Emitter, region: &Region, trace: &Trace, spills: &Spills, locate: bool) -> Vec<Origin> {
+pub fn region(
+    mut emit: Emitter,
+    region: &Region,
+    trace: &Trace,
+    schedule: &Schedule,
+    spills: &Spills,
+    locate: bool,
+) -> Vec<Origin> {
     let [frame, thread] = emit.begin(emit.c_convention(), Some(I64));
     let mut buffer = |words: usize| {
         emit.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * words as u32, 3))
     };
     let (spill_buffer, argument_buffer) = (buffer(spills.size()), buffer(0));
+    let spill_base = emit.ins().stack_addr(I64, spill_buffer, 0);
     let mut lowering = Lowering {
         emit,
         region,
         trace,
         spills,
-        frame,
-        thread,
-        values: vec![Lowered::Nothing; region.values.len()],
+        schedule,
+        point: Point::default(),
+        values: vec![Lowered::Nothing; region.values.len() + 1],
+        last_seen: vec![Point::default(); region.values.len() + 1],
+        spill_base,
         mortal: vec![false; region.values.len()],
         blocks: vec![None; region.blocks.len()],
         exit_blocks: vec![None; region.exits.len()],
@@ -92,6 +110,7 @@ pub fn region(mut emit: Emitter, region: &Region, trace: &Trace, spills: &Spills
         checked: Vec::new(),
     };
     let mut origins = Vec::new();
+    lowering.define_arguments(frame, thread);
     lowering.body(locate.then_some(&mut origins));
     lowering.emit.finish();
     origins
@@ -107,10 +126,9 @@ fn machine_type(ty: Ty) -> Type {
 
 impl Lowering<'_, '_> {
     fn body(&mut self, mut origins: Option<&mut Vec<Origin>>) {
-        let region = self.region;
-        let order = region.block_order();
-        for &id in &order {
-            let leaves = matches!(region[id].end, Terminator::Exit(_)) && id != order[0];
+        let (region, schedule) = (self.region, self.schedule);
+        for &(id, _) in &schedule.blocks {
+            let leaves = matches!(region[id].end, Terminator::Exit(_)) && id != BlockId::ENTRY;
             let block = if leaves || region[id].cold { self.emit.cold_block() } else { self.emit.block() };
             self.blocks[id.index()] = Some(block);
             for &param in &region[id].params {
@@ -118,29 +136,33 @@ impl Lowering<'_, '_> {
                 self.values[param.index()] = value.into();
             }
         }
-        self.spill(Spills::FRAME, self.frame);
-        self.spill(Spills::THREAD, self.thread);
         self.count(0);
-        let (entry, _) = self.edge(&Edge::to(order[0]));
+        let (entry, _) = self.edge(&Edge::to(BlockId::ENTRY));
         self.emit.jump(entry);
 
-        for id in order {
+        for &(id, start) in &schedule.blocks {
             let block = &region[id];
             self.emit.switch(self.blocks[id.index()].expect("it can be reached"));
+            self.point = start;
             self.checked.clear();
-            block.params.iter().for_each(|&param| self.spill_if_wanted(param));
+            block.params.iter().for_each(|&param| self.define(param, self.values[param.index()]));
             for (index, inst) in block.insts.iter().enumerate() {
                 if let Some(origins) = &mut origins {
                     self.emit.builder.set_srcloc(SourceLoc::new(origins.len() as u32));
                     origins.push(inst.origin);
                 }
+                self.fetch_operands(inst);
                 let lowered = self.inst(block, index);
+                self.point.pass(inst.kind);
+                if schedule::calls(inst.kind) {
+                    self.checked.clear();
+                }
                 if let Some(result) = inst.result {
-                    self.values[result.index()] = lowered;
                     self.mortal[result.index()] = self.yields_mortal(inst);
-                    self.spill_if_wanted(result);
+                    self.define(result, lowered);
                 }
             }
+            terminator_operands(&block.end).for_each(|value| self.fetch(value));
             self.terminator(&block.end);
         }
         self.emit.builder.set_srcloc(SourceLoc::default());
@@ -185,14 +207,12 @@ impl Lowering<'_, '_> {
     /// A constant is made anew for each use, so that it becomes an immediate or at least holds no register for long.
     fn get(&mut self, value: Value) -> clif::Value {
         let info = self.region[value];
-        match (self.constant(value), info.def, self.values[value.index()]) {
-            (Some(bits), ..) if info.ty == Ty::Float => self.emit.ins().f64const(Ieee64::with_bits(bits as u64)),
-            (Some(bits), ..) => self.emit.ins().iconst(machine_type(info.ty), bits),
-            (_, Def::Frame, _) => self.frame,
-            (_, Def::Thread, _) => self.thread,
-            (.., Lowered::Plain(value)) => value,
-            (.., Lowered::Condition(condition)) => self.flag(condition),
-            (.., Lowered::Nothing) => panic!("{value:?} is used where it has not been computed"),
+        match (self.constant(value), self.values[self.index_of(value)]) {
+            (Some(bits), _) if info.ty == Ty::Float => self.emit.ins().f64const(Ieee64::with_bits(bits as u64)),
+            (Some(bits), _) => self.emit.ins().iconst(machine_type(info.ty), bits),
+            (_, Lowered::Plain(value)) => value,
+            (_, Lowered::Condition(condition)) => self.flag(condition),
+            (_, Lowered::Nothing) => panic!("{value:?} is used where it has not been computed"),
         }
     }
 
@@ -303,7 +323,10 @@ impl Lowering<'_, '_> {
             Kind::NoEvents => (!Condition::nonzero(self.events())).into(),
             Kind::HasStackRoom => self.has_stack_room().into(),
             Kind::RecursionRemaining => self.recursion_remaining().into(),
-            Kind::Lucky => Condition::nonzero(self.emit.ask_stub(Stub::Saving(Routine::Lucky), self.thread)).into(),
+            Kind::Lucky => {
+                let anything = self.emit.word(0);
+                Condition::nonzero(self.emit.ask_stub(Stub::Saving(Routine::Lucky), anything)).into()
+            }
             Kind::HandleEvents => self.handle_events(inst).into(),
 
             Kind::Incref => self.incref_value(inst.args[0]).into(),

@@ -5,14 +5,11 @@ use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
 
 use super::{Lowering, Mortality};
-use crate::codegen::emit::{Address, TRUSTED};
+use crate::codegen::emit::Address;
 use crate::codegen::{Routine, Stub};
 use crate::ir::{Inst, Number, Release};
 use crate::layout::Key;
 use crate::uops::{Field, Known};
-
-/// The low bits of an int's tag: 0 if it is positive, 1 if zero, 2 if negative.
-const SIGN_MASK: i64 = 3;
 
 impl Lowering<'_, '_> {
     pub(super) fn unbox(&mut self, number: Number, inst: &Inst) -> clif::Value {
@@ -21,8 +18,8 @@ impl Lowering<'_, '_> {
             return self.emit.load(F64, self.emit.member(object, Key::PyFloatObject_ob_fval));
         }
         let tag = self.emit.get(object, Key::PyLongObject_long_value_lv_tag);
-        let digit = self.digit(object, 0);
-        self.with_sign(tag, digit)
+        let digit = self.emit.digit(object, 0);
+        self.emit.with_sign(tag, digit)
     }
 
     pub(super) fn unbox_wide(&mut self, inst: &Inst) -> clif::Value {
@@ -33,31 +30,20 @@ impl Lowering<'_, '_> {
         let is_short = self.emit.compare(IntCC::UnsignedLessThan, tag, 3 * one_digit);
         self.emit.require(is_short, true, long);
         // Alignment leaves room for a second digit in every int, so it can be read before it is known to count.
-        let (low, high) = (self.digit(object, 0), self.digit(object, 1));
+        let (low, high) = (self.emit.digit(object, 0), self.emit.digit(object, 1));
         let shift = self.emit.c(Key::PyLong_SHIFT);
         let high = self.emit.ins().ishl_imm_u(high, shift);
         let both = self.emit.ins().bor(low, high);
         let is_compact = self.emit.compare(IntCC::UnsignedLessThan, tag, 2 * one_digit);
         let magnitude = self.emit.ins().select(is_compact, low, both);
-        let value = self.with_sign(tag, magnitude);
+        let value = self.emit.with_sign(tag, magnitude);
         self.emit.jump_with(done, value);
 
         self.emit.switch(long);
-        let value = self.emit.ask_stub(Stub::Saving(Routine::UnboxWide), object);
+        let value = self.emit.ask_stub(Stub::UnboxLong, object);
         self.emit.jump_with(done, value);
         self.emit.switch(done);
         result
-    }
-
-    fn digit(&mut self, object: clif::Value, index: i32) -> clif::Value {
-        let Address(base, offset) = self.emit.member(object, Key::PyLongObject_long_value_ob_digit);
-        self.emit.ins().uload32(TRUSTED, base, offset + 4 * index)
-    }
-
-    fn with_sign(&mut self, tag: clif::Value, magnitude: clif::Value) -> clif::Value {
-        let (one, sign_bits) = (self.emit.word(1), self.emit.ins().band_imm_u(tag, SIGN_MASK));
-        let sign = self.emit.ins().isub(one, sign_bits);
-        self.emit.ins().imul(sign, magnitude)
     }
 
     /// `[raw]` or `[raw, object]`

@@ -81,6 +81,24 @@ pub(super) fn raise_memory_error_soon() {
     }
 }
 
+/// Puts a dead object on its free list, if it is a number and there is room.
+#[inline(always)]
+pub(super) fn recycle(object: Obj) -> bool {
+    let is_compact = || object.get::<u64>(Key::PyLongObject_long_value_lv_tag) >> c(Key::_PyLong_NON_SIZE_BITS) < 2;
+    let (list, limit) = if object.is_a(Known::Float) {
+        (free_list(Number::Float), c(Key::Py_floats_MAXFREELIST))
+    } else if object.is_a(Known::Int) && is_compact() {
+        (free_list(Number::Int), c(Key::Py_ints_MAXFREELIST))
+    } else {
+        return false;
+    };
+    let has_room = list.has_room(limit as usize);
+    if has_room {
+        list.push(object);
+    }
+    has_room
+}
+
 fn refill(number: Number) {
     let list = free_list(number);
     if !list.has_room(1) {
@@ -129,9 +147,4 @@ pub(super) extern "C" fn box_float_and_refill(bits: u64) -> Obj {
 pub(super) extern "C" fn box_int_and_refill(value: i64) -> Obj {
     refill(Number::Int);
     box_int(value)
-}
-
-/// [`crate::codegen::Routine::UnboxWide`]
-pub(super) extern "C" fn unbox_wide(object: Obj) -> i64 {
-    object.int_value().unwrap_or(i64::MIN)
 }

@@ -32,10 +32,11 @@ pub fn set_exit_hook(hook: ExitHook) {
 }
 
 /// [`crate::codegen::Routine::Exit`]
-pub(super) extern "C" fn leave(compiled: &Compiled, number: usize, buffer: *mut u64) -> usize {
+pub(super) extern "C" fn leave(compiled: &Compiled, buffer: *mut u64) -> usize {
     // SAFETY: the region passes its own buffer, and does not touch it again.
     let buffer = unsafe { std::slice::from_raw_parts_mut(buffer, compiled.loaded.spills.size()) };
-    let (id, state) = (ExitId(number as u32), &compiled.exit_states[number]);
+    let id = ExitId(buffer[Spills::EXIT as usize] as u32);
+    let state = &compiled.exit_states[id.0 as usize];
     let thread = Thread(Ptr(buffer[Spills::THREAD as usize] as usize));
     state.count.bump();
     let plan = state.plan.get_or_init(|| Box::new(Plan::new(compiled, id)));

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use super::collected;
+use super::{boxing, collected};
 use crate::cpython::generator::Generator;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
@@ -122,24 +122,29 @@ impl Freeing {
         }
     }
 
-    /// Lets go of what a member holds, and leaves it null.
+    /// The object's count is zero.
     #[inline(always)]
-    fn clear(&mut self, member: Ptr, depth: u32) {
-        let object = member.read();
-        member.write(Obj::NULL);
-        self.let_go(object, depth);
+    fn free(&mut self, object: Obj, depth: u32) {
+        if !boxing::recycle(object) {
+            self.free_other(object, depth);
+        }
     }
 
-    /// The object's count is zero.
-    fn free(&mut self, object: Obj, depth: u32) {
+    fn free_other(&mut self, object: Obj, depth: u32) {
         let class = object.class();
-        if class.is(Known::Float) || class.is(Known::Int) || class.is(Known::Unicode) {
+        if class.is(Known::Unicode) || class.is(Known::Int) || class.is(Known::Float) {
             return deallocate(object);
         }
-        let freed = depth.checked_sub(1).is_some_and(|depth| self.free_container(object, class, depth));
-        if !freed {
+        if depth == 0 || !self.free_container(object, class, depth - 1) {
             object.write(1_i32);
             self.set_aside.push(object);
+        }
+    }
+
+    #[inline(always)]
+    fn let_go_backward(&mut self, items: &[Obj], depth: u32) {
+        for &item in items.iter().rev() {
+            self.let_go(item, depth);
         }
     }
 
@@ -147,35 +152,82 @@ impl Freeing {
     #[inline(always)]
     fn free_container(&mut self, object: Obj, class: Obj, depth: u32) -> bool {
         if class.is(Known::Tuple) {
-            object.tuple_items().iter().rev().for_each(|&item| self.let_go(item, depth));
+            self.let_go_backward(object.tuple_items(), depth);
             collected::free_empty_tuple(object);
-            return true;
-        }
-        if class.is(Known::List) {
-            object.list_items().iter().rev().for_each(|&item| self.let_go(item, depth));
+        } else if class.is(Known::List) {
+            self.let_go_backward(object.list_items(), depth);
             object.set(Key::PyVarObject_ob_size, 0_usize);
             deallocate(object);
-            return true;
-        }
-        let weak_list: i64 = class.get(Key::PyTypeObject_tp_weaklistoffset);
-        if weak_list != 0 && !object.offset(weak_list).read::<Ptr>().is_null() {
+        } else if has_weak_references(object, class) {
+            return false;
+        } else if is_written_in_python(class) {
+            return self.free_instance(object, class, depth);
+        } else if let Some(generator) = Generator::of(object) {
+            return self.free_generator(generator, depth);
+        } else if holds_nothing(class) {
+            deallocate(object);
+        } else if is_plain_container(object, class) {
+            self.free_by_traversal(object, class, depth);
+        } else {
             return false;
         }
-        if let Some(generator) = Generator::of(object) {
-            return self.free_generator(generator, depth);
+        true
+    }
+
+    #[inline(always)]
+    fn free_instance(&mut self, object: Obj, class: Obj, depth: u32) -> bool {
+        let lacks = |slot| class.type_slot(slot).is_null();
+        if !lacks(Key::PyTypeObject_tp_finalize)
+            || !lacks(Key::PyTypeObject_tp_del)
+            || !class.has_flag(Key::Py_TPFLAGS_HAVE_GC)
+        {
+            return false;
         }
-        if is_written_in_python(class) {
-            return self.free_instance(object, class, depth);
+        let mut root = base_of(class);
+        while is_written_in_python(root) {
+            root = base_of(root);
         }
-        if holds_nothing(class) {
-            deallocate(object);
-            return true;
+        let has_dict = class.dict_offset().is_none_or(|at| at != 0 && !object.offset(at).read::<Ptr>().is_null());
+        if !root.is(Known::Object) || has_dict {
+            let is_plain = root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root);
+            if is_plain {
+                self.free_by_traversal(object, class, depth);
+            }
+            return is_plain;
         }
-        let is_plain = is_plain_container(object, class);
-        if is_plain {
-            self.free_by_traversal(object, class, depth);
+
+        collected::untrack(object);
+        let mut base = class;
+        while base.get::<i64>(Key::PyTypeObject_tp_basicsize) > c(Key::sizeof_PyObject) {
+            self.clear_slots(object, base, depth);
+            base = base_of(base);
         }
-        is_plain
+        if let Some(values) = class.values_offset().map(|offset| object.offset(offset))
+            && values.get::<u8>(Key::PyDictValues_valid) != 0
+        {
+            for &value in values.at(Key::PyDictValues_values).slice(values.get::<u8>(Key::PyDictValues_capacity).into())
+            {
+                self.let_go(value, depth);
+            }
+        }
+        collected::free_empty_instance(object, class);
+        self.let_go(class, depth);
+        true
+    }
+
+    /// Lets go of the `__slots__` that one class adds.
+    #[inline(always)]
+    fn clear_slots(&mut self, object: Obj, class: Obj, depth: u32) {
+        let members: Ptr = class.get(Key::PyTypeObject_tp_members);
+        for index in 0..class.size() as i64 {
+            let member = members.offset(index * c(Key::sizeof_PyMemberDef));
+            let flags = i64::from(member.get::<i32>(Key::PyMemberDef_flags));
+            if i64::from(member.get::<i32>(Key::PyMemberDef_type)) == c(Key::Py_T_OBJECT_EX)
+                && flags & c(Key::Py_READONLY) == 0
+            {
+                self.let_go(object.offset(member.get(Key::PyMemberDef_offset)).read(), depth);
+            }
+        }
     }
 
     /// Closing one that has not finished may run its code.
@@ -189,59 +241,11 @@ impl Freeing {
         if is_plain {
             let held = [code, object.get(Key::PyGenObject_gi_name), object.get(Key::PyGenObject_gi_qualname)];
             collected::free_empty_generator(object, code);
-            held.into_iter().for_each(|referent| self.let_go(referent, depth));
+            for referent in held {
+ self.let_go(referent, depth);
+ }
         }
         is_plain
-    }
-
-    #[inline(always)]
-    fn free_instance(&mut self, object: Obj, class: Obj, depth: u32) -> bool {
-        if [Key::PyTypeObject_tp_finalize, Key::PyTypeObject_tp_del]
-            .iter()
-            .any(|&slot| !class.type_slot(slot).is_null())
-        {
-            return false;
-        }
-        let bases = std::iter::successors(Some(class), |class| class.get::<Obj>(Key::PyTypeObject_tp_base).present());
-        let root = bases.clone().find(|&base| !is_written_in_python(base)).unwrap_or(class);
-        let has_dict = class.dict_offset().is_none_or(|at| at != 0 && !object.offset(at).read::<Ptr>().is_null());
-        let is_collected = class.has_flag(Key::Py_TPFLAGS_HAVE_GC);
-        if !root.is(Known::Object) || has_dict || !is_collected {
-            let is_plain = is_collected
-                && (root.is(Known::Object) || root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root));
-            if is_plain {
-                self.free_by_traversal(object, class, depth);
-            }
-            return is_plain;
-        }
-
-        collected::untrack(object);
-        if class.get::<i64>(Key::PyTypeObject_tp_basicsize) > c(Key::sizeof_PyObject) {
-            bases.take_while(|&base| base != root).for_each(|base| self.clear_slots(object, base, depth));
-        }
-        if let Some(values) = class.values_offset().map(|offset| object.offset(offset))
-            && values.get::<u8>(Key::PyDictValues_valid) != 0
-        {
-            let (first, capacity) = (values.at(Key::PyDictValues_values), values.get::<u8>(Key::PyDictValues_capacity));
-            first.slice(capacity.into()).iter().for_each(|&value| self.let_go(value, depth));
-        }
-        collected::free_empty_instance(object, class);
-        self.let_go(class, depth);
-        true
-    }
-
-    /// Lets go of the `__slots__` that one class adds.
-    #[inline(always)]
-    fn clear_slots(&mut self, object: Obj, class: Obj, depth: u32) {
-        let members: Ptr = class.get(Key::PyTypeObject_tp_members);
-        for member in (0..class.size() as i64).map(|index| members.offset(index * c(Key::sizeof_PyMemberDef))) {
-            let flags = i64::from(member.get::<i32>(Key::PyMemberDef_flags));
-            if i64::from(member.get::<i32>(Key::PyMemberDef_type)) == c(Key::Py_T_OBJECT_EX)
-                && flags & c(Key::Py_READONLY) == 0
-            {
-                self.clear(object.offset(member.get(Key::PyMemberDef_offset)), depth);
-            }
-        }
     }
 
     /// Holds on to all that the object refers to while CPython frees it.
@@ -267,13 +271,26 @@ impl Freeing {
             held.sort_by_key(|&referent| referent == closure);
         }
         deallocate(object);
-        held.into_iter().for_each(|referent| self.let_go(referent, depth));
+        for &referent in &held {
+            self.let_go(referent, depth);
+        }
     }
 }
 
 #[inline]
 fn deallocate(object: Obj) {
     object.class().type_slot(Key::PyTypeObject_tp_dealloc).function::<extern "C" fn(Obj)>()(object);
+}
+
+#[inline]
+fn base_of(class: Obj) -> Obj {
+    class.get(Key::PyTypeObject_tp_base)
+}
+
+#[inline]
+fn has_weak_references(object: Obj, class: Obj) -> bool {
+    let offset: i64 = class.get(Key::PyTypeObject_tp_weaklistoffset);
+    offset != 0 && !object.offset(offset).read::<Ptr>().is_null()
 }
 
 #[inline]
@@ -289,9 +306,7 @@ fn has_general_keys(dict: Obj) -> bool {
 /// Whether instances refer to nothing, or only to exact ints and bytes.
 fn holds_nothing(class: Obj) -> bool {
     use Known::*;
-    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode]
-        .into_iter()
-        .any(|known| class.is(known))
+    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode].into_iter().any(|known| class.is(known))
         || class.0 == PyComplex_Type()
 }
 

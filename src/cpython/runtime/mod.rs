@@ -60,7 +60,6 @@ fn routine(routine: Routine) -> usize {
         Routine::FreePlain => free::free_plain as _,
         Routine::BoxInt => boxing::box_int_and_refill as _,
         Routine::BoxFloat => boxing::box_float_and_refill as _,
-        Routine::UnboxWide => boxing::unbox_wide as _,
         Routine::PushFrame => frames::allocate_for_current_thread as _,
         Routine::PopFrame => frames::deallocate as _,
         Routine::HandleEvents => handle_events as _,
