@@ -1,12 +1,15 @@
 //! Shorthand for the Cranelift instructions that regions and stubs are made of.
 
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{I64, Type};
-use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, MemFlagsData, SigRef, Signature, Value};
+use cranelift_codegen::ir::{
+    AbiParam, Block, Function, InstBuilder, InstructionData, MemFlagsData, SigRef, Signature, Value,
+};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContext};
 use smallvec::SmallVec;
 
+use super::target::has_unordered_comparisons;
 use super::{Addresses, Stub, Symbol};
 use crate::ir::Number;
 use crate::layout::{Key, Layout};
@@ -160,8 +163,25 @@ impl<'a> Emitter<'a> {
         self.ins().imul(sign, magnitude)
     }
 
+    /// A block that is as cold as the current one.
     pub fn block(&mut self) -> Block {
-        self.builder.create_block()
+        let block = self.builder.create_block();
+        if self.builder.current_block().is_some_and(|current| self.builder.func.layout.is_cold(current)) {
+            self.builder.set_cold_block(block);
+        }
+        block
+    }
+
+    /// A value that is zero if the given one is not. Cranelift places a branch's zero side first, so this swaps them.
+    pub fn opposite(&mut self, value: Value) -> Value {
+        let graph = &self.builder.func.dfg;
+        match graph.value_def(value).inst().map(|inst| graph.insts[inst]) {
+            Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => self.ins().icmp(cond.complement(), a, b),
+            Some(InstructionData::FloatCompare { cond, args: [a, b], .. }) if has_unordered_comparisons(self.isa) => {
+                self.ins().fcmp(cond.complement(), a, b)
+            }
+            _ => self.compare(IntCC::Equal, value, 0),
+        }
     }
 
     pub fn cold_block(&mut self) -> Block {

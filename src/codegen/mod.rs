@@ -127,6 +127,8 @@ fn compile<B, T>(
     build: impl FnOnce(Emitter) -> B,
     finish: impl FnOnce(&Context, B) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    /// The tables for a function of more instructions take megabytes, which are given back.
+    const LARGEST_KEPT: usize = 3000;
     thread_local! {
         /// Allocations to reuse. They are taken out while in use, so a panic leaves no half-built state behind.
         static SPARE: RefCell<Option<Box<(Context, FunctionBuilderContext)>>> = const { RefCell::new(None) };
@@ -138,8 +140,10 @@ fn compile<B, T>(
         .compile(isa, &mut ControlPlane::default())
         .map_err(|error| Error::Cranelift(format!("{:?}", error.inner)))?;
     let result = finish(context, built);
-    context.clear();
-    SPARE.set(Some(state));
+    if context.func.dfg.num_insts() <= LARGEST_KEPT {
+        context.clear();
+        SPARE.set(Some(state));
+    }
     result
 }
 

@@ -4,13 +4,15 @@
 //! across a call, or for long without a use: it is stored where it is defined and loaded again where it is needed.
 //! Most such values have a word in the spill buffer anyway, for the exits.
 
-use crate::ir::graph::Dominators;
-use crate::ir::{BlockId, Kind, Region};
+use smallvec::SmallVec;
+
+use crate::ir::graph::{Dominators, reverse_postorder};
+use crate::ir::{Block, BlockId, Edge, Kind, Region, Terminator};
 
 /// How many instructions a value stays in a register for without being used.
 const REACH: u32 = 40;
 /// A loop of at most this many instructions keeps its invariants in registers.
-const SMALL_LOOP: u32 = 120;
+const SMALL_LOOP: usize = 120;
 
 /// A place in the code.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +22,7 @@ pub struct Point {
     /// The position just after the last call, or of the last block that paths with different calls meet in.
     span: u32,
     block: u32,
-    /// About how many loops it is in.
+    /// How many loops it is in.
     pub depth: u16,
     in_small_loop: bool,
 }
@@ -51,62 +53,113 @@ pub fn calls(kind: Kind) -> bool {
 }
 
 pub struct Schedule {
-    /// The blocks in reverse postorder, each with its start.
+    /// The blocks in the order of their code, each with its start. Cranelift moves the cold ones to the end.
     pub blocks: Vec<(BlockId, Point)>,
+    /// For each block, which of its edges it would rather fall through to.
+    preferred_edges: Vec<usize>,
     dominators: Dominators,
+}
+
+/// What the loops of a region mean for one block.
+#[derive(Clone, Copy, Default)]
+struct Nesting {
+    depth: u16,
+    in_small_loop: bool,
+    heads_large_loop: bool,
+}
+
+pub fn is_cold(region: &Region, id: BlockId) -> bool {
+    id != BlockId::ENTRY && (region[id].cold || matches!(region[id].end, Terminator::Exit(_)))
+}
+
+fn successors(region: &Region, block: usize) -> impl DoubleEndedIterator<Item = usize> {
+    region.blocks[block].end.edges().iter().map(|edge| edge.target.index())
 }
 
 impl Schedule {
     pub fn new(region: &Region) -> Schedule {
-        let order = region.block_order();
-        let mut rank = vec![0; region.blocks.len()];
-        let mut starts = Vec::with_capacity(order.len());
+        let count = region.blocks.len();
+        let any_order = reverse_postorder(count, |block| successors(region, block));
+        let dominators = Dominators::new(count, &any_order, |block| successors(region, block));
+        let nesting = find_loops(region, &any_order, &dominators);
+
+        // Staying in a loop comes before leaving it, which keeps each loop in one piece.
+        let merit = |edge: &Edge| (nesting[edge.target.index()].depth, !is_cold(region, edge.target));
+        let prefers_second =
+            |block: &Block| matches!(block.end.edges(), [first, second] if merit(second) > merit(first));
+        let preferred_edges: Vec<_> = region.blocks.iter().map(|block| usize::from(prefers_second(block))).collect();
+        let order = reverse_postorder(count, |block| {
+            let edges = region.blocks[block].end.edges();
+            let first = preferred_edges[block];
+            (0..edges.len()).map(move |index| edges[index ^ first].target.index())
+        });
+
+        let mut positions = vec![0; count];
         let mut position = 0;
-        for (place, &id) in order.iter().enumerate() {
-            rank[id.index()] = place;
-            starts.push(Point { position, block: id.0, ..Point::default() });
-            position += region[id].insts.len() as u32 + 1;
+        for &block in &order {
+            positions[block] = position;
+            position += region.blocks[block].insts.len() as u32 + 1;
         }
-        let successors = |place: usize| region[order[place]].end.edges().iter().map(|edge| rank[edge.target.index()]);
-
-        // A loop is taken to stretch from its head to its last jump back.
-        let mut loop_ends = vec![None; order.len()];
-        for place in 0..order.len() {
-            successors(place).filter(|&head| head <= place).for_each(|head| loop_ends[head] = Some(place));
-        }
-        let mut spans = vec![None; order.len()];
-        spans[0] = Some(0);
-        for (head, end) in loop_ends.into_iter().enumerate().filter_map(|(head, end)| Some((head, end?))) {
-            let size = starts.get(end + 1).map_or(position, |next| next.position) - starts[head].position;
-            let has_call = |&id: &BlockId| region[id].insts.iter().any(|inst| calls(inst.kind));
-            let is_small = size <= SMALL_LOOP && !order[head..=end].iter().any(has_call);
-            for start in &mut starts[head..=end] {
-                start.depth += 1;
-                start.in_small_loop |= is_small;
-            }
-            if !is_small {
-                spans[head] = Some(starts[head].position);
-            }
-        }
-
-        for (place, &id) in order.iter().enumerate() {
-            starts[place].span = spans[place].expect("a predecessor comes before it");
-            let mut end = starts[place];
-            region[id].insts.iter().for_each(|inst| end.pass(inst.kind));
-            for next in successors(place).filter(|&next| next > place) {
+        let mut spans = vec![None; count];
+        let mut start_of = |block: usize| {
+            let Nesting { depth, in_small_loop, heads_large_loop } = nesting[block];
+            let span = spans[block].filter(|_| !heads_large_loop).unwrap_or(positions[block]);
+            let start = Point { position: positions[block], span, block: block as u32, depth, in_small_loop };
+            let mut end = start;
+            region.blocks[block].insts.iter().for_each(|inst| end.pass(inst.kind));
+            for next in successors(region, block) {
                 let agrees = spans[next].is_none_or(|span| span == end.span);
-                spans[next] = Some(if agrees { end.span } else { starts[next].position });
+                spans[next] = Some(if agrees { end.span } else { positions[next] });
             }
-        }
+            start
+        };
+        let blocks = order.into_iter().map(|block| (BlockId(block as u32), start_of(block))).collect();
+        Schedule { blocks, preferred_edges, dominators }
+    }
 
-        let nodes: Vec<_> = order.iter().map(|id| id.index()).collect();
-        let targets = |block: usize| region.blocks[block].end.edges().iter().map(|edge| edge.target.index());
-        let dominators = Dominators::new(region.blocks.len(), &nodes, targets);
-        Schedule { blocks: order.into_iter().zip(starts).collect(), dominators }
+    pub fn preferred_edge(&self, block: BlockId) -> usize {
+        self.preferred_edges[block.index()]
     }
 
     /// Whether every path to `later` passes `earlier`, which comes before it in the schedule.
     pub fn dominates(&self, earlier: Point, later: Point) -> bool {
         self.dominators.dominates(earlier.block as usize, later.block as usize)
     }
+}
+
+/// A loop is a head and the blocks that lead back to it. `order` is a reverse postorder.
+fn find_loops(region: &Region, order: &[usize], dominators: &Dominators) -> Vec<Nesting> {
+    let count = region.blocks.len();
+    let mut predecessors = vec![SmallVec::<[usize; 2]>::new(); count];
+    let mut jumps_back = vec![Vec::new(); count];
+    let mut is_passed = vec![false; count];
+    for &block in order {
+        is_passed[block] = true;
+        for next in successors(region, block) {
+            predecessors[next].push(block);
+            if is_passed[next] && dominators.dominates(next, block) {
+                jumps_back[next].push(block);
+            }
+        }
+    }
+    let mut nesting = vec![Nesting::default(); count];
+    let mut found_for = vec![usize::MAX; count];
+    for (head, mut pending) in jumps_back.into_iter().enumerate().filter(|(_, jumps)| !jumps.is_empty()) {
+        let mut members = vec![head];
+        found_for[head] = head;
+        while let Some(block) = pending.pop() {
+            if std::mem::replace(&mut found_for[block], head) != head {
+                members.push(block);
+                pending.extend_from_slice(&predecessors[block]);
+            }
+        }
+        let mut insts = members.iter().flat_map(|&block| &region.blocks[block].insts);
+        let is_small = insts.by_ref().take(SMALL_LOOP).all(|inst| !calls(inst.kind)) && insts.next().is_none();
+        nesting[head].heads_large_loop = !is_small;
+        for block in members {
+            nesting[block].depth += 1;
+            nesting[block].in_small_loop |= is_small;
+        }
+    }
+    nesting
 }

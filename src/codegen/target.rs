@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
-use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use target_lexicon::Triple;
+use target_lexicon::{Architecture, Triple};
 
 use super::Error;
 use super::emulator::Emulator;
@@ -67,6 +67,11 @@ pub(super) fn host_isa(verify: bool) -> Result<OwnedTargetIsa, Error> {
         None => finish(&cranelift_native::builder().map_err(refused)?, verify)?,
     };
     Ok(cell.get_or_init(|| isa).clone())
+}
+
+/// Whether Cranelift implements the float comparisons that hold for a NaN.
+pub(super) fn has_unordered_comparisons(isa: &dyn TargetIsa) -> bool {
+    isa.triple().architecture == Architecture::X86_64
 }
 
 fn finish(builder: &isa::Builder, verify: bool) -> Result<OwnedTargetIsa, Error> {

@@ -128,8 +128,7 @@ impl Lowering<'_, '_> {
     fn body(&mut self, mut origins: Option<&mut Vec<Origin>>) {
         let (region, schedule) = (self.region, self.schedule);
         for &(id, _) in &schedule.blocks {
-            let leaves = matches!(region[id].end, Terminator::Exit(_)) && id != BlockId::ENTRY;
-            let block = if leaves || region[id].cold { self.emit.cold_block() } else { self.emit.block() };
+            let block = if schedule::is_cold(region, id) { self.emit.cold_block() } else { self.emit.block() };
             self.blocks[id.index()] = Some(block);
             for &param in &region[id].params {
                 let value = self.emit.builder.append_block_param(block, machine_type(region[param].ty));
@@ -163,7 +162,7 @@ impl Lowering<'_, '_> {
                 }
             }
             terminator_operands(&block.end).for_each(|value| self.fetch(value));
-            self.terminator(&block.end);
+            self.terminator(id);
         }
         self.emit.builder.set_srcloc(SourceLoc::default());
         self.exits();
@@ -233,8 +232,9 @@ impl Lowering<'_, '_> {
         (self.blocks[edge.target.index()].expect("it can be reached"), args)
     }
 
-    fn terminator(&mut self, end: &Terminator) {
-        match end {
+    fn terminator(&mut self, id: BlockId) {
+        let region = self.region;
+        match &region[id].end {
             Terminator::Unreachable => _ = self.emit.ins().trap(clif::TrapCode::unwrap_user(1)),
             Terminator::Jump(edge) => {
                 let (block, args) = self.edge(edge);
@@ -242,7 +242,10 @@ impl Lowering<'_, '_> {
             }
             Terminator::Branch(condition, edges) => {
                 let condition = self.condition(*condition);
-                let (value, holds_if_nonzero) = self.test(condition);
+                let (mut value, mut holds_if_nonzero) = self.test(condition);
+                if holds_if_nonzero == (self.schedule.preferred_edge(id) == 0) {
+                    (value, holds_if_nonzero) = (self.emit.opposite(value), !holds_if_nonzero);
+                }
                 let (nonzero, nonzero_args) = self.edge(&edges[usize::from(!holds_if_nonzero)]);
                 let (zero, zero_args) = self.edge(&edges[usize::from(holds_if_nonzero)]);
                 self.emit.ins().brif(value, nonzero, &nonzero_args, zero, &zero_args);

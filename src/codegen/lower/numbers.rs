@@ -68,8 +68,8 @@ impl Lowering<'_, '_> {
         let slow = self.emit.cold_block();
         if number == Number::Int {
             let (index, is_small) = self.small_int_index(raw);
-            let large = self.emit.block();
-            self.emit.require(is_small, true, large);
+            let (is_large, large) = (self.emit.opposite(is_small), self.emit.block());
+            self.emit.require(is_large, false, large);
             let size = self.emit.c(Key::sizeof_PyLongObject);
             let offset = match (size as u64).is_power_of_two() {
                 true => self.emit.ins().ishl_imm_u(index, i64::from(size.trailing_zeros())),

@@ -242,8 +242,8 @@ impl Freeing {
             let held = [code, object.get(Key::PyGenObject_gi_name), object.get(Key::PyGenObject_gi_qualname)];
             collected::free_empty_generator(object, code);
             for referent in held {
- self.let_go(referent, depth);
- }
+                self.let_go(referent, depth);
+            }
         }
         is_plain
     }
@@ -306,7 +306,9 @@ fn has_general_keys(dict: Obj) -> bool {
 /// Whether instances refer to nothing, or only to exact ints and bytes.
 fn holds_nothing(class: Obj) -> bool {
     use Known::*;
-    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode].into_iter().any(|known| class.is(known))
+    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode]
+        .into_iter()
+        .any(|known| class.is(known))
         || class.0 == PyComplex_Type()
 }
 
