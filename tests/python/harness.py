@@ -11,6 +11,7 @@ Most tests need just this:
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -98,3 +99,12 @@ def regions_run(stats, *, file=None, function=None):
         and (file is None or str(file) in (region["file"], Path(region["file"]).name))
         and (function is None or region["function"] == function)
     ]
+
+
+def operations(source, *, function, options=()):
+    """Compare as `compare` does, and return the names of the IR operations in the function's last region."""
+    options = ("--eager", *options)
+    assert regions_run(compare(source, options=options), function=function)
+    log = jit(*options, "--log=ir", "-c", textwrap.dedent(source)).stderr
+    regions = re.findall(rf"IR of region \d+, \w+ {re.escape(function)} .*?\n(.*?)\n\n", log, re.DOTALL)
+    return set(re.findall(r"^  (?:v\d+: \S+ = )?([a-z_][\w.]*)", regions[-1], re.MULTILINE))
