@@ -13,8 +13,8 @@ def revenue(orders: list[tuple[int, int, float]], blocked_ids: range) -> tuple[i
 
 
 def main() -> None:
-    orders = [(number * 7919 % 5000, 1 + number % 4, 2.5 + number % 7) for number in range(100_000)]
-    accepted, total = revenue(orders, range(0, 5000, 5))
+    orders = [(number * 7919 % 10_000, 1 + number % 4, 2.5 + number % 7) for number in range(50_000)]
+    accepted, total = revenue(orders, range(0, 10_000, 5))
     print(f"{accepted} of {len(orders)} orders, worth {total:.2f}")
 
 

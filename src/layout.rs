@@ -33,6 +33,20 @@ impl Layout {
         RELEASES.iter().find(|layout| layout.version == version)
     }
 
+    /// The table to try on a release: its own, or the newest for a later patch release of the same series.
+    pub fn candidate_for(version: &str) -> Option<&'static Layout> {
+        fn split(version: &str) -> Option<(&str, u32)> {
+            let (series, patch) = version.rsplit_once('.')?;
+            Some((series, patch.parse().ok()?))
+        }
+        let is_later = |newest: &&Layout| {
+            split(version)
+                .zip(split(newest.version))
+                .is_some_and(|(given, known)| given.0 == known.0 && given.1 > known.1)
+        };
+        Layout::for_version(version).or(Some(Layout::newest()).filter(is_later))
+    }
+
     pub fn newest() -> &'static Layout {
         &RELEASES[RELEASES.len() - 1]
     }
@@ -59,5 +73,19 @@ impl Layout {
     /// The ints of which CPython keeps a single, immortal copy.
     pub fn small_ints(&self) -> std::ops::Range<i64> {
         -self.get(Key::_PY_NSMALLNEGINTS)..self.get(Key::_PY_NSMALLPOSINTS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_later_patch_release_borrows_a_table() {
+        assert_eq!(Layout::candidate_for("3.15.0").map(Layout::version), Some("3.15.0"));
+        assert_eq!(Layout::candidate_for("3.15.99"), Some(Layout::newest()));
+        for other in ["3.14.99", "3.16.0", "3.15.0rc1", "3.15.99+", "3.15"] {
+            assert_eq!(Layout::candidate_for(other), None, "{other}");
+        }
     }
 }

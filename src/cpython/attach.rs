@@ -46,7 +46,7 @@ fn bind(version: &str) -> Result<(), String> {
     if !cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))) {
         return Err("only Linux on x86-64 and AArch64 is supported".to_owned());
     }
-    let layout = Layout::for_version(version).ok_or_else(|| format!("CPython {version} is not supported"))?;
+    let layout = Layout::candidate_for(version).ok_or_else(|| format!("CPython {version} is not supported"))?;
     // Builds with the uop interpreter have executors too, but never call their machine code.
     if find_symbol("_PyJIT_Entry").is_none() && find_symbol("_PyJIT_AddressInJitCode").is_none() {
         return Err("this CPython was built without --enable-experimental-jit".to_owned());
@@ -88,8 +88,10 @@ fn check_debug_offsets() -> Result<(), &'static str> {
     use Key::*;
     let published = |member| _PyRuntime().get::<i64>(member);
     expect("its threading", published(_Py_DebugOffsets_free_threaded) == 0)?;
+    // The patch level is in the low two bytes. A later one may use this table if all else agrees.
+    let (theirs, ours) = (published(_Py_DebugOffsets_version), c(PY_VERSION_HEX));
+    expect("its version", theirs >> 16 == ours >> 16 && theirs >= ours)?;
     let pairs = [
-        ("its version", _Py_DebugOffsets_version, PY_VERSION_HEX),
         ("the runtime state", _Py_DebugOffsets_runtime_state_size, sizeof__PyRuntimeState),
         ("the interpreter state", _Py_DebugOffsets_interpreter_state_size, sizeof_PyInterpreterState),
         ("the interpreter state", _Py_DebugOffsets_interpreter_state_gc, PyInterpreterState_gc),

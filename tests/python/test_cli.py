@@ -11,8 +11,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 
 UOPLIFT = str(Path(sys.executable).with_name("uoplift"))
 REPLAYS = sorted((harness.ROOT / "tests/traces/replay").glob("*.trace"))

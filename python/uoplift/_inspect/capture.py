@@ -22,7 +22,8 @@ _WORDS = {id(value): word for word, value in WORDS.items()}
 _HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
 _NEVER_COPIED = ("__del__", "__annotate_func__", "__init_subclass__", "__set_name__")
-_SEQUENCE_ITERATORS = {type(iter(sample)) for sample in ([], (), "", "é", b"", bytearray(), array.array("b"))}
+_SEQUENCES: tuple[Iterable[object], ...] = ([], (), "", "é", b"", bytearray(), array.array("b"))
+_SEQUENCE_ITERATORS = {type(iter(sample)) for sample in _SEQUENCES}
 _VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 _DICT_ITERATORS = {type(iter(getattr({}, name)())): name for name in _VIEWS.values()}
 

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from uoplift import _jit, _launcher
@@ -26,7 +27,7 @@ def main() -> None:
     _launcher.launch(words, flags=[], starting=lambda: _jit.load().observe(folder, capture, purpose == "Profile"))
 
 
-def _state_writer() -> Any:
+def _state_writer() -> Callable[[str, Entry, list[types.CodeType]], None]:
     from uoplift._inspect.capture import Capture
 
     def write(path: str, entry: Entry, codes: list[types.CodeType]) -> None:

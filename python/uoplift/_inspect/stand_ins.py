@@ -6,6 +6,7 @@ import array
 import collections
 import contextlib
 import functools
+import inspect
 import itertools
 import math
 import opcode
@@ -18,8 +19,8 @@ from uoplift._inspect import library
 from uoplift._inspect.capture import Capture, builtin_base
 from uoplift._inspect.terms import INDEX, NULL, WORDS, Entry, Slot, State, Term
 
-# Optimized, new locals, *args and **kwargs. A stand-in is never a generator.
-_KEPT_FLAGS = 0b1111
+_KEPT_FLAGS = inspect.CO_OPTIMIZED | inspect.CO_NEWLOCALS | inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_KEPT_FLAGS |= inspect.CO_GENERATOR
 _LONGEST_CODE = 1 << 22
 _DEEPEST_STACK = 1 << 16
 # Replay wants room for a step's uops beyond what the instruction needs.
@@ -62,9 +63,10 @@ def _template() -> None:
     pass
 
 
-def _inert_bytecode(length: int, note: int) -> bytes:
+def _inert_bytecode(length: int, note: int, is_generator: bool) -> bytes:
     """`length` no-ops, so that a frame may start anywhere, and then `return consts[note]()`."""
-    program = [("RESUME", 0), *[("NOP", 0)] * length]
+    program = [("RETURN_GENERATOR", 0), ("POP_TOP", 0)] if is_generator else []
+    program += [("RESUME", 0), *[("NOP", 0)] * length]
     program += [("EXTENDED_ARG", note >> shift & 255) for shift in (24, 16, 8)]
     program += [("LOAD_CONST", note & 255), ("PUSH_NULL", 0), ("CALL", 0), ("RETURN_VALUE", 0)]
     caches: dict[str, int] = vars(opcode)["_inline_cache_entries"]
@@ -186,10 +188,9 @@ class Heap:
             # A wrapper looks into the function that it is given.
             return values[0] if type(values[0]) is Opaque else wrappers[sort](*values)
         match sort:
-            case "library" if (name := self._value(parts[0])) in library.OBJECTS:
-                return library.OBJECTS[name]
             case "library":
-                return Opaque(f"`{name}`")
+                name = self._value(parts[0])
+                return library.OBJECTS[name] if name in library.OBJECTS else Opaque(f"`{name}`")
             case "bound":
                 method, owner = self._values(parts)
                 return method if Opaque in (type(method), type(owner)) else method.__get__(owner)
@@ -252,7 +253,7 @@ class Heap:
             raise ValueError(f"the code of `{name}` is too large")
         constants, names = tables or ((), ())
         code = _template.__code__.replace(
-            co_code=_inert_bytecode(length, len(constants)),
+            co_code=_inert_bytecode(length, len(constants), bool(flags & inspect.CO_GENERATOR)),
             co_name=name.rpartition(".")[2],
             co_qualname=name,
             co_filename=file,

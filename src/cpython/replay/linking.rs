@@ -76,7 +76,9 @@ impl Linker {
     pub fn is_like(&mut self, object: Obj, recorded: ConstId, file: &Trace) -> bool {
         let id = self.intern(object);
         match (&self.constants[id].content, &file.constants()[recorded].content) {
-            (Content::Code(ours), Content::Code(theirs)) => ours.name == theirs.name,
+            (Content::Code(ours), Content::Code(theirs)) => {
+                ours.name == theirs.name && [0, ours.first_line].contains(&theirs.first_line)
+            }
             (Content::Class { name: ours, .. }, Content::Class { name: theirs, .. }) => ours == theirs,
             (Content::Float(ours), Content::Float(theirs)) => ours.to_bits() == theirs.to_bits(),
             (ours, theirs) => ours == theirs,
@@ -116,8 +118,11 @@ impl Linker {
             };
             declined |= answer.is_none();
             let (answer, object) = (answer?, Obj::from_bits(answer?));
-            // Among alternatives, this step is for the class or function that it was recorded for.
-            if let (true, Some(Operand::Const(recorded)), Some(_)) = (is_object, recorded, step.link(Link::Retry)) {
+            // A step is for the class or function that it was recorded for. Other objects may be opaque here.
+            if let (true, Some(Operand::Const(recorded))) = (is_object, recorded)
+                && (step.link(Link::Retry).is_some()
+                    || matches!(file.constants()[recorded].content, Content::Code(_) | Content::Class { .. }))
+            {
                 self.is_like(object, recorded, file).then_some(())?;
             }
             let operand = if is_object { Operand::Const(self.intern(object)) } else { Operand::Int(answer as i64) };

@@ -99,7 +99,7 @@ fn check_glue(meaning: Meaning, frame: Frame, start: u32, next: Ptr) -> Result<(
 }
 
 /// `start` is where the step claims to be, and `next` where the frame is.
-pub fn check(meaning: Meaning, frame: Frame, start: u32, next: Ptr) -> Result<(), Breach> {
+pub fn check(meaning: Meaning, frame: Frame, root: Frame, start: u32, next: Ptr) -> Result<(), Breach> {
     if !frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object().is_a(Known::Function) {
         return check_glue(meaning, frame, start, next);
     }
@@ -194,7 +194,38 @@ pub fn check(meaning: Meaning, frame: Frame, start: u32, next: Ptr) -> Result<()
         "COPY_FREE_VARS" => {
             let function = frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object();
             let closure = function.get::<Obj>(Key::PyFunctionObject_func_closure).present();
+            locals(&[oparg - 1])?;
             require(closure.is_some_and(|cells| cells.size() as i64 == oparg), "copies cells that its function lacks")
+        }
+        "MAKE_FUNCTION" => require(is(0, Known::Code), "needs a code object"),
+        "SET_FUNCTION_ATTRIBUTE" => {
+            let is_new =
+                is(0, Known::Function) && slot(0).is_some_and(|it| it.is_strong() && it.object().refcount() == 1);
+            let value = slot(1).and_then(object).filter(|_| is_new).ok_or(Breach::Unsound("needs a new function"))?;
+            let is_cell = |item: &Obj| item.is_a(Known::Cell);
+            let fits = match oparg {
+                _ if oparg == c(Key::MAKE_FUNCTION_CLOSURE) => {
+                    is(1, Known::Tuple) && value.tuple_items().iter().all(is_cell)
+                }
+                _ if oparg == c(Key::MAKE_FUNCTION_DEFAULTS) => is(1, Known::Tuple),
+                _ if oparg == c(Key::MAKE_FUNCTION_ANNOTATE) => is(1, Known::Function),
+                _ => is(1, Known::Dict),
+            };
+            require(fits, "gives a function a part of the wrong class")
+        }
+        "RETURN_GENERATOR" | "YIELD_VALUE" if frame == root => {
+            Err(Breach::Unsupported("the generator that the region starts in".to_owned()))
+        }
+        "RETURN_GENERATOR" | "YIELD_VALUE" => {
+            let owner = i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner));
+            let is_started = owner == c(Key::FRAME_OWNED_BY_GENERATOR);
+            let fits = if name == "YIELD_VALUE" { is_started && oparg <= 1 } else { !is_started && stack.is_empty() };
+            if !bytecode::has_flag(code, Key::CO_GENERATOR) {
+                return Err(Breach::Unsupported("a coroutine".to_owned()));
+            }
+            require(fits, "is out of place")?;
+            // Closing such a generator would look for the one that it delegates to.
+            if oparg == 0 { Ok(()) } else { Err(Breach::Unsupported("`yield from`".to_owned())) }
         }
         "CALL_KW" => {
             let names = slot(0).and_then(object).filter(|names| names.is_a(Known::Tuple)).map(Obj::tuple_items);

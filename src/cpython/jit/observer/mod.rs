@@ -159,9 +159,10 @@ fn codes(trace: &Trace) -> Vec<Obj> {
 extern "C" fn capture_and_enter(frame: Frame, thread: Thread) -> usize {
     let unit = unit(frame.code());
     let offset = bytecode::offset_of(unit.code, frame.get(Key::_PyInterpreterFrame_instr_ptr));
-    // A native caller's frame has not reached its site.
+    // A frame that compiled code calls or resumes has not reached its site.
     let at_site = unit.entries().iter().find(|entry| entry.has_site_at(offset));
-    let entry = at_site.or_else(|| unit.entries().iter().find(|entry| entry.kind == EntryKind::Function));
+    let entry =
+        at_site.or_else(|| unit.entries().iter().find(|entry| entry.kind != EntryKind::Loop && entry.head > offset));
     let entry = entry.expect("only an entry leads here");
     let stack = frame.slot(frame.local_count()).slice::<StackRef>(entry.stack_depth.get() as usize);
     if let (Some(observer), Some(region)) = (observer(), entry.region()) {
