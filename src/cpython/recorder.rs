@@ -103,17 +103,17 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn run(&mut self) -> Halt {
-        let Err(halt) = self.record();
+    /// `patience` is how many known steps it follows in search of a new one.
+    pub fn run(&mut self, patience: u32) -> Halt {
+        let Err(halt) = self.record(patience);
         if self.in_first_run && matches!(halt, Halt::Abandoned(_)) {
             self.saving -= economy::EXIT;
         }
         halt
     }
 
-    fn record(&mut self) -> Result<std::convert::Infallible, Halt> {
+    fn record(&mut self, mut patience: u32) -> Result<std::convert::Infallible, Halt> {
         let mut scope = self.enter_scope()?;
-        let mut patience = self.options.patience;
         loop {
             let known = self.steps_added;
             let (id, outcome) = self.step(&scope)?;
@@ -122,13 +122,17 @@ impl<'a> Recorder<'a> {
             let step = recording.step(id);
             // The first run is followed to its end, however long, unless it is caught in a callee's loop.
             let weariness = if self.in_first_run { u32::from(step.closes_loop()) * INLINED_ROUND } else { 1 };
-            patience =
-                if self.steps_added > known { self.options.patience } else { patience.saturating_sub(weariness) };
+            patience = patience.saturating_sub(weariness);
+            if self.steps_added > known {
+                patience = patience.max(self.options.patience);
+            }
             if self.in_first_run {
                 self.saving += economy::saving(step.uops.iter().map(|uop| uop.opcode), outcome.depth_change);
                 self.in_first_run = self.depth > 0 || !step.closes_loop();
             }
-            if outcome.ending == Ending::Leaves || patience == 0 || !recording.is_in_scope(id, self.head) {
+            // It does not stop at a loose end, which would be an exit, unless the trace has to end there.
+            let is_weary = patience == 0 && self.from.is_some_and(|(_, link)| step.link(link).is_some());
+            if outcome.ending == Ending::Leaves || is_weary || !recording.is_in_scope(id, self.head) {
                 return Err(Halt::Done);
             }
             drop(recording);

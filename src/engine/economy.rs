@@ -50,6 +50,17 @@ pub fn price(options: &Options, steps: usize) -> f64 {
     (PRICE_PER_REGION + PRICE_PER_STEP * steps as f64) * f64::from(options.payback) / 100.0
 }
 
+/// A factor on the price. Code that keeps being discarded has less time in which to pay. And code that another region
+/// includes is mostly reached through that one's exits, which are about to be cured.
+pub fn markup(setbacks: u32, is_duplicate: bool) -> f64 {
+    (f64::from(setbacks) + 1.0) * if is_duplicate { 4.0 } else { 1.0 }
+}
+
+/// How often a loop that has made this many rounds must have been started, to count as short.
+pub fn short_loop_starts(rounds: u64) -> u64 {
+    rounds / SHORT_LOOP
+}
+
 /// Visits in a row that must find nothing new for a recording to count as complete.
 const QUIET_VISITS: u32 = 3;
 /// Visits after which one that is still growing is compiled as it stands, if it is overdue.
@@ -87,6 +98,10 @@ impl Account {
         self.forgone >= price && (self.quiet_visits >= QUIET_VISITS || is_overdue)
     }
 
+    pub fn is_nearly_due(&self, price: f64) -> bool {
+        self.forgone >= 0.6 * price
+    }
+
     pub fn is_hopeless(&self) -> bool {
         self.visits >= HOPELESS_VISITS
             && self.mean_saving() < ENTRY / 2.0
@@ -111,10 +126,10 @@ impl Account {
         (spread.min(until_due) as u32).saturating_add(1 + self.visits % 7)
     }
 
-    /// For a loop that is due: gives its savings to the entry around it instead, if that is reached nearly as often.
-    /// One region then serves both. The loop takes its own turn if the other is long in coming.
-    pub fn pass_on(&mut self, outer: &mut Account, outer_arrivals: u64, price: f64) -> bool {
-        let passes = self.arrivals <= SHORT_LOOP * outer_arrivals && self.passed_on < 2.0 * price;
+    /// For a loop that is due: gives its savings to the entry around it instead, so that one region serves both.
+    /// The loop takes its own turn if the other is long in coming.
+    pub fn pass_on(&mut self, outer: &mut Account, price: f64) -> bool {
+        let passes = self.passed_on < 2.0 * price;
         if passes {
             self.passed_on += self.forgone;
             outer.forgone += std::mem::take(&mut self.forgone);
@@ -180,13 +195,12 @@ mod tests {
     }
 
     #[test]
-    fn only_a_short_loop_waits_for_its_surroundings_and_not_for_ever() {
+    fn a_loop_does_not_wait_for_its_surroundings_for_ever() {
         let (due, mut outer) = (settle(100.0, 1e6, false), Account::default());
-        assert!(!due.clone().pass_on(&mut outer, due.arrivals / 100, 1e6));
         let mut inner = due;
         let mut turns = std::iter::repeat_with(|| {
             inner.forgone = due.forgone;
-            inner.pass_on(&mut outer, due.arrivals / 4, 1e6)
+            inner.pass_on(&mut outer, 1e6)
         });
         assert_eq!(turns.position(|passes| !passes), Some(2));
         assert_eq!(outer.forgone, 2.0 * due.forgone);

@@ -79,6 +79,12 @@ pub fn sample_period(options: &Options, age: Duration) -> Duration {
     (age / 16).clamp(shortest, shortest * 4).max((age / 512).min(shortest * 10))
 }
 
+/// The recorder's patience just before a trace of this size is compiled. A path that it misses then costs a second
+/// compilation, which is hundreds of times dearer than following a step.
+pub fn final_patience(options: &Options, steps: usize) -> u32 {
+    options.patience.max(12 * steps as u32)
+}
+
 /// The count at which an exit that has been taken `count` times is next looked at.
 pub fn next_look(options: &Options, count: u64) -> u64 {
     count + (count / 2).clamp(u64::from(options.exit_threshold).div_ceil(2), 1 << 16)

@@ -7,12 +7,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
 use super::entry::{Entry, Phase};
 use super::region::Region;
-use super::{Generation, catching, guarded, jit, observer, rota, sweep};
+use super::{Generation, catching, guarded, jit, observer, rota, sweep, unit};
 use crate::analysis::Report;
 use crate::cpython::frame::Thread;
+use crate::cpython::object::Obj;
 use crate::cpython::runtime::Compiled;
+use crate::cpython::sys::Ptr;
 use crate::cpython::worker::{self, cpu_time};
 use crate::engine::options::{Options, Topic, stage_name};
 use crate::engine::shape::Shape;
@@ -22,6 +26,8 @@ use crate::{ir, pipeline};
 
 /// One being compiled, and one to follow it without a pause.
 const MAX_IN_FLIGHT: usize = 2;
+/// With its constants.
+const MAX_BYTES_PER_STEP: usize = 1024;
 
 #[derive(Default)]
 pub struct Queue {
@@ -29,6 +35,8 @@ pub struct Queue {
     in_flight: Vec<Rc<Region>>,
     /// Traces that have been handed to the compiler.
     started: u32,
+    /// Steps recorded since memory was last added up.
+    steps_unchecked: usize,
 }
 
 pub struct Job {
@@ -153,6 +161,7 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
         entry.stop_growing("not_recorded");
         return None;
     }
+    mark_covered(entry, &trace);
     let region = Rc::new(Region::new(entry, entry.location(&unit), &generation, &trace, steps, shape));
     if let Some(directory) = &options.trace_dir {
         let path = directory.join(format!("{}-{number}.trace", std::process::id()));
@@ -173,6 +182,19 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
     queue.started = number;
     queue.in_flight.push(region);
     Some(job)
+}
+
+/// The entries that the trace runs through start from nothing: only what still reaches the interpreter counts for them.
+fn mark_covered(entry: &Rc<Entry>, trace: &Trace) {
+    let starts: FxHashSet<_> = trace.steps().iter().map(|step| (step.code, step.position.start)).collect();
+    let codes: FxHashSet<_> = starts.iter().map(|start| start.0).collect();
+    for code in codes {
+        let unit = unit(Obj(Ptr(trace.constants()[code].address)));
+        for other in unit.entries().iter().filter(|it| !Rc::ptr_eq(it, entry) && starts.contains(&(code, it.head))) {
+            other.is_covered.set(true);
+            other.account.borrow_mut().forgone = 0.0;
+        }
+    }
 }
 
 fn install(Finished { job, result, cpu }: Finished) {
@@ -204,12 +226,7 @@ fn install(Finished { job, result, cpu }: Finished) {
     observer::installed(&region, entry.head, &job.trace, cpu);
     entry.versions.update(|versions| versions + 1);
     entry.phase.set(Phase::Compiled);
-    // The loops inside it start from nothing too: only the rounds that still reach the interpreter count for them.
-    let inside = |other: &&Rc<Entry>| Rc::ptr_eq(other, &entry) || region.includes(other.head);
-    entry
-        .unit
-        .upgrade()
-        .inspect(|unit| unit.entries().iter().filter(inside).for_each(|it| it.account.borrow_mut().forgone = 0.0));
+    entry.account.borrow_mut().forgone = 0.0;
     entry.set_region(Some(region));
     limit_memory(&job.options);
 }
@@ -223,18 +240,25 @@ pub fn memory_in_use() -> usize {
     dead + jit().generations.borrow().values().map(|generation| bytes_of(generation)).sum::<usize>()
 }
 
-/// Recordings take memory too, though far less than regions.
-pub fn limit_memory_now_and_then() {
-    if jit().fresh_number().is_multiple_of(256) {
-        limit_memory(&jit().options());
+/// Recordings take memory too. Adding it all up is slow, so that waits until they may have used up the headroom.
+pub fn note_recorded(steps: u32) {
+    let (queue, options) = (&jit().queue, jit().options());
+    queue.borrow_mut().steps_unchecked += steps as usize;
+    if queue.borrow().steps_unchecked * MAX_BYTES_PER_STEP > headroom(&options) {
+        limit_memory(&options);
     }
+}
+
+fn headroom(options: &Options) -> usize {
+    options.max_memory / 8
 }
 
 /// If memory has run short, evicts the code that has been least active since that last happened.
 fn limit_memory(options: &Options) {
     sweep();
+    jit().queue.borrow_mut().steps_unchecked = 0;
     let mut in_use = memory_in_use();
-    if in_use <= options.max_memory {
+    if in_use <= options.max_memory - headroom(options) {
         return;
     }
     let recent_activity = |generation: &Generation| {
@@ -247,7 +271,7 @@ fn limit_memory(options: &Options) {
     generations.sort_by_cached_key(|generation| (recent_activity(generation), generation.dependent().0));
     // Going well below the cap keeps this rare.
     for generation in generations {
-        if in_use <= options.max_memory / 4 * 3 {
+        if in_use <= options.max_memory - 3 * headroom(options) {
             break;
         }
         in_use -= bytes_of(&generation);

@@ -62,6 +62,8 @@ pub struct Entry {
     pub versions: Cell<u32>,
     /// Arrivals and exits since it was queued.
     pub heat: Cell<u64>,
+    /// Another entry's region has been seen to include it.
+    pub is_covered: Cell<bool>,
     drops: Cell<u32>,
     /// Recorders that are at work on it. Recursion nests them.
     recorders: Cell<u32>,
@@ -157,6 +159,7 @@ impl Entry {
             region: RefCell::new(None),
             versions: Cell::new(0),
             heat: Cell::new(0),
+            is_covered: Cell::new(false),
             drops: Cell::new(0),
             recorders: Cell::new(0),
         }
@@ -301,13 +304,18 @@ impl Entry {
         self.interval.set(arrivals);
     }
 
-    /// What must have been forgone for it to be compiled from the recording as it stands.
-    pub fn price(&self, generation: &Generation) -> f64 {
+    /// How many steps its trace would have, cut from the recording as it stands.
+    fn size(&self, generation: &Generation) -> usize {
         let recording = generation.recording();
-        let steps = recording.start(self.place()).map_or(0, |start| recording.reachable(start, self.scope()).len());
-        // Code that keeps being discarded has less time in which to pay.
-        let setbacks = self.unit.upgrade().map_or(0, |unit| unit.setbacks.get());
-        economy::price(&jit().options(), steps) * f64::from(setbacks.saturating_add(1))
+        recording.start(self.place()).map_or(0, |start| recording.reachable(start, self.scope()).len())
+    }
+
+    /// What must have been forgone for it to be compiled.
+    pub fn price(&self, generation: &Generation) -> f64 {
+        let Some(unit) = self.unit.upgrade() else { return f64::INFINITY };
+        let is_called = self.kind != EntryKind::Loop && unit.called_natively.get();
+        let is_duplicate = self.is_covered.get() && !is_called && self.machine_code.get().is_none();
+        economy::price(&jit().options(), self.size(generation)) * economy::markup(unit.setbacks.get(), is_duplicate)
     }
 
     /// The countdown has run out. The thread's frame is at `next`, which is updated as the program runs.
@@ -340,7 +348,9 @@ impl Entry {
     /// After a visit: compiles the entry, gives it up, or sets the time of the next visit.
     fn decide(self: &Rc<Entry>, thread: Thread, unit: &Rc<Unit>, price: f64) {
         let account = *self.account.borrow();
-        if jit().options().eager || account.is_due(price) && !self.defers(unit, price) {
+        if jit().options().eager
+            || account.is_due(price) && !self.defers(unit, price, economy::short_loop_starts(account.arrivals))
+        {
             compile::request(self);
         } else if account.is_hopeless() {
             self.drop_out("nothing_to_gain");
@@ -348,17 +358,16 @@ impl Entry {
             self.count_down_from(self.account.borrow().gap(price));
             rota::excuse(self, if account.is_promising() { 8 } else { 0 });
             unit.arm(thread);
-            compile::limit_memory_now_and_then();
         }
     }
 
-    /// Whether the entry around this one is to be compiled in its place.
-    fn defers(&self, unit: &Unit, price: f64) -> bool {
+    /// Whether the entry around this one is to be compiled in its place, which it must have been reached `enough` times for.
+    pub fn defers(&self, unit: &Unit, price: f64, enough: u64) -> bool {
         let is_candidate = |outer: &Rc<Entry>| matches!(outer.phase.get(), Phase::Exploring | Phase::Queued);
         let Some(outer) = self.outer(unit).filter(is_candidate) else { return false };
         let uncounted = outer.interval.get() - outer.countdown.get();
         let arrivals = outer.account.borrow().arrivals + u64::from(uncounted);
-        let defers = self.account.borrow_mut().pass_on(&mut outer.account.borrow_mut(), arrivals, price);
+        let defers = arrivals >= enough && self.account.borrow_mut().pass_on(&mut outer.account.borrow_mut(), price);
         if defers {
             outer.interval.set(uncounted + 1);
             outer.countdown.set(1);
@@ -380,10 +389,12 @@ impl Entry {
         }
         let (options, started) = (jit().options(), Instant::now());
         let mut recorder = Recorder::new(generation, &options, thread, (self.place(), self.scope()), from, *next);
+        let is_ripe = from.is_none() && !options.eager && self.account.borrow().is_nearly_due(self.price(generation));
+        let patience = if is_ripe { policy::final_patience(&options, self.size(generation)) } else { options.patience };
         self.recorders.update(|count| count + 1);
         let halt = guarded("record", || {
             options.settings().enter(Stage::Record);
-            recorder.run()
+            recorder.run(patience)
         });
         self.recorders.update(|count| count - 1);
         *next = recorder.next;
@@ -391,6 +402,7 @@ impl Entry {
             stats.steps_recorded += u64::from(recorder.steps_added);
             stats.record_seconds += started.elapsed().saturating_sub(recorder.time_in_calls);
         });
+        compile::note_recorded(recorder.steps_added);
         match halt {
             Some(Halt::Done) => {}
             Some(Halt::Abandoned(reason)) => {

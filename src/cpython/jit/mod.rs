@@ -189,6 +189,7 @@ pub fn after_fork() {
 
 pub fn stats() -> Stats {
     let jit = jit();
+    sweep();
     let mut stats = jit.stats.borrow().clone();
     let mut regions = jit.dead_regions.borrow().clone();
     regions.extend(jit.generations.borrow().values().flat_map(|generation| generation.regions()));

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use super::entry::{Entry, Phase};
-use super::{Generation, compile, crossing, guarded, hosted, jit, unit};
+use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, unit};
 use crate::cpython::frame::Thread;
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
 use crate::cpython::sys::Ptr;
@@ -148,12 +148,6 @@ impl Region {
         self.entry.upgrade().filter(|entry| entry.region().is_some_and(|region| std::ptr::eq(&*region, self)))
     }
 
-    /// Whether the loop whose head is at this offset of the root code is part of it.
-    pub fn includes(&self, head: u32) -> bool {
-        let recording = self.generation.recording();
-        self.steps.iter().map(|step| recording.setting(step.0)).any(|it| it.depth == 0 && it.place.offset == head)
-    }
-
     /// An exit deserves attention, having been taken `times` since it last did.
     fn look_at(&self, exit: ExitInfo, times: u64, thread: Thread, next: &mut Ptr) {
         let Some(entry) = self.installed_at() else { return };
@@ -217,6 +211,7 @@ impl Region {
             match self.prospect(&self.generation.recording(), entry, exit) {
                 Prospect::Cured if can_grow => curable += exit.count,
                 Prospect::Cured | Prospect::Lasting => ledger.lasting_exits += exit.count,
+                Prospect::Incidental if exit.reason == Reason::Unwound => ledger.lasting_exits += exit.count,
                 Prospect::Incidental => {}
             }
         }
@@ -232,7 +227,11 @@ impl Region {
         if matches!(entry.phase.get(), Phase::Queued) {
             // Its successor is on the way.
         } else if can_grow && is_due {
-            compile::request(entry);
+            // Exits that mostly lead on to the entry around this one are better cured by that one's region.
+            let defers = |unit: Rc<Unit>| entry.defers(&unit, entry.price(&self.generation), curable / 2);
+            if options.eager || !entry.unit.upgrade().is_some_and(defers) {
+                compile::request(entry);
+            }
         } else if !options.eager && !ledger.pays() {
             entry.drop_out("does_not_pay");
         }
