@@ -1,0 +1,72 @@
+"""Install what the benchmarks need, once: `installs.py` does it all ahead of time.
+
+Everything goes under $BENCH_HOME, by default .python/bench. Each set of packages has a folder of its own, since they
+want different releases of the same libraries.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+BENCHES = Path(__file__).resolve().parent
+PYPY = "pypy3.9=7.3.16"
+REQUIREMENTS = {
+    "pyperformance": "requirements.txt",
+    "cinderx": "requirements-cinderx.txt",
+    "libraries": "requirements-libraries.txt",
+    "web": "requirements-web.txt",
+}
+
+
+class InstallError(Exception):
+    pass
+
+
+def home() -> Path:
+    return Path(os.environ.get("BENCH_HOME") or BENCHES.parent / ".python" / "bench").resolve()
+
+
+def install(folder: Path, wanted: str, command: list[str]) -> Path:
+    """Runs `command` to fill `folder`, unless a finished run has already put `wanted` there."""
+    stamp = folder / ".installed"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return folder
+    print(f"installing {folder}", file=sys.stderr, flush=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if subprocess.run(command, stdout=sys.stderr).returncode:
+        raise InstallError(f"could not install {folder.name}")
+    stamp.write_text(wanted)
+    return folder
+
+
+def packages(name: str) -> Path:
+    """A folder to put on PYTHONPATH."""
+    requirements, folder = BENCHES / REQUIREMENTS[name], home() / name
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action", "ignore"]
+    return install(folder, requirements.read_text(), [*pip, "--target", str(folder), "-r", str(requirements)])
+
+
+def pypy() -> Path:
+    """PyPy's executable."""
+    folder = home() / "pypy"
+    manager = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if not manager and not folder.exists():
+        raise InstallError("installing PyPy needs micromamba, mamba or conda")
+    create = [manager or "micromamba", "create", "--yes", "--quiet", "--prefix", str(folder)]
+    return install(folder, PYPY, [*create, "--override-channels", "--channel", "conda-forge", PYPY]) / "bin" / "pypy3"
+
+
+def main() -> None:
+    for name in REQUIREMENTS:
+        print(packages(name))
+    print(pypy())
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InstallError as error:
+        sys.exit(str(error))
