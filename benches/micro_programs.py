@@ -60,7 +60,7 @@ def evens(limit: int) -> Iterator[int]:
         yield 2 * i
 
 
-WIDTH, HEIGHT, SCALE, VERBOSE = 640, 480, 3, False
+SIZES, ZOOM, VERBOSE = ((320, 240), (640, 480)), 1, False
 NUMBERS = [i * 7919 % 1009 for i in range(ROUNDS)]
 CURSOR = Point(0, 0)
 SEGMENTS = [Segment(Point(i, i + 1.0), Point(i * 2.0, i + 0.5)) for i in map(float, range(200))]
@@ -130,7 +130,8 @@ def fold() -> int:
     for i in range(ROUNDS):
         if VERBOSE:
             print(i)
-        total += i % (WIDTH * HEIGHT // (SCALE * 100)) + i // (1 << SCALE)
+        width, height = SIZES[ZOOM]
+        total += i % width + i // (height * 2**ZOOM)
     return total
 
 
@@ -235,7 +236,11 @@ def main(name: str, warmup_s: str, measure_s: str) -> None:
     job = {"loops": 1, "warmup_s": float(warmup_s), "measure_s": float(measure_s)}
     seconds = min(side_by_side_child.measure(timed, job)["samples_s"])
     jit = sys.modules.get("uoplift")
-    compiled = bool(jit and any(region["runs"] for region in jit.stats()["regions"]))
+    regions = jit.stats()["regions"] if jit else []
+    # The loops that build this module's tables may be compiled too.
+    compiled = any(
+        r["runs"] and r["function"] != "<module>" and r["file"] in (__file__, micro.__file__) for r in regions
+    )
     print(json.dumps({"seconds": seconds, "answers": sorted(map(repr, answers)), "compiled": compiled}))
 
 
