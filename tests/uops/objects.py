@@ -164,6 +164,14 @@ check(lambda cls, name: object.__setattr__(cls(), name, 1), (Empty, "a"), (Slots
 check(lambda owner: object.__setattr__(owner, "a", 1), *each(Empty(), Empty, 1))
 
 
+def count_up(cls, change):
+    for step in range(200):
+        made = cls()
+        if step == 190:
+            change()
+    return made.serial, made.name(), cls.count
+
+
 @cases(*each("nothing", "method", "descriptor", "shadow", "bases", "delete", "constant"))
 def counted(change):
     class Root:
@@ -198,14 +206,6 @@ def counted(change):
     loop = types.FunctionType(count_up.__code__.replace(), globals())
     Counter.__init__.__code__ = Counter.__init__.__code__.replace()
     return loop(Child, changes[change])
-
-
-def count_up(cls, change):
-    for step in range(200):
-        made = cls()
-        if step == 190:
-            change()
-    return made.serial, made.name(), cls.count
 
 
 check(lambda cls, base: issubclass(cls, base), (Derived, Base), (Base, (int, Base)), (int, Base), (1, Base), (list, Sized))
