@@ -15,6 +15,9 @@ impl Walker<'_> {
         if info.effects.allocates {
             return self.allocate(helper, args);
         }
+        if let Some(answer) = self.unbuilt_int_answer(helper, args) {
+            return Ok(answer);
+        }
         let args = self.all_real(args);
         let kind = Kind::Call(helper);
         let ty = info.returns.ty();

@@ -9,7 +9,7 @@ use crate::lattice::{Range, Symbol};
 use crate::layout::Key;
 use crate::settings::Switch;
 use crate::trace::Content;
-use crate::uops::{Flow, Known, Op, Ty};
+use crate::uops::{Flow, Helper, Known, Op, Ty};
 
 impl Walker<'_> {
     pub fn new_pending(&mut self, pending: Pending) -> Value {
@@ -85,6 +85,11 @@ impl Walker<'_> {
         let value = self.resolve(value);
         let unboxed = match self.pending(value) {
             Some(&Pending::Number(unboxed)) if unboxed.number == number => unboxed,
+            Some(Pending::Object(object)) if object.helper == Helper::NewUnsigned && number == Number::Int => {
+                let bits = object.args[0];
+                let fits = self.is_not_negative(bits);
+                return self.require(fits).map(|()| bits);
+            }
             _ => {
                 let object = self.real(value);
                 return self.unbox_real(number, object, wide);
@@ -98,6 +103,31 @@ impl Walker<'_> {
         let raw = self.pick(is_marker, unboxed.raw, inside);
         self.state.pending.insert(value, Pending::Number(Unboxed { raw, unchecked: false, ..unboxed }));
         Ok(raw)
+    }
+
+    fn is_not_negative(&mut self, raw: Value) -> Value {
+        let zero = self.int_value(0);
+        self.calculate(Op::LessEqual, &[zero, raw])
+    }
+
+    /// What one of the two helpers that read an int as 64 bits would return, if that needs no call.
+    pub fn unbuilt_int_answer(&mut self, helper: Helper, args: &[Value]) -> Option<Value> {
+        let (Helper::LongLowBits | Helper::LongIsUnsigned, &[value]) = (helper, args) else { return None };
+        let value = self.settle(value);
+        let (bits, is_unsigned) = match self.pending(value) {
+            Some(Pending::Object(object)) if object.helper == Helper::NewUnsigned => (object.args[0], true),
+            Some(&Pending::Number(Unboxed { number: Number::Int, raw, unchecked: false, .. })) => (raw, false),
+            Some(_) => return None,
+            None => (self.known_raw(Number::Int, value)?, false),
+        };
+        Some(match helper {
+            Helper::LongLowBits => bits,
+            _ if is_unsigned => self.int_value(1),
+            _ => {
+                let fits = self.is_not_negative(bits);
+                self.calculate(Op::BoolToInt, &[fits])
+            }
+        })
     }
 
     fn unbox_real(&mut self, number: Number, object: Value, wide: bool) -> Flow<Value> {

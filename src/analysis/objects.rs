@@ -169,6 +169,8 @@ impl Walker<'_> {
         let (first, second) = (self.symbol(a), self.symbol(b));
         let is_new = |value: Value| match self.pending(value) {
             Some(Pending::Number(unboxed)) => unboxed.number == crate::ir::Number::Float && unboxed.object.is_none(),
+            // A small int is shared.
+            Some(Pending::Object(object)) => object.helper != Helper::NewUnsigned,
             pending => pending.is_some(),
         };
         let same_constant = first.constant().is_some() && first.constant() == second.constant();

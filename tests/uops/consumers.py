@@ -1,5 +1,5 @@
 # uops: _CALL_COLLECT_FRAME _CALL_SUM_FRAME _CALL_MIN_FRAME _CALL_MAX_FRAME _CALL_MIN_KEY_FRAME _CALL_MAX_KEY_FRAME
-# uops: _CALL_NEXT_FRAME _GET_ITER_FRAME
+# uops: _CALL_NEXT_FRAME _GET_ITER_FRAME _FOR_ITER_NEXT_FRAME
 import math
 import sys
 import traceback
@@ -31,6 +31,7 @@ SUMMANDS = each(
     [1, "a"],
 )
 check(lambda items: sum(x for x in items), *SUMMANDS)
+check(lambda items: (sum(items), min(items), max(tuple(items))), *SUMMANDS)
 check(lambda items, start: sum((x for x in items), start), *[([-0.0], s) for s in (-0.0, 5, 1 << 64, "", [], True)])
 
 ITEMS = each([3, 1, 1.0, 3.0], ["b", "a"], [], [1, "a"], [math.nan, 1.0], [7], None)
@@ -69,6 +70,33 @@ class Tree:
 
 
 check(lambda tree: [n for n in tree], *each(Tree(Tree(), Tree(Tree())), Tree(1), [1]))
+
+
+class Countdown:
+    def __init__(self, left, end):
+        self.left, self.end = left, end
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.left -= 1
+        if self.left < 0:
+            raise self.end
+        return self.left
+
+
+@cases((9, StopIteration), (0, StopIteration(1)), (9, KeyError), (3, StopAsyncIteration))
+def counting(start, end):
+    seen = []
+    try:
+        for number in Countdown(start, end):
+            seen.append(number)
+        else:
+            seen.append(sys.exception())
+    except KeyError as error:
+        seen.append([frame.name for frame in traceback.extract_tb(error.__traceback__)])
+    return seen
 
 
 @cases(())

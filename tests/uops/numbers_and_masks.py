@@ -1,6 +1,8 @@
 # uops: _BINARY_OP_MULTIPLY_MASKED _BINARY_OP_ADD_MASKED _BINARY_OP_SUBTRACT_MASKED _BINARY_OP_LSHIFT_MASKED
 # uops: _BINARY_OP_MULTIPLY_MODULO _CALL_POW_3 _CALL_ROUND _CALL_MATH_GCD _CALL_MATH_ISQRT _CALL_MATH_PLAIN
 # uops: _CALL_BUILTIN_PLAIN _CALL_INT_METHOD _CALL_RANDOM _BINARY_OP_RSHIFT_LONG _BINARY_OP_REMAINDER_FLOAT
+# uops: _BINARY_OP_XOR_UNSIGNED _BINARY_OP_RSHIFT_UNSIGNED _BINARY_OP_REMAINDER_UNSIGNED _BINARY_OP_MULTIPLY_COMPLEX
+# uops: _BINARY_OP_SCALE_COMPLEX _BINARY_OP_SQUARE_COMPLEX _CALL_COMPLEX _CALL_ABS_COMPLEX _LOAD_ATTR_COMPLEX_IMAG
 import math
 import random
 
@@ -48,3 +50,25 @@ def draws(cls):
     source = cls(5)
     draw = source.random
     return [(draw(), source.random(), source.getrandbits(70), source.randrange(10)) for _ in range(3)]
+
+
+check(lambda a, b: (a ^ b, a | b, a & b, a % b, a >> b % 70), (MASK, MASK), (1 << 60, 0), (MASK, 64), (MASK, -3), *PAIRS)
+check(lambda a, zero: ((a ^ a) is zero, (a ^ 1) + 1, (a ^ 1) == a, float(a ^ 1)), (MASK, 0), (1 << 60, 0))
+
+
+@cases(*each(88172645463325252, 1, MASK, -1))
+def xorshift(state):
+    buckets = [0] * 5
+    for step in range(50):
+        state ^= (state << 13) & MASK
+        state ^= state >> 7
+        state = ((state ^ step) * 0x100000001B3) & MASK
+        buckets[state % 5] += state & 3
+    return state, buckets
+
+
+INF = math.inf
+PLANE = [(1 + 2j, 3 - 4j), (complex(-0.0, 0.0), -0j), (complex(INF, 0), 1j), (1e200j, 1e200j), (2j, 3), (2.5, 1j), (1j, INF)]
+check(lambda a, b: (a + b, a - b, a * b), *PLANE)
+check(lambda a, _: (a.real, a.imag, abs(a), a**2), *PLANE, (complex(0.0, -1), 0), (complex(1.7e308, 1.7e308), 0))
+check(lambda a, b: complex(a, b), (1.0, -0.0), (-0.0, 2), (True, 1 << 70), ("1", 1))

@@ -3,7 +3,7 @@
 # uops: _LOAD_SUPER_ATTR_BOUND _MAKE_FUNCTION_PLAIN _SET_FUNCTION_ATTRIBUTE _PY_FRAME_EX _CREATE_INIT_FRAME_EX
 # uops: _DO_CALL_FUNCTION_EX _DICT_MERGE_EMPTY _DICT_MERGE _PY_FRAME_KW _LOAD_ATTR_PROPERTY_FRAME _CALL_OBJECT_SETATTR
 # uops: _LOAD_ATTR_CLASS_VARIABLE _LOAD_ATTR_INHERITED_VARIABLE _STORE_ATTR_CLASS_VARIABLE _CALL_ID _CALL_ISSUBCLASS
-# uops: _CALL_NON_PY_GENERAL _CALL_KW_NON_PY
+# uops: _CALL_NON_PY_GENERAL _CALL_KW_NON_PY _CALL_ISINSTANCE_FRAME
 import sys
 import types
 from collections.abc import Sized
@@ -210,6 +210,7 @@ def counted(change):
 
 check(lambda cls, base: issubclass(cls, base), (Derived, Base), (Base, (int, Base)), (int, Base), (1, Base), (list, Sized))
 check(lambda x: (sorted(x, reverse=True), dict(x=x), x.__len__()), *each([1, 2], "ba", 1))
+check(lambda x: isinstance(x, Sized), *each([], 1, Empty()))
 check(lambda x: id(x) == id(x), *each([], Empty))
 
 

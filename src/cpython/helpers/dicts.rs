@@ -126,3 +126,7 @@ pub(super) extern "C" fn build_set(items: Ptr, count: usize) -> Obj {
         !set.0.is_null() && items.slice::<Obj>(count).iter().all(|item| set_insert(set.0, item.incref()) == 0);
     if is_filled { set.release() } else { Obj::NULL }
 }
+
+pub(super) extern "C" fn dict_find_triple(dict: Obj, first: i64, second: i64, third: i64) -> i64 {
+    find(dict, [first, second, third])
+}

@@ -1,14 +1,12 @@
 //! Arithmetic and comparison.
 
 use crate::cpython::object::{Obj, Owned};
-use crate::cpython::sys::{Ptr, imports};
+use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 
 imports! {
     static _PyEval_BinaryOps;
     fn PyObject_RichCompare(left: Obj, right: Obj, operator: i32) -> Owned;
-    fn PyLong_AsUnsignedLongLongMask(value: Obj) -> u64;
-    fn _PyLong_NumBits(value: Obj) -> i64;
     fn PyObject_IsTrue(value: Obj) -> i32;
 }
 
@@ -19,15 +17,18 @@ pub(super) extern "C" fn binary_op(operator: i64, left: Obj, right: Obj) -> Obj 
 // These differ from `binary_op` only in what the DSL says of them.
 pub(super) use {binary_op as long_binary_op, binary_op as plain_binary_op};
 
+/// The magnitude of an int, least significant digit first.
+#[inline]
+fn digits<'a>(value: Obj) -> &'a [u32] {
+    value.at(Key::PyLongObject_long_value_ob_digit).slice(value.digit_count().unsigned_abs() as usize)
+}
+
 pub(super) extern "C" fn long_compare(left: Obj, right: Obj) -> i64 {
     let count = left.digit_count();
     if count != right.digit_count() {
         return (count - right.digit_count()).signum();
     }
-    let digits = |value: Obj| {
-        value.at(Key::PyLongObject_long_value_ob_digit).slice::<u32>(count.unsigned_abs() as usize).iter().rev()
-    };
-    digits(left).cmp(digits(right)) as i64 * count.signum()
+    digits(left).iter().rev().cmp(digits(right).iter().rev()) as i64 * count.signum()
 }
 
 pub(super) extern "C" fn int_power(base: i64, exponent: i64) -> i64 {
@@ -63,11 +64,14 @@ pub(super) extern "C" fn compare_to_bool(left: Obj, right: Obj, operator: i64) -
 }
 
 pub(super) extern "C" fn long_low_bits(value: Obj) -> u64 {
-    PyLong_AsUnsignedLongLongMask(value)
+    let (shift, digits) = (c(Key::PyLong_SHIFT) as usize, digits(value));
+    let low = digits.iter().take(64_usize.div_ceil(shift)).rfold(0_u64, |sum, &digit| sum << shift | u64::from(digit));
+    if value.digit_count() < 0 { low.wrapping_neg() } else { low }
 }
 
 pub(super) extern "C" fn long_is_unsigned(value: Obj) -> i64 {
-    (value.digit_count() >= 0 && _PyLong_NumBits(value) <= u64::BITS.into()).into()
+    let length = |(top, rest): (&u32, &[u32])| rest.len() as i64 * c(Key::PyLong_SHIFT) + i64::from(top.ilog2()) + 1;
+    (value.digit_count() >= 0 && digits(value).split_last().map_or(0, length) <= u64::BITS.into()).into()
 }
 
 pub(super) extern "C" fn multiply_modulo(a: i64, b: i64, addend: i64, modulus: i64) -> i64 {
@@ -98,4 +102,8 @@ pub(super) extern "C" fn int_sqrt(a: i64) -> i64 {
 
 pub(super) extern "C" fn round_half_even(x: f64) -> f64 {
     x.round_ties_even()
+}
+
+pub(super) extern "C" fn unsigned_remainder(bits: u64, modulus: u64) -> u64 {
+    bits % modulus
 }

@@ -14,6 +14,7 @@ imports! {
     fn PyMethod_New(callable: Obj, receiver: Obj) -> Obj;
     fn PySlice_New(start: Obj, stop: Obj, step: Obj) -> Obj;
     fn PyType_GenericAlloc(class: Obj, items: usize) -> Obj;
+    fn PyComplex_FromDoubles(real: f64, imaginary: f64) -> Obj;
     fn PyDict_New() -> Obj;
     fn PySet_New(iterable: Obj) -> Obj;
     fn PyCMethod_New(definition: Ptr, receiver: Obj, module: Obj, class: Obj) -> Obj;
@@ -101,4 +102,12 @@ pub(super) extern "C" fn new_set() -> Obj {
 
 pub(super) extern "C" fn new_credit() -> Obj {
     built(shim::new_credit())
+}
+
+pub(super) extern "C" fn new_unsigned(bits: u64) -> Obj {
+    built(PyLong_FromUnsignedLongLong(bits))
+}
+
+pub(super) extern "C" fn new_complex(real: f64, imaginary: f64) -> Obj {
+    built(PyComplex_FromDoubles(real, imaginary))
 }

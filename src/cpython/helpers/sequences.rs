@@ -117,11 +117,19 @@ fn reversed_part(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Obj>
     }
     let all = sequence.list_items();
     let items = if start.is(Known::None) { all } else { all.get(..=usize::try_from(start.int_value()?).ok()?)? };
+    Some(list_from(items.iter().rev()))
+}
+
+fn list_from<'a>(items: impl ExactSizeIterator<Item = &'a Obj>) -> Obj {
     let list = PyList_New(items.len());
     if !list.is_null() {
-        items.iter().rev().enumerate().for_each(|(index, item)| item_place(list, index).write(item.incref()));
+        items.enumerate().for_each(|(index, item)| item_place(list, index).write(item.incref()));
     }
-    Some(list)
+    list
+}
+
+pub(super) extern "C" fn list_of_part(sequence: Obj, low: usize, high: usize) -> Obj {
+    list_from(items_of(sequence)[low..high].iter())
 }
 
 pub(super) extern "C" fn plain_slice(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Obj {

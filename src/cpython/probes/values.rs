@@ -45,9 +45,21 @@ pub(super) fn is_machine_int(_: &Context, args: Args) -> bool {
     fits_a_word(args.object(0))
 }
 
-pub(super) fn is_int_pair(_: &Context, args: Args) -> bool {
+pub(super) fn is_like_a_hash(_: &Context, args: Args) -> bool {
     let value = args.object(0);
-    value.is_a(Known::Tuple) && value.size() == 2 && value.tuple_items().iter().copied().all(fits_a_word)
+    value.is_a(Known::Int) && value.digit_count() > 0 && value.int_value().is_none_or(|value| value >= 1 << 52)
+}
+
+pub(super) fn int_tuple_size(_: &Context, args: Args) -> i64 {
+    let value = args.object(0);
+    let is_such = value.is_a(Known::Tuple) && value.size() <= 4 && value.tuple_items().iter().copied().all(fits_a_word);
+    if is_such { value.size() as i64 } else { 0 }
+}
+
+pub(super) fn starts_with_number(_: &Context, args: Args) -> Option<()> {
+    let sequence = args.object(0);
+    let items = if sequence.is_a(Known::Tuple) { sequence.tuple_items() } else { sequence.list_items() };
+    require(items.first().is_some_and(|&first| fits_a_word(first) || first.is_a(Known::Float)))
 }
 
 pub(super) fn shared_number_kind(_: &Context, args: Args) -> i64 {

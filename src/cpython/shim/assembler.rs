@@ -28,6 +28,8 @@ pub enum Label {
     Skip,
     End,
     Empty,
+    /// Where any exception raised before it is handled, with an empty stack.
+    Handler,
 }
 
 #[derive(Clone, Copy)]
@@ -49,17 +51,25 @@ impl Line {
     }
 }
 
+fn offset_of(lines: &[Line], label: Label) -> Option<usize> {
+    let position = lines.iter().position(|line| matches!(line, Line::At(at) if *at == label))?;
+    Some(lines[..position].iter().map(|line| line.length()).sum())
+}
+
+/// An entry is a marked start, a length, a target and a depth. Numbers below 64 take a byte.
+fn exception_table(lines: &[Line]) -> Vec<u8> {
+    offset_of(lines, Label::Handler).map_or_else(Vec::new, |handler| vec![0x80, handler as u8, handler as u8, 0])
+}
+
 fn bytecode(lines: &[Line]) -> Vec<u8> {
-    let offset_of = |label| -> usize {
-        lines.iter().take_while(|line| !matches!(line, Line::At(at) if *at == label)).map(|line| line.length()).sum()
-    };
+    let target = |label| offset_of(lines, label).expect("the label is in the program");
     let mut bytes = Vec::new();
     // A frame is hidden until it has passed its `RESUME`, which this one never reaches.
     for &line in lines.iter().chain(&[Line::Do(Key::op_RESUME, 0)]) {
         let end = bytes.len() / 2 + line.length();
         match line {
             Line::Do(opcode, oparg) => bytes.extend([c(opcode) as u8, oparg as u8]),
-            Line::Jump(opcode, label) => bytes.extend([c(opcode) as u8, offset_of(label).abs_diff(end) as u8]),
+            Line::Jump(opcode, label) => bytes.extend([c(opcode) as u8, target(label).abs_diff(end) as u8]),
             Line::At(_) => {}
         }
         bytes.resize(2 * end, 0);
@@ -72,13 +82,20 @@ pub fn assemble(lines: &[Line]) -> Option<Obj> {
     let tuple = |items: &[Obj]| PyTuple_FromArray(items.as_ptr(), items.len());
     let bytes = |bytes: &[u8]| PyBytes_FromStringAndSize(bytes.as_ptr(), bytes.len());
     let locals = [interned!("credit"), interned!("extra")];
-    let parts = [bytes(&bytecode(lines)), tuple(&[finisher()?]), tuple(&locals), tuple(&[]), bytes(&[])];
-    let [bytecode, constants, variables, none, no_bytes] = parts.each_ref().map(|part| part.0);
+    let parts = [
+        bytes(&bytecode(lines)),
+        tuple(&[finisher()?]),
+        tuple(&locals),
+        tuple(&[]),
+        bytes(&[]),
+        bytes(&exception_table(lines)),
+    ];
+    let [bytecode, constants, variables, none, no_bytes, handlers] = parts.each_ref().map(|part| part.0);
     let (name, flags) = (interned!("<builtin>"), (c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS)) as i32);
     #[rustfmt::skip]
     let code = parts.iter().all(|part| !part.0.is_null()).then(|| PyUnstable_Code_New(
         0, 0, locals.len() as i32, STACK_SIZE, flags, bytecode, constants, none, variables, none, none,
-        name, name, name, 0, no_bytes, no_bytes,
+        name, name, name, 0, no_bytes, handlers,
     ));
     let code = code.and_then(Obj::present);
     if code.is_none() {

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::sum;
+use crate::cpython::bytecode;
 use crate::cpython::class::{intern_text, interned};
 use crate::cpython::errors::raise;
 use crate::cpython::frame::{StackRef, Thread};
@@ -18,6 +19,8 @@ imports! {
     static PyExc_OverflowError;
     fn PyCMethod_New(definition: &'static MethodDef, receiver: Obj, module: Obj, class: Obj) -> Obj;
     fn _PyGen_SetStopIterationValue(value: Obj) -> i32;
+    fn PyErr_GivenExceptionMatches(exception: Obj, class: Obj) -> i32;
+    fn PyErr_SetRaisedException(exception: Obj);
     fn PyErr_SetNone(class: Obj);
     static PyExc_StopIteration;
     fn PyTuple_GetSlice(tuple: Obj, low: usize, high: usize) -> Owned;
@@ -49,6 +52,7 @@ pub enum Duty {
     EndSum,
     Stop,
     IsInt,
+    EndLoop,
 }
 
 const DUTY_BITS: u32 = 4;
@@ -58,7 +62,7 @@ pub const AFTER_IN_PLACE: i64 = 1 << 5;
 pub(super) const WANTS_BOOL: i64 = 1 << 4;
 
 impl Duty {
-    const ALL: [Duty; 14] = {
+    const ALL: [Duty; 15] = {
         use Duty::*;
         [
             Binary,
@@ -75,6 +79,7 @@ impl Duty {
             EndSum,
             Stop,
             IsInt,
+            EndLoop,
         ]
     };
 
@@ -173,6 +178,7 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
         }
         Duty::EndSum => sum::end(first),
         Duty::IsInt => Some(boolean(first.is_a(Known::Int))),
+        Duty::EndLoop => end_loop(first),
         Duty::Stop => {
             if first.is(Known::None) {
                 PyErr_SetNone(PyExc_StopIteration().read());
@@ -264,4 +270,17 @@ fn initialize(class: Obj, call: Obj, instance: Owned) -> Option<Owned> {
     let init =
         instance.0.class().type_slot(Key::PyTypeObject_tp_init).function::<extern "C" fn(Obj, Obj, Obj) -> i32>();
     (init(instance.0, positional.0, keywords.0) >= 0).then_some(instance)
+}
+
+/// Has the hidden frame return to the `END_FOR` of its caller's loop, as a generator would, or else raises again.
+fn end_loop(exception: Obj) -> Option<Owned> {
+    if PyErr_GivenExceptionMatches(exception, PyExc_StopIteration().read()) == 0 {
+        PyErr_SetRaisedException(exception.incref());
+        return None;
+    }
+    let caller = Thread::current().frame().previous();
+    let offset = bytecode::offset_of(caller.code(), caller.get(Key::_PyInterpreterFrame_instr_ptr));
+    let head = bytecode::decode(caller.code(), offset);
+    caller.set(Key::_PyInterpreterFrame_return_offset, (head.position.end - offset + head.oparg) as u16);
+    Some(Owned(Known::None.into()))
 }

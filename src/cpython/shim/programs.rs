@@ -25,6 +25,8 @@ pub enum Program {
     Extreme { is_max: bool, has_key: bool },
     /// Starts with `generator null None`, and has the default, if any, in its local.
     Next { has_default: bool },
+    /// Starts with `__next__ iterator`, and is called from `FOR_ITER`.
+    Step,
 }
 
 const EXTRA: i64 = 1;
@@ -92,6 +94,11 @@ impl Program {
                 [&start_loop[..], &ints, &each(&add), &end, &[At(Empty)], &END_LOOP, &end].concat()
             }
             Program::Extreme { is_max, has_key } => extreme(is_max, has_key),
+            Program::Step => {
+                // The handler of an instruction is looked up by the offset before it.
+                let call = [Do(op_NOP, 0), Do(op_CALL, 0), RETURN, At(Handler)];
+                [&call[..], &finish(Duty::EndLoop, [1, 1, 1]), &leave_with_top].concat()
+            }
             Program::Next { has_default } => {
                 let send = [Jump(op_SEND, End), Do(op_END_SEND, 0), RETURN, At(End), Do(op_END_SEND, 0)];
                 let instead = if has_default { vec![Do(op_LOAD_FAST, EXTRA)] } else { finish(Duty::Stop, [1, 1, 1]) };
@@ -101,7 +108,7 @@ impl Program {
     }
 
     fn has_loop(self) -> bool {
-        !matches!(self, Program::Operator | Program::Next { .. })
+        !matches!(self, Program::Operator | Program::Step | Program::Next { .. })
     }
 }
 
