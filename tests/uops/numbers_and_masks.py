@@ -52,7 +52,9 @@ def draws(cls):
     return [(draw(), source.random(), source.getrandbits(70), source.randrange(10)) for _ in range(3)]
 
 
-check(lambda a, b: (a ^ b, a | b, a & b, a % b, a >> b % 70), (MASK, MASK), (1 << 60, 0), (MASK, 64), (MASK, -3), *PAIRS)
+check(
+    lambda a, b: (a ^ b, a | b, a & b, a % b, a >> b % 70), (MASK, MASK), (1 << 60, 0), (MASK, 64), (MASK, -3), *PAIRS
+)
 check(lambda a, zero: ((a ^ a) is zero, (a ^ 1) + 1, (a ^ 1) == a, float(a ^ 1)), (MASK, 0), (1 << 60, 0))
 
 
@@ -68,7 +70,15 @@ def xorshift(state):
 
 
 INF = math.inf
-PLANE = [(1 + 2j, 3 - 4j), (complex(-0.0, 0.0), -0j), (complex(INF, 0), 1j), (1e200j, 1e200j), (2j, 3), (2.5, 1j), (1j, INF)]
+PLANE = [
+    (1 + 2j, 3 - 4j),
+    (complex(-0.0, 0.0), -0j),
+    (complex(INF, 0), 1j),
+    (1e200j, 1e200j),
+    (2j, 3),
+    (2.5, 1j),
+    (1j, INF),
+]
 check(lambda a, b: (a + b, a - b, a * b), *PLANE)
 check(lambda a, _: (a.real, a.imag, abs(a), a**2), *PLANE, (complex(0.0, -1), 0), (complex(1.7e308, 1.7e308), 0))
 check(lambda a, b: complex(a, b), (1.0, -0.0), (-0.0, 2), (True, 1 << 70), ("1", 1))

@@ -160,7 +160,9 @@ class FrozenSlots:
 
 
 check(lambda cls: cls(1), *each(Frozen, FrozenSlots))
-check(lambda cls, name: object.__setattr__(cls(), name, 1), (Empty, "a"), (Slots, "a"), (Computed, "shared"), (Empty, 1))
+check(
+    lambda cls, name: object.__setattr__(cls(), name, 1), (Empty, "a"), (Slots, "a"), (Computed, "shared"), (Empty, 1)
+)
 check(lambda owner: object.__setattr__(owner, "a", 1), *each(Empty(), Empty, 1))
 
 
@@ -208,7 +210,9 @@ def counted(change):
     return loop(Child, changes[change])
 
 
-check(lambda cls, base: issubclass(cls, base), (Derived, Base), (Base, (int, Base)), (int, Base), (1, Base), (list, Sized))
+check(
+    lambda cls, base: issubclass(cls, base), (Derived, Base), (Base, (int, Base)), (int, Base), (1, Base), (list, Sized)
+)
 check(lambda x: (sorted(x, reverse=True), dict(x=x), x.__len__()), *each([1, 2], "ba", 1))
 check(lambda x: isinstance(x, Sized), *each([], 1, Empty()))
 check(lambda x: id(x) == id(x), *each([], Empty))

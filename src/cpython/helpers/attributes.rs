@@ -77,7 +77,7 @@ fn shared_key_count(class: Obj) -> u8 {
 #[inline(always)]
 fn cached(class: Obj, name: Obj) -> (u32, &'static Cell<Plan>) {
     let version: u32 = class.get(Key::PyTypeObject_tp_version_tag);
-    (version, &CACHE.0[(version as usize * 31 ^ name.0.0 >> 4) % PLANS])
+    (version, &CACHE.0[((version as usize * 31) ^ (name.0.0 >> 4)) % PLANS])
 }
 
 #[inline(always)]
