@@ -1,7 +1,7 @@
 //! Shorthand for the Cranelift instructions that regions and stubs are made of.
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::types::{I64, Type};
+use cranelift_codegen::ir::types::{F64X2, I64, Type};
 use cranelift_codegen::ir::{
     AbiParam, Block, Function, InstBuilder, InstructionData, MemFlagsData, SigRef, Signature, Value,
 };
@@ -90,6 +90,16 @@ impl<'a> Emitter<'a> {
 
     pub fn word(&mut self, value: i64) -> Value {
         self.ins().iconst(I64, value)
+    }
+
+    /// From the constant pool, where Cranelift would go through an integer register.
+    pub fn float(&mut self, value: f64) -> Value {
+        if value.to_bits() == 0 {
+            return self.ins().f64const(value);
+        }
+        let lanes = self.builder.func.dfg.constants.insert([value.to_le_bytes(); 2].as_flattened().into());
+        let vector = self.ins().vconst(F64X2, lanes);
+        self.ins().extractlane(vector, 0)
     }
 
     pub fn address_of(&self, symbol: Symbol) -> i64 {

@@ -196,6 +196,6 @@ fn for_each_need(region: &Region, exit: &Exit, mut visit: impl FnMut(Value)) {
     exit.owned.iter().copied().for_each(visit);
 }
 
-pub(super) fn terminator_operands(end: &Terminator) -> impl Iterator<Item = Value> {
+fn terminator_operands(end: &Terminator) -> impl Iterator<Item = Value> {
     end.operand().into_iter().chain(end.edges().iter().flat_map(|edge| edge.args.iter().copied()))
 }

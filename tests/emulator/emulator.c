@@ -16,7 +16,7 @@
 enum {
     ARENA_SIZE = 1 << 28,
     WINDOW_SIZE = 1 << 24, /* how much of the host's memory is shown at a time */
-    STACK_SIZE = 1 << 14,
+    STACK_SIZE = 1 << 15,
     RETURN_ADDRESS = 0x1000,
 };
 static const uint64_t SPOILED = 0xdeadbeefdeadbeef;

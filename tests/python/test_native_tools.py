@@ -51,7 +51,8 @@ def test_backtrace_unwinds_through_regions_that_the_perf_map_names(tmp_path):
         "import functools\n"
         "addresses = (ctypes.c_size_t * 200)()\n"
         "run(functools.partial(ctypes.PyDLL(None).backtrace, addresses, 200))\n"
-        "print(os.getpid(), ctypes.cast(ctypes.pythonapi.Py_RunMain, ctypes.c_void_p).value, *filter(None, addresses))\n",
+        "main = ctypes.cast(ctypes.pythonapi.Py_RunMain, ctypes.c_void_p).value\n"
+        "print(os.getpid(), main, *filter(None, addresses))\n",
     )
     output, regions = run_with_map(script)
     main, *addresses = map(int, output)

@@ -201,3 +201,27 @@ def test_boxing_without_memory_raises_memory_error():
     )
     assert (result.status, result.stdout) == (0, "raised 52.5 None\n"), result.stderr
     assert harness.regions_run(result.stats, function="hot")
+
+
+def test_no_page_is_writable_and_executable():
+    check("""
+        def hot(): return sum(i for i in range(100))
+        for _ in range(10): hot()
+        print([line for line in open("/proc/self/maps") if line.split()[1].startswith("rwx")])
+    """)
+
+
+def test_a_process_that_may_not_make_code_runs_interpreted():
+    result = harness.jit(
+        "-c",
+        "import ctypes\n"
+        "PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1\n"
+        "if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_long, (REFUSE_EXEC_GAIN, 0, 0, 0))): exit(77)\n"
+        "total = 0\n"
+        "for i in range(3_000_000): total += i\n"
+        "print(total)\n",
+    )
+    if result.status == 77:
+        pytest.skip("the kernel is older than PR_SET_MDWE")
+    assert (result.status, result.stdout) == (0, f"{sum(range(3_000_000))}\n"), result.stderr
+    assert result.stats["steps_recorded"] and not result.stats["regions_compiled"]

@@ -10,7 +10,6 @@ mod ops;
 mod registers;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::immediates::Ieee64;
 use cranelift_codegen::ir::types::{F64, I8, I64, Type};
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, SourceLoc, StackSlot, StackSlotData, StackSlotKind};
 use smallvec::SmallVec;
@@ -19,7 +18,6 @@ use self::conditions::Condition;
 use self::objects::Mortality;
 use super::emit::{Address, Emitter};
 use super::schedule::{self, Point, Schedule};
-use super::spills::terminator_operands;
 use super::{Place, Routine, Spills, Stub, Symbol};
 use crate::ir::{Block, BlockId, Edge, ExitId, Inst, Kind, Origin, Region, Terminator, Value};
 use crate::layout::Key;
@@ -136,8 +134,7 @@ impl Lowering<'_, '_> {
             }
         }
         self.count(0);
-        let (entry, _) = self.edge(&Edge::to(BlockId::ENTRY));
-        self.emit.jump(entry);
+        self.jump(&Edge::to(BlockId::ENTRY));
 
         for &(id, start) in &schedule.blocks {
             let block = &region[id];
@@ -161,7 +158,7 @@ impl Lowering<'_, '_> {
                     self.define(result, lowered);
                 }
             }
-            terminator_operands(&block.end).for_each(|value| self.fetch(value));
+            block.end.operand().into_iter().for_each(|value| self.fetch(value));
             self.terminator(id);
         }
         self.emit.builder.set_srcloc(SourceLoc::default());
@@ -207,7 +204,7 @@ impl Lowering<'_, '_> {
     fn get(&mut self, value: Value) -> clif::Value {
         let info = self.region[value];
         match (self.constant(value), self.values[self.index_of(value)]) {
-            (Some(bits), _) if info.ty == Ty::Float => self.emit.ins().f64const(Ieee64::with_bits(bits as u64)),
+            (Some(bits), _) if info.ty == Ty::Float => self.emit.float(f64::from_bits(bits as u64)),
             (Some(bits), _) => self.emit.ins().iconst(machine_type(info.ty), bits),
             (_, Lowered::Plain(value)) => value,
             (_, Lowered::Condition(condition)) => self.flag(condition),
@@ -227,29 +224,42 @@ impl Lowering<'_, '_> {
         *self.exit_blocks[exit.0 as usize].get_or_insert_with(|| self.emit.cold_block())
     }
 
-    fn edge(&mut self, edge: &Edge) -> (clif::Block, SmallVec<[BlockArg; 8]>) {
-        let args = edge.args.iter().map(|&arg| self.get(arg).into()).collect();
-        (self.blocks[edge.target.index()].expect("it can be reached"), args)
+    fn jump(&mut self, edge: &Edge) {
+        let args: SmallVec<[BlockArg; 8]> = edge.args.iter().map(|&arg| self.get_in_passing(arg).into()).collect();
+        let target = self.block_of(edge);
+        self.emit.ins().jump(target, &args);
+    }
+
+    fn block_of(&self, edge: &Edge) -> clif::Block {
+        self.blocks[edge.target.index()].expect("it can be reached")
+    }
+
+    fn branch(&mut self, condition: Value, edges: &[Edge; 2], preferred: usize) {
+        let condition = self.condition(condition);
+        let (mut value, mut holds_if_nonzero) = self.test(condition);
+        if holds_if_nonzero == (preferred == 0) {
+            (value, holds_if_nonzero) = (self.emit.opposite(value), !holds_if_nonzero);
+        }
+        // Arguments are made on their own edge, where the other edge does not pay for them.
+        let blocks = edges.each_ref().map(|edge| match edge.args.is_empty() {
+            true => self.block_of(edge),
+            false if schedule::is_cold(self.region, edge.target) => self.emit.cold_block(),
+            false => self.emit.block(),
+        });
+        let [nonzero, zero] = if holds_if_nonzero { blocks } else { [blocks[1], blocks[0]] };
+        self.emit.ins().brif(value, nonzero, &[], zero, &[]);
+        for (edge, block) in edges.iter().zip(blocks).filter(|(edge, _)| !edge.args.is_empty()) {
+            self.emit.switch(block);
+            self.jump(edge);
+        }
     }
 
     fn terminator(&mut self, id: BlockId) {
         let region = self.region;
         match &region[id].end {
             Terminator::Unreachable => _ = self.emit.ins().trap(clif::TrapCode::unwrap_user(1)),
-            Terminator::Jump(edge) => {
-                let (block, args) = self.edge(edge);
-                self.emit.ins().jump(block, &args);
-            }
-            Terminator::Branch(condition, edges) => {
-                let condition = self.condition(*condition);
-                let (mut value, mut holds_if_nonzero) = self.test(condition);
-                if holds_if_nonzero == (self.schedule.preferred_edge(id) == 0) {
-                    (value, holds_if_nonzero) = (self.emit.opposite(value), !holds_if_nonzero);
-                }
-                let (nonzero, nonzero_args) = self.edge(&edges[usize::from(!holds_if_nonzero)]);
-                let (zero, zero_args) = self.edge(&edges[usize::from(holds_if_nonzero)]);
-                self.emit.ins().brif(value, nonzero, &nonzero_args, zero, &zero_args);
-            }
+            Terminator::Jump(edge) => self.jump(edge),
+            Terminator::Branch(condition, edges) => self.branch(*condition, edges, self.schedule.preferred_edge(id)),
             Terminator::Exit(exit) => {
                 let block = self.exit_block(*exit);
                 self.emit.jump(block);
@@ -262,6 +272,7 @@ impl Lowering<'_, '_> {
         }
     }
 
+    #[expect(clippy::unit_arg, reason = "`()` converts to `Lowered::Nothing`, which keeps each arm on a line")]
     fn inst(&mut self, block: &Block, index: usize) -> Lowered {
         let inst = &block.insts[index];
         match inst.kind {

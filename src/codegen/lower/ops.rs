@@ -5,7 +5,7 @@ use cranelift_codegen::ir::types::{F64, I8, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
 
 use super::{Condition, Lowered, Lowering};
-use crate::ir::Inst;
+use crate::ir::{Inst, Value};
 use crate::uops::Op;
 use crate::uops::ops::INT_LIMIT;
 
@@ -48,7 +48,7 @@ impl Lowering<'_, '_> {
             Op::FloatMultiply => apply!(fmul(; a, b)),
             Op::FloatDivide => match self.constant(inst.args[1]).and_then(exact_reciprocal) {
                 Some(reciprocal) => {
-                    let ([a], b) = (self.args(inst), self.emit.ins().f64const(reciprocal));
+                    let ([a], b) = (self.args(inst), self.emit.float(reciprocal));
                     self.emit.ins().fmul(a, b).into()
                 }
                 None => apply!(fdiv(; a, b)),
@@ -70,6 +70,11 @@ impl Lowering<'_, '_> {
     pub(super) fn succeeds(&mut self, op: Op, inst: &Inst) -> Condition {
         let (result, condition) = match op {
             Op::IntAdd | Op::IntSubtract => self.checked_sum(op, inst),
+            Op::IntMultiply if let Some((other, shift)) = self.as_shift(inst) => {
+                let (a, count) = (self.get(other), self.emit.word(shift));
+                let (shifted, lossless) = self.checked_shift(a, count);
+                (shifted, Condition::nonzero(lossless))
+            }
             Op::IntMultiply => {
                 let [a, b] = self.args(inst);
                 let (product, overflow) = self.emit.ins().smul_overflow(a, b);
@@ -77,9 +82,7 @@ impl Lowering<'_, '_> {
             }
             Op::IntLshift => {
                 let [a, count] = self.args(inst);
-                let shifted = self.emit.ins().ishl(a, count);
-                let restored = self.emit.ins().sshr(shifted, count);
-                let lossless = self.emit.ins().icmp(IntCC::Equal, restored, a);
+                let (shifted, lossless) = self.checked_shift(a, count);
                 if self.constant(inst.args[1]).is_some_and(|count| (0..64).contains(&count)) {
                     (shifted, Condition::nonzero(lossless))
                 } else {
@@ -89,7 +92,7 @@ impl Lowering<'_, '_> {
             Op::IntFloorDivide | Op::IntRemainder => return self.can_divide(inst),
             Op::FloatToInt => {
                 let [value] = self.args(inst);
-                let (magnitude, limit) = (self.emit.ins().fabs(value), self.emit.ins().f64const(INT_LIMIT));
+                let (magnitude, limit) = (self.emit.ins().fabs(value), self.emit.float(INT_LIMIT));
                 return Condition::nonzero(self.emit.ins().fcmp(FloatCC::LessThan, magnitude, limit));
             }
             _ => return Condition::nonzero(self.emit.ins().iconst(I8, 1)),
@@ -116,12 +119,25 @@ impl Lowering<'_, '_> {
         (sum, Condition::nonzero(self.emit.ins().icmp(order, sum, variable)))
     }
 
+    /// The shifted value, and whether it has lost no bits.
+    fn checked_shift(&mut self, value: clif::Value, count: clif::Value) -> (clif::Value, clif::Value) {
+        let shifted = self.emit.ins().ishl(value, count);
+        let restored = self.emit.ins().sshr(shifted, count);
+        (shifted, self.emit.ins().icmp(IntCC::Equal, restored, value))
+    }
+
+    /// For a product with a positive power of two: the other factor, and the exponent.
+    fn as_shift(&self, inst: &Inst) -> Option<(Value, i64)> {
+        [(1, 0), (0, 1)].into_iter().find_map(|(factor, other)| {
+            let factor = self.constant(inst.args[factor]).filter(|&factor| factor > 0 && factor.count_ones() == 1)?;
+            Some((inst.args[other], factor.trailing_zeros().into()))
+        })
+    }
+
     fn multiply(&mut self, inst: &Inst) -> clif::Value {
-        for (factor, other) in [(1, 0), (0, 1)] {
-            if let Some(factor) = self.constant(inst.args[factor]).filter(|&factor| (factor as u64).is_power_of_two()) {
-                let other = self.get(inst.args[other]);
-                return self.emit.ins().ishl_imm_u(other, i64::from(factor.trailing_zeros()));
-            }
+        if let Some((other, shift)) = self.as_shift(inst) {
+            let other = self.get(other);
+            return self.emit.ins().ishl_imm_u(other, shift);
         }
         let [a, b] = self.args(inst);
         self.emit.ins().imul(a, b)

@@ -57,6 +57,16 @@ impl Lowering<'_, '_> {
         }
     }
 
+    /// For code that the rest of the block may not pass through, so that what it loads cannot be used again.
+    pub(super) fn get_in_passing(&mut self, value: Value) -> clif::Value {
+        let index = self.index_of(value);
+        let before = (self.values[index], self.last_seen[index]);
+        self.fetch(value);
+        let copy = self.get(value);
+        (self.values[index], self.last_seen[index]) = before;
+        copy
+    }
+
     fn fetch_word(&mut self, index: usize, word: u32, ty: Ty) {
         let seen = self.last_seen[index];
         if self.point.is_near(seen) && self.schedule.dominates(seen, self.point) {
