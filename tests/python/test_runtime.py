@@ -205,8 +205,9 @@ def test_boxing_without_memory_raises_memory_error():
 
 def test_no_page_is_writable_and_executable():
     check("""
-        def hot(): return sum(i for i in range(100))
-        for _ in range(10): hot()
+        def hot():
+            for _ in range(100): pass
+        hot()
         print([line for line in open("/proc/self/maps") if line.split()[1].startswith("rwx")])
     """)
 
