@@ -1,4 +1,4 @@
-//! Compiles `dsl/*.uops` and `layouts/*.txt` into `$OUT_DIR`.
+//! Compiles `dsl/*.uops` and `layouts/*.txt` into `$OUT_DIR`, and has the library linked in the order of `link/`.
 
 use std::error::Error;
 use std::path::Path;
@@ -18,6 +18,10 @@ fn main() -> ExitCode {
     // Watching a directory covers its files as well as its listing.
     println!("cargo::rerun-if-changed=dsl");
     println!("cargo::rerun-if-changed=layouts");
+    if std::env::var_os("CARGO_FEATURE_PYTHON").is_some() {
+        println!("cargo::rerun-if-changed=link");
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-T,{}/link/order.ld", env!("CARGO_MANIFEST_DIR"));
+    }
     match generate() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

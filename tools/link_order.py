@@ -6,7 +6,6 @@ them. Gathering that part halves the memory that the JIT adds to a process. A st
 Run it with the project's Python after upgrading Rust or Cranelift. It needs valgrind.
 """
 
-import os
 import re
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 WORKLOADS = [
-    ["examples/nbody.py"],
+    ["examples/nbody.py", "3000"],
     *(
         ["--eager", f"tests/conformance/{name}.py"]
         for name in ["call_shapes", "float_rounding_and_math", "generator_protocol", "int_division_shifts"]
@@ -32,7 +31,7 @@ def functions_run(arguments: list[str]) -> set[str]:
         profile = Path(scratch, "profile")
         options = ["-q", "--tool=callgrind", "--demangle=no", "--smc-check=all-non-file", "--compress-strings=no"]
         command = ["valgrind", *options, f"--callgrind-out-file={profile}", sys.executable, "-m", "uoplift"]
-        subprocess.run([*command, *arguments], cwd=ROOT, stdout=subprocess.DEVNULL, env=os.environ, check=True)
+        subprocess.run([*command, *arguments], cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
         return set(re.findall(r"^fn=(_ZN[^'\s]+)", profile.read_text(), re.MULTILINE))
 
 

@@ -80,18 +80,30 @@ impl Generator {
     /// Puts its frame and its handled exception on top of the thread's. The frame is not made current.
     #[inline]
     pub fn attach(self, thread: Thread, caller: Frame) {
-        let own = self.0.at(Key::PyGenObject_gi_exc_state);
-        own.set(Key::_PyErr_StackItem_previous_item, thread.get::<Ptr>(Key::PyThreadState_exc_info));
-        thread.set(Key::PyThreadState_exc_info, own);
-        self.frame().set(Key::_PyInterpreterFrame_previous, caller);
+        thread.set(Key::PyThreadState_exc_info, self.stack_on(caller, thread.get(Key::PyThreadState_exc_info)));
     }
 
     #[inline]
     pub fn detach(self, thread: Thread) {
+        thread.set(Key::PyThreadState_exc_info, self.unstack().1);
+    }
+
+    /// Links it to a frame and a stack of handled exceptions, and returns the new top of that stack.
+    #[inline]
+    pub fn stack_on(self, caller: Frame, exceptions: Ptr) -> Ptr {
         let own = self.0.at(Key::PyGenObject_gi_exc_state);
-        thread.set(Key::PyThreadState_exc_info, own.get::<Ptr>(Key::_PyErr_StackItem_previous_item));
-        own.set(Key::_PyErr_StackItem_previous_item, Ptr::NULL);
-        self.frame().set(Key::_PyInterpreterFrame_previous, Ptr::NULL);
+        own.set(Key::_PyErr_StackItem_previous_item, exceptions);
+        self.frame().set(Key::_PyInterpreterFrame_previous, caller);
+        own
+    }
+
+    /// Undoes [`Generator::stack_on`], and returns what that was given.
+    #[inline]
+    pub fn unstack(self) -> (Frame, Ptr) {
+        let own = self.0.at(Key::PyGenObject_gi_exc_state);
+        let below = (self.frame().previous(), own.get(Key::_PyErr_StackItem_previous_item));
+        self.stack_on(Frame(Ptr::NULL), Ptr::NULL);
+        below
     }
 }
 

@@ -1,7 +1,7 @@
 //! Resuming a generator that compiled code does not see through.
 //!
 //! A generator in `yield from` or `await` only passes values on. So a chain of them is linked and
-//! unlinked here, frame by frame, and only the innermost is run.
+//! unlinked here, frame by frame, and only its end is run.
 
 use std::sync::OnceLock;
 
@@ -26,40 +26,62 @@ pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) 
     // From a `SEND` to its `YIELD_VALUE`, in bytes. The generator is suspended just after that.
     let to_yield = 2 * c(Key::YIELD_RETURN_OFFSET);
     let outermost = Generator(generator);
-    let mut generator = outermost;
+    let (mut generator, mut caller) = (outermost, thread.frame());
+    let mut exceptions: Ptr = thread.get(Key::PyThreadState_exc_info);
+    let mut remaining = frames::recursion_remaining(thread);
+    let mut delegate = delegate_of(generator);
     loop {
         let frame = generator.frame();
-        generator.attach(thread, thread.frame());
-        frames::link(thread, frame);
-        let Some(delegate) = delegate_of(generator, thread) else { break };
+        exceptions = generator.stack_on(caller, exceptions);
+        remaining -= 1;
+        // The last link is run too, since it has to go on if the innermost generator returns.
+        let Some((next, further)) = delegate.and_then(|next| Some((next, delegate_of(next)?))) else { break };
+        if remaining <= 1 {
+            break;
+        }
         generator.set_state(c(Key::FRAME_EXECUTING));
         let send = position(frame).offset(-to_yield - 2);
         frame.set(Key::_PyInterpreterFrame_instr_ptr, send);
         let distance = c(Key::YIELD_RETURN_OFFSET) as u16 + u16::from(send.offset(1).read::<u8>());
         frame.set(Key::_PyInterpreterFrame_return_offset, distance);
-        generator = delegate;
+        (generator, caller, delegate) = (next, frame, Some(further));
     }
+    set_top(thread, generator.frame(), exceptions, remaining);
     generator.receive(sent);
     let entry = RESUME_FINDER.get().and_then(|finder| finder(generator.frame()));
     let mut word = entry.unwrap_or(run_in_interpreter)(generator.frame(), thread);
 
     while generator.0 != outermost.0 && word & RAISED == 0 {
-        let has_returned = generator.state() == c(Key::FRAME_CLEARED);
-        let frame = thread.frame();
-        generator = Generator::around(frame);
-        if has_returned || is_monitored(frame) {
-            let next = if has_returned { frame.resume_point() } else { position(frame).offset(to_yield) };
-            frame.set(Key::_PyInterpreterFrame_instr_ptr, next);
-            generator.receive(StackRef::stolen(Obj(Ptr(word))));
-            word = run_in_interpreter(frame, thread);
-        } else {
-            frame.set(Key::_PyInterpreterFrame_instr_ptr, position(frame).offset(to_yield + 2));
-            generator.set_state(c(Key::FRAME_SUSPENDED_YIELD_FROM));
-            frames::unlink(thread, frame);
-            generator.detach(thread);
+        let mut frame = thread.frame();
+        let mut next = frame.resume_point();
+        if generator.state() != c(Key::FRAME_CLEARED) {
+            let mut remaining = frames::recursion_remaining(thread);
+            while generator.0 != outermost.0 && !is_monitored(frame) {
+                generator = Generator::around(frame);
+                frame.set(Key::_PyInterpreterFrame_instr_ptr, position(frame).offset(to_yield + 2));
+                generator.set_state(c(Key::FRAME_SUSPENDED_YIELD_FROM));
+                (frame, exceptions) = generator.unstack();
+                remaining += 1;
+                set_top(thread, frame, exceptions, remaining);
+            }
+            if generator.0 == outermost.0 {
+                break;
+            }
+            next = position(frame).offset(to_yield);
         }
+        generator = Generator::around(frame);
+        frame.set(Key::_PyInterpreterFrame_instr_ptr, next);
+        generator.receive(StackRef::stolen(Obj(Ptr(word))));
+        word = run_in_interpreter(frame, thread);
     }
     word
+}
+
+#[inline]
+fn set_top(thread: Thread, frame: Frame, exceptions: Ptr, recursion_remaining: i32) {
+    thread.set(Key::PyThreadState_current_frame, frame);
+    thread.set(Key::PyThreadState_exc_info, exceptions);
+    thread.set(Key::PyThreadState_py_recursion_remaining, recursion_remaining);
 }
 
 #[inline]
@@ -75,7 +97,7 @@ fn is_monitored(frame: Frame) -> bool {
 
 /// The generator that this one would pass a sent value to, if it can be resumed without further ado.
 #[inline]
-fn delegate_of(generator: Generator, thread: Thread) -> Option<Generator> {
+fn delegate_of(generator: Generator) -> Option<Generator> {
     let delegate = generator.delegate().filter(|_| !is_monitored(generator.frame()))?;
-    (delegate.can_resume() && delegate.0 != generator.0 && frames::recursion_remaining(thread) > 1).then_some(delegate)
+    (delegate.can_resume() && delegate.0 != generator.0).then_some(delegate)
 }
