@@ -1,7 +1,8 @@
 """Count what CPython's optimizer and ours leave in the same loops: `optimizers.py [SCRIPT...]`.
 
 CPython does not export its optimizer, so each script runs twice: under PYTHON_JIT=1, where the executors are read with
-`_opcode.get_executor`, and under `--log=ir`. A loop counts if both compile it to one closed path.
+`_opcode.get_executor`, and under `--log=ir`. A loop counts if both compile it as an innermost loop. CPython's has one
+path; where ours has several, the one with the most guards is counted.
 """
 
 import _opcode
@@ -69,7 +70,9 @@ def report_executors(script: str) -> None:
 
 def stderr_of(arguments: list[str], cpython_jit: bool) -> str:
     environment = os.environ | {"PYTHON_JIT": str(int(cpython_jit)), "UOPLIFT": "0"}
-    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, check=True).stderr
+    return subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True, check=True
+    ).stderr
 
 
 def cpython_loops(script: str) -> Loops:
@@ -82,34 +85,47 @@ def cpython_loops(script: str) -> Loops:
     return loops
 
 
-def only_cycle(region: str) -> list[str] | None:
-    """The instructions on the one cycle of a printed region, unless it has none or several."""
-    blocks = dict(re.findall(r"^(b\d+)\b.*:.*\n((?:  .*\n)*)", region, re.MULTILINE))
-    successors = {name: set(re.findall(r"(?:jump|then|else) (b\d+)", text)) for name, text in blocks.items()}
+def tally(instructions: str) -> Counter[str]:
+    return Counter(
+        {kind: len(re.findall(rf"^  (?:{rule})", instructions, re.MULTILINE)) for kind, rule in OURS.items()}
+    )
 
-    def reaches_itself(start: str) -> bool:
-        seen: set[str] = set()
-        pending = set(successors[start])
-        while pending:
-            seen |= pending
-            pending = {after for name in pending for after in successors[name]} - seen
-        return start in seen
 
-    cyclic = set(filter(reaches_itself, blocks))
-    if not cyclic or any(len(successors[name] & cyclic) > 1 for name in cyclic):
-        return None
-    return [line.strip() for name in cyclic for line in blocks[name].splitlines()]
+def innermost_loops(region: str, file: str) -> Iterator[tuple[int, Counter[str]]]:
+    """The line of each loop of a printed region that has none inside it, and its path with the most guards."""
+    blocks = dict(re.findall(r"^(b\d+)\b.*\n((?:  .*\n)*)", region, re.MULTILINE))
+    order = {name: index for index, name in enumerate(blocks)}
+    texts = list(blocks.values())
+    successors = [{order[name] for name in re.findall(r"(?:jump|then|else) (b\d+)", text)} for text in texts]
+    heads = {after for index, afters in enumerate(successors) for after in afters if after <= index}
+    for head in heads:
+        paths, rounds = {head: [tally(texts[head])]}, []
+        for index in range(head, len(texts)):
+            if index in paths and (index == head or index not in heads):
+                worst = max(paths[index], key=lambda path: path["guards"])
+                if head in successors[index]:
+                    rounds.append(worst)
+                for after in successors[index] - {head}:
+                    paths.setdefault(after, []).append(worst + tally(texts[after]))
+        line = re.search(rf"; {re.escape(file)}:(\d+)", texts[head])
+        nests = any(other > head and reaches(other, head, successors) for other in heads & paths.keys())
+        if line and rounds and not nests:
+            yield int(line[1]), max(rounds, key=lambda path: path["guards"])
+
+
+def reaches(start: int, goal: int, successors: list[set[int]]) -> bool:
+    """Whether there is a way that stays among the blocks from `goal` on."""
+    seen: set[int] = set()
+    pending = {start}
+    while pending:
+        seen |= pending
+        pending = {after for index in pending for after in successors[index] if after >= goal} - seen
+    return goal in seen
 
 
 def our_loops(script: str) -> Loops:
-    log = stderr_of(["-m", "uoplift", "--log=ir", script], False)
-    pattern = rf"IR of region \d+, loop \S+ \({re.escape(script)}:(\d+)\)\n(.*?)(?=^uoplift: |\Z)"
-    latest = {int(line): only_cycle(text) for line, text in re.findall(pattern, log, re.MULTILINE | re.DOTALL)}
-    return {
-        line: Counter({kind: sum(bool(re.match(rule, each)) for each in cycle) for kind, rule in OURS.items()})
-        for line, cycle in latest.items()
-        if cycle
-    }
+    regions = stderr_of(["-m", "uoplift", "--log=ir", script], False).split("uoplift: IR of ")
+    return dict(loop for region in regions for loop in innermost_loops(region, Path(script).name))
 
 
 def row(name: str, loops: int, theirs: Counter[str], ours: Counter[str]) -> None:

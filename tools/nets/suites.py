@@ -64,10 +64,11 @@ def run(arguments: Sequence[str], mode: Mode | None, directory: Path = PACKAGES)
             "--tb=no",
         ]
         pytest += ["-p", "tools.nets.journal", f"--journal={journal}", "--continue-on-collection-errors"]
+        search_path = [os.environ.get("PYTHONPATH"), str(PACKAGES), str(ROOT)]
         done = subprocess.run(
             [sys.executable, *launcher, *pytest, *arguments],
             cwd=directory,
-            env=clean_environment() | {"PYTHONPATH": f"{PACKAGES}{os.pathsep}{ROOT}"},
+            env=clean_environment() | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
         )
