@@ -2,7 +2,7 @@
 
 use super::liveness::{Liveness, Values};
 use super::support::{Fields, Hold, Support};
-use crate::ir::{Dying, Exit, ExitId, Holding, Inst, Kind, Number, Origin, Region, Release, Value};
+use crate::ir::{BlockId, Dying, Exit, ExitId, Holding, Inst, Kind, Number, Origin, Region, Release, Value};
 use crate::uops::Field;
 
 /// Each live value, and how it is held.
@@ -22,6 +22,12 @@ pub struct Ledger<'a> {
 impl Ledger<'_> {
     pub fn hold(&self, value: Value) -> Option<Hold> {
         self.held.iter().find(|entry| entry.0 == value).map(|entry| entry.1)
+    }
+
+    /// What the region finds in its frame is always borrowed at first, since a stack slot may hold a tagged integer.
+    pub fn may_borrow_value(&self, value: Value) -> bool {
+        let loads_it = |inst: &Inst| matches!(inst.kind, Kind::LoadSlot(_)) && inst.result == Some(value);
+        self.may_borrow || self.region[BlockId::ENTRY].insts.iter().any(loads_it)
     }
 
     /// What would keep a value alive that was borrowed from this one.
@@ -126,7 +132,7 @@ impl Ledger<'_> {
             }
         }
         if let Some(result) = result {
-            let borrowed = support.flatten().filter(|_| self.may_borrow);
+            let borrowed = support.flatten().filter(|_| self.may_borrow_value(result));
             if support.is_some() && borrowed.is_none() {
                 self.count(Kind::Incref, result);
             }

@@ -108,7 +108,7 @@ impl Counter<'_> {
         let stays = |value: Value| self.liveness.live_in[edge.target.index()].binary_search(&value).is_ok();
         let arriving = |(value, source): (Value, Value)| {
             let support = ledger.support_of(source);
-            let lasts = self.may_borrow && support.root.is_none_or(|root| root != value && stays(root));
+            let lasts = ledger.may_borrow_value(value) && support.root.is_none_or(|root| root != value && stays(root));
             (value, if lasts { Hold::Borrowed(support) } else { Hold::Owned })
         };
         let mut arriving: Holdings = self.sources(edge).map(arriving).collect();
