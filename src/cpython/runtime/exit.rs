@@ -137,7 +137,13 @@ fn build(helper: Helper, args: &[Source], buffer: &[u64]) -> Obj {
     }
     let [a, b, c, d, e, f] = std::array::from_fn(|index| words.get(index).copied().unwrap_or_default());
     let [w, x, y, z] = std::array::from_fn(|index| floats.get(index).copied().unwrap_or_default());
-    Ptr(helpers::address(helper)).function::<AnyHelper>()(a, b, c, d, e, f, w, x, y, z)
+    // The exit may be for an exception, and CPython takes a call that returns while one is set to have failed.
+    let raised = Thread::current().at(Key::PyThreadState_current_exception);
+    let exception: Obj = raised.read();
+    raised.write(Obj::NULL);
+    let object = Ptr(helpers::address(helper)).function::<AnyHelper>()(a, b, c, d, e, f, w, x, y, z);
+    raised.write(exception);
+    object
 }
 
 fn store(target: Obj, field: Field, index: i32, bits: u64) {
