@@ -77,6 +77,8 @@ pub struct Node {
     /// The value that it was drawn from, and its symbol there.
     pub sample: Value,
     symbol: Symbol,
+    /// Of the paths that share it, the one whose hints it was drawn with.
+    path: Path,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -187,7 +189,7 @@ impl Walker<'_> {
             (None, _) if !hint.varies && (drawing.may_keep || !self.region.is_computed(value)) => Form::Keep,
             _ => Form::Param(ty, symbol.join(hint.symbol)),
         };
-        drawing.shape.nodes.push(Node { form, sample: value, symbol });
+        drawing.shape.nodes.push(Node { form, sample: value, symbol, path });
         drawing.drawn.insert((value, hint.group, is_box), drawing.shape.nodes.len() - 1);
         drawing.shape.nodes.len() - 1
     }
@@ -254,6 +256,8 @@ impl Walker<'_> {
             }
             None => fitting.bound[index] = Some(value),
         }
+        // The walk may have passed over that path, and a hint at another would never change the node.
+        let path = node.path;
         let pending = self.pending(value).cloned();
         // One virtual value cannot become two, or they would be made into two objects.
         let is_shared = match pending {
