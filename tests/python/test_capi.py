@@ -19,7 +19,9 @@ def build_host(directory, libraries):
     include = sysconfig.get_path("include")
     flags = ["-O1", "-Wall", "-Werror", "-DNDEBUG", "-fPIC", "-shared", f"-I{PREFIX}/include"]
     flags += [f"-isystem{include}{part}" for part in ("", "/internal", "/internal/mimalloc")]
-    subprocess.run([os.environ.get("CC", "cc"), *flags, HOST / "host.c", *libraries, "-o", directory / "host.so"], check=True)
+    subprocess.run(
+        [os.environ.get("CC", "cc"), *flags, HOST / "host.c", *libraries, "-o", directory / "host.so"], check=True
+    )
     return {"PYTHONPATH": str(directory)}
 
 
