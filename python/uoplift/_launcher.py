@@ -69,9 +69,10 @@ def _take_over(program: _command_line.Program, flags: list[str], starting: Calla
     _remove_launch_directory()
     _renew_main_module()
     sys.argv[:] = program.argv
+    run_main = _jit.load().run_main
     starting()
     try:
-        _jit.load().run_main(program.kind, target, program.argv)
+        run_main(program.kind, target, program.argv)
     except RuntimeError as error:
         _jit.say(f"running without the JIT: {error}")
     _pass_on({}, attached=False)

@@ -38,6 +38,12 @@ def finish_observing() -> str | None:
 def expansions(instruction: str, oparg: int) -> list[list[tuple[str, int]]]:
     """The ways in which the DSL runs an instruction, in the order in which they are tried, as uops and opargs."""
 
+def generator_frame(generator: object) -> tuple[object, int, bool, list[Slot], list[Slot]] | None:
+    """The function, offset, whether it has started, locals and stack of a generator that is new or at a `yield`."""
+
+def new_generator(function: object, offset: int, has_started: bool, local: list[Slot], stack: list[Slot]) -> object:
+    """The reverse of `generator_frame`, for a stand-in function."""
+
 class Ending(TypedDict):
     """How one run of a replay ended."""
 

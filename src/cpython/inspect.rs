@@ -8,11 +8,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::attach::bind_once;
+use super::bytecode;
 use super::frame::{Frame, StackRef, Thread};
+use super::generator::Generator;
 use super::jit::observer;
 use super::object::{Obj, Owned};
 use super::replay::{self, End, Run};
-use super::sys::Ptr;
+use super::sys::{Ptr, c};
 use crate::layout::{Key, Layout};
 use crate::settings::{Settings, Switch};
 use crate::trace::StepId;
@@ -91,6 +93,35 @@ fn expansions(instruction: &str, oparg: i64) -> Vec<Vec<(&'static str, i64)>> {
     let (layout, all) = (Layout::newest(), Instruction::from_name(instruction).map(|it| it.info().expansions));
     let applicable = all.into_iter().flatten().filter(|expansion| (expansion.applies)(layout, oparg));
     applicable.map(|it| it.uops.iter().map(|&(opcode, own)| (opcode.name(), own(layout, oparg))).collect()).collect()
+}
+
+type GeneratorFrame<'py> = (Any<'py>, u32, bool, Vec<Any<'py>>, Vec<Any<'py>>);
+
+/// Asking for `gi_frame` would give the frame an object, which changes how compiled code treats it.
+#[pyfunction]
+fn generator_frame<'py>(generator: Any<'py>) -> PyResult<Option<GeneratorFrame<'py>>> {
+    let is_at_rest = |it: &Generator| it.state() == c(Key::FRAME_CREATED) || it.state() == c(Key::FRAME_SUSPENDED);
+    let (py, found) = (generator.py(), Generator::of(borrow(&generator)).filter(is_at_rest));
+    let Some(generator) = found else { return Ok(None) };
+    let frame = generator.frame();
+    let function = to_python(py, frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object());
+    let offset = bytecode::offset_of(frame.code(), frame.get(Key::_PyInterpreterFrame_instr_ptr));
+    let has_started = generator.state() != c(Key::FRAME_CREATED);
+    Ok(Some((function, offset, has_started, slots_to_python(py, locals(frame))?, slots_to_python(py, frame.stack())?)))
+}
+
+#[pyfunction]
+fn new_generator<'py>(
+    function: Any<'py>,
+    offset: u32,
+    has_started: bool,
+    locals: Vec<Any<'py>>,
+    stack: Vec<Any<'py>>,
+) -> PyResult<Any<'py>> {
+    let slots = locals.iter().chain(&stack).map(slot_from_python).collect::<PyResult<Vec<_>>>()?;
+    let (locals, stack) = slots.split_at(locals.len());
+    let generator = replay::new_generator(borrow(&function), offset, has_started, locals, stack);
+    Ok(to_python(function.py(), generator.map_err(PyValueError::new_err)?.0))
 }
 
 #[pyclass(unsendable)]
@@ -194,5 +225,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(observe, module)?)?;
     module.add_function(wrap_pyfunction!(finish_observing, module)?)?;
     module.add_function(wrap_pyfunction!(expansions, module)?)?;
+    module.add_function(wrap_pyfunction!(generator_frame, module)?)?;
+    module.add_function(wrap_pyfunction!(new_generator, module)?)?;
     module.add_class::<Replay>()
 }

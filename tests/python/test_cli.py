@@ -149,6 +149,37 @@ def test_each_kept_trace_replays(path):
     assert result["compared"]["steps"] > 5
 
 
+def test_closures_and_generators_that_the_trace_makes_replay(tmp_path):
+    source = """
+        def hot(rows):
+            total = 0
+            for scale in range(5000):
+                for value in (item * scale for item in rows):
+                    total += value
+            return total
+        hot([1, 2, 3])
+    """
+    record(tmp_path, source, "hot")
+    results = [json.loads(line) for line in uoplift("replay", "--json", tmp_path / "traces").stdout.splitlines()]
+    assert {result["verdict"] for result in results} <= {"same", "partial"}
+    whole = [it for it in results if it["verdict"] == "same" and "_YIELD_VALUE" in Path(it["trace"]).read_text()]
+    assert max(result["compared"]["steps"] for result in whole) > 1000
+
+
+def test_a_generator_that_compiled_code_resumes_is_recorded(tmp_path):
+    source = """
+        def leaves(depth):
+            if depth:
+                for _ in range(2):
+                    yield from leaves(depth - 1)
+            yield depth
+        total = 0
+        for leaf in leaves(11):
+            total += leaf
+    """
+    assert "_YIELD_VALUE" in record(tmp_path, source, "leaves")
+
+
 def test_replay_reports_all_three_times(loop):
     result = uoplift("replay", "-", stdin=loop)
     assert result.status == 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _random
 import array
+import builtins
 import collections
 import gc
 import operator
@@ -11,8 +12,12 @@ import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from uoplift import _jit
 from uoplift._inspect import library
 from uoplift._inspect.terms import INDEX, NULL, WORDS, Description, Entry, Slot, State, Term, text
+
+# The program may replace a built-in function with one of its own.
+__builtins__ = dict(vars(builtins))
 
 # How many values a recording holds at most. What lies further from the frame is left opaque.
 BUDGET = 250_000
@@ -224,6 +229,9 @@ class Capture:
             if cls in _SEQUENCE_ITERATORS:
                 return "iterator", self._terms([source, position[0] if position else 0])
             return "reversed", self._terms([source, position[0] if position else -1])
+        if cls is types.GeneratorType and (frame := _jit.load().generator_frame(value)):
+            function, offset, has_started, local, stack = frame
+            return "generator", [*self._terms([function, offset, has_started]), self.slots(local), self.slots(stack)]
         if cls in (enumerate, zip):
             return cls.__name__, self._terms(value.__reduce__()[1])
         if cls in _VIEWS or cls in _DICT_ITERATORS:
@@ -244,7 +252,8 @@ class Capture:
         copied = [key for key in dict.fromkeys([*special, *self._wanted]) if key not in (*slots, *_NEVER_COPIED)]
         copied = [key for key in copied if key in special or not key.startswith("__") or not key.endswith("__")]
         has_dict = _of_class(cls, "__dictoffset__") != 0
-        attributes = [key for key in entries.get("__static_attributes__", ()) if key in self._wanted]
+        inherited = (_of_class(base, "__dict__").get("__static_attributes__", ()) for base in _of_class(cls, "__mro__"))
+        attributes = list({key: None for keys in inherited for key in keys if key in self._wanted})
         shape = [self._terms(_of_class(cls, "__bases__")), self._terms(slots), self._terms(attributes)]
         return "class", [text(name), *shape, self.term(has_dict), *self._entries(entries, copied)]
 

@@ -41,7 +41,7 @@ def _state_writer() -> Callable[[str, Entry, list[types.CodeType]], None]:
 
 def _write(path: str, content: object) -> None:
     with open(path + ".draft", "w", encoding="utf-8") as file:
-        file.write(json.dumps(content))
+        file.writelines(json.JSONEncoder().iterencode(content, _one_shot=True))
     os.replace(path + ".draft", path)
 
 

@@ -15,6 +15,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from uoplift import _jit
 from uoplift._inspect import library
 from uoplift._inspect.capture import Capture, builtin_base
 from uoplift._inspect.terms import INDEX, NULL, WORDS, Entry, Slot, State, Term
@@ -28,7 +29,7 @@ _SPARE_STACK = 16
 # CPython sizes the first instances of a class generously, and settles after about this many.
 _SETTLING_INSTANCES = 32
 # These cannot be wound back, so each run gets new ones.
-_CONSUMED = ("iterator", "reversed", "dict_iterator", "enumerate", "zip")
+_CONSUMED = ("iterator", "reversed", "dict_iterator", "enumerate", "zip", "generator")
 _CONTAINERS: dict[str, Any] = {cls.__name__: cls for cls in library.DATA_CLASSES}
 
 
@@ -66,7 +67,7 @@ def _template() -> None:
 def _inert_bytecode(length: int, note: int, is_generator: bool) -> bytes:
     """`length` no-ops, so that a frame may start anywhere, and then `return consts[note]()`."""
     program = [("RETURN_GENERATOR", 0), ("POP_TOP", 0)] if is_generator else []
-    program += [("RESUME", 0), *[("NOP", 0)] * length]
+    program += [*[("NOP", 0)] * length, ("RESUME", 0)]
     program += [("EXTENDED_ARG", note >> shift & 255) for shift in (24, 16, 8)]
     program += [("LOAD_CONST", note & 255), ("PUSH_NULL", 0), ("CALL", 0), ("RETURN_VALUE", 0)]
     caches: dict[str, int] = vars(opcode)["_inline_cache_entries"]
@@ -229,6 +230,9 @@ class Heap:
         return source if type(source) is Opaque else methods[kind](source)
 
     def _iterator(self, sort: str, parts: list[Term]) -> Any:
+        if sort == "generator":
+            local, stack = ([self._slot(term) for term in terms] for terms in parts[3:5])
+            return _jit.load().new_generator(self._value(parts[0]), int(parts[1]), self._value(parts[2]), local, stack)
         sources = [self._ready(part) for part in (parts if sort == "zip" else parts[:1])]
         if opaque := [source for source in sources if type(source) is Opaque]:
             return opaque[0]
@@ -332,7 +336,7 @@ class Heap:
                 collections.defaultdict.__init__(value, self._value(parts[0]))
                 _restore_dict(value, self._pairs(parts[1:]))
             case "namespace":
-                kept = {key: value[key] for key in ("__builtins__",) if key in value}
+                kept = {key: value[key] for key in ("__name__", "__builtins__") if key in value}
                 wanted = kept | self._pairs(parts, self._shared)
                 _restore_dict(value, {key: wanted[key] for key in value if key in wanted} | wanted)
             case "cell":

@@ -12,6 +12,7 @@ use crate::cpython::helpers;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::probes::{self, Context};
 use crate::cpython::runtime;
+use crate::cpython::sys::Ptr;
 use crate::cpython::watchers::Dependent;
 use crate::layout::Key;
 use crate::trace::{ConstId, Constants, Content, Link, Operand, Step, Trace, Uop};
@@ -28,10 +29,18 @@ pub struct Linker {
     tank: Owned,
 }
 
-/// Whether a uop is sound with any answer, because it goes on to guard it. There the file's answer
+/// Whether a uop is sound with any answer, because it guards it or, as stand-ins are inert, it holds anyway. There the file's answer
 /// is kept, which makes the step the one that was recorded.
 fn is_choice(probe: Probe) -> bool {
-    matches!(probe, Probe::Holds | Probe::IsA | Probe::IsWide | Probe::IsMachineInt | Probe::SharedNumberKind)
+    matches!(
+        probe,
+        Probe::Holds
+            | Probe::IsA
+            | Probe::IsWide
+            | Probe::IsMachineInt
+            | Probe::SharedNumberKind
+            | Probe::ClosesSilently
+    )
 }
 
 /// Compiled code checks an int's width only while it is boxed, so a step that meets a wide one
@@ -53,12 +62,8 @@ fn entry_cell(_code: Obj) -> usize {
 
 impl Linker {
     pub fn new() -> Linker {
-        // SAFETY: this is the signature that the DSL declares.
-        let new_range_iterator = unsafe {
-            std::mem::transmute::<usize, extern "C" fn(i64, i64, i64) -> Owned>(helpers::address(
-                Helper::NewRangeIterator,
-            ))
-        };
+        let new_range_iterator: extern "C" fn(i64, i64, i64) -> Owned =
+            Ptr(helpers::address(Helper::NewRangeIterator)).function();
         let (interner, tank) = (Interner::new(DEPENDENT, entry_cell), new_range_iterator(0, 1, 0));
         Linker { interner, constants: known_table(), held: Vec::new(), tank }
     }

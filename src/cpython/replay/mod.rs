@@ -4,7 +4,9 @@
 //! are found anew by asking its probes about the stand-ins; the file only says which way to go
 //! where the recorder had a choice. Only steps that got through that run are compiled.
 
+mod entry;
 mod linking;
+mod native;
 mod preconditions;
 
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+pub use entry::new_generator;
 use linking::Linker;
 use preconditions::{Breach, Meaning};
 
@@ -23,8 +26,6 @@ use super::runtime::{self, Compiled};
 use super::sys::{self, Ptr, imports};
 use super::watchers;
 use crate::layout::Key;
-use crate::pipeline;
-use crate::settings::Settings;
 use crate::trace::{ConstId, Link, Step, StepId, Trace, Uop};
 use crate::uops::Known;
 
@@ -151,25 +152,13 @@ impl Replay {
             return Err("the entry state needs a function, and a namespace if anything".to_owned());
         }
         let (thread, code) = (Thread::current(), function.get::<Obj>(Key::PyFunctionObject_func_code));
-        let size = |member| code.get::<i32>(member) as usize;
-        let fits = locals.len() == size(Key::PyCodeObject_co_nlocalsplus)
-            && locals.iter().all(|slot| slot.as_int().is_none())
-            && stack.len() == self.file.stack_depth() as usize
-            && stack.len() <= size(Key::PyCodeObject_co_stacksize);
-        if !fits {
+        if !entry::fits(code, locals, stack) || stack.len() != self.file.stack_depth() as usize {
             return Err("the entry state's locals or stack do not fit the trace".to_owned());
         }
         let frame = runtime::push_frame(thread, code, function, thread.frame());
         frame.set(Key::_PyInterpreterFrame_f_funcobj, StackRef::stolen(function.incref()));
         frame.set(Key::_PyInterpreterFrame_f_locals, namespace.incref());
-        for (index, &slot) in (0..).zip(locals.iter().chain(stack)) {
-            frame.slot(index).write(if slot.as_int().is_some() {
-                slot
-            } else {
-                StackRef::stolen(slot.object().incref())
-            });
-        }
-        frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot((locals.len() + stack.len()) as i64));
+        entry::fill(frame, locals, stack);
         Ok(frame)
     }
 
@@ -289,65 +278,6 @@ impl Replay {
             Err(Refusal::Guard) => Attempt::Failed,
             Err(Refusal::Stuck(reason)) => return Err(format!("cannot run: {}", reason.replace('_', " "))),
         })
-    }
-
-    /// The step that a run reaches in place of `id`: the first of its alternatives that is linked.
-    fn resolve(&self, id: Option<StepId>) -> Option<StepId> {
-        let chain = std::iter::successors(id, |&id| self.file.step(id).link(Link::Retry)).take(self.linked.len());
-        chain.take_while(|id| self.cut[id.index()].is_none()).find(|id| self.linked[id.index()].is_some())
-    }
-
-    /// Compiles the steps that are linked. Returns false if there are none.
-    pub fn compile(&mut self, settings: &Settings) -> Result<bool, String> {
-        let Some(first) = self.resolve(Some(StepId(0))) else { return Ok(false) };
-        let others = (0..self.linked.len() as u32).map(StepId).filter(|&id| id != first);
-        let fuel = self.bound.is_some().then(|| self.linker.fuel_uop());
-        let (mut steps, mut origins, mut renamed) = (Vec::new(), Vec::new(), vec![None; self.linked.len()]);
-        for id in [first].into_iter().chain(others).filter(|&id| self.resolve(Some(id)) == Some(id)) {
-            let (step, linked) = (self.file.step(id), self.linked[id.index()].as_ref().expect("it has been resolved"));
-            renamed[id.index()] = Some(StepId(steps.len() as u32));
-            if let Some(fuel) = fuel.clone().filter(|_| step.closes_loop()) {
-                steps.push((None, Step::new([fuel].into(), linked.code, step.position)));
-                origins.push(id);
-            }
-            steps.push((
-                Some(step.links),
-                Step { uops: linked.uops.clone(), code: linked.code, finalizes: linked.finalizes, ..step.clone() },
-            ));
-            origins.push(id);
-        }
-        let relink = |(index, (links, step)): (u32, (Option<[Option<StepId>; 3]>, Step))| {
-            let links = links.map(|links| links.map(|link| renamed[self.resolve(link)?.index()]));
-            Step { links: links.unwrap_or([Some(StepId(index + 1)), None, None]), ..step }
-        };
-        let steps = (0..).zip(steps).map(relink).collect();
-        let trace = Trace::new(sys::layout(), self.linker.constants.clone(), self.file.stack_depth(), steps)?;
-        let optimized = pipeline::optimize(&trace, settings).map_err(|fault| fault.to_string())?;
-        let compiled = Compiled::build(optimized.region, &trace, VALID.as_ptr() as usize, 0, settings);
-        self.compiled = Some((compiled.map_err(|error| error.to_string())?, origins));
-        Ok(true)
-    }
-
-    /// Runs the compiled code once, in the frame that [`Replay::enter`] gave.
-    pub fn run_native(&self, root: Frame) -> Run {
-        let (compiled, origins) = self.compiled.as_ref().expect("the trace has been compiled");
-        // SAFETY: a region's code is an `Entry`.
-        let code = unsafe { std::mem::transmute::<usize, runtime::Entry>(compiled.entry()) };
-        let counts_before: Vec<u64> = compiled.exits().map(|(_, exit)| exit.count).collect();
-        root.set(Key::_PyInterpreterFrame_stackpointer, root.slot(root.local_count()));
-        self.linker.refuel(self.bound.as_ref().map_or(0, |&(rounds, _)| rounds));
-        let (thread, started) = (Thread::current(), Instant::now());
-        let word = code(root, thread);
-        let time = started.elapsed();
-        let taken = compiled.exits().zip(counts_before).find(|((_, exit), before)| exit.count > *before);
-        let exit = taken.map(|((_, exit), _)| exit);
-        let end = match exit {
-            _ if word == 1 => End::Raised,
-            Some(exit) if word & 1 == 1 => End::Left(exit.reason.name()),
-            _ => End::Returned(Some(Obj(Ptr(word)))),
-        };
-        let step = exit.map_or(StepId(0), |exit| origins[exit.step.index()]);
-        Run { end, step, next: Ptr(word & !1), steps: 0, time }
     }
 }
 

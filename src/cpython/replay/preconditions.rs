@@ -219,7 +219,7 @@ pub fn check(meaning: Meaning, frame: Frame, root: Frame, start: u32, next: Ptr)
         "RETURN_GENERATOR" | "YIELD_VALUE" => {
             let owner = i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner));
             let is_started = owner == c(Key::FRAME_OWNED_BY_GENERATOR);
-            let fits = if name == "YIELD_VALUE" { is_started && oparg <= 1 } else { !is_started && stack.is_empty() };
+            let fits = if name == "YIELD_VALUE" { is_started && oparg <= 1 } else { !is_started };
             if !bytecode::has_flag(code, Key::CO_GENERATOR) {
                 return Err(Breach::Unsupported("a coroutine".to_owned()));
             }

@@ -32,8 +32,7 @@ fn inst(kind: Kind, args: &[Value], result: Option<Value>) -> Inst {
 
 fn sample() -> Sample {
     let trace = text::parse("uoplift-trace 1\nconst $f = code \"f\" locals 2\nin $f\n- _NOP\n").unwrap();
-    let mut region = Region::default();
-    region.counted = true;
+    let mut region = Region { counted: true, ..Region::default() };
     let [entry, ..] = [(); 3].map(|()| region.add_block());
     let [first, item, next] = [(); 3].map(|()| region.add_value(Ty::Object, Def::Computed, false));
     let valid = region.add_value(Ty::Bool, Def::Computed, false);

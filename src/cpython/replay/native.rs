@@ -1,0 +1,80 @@
+//! Compiles the steps that the evaluator has linked, and runs the code.
+
+use std::time::Instant;
+
+use super::{End, Replay, Run, VALID};
+use crate::cpython::frame::{Frame, Thread};
+use crate::cpython::object::Obj;
+use crate::cpython::runtime::{self, Compiled};
+use crate::cpython::sys::{self, Ptr};
+use crate::layout::Key;
+use crate::pipeline;
+use crate::settings::Settings;
+use crate::trace::{Link, Step, StepId, Trace};
+
+impl Replay {
+    /// The step that a run reaches in place of `id`: the first of its alternatives that is linked.
+    fn resolve(&self, id: Option<StepId>) -> Option<StepId> {
+        let chain = std::iter::successors(id, |&id| self.file.step(id).link(Link::Retry)).take(self.linked.len());
+        chain.take_while(|id| self.cut[id.index()].is_none()).find(|id| self.linked[id.index()].is_some())
+    }
+
+    /// The linked steps, with the file's number for each. If runs are bounded, fuel is spent before each backward jump.
+    fn linked_trace(&mut self, first: StepId) -> (Vec<Step>, Vec<StepId>) {
+        let fuel = self.bound.is_some().then(|| self.linker.fuel_uop());
+        let others = (0..self.linked.len() as u32).map(StepId).filter(|&id| id != first);
+        let kept = [first].into_iter().chain(others).filter(|&id| self.resolve(Some(id)) == Some(id));
+        let copies = |id: StepId| 1 + usize::from(fuel.is_some() && self.file.step(id).closes_loop());
+        let origins: Vec<_> = kept.flat_map(|id| std::iter::repeat_n(id, copies(id))).collect();
+        let mut renamed = vec![None; self.linked.len()];
+        for (index, id) in (0..).zip(&origins) {
+            renamed[id.index()].get_or_insert(StepId(index));
+        }
+        let step = |(index, &id): (u32, &StepId)| {
+            let (step, linked) = (self.file.step(id), self.linked[id.index()].as_ref().expect("it has been resolved"));
+            let mut copy = Step::new(linked.uops.clone(), linked.code, step.position);
+            match fuel.clone().filter(|_| origins.get(index as usize + 1) == Some(&id)) {
+                Some(fuel) => (copy.uops, copy.links) = ([fuel].into(), [Some(StepId(index + 1)), None, None]),
+                None => {
+                    copy.links = step.links.map(|link| renamed[self.resolve(link)?.index()]);
+                    (copy.counts, copy.finalizes) = (step.counts, linked.finalizes);
+                }
+            }
+            copy
+        };
+        ((0..).zip(&origins).map(step).collect(), origins)
+    }
+
+    /// Returns false if no step is linked.
+    pub fn compile(&mut self, settings: &Settings) -> Result<bool, String> {
+        let Some(first) = self.resolve(Some(StepId(0))) else { return Ok(false) };
+        let (steps, origins) = self.linked_trace(first);
+        let trace = Trace::new(sys::layout(), self.linker.constants.clone(), self.file.stack_depth(), steps)?;
+        let optimized = pipeline::optimize(&trace, settings).map_err(|fault| fault.to_string())?;
+        let compiled = Compiled::build(optimized.region, &trace, VALID.as_ptr() as usize, 0, settings);
+        self.compiled = Some((compiled.map_err(|error| error.to_string())?, origins));
+        Ok(true)
+    }
+
+    /// Runs the compiled code once, in the frame that [`Replay::enter`] gave.
+    pub fn run_native(&self, root: Frame) -> Run {
+        let (compiled, origins) = self.compiled.as_ref().expect("the trace has been compiled");
+        // SAFETY: a region's code is an `Entry`.
+        let code = unsafe { std::mem::transmute::<usize, runtime::Entry>(compiled.entry()) };
+        let counts_before: Vec<u64> = compiled.exits().map(|(_, exit)| exit.count).collect();
+        root.set(Key::_PyInterpreterFrame_stackpointer, root.slot(root.local_count()));
+        self.linker.refuel(self.bound.as_ref().map_or(0, |&(rounds, _)| rounds));
+        let (thread, started) = (Thread::current(), Instant::now());
+        let word = code(root, thread);
+        let time = started.elapsed();
+        let taken = compiled.exits().zip(counts_before).find(|((_, exit), before)| exit.count > *before);
+        let exit = taken.map(|((_, exit), _)| exit);
+        let end = match exit {
+            _ if word == 1 => End::Raised,
+            Some(exit) if word & 1 == 1 => End::Left(exit.reason.name()),
+            _ => End::Returned(Some(Obj(Ptr(word)))),
+        };
+        let step = exit.map_or(StepId(0), |exit| origins[exit.step.index()]);
+        Run { end, step, next: Ptr(word & !1), steps: 0, time }
+    }
+}
