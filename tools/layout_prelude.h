@@ -33,7 +33,7 @@ typedef struct { PyObject_HEAD PyObject *start, *stop, *step, *length; } Range;
 typedef struct { PyObject_HEAD Py_ssize_t index; PyObject *iterator, *result, *long_index; } Enumerate;
 typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *iterators, *result; int strict; } Zip;
 typedef struct { PyObject_HEAD PyObject *dict; Py_ssize_t used, position; PyObject *result; Py_ssize_t left; } DictIterator;
-typedef struct { PyObject_VAR_HEAD void *ends[2]; Py_ssize_t indices[2], state, maxlen; } Deque;
+typedef struct { PyObject_VAR_HEAD void *ends[2]; Py_ssize_t indices[2], state, maxlen, spares[17]; } Deque;
 typedef struct { PyObject_HEAD Py_ssize_t index; } TupleGetter;
 typedef struct { PyObject_HEAD PyObject *getter, *setter; } Property;
 typedef struct { PyObject_HEAD PyObject *function; } MethodWrapper;

@@ -140,6 +140,22 @@ fn check_private_structs() -> Result<(), &'static str> {
     let zip = call(Known::Zip, &[numbers.0; 3])?;
     expect("zip", counts(&zip, Zip_count, 3) && zip.0.get::<Obj>(Zip_iterators).tuple_items() == [numbers.0; 3])?;
 
+    let is_blank =
+        |object: &Owned, member| object.0.get::<Obj>(member).tuple_items().iter().all(|it| it.is(Known::None));
+    // These are built by hand, so no member may be missed.
+    let sizes = [
+        (Known::Range, sizeof_Range),
+        (Known::Zip, sizeof_Zip),
+        (Known::DictItemsIterator, sizeof_DictIterator),
+        (Known::AsciiIterator, sizeof__PyListIterObject),
+        (Known::ReversedListIterator, sizeof__PyListIterObject),
+    ];
+    let has_size = |(class, size): (Known, Key)| Obj::from(class).get::<i64>(PyTypeObject_tp_basicsize) == c(size);
+    expect(
+        "iterators",
+        sizes.into_iter().all(has_size) && is_blank(&zip, Zip_result) && is_blank(&enumerate, Enumerate_result),
+    )?;
+
     let dict = made(PyDict_New())?;
     expect("dicts", [two, three, seven].into_iter().all(|key| PyDict_SetItem(dict.0, key, key) == 0))?;
     let keys = made(PyObject_GetIter(dict.0))?;

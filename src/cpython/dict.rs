@@ -120,10 +120,32 @@ impl Keys {
         Some(None)
     }
 
+    /// The same for an int of one digit that is not negative, which is its own hash.
+    #[inline(always)]
+    pub fn find_small_int(self, key: i64) -> Option<Option<Ptr>> {
+        if !self.is(Key::DICT_KEYS_GENERAL) || key >> c(Key::PyLong_SHIFT) != 0 {
+            return None;
+        }
+        for index in self.indices(key) {
+            let entry = self.entries().offset(index * c(Key::sizeof_PyDictKeyEntry));
+            if entry.get::<i64>(Key::PyDictKeyEntry_me_hash) == key {
+                let value = entry.at(Key::PyDictKeyEntry_me_value);
+                return is_own_hash(entry.get(Key::PyDictKeyEntry_me_key)).then_some(Some(value));
+            }
+        }
+        Some(None)
+    }
+
     /// For a combined table of strings: the place of the value under an exact string.
     pub fn value_of_name(self, name: Obj) -> Option<Ptr> {
         Some(self.entry(self.find(name).ok()??).1)
     }
+}
+
+/// For a key whose hash is not negative: whether it is that very int.
+#[inline(always)]
+fn is_own_hash(key: Obj) -> bool {
+    key.is_a(Known::Int) && matches!(key.digit_count(), 0 | 1)
 }
 
 /// The place of a key's value. Values that lie inside an instance are its attributes, and are not
@@ -145,7 +167,18 @@ pub fn find_value(dict: Obj, key: impl PlainKey) -> Result<Option<Ptr>, Undecide
 /// Whether a set or frozenset holds `key`.
 #[inline(always)]
 pub fn set_holds(set: Obj, key: impl PlainKey) -> Result<bool, Undecided> {
-    let hash = key.hash()?;
+    search_set(set, key.hash()?, |held| key.equals(held))
+}
+
+/// The same, unless that would take more than comparing addresses, for a string.
+#[inline(always)]
+pub fn set_holds_identical(set: Obj, key: Obj) -> Option<bool> {
+    let hash = key.is_a(Known::Unicode).then(|| key.get(Key::PyASCIIObject_hash)).filter(|&hash| hash != -1)?;
+    search_set(set, hash, |held| if held == key { Ok(true) } else { Err(Undecided) }).ok()
+}
+
+#[inline(always)]
+fn search_set(set: Obj, hash: i64, equals: impl Fn(Obj) -> Result<bool, Undecided>) -> Result<bool, Undecided> {
     let (table, mask): (Ptr, usize) = (set.get(Key::PySetObject_table), set.get(Key::PySetObject_mask));
     let (mut slot, mut perturb) = (hash as usize & mask, hash as usize);
     loop {
@@ -154,7 +187,7 @@ pub fn set_holds(set: Obj, key: impl PlainKey) -> Result<bool, Undecided> {
             let entry = table.offset(index as i64 * c(Key::sizeof_setentry));
             let Some(held) = entry.get::<Obj>(Key::setentry_key).present() else { return Ok(false) };
             // A deleted entry has the hash -1, which no key has.
-            if entry.get::<i64>(Key::setentry_hash) == hash && key.equals(held)? {
+            if entry.get::<i64>(Key::setentry_hash) == hash && equals(held)? {
                 return Ok(true);
             }
         }

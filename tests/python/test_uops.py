@@ -3,8 +3,9 @@
 import opcode
 import re
 
-import harness
 import pytest
+
+import harness
 
 FOLDER = harness.ROOT / "tests" / "uops"
 PROGRAMS = sorted(path for path in FOLDER.glob("*.py") if path.name != "driver.py")

@@ -1,4 +1,4 @@
-"""Runs a function on each of its cases after it has been compiled for each, so that all are each other's near misses."""
+"""Compiles a function for each of its cases and runs it on all of them, so they are each other's near misses."""
 
 import copy
 import re

@@ -5,7 +5,7 @@
 # uops: _CONTAINS_OP_SEQUENCE _CALL_LIST_INDEX _CALL_LIST_REMOVE _CALL_HEAPPUSH _CALL_HEAPPOP _CALL_DEQUE_METHOD
 # uops: _BINARY_OP_SUBSCR_DEQUE _TO_BOOL_DEQUE _CALL_LEN_DEQUE _CALL_BYTEARRAY_APPEND _LOAD_ATTR_TUPLE_FIELD
 # uops: _CALL_TUPLE_NEW _CREATE_NEW_FRAME _GUARD_TOS_TUPLE_SUBCLASS _LOAD_ATTR_BOUND_BUILTIN _COMPARE_OP_PLAIN
-# uops: _UNPACK_EX_LIST _UNPACK_EX_TUPLE _UNPACK_EX _COMPARE_OP_INT_TUPLE _CONTAINS_OP_RANGE
+# uops: _UNPACK_EX_LIST _UNPACK_EX_TUPLE _UNPACK_EX _COMPARE_OP_INT_TUPLE _CONTAINS_OP_RANGE _CONTAINS_OP_LITERALS
 import heapq
 from collections import deque, namedtuple
 
@@ -178,3 +178,7 @@ def starred(items):
 TRIPLES = [(1, 2, 3), (1, 2, 4), (1, 1, 9), (2, 0, 0), (1, 2), (1, 2, 3.0)]
 check(lambda a, b=(1, 2, 3): (a == b, a != b, a < b, a >= b, {b: 1}.get(a)), *each(*TRIPLES))
 check(lambda x, step: (x in range(2, 5, step), x not in range(9)), (2, 1), (5, 1), (1, 1), (3, 2), (3.0, 1))
+check(
+    lambda x: (x in (1, 2000), x not in ("a", "", "abcdefghi")),
+    *each(1, 2000, 3, 1.0, 1 << 70, "", "abcdefghi", "abcdefghx"),
+)

@@ -1,7 +1,7 @@
 //! Dicts and sets.
 
 use crate::cpython::class::interned;
-use crate::cpython::dict::{Keys, find_value, set_holds};
+use crate::cpython::dict::{Keys, find_value, set_holds, set_holds_identical};
 use crate::cpython::errors::raise;
 use crate::cpython::frame::Thread;
 use crate::cpython::object::{Obj, Owned};
@@ -38,21 +38,26 @@ fn find(dict: Obj, key: impl PlainKey) -> i64 {
     }
 }
 
-pub(super) extern "C" fn dict_find(dict: Obj, key: Obj) -> i64 {
+/// A first attempt that calls nothing needs to save no registers.
+#[inline(always)]
+fn find_after<K: PlainKey>(attempt: Option<Option<Ptr>>, dict: Obj, key: K) -> i64 {
     #[inline(never)]
-    extern "C" fn search(dict: Obj, key: Obj) -> i64 {
+    extern "C" fn search<K: PlainKey>(dict: Obj, key: K) -> i64 {
         find(dict, key)
     }
-    let keys = Keys::of(dict);
-    match keys.find_identical(key) {
-        Some(Some(place)) => keys.distance_to(place),
+    match attempt {
+        Some(Some(place)) => Keys::of(dict).distance_to(place),
         Some(None) => MISSING,
         None => search(dict, key),
     }
 }
 
+pub(super) extern "C" fn dict_find(dict: Obj, key: Obj) -> i64 {
+    find_after(Keys::of(dict).find_identical(key), dict, key)
+}
+
 pub(super) extern "C" fn dict_find_int(dict: Obj, key: i64) -> i64 {
-    find(dict, key)
+    find_after(Keys::of(dict).find_small_int(key), dict, key)
 }
 
 pub(super) extern "C" fn dict_insert(dict: Obj, key: Obj, value: Obj) -> i64 {
@@ -101,11 +106,19 @@ pub(super) extern "C" fn merge_keywords(callable: Obj, dict: Obj, update: Obj) -
 
 #[inline(always)]
 fn find_member(set: Obj, key: impl PlainKey) -> i64 {
-    set_holds(set, key).map_or(UNDECIDED, |holds| if holds { UNDECIDED + 1 } else { MISSING })
+    set_holds(set, key).map_or(UNDECIDED, presence)
+}
+
+fn presence(holds: bool) -> i64 {
+    if holds { UNDECIDED + 1 } else { MISSING }
 }
 
 pub(super) extern "C" fn set_find(set: Obj, key: Obj) -> i64 {
-    find_member(set, key)
+    #[inline(never)]
+    extern "C" fn search(set: Obj, key: Obj) -> i64 {
+        find_member(set, key)
+    }
+    set_holds_identical(set, key).map_or_else(|| search(set, key), presence)
 }
 
 pub(super) extern "C" fn set_find_int(set: Obj, key: i64) -> i64 {

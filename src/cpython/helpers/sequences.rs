@@ -8,12 +8,14 @@ use crate::cpython::errors::raise;
 use crate::cpython::frame::{StackRef, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::plain::{PlainKey, Undecided};
-use crate::cpython::sys::{Ptr, imports};
+use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
 imports! {
-    fn _PyEval_UnpackIterableStackRef(thread: Thread, iterable: Obj, before: i32, after: i32, top: *mut StackRef) -> i32;
+    fn _PyEval_UnpackIterableStackRef(
+        thread: Thread, iterable: Obj, before: i32, after: i32, top: *mut StackRef,
+    ) -> i32;
     static PyExc_TypeError;
     fn _PyList_Extend(list: Obj, iterable: Obj) -> Owned;
     fn PyList_SetSlice(list: Obj, low: usize, high: usize, items: Obj) -> i32;
@@ -146,6 +148,7 @@ fn items_of<'a>(sequence: Obj) -> &'a [Obj] {
     if sequence.is_a(Known::Tuple) { sequence.tuple_items() } else { sequence.list_items() }
 }
 
+#[inline(never)]
 fn find(sequence: Obj, item: impl PlainKey) -> i64 {
     for (index, &held) in items_of(sequence).iter().enumerate() {
         match item.equals(held) {
@@ -162,7 +165,20 @@ pub(super) extern "C" fn sequence_find(sequence: Obj, item: Obj) -> i64 {
 }
 
 pub(super) extern "C" fn sequence_find_int(sequence: Obj, item: i64) -> i64 {
-    find(sequence, item)
+    // Ints of at most one digit are equal if their sign and that digit are.
+    let words = |held: Obj| (held.digit_count(), held.get::<u32>(Key::PyLongObject_long_value_ob_digit));
+    if item.unsigned_abs() >> c(Key::PyLong_SHIFT) != 0 {
+        return find(sequence, item);
+    }
+    let (int, wanted) = (Obj::from(Known::Int), (item.signum(), item.unsigned_abs() as u32));
+    for (index, &held) in items_of(sequence).iter().enumerate() {
+        if held.class() != int {
+            return find(sequence, item);
+        } else if words(held) == wanted {
+            return UNDECIDED + 1 + index as i64;
+        }
+    }
+    MISSING
 }
 
 pub(super) extern "C" fn deque_item(deque: Obj, index: i64) -> Obj {

@@ -21,13 +21,17 @@ imports! {
     fn PyException_GetTraceback(exception: Obj) -> Owned;
     fn _PyEval_CheckExceptTypeValid(thread: Thread, classes: Obj) -> i32;
     fn _PyEval_CheckExceptStarTypeValid(thread: Thread, classes: Obj) -> i32;
-    fn _PyEval_ExceptionGroupMatch(frame: Frame, exception: Obj, classes: Obj, matched: &mut Obj, rest: &mut Obj) -> i32;
+    fn _PyEval_ExceptionGroupMatch(
+        frame: Frame, exception: Obj, classes: Obj, matched: &mut Obj, rest: &mut Obj,
+    ) -> i32;
     fn _PyObject_LookupSpecialMethod(name: Obj, method_and_owner: &mut [StackRef; 2]) -> i32;
     fn _PyEval_SpecialMethodCanSuggest(owner: Obj, which: i32) -> bool;
     fn PyObject_Vectorcall(callable: Obj, args: *const Obj, count: usize, keywords: Obj) -> Obj;
     fn _PyEval_MatchKeys(thread: Thread, subject: Obj, keys: Obj) -> Obj;
     fn _PyEval_MatchClass(thread: Thread, subject: Obj, class: Obj, positional: i64, names: Obj) -> Obj;
-    fn _PyEval_ImportName(thread: Thread, builtins: Obj, globals: Obj, locals: Obj, name: Obj, names: Obj, level: Obj) -> Obj;
+    fn _PyEval_ImportName(
+        thread: Thread, builtins: Obj, globals: Obj, locals: Obj, name: Obj, names: Obj, level: Obj,
+    ) -> Obj;
     fn _PyEval_LazyImportName(
         thread: Thread, builtins: Obj, globals: Obj, locals: Obj, name: Obj, names: Obj, level: Obj, lazy: i32,
     ) -> Obj;

@@ -1,11 +1,12 @@
 //! Probes of the running frame and its code.
 
 use super::bytecode::preceding;
-use super::{Args, Context};
+use super::{Args, Context, require};
 use crate::cpython::dict::Keys;
 use crate::cpython::object::Obj;
 use crate::cpython::plain::ascii;
 use crate::layout::Key;
+use crate::uops::Known;
 
 fn code_item(cx: &Context, tuple: Key, index: i64) -> Option<Obj> {
     cx.frame.code().get::<Obj>(tuple).tuple_items().get(index as usize).copied()
@@ -51,13 +52,30 @@ pub(super) fn own_constant(cx: &Context, args: Args) -> Option<Obj> {
     Some(args.object(0)).filter(|&value| mentions(cx, Key::PyCodeObject_co_consts, value))
 }
 
-pub(super) fn literal_length(cx: &Context, args: Args) -> i64 {
+/// `value`, if it has just been loaded as a constant. A variable may only happen to hold one.
+fn literal(cx: &Context, value: Obj) -> Option<Obj> {
+    let load = preceding(cx).filter(|load| load.is(Key::op_LOAD_CONST))?;
+    code_item(cx, Key::PyCodeObject_co_consts, load.oparg.into()).filter(|&loaded| loaded == value)
+}
+
+fn short_length(text: Obj) -> Option<i64> {
     const LONGEST: usize = 24;
-    // A variable may happen to hold a constant, so only one that has just been loaded counts.
-    let previous = preceding(cx).filter(|load| load.is(Key::op_LOAD_CONST));
-    let literal = previous.and_then(|load| code_item(cx, Key::PyCodeObject_co_consts, load.oparg.into()));
-    let text = literal.filter(|&literal| literal == args.object(0)).and_then(ascii);
-    text.filter(|text| text.len() <= LONGEST).map_or(-1, |text| text.len() as i64)
+    Some(ascii(text)?.len()).filter(|&length| length <= LONGEST).map(|length| length as i64)
+}
+
+pub(super) fn literal_length(cx: &Context, args: Args) -> i64 {
+    literal(cx, args.object(0)).and_then(short_length).unwrap_or(-1)
+}
+
+pub(super) fn literal_choices(cx: &Context, args: Args) -> Option<Obj> {
+    const MOST_CHOICES: usize = 6;
+    let (choices, item) = (args.object(0), args.object(1));
+    require(choices.is_a(Known::Tuple) && choices.size() <= MOST_CHOICES)?;
+    let fits = |choice: &Obj| {
+        choice.class() == item.class() && (!choice.is_a(Known::Unicode) || short_length(*choice).is_some())
+    };
+    require(choices.tuple_items().iter().all(fits))?;
+    literal(cx, choices)
 }
 
 pub(super) fn likely_entry(cx: &Context, args: Args) -> i64 {

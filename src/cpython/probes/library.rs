@@ -106,19 +106,25 @@ pub(super) fn random_class(_: &Context, args: Args) -> Option<Obj> {
     owner_class(args.object(0))?.lineage().find_map(|class| extension_class(class, "_random", "_random.Random"))
 }
 
+/// A class of `collections`, if its instances are the struct that we know of and one more pointer.
+fn collection(class: Obj, name: &str, known_part: Key) -> Option<Obj> {
+    require(class.get::<i64>(Key::PyTypeObject_tp_basicsize) == c(known_part) + 8)?;
+    extension_class(class, "_collections", name)
+}
+
 pub(super) fn deque_class(_: &Context, args: Args) -> Option<Obj> {
-    extension_class(owner_class(args.object(0))?, "_collections", "collections.deque")
+    collection(owner_class(args.object(0))?, "collections.deque", Key::sizeof_Deque)
 }
 
 pub(super) fn defaultdict_class(_: &Context, args: Args) -> Option<Obj> {
-    extension_class(args.object(0).class(), "_collections", "collections.defaultdict")
+    collection(args.object(0).class(), "collections.defaultdict", Key::sizeof_PyDictObject)
 }
 
 pub(super) fn tuple_field(_: &Context, args: Args) -> Option<i64> {
     let class = args.object(0);
     require(class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && class.starts_with_plain_getattr())?;
     let getter = class.lookup(args.object(1))?;
-    extension_class(getter.class(), "_collections", "collections._tuplegetter")?;
+    collection(getter.class(), "collections._tuplegetter", Key::sizeof_TupleGetter)?;
     Some(getter.get(Key::TupleGetter_index)).filter(|&index| index >= 0)
 }
 
