@@ -25,6 +25,7 @@ class Plain:
 
 BIG = (1 << 61) - 1
 KEYS = [
+    0,
     1,
     1.0,
     True,
@@ -58,7 +59,10 @@ check(lambda key: (key in TABLE, TABLE.get(key), TABLE.get(key, 0), TABLE[key]),
 check(lambda key, members=frozenset(TABLE): key in members, *each(*KEYS, {1}))
 RECORDS = [{"a": 1, "b": 2}, {"b": 3, "a": 4}, {"a": 5}, {"b": 6, 0: 7}, dict.fromkeys("cdefghib", 8)]
 check(lambda record: (record.get("a"), record["b"], record.pop("b"), record.get("b")), *each(*RECORDS))
-check(lambda table: (1 in table, "a" in table), *each({1: 1}, {LikeOne(): 1}, {1.0: 1}, {"a": 1}, {LikeOne()}, {True}))
+check(
+    lambda table: (1 in table, "a" in table),
+    *each({1: 1}, {LikeOne(): 1}, {1.0: 1}, {BIG + 1: 1}, {"a": 1}, {LikeOne()}, {True}),
+)
 check(lambda a, b: {a: 1, b: 2, "c": 3}, ("a", "a"), (1, 2), (1, LikeOne()), ([], 1))
 check(lambda a: {**a, "z": 1}, *each({"a": 1}, 3, OrderedDict(z=2)))
 check(lambda a: (len({a, 1}), len({*a}), len({x for x in a})), *each((1, 2), (LikeOne(),), ((), []), 1))
