@@ -66,7 +66,7 @@ const QUIET_VISITS: u32 = 3;
 /// Visits after which one that is still growing is compiled as it stands, if it is overdue.
 const ENOUGH_VISITS: u32 = 12;
 /// Visits that must agree that there is nothing to gain.
-const HOPELESS_VISITS: u32 = 6;
+const HOPELESS_VISITS: u32 = 4;
 /// A loop that makes fewer rounds than this is better compiled as part of what surrounds it.
 const SHORT_LOOP: u64 = 32;
 
@@ -117,11 +117,11 @@ impl Account {
         self.savings_seen / f64::from(self.visits.max(1))
     }
 
-    /// Arrivals until the next visit. Visits thin out geometrically, less so while they find new paths, and do not
-    /// overshoot the moment at which the entry falls due.
+    /// Arrivals until the next visit. Visits thin out geometrically, less so while they find new paths, and close
+    /// in on the moment at which the entry falls due.
     pub fn gap(&self, price: f64) -> u32 {
-        let spread = self.arrivals as f64 / if self.quiet_visits == 0 { 12.0 } else { 3.0 };
-        let until_due = ((price - self.forgone) / self.mean_saving().max(1.0)).max(spread / 16.0);
+        let spread = self.arrivals as f64 / if self.quiet_visits == 0 { 2.0 } else { 1.0 };
+        let until_due = (0.7 * (price - self.forgone) / self.mean_saving().max(1.0)).max(self.arrivals as f64 / 48.0);
         // The varying term keeps visits from falling in step with a pattern in the data.
         (spread.min(until_due) as u32).saturating_add(1 + self.visits % 7)
     }

@@ -43,9 +43,9 @@ options! {
     /// the deterministic mode for tests: arm all code, compile at once, verify, and abort on a fault
     eager: bool = "false", boolean;
     /// rounds of an armed loop before it is recorded
-    loop_threshold: u32 = "2000", number(1..=1 << 30);
+    loop_threshold: u32 = "5000", number(1..=1 << 30);
     /// calls of an armed function before it is recorded
-    call_threshold: u32 = "4000", number(1..=1 << 30);
+    call_threshold: u32 = "12000", number(1..=1 << 30);
     /// times an exit is taken before the path behind it is recorded
     exit_threshold: u32 = "400", number(1..=1 << 30);
     /// percent of its cost that compiling must have been able to save before it is done

@@ -76,7 +76,7 @@ pub fn probation(drops: u32) -> Duration {
 /// and matters less the longer the program has run.
 pub fn sample_period(options: &Options, age: Duration) -> Duration {
     let shortest = Duration::from_micros(options.sample_period.into());
-    (age / 16).clamp(shortest, shortest * 4).max((age / 512).min(shortest * 10))
+    (age / 16).clamp(shortest, shortest * 4).max((age / 192).min(shortest * 10))
 }
 
 /// The recorder's patience just before a trace of this size is compiled. A path that it misses then costs a second

@@ -110,7 +110,8 @@ def test_a_hot_exit_grows_the_region_until_it_is_no_longer_taken(options):
             return total
 
         def exits():
-            return sum(sum(region["exits"].values()) - region["exits"].get("eval_breaker", 0) for region in regions("mixed"))
+            counts = (count for region in regions("mixed") for count in region["exits"].items())
+            return sum(count for reason, count in counts if reason != "eval_breaker")
 
         def runs_without_exits():
             before = exits()

@@ -15,6 +15,10 @@ use crate::cpython::frame::Thread;
 /// Samples in one turn of the rota, and how many of them have the sites on.
 const TURN: u64 = 8;
 const SHIFT: u64 = 1;
+/// Sites that are reached less often than this in a turn cost less than taking them off would.
+const BUSY: u32 = 64;
+/// Programs work in phases, so a busy entry is expected to be busy again.
+const MEMORY: u8 = 8;
 
 #[derive(Default)]
 pub struct Rota {
@@ -30,8 +34,10 @@ pub struct Duty {
     resting: Cell<bool>,
     /// The sample until which it is counted in full.
     excused_until: Cell<u64>,
-    /// Its countdown when the shift began.
+    /// Its countdown a turn ago.
     countdown: Cell<u32>,
+    /// Turns for which it stays on the rota even if nothing reaches it.
+    turns_left: Cell<u8>,
 }
 
 impl Duty {
@@ -52,6 +58,7 @@ pub fn excuse(entry: &Rc<Entry>, samples: u64) {
         wake(entry);
     }
     if !duty.listed.replace(true) {
+        duty.countdown.set(entry.countdown());
         rota.entries.borrow_mut().push(entry.clone());
     }
 }
@@ -74,11 +81,8 @@ impl Rota {
     }
 
     fn begin_shift(&self, thread: Thread) {
-        let entries = self.entries.borrow().clone();
-        for entry in &entries {
-            entry.duty.countdown.set(entry.countdown());
-            wake(entry);
-        }
+        let entries: Vec<_> = self.entries.borrow().iter().filter(|entry| entry.duty.is_resting()).cloned().collect();
+        entries.iter().for_each(|entry| wake(entry));
         entries.iter().filter_map(|entry| entry.unit.upgrade()).for_each(|unit| _ = unit.arm(thread));
     }
 
@@ -88,15 +92,15 @@ impl Rota {
             let duty = &entry.duty;
             let is_counted = entry.phase.get() == Phase::Exploring && entry.unit.strong_count() > 0;
             let is_excused = duty.excused_until.get() > self.samples.get();
-            // Sites that nothing reaches cost nothing.
-            let stays = is_counted && (is_excused || duty.countdown.get() != entry.countdown());
-            duty.listed.set(stays);
-            duty.resting.set(stays && !is_excused);
+            let is_busy = duty.countdown.replace(entry.countdown()).abs_diff(entry.countdown()) >= BUSY;
+            duty.turns_left.update(|turns| if is_busy { MEMORY } else { turns.saturating_sub(1) });
+            duty.listed.set(is_counted);
+            duty.resting.set(is_counted && !is_excused && duty.turns_left.get() > 0);
             entry.stride.set(if duty.resting.get() { (TURN / SHIFT) as u32 } else { 1 });
             if duty.resting.get() {
                 entry.detach();
             }
-            stays
+            is_counted
         });
         self.entries.borrow_mut().append(&mut entries);
     }

@@ -130,7 +130,7 @@ impl Unit {
     }
 
     /// As [`Unit::entries`], but finds them if that has not been done.
-    pub(super) fn all_entries<'a>(self: &'a Rc<Unit>) -> &'a [Rc<Entry>] {
+    pub(super) fn all_entries(self: &Rc<Unit>) -> &[Rc<Entry>] {
         self.entries.get_or_init(|| self.find_entries())
     }
 
