@@ -17,7 +17,7 @@ from uoplift._inspect import library
 from uoplift._inspect.terms import INDEX, NULL, WORDS, Description, Entry, Slot, State, Term, text
 
 # The program may replace a built-in function with one of its own.
-__builtins__ = dict(vars(builtins))
+globals()["__builtins__"] = dict(vars(builtins))
 
 # How many values a recording holds at most. What lies further from the frame is left opaque.
 BUDGET = 250_000
@@ -203,7 +203,7 @@ class Capture:
             return "bound", self._terms([unbound, value.__self__])
         return None
 
-    def _function(self, function: types.FunctionType) -> Parts:
+    def _function(self, function: Any) -> Parts:
         parts = [self.term(function.__code__)]
         if id(function.__code__) in self._codes:
             parts += [self.namespace(function.__globals__), self.namespace(function.__builtins__)]
