@@ -127,7 +127,7 @@ pub struct Executable {
     /// Where to call it. Only under an emulator is that not where the code is.
     entry: usize,
     _registration: Option<Registration>,
-    _pages: Provider,
+    pages: Provider,
 }
 
 impl Executable {
@@ -171,11 +171,16 @@ impl Executable {
             Some(emulator) => (emulator.place(bytes, is_region), None),
             None => (start, Registration::new(name, code.clone(), compiled, &**isa)),
         };
-        Ok(Executable { code, entry, _registration: registration, _pages: pages })
+        Ok(Executable { code, entry, _registration: registration, pages })
     }
 
     pub fn address(&self) -> usize {
         self.entry
+    }
+
+    /// The size of its pages.
+    pub fn memory_size(&self) -> usize {
+        lock(&self.pages.0).iter().map(|pages| pages.0.len()).sum()
     }
 
     pub fn bytes(&self) -> &[u8] {

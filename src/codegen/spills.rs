@@ -160,6 +160,12 @@ impl Spills {
         self.size - 1 - index as u32
     }
 
+    /// The bytes of these tables.
+    pub fn memory_size(&self) -> usize {
+        let lists: usize = self.lists.iter().map(|list| size_of_val(list) + size_of_val(&**list)).sum();
+        size_of_val(&*self.places) + size_of_val(&*self.list_of_exit) + lists
+    }
+
     /// The length of the buffer, in words.
     pub fn size(&self) -> usize {
         self.size as usize

@@ -3,6 +3,7 @@
 import platform
 import re
 import subprocess
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -61,20 +62,30 @@ def instruction_names():
     return names - by_number.keys() | {f"{stem}_{number}" for stem in by_number.values() for number in ("int", "float")}
 
 
+# The generator seldom calls so many things from one place that the call is compiled as a call of anything.
+ANY_CALL = """
+for i in range(50):
+    for f in (abs, str, int, float, repr, bool, hex, round, lambda x: x, lambda x, y=1: x + y):
+        print(f(i))
+"""
+
+
 def test_generated_programs_with_every_kind_of_instruction(emulator):
     missing, regions = instruction_names(), 0
     with Runner({"LD_PRELOAD": emulator}) as runner:
-        for seed in range(150):
-            mode = MODES["stress" if seed % 3 == 0 else "eager"]
-            code = compile_program(generate(seed).source)
+        for index, source in enumerate([ANY_CALL, *(generate(seed).source for seed in range(150))]):
+            mode = MODES["stress" if index % 3 == 1 else "eager"]
+            code = compile_program(source)
             expected = runner.plain(code, mode)
             if expected.status:
                 continue
-            actual = runner.jit(code, mode)
-            assert compare(expected, actual) is None, seed
-            regions += len(harness.regions_run(actual.stats))
             if missing:
-                logged = runner.jit(code, type(mode)(mode.name, mode.options | {"log": "ir"})).stderr
-                missing -= set(re.findall(r"(?m)^  (?:v\d+: \S+ = )?([a-z_]+)", logged))
+                actual = runner.jit(code, replace(mode, options=mode.options | {"log": "ir"}))
+                missing -= set(re.findall(r"(?m)^  (?:v\d+: \S+ = )?([a-z_]+)", actual.stderr))
+                actual = replace(actual, stderr=expected.stderr)
+            else:
+                actual = runner.jit(code, mode)
+            assert compare(expected, actual) is None, source
+            regions += len(harness.regions_run(actual.stats))
     assert not missing
     assert regions >= 1000

@@ -125,11 +125,9 @@ impl Region {
         self.code().compiled.is_running()
     }
 
-    /// An estimate of its memory: whole pages of code, and for each exit the recipe that rebuilds the frames.
+    /// An estimate of its memory.
     pub fn bytes(&self) -> usize {
-        const PAGE: usize = 4096;
-        const EXIT: usize = 256;
-        self.code().compiled.code_size().next_multiple_of(PAGE) + self.code().looks.len() * EXIT
+        self.code().compiled.memory_size() + size_of_val(&*self.code().looks)
     }
 
     fn exits_taken(&self) -> impl Iterator<Item = ExitInfo> {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Shared;
 use super::plan::Plan;
 use crate::codegen::{self, Addresses, Error, Loaded, Origins, Symbol};
-use crate::ir::{ExitId, Reason, Region};
+use crate::ir::{Exit, ExitId, FrameSnapshot, Reason, Region, Snapshot};
 use crate::settings::Settings;
 use crate::trace::{Constants, StepId, Trace};
 
@@ -48,11 +48,12 @@ pub(super) struct ExitState {
 #[derive(Debug)]
 pub struct Compiled {
     pub(super) loaded: Loaded,
-    /// Without its blocks.
+    /// Only what its exits need.
     pub(super) region: Region,
     pub(super) constants: Constants,
     pub(super) counters: Box<Counters>,
     pub(super) exit_states: Box<[ExitState]>,
+    memory_size: usize,
     tag: usize,
 }
 
@@ -60,7 +61,7 @@ pub struct Compiled {
 pub struct ExitInfo {
     pub step: StepId,
     pub reason: Reason,
-    /// How many frames it leaves to the interpreter, the root included.
+    /// How many frames it leaves to the interpreter, the root included. It may be 0 if no code leads to it.
     pub frames: usize,
     /// How often it has been taken.
     pub count: u64,
@@ -88,7 +89,7 @@ impl Compiled {
     /// Compiles a counted region, without needing the GIL. `validity` is the address of the byte that `IsValid`
     /// reads, and `tag` is for the caller to know the region by.
     pub fn build(
-        mut region: Region,
+        region: Region,
         trace: &Trace,
         validity: usize,
         tag: usize,
@@ -103,10 +104,12 @@ impl Compiled {
             context: place.as_ptr() as usize,
         };
         let loaded = codegen::load(&region, trace, &addresses, settings)?;
-        region.blocks = Vec::new();
-        let exit_states = region.exits.iter().map(|_| ExitState::default()).collect();
+        let region = only_exits(region);
+        let exit_states: Box<[_]> = region.exits.iter().map(|_| ExitState::default()).collect();
+        let memory_size =
+            loaded.code.memory_size() + loaded.spills.memory_size() + heap_size(&region) + size_of_val(&*exit_states);
         let constants = trace.constants().clone();
-        Ok(Box::write(place, Compiled { loaded, region, constants, counters, exit_states, tag }))
+        Ok(Box::write(place, Compiled { loaded, region, constants, counters, exit_states, memory_size, tag }))
     }
 
     /// The address of the region's function, an [`super::Entry`].
@@ -120,6 +123,11 @@ impl Compiled {
 
     pub fn code_size(&self) -> usize {
         self.code().len()
+    }
+
+    /// About how many bytes it holds, in whole pages of code and on the heap.
+    pub fn memory_size(&self) -> usize {
+        self.memory_size
     }
 
     pub fn addresses(&self) -> Range<usize> {
@@ -156,4 +164,38 @@ impl Compiled {
     pub fn exits(&self) -> impl Iterator<Item = (ExitId, ExitInfo)> {
         (0..self.exit_states.len() as u32).map(|index| (ExitId(index), self.exit(ExitId(index))))
     }
+}
+
+/// Drops the blocks, the contents of the snapshots that optimization has left without an exit, and spare capacity.
+fn only_exits(mut region: Region) -> Region {
+    let mut is_used = vec![false; region.snapshots.len()];
+    for block in region.block_order().into_iter().map(|id| &region[id]) {
+        for exit in block.insts.iter().filter_map(|inst| inst.exit).chain(block.end.exit()) {
+            is_used[region[exit].snapshot.0 as usize] = true;
+        }
+    }
+    for (snapshot, is_used) in region.snapshots.iter_mut().zip(is_used) {
+        if !is_used {
+            *snapshot = Snapshot::default();
+        }
+        snapshot.frames.iter_mut().for_each(|frame| frame.slots.shrink_to_fit());
+        snapshot.frames.shrink_to_fit();
+        snapshot.virtuals.shrink_to_fit();
+    }
+    let mut kept = Region::default();
+    (kept.values, kept.snapshots, kept.exits) = (region.values, region.snapshots, region.exits);
+    kept.values.shrink_to_fit();
+    kept.snapshots.shrink_to_fit();
+    kept.exits.shrink_to_fit();
+    kept
+}
+
+fn heap_size(region: &Region) -> usize {
+    fn of<T>(items: &[T], inner: impl Fn(&T) -> usize) -> usize {
+        size_of_val(items) + items.iter().map(inner).sum::<usize>()
+    }
+    let frame = |frame: &FrameSnapshot| size_of_val(&*frame.slots);
+    let snapshot = |snapshot: &Snapshot| of(&snapshot.frames, frame) + size_of_val(&*snapshot.virtuals);
+    let exit = |exit: &Exit| size_of_val(&*exit.dying) + size_of_val(&*exit.owned);
+    size_of_val(&*region.values) + of(&region.snapshots, snapshot) + of(&region.exits, exit)
 }
