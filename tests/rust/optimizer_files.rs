@@ -76,6 +76,8 @@ fn each_file_reads_as_before_and_after() {
             problems.push(format!("{}: `{claim}` is untrue of\n{after}", path.display()));
         }
         let code = after.lines().filter(|line| !line.trim_start().starts_with(';'));
+        // A stand-in address moves whenever the DSL gains a known object.
+        let code = code.map(|line| line.split_inclusive("= immortal").next().unwrap_or(line));
         let shown: String = code.map(|line| format!("#> {line}").trim_end().to_owned() + "\n").collect();
         let expected = format!("{}\n\n{shown}", file.split("\n#>").next().unwrap().trim_end());
         if std::env::var_os("UPDATE_EXPECT").is_some() {
