@@ -1033,4 +1033,5 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift6passes*
  .text._ZN7uoplift7codegen*
 )
+*(.text._R* .text.unlikely.*)
 } } INSERT BEFORE .text;

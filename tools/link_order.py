@@ -54,6 +54,8 @@ def main() -> None:
     others = sorted(glob for glob in compiling - start_up if not glob.startswith(tuple(own)))
     groups = [sorted(start_up), others, [f"{prefix}*" for prefix in own]]
     lines = [line for group in groups for line in ["*(", *(f" .text.{glob}" for glob in group), ")"]]
+    # The standard library's own functions and those marked as cold are named in other ways, and are few.
+    lines.append("*(.text._R* .text.unlikely.*)")
     script = ["/* Made by tools/link_order.py. */", "SECTIONS { .text.jit : {", *lines, "} } INSERT BEFORE .text;"]
     (ROOT / "link" / "order.ld").write_text("\n".join(script) + "\n")
 

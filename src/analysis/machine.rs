@@ -33,6 +33,7 @@ impl Walker<'_> {
     }
 }
 
+// Hundreds of uops call these. Inlined, they would double the code that a process has to load.
 impl Machine for Walker<'_> {
     type Value = Value;
 
@@ -40,6 +41,7 @@ impl Machine for Walker<'_> {
         self.trace.layout()
     }
 
+    #[inline(never)]
     fn int(&mut self, value: i64) -> Value {
         self.int_value(value)
     }
@@ -48,18 +50,22 @@ impl Machine for Walker<'_> {
         self.fixed(Ty::Float, Def::Bits(value.to_bits()))
     }
 
+    #[inline(never)]
     fn boolean(&mut self, value: bool) -> Value {
         self.bool_value(value)
     }
 
+    #[inline(never)]
     fn null(&mut self) -> Value {
         self.null_value()
     }
 
+    #[inline(never)]
     fn known(&mut self, known: Known) -> Value {
         self.constant(known)
     }
 
+    #[inline(never)]
     fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
         let stack = &self.state.slots[self.state.top().stack_base()..];
         let slot = *stack.iter().rev().nth(depth).ok_or(Stop::Malformed("the stack is too shallow for the uop"))?;
@@ -75,6 +81,7 @@ impl Machine for Walker<'_> {
         if kind == SlotKind::Object { self.present(slot.value) } else { Ok(slot.value) }
     }
 
+    #[inline(never)]
     fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
         let value = self.peek(0, kind)?;
         let slot = self.state.slots.pop().expect("it has been seen");
@@ -83,6 +90,7 @@ impl Machine for Walker<'_> {
         Ok(value)
     }
 
+    #[inline(never)]
     fn push(&mut self, value: Value) -> Flow<()> {
         let value = self.resolve(value);
         if let Some(position) = self.progress.popped.iter().rposition(|&popped| popped == Loss::Value(value)) {
@@ -100,11 +108,13 @@ impl Machine for Walker<'_> {
         self.apply(op, args)
     }
 
+    #[inline(never)]
     fn load(&mut self, field: Field, base: Value, index: Option<Value>) -> Flow<Value> {
         let index = index.unwrap_or_else(|| self.int_value(0));
         Ok(self.load_field(field, base, index))
     }
 
+    #[inline(never)]
     fn store(&mut self, field: Field, base: Value, index: Option<Value>, value: Value) -> Flow<()> {
         let index = index.unwrap_or_else(|| self.int_value(0));
         self.store_field(field, base, index, value);
@@ -115,6 +125,7 @@ impl Machine for Walker<'_> {
         self.call_helper(helper, args)
     }
 
+    #[inline(never)]
     fn observe_static(&mut self, _: Probe, _: &[Value]) -> Flow<i64> {
         match self.next_operand()? {
             Operand::Int(value) => Ok(value),
@@ -122,6 +133,7 @@ impl Machine for Walker<'_> {
         }
     }
 
+    #[inline(never)]
     fn observe_object(&mut self, _: Probe, _: &[Value]) -> Flow<Value> {
         match self.next_operand()? {
             Operand::Const(id) => Ok(self.constant(id)),
@@ -131,6 +143,7 @@ impl Machine for Walker<'_> {
 }
 
 impl Primitives for Walker<'_> {
+    #[inline(never)]
     fn is_null(&mut self, value: Value) -> Flow<Value> {
         let null = self.null_value();
         Ok(self.identical(value, null))
@@ -140,6 +153,7 @@ impl Primitives for Walker<'_> {
         Ok(self.identical(a, b))
     }
 
+    #[inline(never)]
     fn guard_class(&mut self, value: Value, cls: Value) -> Flow<()> {
         let has_class = self.has_class(value, self.constant_id(cls)?);
         self.require(has_class)
@@ -239,6 +253,7 @@ impl Primitives for Walker<'_> {
         self.branch(condition, distance)
     }
 
+    #[inline(never)]
     fn guard_no_events(&mut self) -> Flow<()> {
         let quiet = self.test(Kind::NoEvents, &[]);
         self.exit_unless(quiet, Reason::Events);

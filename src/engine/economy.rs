@@ -23,6 +23,8 @@ const INLINED_CALL: f64 = 20.0;
 const FOREIGN_STEP: f64 = -3.0;
 /// A callee that is not inlined gets its frame after all.
 const REAL_CALL: f64 = -INLINED_CALL + 4.0;
+/// A region takes over a generator's stack when it is entered, and has to write the frame back.
+const OUTERMOST_YIELD: f64 = -10.0;
 /// Going from the interpreter into a region.
 pub const ENTRY: f64 = 8.0;
 /// Going from a region into a nested interpreter.
@@ -34,6 +36,8 @@ pub const EXIT: f64 = 80.0;
 pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32) -> f64 {
     if uops.clone().any(|opcode| opcode == Opcode::ResumeCheck) {
         if depth_change < 0 { REAL_CALL } else { PLAIN_STEP }
+    } else if depth_change == 0 && uops.clone().any(|opcode| opcode == Opcode::YieldValue) {
+        OUTERMOST_YIELD
     } else if depth_change > 0 {
         INLINED_CALL
     } else if uops.clone().any(|opcode| opcode.info().effects.foreign) {

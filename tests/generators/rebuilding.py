@@ -23,7 +23,7 @@ def handling(items):
 
 def reentering(box):
     for value in box[0]:
-        yield value
+        yield value + 1
 
 
 def consume(items):

@@ -1,7 +1,8 @@
 """Generators and coroutines: exact behaviour, and no object where none escapes."""
 
-import harness
 import pytest
+
+import harness
 
 PROGRAMS = sorted((harness.ROOT / "tests" / "generators").glob("*.py"))
 

@@ -1,7 +1,8 @@
 """What the optimizer removes from real programs, each beside the case in which it must not."""
 
-import harness
 import pytest
+
+import harness
 
 POINT = """
     class Point:
@@ -40,7 +41,7 @@ def test_an_instance_that_escapes_is_made():
     assert "call.new_instance" in harness.operations(POINT.format("kept.append(point)"), function="hot")
 
 
-@pytest.mark.parametrize("statement", ["", "seen.append(values[0])", "old = values[0]; values[0] += 1; seen[:] = [old]"])
+@pytest.mark.parametrize("statement", ["", "seen.append(values[0])", "x = values[0]; values[0] += 1; seen[:] = [x]"])
 def test_a_box_is_reused_only_if_nothing_else_refers_to_it(statement):
     assert "store_float.list_item" in harness.operations(SCALE.format(statement), function="hot")
 

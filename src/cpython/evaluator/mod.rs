@@ -298,6 +298,7 @@ fn field_address(field: Field, base: Value, index: Option<Value>) -> Ptr {
     origin.offset(info.offset.map_or(0, c) + distance)
 }
 
+// Hundreds of uops call these. Inlined, they would double the code that a process has to load.
 impl Machine for Evaluator<'_> {
     type Value = Value;
 
@@ -325,6 +326,7 @@ impl Machine for Evaluator<'_> {
         Obj::from(known).into()
     }
 
+    #[inline(never)]
     fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
         let Some(below) = depth.checked_sub(self.pushed.len()) else {
             return read_slot(self.pushed[self.pushed.len() - 1 - depth], kind);
@@ -333,6 +335,7 @@ impl Machine for Evaluator<'_> {
         if slot < self.stack_base() { Err(Stop::Malformed("stack_underflow")) } else { read_slot(slot.read(), kind) }
     }
 
+    #[inline(never)]
     fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
         let value = self.peek(0, kind)?;
         let dying = self.pushed.pop().map(|slot| Dying { slot, on_stack: false }).unwrap_or_else(|| {
@@ -343,6 +346,7 @@ impl Machine for Evaluator<'_> {
         Ok(value)
     }
 
+    #[inline(never)]
     fn push(&mut self, value: Value) -> Flow<()> {
         let is_object = value.ty == Ty::Object;
         self.pushed.push(if is_object {
@@ -357,11 +361,13 @@ impl Machine for Evaluator<'_> {
         if condition.holds() { Ok(()) } else { Err(Stop::Guard) }
     }
 
+    #[inline(never)]
     fn op(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
         let args: SmallVec<[u64; 4]> = args.iter().map(|value| value.bits).collect();
         Ok(Value { bits: uops::ops::evaluate(op, &args).ok_or(Stop::Guard)?, ty: op.info().result })
     }
 
+    #[inline(never)]
     fn load(&mut self, field: Field, base: Value, index: Option<Value>) -> Flow<Value> {
         let address = field_address(field, base, index);
         Ok(match field.info().storage {
@@ -378,6 +384,7 @@ impl Machine for Evaluator<'_> {
         })
     }
 
+    #[inline(never)]
     fn store(&mut self, field: Field, base: Value, index: Option<Value>, value: Value) -> Flow<()> {
         let address = field_address(field, base, index);
         match field.info().storage {
@@ -398,10 +405,12 @@ impl Machine for Evaluator<'_> {
         self.call_helper(helper, args)
     }
 
+    #[inline(never)]
     fn observe_static(&mut self, probe: Probe, args: &[Value]) -> Flow<i64> {
         Ok(self.observe(probe, args, false)? as i64)
     }
 
+    #[inline(never)]
     fn observe_object(&mut self, probe: Probe, args: &[Value]) -> Flow<Value> {
         let bits = self.observe(probe, args, true)?;
         Ok(self.pin(Obj::from_bits(bits)))

@@ -19,6 +19,7 @@ impl Evaluator<'_> {
     }
 }
 
+// Hundreds of uops call these. Inlined, they would double the code that a process has to load.
 impl Primitives for Evaluator<'_> {
     fn is_null(&mut self, value: Value) -> Flow<Value> {
         Ok(value.object().is_null().into())
@@ -32,6 +33,7 @@ impl Primitives for Evaluator<'_> {
         self.guard((value.object().class() == cls.object()).into())
     }
 
+    #[inline(never)]
     fn class_of(&mut self, value: Value) -> Flow<Value> {
         Ok(self.pin(value.object().class()))
     }
@@ -48,6 +50,7 @@ impl Primitives for Evaluator<'_> {
         Ok(if condition.holds() { a } else { b })
     }
 
+    #[inline(never)]
     fn drop(&mut self, value: Value) -> Flow<()> {
         let is_value = |dying: &Dying| dying.slot.object() == value.object();
         self.displaced.extend(self.popped.iter().copied().filter(is_value));
@@ -56,10 +59,12 @@ impl Primitives for Evaluator<'_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn box_int(&mut self, value: Value) -> Flow<Value> {
         self.hold_or_raise(PyLong_FromLong(value.int()))
     }
 
+    #[inline(never)]
     fn box_float(&mut self, value: Value) -> Flow<Value> {
         self.hold_or_raise(PyFloat_FromDouble(f64::from_bits(value.bits)))
     }
@@ -68,6 +73,7 @@ impl Primitives for Evaluator<'_> {
         Ok(self.known(if value.holds() { Known::TrueObject } else { Known::FalseObject }))
     }
 
+    #[inline(never)]
     fn unbox_sized_int(&mut self, value: Value, wide: i64) -> Flow<Value> {
         let fits = wide != 0 || value.object().digit_count().abs() <= 1;
         value.object().int_value().filter(|_| fits).map(Value::from).ok_or(Stop::Guard)
@@ -81,6 +87,7 @@ impl Primitives for Evaluator<'_> {
         Ok((self.thread.0.0 as i64).into())
     }
 
+    #[inline(never)]
     fn local(&mut self, index: i64) -> Flow<Value> {
         Ok(self.pin(self.frame.slot(index).read::<StackRef>().object()))
     }
@@ -90,6 +97,7 @@ impl Primitives for Evaluator<'_> {
         if value.holds() { Ok(value) } else { Err(Stop::Malformed("unbound_local")) }
     }
 
+    #[inline(never)]
     fn swap_local(&mut self, index: i64, value: Value) -> Flow<Value> {
         let slot = self.frame.slot(index);
         self.displaced.push(Dying { slot: slot.read(), on_stack: false });
