@@ -1,6 +1,89 @@
 /* Made by tools/link_order.py. */
 SECTIONS { .text.jit : {
 *(
+ .text.PyInit__native*
+ .text._RINvMNtCsgEmfK2I1SDS_4core3stre12trim_matchesNvMNtNtB5_4char7methodsc13is_whitespaceECsjrHSEGnQ3l9_3std*
+ .text._RINvMNtNtCsjrHSEGnQ3l9_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCsgEmfK2I1SDS_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_7cleanup0E0zEB7_*
+ .text._RINvNtCsgEmfK2I1SDS_4core3ptr13drop_in_placeSINtNtCslNYArtu3iFV_5alloc5boxed3BoxDINtNtNtB4_3ops8function6FnOnceuEp6OutputuNtNtB4_6marker4SendEL_EECsjrHSEGnQ3l9_3std*
+ .text._RINvNtCsjrHSEGnQ3l9_3std2io19default_read_to_endRNtNtB4_2fs4FileEB4_*
+ .text._RINvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local6native5eager7destroyINtNtCsgEmfK2I1SDS_4core4cell4CellNtNtNtBa_6thread9spawnhook10SpawnHooksEEBa_*
+ .text._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_*
+ .text._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECsjrHSEGnQ3l9_3std*
+ .text._RINvNvNtCsjrHSEGnQ3l9_3std2io19default_read_to_end16small_probe_readRNtNtB6_2fs4FileEB6_*
+ .text._RNCINvMs0_NtNtCsjrHSEGnQ3l9_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtBa_14reentrant_lock13ReentrantLockINtNtCsgEmfK2I1SDS_4core4cell7RefCellINtNtNtNtBc_2io8buffered10linewriter10LineWriterNtNtB31_5stdio9StdoutRawEEEE10initializeNCINvB1a_11get_or_initNCNvB3I_7cleanup0E0zE0E0Bc_*
+ .text._RNCINvMs0_NtNtCsjrHSEGnQ3l9_3std4sync4onceNtB8_4Once9call_onceNCNvNtBc_2rt7cleanup0E0Bc_*
+ .text._RNCNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unix7cgroups8quota_v1s0_0Bb_*
+ .text._RNvCsfLfy6EI15iL_7___rustc11___rdl_alloc*
+ .text._RNvCsfLfy6EI15iL_7___rustc12___rust_alloc*
+ .text._RNvCsfLfy6EI15iL_7___rustc13___rdl_dealloc*
+ .text._RNvCsfLfy6EI15iL_7___rustc13___rdl_realloc*
+ .text._RNvCsfLfy6EI15iL_7___rustc14___rust_dealloc*
+ .text._RNvCsfLfy6EI15iL_7___rustc14___rust_realloc*
+ .text._RNvCsfLfy6EI15iL_7___rustc18___rdl_alloc_zeroed*
+ .text._RNvCsfLfy6EI15iL_7___rustc19___rust_alloc_zeroed*
+ .text._RNvCsfLfy6EI15iL_7___rustc35___rust_no_alloc_shim_is_unstable_v2*
+ .text._RNvMNtCsjrHSEGnQ3l9_3std4timeNtB2_7Instant3now*
+ .text._RNvMNtCslNYArtu3iFV_5alloc6stringNtB2_6String11try_reserve*
+ .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread2idNtB2_8ThreadId3new*
+ .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread7builderNtB2_7Builder4name*
+ .text._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync6poison7condvarNtB2_7Condvar10notify_one*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec3now*
+ .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread3new*
+ .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread4join*
+ .text._RNvMs0_NtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync4once5futexNtB5_4Once4call*
+ .text._RNvMs16_NtCsjrHSEGnQ3l9_3std4pathNtB6_4Path12__starts_with*
+ .text._RNvMs3_NtNtCsgEmfK2I1SDS_4core3ffi5c_strNtB5_4CStr19from_bytes_with_nul*
+ .text._RNvMs3_NtNtCsgEmfK2I1SDS_4core3ffi5c_strNtB5_4CStr6to_str*
+ .text._RNvMs4_NtCslNYArtu3iFV_5alloc7raw_vecNtB5_11RawVecInner11finish_growB7_*
+ .text._RNvMs4_NtCslNYArtu3iFV_5alloc7raw_vecNtB5_11RawVecInner11finish_growCsjrHSEGnQ3l9_3std*
+ .text._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components25parse_next_component_back*
+ .text._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components7as_path*
+ .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread6threadNtB4_6Thread3new*
+ .text._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run*
+ .text._RNvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtB4_7CString19__from_vec_unchecked*
+ .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter3pad*
+ .text._RNvMsi_NtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unixNtB5_4File6open_c*
+ .text._RNvMsn_NtCslNYArtu3iFV_5alloc4syncINtB5_3ArcNtNtNtCsjrHSEGnQ3l9_3std6thread6thread5InnerNtNtBM_5alloc6SystemE9drop_slowBM_*
+ .text._RNvMsr_NtCsjrHSEGnQ3l9_3std4pathNtB5_7PathBuf3pop*
+ .text._RNvNtCsgEmfK2I1SDS_4core3fmt5write*
+ .text._RNvNtCsjrHSEGnQ3l9_3std2fs24buffer_capacity_required*
+ .text._RNvNtCsjrHSEGnQ3l9_3std2rt7cleanup*
+ .text._RNvNtCsjrHSEGnQ3l9_3std7process4exit*
+ .text._RNvNtCslNYArtu3iFV_5alloc4sync32arcinner_layout_for_value_layout*
+ .text._RNvNtNtCsgEmfK2I1SDS_4core3str8converts9from_utf8*
+ .text._RNvNtNtCsgEmfK2I1SDS_4core5slice6memchr14memchr_aligned*
+ .text._RNvNtNtCsgEmfK2I1SDS_4core5slice6memchr7memrchr*
+ .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys2fs8metadata*
+ .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys4exit18unique_thread_exit*
+ .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys4exit4exit*
+ .text._RNvNtNtCsjrHSEGnQ3l9_3std6thread7current12init_current*
+ .text._RNvNtNtCsjrHSEGnQ3l9_3std6thread7current7current*
+ .text._RNvNtNtCsjrHSEGnQ3l9_3std6thread9functions21available_parallelism*
+ .text._RNvNtNtCsjrHSEGnQ3l9_3std6thread9spawnhook15run_spawn_hooks*
+ .text._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unix9try_statx*
+ .text._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys6random5linux19hashmap_random_keys*
+ .text._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys6random5linux9getrandom*
+ .text._RNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local11destructors10linux_like8register*
+ .text._RNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local5guard3key6enable*
+ .text._RNvNtNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix14stack_overflow3imp12drop_handler*
+ .text._RNvNtNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix14stack_overflow3imp12make_handler*
+ .text._RNvNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB7_6Thread3new12thread_start*
+ .text._RNvNvNtCslNYArtu3iFV_5alloc3fmt6format12format_inner*
+ .text._RNvNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local5guard3key6enable3run*
+ .text._RNvNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys4args4unix3imp15ARGV_INIT_ARRAY12init_wrapper*
+ .text._RNvXNtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB2_10SpawnHooksNtNtNtCsgEmfK2I1SDS_4core3ops4drop4Drop4drop*
+ .text._RNvXNtNtNtCsjrHSEGnQ3l9_3std6thread6thread18thread_name_stringNtB2_16ThreadNameStringINtNtCsgEmfK2I1SDS_4core7convert4FromNtNtCslNYArtu3iFV_5alloc6string6StringE4from*
+ .text._RNvXs0_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
+ .text._RNvXs0_NvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtBa_7CString3newReNtB5_11SpecNewImpl13spec_new_impl*
+ .text._RNvXs1Y_NtCsjrHSEGnQ3l9_3std4pathNtB6_9ComponentNtNtCsgEmfK2I1SDS_4core3cmp9PartialEq2eq*
+ .text._RNvXs7_NtCsjrHSEGnQ3l9_3std2fsRNtB5_4FileNtNtB7_2io4Read14read_to_string*
+ .text._RNvXsZ_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt5Write9write_str*
+ .text._RNvXs_NtCsjrHSEGnQ3l9_3std4timeNtB4_7InstantINtNtNtCsgEmfK2I1SDS_4core3ops5arith3AddNtNtBN_4time8DurationE3add*
+ .text._RNvXs_NtNtCsgEmfK2I1SDS_4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match*
+ .text._RNvXsi_NtCsgEmfK2I1SDS_4core3fmteNtB5_7Display3fmt*
+ .text._RNvXsi_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits8iterator8Iterator4next*
+ .text._RNvXsj_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
+ .text._RNvYNCNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unix7cgroups8quota_v10INtNtNtCsgEmfK2I1SDS_4core3ops8function6FnOnceTRNtNtBe_4path4PathEE9call_onceBe_*
  .text._ZN102_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN103_$LT$pyo3..instance..*$u20$pyo3..types..any..PyAnyMethods$GT$8try_iter17h*
  .text._ZN103_$LT$pyo3..instance..*20$as$u20$pyo3..types..any..PyAnyMethods$GT$3len17h*
@@ -10,6 +93,7 @@ SECTIONS { .text.jit : {
  .text._ZN111_$LT$alloc..vec..Vec$*d..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
  .text._ZN115_$LT$pyo3..instance..*0$pyo3..types..module..PyModuleMethods$GT$5index17h*
  .text._ZN115_$LT$pyo3..instance..*3add5inner17h*
+ .text._ZN115_$LT$pyo3..instance..*o3..types..module..PyModuleMethods$GT$9add_class17h*
  .text._ZN115_$LT$pyo3..instance..*types..module..PyModuleMethods$GT$12add_function17h*
  .text._ZN135_$LT$pyo3..impl_..pyc*nGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN196_$LT$$RF$pyo3..instan*nction..PyCFunction$GT$$GT$$GT$15wrap_pyfunction17h*
@@ -26,13 +110,10 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr37drop_in_place$LT$pyo3..err..PyErr$GT$17h*
  .text._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..compile..Queue$GT$17h*
  .text._ZN4core3ptr62drop_in_place*LT$std..thread..lifecycle..Packet$LT$i32$GT$$GT$17h*
- .text._ZN4core3ptr96drop_in_place*read..join_handle..JoinHandle$LT$i32$GT$$GT$$GT$17h*
  .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
  .text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
  .text._ZN4core4iter6traits8iterat*8Iterator9partition17h*
- .text._ZN4pyo310conversion12IntoPyObject28owned_sequence_into_pyobject17h*
  .text._ZN4pyo311conversions3std3m*s..btree..map..BTreeMap$LT$K$C$V$GT$$GT$7extract17h*
- .text._ZN4pyo311conversions3std3n*.IntoPyObject$u20$for$u20$i64$GT$13into_pyobject17h*
  .text._ZN4pyo311conversions3std3vec16extract_sequence17h*
  .text._ZN4pyo311conversions3std6s*on..FromPyObject$u20$for$u20$$RF$str$GT$7extract17h*
  .text._ZN4pyo33err5PyErr4take17h*
@@ -49,6 +130,7 @@ SECTIONS { .text.jit : {
  .text._ZN4pyo35impl_7pyclass16lazy_type_object18initialize_tp_dict17h*
  .text._ZN4pyo35impl_8pymodule9ModuleDef16init_multi_phase17h*
  .text._ZN4pyo35types4dict8dict_len17h*
+ .text._ZN4pyo35types4list6PyList3new17h*
  .text._ZN4pyo35types5tuple81_$LT$*$for$u20$$LP$T0$C$T1$C$T2$RP$$GT$13into_pyobject17h*
  .text._ZN4pyo35types6string8PyString3new17h*
  .text._ZN4pyo35types8iterator131_*T$pyo3..types..iterator..PyIterator$GT$$GT$4next17h*
@@ -64,7 +146,6 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
  .text._ZN5alloc7raw_vec20RawVecIn*7reserve21do_reserve_and_handle17h*
  .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
- .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h*
  .text._ZN63_$LT$once_cell..imp..Guard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN72_$LT$uoplift..engine..*.Options$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN76_$LT$pyo3..internal..s*hGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -73,14 +154,16 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift6engine7options6number28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift6engine7options7Options5parse17h*
  .text._ZN7uoplift6layout6Layout11for_version17h*
+ .text._ZN7uoplift6layout6Layout13candidate_for17h*
+ .text._ZN7uoplift6layout6Layout13candidate_for5split17h*
  .text._ZN7uoplift7cpython3jit4unit10code_event17h*
  .text._ZN7uoplift7cpython3jit5sweep17h*
  .text._ZN7uoplift7cpython3jit6enable17h*
  .text._ZN7uoplift7cpython3jit7disable17h*
  .text._ZN7uoplift7cpython3jit7sampler12start_thread17h*
  .text._ZN7uoplift7cpython3jit7sampler5start17h*
- .text._ZN7uoplift7cpython3sys11find_symbol17h*
  .text._ZN7uoplift7cpython3sys4bind17h*
+ .text._ZN7uoplift7cpython4shim10sink_class17h*
  .text._ZN7uoplift7cpython6attach15running_version17h*
  .text._ZN7uoplift7cpython6attach21check_private_structs17h*
  .text._ZN7uoplift7cpython6attach4bind17h*
@@ -93,12 +176,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6module20__pyfunction_options17h*
  .text._ZN7uoplift7cpython6module7*9_PYO3_DEF18__pyo3_module_exec17h*
  .text._ZN7uoplift7cpython6module7_native17h*
+ .text._ZN7uoplift7cpython6object10bind_known17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$4stop17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$5start17h*
  .text._ZN7uoplift7cpython6worker4work17h*
  .text._ZN7uoplift7cpython7helpers11own_address17h*
  .text._ZN7uoplift7cpython7helpers4bind17h*
- .text._ZN7uoplift7cpython7inspect6Replay23__pymethod_MAX_ROUNDS__17h*
  .text._ZN7uoplift7cpython7inspect8register17h*
  .text._ZN7uoplift7cpython7runtime4free4bind17h*
  .text._ZN7uoplift7cpython7runtime9collected20free_spare_instances17h*
@@ -112,6 +195,7 @@ SECTIONS { .text.jit : {
  .text._ZN8pyo3_ffi5ceval20PyEval_RestoreThread17h*
  .text._ZN90_$LT$core..str..iter..*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN92_$LT$ExtendT$u20$as$u2*..default_extend..SpecExtend$LT$I$GT$$GT$6extend17h*
+ .text._ZN93_$LT$core..ops..index_*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN94_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN98_$LT$alloc..vec..Vec$L*om_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
  .text._ZN99_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -123,16 +207,45 @@ SECTIONS { .text.jit : {
  .text._ZN9once_cell3imp18initialize_or_wait17h*
 )
 *(
+ .text._RNCNvNtNtNtCsjrHSEGnQ3l9_3std3sys3env4unix6getenv0B9_*
+ .text._RNSNvMs2_NtCsgEmfK2I1SDS_4core3numn10div_euclid5reify*
+ .text._RNvMNtCsjrHSEGnQ3l9_3std4timeNtB2_7Instant7elapsed*
+ .text._RNvMNtCslNYArtu3iFV_5alloc6stringNtB2_6String15from_utf8_lossy*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar4wait*
+ .text._RNvMsD_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtNtNtCsgEmfK2I1SDS_4core3ffi5c_str4CStr15to_string_lossy*
+ .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter12pad_integral*
+ .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter25debug_tuple_field1_finish*
+ .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter9write_str*
+ .text._RNvNtCsjrHSEGnQ3l9_3std3env7__var_os*
+ .text._RNvNtCsjrHSEGnQ3l9_3std9panicking8set_hook*
+ .text._RNvNtCsjrHSEGnQ3l9_3std9panicking9take_hook*
+ .text._RNvNtNtCs6IbZLaMqzNS_17compiler_builtins3int19specialized_div_rem12u128_div_rem*
+ .text._RNvNtNtCs6d7GoaNTBIz_10std_detect6detect5cache21detect_and_initialize*
+ .text._RNvNtNtNtCsgEmfK2I1SDS_4core9core_arch3x865xsave7__xgetbv*
+ .text._RNvNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB7_9Formatter12pad_integral12write_prefix*
+ .text._RNvXs2_NtNtCsgEmfK2I1SDS_4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
+ .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
+ .text._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone*
+ .text._RNvXs8_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impmNtB9_7Display3fmt*
+ .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
+ .text._RNvXsz_NtNtCsgEmfK2I1SDS_4core3str4iterNtB5_15SplitWhitespaceNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
  .text._ZN101_$LT$cranelift_codege*$u20$cranelift_codegen..isa..TargetIsa$GT$5flags17h*
  .text._ZN101_$LT$cranelift_codege*u20$cranelift_codegen..isa..TargetIsa$GT$6triple17h*
  .text._ZN101_$LT$cranelift_fronte*is$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN102_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN102_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN102_$LT$cranelift_codege*e..MInst$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN103_$LT$alloc..vec..into*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN105_$LT$cranelift_codege*elift_codegen..settings..Configurable$GT$6enable17h*
  .text._ZN106_$LT$regalloc2..ion..*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN106_$LT$uoplift..cpython*uoplift..codegen..symbols..Addresses$GT$7address17h*
  .text._ZN108_$LT$alloc..collectio*$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN109_$LT$cranelift_codege*..convert..From$LT$$RF$$u5b$u8$u5d$$GT$$GT$4from17h*
  .text._ZN109_$LT$cranelift_codege*ft_codegen..machinst..MachInstLabelUse$GT$5patch17h*
  .text._ZN110_$LT$cranelift_codege*cesFlags$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN110_$LT$cranelift_codege*mesFlags$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -152,13 +265,12 @@ SECTIONS { .text.jit : {
  .text._ZN120_$LT$cranelift_codege*nst..abi..ABIMachineSpec$GT$18gen_get_stack_addr17h*
  .text._ZN120_$LT$cranelift_codege*st..abi..ABIMachineSpec$GT$19gen_clobber_restore17h*
  .text._ZN120_$LT$cranelift_codege*t..abi..ABIMachineSpec$GT$20compute_frame_layout17h*
- .text._ZN121_$LT$hashbrown..map..*.collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
  .text._ZN122_$LT$cranelift_codege*nelift_codegen..ir..entities..Inst$GT$$GT$5index17h*
  .text._ZN128_$LT$cranelift_codege*..machinst..reg..OperandVisitor$GT$11add_operand17h*
  .text._ZN129_$LT$$u5b$core..mem..*.iter..iter_inner..PartialDrop$GT$12partial_drop17h*
  .text._ZN133_$LT$smallvec..SmallV*$as$u20$smallvec..Array$GT$..Item$GT$$GT$6extend17h*
  .text._ZN136_$LT$cranelift_codege*$core..iter..traits..iterator..Iterator$GT$4next17h*
- .text._ZN139_$LT$smallvec..SmallV*$u20$smallvec..Array$GT$..Item$GT$$GT$9from_iter17h*
+ .text._ZN136_$LT$std..collections*.FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter17h*
  .text._ZN13cranelift_jit13compile*12CompiledBlob19perform_relocations17h*
  .text._ZN13cranelift_jit7backend10JITBuilder15memory_provider17h*
  .text._ZN13cranelift_jit7backend10JITBuilder8with_isa17h*
@@ -166,7 +278,6 @@ SECTIONS { .text.jit : {
  .text._ZN13cranelift_jit7backend9JITModule22get_finalized_function17h*
  .text._ZN13cranelift_jit7backend9JITModule24record_function_for_perf17h*
  .text._ZN13cranelift_jit7backend9JITModule3new17h*
- .text._ZN140_$LT$alloc..collectio*extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
  .text._ZN142_$LT$alloc..vec..Vec$*ter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
  .text._ZN14target_lexicon6triple6Triple13pointer_width17h*
  .text._ZN153_$LT$$LP$core..ops..r*..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h*
@@ -174,7 +285,6 @@ SECTIONS { .text.jit : {
  .text._ZN16cranelift_entity3map25SecondaryMap$LT$K$C$V$GT$20resize_for_index_mut17h*
  .text._ZN16cranelift_entity4list17ListPool$LT$T$GT$4free17h*
  .text._ZN16cranelift_entity4list17ListPool$LT$T$GT$7realloc17h*
- .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$11remove_last17h*
  .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$3get17h*
  .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$4grow17h*
  .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$4push17h*
@@ -216,7 +326,6 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir12*6Opcode9can_store17h*
  .text._ZN17cranelift_codegen2ir12*8BlockArg15encode_as_value17h*
  .text._ZN17cranelift_codegen2ir12*9BlockCall5block17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10block_call17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10make_block17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10value_type17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph11inst_values17h*
@@ -228,7 +337,6 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph17make_inst_results17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph17value_is_attached17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph18append_block_param17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph18remove_block_param17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph19compute_result_type17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph19resolve_all_aliases17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph22user_stack_map_entries17h*
@@ -246,15 +354,11 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir6l*6Layout15assign_inst_seq17h*
  .text._ZN17cranelift_codegen2ir6l*6Layout8set_cold17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10band_imm_s17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder10band_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10bxor_imm_s17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10iadd_imm_s17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder10icmp_imm_s17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ishl_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10sshr_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ushr_imm_u17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder11stack_store17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder13call_indirect17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13sadd_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13smul_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder14fcvt_from_sint17h*
@@ -275,7 +379,6 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4imul17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4ishl17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4isub17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder4jump17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4load17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sdiv17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sqrt17h*
@@ -291,13 +394,14 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7sextend17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7sload3217h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7uextend17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder7uload1617h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7uload3217h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder8f64const17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder8istore1617h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder8istore3217h*
  .text._ZN17cranelift_codegen2ir7b*15InstBuilderBase15build_imm_const17h*
+ .text._ZN17cranelift_codegen2ir8c*12ConstantPool3get17h*
+ .text._ZN17cranelift_codegen2ir8c*12ConstantPool3set17h*
  .text._ZN17cranelift_codegen2ir8c*12ConstantPool5clear17h*
+ .text._ZN17cranelift_codegen2ir8c*12ConstantPool6insert17h*
  .text._ZN17cranelift_codegen2ir8f*15FunctionStencil16import_signature17h*
  .text._ZN17cranelift_codegen2ir8f*15FunctionStencil23create_sized_stack_slot17h*
  .text._ZN17cranelift_codegen2ir8f*8Function19with_name_signature17h*
@@ -334,9 +438,9 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movsbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movslq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movzbq_rm_raw17h*
- .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movzwq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_sarxq_rmv_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_shlxq_rmv_raw17h*
+ .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_vmovupd_a_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_vsqrtsd_b_raw17h*
  .text._ZN17cranelift_codegen3isa3*.lower..isle..generated_code..MInst$GT$8gen_move17h*
  .text._ZN17cranelift_codegen3isa3*.x64..lower..isle..generated_code..MInst$GT$3imm17h*
@@ -391,6 +495,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*14generated_code24constructor_to_amode_add17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code24constructor_x64_cvtsi2sd17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code24constructor_x64_imul_imm17h*
+ .text._ZN17cranelift_codegen3isa3*14generated_code24constructor_x64_load_xmm17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code24constructor_x64_movimm_m17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code24constructor_x64_testl_mr17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code24constructor_x64_testq_mi17h*
@@ -428,6 +533,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*4emit4emit17h*
  .text._ZN17cranelift_codegen3isa3*4emit8cond_jmp17h*
  .text._ZN17cranelift_codegen3isa3*4generated_code31constructor_extend_to_gpr_types17h*
+ .text._ZN17cranelift_codegen3isa3*4generated_code31constructor_x64_movupd_a_or_avx17h*
  .text._ZN17cranelift_codegen3isa3*4generated_code31constructor_x64_sqrtsd_a_or_avx17h*
  .text._ZN17cranelift_codegen3isa3*4inst16x64_get_operands17h*
  .text._ZN17cranelift_codegen3isa3*5lower14lower_to_amode17h*
@@ -477,6 +583,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*lift_codegen..isa..x64..X64Backend$GT$$GT$5ty_1617h*
  .text._ZN17cranelift_codegen3isa3*lift_codegen..isa..x64..X64Backend$GT$$GT$5ty_3217h*
  .text._ZN17cranelift_codegen3isa3*lift_codegen..isa..x64..X64Backend$GT$$GT$5ty_6417h*
+ .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15const_to_vconst17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15gen_call_output17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15i64_from_iconst17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15inst_data_value17h*
@@ -602,6 +709,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen8veri*8Verifier17verify_stack_slot17h*
  .text._ZN17cranelift_codegen8veri*8Verifier17verify_value_list17h*
  .text._ZN17cranelift_codegen8veri*8Verifier20typecheck_block_call17h*
+ .text._ZN17cranelift_codegen8veri*8Verifier20verify_constant_size17h*
  .text._ZN17cranelift_codegen8veri*8Verifier3run17h*
  .text._ZN17cranelift_codegen8verifier14verify_context17h*
  .text._ZN17cranelift_codegen9flow*16ControlFlowGraph7compute17h*
@@ -611,6 +719,7 @@ SECTIONS { .text.jit : {
  .text._ZN18cranelift_frontend8fro*15FunctionBuilder12block_params17h*
  .text._ZN18cranelift_frontend8fro*15FunctionBuilder12create_block17h*
  .text._ZN18cranelift_frontend8fro*15FunctionBuilder12inst_results17h*
+ .text._ZN18cranelift_frontend8fro*15FunctionBuilder13current_block17h*
  .text._ZN18cranelift_frontend8fro*15FunctionBuilder14set_cold_block17h*
  .text._ZN18cranelift_frontend8fro*15FunctionBuilder15seal_all_blocks17h*
  .text._ZN18cranelift_frontend8fro*15FunctionBuilder15switch_to_block17h*
@@ -714,12 +823,12 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*18movsbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movslq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movzbq_rm$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*18movzwq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18mulxq_rvm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18sarxq_rmv$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18shlxq_rmv$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*18vmovupd_a$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18vsqrtsd_b$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19GprMem$LT$R$C$M$GT$13as_rex_prefix17h*
  .text._ZN23cranelift_assembler_x6*19GprMem$LT$R$C$M$GT$14encode_bx_regs17h*
@@ -727,6 +836,7 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*19XmmMem$LT$R$C$M$GT$13as_rex_prefix17h*
  .text._ZN23cranelift_assembler_x6*19XmmMem$LT$R$C$M$GT$14encode_bx_regs17h*
  .text._ZN23cranelift_assembler_x6*19XmmMem$LT$R$C$M$GT$19encode_rex_suffixes17h*
+ .text._ZN23cranelift_assembler_x6*19andq_i_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19cmovneq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19movabsq_oi$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19vmovsd_c_m$LT$R$GT$6encode17h*
@@ -781,17 +891,15 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr141drop_in_plac*.x64..lower..isle..generated_code..MInst$GT$$GT$17h*
  .text._ZN4core3ptr143drop_in_plac*odegen..isa..x64..inst..args..RegMem$GT$$GT$$GT$17h*
  .text._ZN4core3ptr144drop_in_plac*ift_codegen..machinst..buffer..Final$GT$$GT$$GT$17h*
- .text._ZN4core3ptr172drop_in_plac*frontend..FunctionBuilderContext$RP$$GT$$GT$$GT$17h*
  .text._ZN4core3ptr216drop_in_plac*RangeListEntry$GT$$GT$$C$regalloc2..Bump$GT$$GT$17h*
  .text._ZN4core3ptr365drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text._ZN4core3ptr39drop_in_place$LT$uoplift..ir..Block$GT$17h*
  .text._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
- .text._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$uoplift..codegen..Loaded$GT$17h*
  .text._ZN4core3ptr48drop_in_place$LT$uoplift..ir..exit..Snapshot$GT$17h*
  .text._ZN4core3ptr50drop_in_place$LT$gimli..write..cfi..FrameTable$GT$17h*
  .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
  .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..state..State$GT$17h*
- .text._ZN4core3ptr538drop_in_plac*.commit..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Arrival$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Meeting$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$uoplift..codegen..spills..Spills$GT$17h*
@@ -799,10 +907,10 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
  .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..state..Pending$GT$17h*
  .text._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$cranelift_codegen..context..Context$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$regalloc2..ion..data_structures..Ctx$GT$17h*
- .text._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
  .text._ZN4core3ptr59drop_in_place$LT$uoplift..cpython..evaluator..Evaluator$GT$17h*
  .text._ZN4core3ptr60drop_in_place$LT$cranelift_codegen..result..CodegenError$GT$17h*
@@ -824,10 +932,10 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr92drop_in_place*..lower..isle..generated_code..ProducesFlags$GT$17h*
  .text._ZN4core3ptr92drop_in_place*Iter$LT$uoplift..analysis..join..Arrival$GT$$GT$17h*
  .text._ZN4core3ptr97drop_in_place*er..isle..generated_code..SideEffectNoResult$GT$17h*
+ .text._ZN4core4cell4once17OnceCell$LT$T$GT$15get_or_try_init17h*
  .text._ZN4core4cell4once17OnceCell$LT$T$GT$8try_init17h*
  .text._ZN4core4hash11BuildHasher8hash_one17h*
  .text._ZN4core4hash4Hash10hash_slice17h*
- .text._ZN4core4iter6traits12doubl*19DoubleEndedIterator5rfold17h*
  .text._ZN4core4iter6traits8iterat*8Iterator5eq_by17h*
  .text._ZN4core4iter8adapters3map8map_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN4core4iter8adapters5chain17and_then_or_clear17h*
@@ -877,6 +985,7 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
  .text._ZN5alloc5boxed4iter117_$LT*loc..boxed..Box$LT$$u5b$I$u5d$$GT$$GT$9from_iter17h*
  .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h*
  .text._ZN5gimli5write3cfi10FrameTable5write17h*
  .text._ZN5gimli5write3cfi10FrameTable7add_cie17h*
  .text._ZN5gimli5write3cfi10FrameTable7add_fde17h*
@@ -905,6 +1014,7 @@ SECTIONS { .text.jit : {
  .text._ZN71_$LT$alloc..vec..Vec$L*$u20$regalloc2..VecExt$LT$T$GT$$GT$11preallocate17h*
  .text._ZN71_$LT$core..hash..sip..*LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
  .text._ZN71_$LT$uoplift..engine..*..Location$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN72_$LT$$RF$mut$u20$I$u20*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN73_$LT$uoplift..codegen.*.Pages$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN74_$LT$uoplift..analysis*Progress$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -923,6 +1033,36 @@ SECTIONS { .text.jit : {
  .text._ZN7bumpalo4Bump13with_capacity17h*
  .text._ZN7memmap211MmapOptions8map_anon17h*
  .text._ZN7memmap27MmapMut8map_anon17h*
+ .text._ZN7uoplift2ir4exit7Virtual5parts17h*
+ .text._ZN7uoplift2ir4exit8Snapshot14for_each_value17h*
+ .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
+ .text._ZN7uoplift2ir5graph10Dominators3new17h*
+ .text._ZN7uoplift2ir5graph17reverse_postorder17h*
+ .text._ZN7uoplift2ir6Region12rewrite_uses17h*
+ .text._ZN7uoplift2ir6Region17for_each_exit_use17h*
+ .text._ZN7uoplift2ir6Region5clear17h*
+ .text._ZN7uoplift2ir6Region5fixed17h*
+ .text._ZN7uoplift2ir6verify10refe*7Checker4exit17h*
+ .text._ZN7uoplift2ir6verify10references5check17h*
+ .text._ZN7uoplift2ir6verify10sign*9signature28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift2ir6verify3ssa5check17h*
+ .text._ZN7uoplift2ir6verify3ssa7Checker4exit17h*
+ .text._ZN7uoplift2ir6verify3ssa7Checker5typed17h*
+ .text._ZN7uoplift2ir6verify3ssa7Checker9available17h*
+ .text._ZN7uoplift2ir6verify5homes10check_exit17h*
+ .text._ZN7uoplift2ir6verify7Subject3new17h*
+ .text._ZN7uoplift2ir6verify9snaps*13check_virtual28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift2ir6verify9snapshots5check17h*
+ .text._ZN7uoplift2ir6verify9structure17h*
+ .text._ZN7uoplift2ir8renaming37_$*$impl$u20$uoplift..ir..Region$GT$13retain_params17h*
+ .text._ZN7uoplift5trace9constants9Constants16is_mutable_class17h*
+ .text._ZN7uoplift5trace9constants9Constants3add17h*
+ .text._ZN7uoplift5trace9recording9Recording3add17h*
+ .text._ZN7uoplift5trace9recording9Recording3cut17h*
+ .text._ZN7uoplift5trace9recording9Recording4path17h*
+ .text._ZN7uoplift5trace9recording9Recording4push17h*
+ .text._ZN7uoplift5trace9recording9Recording6follow17h*
+ .text._ZN7uoplift5trace9recording9Recording9reachable17h*
  .text._ZN7uoplift8pipeline17optimize_observed17h*
  .text._ZN7uoplift8pipeline8optimize28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN80_$LT$smallvec..SmallVe*s$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h*
@@ -940,6 +1080,7 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec17SmallVec$LT$A$GT$6resize17h*
  .text._ZN8smallvec17SmallVec$LT$A$GT$6retain17h*
  .text._ZN8smallvec17SmallVec$LT$A$GT$8try_grow17h*
+ .text._ZN8smallvec17SmallVec$LT$A$GT$9from_elem17h*
  .text._ZN90_$LT$cranelift_codegen*$u20$as$u20$regalloc2..Function$GT$11block_preds17h*
  .text._ZN90_$LT$cranelift_codegen*$u20$as$u20$regalloc2..Function$GT$11block_succs17h*
  .text._ZN90_$LT$cranelift_codegen*$u20$regalloc2..Function$GT$18branch_blockparams17h*
@@ -953,8 +1094,8 @@ SECTIONS { .text.jit : {
  .text._ZN90_$LT$uoplift..cpython.*20$as$u20$uoplift..uops..machine..Machine$GT$2op17h*
  .text._ZN90_$LT$uoplift..cpython.*as$u20$uoplift..uops..machine..Machine$GT$5store17h*
  .text._ZN90_$LT$uoplift..cpython.*lift..uops..machine..Machine$GT$14observe_object17h*
+ .text._ZN90_$LT$uoplift..cpython.*lift..uops..machine..Machine$GT$14observe_static17h*
  .text._ZN90_$LT$uoplift..cpython.*uoplift..codegen..symbols..Addresses$GT$7address17h*
- .text._ZN91_$LT$core..slice..iter*e..iter..traits..iterator..Iterator$GT$8for_each17h*
  .text._ZN91_$LT$regalloc2..PRegSe*..From$LT$$RF$regalloc2..MachineEnv$GT$$GT$4from17h*
  .text._ZN93_$LT$cranelift_codegen*_codegen..isa..TargetIsa$GT$18create_systemv_cie17h*
  .text._ZN93_$LT$cranelift_codegen*_codegen..isa..TargetIsa$GT$18function_alignment17h*
@@ -966,17 +1107,13 @@ SECTIONS { .text.jit : {
  .text._ZN96_$LT$alloc..collection*5clone13clone_subtree17h*
  .text._ZN97_$LT$alloc..vec..Vec$L*extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
  .text._ZN98_$LT$alloc..collection*V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
- .text._ZN98_$LT$core..iter..adapt*$core..iter..traits..iterator..Iterator$GT$4fold17h*
- .text._ZN98_$LT$core..iter..adapt*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN98_$LT$cranelift_codegen*elift_codegen..settings..Configurable$GT$6enable17h*
  .text._ZN98_$LT$cranelift_codegen*ranelift_codegen..settings..Configurable$GT$3set17h*
- .text._ZN99_$LT$core..array..iter*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN9hashbrown11rustc_entry6*p..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
  .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
  .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut17h*
  .text._ZN9hashbrown3raw13RawTableInner17find_insert_index17h*
  .text._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h*
- .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$16with_capacity_in17h*
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$4find17h*
@@ -1021,17 +1158,16 @@ SECTIONS { .text.jit : {
  .text._ZN9regalloc28indexset8IndexSet4iter17h*
  .text._ZN9regalloc28indexset8IndexSet8is_empty17h*
  .text._ZN9regalloc29postorder9calculate17h*
+ .text.__jit_debug_register_code*
 )
 *(
- .text._ZN7uoplift7cpython*
- .text._ZN7uoplift6engine*
- .text._ZN7uoplift5trace*
  .text._ZN7uoplift4uops*
  .text._ZN7uoplift8analysis*
  .text._ZN7uoplift7lattice*
- .text._ZN7uoplift2ir*
  .text._ZN7uoplift6passes*
  .text._ZN7uoplift7codegen*
+ .text._ZN7uoplift6engine*
+ .text._ZN7uoplift7cpython*
 )
-*(.text._R* .text.unlikely.*)
+*(.text.unlikely.*)
 } } INSERT BEFORE .text;

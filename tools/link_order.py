@@ -1,7 +1,7 @@
 """Write link/order.ld, which makes the linker keep the functions that the JIT runs together.
 
-The kernel maps a library in chunks of 64 kB, and the JIT runs a small part of Cranelift that is scattered over all of
-them. Gathering that part halves the memory that the JIT adds to a process. A stale list costs memory and nothing else.
+The kernel maps a library in chunks of 64 kB or more, and the JIT runs a small part of Cranelift that is scattered over all of
+them. Gathering that part cuts the memory that the JIT adds to a process. A stale list costs memory and nothing else.
 
 Run it with the project's Python after upgrading Rust or Cranelift. It needs valgrind.
 """
@@ -21,7 +21,7 @@ WORKLOADS = [
     ),
 ]
 # Which of our own functions run depends on the program, so these modules are kept whole.
-OWN_MODULES = ["cpython", "engine", "trace", "uops", "analysis", "lattice", "ir", "passes", "codegen"]
+OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython"]
 PREFIX_LENGTH = 24
 
 
@@ -32,11 +32,13 @@ def functions_run(arguments: list[str]) -> set[str]:
         options = ["-q", "--tool=callgrind", "--demangle=no", "--smc-check=all-non-file", "--compress-strings=no"]
         command = ["valgrind", *options, f"--callgrind-out-file={profile}", sys.executable, "-m", "uoplift"]
         subprocess.run([*command, *arguments], cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
-        return set(re.findall(r"^fn=(_ZN[^'\s]+)", profile.read_text(), re.MULTILINE))
+        return set(re.findall(r"^fn=((?:_ZN|_R|PyInit__native|__jit_)[^'\s]*)", profile.read_text(), re.MULTILINE))
 
 
 def pattern(symbol: str) -> str:
     """A glob for the symbol's section that outlasts its hash: the start of its path, and the last two names."""
+    if not symbol.startswith("_ZN"):
+        return symbol.partition(".")[0] + "*"
     names, rest = [], symbol.removeprefix("_ZN")
     while length := re.match(r"\d+", rest):
         end = length.end() + int(length[0])
@@ -54,8 +56,7 @@ def main() -> None:
     others = sorted(glob for glob in compiling - start_up if not glob.startswith(tuple(own)))
     groups = [sorted(start_up), others, [f"{prefix}*" for prefix in own]]
     lines = [line for group in groups for line in ["*(", *(f" .text.{glob}" for glob in group), ")"]]
-    # The standard library's own functions and those marked as cold are named in other ways, and are few.
-    lines.append("*(.text._R* .text.unlikely.*)")
+    lines.append("*(.text.unlikely.*)")
     script = ["/* Made by tools/link_order.py. */", "SECTIONS { .text.jit : {", *lines, "} } INSERT BEFORE .text;"]
     (ROOT / "link" / "order.ld").write_text("\n".join(script) + "\n")
 

@@ -8,6 +8,8 @@
 //!
 //! Amounts are nanoseconds on a typical machine. Only their ratios matter.
 
+use std::time::Duration;
+
 use super::options::Options;
 use crate::uops::Opcode;
 
@@ -58,6 +60,15 @@ pub fn price(options: &Options, steps: usize) -> f64 {
 /// includes is mostly reached through that one's exits, which are about to be cured.
 pub fn markup(setbacks: u32, is_duplicate: bool) -> f64 {
     (f64::from(setbacks) + 1.0) * if is_duplicate { 4.0 } else { 1.0 }
+}
+
+/// Another factor on the price. Code that forgoes a large part of the time that passes is what the program does, not a
+/// phase of it, and needs less proof. A burst counts as if it had taken a while.
+pub fn discount(forgone: f64, elapsed: Duration) -> f64 {
+    const ORDINARY_RATE: f64 = 0.03;
+    const SHORTEST: Duration = Duration::from_millis(15);
+    let rate = forgone / (elapsed + SHORTEST).as_nanos() as f64;
+    (ORDINARY_RATE / rate).clamp(0.25, 1.0)
 }
 
 /// How often a loop that has made this many rounds must have been started, to count as short.
@@ -186,6 +197,14 @@ mod tests {
             let account = settle(saving, 2e6, false);
             assert!((2e6..2.2e6).contains(&account.forgone) && account.visits < 25, "{account:?}");
         }
+    }
+
+    #[test]
+    fn only_savings_that_mount_quickly_earn_a_discount() {
+        assert_eq!(discount(5e6, Duration::from_millis(10)), 0.25);
+        assert_eq!(discount(5e6, Duration::from_secs(1)), 1.0);
+        assert_eq!(discount(1e5, Duration::ZERO), 1.0);
+        assert_eq!(discount(0.0, Duration::ZERO), 1.0);
     }
 
     #[test]

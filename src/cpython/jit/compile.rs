@@ -227,6 +227,7 @@ fn install(Finished { job, result, cpu }: Finished) {
     entry.versions.update(|versions| versions + 1);
     entry.phase.set(Phase::Compiled);
     entry.account.borrow_mut().forgone = 0.0;
+    entry.forgoing_since.take();
     entry.set_region(Some(region));
     limit_memory(&job.options);
 }

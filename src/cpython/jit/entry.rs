@@ -46,6 +46,8 @@ pub struct Entry {
     /// What the countdown started from.
     interval: Cell<u32>,
     pub account: RefCell<Account>,
+    /// When its price was first asked for, since the account was last settled.
+    pub forgoing_since: Cell<Option<Instant>>,
     /// The first instruction, which comes after the one that a site replaces.
     start: Ptr,
     local_count: i64,
@@ -148,6 +150,7 @@ impl Entry {
             duty: Duty::default(),
             interval: Cell::new(threshold),
             account: RefCell::default(),
+            forgoing_since: Cell::new(None),
             start: bytecode::address(unit.code, head),
             local_count: unit.code.get::<i32>(Key::PyCodeObject_co_nlocalsplus).into(),
             unit: Rc::downgrade(unit),
@@ -254,6 +257,7 @@ impl Entry {
         let setbacks = self.unit.upgrade().map_or(0, |unit| unit.setbacks.get());
         self.count_down_from(policy::entry_threshold(&jit().options(), self.kind, setbacks));
         self.account.take();
+        self.forgoing_since.take();
         self.phase.set(Phase::Exploring);
     }
 
@@ -315,7 +319,12 @@ impl Entry {
         let Some(unit) = self.unit.upgrade() else { return f64::INFINITY };
         let is_called = self.kind != EntryKind::Loop && unit.called_natively.get();
         let is_duplicate = self.is_covered.get() && !is_called && self.machine_code.get().is_none();
-        economy::price(&jit().options(), self.size(generation)) * economy::markup(unit.setbacks.get(), is_duplicate)
+        let since = self.forgoing_since.get().unwrap_or_else(Instant::now);
+        self.forgoing_since.set(Some(since));
+        let discount = economy::discount(self.account.borrow().forgone, since.elapsed());
+        economy::price(&jit().options(), self.size(generation))
+            * economy::markup(unit.setbacks.get(), is_duplicate)
+            * discount
     }
 
     /// The countdown has run out. The thread's frame is at `next`, which is updated as the program runs.
