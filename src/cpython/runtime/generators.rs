@@ -12,6 +12,7 @@ use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c};
 use crate::layout::Key;
+use crate::uops::Known;
 
 static RESUME_FINDER: OnceLock<fn(Frame) -> Option<Entry>> = OnceLock::new();
 
@@ -29,32 +30,34 @@ pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) 
     let (mut generator, mut caller) = (outermost, thread.frame());
     let mut exceptions: Ptr = thread.get(Key::PyThreadState_exc_info);
     let mut remaining = frames::recursion_remaining(thread);
-    let mut delegate = delegate_of(generator);
     loop {
         let frame = generator.frame();
         exceptions = generator.stack_on(caller, exceptions);
         remaining -= 1;
-        // The last link is run too, since it has to go on if the innermost generator returns.
-        let Some((next, further)) = delegate.and_then(|next| Some((next, delegate_of(next)?))) else { break };
-        if remaining <= 1 {
-            break;
-        }
+        let Some(delegate) = delegate_of(generator).filter(|_| remaining > 1) else { break };
         generator.set_state(c(Key::FRAME_EXECUTING));
         let send = position(frame).offset(-to_yield - 2);
         frame.set(Key::_PyInterpreterFrame_instr_ptr, send);
         let distance = c(Key::YIELD_RETURN_OFFSET) as u16 + u16::from(send.offset(1).read::<u8>());
         frame.set(Key::_PyInterpreterFrame_return_offset, distance);
-        (generator, caller, delegate) = (next, frame, Some(further));
+        (generator, caller) = (delegate, frame);
     }
     set_top(thread, generator.frame(), exceptions, remaining);
-    generator.receive(sent);
-    let entry = RESUME_FINDER.get().and_then(|finder| finder(generator.frame()));
-    let mut word = entry.unwrap_or(run_in_interpreter)(generator.frame(), thread);
+    let mut word = run(generator, sent, thread);
 
     while generator.0 != outermost.0 && word & RAISED == 0 {
         let mut frame = thread.frame();
-        let mut next = frame.resume_point();
-        if generator.state() != c(Key::FRAME_CLEARED) {
+        let (mut next, result) = (frame.resume_point(), StackRef::stolen(Obj(Ptr(word))));
+        let has_returned = generator.state() == c(Key::FRAME_CLEARED);
+        if has_returned && result.object().is(Known::None) && generator.0.is_a(Known::Generator) && !is_monitored(frame)
+        {
+            // No region starts after a `SEND`. But sending again to a generator that has finished gives `None` too.
+            generator = Generator::around(frame);
+            frame.set(Key::_PyInterpreterFrame_instr_ptr, position(frame).offset(to_yield + 2));
+            word = run(generator, result, thread);
+            continue;
+        }
+        if !has_returned {
             let mut remaining = frames::recursion_remaining(thread);
             while generator.0 != outermost.0 && !is_monitored(frame) {
                 generator = Generator::around(frame);
@@ -71,10 +74,18 @@ pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) 
         }
         generator = Generator::around(frame);
         frame.set(Key::_PyInterpreterFrame_instr_ptr, next);
-        generator.receive(StackRef::stolen(Obj(Ptr(word))));
+        generator.receive(result);
         word = run_in_interpreter(frame, thread);
     }
     word
+}
+
+/// Runs the current frame, a generator's, from the point at which it was suspended.
+#[inline]
+fn run(generator: Generator, sent: StackRef, thread: Thread) -> usize {
+    generator.receive(sent);
+    let entry = RESUME_FINDER.get().and_then(|finder| finder(generator.frame()));
+    entry.unwrap_or(run_in_interpreter)(generator.frame(), thread)
 }
 
 #[inline]
