@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::sys::{Ptr, imports};
 use crate::engine::budget::Budget;
+use crate::engine::policy;
 
 imports! {
     fn _PyEval_AddPendingCall(interpreter: Ptr, function: PendingCall, argument: Ptr, flags: i32) -> i32;
@@ -125,6 +126,7 @@ impl<J: Job> Worker<J> {
 }
 
 fn work<J: Job>(shared: &Shared<J>, mut budget: Budget, post: impl Fn() -> bool) {
+    let (mut wait, mut used_before) = (Duration::ZERO, read_clock(libc::CLOCK_PROCESS_CPUTIME_ID));
     let mut state = shared.lock();
     while !state.stopping {
         if budget.allows_compiling()
@@ -139,10 +141,14 @@ fn work<J: Job>(shared: &Shared<J>, mut budget: Budget, post: impl Fn() -> bool)
         } else {
             let period = state.period;
             let timeout;
-            (state, timeout) = shared.wake.wait_timeout(state, period).unwrap_or_else(PoisonError::into_inner);
+            (state, timeout) =
+                shared.wake.wait_timeout(state, wait.max(period)).unwrap_or_else(PoisonError::into_inner);
             if !timeout.timed_out() || state.stopping {
                 continue;
             }
+            let used = read_clock(libc::CLOCK_PROCESS_CPUTIME_ID);
+            wait = policy::next_wait(period, wait.max(period), used.saturating_sub(used_before));
+            used_before = used;
             if state.outstanding {
                 state.parked = true;
                 state = shared.wake.wait(state).unwrap_or_else(PoisonError::into_inner);
@@ -163,9 +169,13 @@ fn work<J: Job>(shared: &Shared<J>, mut budget: Budget, post: impl Fn() -> bool)
 
 /// The CPU time of the calling thread.
 pub fn cpu_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 

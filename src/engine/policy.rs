@@ -79,6 +79,23 @@ pub fn sample_period(options: &Options, age: Duration) -> Duration {
     (age / 16).clamp(shortest, shortest * 4).max((age / 192).min(shortest * 10))
 }
 
+/// How long to wait for the next sample, if the program used `cpu` during the `last` wait. Samples are meant to be
+/// `period` of running time apart, or a mostly idle server would pay for one with every request.
+pub fn next_wait(period: Duration, last: Duration, cpu: Duration) -> Duration {
+    // The kernel adds up another thread's time only at its own ticks.
+    const SHORTEST_MEASURABLE: Duration = Duration::from_millis(4);
+    const LONGEST: Duration = Duration::from_millis(100);
+    let factor = if period < SHORTEST_MEASURABLE { 0.0 } else { period.div_duration_f64(cpu).min(2.0) };
+    last.mul_f64(factor).min(LONGEST).max(period)
+}
+
+/// Whether an entry that was reached `arrivals` times in this much running time is too rare to bother with. Even in a
+/// program that runs for ever it would save little, its code would never be in the cache, and memory would not settle.
+pub fn is_rare(arrivals: u64, running: Duration) -> bool {
+    const ARRIVALS_PER_MILLISECOND: u128 = 4;
+    running > Duration::from_millis(500) && u128::from(arrivals) < running.as_millis() * ARRIVALS_PER_MILLISECOND
+}
+
 /// The recorder's patience just before a trace of this size is compiled. A path that it misses then costs a second
 /// compilation, which is hundreds of times dearer than following a step.
 pub fn final_patience(options: &Options, steps: usize) -> u32 {
@@ -108,6 +125,19 @@ mod tests {
         let options = Options::default();
         assert_eq!(entry_threshold(&options, EntryKind::Loop, 3), 8 * options.loop_threshold);
         assert_eq!(entry_threshold(&options, EntryKind::Loop, 1000), u32::MAX);
+    }
+
+    #[test]
+    fn samples_follow_running_time() {
+        let period = Duration::from_millis(5);
+        let settle = |load: f64| (0..20).fold(period, |wait, _| next_wait(period, wait, wait.mul_f64(load)));
+        assert_eq!([1.0, 0.125, 0.0].map(|load| settle(load).as_secs_f64() * 1e3).map(f64::round), [5.0, 40.0, 100.0]);
+    }
+
+    #[test]
+    fn only_a_slow_trickle_is_rare() {
+        assert!(is_rare(12_000, Duration::from_secs(10)));
+        assert!(!is_rare(12_000, Duration::from_secs(2)) && !is_rare(1, Duration::from_millis(500)));
     }
 
     #[test]

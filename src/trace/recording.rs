@@ -89,8 +89,9 @@ impl Recording {
 
     /// An estimate of the memory in use.
     pub fn bytes(&self) -> usize {
-        const STEP: usize = size_of::<Step>() + 2 * size_of::<Setting>() + 2 * size_of::<Uop>();
-        const CONSTANT: usize = 256;
+        // Generous, for the spare room of the tables and what the watchers keep for each constant.
+        const STEP: usize = 640;
+        const CONSTANT: usize = 640;
         self.steps.len() * STEP + self.constants.own().count() * CONSTANT
     }
 

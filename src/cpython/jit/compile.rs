@@ -27,7 +27,7 @@ use crate::{ir, pipeline};
 /// One being compiled, and one to follow it without a pause.
 const MAX_IN_FLIGHT: usize = 2;
 /// With its constants.
-const MAX_BYTES_PER_STEP: usize = 1024;
+const MAX_BYTES_PER_STEP: usize = 2048;
 
 #[derive(Default)]
 pub struct Queue {

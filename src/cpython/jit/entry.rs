@@ -66,6 +66,8 @@ pub struct Entry {
     pub heat: Cell<u64>,
     /// Another entry's region has been seen to include it.
     pub is_covered: Cell<bool>,
+    /// The program's age at the last visit, and whether the arrivals before that were rare.
+    last_visit: Cell<(Duration, bool)>,
     drops: Cell<u32>,
     /// Recorders that are at work on it. Recursion nests them.
     recorders: Cell<u32>,
@@ -163,6 +165,7 @@ impl Entry {
             versions: Cell::new(0),
             heat: Cell::new(0),
             is_covered: Cell::new(false),
+            last_visit: Cell::new((sampler::age(), false)),
             drops: Cell::new(0),
             recorders: Cell::new(0),
         }
@@ -258,6 +261,7 @@ impl Entry {
         self.count_down_from(policy::entry_threshold(&jit().options(), self.kind, setbacks));
         self.account.take();
         self.forgoing_since.take();
+        self.last_visit.set((sampler::age(), false));
         self.phase.set(Phase::Exploring);
     }
 
@@ -338,6 +342,13 @@ impl Entry {
         sweep();
         if bytecode::obstacle(thread, unit.code).is_some() || observer::is_capturing() {
             return;
+        }
+        let (then, was_rare) = self.last_visit.get();
+        let is_rare = !jit().options().eager && policy::is_rare(arrivals, sampler::age().saturating_sub(then));
+        self.last_visit.set((sampler::age(), is_rare));
+        if is_rare {
+            // It may only just have become hot, which a second count will show.
+            return if was_rare { self.drop_out("too_rare") } else { self.count_down_from(arrivals as u32 / 4 + 1) };
         }
         let Some(generation) = unit.current_generation() else { return };
         self.stack_depth.set(thread.frame().stack().len() as u32);

@@ -34,6 +34,11 @@ pub struct State {
     disarmed: Cell<bool>,
 }
 
+/// How long the program has been seen to run.
+pub fn age() -> Duration {
+    jit().sampler.age.get()
+}
+
 pub fn start(thread: Thread) -> Option<()> {
     jit().sampler.disarmed.set(false);
     if !jit().arms_everything() {
