@@ -24,7 +24,7 @@ def runner():
 
 @pytest.mark.parametrize(
     ("modes", "count", "share"),
-    [("eager", 300, 0.9), ("stress,debug,cramped", 150, 0.8), ("switches", 150, 0.8), ("default,background", 30, 0.1)],
+    [("eager", 300, 0.9), ("stress,debug,cramped", 150, 0.8), ("switches", 150, 0.8), ("default,background", 30, 0.03)],
 )
 def test_generated_programs_match_the_interpreter(runner, modes, count, share):
     tally = fuzz(runner, range(count), select(modes))

@@ -66,7 +66,7 @@ class Subject:
 
     def _run(self, launcher: list[str]) -> tuple[int, bytes] | None:
         done = self._start(launcher)
-        return done and (done.returncode, done.stdout)
+        return None if done is None else (done.returncode, done.stdout)
 
     def _start(self, launcher: list[str]) -> subprocess.CompletedProcess[bytes] | None:
         try:
