@@ -1,7 +1,7 @@
 """Write link/order.ld, which makes the linker keep the functions that the JIT runs together.
 
-The kernel maps a library in chunks of 64 kB or more, and the JIT runs a small part of Cranelift that is scattered over all of
-them. Gathering that part cuts the memory that the JIT adds to a process. A stale list costs memory and nothing else.
+The kernel maps a library in chunks of 64 kB or more, and the JIT runs a small part of Cranelift that is scattered over
+all of them. Gathering that part cuts the memory that the JIT adds to a process. A stale list costs only memory.
 
 Run it with the project's Python after upgrading Rust or Cranelift. It needs valgrind.
 """

@@ -116,7 +116,8 @@ impl Walker<'_> {
 
     /// Gives the top frame's slots to a virtual generator as its parts.
     fn pack_frame(&mut self, object: &mut Unallocated) {
-        for (index, slot) in self.state.slots[self.state.top().base..].to_vec().into_iter().enumerate() {
+        for (index, position) in (self.state.top().base..self.state.slots.len()).enumerate() {
+            let slot = self.state.slots[position];
             if self.region[slot.value].ty == Ty::Int {
                 let shifted = self.calculate_with(Op::ShiftLeft, slot.value, self.c(Key::Py_TAGGED_SHIFT));
                 let tagged = self.calculate_with(Op::Or, shifted, self.c(Key::Py_INT_TAG));
