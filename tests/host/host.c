@@ -67,7 +67,8 @@ static void remove_counters(PyCodeObject *code, _Py_CODEUNIT *next) {
 static void marker_dealloc(PyObject *self) {
     _PyJitUopBuffer *uops = &((_PyThreadStateImpl *)PyThreadState_Get())->jit_tracer_state->code_buffer;
     Counter *counter = ((Marker *)self)->counter;
-    Py_XSETREF(counter->trace, PyBytes_FromStringAndSize((char *)uops->start, (char *)uops->next - (char *)uops->start));
+    Py_ssize_t size = (char *)uops->next - (char *)uops->start;
+    Py_XSETREF(counter->trace, PyBytes_FromStringAndSize((char *)uops->start, size));
     Py_DECREF(counter);
     PyObject_Free(self);
 }
