@@ -17,6 +17,8 @@ pub mod jit;
 #[cfg(feature = "python")]
 mod launch;
 #[cfg(feature = "python")]
+mod library;
+#[cfg(feature = "python")]
 mod module;
 mod object;
 mod plain;
