@@ -6,7 +6,7 @@ use super::sum;
 use crate::cpython::bytecode;
 use crate::cpython::class::{intern_text, interned};
 use crate::cpython::errors::raise;
-use crate::cpython::frame::{StackRef, Thread};
+use crate::cpython::frame::Thread;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -173,9 +173,7 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
         Duty::LengthToBool => Some(boolean(length(result.0)? != 0)),
         Duty::Contains => Some(boolean(truth(result.0)? != (detail != 0))),
         Duty::GiveSink => Some(Owned(Known::Sink.into())),
-        Duty::AddToSum => {
-            sum::add(first, second, result.0, Thread::current().frame().slot(1).read::<StackRef>().object())
-        }
+        Duty::AddToSum => sum::add(first, result.0),
         Duty::EndSum => sum::end(first),
         Duty::IsInt => Some(boolean(first.is_a(Known::Int))),
         Duty::EndLoop => end_loop(first),
