@@ -11,6 +11,13 @@ fn generate() -> Result<(), Box<dyn Error>> {
     let sources = Source::read_all(root, "dsl", "uops")?;
     let layouts = Source::read_all(root, "layouts", "txt")?;
     let directory = std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?;
+    if std::env::var_os("CARGO_FEATURE_PYTHON").is_some() {
+        // Checkouts that share a target directory share this output too, so it must name none of their paths.
+        let script = Path::new(&directory).join("order.ld");
+        std::fs::copy("link/order.ld", &script)?;
+        println!("cargo::rerun-if-changed=link");
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-T,{}", script.display());
+    }
     Ok(uoplift_dsl::compile(&sources, &layouts)?.write_to(Path::new(&directory))?)
 }
 
@@ -18,10 +25,6 @@ fn main() -> ExitCode {
     // Watching a directory covers its files as well as its listing.
     println!("cargo::rerun-if-changed=dsl");
     println!("cargo::rerun-if-changed=layouts");
-    if std::env::var_os("CARGO_FEATURE_PYTHON").is_some() {
-        println!("cargo::rerun-if-changed=link");
-        println!("cargo::rustc-cdylib-link-arg=-Wl,-T,{}/link/order.ld", env!("CARGO_MANIFEST_DIR"));
-    }
     match generate() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
