@@ -7,6 +7,7 @@ mod optimizer_files;
 mod ranges;
 mod trace_errors;
 mod trace_round_trip;
+mod trace_versions;
 
 use proptest::test_runner::{Config, RngSeed};
 

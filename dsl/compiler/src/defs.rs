@@ -2,7 +2,7 @@
 
 use crate::ast::{CallableKind, Name, Rank};
 use crate::error::Pos;
-use crate::ir::{Body, Expr};
+use crate::ir::{Body, Expr, Op};
 use crate::layout::Layouts;
 use crate::table::Table;
 use crate::types::{Effects, Ty};
@@ -23,6 +23,14 @@ pub struct Tables {
 impl Tables {
     pub fn callables_of(&self, kind: CallableKind) -> impl Iterator<Item = &Callable> {
         self.callables.iter().filter(move |callable| callable.kind == kind)
+    }
+
+    /// The constants that are written as one number.
+    pub fn numbers(&self) -> impl Iterator<Item = (&Name, i64)> {
+        self.consts.iter().filter_map(|constant| match constant.value.op {
+            Op::Static(value) => Some((&constant.name, value)),
+            _ => None,
+        })
     }
 }
 

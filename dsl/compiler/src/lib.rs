@@ -72,7 +72,7 @@ impl Source {
 pub struct Output {
     /// The `Key` enum and `RELEASES`.
     pub layout: String,
-    /// The enums, their metadata, the `Primitives` trait and `execute`.
+    /// The enums, their metadata, `numbers`, the `Primitives` trait and `execute`.
     pub uops: String,
     /// An expression from `helper` to its address, if the helper is not external.
     pub helper_table: String,
@@ -80,17 +80,18 @@ pub struct Output {
     pub probe_table: String,
     /// The uop reference, in Markdown.
     pub reference: String,
+    /// What a trace file can rely on, one fact to a line, sorted.
+    pub vocabulary: Vec<String>,
 }
 
 impl Output {
-    /// Writes each output into `directory`. An unchanged file is left alone, so it causes no rebuild.
+    /// Writes the Rust code into `directory`. An unchanged file is left alone, so it causes no rebuild.
     pub fn write_to(&self, directory: &Path) -> io::Result<()> {
         let files = [
             ("layout.rs", &self.layout),
             ("uops.rs", &self.uops),
             ("helper_table.rs", &self.helper_table),
             ("probe_table.rs", &self.probe_table),
-            ("uops.md", &self.reference),
         ];
         for (name, text) in files {
             let path = directory.join(name);

@@ -4,15 +4,10 @@ mod common;
 
 use std::{env, fs};
 
-use uoplift_dsl::{Source, compile};
-
 #[test]
 fn the_committed_reference_is_current() {
-    let root = common::repository();
-    let sources = Source::read_all(&root, "dsl", "uops").unwrap();
-    let layouts = Source::read_all(&root, "layouts", "txt").unwrap();
-    let reference = compile(&sources, &layouts).unwrap_or_else(|error| panic!("{error}")).reference;
-    let path = root.join("docs/uops.md");
+    let reference = common::compile_repository().reference;
+    let path = common::repository().join("docs/uops.md");
     if env::var_os("UPDATE_EXPECT").is_some_and(|value| value == "1") {
         fs::write(&path, &reference).unwrap();
     }

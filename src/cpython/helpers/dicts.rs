@@ -7,6 +7,7 @@ use crate::cpython::frame::Thread;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::plain::{PlainKey, Undecided};
 use crate::cpython::sys::{Ptr, imports};
+use crate::uops::numbers::{MISSING, UNDECIDED};
 
 imports! {
     static PyExc_AttributeError;
@@ -24,10 +25,6 @@ imports! {
     fn _PySet_AddTakeRef(set: Obj, key: Obj) -> i32;
     fn _PyDict_SetItem_Take2(dict: Obj, key: Obj, value: Obj) -> i32;
 }
-
-/// As `dsl/dicts.uops` names them.
-pub(super) const MISSING: i64 = 0;
-pub(super) const UNDECIDED: i64 = 1;
 
 #[inline(always)]
 fn find(dict: Obj, key: impl PlainKey) -> i64 {

@@ -44,6 +44,7 @@ use super::object::Obj;
 use super::plain::Undecided;
 use super::sys::find_symbol;
 use crate::uops::Helper;
+use crate::uops::numbers::UNSURE;
 
 static ADDRESSES: OnceLock<Vec<usize>> = OnceLock::new();
 
@@ -88,9 +89,6 @@ fn built(object: Obj) -> Obj {
     }
     object
 }
-
-/// As `dsl/any_class.uops` has it.
-const UNSURE: i64 = 2;
 
 fn answer(decision: Result<bool, Undecided>) -> i64 {
     decision.map_or(UNSURE, i64::from)

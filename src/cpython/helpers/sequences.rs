@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::dicts::{MISSING, UNDECIDED};
 use super::objects::tuple_of;
 use crate::cpython::errors::raise;
 use crate::cpython::frame::{StackRef, Thread};
@@ -11,6 +10,7 @@ use crate::cpython::plain::{PlainKey, Undecided};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::numbers::{MISSING, UNDECIDED};
 
 imports! {
     fn _PyEval_UnpackIterableStackRef(

@@ -10,6 +10,7 @@ use crate::cpython::sys::{Ptr, c, imports};
 use crate::cpython::watchers;
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::numbers::{LAZY_DICT, NO_DICT, OWN_DICT, UNSHARED_KEY};
 
 imports! {
     fn PyType_Modified(class: Obj);
@@ -66,12 +67,6 @@ pub(super) fn has_mutable_default(_: &Context, args: Args) -> bool {
 pub(super) fn class_entry(_: &Context, args: Args) -> Option<Obj> {
     args.object(0).lookup(args.object(1))
 }
-
-/// The answers of `shadowing`, as `dsl/attributes.uops` names them.
-const NO_DICT: i64 = 0;
-const LAZY_DICT: i64 = 1;
-const OWN_DICT: i64 = 2;
-const UNSHARED_KEY: i64 = 3;
 
 pub(super) fn shadowing(_: &Context, args: Args) -> Option<i64> {
     let (owner, class) = (args.object(0), args.object(0).class());

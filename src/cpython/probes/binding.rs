@@ -5,6 +5,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::plain::text_equal;
 use crate::cpython::sys::c;
 use crate::layout::Key;
+use crate::uops::numbers;
 
 /// Where a parameter's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,13 +25,14 @@ enum Source {
 impl Source {
     /// The form that `dsl/calls.uops` takes apart.
     fn encode(self) -> i64 {
-        (match self {
-            Source::Argument(index) => index << 3,
-            Source::Default(index) => index << 3 | 1,
-            Source::KeywordDefault => 2,
-            Source::Surplus { first, count } => (first << 8 | count) << 3 | 3,
-            Source::SurplusKeywords(chosen) => chosen << 3 | 4,
-        }) as i64
+        let (sort, index) = match self {
+            Source::Argument(index) => (numbers::FROM_ARGUMENT, index),
+            Source::Default(index) => (numbers::FROM_DEFAULT, index),
+            Source::KeywordDefault => (numbers::FROM_KEYWORD_DEFAULT, 0),
+            Source::Surplus { first, count } => (numbers::FROM_SURPLUS, first << 8 | count),
+            Source::SurplusKeywords(chosen) => (numbers::FROM_SURPLUS_KEYWORDS, chosen),
+        };
+        (index as i64) << 3 | sort
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Args, Context, require};
 use crate::cpython::bytecode::{Decoded, decode, instructions, offset_of};
 use crate::cpython::sys::c;
 use crate::layout::Key;
+use crate::uops::numbers::{CONSTANT, GLOBAL, LOCAL, SMALL_INT, TOP_LEVEL_NAME};
 
 pub(super) fn preceding(cx: &Context) -> Option<Decoded> {
     let code = cx.frame.code();
@@ -29,11 +30,11 @@ pub(super) fn next_store(cx: &Context, _: Args) -> Option<i64> {
 /// Where a load gets its value, in the form that `dsl/modular.uops` takes apart.
 fn origin(load: Decoded) -> Option<i64> {
     let (sort, index) = match () {
-        () if load.is(Key::op_LOAD_SMALL_INT) => (0, load.oparg),
-        () if load.is(Key::op_LOAD_CONST) => (1, load.oparg),
-        () if load.is(Key::op_LOAD_FAST) || load.is(Key::op_LOAD_FAST_BORROW) => (2, load.oparg),
-        () if load.is(Key::op_LOAD_GLOBAL) && load.oparg & 1 == 0 => (3, load.oparg >> 1),
-        () if load.is(Key::op_LOAD_NAME) => (4, load.oparg),
+        () if load.is(Key::op_LOAD_SMALL_INT) => (SMALL_INT, load.oparg),
+        () if load.is(Key::op_LOAD_CONST) => (CONSTANT, load.oparg),
+        () if load.is(Key::op_LOAD_FAST) || load.is(Key::op_LOAD_FAST_BORROW) => (LOCAL, load.oparg),
+        () if load.is(Key::op_LOAD_GLOBAL) && load.oparg & 1 == 0 => (GLOBAL, load.oparg >> 1),
+        () if load.is(Key::op_LOAD_NAME) => (TOP_LEVEL_NAME, load.oparg),
         () => return None,
     };
     Some(i64::from(index) << 3 | sort)

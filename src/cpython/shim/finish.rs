@@ -11,6 +11,7 @@ use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::numbers::{self, DUTY_BITS};
 
 imports! {
     static _Py_SwappedOp;
@@ -35,54 +36,49 @@ imports! {
     fn PyErr_Clear();
 }
 
-/// What remains to be done with a method's result. The numbers are those of `dsl/operators.uops`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duty {
-    Binary,
-    Reflected,
-    Compare,
-    CompareInverted,
-    CheckBool,
-    CheckLength,
-    LengthToBool,
-    Contains,
-    GiveSink,
-    Initialize,
-    AddToSum,
-    EndSum,
-    Stop,
-    IsInt,
-    EndLoop,
+macro_rules! duties {
+    ($($variant:ident = $number:ident,)*) => {
+        /// What remains to be done with a method's result.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Duty {
+            $($variant = numbers::$number as isize,)*
+        }
+
+        impl Duty {
+            fn from_number(number: i64) -> Option<Duty> {
+                match number {
+                    $(numbers::$number => Some(Duty::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    };
 }
 
-const DUTY_BITS: u32 = 4;
+duties! {
+    Binary = BINARY,
+    Reflected = REFLECTED,
+    Compare = COMPARE,
+    CompareInverted = COMPARE_INVERTED,
+    CheckBool = CHECK_BOOL,
+    CheckLength = CHECK_LENGTH,
+    LengthToBool = LENGTH_TO_BOOL,
+    Contains = CONTAINS,
+    GiveSink = GIVE_SINK,
+    Initialize = INITIALIZE,
+    AddToSum = ADD_TO_SUM,
+    EndSum = END_SUM,
+    Stop = STOP,
+    IsInt = IS_INT,
+    EndLoop = END_LOOP,
+}
+
 /// In the detail of [`Duty::Binary`], above the operator: the method was the in-place one.
 pub const AFTER_IN_PLACE: i64 = 1 << 5;
 /// In the oparg of `COMPARE_OP`: the result is to be made a bool.
 pub(super) const WANTS_BOOL: i64 = 1 << 4;
 
 impl Duty {
-    const ALL: [Duty; 15] = {
-        use Duty::*;
-        [
-            Binary,
-            Reflected,
-            Compare,
-            CompareInverted,
-            CheckBool,
-            CheckLength,
-            LengthToBool,
-            Contains,
-            GiveSink,
-            Initialize,
-            AddToSum,
-            EndSum,
-            Stop,
-            IsInt,
-            EndLoop,
-        ]
-    };
-
     pub fn with(self, detail: i64) -> i64 {
         self as i64 | detail << DUTY_BITS
     }
@@ -158,7 +154,7 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
     let &[duty, first, second, result] = args.slice::<Obj>(count) else { return Obj::NULL };
     let Some(duty) = duty.is_a(Known::Int).then(|| duty.int_value()).flatten() else { return Obj::NULL };
     let (detail, result) = (duty >> DUTY_BITS, Owned(result.incref()));
-    let finished = Duty::ALL.get(duty as usize % (1 << DUTY_BITS)).and_then(|duty| match duty {
+    let finished = Duty::from_number(duty % (1 << DUTY_BITS)).and_then(|duty| match duty {
         Duty::Binary if detail & AFTER_IN_PLACE != 0 => finish_binary(detail, &["", "r"], first, second, result),
         Duty::Binary => finish_binary(detail, &["r"], first, second, result),
         Duty::Reflected => finish_binary(detail, &[], first, second, result),

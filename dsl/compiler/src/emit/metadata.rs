@@ -27,6 +27,12 @@ pub fn generate(defs: &Definitions) -> String {
     enumeration(&mut out, "Known", "An object that exists in every interpreter.", defs.knowns.iter().map(known));
     emit!(out, "/// The DSL's string literals. A literal's value is its index here.");
     emit!(out, "pub const STRINGS: &[&str] = &{:?};\n", defs.strings);
+    emit!(out, "/// The DSL's constants that are one number, for the probes and helpers whose answers they name.");
+    emit!(out, "#[allow(non_upper_case_globals)]\npub mod numbers {{");
+    for (name, value) in defs.numbers() {
+        emit!(out, "    pub const {}: i64 = {value};", names::identifier(&name.text));
+    }
+    emit!(out, "}}\n");
     out
 }
 

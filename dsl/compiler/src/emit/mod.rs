@@ -15,6 +15,7 @@ mod instructions;
 mod layout;
 mod metadata;
 mod reference;
+mod vocabulary;
 
 use crate::Output;
 use crate::ast::Name;
@@ -30,6 +31,7 @@ pub fn generate(defs: &Definitions) -> Output {
         helper_table: HEADER.to_owned() + &dispatch::helpers(defs),
         probe_table: HEADER.to_owned() + &dispatch::probes(defs),
         reference: reference::generate(defs),
+        vocabulary: vocabulary::generate(defs),
     }
 }
 

@@ -13,6 +13,12 @@ pub fn repository() -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "..", ".."].iter().collect()
 }
 
+/// Compiles the project's own DSL.
+pub fn compile_repository() -> Output {
+    let read = |directory, extension| Source::read_all(&repository(), directory, extension).unwrap();
+    uoplift_dsl::compile(&read("dsl", "uops"), &read("layouts", "txt")).unwrap_or_else(|error| panic!("{error}"))
+}
+
 /// Compiles `text` as the file `t.uops`.
 pub fn compile(text: &str) -> Result<Output, Error> {
     let sources = [Source::new("t.uops", text), Source::new("a.uops", VOCABULARY)];

@@ -1,0 +1,78 @@
+//! What a trace file can rely on, one fact to a line, so that a change which would break older files can be noticed.
+
+use super::commas;
+use crate::ast::CallableKind;
+use crate::builder::Definitions;
+use crate::defs::{Case, Opcode, Slot};
+use crate::ir::{Expr, Op, Stmt};
+use crate::types::Ty;
+
+pub fn generate(defs: &Definitions) -> Vec<String> {
+    let mut lines: Vec<_> = defs.opcodes.iter().map(|opcode| uop(defs, opcode)).collect();
+    for instruction in defs.instructions.iter() {
+        let cases = instruction.cases.iter();
+        lines.extend(cases.map(|case| format!("case {} = {}", instruction.name.text, uops(defs, case))));
+    }
+    lines.extend(defs.numbers().map(|(name, value)| format!("const {} = {value}", name.text)));
+    lines.extend(defs.fields.iter().filter(|field| field.immutable).map(|field| format!("field {}", field.name.text)));
+    lines.extend(defs.knowns.iter().map(|known| format!("known {}", known.name.text)));
+    lines.extend(defs.layouts.releases.iter().map(|release| format!("python {}", release.version)));
+    lines.sort();
+    lines.dedup();
+    lines
+}
+
+/// The names of stack items are left out, since no file holds them.
+fn uop(defs: &Definitions, opcode: &Opcode) -> String {
+    let uop = &defs.uops[opcode.uop];
+    if let Some(oparg) = opcode.fixed_oparg {
+        return format!("uop {} = {}({oparg})", opcode.name.text, uop.name.text);
+    }
+    let slot = |slot: &Slot| match (slot.ty, &slot.size) {
+        (Ty::Seq(element), Some(size)) => format!("{}[{}]", Ty::Ref(element), size.text),
+        (ty, _) => ty.to_string(),
+    };
+    let stack = format!("{} -- {}", commas(uop.inputs.iter().map(slot)), commas(uop.outputs.iter().map(slot)));
+    format!("uop {}({}) [{}]", uop.name.text, stack.trim(), operands(defs, &uop.body.stmts))
+}
+
+fn uops(defs: &Definitions, case: &Case) -> String {
+    let steps = case.steps.iter().map(|step| {
+        let oparg = step.oparg.as_ref().map(|oparg| format!("({})", oparg.text)).unwrap_or_default();
+        format!("{}{oparg}", defs.opcodes[step.opcode].name.text)
+    });
+    words(steps)
+}
+
+fn words(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// The probes whose answers are the operands, in order, with `(a | b)` for a choice and `(a)*` for a loop.
+fn operands(defs: &Definitions, stmts: &[Stmt]) -> String {
+    let unless_empty = |inner: &str, text: String| if inner.is_empty() { String::new() } else { text };
+    words(stmts.iter().map(|stmt| match stmt {
+        Stmt::Let(_, expr) | Stmt::Assign(_, expr) | Stmt::Return(Some(expr)) | Stmt::Expr(expr) => probes(defs, expr),
+        Stmt::Return(None) => String::new(),
+        Stmt::If(condition, then, otherwise) => {
+            let (then, otherwise) = (operands(defs, then), operands(defs, otherwise));
+            let choice = unless_empty(&format!("{then}{otherwise}"), format!("({then}|{otherwise})"));
+            words([probes(defs, condition), choice])
+        }
+        Stmt::For { start, end, body, .. } => {
+            let body = operands(defs, body);
+            words([probes(defs, start), probes(defs, end), unless_empty(&body, format!("({body})*"))])
+        }
+    }))
+}
+
+fn probes(defs: &Definitions, expr: &Expr) -> String {
+    let mut found = Vec::new();
+    expr.walk(&mut |node| {
+        let Op::Call(callee) = node.op else { return };
+        let callee = &defs.callables[callee];
+        let is_probe = callee.kind == CallableKind::Probe;
+        found.push(if is_probe { callee.name.text.clone() } else { operands(defs, &callee.body.stmts) });
+    });
+    words(found)
+}

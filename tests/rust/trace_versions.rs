@@ -1,0 +1,58 @@
+//! A file of each version of the format still says what it said. `dsl/compiler/tests/vocabulary.rs` guards the names.
+
+use uoplift::trace::text::TraceFile;
+use uoplift::trace::{Code, ConstId, Content, Link, Operand, Position, StepId};
+use uoplift::uops::{Field, Known, Opcode};
+
+fn version_1() -> TraceFile {
+    let parsed = TraceFile::parse(include_str!("../traces/format/version-1.trace"));
+    parsed.unwrap_or_else(|error| panic!("version 1 no longer opens; write a migration: {error}"))
+}
+
+#[test]
+fn version_1_has_its_header_and_constants() {
+    let file = version_1();
+    let trace = &file.trace;
+    assert_eq!((trace.layout().version(), trace.stack_depth(), file.runs), ("3.15.0", 2, Some(5_000_000_000)));
+    let constant = |index| &trace.constants()[ConstId::own(index)];
+    assert_eq!([&constant(0).content, &constant(1).content], [&Content::Int(i64::MIN), &Content::Float(0.5)]);
+    assert!(matches!(constant(2).content, Content::Float(nan) if nan.to_bits() == 0x7ff8_0000_0000_0001));
+    assert_eq!((&constant(3).content, constant(3).immortal), (&Content::Text("\n\r\t\0\\\"é".into()), true));
+    assert_eq!(constant(4).content, Content::Class { name: "Körper".into(), mutable: true });
+    assert_eq!(
+        [0, 5, 6].map(|index| constant(index).class),
+        [Some(Known::Int.into()), Some(Known::Tuple.into()), None]
+    );
+    assert_eq!(constant(5).field(Field::TupleSize, 0), Some(Operand::Int(2)));
+    assert_eq!(constant(5).field(Field::TupleItem, 1), Some(Operand::Const(ConstId::own(6))));
+    let Some(Code { name, file, first_line, locals, frame_size, .. }) = trace.constants().code(ConstId::own(7)) else {
+        panic!("$f is no code")
+    };
+    assert_eq!((name.as_str(), file.as_str(), *first_line, *locals, *frame_size), ("f", "f.py", 30, 2, 25));
+}
+
+#[test]
+fn version_1_has_its_steps() {
+    let file = version_1();
+    let [top, add, last] = file.trace.steps() else { panic!("there are three steps") };
+    assert_eq!(file.source.line("f.py", 31), Some("total += step  # kept as text"));
+    assert_eq!((top.link(Link::Next), top.counts[Link::Next as usize]), (Some(StepId(1)), 7));
+    assert_eq!(add.position, Position { start: 5, offset: 6, end: 9, line: 31 });
+    assert_eq!(add.uops[1].operands[..], [Operand::Int(0), Operand::Int(-1)]);
+    let links = [Link::Next, Link::Taken, Link::Retry].map(|link| (add.link(link), add.counts[link as usize]));
+    assert_eq!(links, [(Some(StepId(0)), 3), (Some(StepId(2)), 2), (None, 1)]);
+    assert_eq!([top.finalizes, add.finalizes], [false, true]);
+    assert_eq!(file.exits[&StepId(1)], [("guard_failed".into(), 9), ("a_reason_of_some_release".into(), 1)].into());
+    assert_eq!((last.code, last.position.offset, last.successors().count()), (ConstId::own(8), 0, 0));
+    assert_eq!((last.uops[0].opcode, last.uops[0].oparg), (Opcode::from_name("_LOAD_FAST_1").unwrap(), 1));
+    assert_eq!(last.uops[1].operands[..], [ConstId::own(5), Known::List.into()].map(Operand::Const));
+}
+
+#[test]
+fn version_1_has_its_entry_state() {
+    let state = version_1().state.unwrap();
+    let spell = |terms: &[_]| terms.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+    assert_eq!(spell(&state.entry), "@f [@items, null, -1.5e3] [[index, 3], None] @items");
+    let items = &state.objects[1];
+    assert_eq!((&*items.name, &*items.sort, &*spell(&items.parts)), ("@items", "list", r#""a" 0xff True [@items]"#));
+}
