@@ -29,8 +29,8 @@ pub struct Linker {
     tank: Owned,
 }
 
-/// Whether a uop is sound with any answer, because it guards it or, as stand-ins are inert, it holds anyway. There the file's answer
-/// is kept, which makes the step the one that was recorded.
+/// Whether a uop is sound with any answer, because it guards it or, as stand-ins are inert, it holds anyway. There the
+/// file's answer is kept, which makes the step the one that was recorded.
 fn is_choice(probe: Probe) -> bool {
     matches!(
         probe,

@@ -234,7 +234,7 @@ impl Replay {
         if !is_in_place || step.position.end as usize > frame.code().size() {
             return Err("is not in the code that the frame runs".to_owned());
         }
-        match preconditions::check(self.meanings[id.index()], frame, root, step.position.start, next) {
+        match preconditions::check(step, self.meanings[id.index()], frame, root, next) {
             Err(Breach::Unsound(problem)) => return Ok(Attempt::Stopped(End::Unsound(problem))),
             Err(Breach::Unsupported(what)) => {
                 self.cut[id.index()] = Some(format!("{what}, which replay does not run"));

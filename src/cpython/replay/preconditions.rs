@@ -7,7 +7,7 @@
 use crate::cpython::bytecode;
 use crate::cpython::frame::{Frame, StackRef};
 use crate::cpython::object::Obj;
-use crate::cpython::sys::{Ptr, c};
+use crate::cpython::sys::{Ptr, c, layout};
 use crate::layout::{Key, Layout};
 use crate::trace::{Step, Uop};
 use crate::uops::{Expansion, Instruction, Known, Opcode};
@@ -33,15 +33,21 @@ fn normal(opcode: Opcode, oparg: i64) -> (Opcode, i64) {
     }
 }
 
+fn spell(uops: &[Uop]) -> Vec<(Opcode, i64)> {
+    uops.iter().map(|uop| normal(uop.opcode, uop.oparg.into())).collect()
+}
+
+fn expands_to(expansion: &Expansion, oparg: i64, given: &[(Opcode, i64)], layout: &Layout) -> bool {
+    let uops = expansion.uops.iter().map(|&(opcode, own)| normal(opcode, own(layout, oparg)));
+    (expansion.applies)(layout, oparg) && uops.eq(given.iter().copied())
+}
+
 /// The error says what is missing, if the step is part of an expansion.
 pub fn meaning(uops: &[Uop], layout: &Layout) -> Result<Meaning, String> {
-    let given: Vec<_> = uops.iter().map(|uop| normal(uop.opcode, uop.oparg.into())).collect();
+    let given = spell(uops);
     if given == [(Opcode::StartExecutor, 0)] {
         return Ok(None);
     }
-    let expand = |expansion: &Expansion, oparg| -> Vec<_> {
-        expansion.uops.iter().map(|&(opcode, own)| normal(opcode, own(layout, oparg))).collect()
-    };
     let opargs: Vec<i64> = given.iter().flat_map(|&(_, oparg)| [oparg, oparg >> 1]).chain(0..256).collect();
     let mut lacking: Option<Vec<Opcode>> = None;
     for &instruction in Instruction::ALL {
@@ -50,8 +56,7 @@ pub fn meaning(uops: &[Uop], layout: &Layout) -> Result<Meaning, String> {
             if given.is_empty() || !given.iter().all(|&(opcode, _)| whole.any(|other| other == opcode)) {
                 continue;
             }
-            let fits = |&&oparg: &&i64| (expansion.applies)(layout, oparg) && expand(expansion, oparg) == given;
-            if let Some(&oparg) = opargs.iter().find(fits) {
+            if let Some(&oparg) = opargs.iter().find(|&&oparg| expands_to(expansion, oparg, &given, layout)) {
                 return Ok(Some((instruction, oparg)));
             }
             let mut rest = given.iter().peekable();
@@ -90,18 +95,22 @@ pub fn is_fresh_callee(frame: Frame, root: Frame, step: &Step) -> bool {
     frame != root && frame.stack().is_empty() && (at.is(Key::op_NOP) || at.starts_function())
 }
 
-/// A frame without a function runs the interpreter's or our own glue, whose bytecode is real.
-fn check_glue(meaning: Meaning, frame: Frame, start: u32, next: Ptr) -> Result<(), Breach> {
-    require(frame.instruction(start) == next && (start as usize) < frame.code().size(), "is out of place")?;
-    let real = bytecode::decode(frame.code(), start);
-    require(real.instruction() == meaning.map(|(instruction, _)| instruction), "is out of place")?;
-    require(meaning.is_some_and(|(_, oparg)| oparg == 0 || oparg == i64::from(real.oparg)), "is out of place")
+/// A frame without a function runs the interpreter's or our own glue, whose bytecode is real. The step's [`Meaning`]
+/// does not serve here: instructions such as `END_FOR` and `POP_TOP` expand to the same uops.
+fn is_glue_in_place(step: &Step, frame: Frame, next: Ptr) -> bool {
+    let start = step.position.start;
+    if frame.instruction(start) != next || start as usize >= frame.code().size() {
+        return false;
+    }
+    let (real, given) = (bytecode::decode(frame.code(), start), spell(&step.uops));
+    let mut expansions = real.instruction().into_iter().flat_map(|instruction| instruction.info().expansions);
+    expansions.any(|expansion| expands_to(expansion, real.oparg.into(), &given, layout()))
 }
 
-/// `start` is where the step claims to be, and `next` where the frame is.
-pub fn check(meaning: Meaning, frame: Frame, root: Frame, start: u32, next: Ptr) -> Result<(), Breach> {
+/// `next` is where the frame is.
+pub fn check(step: &Step, meaning: Meaning, frame: Frame, root: Frame, next: Ptr) -> Result<(), Breach> {
     if !frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object().is_a(Known::Function) {
-        return check_glue(meaning, frame, start, next);
+        return require(is_glue_in_place(step, frame, next), "is out of place");
     }
     let Some((instruction, oparg)) = meaning else { return Ok(()) };
     let (name, stack, code) = (instruction.name(), frame.stack(), frame.code());
