@@ -98,7 +98,7 @@ struct Interpreter<'py> {
 impl<'py> Interpreter<'py> {
     fn find(py: Python<'py>) -> PyResult<Self> {
         let version = Python::version_str().split(' ').next().unwrap_or_default();
-        let layout = Layout::for_version(version)
+        let layout = Layout::candidate_for(version)
             .ok_or_else(|| PyRuntimeError::new_err(format!("no layout table for CPython {version}")))?;
         // SAFETY: each field's type is the signature of that function in every release that has a layout table.
         unsafe {
@@ -117,7 +117,6 @@ impl<'py> Interpreter<'py> {
     /// Makes `target` the value of the `chosen` run setting and clears the others.
     fn configure(&self, chosen: Option<Key>, target: &[wchar_t], argv: &[Vec<wchar_t>]) -> PyResult<()> {
         let argv: Vec<_> = argv.iter().map(|word| word.as_ptr()).collect();
-        let chosen = chosen.map(|key| self.layout.get(key));
         // SAFETY: we hold the GIL, the settings are `wchar_t *` members of the configuration, and the strings are
         // terminated. CPython copies them. The outer `Py_RunMain` never resumes, so it does not miss the old values.
         unsafe {
@@ -125,7 +124,7 @@ impl<'py> Interpreter<'py> {
             // `Py_RunMain` derives `sys.path[0]` from this copy of the arguments, not from `sys.argv`.
             (self.set_argv)(config, argv.len() as isize, argv.as_ptr()).check()?;
             for key in [Key::PyConfig_run_filename, Key::PyConfig_run_module, Key::PyConfig_run_command] {
-                let value = if chosen == Some(self.layout.get(key)) { target.as_ptr() } else { std::ptr::null() };
+                let value = if chosen == Some(key) { target.as_ptr() } else { std::ptr::null() };
                 (self.set_string)(config, self.member(config, key), value).check()?;
             }
         }
