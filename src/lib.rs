@@ -28,3 +28,4 @@ pub mod pipeline;
 pub mod settings;
 pub mod trace;
 pub mod uops;
+mod wording;

@@ -20,6 +20,14 @@ pub struct Optimized {
     pub report: Report,
 }
 
+const FIRST_PASS: &str = "analysis";
+const LAST_PASS: &str = "refcounts";
+
+/// The names that [`optimize_observed`] can report.
+pub fn pass_names() -> impl Iterator<Item = &'static str> {
+    [FIRST_PASS].into_iter().chain(passes::CLEANUPS.iter().map(|pass| pass.name)).chain([LAST_PASS])
+}
+
 pub fn optimize(trace: &Trace, settings: &Settings) -> Result<Optimized, Fault> {
     optimize_observed(trace, settings, &mut |_, _| {})
 }
@@ -41,7 +49,7 @@ pub fn optimize_observed(
 
     settings.enter(Stage::Analysis);
     let (mut region, report) = analysis::analyze(trace, settings).ok_or(Fault::Unsettled)?;
-    finish("analysis", &region)?;
+    finish(FIRST_PASS, &region)?;
 
     settings.enter(Stage::Passes);
     let enabled = passes::CLEANUPS.iter().filter(|pass| pass.switch.is_none_or(|switch| settings.is_on(switch)));
@@ -56,6 +64,6 @@ pub fn optimize_observed(
 
     settings.enter(Stage::Refcounts);
     passes::count_references(&mut region, settings.is_on(Switch::Borrow));
-    finish("refcounts", &region)?;
+    finish(LAST_PASS, &region)?;
     Ok(Optimized { region, report })
 }

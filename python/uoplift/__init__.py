@@ -58,8 +58,12 @@ def stats() -> dict[str, Any]:
     - `guards_recorded`, `guards_kept`: guards before and after optimization.
     - `exits`: returns from compiled code to the interpreter, counted by reason.
     - `abandoned`: traces that were given up, counted by reason.
+    - `discarded`, `left_interpreted`: regions thrown away and hot code not compiled, counted by reason.
+    - `compile_seconds`, `memory_bytes`: what compiling has cost.
     - `faults`: internal errors, counted by stage.
     - `regions`: a list of mappings, each with a region's `file`, `line`, `function` and `runs`.
+
+    Other keys, and the names of reasons and stages, are diagnostics that may change in any release.
     """
     import json
 

@@ -7,6 +7,7 @@ import sys
 from uoplift import _jit, _options
 
 USAGE = "usage: python -m uoplift [options] (script.py | -m module | -c code | -) [args ...]"
+_DIAGNOSTIC = "diagnostic: "
 
 
 class Program:
@@ -48,7 +49,7 @@ def parse(words: list[str]) -> tuple[dict[str, str], Program]:
                 raise ValueError(f"{flag} needs a file name")
             options[name] = rest.pop(0)
         # Other values must be attached, so that we can find the program even without the native option table.
-        elif any(name == known and not _options.is_boolean(default) for known, default, _ in _jit.option_table()):
+        elif any(name == known and default not in ("true", "false") for known, default, _ in _jit.option_table()):
             raise ValueError(f"{flag} needs a value, as in {flag}=VALUE")
         else:
             options[name] = "true"
@@ -73,15 +74,17 @@ def interpreter_flags() -> list[str] | None:
 def _help() -> str:
     rows = [("-h, --help", "show this help"), ("-V, --version", "show the version")]
     for name, default, text in _jit.option_table():
-        if name == _options.STATS_JSON:
-            form = " FILE"
-        else:
-            form = "" if default == "false" else "=VALUE"
+        form = " FILE" if name == _options.STATS_JSON else "" if default == "false" else "=VALUE"
         rows.append((_options.flag(name) + form, text if default in ("", "false") else f"{text} (default: {default})"))
     width = max(len(form) for form, _ in rows)
-    table = "\n".join(f"  {form:{width}}  {text}" for form, text in rows)
+
+    def table(diagnostic: bool) -> str:
+        chosen = (row for row in rows if row[1].startswith(_DIAGNOSTIC) == diagnostic)
+        return "".join(f"  {form:{width}}  {text.removeprefix(_DIAGNOSTIC)}\n" for form, text in chosen)
+
     return (
-        f"{USAGE}\n\nRun a Python program with the uoplift JIT.\n\noptions:\n{table}\n\n"
+        f"{USAGE}\n\nRun a Python program with the uoplift JIT.\n\noptions:\n{table(False)}\n"
+        f"diagnostics, which may change in any release:\n{table(True)}\n"
         "An option such as --loop-threshold is also the variable UOPLIFT_LOOP_THRESHOLD\n"
         "and the keyword loop_threshold of uoplift.enable()."
     )

@@ -15,14 +15,13 @@ def _start() -> None:
     if sys.argv[:1] == ["-m"] and _command_line.interpreter_flags() is not None:
         return
     value = os.environ.get(_options.SWITCH, "")
-    switch = _options.truth(value)
-    if switch is None:
+    if value.strip().lower() not in ("1", "on", "true", "yes"):
         _jit.say(f"ignoring {_options.SWITCH}={value!r}: use 1, on, true, yes, or 0, off, false, no")
-    elif switch:
-        try:
-            _jit.attach({})
-        except ValueError as error:
-            _jit.say(f"running without the JIT: {error}")
+        return
+    try:
+        _jit.attach({})
+    except ValueError as error:
+        _jit.say(f"running without the JIT: {error}")
 
 
 _start()

@@ -12,9 +12,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
 
+# What the native module would say, for an interpreter that cannot load it.
 _NO_STATS = (
-    '{"regions_compiled": 0, "guards_recorded": 0, "guards_kept": 0,'
-    ' "exits": {}, "abandoned": {}, "faults": {}, "regions": []}'
+    '{"regions_compiled": 0, "guards_recorded": 0, "guards_kept": 0, "samples": 0, "steps_recorded": 0,'
+    ' "memory_bytes": 0, "record_seconds": 0.0, "compile_seconds": 0.0, "exits": {}, "abandoned": {}, "discarded": {},'
+    ' "left_interpreted": {}, "faults": {}, "uops": {}, "rules": {}, "regions": []}'
 )
 
 _native: ModuleType | None = None
@@ -61,9 +63,8 @@ def option_table() -> list[tuple[str, str, str]]:
 
 def attach(given: dict[str, str]) -> bool:
     """Attach with `given` laid over the options in the environment, or say why not."""
-    defaults = {name: default for name, default, _ in option_table()}
-    inherited, strays = _options.from_environment(defaults)
-    options = _options.normalized(inherited | given, defaults)
+    inherited, strays = _options.from_environment([name for name, _, _ in option_table()])
+    options = inherited | given
     stats_path = _resolve_stats_path(options.pop(_options.STATS_JSON, ""))
     try:
         native = load()

@@ -54,7 +54,9 @@ def _pass_on(options: dict[str, str], attached: bool) -> None:
         os.environ[_options.SWITCH] = "1"
         for name, value in options.items():
             if name != _options.STATS_JSON:
-                os.environ[_options.variable(name)] = value
+                os.environ[_options.variable(name)] = (
+                    _absolute(value) if value and name == _options.TRACE_DIR else value
+                )
     elif _options.SWITCH in os.environ:
         os.environ[_options.SWITCH] = "0"  # The reason has been given once.
 

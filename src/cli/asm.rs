@@ -11,9 +11,9 @@ use super::optimizer::{self, Switches, guarded};
 use super::output::{Output, Paint, Row, counted};
 use super::{Outcome, Status};
 use crate::codegen::{self, Assembly, Target};
-use crate::ir::print::printable;
 use crate::trace::StepId;
 use crate::trace::text::Names;
+use crate::wording::printable;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::output::{self, Output};
 use super::{Failure, Outcome, Status};
-use crate::ir::print::printable;
 use crate::trace::text::{TraceFile, limits};
+use crate::wording::printable;
 
 pub const EXTENSION: &str = "trace";
 
@@ -48,28 +48,28 @@ pub fn read(path: &Path) -> Outcome<Input> {
     Ok(Input { name, file })
 }
 
-impl Inputs {
-    fn files(&self) -> Outcome<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for path in &self.paths {
-            if !path.is_dir() {
-                files.push(path.clone());
-                continue;
-            }
-            let found = traces_in(path).map_err(|error| file_error(path, &error))?;
-            if found.is_empty() {
-                return Err(Status::File.because(format!("{}: the folder has no .{EXTENSION} files", path.display())));
-            }
-            files.extend(found);
-        }
-        Ok(files)
+/// The files that one argument stands for.
+fn expand(path: &Path) -> Outcome<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
     }
+    let found = traces_in(path).map_err(|error| file_error(path, &error))?;
+    if found.is_empty() {
+        return Err(Status::File.because(format!("{}: the folder has no .{EXTENSION} files", path.display())));
+    }
+    Ok(found)
+}
 
+impl Inputs {
     /// Does the work for each file. One that fails is reported, and the rest still get their turn.
     pub fn for_each(&self, out: &mut Output, mut work: impl FnMut(&Input, &mut Output) -> Outcome) -> Outcome {
         let mut overall = Status::Success;
-        for path in self.files()? {
-            let outcome = read(&path).and_then(|input| work(&input, out));
+        let files = self.paths.iter().flat_map(|path| match expand(path) {
+            Ok(files) => files.into_iter().map(Ok).collect(),
+            Err(failure) => vec![Err(failure)],
+        });
+        for path in files {
+            let outcome = path.and_then(|path| read(&path)).and_then(|input| work(&input, out));
             out.flush()?;
             overall = overall.and(match outcome {
                 Ok(status) => status,

@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::output::{Paint, Row, counted};
 use crate::analysis::{GuardNote, Report};
-use crate::ir::print::printable;
-use crate::trace::text::{Names, TraceFile};
+use crate::trace::text::{Names, TraceFile, link_keyword};
 use crate::trace::{Link, StepId};
+use crate::wording::printable;
 
 const NOTE_COLUMN: usize = 40;
 
@@ -101,13 +101,13 @@ fn fates(notes: &[&GuardNote], failed: u32) -> Vec<Guard> {
 
 fn links(file: &TraceFile, id: StepId) -> Vec<String> {
     let step = file.trace.step(id);
-    let describe = |(link, word): (Link, &str)| match step.link(link) {
+    let describe = |link: Link| match step.link(link) {
         Some(target) if link == Link::Next && target.0 == id.0 + 1 => None,
-        Some(target) => Some(format!("{word} s{}", target.0)),
+        Some(target) => Some(format!("{} s{}", link_keyword(link), target.0)),
         None if link == Link::Next => Some("end".to_owned()),
         None => None,
     };
-    let links = Link::ALL.into_iter().zip(["next", "taken", "retry"]).filter_map(describe);
+    let links = Link::ALL.into_iter().filter_map(describe);
     let exits = file.exits.get(&id).into_iter().flatten();
     links
         .chain(exits.map(|(reason, &count)| format!("left {}: {}", counted(count, "time"), printable(reason))))

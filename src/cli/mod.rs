@@ -31,7 +31,7 @@ Exit status:
   1  a replay found a difference, or the JIT has a fault
   2  the command line is wrong
   3  a file cannot be read or written, or is no trace
-  4  a trace cannot be replayed
+  4  a trace cannot be replayed, or only in part
   5  no CPython 3.15 with uoplift was found
   6  the program failed or was interrupted; its results were still written";
 

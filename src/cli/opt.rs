@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use clap::builder::PossibleValuesParser;
 use serde::Serialize;
 
 use super::input::{Input, Inputs};
@@ -12,6 +13,7 @@ use super::{Outcome, Status};
 use crate::analysis::Report;
 use crate::ir::print::{self, Style};
 use crate::ir::{Kind, Region};
+use crate::pipeline;
 use crate::trace::StepId;
 
 const EXAMPLES: &str = "\
@@ -29,8 +31,8 @@ pub struct Arguments {
     /// Show what is known about the stack after each uop
     #[arg(long)]
     lattice: bool,
-    /// Also show the IR after these passes, or after `all`
-    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
+    /// Also show the IR after these passes, unless they changed nothing
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_names())]
     after: Vec<String>,
     /// List the exits, with the frames that each rebuilds
     #[arg(long)]
@@ -43,6 +45,12 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     switches: Switches,
+}
+
+const EVERY_PASS: &str = "all";
+
+fn pass_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(pipeline::pass_names().chain([EVERY_PASS]))
 }
 
 #[derive(Serialize)]
@@ -90,16 +98,12 @@ fn instruction_count(region: &Region) -> usize {
 fn compare<'a>(input: &'a Input, arguments: &Arguments) -> Outcome<Comparison<'a>> {
     let file = &input.file;
     let style = Style { renumber: false, hide_exits: !arguments.exits, source: Some(&file.source) };
-    let (mut passes, mut names) = (Vec::new(), vec!["all"]);
+    let mut passes = Vec::new();
     let optimized = optimizer::optimize(input, &arguments.switches, &mut |pass, region| {
-        names.extend((!names.contains(&pass)).then_some(pass));
-        if arguments.after.iter().any(|wanted| wanted == pass || wanted == "all") {
+        if arguments.after.iter().any(|wanted| wanted == pass || wanted == EVERY_PASS) {
             passes.push(Stage { pass, ir: print::styled(region, &file.trace, style) });
         }
     })?;
-    if let Some(missing) = arguments.after.iter().find(|wanted| !names.contains(&wanted.as_str())) {
-        return Err(Status::Usage.because(format!("no pass `{missing}` ran; --after takes {}", names.join(", "))));
-    }
     Ok(Comparison {
         trace: &input.name,
         place: Place::of(file, StepId(0)),

@@ -14,7 +14,11 @@ use super::output::complain;
 use super::python::{Python, Scratch};
 use super::{Outcome, Status};
 use crate::engine::journal::{self, Journal};
+use crate::engine::options::Options;
 use crate::trace::StepId;
+
+/// The one option that the launcher handles itself.
+const STATS_JSON: &str = "stats_json";
 
 #[derive(clap::Args)]
 pub struct Program {
@@ -48,11 +52,16 @@ pub struct Observed {
 #[derive(Default)]
 pub struct Sources(BTreeMap<String, Vec<String>>);
 
+/// As Python counts them: a lone carriage return ends one too.
+fn split_lines(text: &str) -> Vec<String> {
+    text.lines().flat_map(|line| line.split('\r')).map(str::to_owned).collect()
+}
+
 impl Sources {
     pub fn lines(&mut self, file: &str) -> &[String] {
         self.0.entry(file.to_owned()).or_insert_with(|| {
             let bytes = if Path::new(file).is_file() { fs::read(file).unwrap_or_default() } else { Vec::new() };
-            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(str::to_owned).collect()
+            split_lines(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
         })
     }
 
@@ -116,8 +125,16 @@ impl Program {
         self.words.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
     }
 
+    /// Finds the mistakes that would otherwise look like a failure of the program.
     fn check(&self) -> Outcome<()> {
+        let options = self.options.iter().map(|option| option.split_once('=').unwrap_or((option, "true")));
+        let options: Vec<_> = options.map(|(name, value)| (name.replace('-', "_"), value)).collect();
+        let native = options.iter().map(|(name, value)| (name.as_str(), *value)).filter(|it| it.0 != STATS_JSON);
+        Options::parse(native).map_err(|problem| Status::Usage.because(problem))?;
         let first = self.words[0].to_string_lossy();
+        if self.words.len() == 1 && ["-m", "-c"].contains(&&*first) {
+            return Err(Status::Usage.because(format!("{first} needs an argument")));
+        }
         let is_python = first == "-" || first.starts_with("-m") || first.starts_with("-c");
         if first.starts_with('-') && !is_python {
             return Err(Status::Usage.because(format!("unexpected option `{first}`; see --help")));
@@ -144,7 +161,7 @@ impl Program {
         if let [flag, code, ..] = &self.words[..]
             && flag == "-c"
         {
-            sources.0.insert("<string>".to_owned(), code.to_string_lossy().lines().map(str::to_owned).collect());
+            sources.0.insert("<string>".to_owned(), split_lines(&code.to_string_lossy()));
         }
         let paths = (0..).map(|region| (region, scratch.0.join(journal::trace_file(region))));
         let mut regions = Vec::new();

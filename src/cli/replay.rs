@@ -13,7 +13,7 @@ use super::output::{Output, Paint, Progress, counted};
 use super::program::describe_ending;
 use super::python::Python;
 use super::{Outcome, Status};
-use crate::ir::print::printable;
+use crate::wording::printable;
 
 const EXAMPLES: &str = "\
 Examples:

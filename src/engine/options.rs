@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use crate::settings::{Perf, Settings, Stage, Switch};
+use crate::wording::unknown;
 
-/// An option's name, default and description.
+/// An option's name, default and description. One described as `diagnostic:` may change or go in a later release.
 pub type Row = (&'static str, &'static str, &'static str);
 
 /// On failure, what the text should have been.
@@ -25,7 +26,7 @@ macro_rules! options {
                 let wrong = |expected| format!("option {name} cannot be {text:?}: use {expected}");
                 match name {
                     $(stringify!($name) => self.$name = $parse(text).map_err(wrong)?,)*
-                    _ => return Err(unknown(name)),
+                    _ => return Err(unknown("option", name, Options::TABLE.iter().map(|row| row.0))),
                 }
                 Ok(())
             }
@@ -48,11 +49,11 @@ options! {
     call_threshold: u32 = "12000", number(1..=1 << 30);
     /// times an exit is taken before the path behind it is recorded
     exit_threshold: u32 = "400", number(1..=1 << 30);
-    /// percent of its cost that compiling must have been able to save before it is done
+    /// diagnostic: percent of its cost that compiling must have been able to save before it is done
     payback: u32 = "50", number(0..=100_000);
-    /// known instructions that the recorder follows in search of a new path
+    /// diagnostic: known instructions that the recorder follows in search of a new path
     patience: u32 = "120", number(1..=1 << 30);
-    /// microseconds between the first samples that find hot code; later ones are up to ten times further apart
+    /// diagnostic: microseconds between the first samples that find hot code; later ones are up to ten times further apart
     sample_period: u32 = "1000", number(100..=1_000_000);
     /// percent of the running time that compiling may take while no core is spare
     compile_share: u32 = "10", number(1..=100);
@@ -64,19 +65,19 @@ options! {
     max_inline_depth: u32 = "6", number(0..=32);
     /// largest function that is inlined, in instructions
     max_inline_size: u32 = "150", number(0..=1 << 20);
-    /// stop after compiling this many regions, to find a faulty one by bisection
+    /// diagnostic: stop after compiling this many regions, to find a faulty one by bisection
     max_regions: Option<u32> = "", optional(number(0..=u32::MAX));
-    /// optimizations to switch off, separated by commas
+    /// diagnostic: optimizations to switch off, separated by commas
     disable: Vec<Switch> = "", list(Switch::ALL.iter().map(|&switch| (switch.name(), switch)));
-    /// leave compiled code at random points, to test exits
+    /// diagnostic: leave compiled code at random points, to test exits
     stress_exits: bool = "false", boolean;
-    /// fail in this stage, to test recovery
+    /// diagnostic: fail in this stage, to test recovery
     inject_fault: Option<Stage> = "", optional(choice(STAGES));
-    /// what to print on stderr, separated by commas: events, traces, ir
+    /// diagnostic: what to print on stderr, separated by commas: events, traces, ir
     log: Vec<Topic> = "", list([("events", Topic::Events), ("traces", Topic::Traces), ("ir", Topic::Ir)]);
     /// name compiled code for Linux perf: map or jitdump
     perf: Option<Perf> = "", optional(choice([("map", Perf::Map), ("jitdump", Perf::Jitdump)]));
-    /// write each trace that is compiled to a file in this directory
+    /// diagnostic: write each trace that is compiled to a file in this directory
     trace_dir: Option<PathBuf> = "", optional(directory);
 }
 
@@ -109,23 +110,17 @@ const EAGER_THRESHOLD: u32 = 2;
 impl Options {
     /// The defaults, overlaid with `given`. The error is one line that names the wrong option.
     pub fn parse<'a>(given: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Options, String> {
-        let defaults = Options::default();
-        let mut options = defaults.clone();
-        for (name, text) in given {
-            options.set(name, text)?;
+        let given: Vec<_> = given.into_iter().collect();
+        let overlay = |mut options: Options| -> Result<Options, String> {
+            given.iter().try_for_each(|(name, text)| options.set(name, text))?;
+            Ok(options)
+        };
+        let options = overlay(Options::default())?;
+        if !options.eager {
+            return Ok(options);
         }
-        if options.eager {
-            for (threshold, default) in [
-                (&mut options.loop_threshold, defaults.loop_threshold),
-                (&mut options.call_threshold, defaults.call_threshold),
-                (&mut options.exit_threshold, defaults.exit_threshold),
-            ] {
-                if *threshold == default {
-                    *threshold = EAGER_THRESHOLD;
-                }
-            }
-        }
-        Ok(options)
+        let [loop_threshold, call_threshold, exit_threshold] = [EAGER_THRESHOLD; 3];
+        overlay(Options { loop_threshold, call_threshold, exit_threshold, ..options })
     }
 
     pub fn logs(&self, topic: Topic) -> bool {
@@ -143,16 +138,12 @@ impl Options {
     }
 }
 
-fn unknown(name: &str) -> String {
-    let closest = Options::TABLE.iter().map(|row| (strsim::levenshtein(name, row.0), row.0)).min();
-    match closest {
-        Some((..=2, other)) => format!("unknown option {}; did you mean {other}?", name.escape_debug()),
-        _ => format!("unknown option {}", name.escape_debug()),
-    }
-}
-
 fn boolean(text: &str) -> Parsed<bool> {
-    text.parse().map_err(|_| "true or false".to_owned())
+    match text.trim().to_ascii_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" => Ok(true),
+        "" | "0" | "off" | "false" | "no" => Ok(false),
+        _ => Err("true or false".to_owned()),
+    }
 }
 
 fn number(range: RangeInclusive<u32>) -> impl Fn(&str) -> Parsed<u32> {
@@ -202,8 +193,8 @@ mod tests {
 
     #[test]
     fn eager_lowers_only_the_thresholds_left_alone() {
-        let options = Options::parse([("eager", "true"), ("loop_threshold", "7")]).unwrap();
-        assert_eq!((options.loop_threshold, options.call_threshold), (7, EAGER_THRESHOLD));
+        let options = Options::parse([("eager", "true"), ("loop_threshold", "5000")]).unwrap();
+        assert_eq!((options.loop_threshold, options.call_threshold), (5000, EAGER_THRESHOLD));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 """`import uoplift`. Each test has a process of its own, so that the JIT never attaches to pytest."""
 
 import json
+import re
 import textwrap
 
 import pytest
@@ -55,11 +56,10 @@ def test_switching_on_and_off_repeatedly():
     assert result.stderr == ""
 
 
-@pytest.mark.parametrize("source", [_native.stats_json, lambda: _jit._NO_STATS], ids=["idle", "no library"])
-def test_stats_before_anything_ran(source):
-    stats = json.loads(source())
-    assert [stats[key] for key in ("regions_compiled", "guards_recorded", "guards_kept", "regions")] == [0, 0, 0, []]
-    assert not any(count for key in ("exits", "abandoned", "faults") for count in stats[key].values())
+def test_stats_before_anything_ran_are_empty_even_without_the_library():
+    stats = json.loads(_native.stats_json())
+    assert stats == json.loads(_jit._NO_STATS)
+    assert not any(stats.values())
 
 
 def test_stats_describe_compiled_code():
@@ -85,6 +85,23 @@ def test_the_manual_has_every_option_and_statistic():
     for name, default, _ in _native.options():
         assert f"| `{name}` | {f'`{default}` ' if default else ''}|" in manual
     assert [key for key in json.loads(_native.stats_json()) if f"`{key}`" not in manual] == []
+
+
+def test_what_was_promised_is_still_there():
+    """These lists may only grow. What is outside them must be marked as a diagnostic."""
+    options = """stats_json eager loop_threshold call_threshold exit_threshold compile_share max_memory max_trace_length
+        max_inline_depth max_inline_size perf"""
+    keys = """regions_compiled guards_recorded guards_kept exits abandoned discarded left_interpreted faults
+        compile_seconds memory_bytes regions"""
+    promised, diagnostics = harness.python("-m", "uoplift", "--help").stdout.split("\ndiagnostics")
+    listed = [
+        {flag.replace("-", "_") for flag in re.findall(r"(?m)^  --([\w-]+)", it)} for it in (promised, diagnostics)
+    ]
+    assert listed[0] == set(options.split())
+    manual = (harness.ROOT / "docs" / "usage.md").read_text().partition("\n## Diagnostics\n")[2]
+    assert listed[1] and all(f"| `{name}` |" in manual for name in listed[1])
+    stats = json.loads(run("uoplift.enable(eager=True); work(); print(json.dumps(uoplift.stats()))").stdout)
+    assert stats.keys() >= set(keys.split()) and stats["regions"][0].keys() >= {"file", "line", "function", "runs"}
 
 
 def test_every_option_is_a_keyword():

@@ -136,6 +136,21 @@ def test_record_keeps_what_it_has_when_interrupted(tmp_path):
     assert process.returncode == 6 and list(tmp_path.glob("*.trace"))
 
 
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [(["-X", "eagre", "-c", "pass"], "`eager`"), (["-X", "max-memory=lots", "-c", "pass"], "lots"), (["-m"], "-m")],
+)
+def test_a_wrong_command_line_is_not_taken_for_a_failing_program(words, named):
+    result = uoplift("explain", *words)
+    (message,) = result.stderr.splitlines()
+    assert result.status == 2 and named in message
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_source_lines_are_counted_as_python_counts_them(tmp_path, ending):
+    assert "line 5 | total += xs[i % 3] * i" in record(tmp_path, textwrap.dedent(LOOP).replace("\n", ending), "größe")
+
+
 def test_the_program_gets_its_own_arguments(tmp_path):
     script(tmp_path, "import sys; print(__name__, sys.argv[1:])")
     result = uoplift("record", "-o", "traces", "-m", "program", "--json", "-o", "x", cwd=tmp_path)
@@ -163,6 +178,22 @@ def test_closures_and_generators_that_the_trace_makes_replay(tmp_path):
     results = [json.loads(line) for line in uoplift("replay", "--json", tmp_path / "traces").stdout.splitlines()]
     assert {result["verdict"] for result in results} <= {"same", "partial"}
     whole = [it for it in results if it["verdict"] == "same" and "_YIELD_VALUE" in Path(it["trace"]).read_text()]
+    assert max(result["compared"]["steps"] for result in whole) > 1000
+
+
+def test_a_builtin_that_consumes_a_generator_replays(tmp_path):
+    source = """
+        def hot(rows):
+            total = 0
+            for scale in range(5000):
+                total += sum(item * scale for item in rows) + max(item for item in rows)
+            return total
+        hot([1, 2, 3])
+    """
+    record(tmp_path, source, "hot")
+    results = [json.loads(line) for line in uoplift("replay", "--json", tmp_path / "traces").stdout.splitlines()]
+    assert {result["verdict"] for result in results} <= {"same", "partial"}
+    whole = [it for it in results if it["verdict"] == "same" and '"<builtin>"' in Path(it["trace"]).read_text()]
     assert max(result["compared"]["steps"] for result in whole) > 1000
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import harness
-from uoplift import _native, _options
+from uoplift import _native
 
 STATE = "import sys; native = sys.modules.get('uoplift._native'); print(native and native.is_enabled())"
 
@@ -18,13 +18,13 @@ def spellings(words):
     return sorted({spelling for word in words for spelling in (word, word.upper(), f" {word.title()} ")})
 
 
-@pytest.mark.parametrize("value", spellings(_options._OFF))
+@pytest.mark.parametrize("value", spellings(["", "0", "off", "false", "no"]))
 def test_off_imports_nothing(value):
     source = "import sys; print([name for name in sys.modules if 'uoplift' in name])"
     assert start(source, UOPLIFT=value, UOPLIFT_EAGER="1") == harness.Result(0, "[]\n", "")
 
 
-@pytest.mark.parametrize("value", spellings(_options._ON))
+@pytest.mark.parametrize("value", spellings(["1", "on", "true", "yes"]))
 def test_on(value):
     assert start(UOPLIFT=value) == harness.Result(0, "True\n", "")
 

@@ -53,7 +53,7 @@ fn mistakes_have_their_own_statuses() {
 
 #[test]
 fn a_bad_file_does_not_stop_the_others() {
-    let (status, stdout, _) = run(&["opt", "--summary", "Cargo.toml", LOOP], "");
+    let (status, stdout, _) = run(&["opt", "--summary", "Cargo.toml", "docs", LOOP], "");
     assert!(status == 3 && stdout.starts_with(LOOP));
 }
 
@@ -76,6 +76,7 @@ fn opt_options_change_what_is_shown() {
     assert!(plain.contains("first round only") && !plain.contains('\x1b'));
     assert!(output(&["opt", "--color", "always", LOOP]).contains('\x1b'));
     assert!(output(&["opt", "--after", "analysis", LOOP]).contains("\nAfter analysis\n"));
+    assert!(!output(&["opt", "--after", "fold", "--disable", "fold", LOOP]).contains("\nAfter fold\n"));
     assert!(output(&["opt", "--exits", LOOP]).contains("e0: guard_failed") && !plain.contains("e0: "));
     assert!(output(&["opt", "--lattice", LOOP]).lines().count() > plain.lines().count());
     assert!(output(&["opt", "--disable", "unbox", LOOP]).contains("= box_float") && !plain.contains("= box_float"));
@@ -94,6 +95,12 @@ fn asm_annotates_both_targets() {
         let count = crate::optimizer_files::files("replay").len();
         assert_eq!(output(&["asm", "--json", "--target", target, "tests/traces/replay"]).lines().count(), count);
     }
+}
+
+#[test]
+fn the_corpus_of_the_benchmarks_still_opens_and_optimizes() {
+    let count = std::fs::read_dir("benches/traces").unwrap().count();
+    assert_eq!(output(&["opt", "--summary", "benches/traces"]).lines().count(), count);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::cli::listing::Place;
 use crate::cli::output::counted;
 use crate::engine::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
 use crate::ir::Reason;
-use crate::ir::print::printable;
+use crate::wording::printable;
 
 /// A part of a line's time that is worth explaining.
 const NOTABLE: f64 = 0.25;
@@ -136,7 +136,8 @@ fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
     };
     let obstacles = journal.obstacles.iter().filter_map(|obstacle| {
         // That a region does not pay is the effect of some other obstacle, if there is one.
-        let is_effect = matches!(obstacle.reason.as_str(), "too_short" | "does_not_pay");
+        let is_effect =
+            matches!(obstacle.reason.as_str(), "nothing_to_gain" | "does_not_pay" | "too_rare" | "not_recorded");
         let distance = distance(&obstacle.at.file, &obstacle.at.function, obstacle.at.line)?;
         Some(((is_effect, distance), explain_obstacle(obstacle)))
     });
@@ -167,7 +168,7 @@ fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
         0 => advice(
             at.line,
             format!("`{}` did not repeat enough to be compiled", at.function),
-            "Code is compiled after some hundreds of rounds or calls, so this shrinks in a longer run.",
+            "Code is compiled after some thousands of rounds or calls, so this shrinks in a longer run.",
         ),
         _ => advice(at.line, "this time was spent before the line was compiled", "It shrinks in a longer run."),
     }
@@ -226,7 +227,11 @@ fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
         ("recursion_limit" | "native_stack", _) => {
             ("the recursion is very deep".to_owned(), "Try a loop with a list as its stack.")
         }
-        ("too_short" | "does_not_pay", _) => (
+        ("too_rare", _) => (
+            format!("`{}` is reached too seldom for compiling to pay", at.function),
+            "See whether its time is in C, or in the functions that it calls.",
+        ),
+        ("nothing_to_gain" | "does_not_pay", _) => (
             format!("`{}` does too little between two exits for compiling to pay", at.function),
             "Try calling it from a loop that is compiled, or see what else is said of this function.",
         ),

@@ -12,7 +12,7 @@ use super::output::{Output, Paint, counted};
 use super::program::{Observed, Program, Purpose};
 use super::{Outcome, Status};
 use crate::engine::journal::{Journal, Samples};
-use crate::ir::print::printable;
+use crate::wording::printable;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -15,7 +15,7 @@ use super::output::{Output, Progress, complain};
 use super::program::{Observed, Program, Sources};
 use super::{Outcome, Status};
 use crate::engine::journal::{Journal, Samples};
-use crate::ir::print::printable;
+use crate::wording::printable;
 
 const EXAMPLES: &str = "\
 Examples:

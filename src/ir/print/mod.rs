@@ -16,7 +16,7 @@ mod names;
 
 use std::fmt::Write;
 
-pub use names::{constant, kind, printable};
+pub use names::{constant, kind};
 use rustc_hash::FxHashMap;
 
 use super::{BlockId, Def, Dying, Edge, ExitId, FrameSnapshot, Inst, Origin, Region, SlotSource, Terminator, Value};
@@ -24,6 +24,7 @@ use super::{Kind, Virtual};
 use crate::trace::text::Source;
 use crate::trace::{ConstId, Trace};
 use crate::uops::Ty;
+use crate::wording::printable;
 
 /// The column at which an instruction's exit is shown.
 const EXIT_COLUMN: usize = 40;

@@ -3,20 +3,7 @@
 use crate::ir::{Kind, Release, SlotIndex};
 use crate::layout::Key;
 use crate::trace::{ConstId, Constants, Content, Trace};
-
-/// Text that a terminal shows as it is: control and other invisible characters are escaped.
-pub fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for character in text.chars() {
-        // The marks of bidirectional text can make a line read as another.
-        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            out.extend(character.escape_default());
-        } else {
-            out.push(character);
-        }
-    }
-    out
-}
+use crate::wording::printable;
 
 /// A known object's name, or a description in angle brackets.
 pub fn constant(id: ConstId, constants: &Constants) -> String {

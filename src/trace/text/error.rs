@@ -1,6 +1,6 @@
 //! What is wrong with a trace file, and where.
 
-use crate::ir::print::printable;
+use crate::wording::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{line}:{column}: {message}")]
@@ -18,25 +18,5 @@ impl Error {
         let mut lines = before.rsplit(['\n', '\r']);
         let column = lines.next().map_or(0, |line| line.chars().count()) + 1;
         Error { line: lines.count() + 1, column, message: printable(message.as_ref()) }
-    }
-}
-
-/// The candidate that `name` most looks like a misspelling of, if any does.
-pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let wanted = shorten(name).to_lowercase();
-    let distance = |candidate: &'a str| strsim::osa_distance(&wanted, &shorten(candidate).to_lowercase());
-    let (distance, best) = candidates.into_iter().map(|candidate| (distance(candidate), candidate)).min()?;
-    (distance <= wanted.chars().count() / 3 + 1).then_some(best)
-}
-
-/// The start of a name that may be too long for a message.
-pub(super) fn shorten(name: &str) -> &str {
-    name.char_indices().nth(80).map_or(name, |(end, _)| &name[..end])
-}
-
-pub(super) fn unknown<'a>(what: &str, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    match nearest(name, candidates) {
-        Some(near) => format!("unknown {what} `{}`; did you mean `{}`?", shorten(name), shorten(near)),
-        None => format!("unknown {what} `{}`", shorten(name)),
     }
 }

@@ -1,7 +1,8 @@
 //! The tokens of a trace file, one at a time.
 
 use super::MAGIC;
-use super::error::{Error, shorten, unknown};
+use super::error::Error;
+use crate::wording::{shorten, unknown};
 
 pub(super) type Parsed<T> = Result<T, Error>;
 

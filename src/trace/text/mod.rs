@@ -10,12 +10,13 @@ mod steps;
 
 use std::collections::BTreeMap;
 
-pub use error::{Error, nearest};
+pub use error::Error;
 pub use printer::Names;
 pub use state::{Object, State, Term};
+pub use steps::link_keyword;
 
 use super::{StepId, Trace};
-use crate::ir::print::printable;
+use crate::wording::printable;
 
 /// The first word of a trace file. The version follows it.
 pub const MAGIC: &str = "uoplift-trace";

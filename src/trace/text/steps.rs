@@ -10,7 +10,7 @@ use super::limits;
 use crate::trace::{ConstId, Link, Position, Step, StepId, Uop};
 use crate::uops::Opcode;
 
-pub(super) fn link_keyword(link: Link) -> &'static str {
+pub fn link_keyword(link: Link) -> &'static str {
     match link {
         Link::Next => "next",
         Link::Taken => "taken",

@@ -1,0 +1,35 @@
+//! Putting a user's text into messages and listings.
+
+/// Text that a terminal shows as it is: control and other invisible characters are escaped.
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        // The marks of bidirectional text can make a line read as another.
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            out.extend(character.escape_default());
+        } else {
+            out.push(character);
+        }
+    }
+    out
+}
+
+/// The start of a name that may be too long for a message.
+pub fn shorten(name: &str) -> &str {
+    name.char_indices().nth(80).map_or(name, |(end, _)| &name[..end])
+}
+
+/// Says that `name` is no `what`, and which candidate it looks like a misspelling of.
+pub fn unknown<'a>(what: &str, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    printable(&match nearest(name, candidates) {
+        Some(near) => format!("unknown {what} `{}`; did you mean `{}`?", shorten(name), shorten(near)),
+        None => format!("unknown {what} `{}`", shorten(name)),
+    })
+}
+
+fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = shorten(name).to_lowercase();
+    let distance = |candidate: &'a str| strsim::osa_distance(&wanted, &shorten(candidate).to_lowercase());
+    let (distance, best) = candidates.into_iter().map(|candidate| (distance(candidate), candidate)).min()?;
+    (distance <= wanted.chars().count() / 3 + 1).then_some(best)
+}
