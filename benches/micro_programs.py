@@ -60,7 +60,7 @@ def evens(limit: int) -> Iterator[int]:
         yield 2 * i
 
 
-SIZES, ZOOM, VERBOSE = ((320, 240), (640, 480)), 1, False
+SCALES, ZOOM, VERBOSE = (1.0, 2.0), 1, False
 NUMBERS = [i * 7919 % 1009 for i in range(ROUNDS)]
 CURSOR = Point(0, 0)
 SEGMENTS = [Segment(Point(i, i + 1.0), Point(i * 2.0, i + 0.5)) for i in map(float, range(200))]
@@ -124,15 +124,19 @@ def entry() -> int:
     return sum(map(mix, NUMBERS))
 
 
+def blend(old: float, new: float, window: float = 4.0) -> float:
+    return (old / window + new) / 2.0
+
+
 @program("--disable=fold")
-def fold() -> int:
-    total = 0
-    for i in range(ROUNDS):
+def fold() -> float:
+    """Peeling would move constant expressions out of a loop anyway. It cannot turn a division into a multiplication."""
+    level = 0.0
+    for number in NUMBERS:
         if VERBOSE:
-            print(i)
-        width, height = SIZES[ZOOM]
-        total += i % width + i // (height * 2**ZOOM)
-    return total
+            print(number)
+        level = blend(level / SCALES[ZOOM], number)
+    return level
 
 
 @program("--disable=ranges")

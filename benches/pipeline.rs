@@ -1,82 +1,168 @@
-//! The time that each stage of the compiler takes for each uop, on recorded traces and on ones ten times as long.
+//! The time that each stage of the compiler takes for each uop, on recorded traces and on ones ten times as long, and
+//! what each optimization does to the time of the whole.
 //!
-//! Criterion's `thrpt` is uops a second. `cargo bench --bench pipeline -- analysis` runs one stage.
+//! After criterion's own report it prints Markdown tables. `cargo bench -- analysis` runs one stage.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::hint::black_box;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
-use uoplift::codegen;
+use criterion::{BatchSize, Bencher, Criterion, Throughput};
 use uoplift::ir::Region;
-use uoplift::settings::Settings;
+use uoplift::settings::{Settings, Switch};
 use uoplift::trace::{Step, StepId, Trace, text};
-use uoplift::{analysis, passes, pipeline};
+use uoplift::{analysis, codegen, passes, pipeline};
+
+const LENGTHS: [u32; 2] = [1, 10];
+const SWITCHED_OFF: &str = "without";
 
 fn corpus() -> Vec<Trace> {
-    let entries = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/traces/replay")).unwrap();
+    let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/traces")).unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.sort();
-    let traces = paths.iter().map(|path| text::parse(&std::fs::read_to_string(path).unwrap()).unwrap());
-    traces.filter(|trace| trace.steps().iter().any(Step::closes_loop)).collect()
+    paths.iter().map(|path| text::parse(&fs::read_to_string(path).unwrap()).unwrap()).collect()
 }
 
-/// The trace with its loops unrolled: each backward jump leads into the next copy.
+/// The trace with its outermost loop unrolled: the last jump back in its own code leads into the next copy.
 fn unrolled(trace: &Trace, copies: u32) -> Trace {
-    let count = trace.steps().len() as u32;
+    let (count, root) = (trace.steps().len() as u32, trace.steps()[0].code);
+    let head = |step: &Step| (step.code == root && step.closes_loop()).then(|| step.position.end - step.uops[1].oparg);
+    let outermost = trace.steps().iter().filter_map(head).min().expect("each trace of the corpus has a loop");
     let copy_step = |copy: u32, step: &Step| {
-        let target = if step.closes_loop() { (copy + 1) % copies } else { copy };
+        let target = if head(step) == Some(outermost) { (copy + 1) % copies } else { copy };
         Step { links: step.links.map(|link| link.map(|id| StepId(target * count + id.0))), ..step.clone() }
     };
     let steps = (0..copies).flat_map(|copy| trace.steps().iter().map(move |step| copy_step(copy, step)));
     Trace::new(trace.layout(), trace.constants().clone(), trace.stack_depth(), steps.collect()).unwrap()
 }
 
-fn stages(criterion: &mut Criterion) {
-    let settings = Settings::default();
-    for copies in [1, 10] {
-        let traces: Vec<_> = corpus().iter().map(|trace| unrolled(trace, copies)).collect();
-        let mut group = criterion.benchmark_group(format!("{copies}x"));
-        group.throughput(Throughput::Elements(traces.iter().map(Trace::uop_count).sum::<usize>() as u64));
-
-        let texts: Vec<_> = traces.iter().map(text::print).collect();
-        group.bench_function("parse", |bench| {
-            bench.iter(|| texts.iter().map(|it| text::parse(it).unwrap()).collect::<Vec<_>>())
-        });
-
-        let analyze = || traces.iter().map(|trace| analysis::analyze(trace, &settings).unwrap().0).collect::<Vec<_>>();
-        group.bench_function("analysis", |bench| bench.iter(analyze));
-
-        // Each pass is given what the one before it leaves.
-        let mut regions = analyze();
-        let mut measure = |name: &str, pass: &dyn Fn(&mut Region)| {
-            let run_all = |regions: &mut Vec<Region>| regions.iter_mut().for_each(pass);
-            group.bench_function(name, |bench| {
-                bench.iter_batched_ref(|| regions.clone(), run_all, BatchSize::LargeInput)
-            });
-            run_all(&mut regions);
-        };
-        for pass in passes::CLEANUPS {
-            measure(pass.name, &|region| {
-                black_box((pass.run)(region));
-            });
+/// Unrolling copies what comes before the loop too, which must not count.
+fn reachable_uops(trace: &Trace) -> u64 {
+    let (mut seen, mut pending, mut uops) = (vec![false; trace.steps().len()], vec![StepId(0)], 0);
+    while let Some(id) = pending.pop() {
+        if !std::mem::replace(&mut seen[id.index()], true) {
+            uops += trace.step(id).uops.len() as u64;
+            pending.extend(trace.step(id).successors());
         }
-        measure("refcounts", &|region| passes::count_references(region, true));
+    }
+    uops
+}
 
-        let optimize =
-            || traces.iter().map(|trace| pipeline::optimize(trace, &settings).unwrap().region).collect::<Vec<_>>();
-        group.bench_function("all_before_cranelift", |bench| bench.iter(optimize));
+struct Suite {
+    criterion: Criterion,
+    /// Where criterion keeps its estimates.
+    folder: PathBuf,
+    /// In the order of their first measurement.
+    stages: Vec<String>,
+    /// Microseconds for each uop, by group and stage.
+    figures: BTreeMap<(String, String), f64>,
+}
 
-        let regions = optimize();
-        group.bench_function("cranelift", |bench| {
-            let load = |(region, trace)| codegen::load(region, trace, &codegen::StandIns, &settings).unwrap();
-            bench.iter(|| regions.iter().zip(&traces).map(load).collect::<Vec<_>>());
-        });
+fn median_nanoseconds(estimates: &Path) -> Option<f64> {
+    let estimates: serde_json::Value = serde_json::from_slice(&fs::read(estimates).ok()?).ok()?;
+    estimates["median"]["point_estimate"].as_f64()
+}
+
+impl Suite {
+    fn measure(&mut self, group: &str, stage: &str, uops: u64, routine: impl FnMut(&mut Bencher)) {
+        // A benchmark that the command line leaves out must not show the figure of an earlier run.
+        let estimates = self.folder.join(group).join(stage).join("new/estimates.json");
+        let _ = fs::remove_file(&estimates);
+        self.criterion.benchmark_group(group).throughput(Throughput::Elements(uops)).bench_function(stage, routine);
+        if let Some(nanoseconds) = median_nanoseconds(&estimates) {
+            self.figures.insert((group.to_owned(), stage.to_owned()), nanoseconds / 1e3 / uops as f64);
+            if group != SWITCHED_OFF && !self.stages.iter().any(|known| known == stage) {
+                self.stages.push(stage.to_owned());
+            }
+        }
+    }
+
+    fn figure(&self, group: &str, stage: &str) -> Option<f64> {
+        self.figures.get(&(group.to_owned(), stage.to_owned())).copied()
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
-    targets = stages
+fn optimize_all(traces: &[Trace], settings: &Settings) -> Vec<Region> {
+    traces.iter().map(|trace| pipeline::optimize(trace, settings).unwrap().region).collect()
 }
-criterion_main!(benches);
+
+fn load_all(regions: &[Region], traces: &[Trace], settings: &Settings) -> impl Sized + use<> {
+    let load = |(region, trace)| codegen::load(region, trace, &codegen::StandIns, settings).unwrap();
+    regions.iter().zip(traces).map(load).collect::<Vec<_>>()
+}
+
+fn measure_stages(suite: &mut Suite, group: &str, traces: &[Trace]) {
+    let (settings, uops) = (Settings::default(), traces.iter().map(reachable_uops).sum());
+
+    let texts: Vec<_> = traces.iter().map(text::print).collect();
+    let parse = || texts.iter().map(|it| text::parse(it).unwrap()).collect::<Vec<_>>();
+    suite.measure(group, "parse", traces.iter().map(|it| it.uop_count() as u64).sum(), |bench| bench.iter(parse));
+
+    let analyze = || traces.iter().map(|trace| analysis::analyze(trace, &settings).unwrap().0).collect::<Vec<_>>();
+    suite.measure(group, "analysis", uops, |bench| bench.iter(analyze));
+
+    // Each pass is given what the one before it leaves.
+    let mut regions = analyze();
+    let mut measure_pass = |name: &str, pass: &dyn Fn(&mut Region)| {
+        let run_all = |regions: &mut Vec<Region>| regions.iter_mut().for_each(pass);
+        suite.measure(group, name, uops, |bench| {
+            bench.iter_batched_ref(|| regions.clone(), run_all, BatchSize::LargeInput);
+        });
+        run_all(&mut regions);
+    };
+    for pass in passes::CLEANUPS {
+        measure_pass(pass.name, &|region| _ = black_box((pass.run)(region)));
+    }
+    measure_pass("refcounts", &|region| passes::count_references(region, true));
+
+    let regions = optimize_all(traces, &settings);
+    suite.measure(group, "cranelift", uops, |bench| bench.iter(|| load_all(&regions, traces, &settings)));
+    measure_whole(suite, group, "whole", traces, &settings);
+}
+
+/// From traces to machine code.
+fn measure_whole(suite: &mut Suite, group: &str, name: &str, traces: &[Trace], settings: &Settings) {
+    let compile = || load_all(&optimize_all(traces, settings), traces, settings);
+    suite.measure(group, name, traces.iter().map(reachable_uops).sum(), |bench| bench.iter(compile));
+}
+
+fn print_tables(suite: &Suite, traces: &[Trace]) {
+    let cell = |figure: Option<f64>| figure.map_or("-".to_owned(), |figure| format!("{figure:.3}"));
+    if !suite.stages.is_empty() {
+        println!("\n| µs for each uop | as recorded | ten times as long |\n|---|--:|--:|");
+    }
+    for stage in &suite.stages {
+        let [short, long] = LENGTHS.map(|copies| cell(suite.figure(&format!("{copies}x"), stage)));
+        println!("| {stage} | {short} | {long} |");
+    }
+    let switched: Vec<_> = suite.figures.iter().filter(|((group, _), _)| group == SWITCHED_OFF).collect();
+    if !switched.is_empty() {
+        println!("\n| switched off | µs for each uop | over all on |\n|---|--:|--:|");
+    }
+    for ((_, switch), &figure) in switched {
+        let ratio = suite.figure("1x", "whole").map_or("-".to_owned(), |all_on| format!("{:.2}x", figure / all_on));
+        println!("| {switch} | {figure:.3} | {ratio} |");
+    }
+    println!("\n- {} traces with {} uops.", traces.len(), traces.iter().map(reachable_uops).sum::<u64>());
+}
+
+fn main() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("criterion");
+    let criterion = Criterion::default().output_directory(&folder).sample_size(10).nresamples(2000);
+    let criterion = criterion.warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
+    let criterion = criterion.configure_from_args();
+    let mut suite = Suite { criterion, folder, stages: Vec::new(), figures: BTreeMap::new() };
+    let traces = corpus();
+    for copies in LENGTHS {
+        let long: Vec<_> = traces.iter().map(|trace| unrolled(trace, copies)).collect();
+        measure_stages(&mut suite, &format!("{copies}x"), &long);
+    }
+    for &switch in Switch::ALL {
+        let mut settings = Settings::default();
+        settings.disable(switch);
+        measure_whole(&mut suite, SWITCHED_OFF, switch.name(), &traces, &settings);
+    }
+    print_tables(&suite, &traces);
+}

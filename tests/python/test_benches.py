@@ -25,6 +25,7 @@ import micro_programs  # noqa: E402
 import micro_switches  # noqa: E402
 import results  # noqa: E402
 import web  # noqa: E402
+import whole_processes  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -173,6 +174,16 @@ def test_a_micro_program_says_whether_it_ran_compiled():
     plain, jit = (micro_switches.run(launcher, "calls", short) for launcher in ([], ["-m", "uoplift", "--eager"]))
     assert plain.answers == jit.answers == [repr(micro_programs.PROGRAMS["calls"].run())]
     assert jit.compiled and not plain.compiled
+
+
+def test_a_whole_process_counts_only_with_the_interpreters_output(tmp_path, capsys):
+    program = tmp_path / "program.py"
+    program.write_text("print(__debug__)")
+    options = argparse.Namespace(names=[], rounds=1, cpu=True, engine=[("liar", [sys.executable, "-O"])])
+    assert whole_processes.report("script", {"tiny": program}, options) == 1
+    assert re.search(
+        r"\| tiny +\| +[\d.]+ \| +[\d.]+x \| WRONG \|\n\| geometric mean .*x \| +- \|", capsys.readouterr().out
+    )
 
 
 def test_startup_finds_the_library_loaded_only_when_switched_on():
