@@ -1,4 +1,4 @@
-//! The time that each stage of the compiler takes for each uop, on recorded traces and on ones ten times as long, and
+//! The CPU time that each stage of the compiler takes for each uop, on recorded traces and on ones ten times as long, and
 //! what each optimization does to the time of the whole.
 //!
 //! After criterion's own report it prints Markdown tables. `cargo bench -- analysis` runs one stage.
@@ -9,6 +9,7 @@ use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 use criterion::{BatchSize, Bencher, Criterion, Throughput};
 use uoplift::ir::Region;
 use uoplift::settings::{Settings, Switch};
@@ -50,8 +51,43 @@ fn reachable_uops(trace: &Trace) -> u64 {
     uops
 }
 
+/// The thread's CPU time, which other processes disturb less than they do the wall clock.
+struct CpuTime;
+
+impl Measurement for CpuTime {
+    type Intermediate = Duration;
+    type Value = Duration;
+
+    fn start(&self) -> Duration {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointer is to a `timespec`.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
+    fn end(&self, start: Duration) -> Duration {
+        self.start() - start
+    }
+
+    fn add(&self, a: &Duration, b: &Duration) -> Duration {
+        *a + *b
+    }
+
+    fn zero(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn to_f64(&self, time: &Duration) -> f64 {
+        WallTime.to_f64(time)
+    }
+
+    fn formatter(&self) -> &dyn ValueFormatter {
+        WallTime.formatter()
+    }
+}
+
 struct Suite {
-    criterion: Criterion,
+    criterion: Criterion<CpuTime>,
     /// Where criterion keeps its estimates.
     folder: PathBuf,
     /// In the order of their first measurement.
@@ -66,7 +102,7 @@ fn median_nanoseconds(estimates: &Path) -> Option<f64> {
 }
 
 impl Suite {
-    fn measure(&mut self, group: &str, stage: &str, uops: u64, routine: impl FnMut(&mut Bencher)) {
+    fn measure(&mut self, group: &str, stage: &str, uops: u64, routine: impl FnMut(&mut Bencher<CpuTime>)) {
         // A benchmark that the command line leaves out must not show the figure of an earlier run.
         let estimates = self.folder.join(group).join(stage).join("new/estimates.json");
         let _ = fs::remove_file(&estimates);
@@ -128,6 +164,17 @@ fn measure_whole(suite: &mut Suite, group: &str, name: &str, traces: &[Trace], s
     suite.measure(group, name, traces.iter().map(reachable_uops).sum(), |bench| bench.iter(compile));
 }
 
+fn without(switch: Switch) -> Settings {
+    let mut settings = Settings::default();
+    settings.disable(switch);
+    settings
+}
+
+fn code_bytes(traces: &[Trace], settings: &Settings) -> f64 {
+    let size = |(region, trace)| codegen::assemble(region, trace, codegen::Target::HOST).unwrap().bytes.len() as f64;
+    optimize_all(traces, settings).iter().zip(traces).map(size).sum()
+}
+
 fn print_tables(suite: &Suite, traces: &[Trace]) {
     let cell = |figure: Option<f64>| figure.map_or("-".to_owned(), |figure| format!("{figure:.3}"));
     if !suite.stages.is_empty() {
@@ -137,32 +184,33 @@ fn print_tables(suite: &Suite, traces: &[Trace]) {
         let [short, long] = LENGTHS.map(|copies| cell(suite.figure(&format!("{copies}x"), stage)));
         println!("| {stage} | {short} | {long} |");
     }
-    let switched: Vec<_> = suite.figures.iter().filter(|((group, _), _)| group == SWITCHED_OFF).collect();
-    if !switched.is_empty() {
-        println!("\n| switched off | µs for each uop | over all on |\n|---|--:|--:|");
-    }
-    for ((_, switch), &figure) in switched {
-        let ratio = suite.figure("1x", "whole").map_or("-".to_owned(), |all_on| format!("{:.2}x", figure / all_on));
-        println!("| {switch} | {figure:.3} | {ratio} |");
+    if let Some(all_on) = suite.figure("1x", "whole") {
+        println!("\n| switched off | compile time | machine code |\n|---|--:|--:|");
+        let bytes = code_bytes(traces, &Settings::default());
+        for &switch in Switch::ALL {
+            let time =
+                suite.figure(SWITCHED_OFF, switch.name()).map_or("-".to_owned(), |off| format!("{:.2}x", off / all_on));
+            println!("| {} | {time} | {:.2}x |", switch.name(), code_bytes(traces, &without(switch)) / bytes);
+        }
     }
     println!("\n- {} traces with {} uops.", traces.len(), traces.iter().map(reachable_uops).sum::<u64>());
 }
 
 fn main() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("criterion");
-    let criterion = Criterion::default().output_directory(&folder).sample_size(10).nresamples(2000);
+    let criterion =
+        Criterion::default().with_measurement(CpuTime).output_directory(&folder).sample_size(10).nresamples(2000);
     let criterion = criterion.warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
     let criterion = criterion.configure_from_args();
     let mut suite = Suite { criterion, folder, stages: Vec::new(), figures: BTreeMap::new() };
     let traces = corpus();
-    for copies in LENGTHS {
+    // The longer traces go first, so that the switches are measured just after what they are compared with.
+    for copies in LENGTHS.into_iter().rev() {
         let long: Vec<_> = traces.iter().map(|trace| unrolled(trace, copies)).collect();
         measure_stages(&mut suite, &format!("{copies}x"), &long);
     }
     for &switch in Switch::ALL {
-        let mut settings = Settings::default();
-        settings.disable(switch);
-        measure_whole(&mut suite, SWITCHED_OFF, switch.name(), &traces, &settings);
+        measure_whole(&mut suite, SWITCHED_OFF, switch.name(), &traces, &without(switch));
     }
     print_tables(&suite, &traces);
 }
