@@ -55,9 +55,9 @@ def finish(coroutine: Coroutine[None, None, int]) -> int:
     raise RuntimeError("the coroutine waits for something")
 
 
-def evens(limit: int) -> Iterator[int]:
-    for i in range(limit):
-        yield 2 * i
+def neighbours(number: int) -> Iterator[int]:
+    yield number - 1
+    yield number + 1
 
 
 SCALES, ZOOM, VERBOSE = (1.0, 2.0), 1, False
@@ -193,23 +193,24 @@ def reuse_boxes() -> float:
 
 @program("--disable=merge")
 def merge() -> int:
+    """A long generator is followed in line either way. Merging spares making the short ones."""
     total = 0
-    for number in evens(ROUNDS):
-        total += number
+    for number in NUMBERS:
+        for neighbour in neighbours(number):
+            total += neighbour
     return total
 
 
-def describe(segment: Segment) -> tuple[float, float, float]:
-    width, height = segment.end.x - segment.start.x, segment.end.y - segment.start.y
-    return width, height * 0.5, width * height
+def describe(n: int) -> tuple[int, float, int, int]:
+    return (n + 1, n / 3.0 / 7.0, n % 7, n // 10 % 10) if n & 1 else (n, n / 5.0 / 7.0, n % 11, n // 100 % 10)
 
 
 @program("--disable=dead_code")
-def dead_code() -> float:
-    total = 0.0
-    for _ in range(ROUNDS // len(SEGMENTS)):
-        for segment in SEGMENTS:
-            total += describe(segment)[0]
+def dead_code() -> int:
+    """Cranelift drops unused values by itself, unless they are passed to where two paths meet, as here."""
+    total = 0
+    for number in NUMBERS:
+        total += describe(number & 1023)[0]
     return total
 
 
