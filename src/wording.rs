@@ -1,4 +1,18 @@
-//! Putting a user's text into messages and listings.
+//! Messages, and a user's text within them.
+
+use std::io::{self, Write};
+
+/// Prints one line on standard error.
+pub fn say(message: &str) {
+    say_with_listing(message, "");
+}
+
+/// Unlike `eprintln!`, this does not panic if nobody reads the stream any more, which would end the user's program.
+/// The listing must be safe to print.
+pub fn say_with_listing(message: &str, listing: &str) {
+    let end = if listing.is_empty() { "" } else { "\n" };
+    let _ = io::stderr().write_all(format!("uoplift: {}\n{listing}{end}", printable(message)).as_bytes());
+}
 
 /// Text that a terminal shows as it is: control and other invisible characters are escaped.
 pub fn printable(text: &str) -> String {

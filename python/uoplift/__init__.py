@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["disable", "enable", "is_enabled", "stats"]
 
 
-def enable(**options: bool | int | float | str | PathLike[str]) -> bool:
+def enable(**options: bool | int | str | PathLike[str]) -> bool:
     """Start compiling hot code in this process, including loops that are already running.
 
     Each option takes its value from its keyword, else from its `UOPLIFT_<NAME>` variable, else from its default.

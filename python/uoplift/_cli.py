@@ -15,4 +15,6 @@ def main() -> int:
     # Native code never runs Python's handlers, so Ctrl-C and a closed pipe need their default effect.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    return int(native.cli(["uoplift", "--python", sys.executable, *sys.argv[1:]]))
+    # With no arguments at all, the command shows its help.
+    words = ["--python", sys.executable, *sys.argv[1:]] if sys.argv[1:] else []
+    return int(native.cli(["uoplift", *words]))

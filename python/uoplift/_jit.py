@@ -29,7 +29,16 @@ def say(message: str) -> None:
     """Print one line on stderr, once for each process."""
     if message not in _said and sys.stderr is not None:
         _said.add(message)
-        print("uoplift:", *message.splitlines(), file=sys.stderr, flush=True)
+        shown = (each if each.isprintable() else ascii(each)[1:-1] for each in " ".join(message.splitlines()))
+        line = f"uoplift: {''.join(shown)}\n"
+        try:
+            # A line that was stuck in the buffer of the real stream would change the exit status.
+            if sys.stderr is sys.__stderr__:
+                os.write(2, line.encode())
+            else:
+                print(line, end="", file=sys.stderr, flush=True)
+        except OSError:
+            pass  # Nobody is reading, which is no reason to fail the program.
 
 
 def loaded() -> ModuleType | None:
@@ -66,6 +75,7 @@ def attach(given: dict[str, str]) -> bool:
     inherited, strays = _options.from_environment([name for name, _, _ in option_table()])
     options = inherited | given
     stats_path = _resolve_stats_path(options.pop(_options.STATS_JSON, ""))
+    _options.require_unicode(options)
     try:
         native = load()
     except ImportError as error:
@@ -104,6 +114,9 @@ def _resolve_stats_path(path: str) -> str:
     """`path` made independent of the working directory. A mistake shows now, not after a long run."""
     if not path:
         return ""
+    # Such a path means that the file's name was left out, and a script must not be overwritten for that.
+    if path.startswith("-") or path.endswith((".py", ".pyc", ".pyw", ".pyz")):
+        raise ValueError(f"option {_options.STATS_JSON} needs the name of a JSON file, not {path!r}")
     try:
         resolved = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     except OSError as error:

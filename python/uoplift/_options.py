@@ -24,13 +24,18 @@ def flag(name: str) -> str:
 
 def as_text(name: str, value: object) -> str:
     """The text form of a keyword's value."""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | float | str):
-        return str(value)
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
+    if isinstance(value, str) or (isinstance(value, int) and name != STATS_JSON):
+        return str(value)
     raise ValueError(f"option {name} cannot be {value!r}")
+
+
+def require_unicode(options: dict[str, str]) -> None:
+    """The native table cannot take the undecodable bytes that a command line or a variable may hold."""
+    for name, text in options.items():
+        if any("\ud800" <= character <= "\udfff" for character in name + text):
+            raise ValueError(f"option {name} cannot be {text!r}: it is not UTF-8")
 
 
 def from_environment(known: list[str]) -> tuple[dict[str, str], list[str]]:

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::output::{self, Output};
+use super::output::Output;
 use super::{Failure, Outcome, Status};
 use crate::trace::text::{TraceFile, limits};
-use crate::wording::printable;
+use crate::wording::{printable, say};
 
 pub const EXTENSION: &str = "trace";
 
@@ -74,7 +74,7 @@ impl Inputs {
             overall = overall.and(match outcome {
                 Ok(status) => status,
                 Err(Failure::Reported(status, message)) => {
-                    output::complain(&message);
+                    say(&message);
                     status
                 }
                 Err(closed) => return Err(closed),

@@ -20,6 +20,8 @@ use std::path::{Path, PathBuf};
 use clap::{CommandFactory, Parser, Subcommand};
 use output::{Colour, Output};
 
+use crate::wording::say;
+
 const AFTER_HELP: &str = "\
 Examples:
   uoplift explain script.py             was my loop compiled, and if not, why?
@@ -125,7 +127,7 @@ pub fn run(argv: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> i32 {
         Ok(status) => status as i32,
         Err(Failure::ClosedPipe) => Status::Success as i32,
         Err(Failure::Reported(status, message)) => {
-            output::complain(&message);
+            say(&message);
             status as i32
         }
     }

@@ -1,4 +1,4 @@
-//! Standard output with colour, and messages on standard error.
+//! Standard output with colour, and progress on standard error.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
@@ -96,10 +96,6 @@ impl Write for Output {
     fn flush(&mut self) -> io::Result<()> {
         self.stream.flush()
     }
-}
-
-pub fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "uoplift: {}", printable(message));
 }
 
 /// A line on a terminal's standard error that says what is going on, until it is dropped.

@@ -10,12 +10,12 @@ use std::{fs, io};
 
 use super::input::{self, Input};
 use super::listing::Place;
-use super::output::complain;
 use super::python::{Python, Scratch};
 use super::{Outcome, Status};
 use crate::engine::journal::{self, Journal};
 use crate::engine::options::Options;
 use crate::trace::StepId;
+use crate::wording::say;
 
 /// The one option that the launcher handles itself.
 const STATS_JSON: &str = "stats_json";
@@ -127,6 +127,9 @@ impl Program {
 
     /// Finds the mistakes that would otherwise look like a failure of the program.
     fn check(&self) -> Outcome<()> {
+        if self.options.iter().any(|option| option.replace('-', "_") == STATS_JSON) {
+            return Err(Status::Usage.because(format!("give the file as -X {STATS_JSON}=FILE")));
+        }
         let options = self.options.iter().map(|option| option.split_once('=').unwrap_or((option, "true")));
         let options: Vec<_> = options.map(|(name, value)| (name.replace('-', "_"), value)).collect();
         let native = options.iter().map(|(name, value)| (name.as_str(), *value)).filter(|it| it.0 != STATS_JSON);
@@ -155,7 +158,7 @@ impl Program {
         }
         let ending = supervise(&mut command).map_err(|error| Status::NoPython.because(error.to_string()))?;
         if !ending.success() {
-            complain(&format!("the program {}", describe_ending(ending)));
+            say(&format!("the program {}", describe_ending(ending)));
         }
         let mut sources = Sources::default();
         if let [flag, code, ..] = &self.words[..]

@@ -10,6 +10,7 @@ use super::output::{Output, counted};
 use super::program::{Program, Purpose};
 use super::{Outcome, Status};
 use crate::trace::StepId;
+use crate::wording::say;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -75,9 +76,9 @@ pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Ou
     if arguments.json {
         written.iter().try_for_each(|entry| out.json(entry))?;
     } else if written.is_empty() {
-        super::output::complain("no code ran long enough to be compiled; `-X eager` compiles whatever runs twice");
+        say("no code ran long enough to be compiled; `-X eager` compiles whatever runs twice");
     } else {
-        super::output::complain(&format!("wrote {} to {}", counted(written.len(), "trace"), folder.display()));
+        say(&format!("wrote {} to {}", counted(written.len(), "trace"), folder.display()));
     }
     Ok(observed.status)
 }

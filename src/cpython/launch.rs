@@ -16,6 +16,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use crate::layout::{Key, Layout};
+use crate::wording::say;
 
 /// Adds the launcher's functions to `uoplift._native`.
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -56,7 +57,7 @@ fn write_stats(module: &Bound<'_, PyModule>, path: PathBuf, pid: u32) -> PyResul
     }
     let json: String = module.call_method0("stats_json")?.extract()?;
     if let Err(error) = std::fs::write(&path, json + "\n") {
-        eprintln!("uoplift: cannot write {}: {error}", path.display());
+        say(&format!("cannot write {}: {error}", path.display()));
     }
     Ok(())
 }

@@ -115,7 +115,15 @@ def test_keywords_take_python_values_and_override_variables(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keyword", ["nonsense=1", "eager='perhaps'", "loop_threshold='many'", "loop_threshold=-1", "loop_threshold=None"]
+    "keyword",
+    [
+        "nonsense=1",
+        "eager='perhaps'",
+        "loop_threshold='many'",
+        "loop_threshold=-1",
+        "loop_threshold=None",
+        "stats_json=True",
+    ],
 )
 def test_a_wrong_option_is_named(keyword):
     result = run(f"""

@@ -1,8 +1,10 @@
 """The launcher's own options, its statistics file, and what it does when it cannot attach."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tomllib
 from pathlib import Path
@@ -58,6 +60,10 @@ def test_every_option_is_a_flag():
         (["--stats-json"], "--stats-json"),
         (["--stats-json", "missing/stats.json", "-c", "print(1)"], "missing/stats.json"),
         (["--stats-json=.", "-c", "print(1)"], "stats_json"),
+        (["--stats-json", "script.py", "argument"], "script.py"),
+        (["--stats-json", "-m", "json"], "'-m'"),
+        (["--log=\udcff", "-c", "print(1)"], "option log"),
+        (["-\x1b[2J", "-c", "print(1)"], "-\\x1b[2J"),
         (["-u", "-c", "print(1)"], "-u"),
         (["--nonsense", "-c", "print(1)"], "nonsense"),
         (["--eager=perhaps", "-c", "print(1)"], "eager"),
@@ -71,6 +77,30 @@ def test_a_mistake_is_named_and_nothing_runs(tmp_path, words, named):
     message, usage = result.stderr.splitlines()
     assert named in message
     assert usage.startswith("usage:")
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables"), [(["--eager", "--log=events,traces,ir"], {}), ([], {"UOPLIFT_NONSENSE": "1"})], ids=repr
+)
+def test_messages_that_nobody_reads_do_not_end_the_program(flags, variables):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "uoplift", *flags, "-c", f"for i in range(99): pass\n{IS_ON}"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=writer, env=harness.environment(variables))
+    os.close(writer)
+    assert (done.returncode, done.stdout) == (0, b"True\n")
+
+
+def test_names_stay_text_in_the_log():
+    source = "exec(compile('for i in range(99): pass', '\\x1b[2J', 'exec'))"
+    log = launch("--eager", "--log=events,traces,ir", "-c", source).stderr
+    assert "loop <module> (\\u{1b}[2J:1)" in log and "\x1b" not in log
+
+
+def test_a_child_that_starts_elsewhere_finds_the_trace_directory(tmp_path):
+    (tmp_path / "traces").mkdir()
+    parent = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]], cwd='traces')"
+    assert launch("--trace-dir=traces", "-c", parent, IS_ON, cwd=tmp_path) == harness.Result(0, "True\n", "")
 
 
 def test_a_flag_overrides_its_variable():
@@ -147,4 +177,5 @@ def test_the_command_is_installed():
         return subprocess.run(command, capture_output=True, text=True, env=harness.environment())
 
     assert run("--help").returncode == 0
+    assert "Examples:" in run().stderr
     assert run("nonsense").returncode == 2

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 
 use super::explain::{self, Explanation, Split, percent};
 use super::input::file_error;
-use super::output::{Output, Progress, complain};
+use super::output::{Output, Progress};
 use super::program::{Observed, Program, Sources};
 use super::{Outcome, Status};
 use crate::engine::journal::{Journal, Samples};
-use crate::wording::printable;
+use crate::wording::{printable, say};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,7 +59,7 @@ pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Ou
         out.write_all(page.as_bytes())?;
     } else {
         std::fs::write(path, page).map_err(|error| file_error(path, &error))?;
-        complain(&format!("wrote {}", path.display()));
+        say(&format!("wrote {}", path.display()));
     }
     Ok(observed.status)
 }

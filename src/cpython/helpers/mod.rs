@@ -84,8 +84,7 @@ extern "C" fn second_result() -> i64 {
 #[inline]
 fn built(object: Obj) -> Obj {
     if object.is_null() {
-        eprintln!("uoplift: out of memory");
-        std::process::abort();
+        crate::cpython::errors::abort_for_memory();
     }
     object
 }

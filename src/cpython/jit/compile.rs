@@ -22,6 +22,7 @@ use crate::engine::options::{Options, Topic, stage_name};
 use crate::engine::shape::Shape;
 use crate::settings::Stage;
 use crate::trace::{Trace, text};
+use crate::wording::{say, say_with_listing};
 use crate::{ir, pipeline};
 
 /// One being compiled, and one to follow it without a pause.
@@ -82,11 +83,11 @@ impl Job {
         settings.origins = self.is_observed;
         let optimized = stage("optimize", || {
             if self.options.logs(Topic::Traces) {
-                eprintln!("uoplift: trace of {}\n{}", self.title, text::print(&self.trace));
+                say_with_listing(&format!("trace of {}", self.title), &text::print(&self.trace));
             }
             let optimized = pipeline::optimize(&self.trace, &settings).map_err(|fault| fault.to_string())?;
             if self.options.logs(Topic::Ir) {
-                eprintln!("uoplift: IR of {}\n{}", self.title, ir::print::region(&optimized.region, &self.trace));
+                say_with_listing(&format!("IR of {}", self.title), &ir::print::region(&optimized.region, &self.trace));
             }
             // The recorder ran these very uops, so the analysis has no reason to refuse one.
             match optimized.report.malformed.first() {
@@ -166,7 +167,7 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
     if let Some(directory) = &options.trace_dir {
         let path = directory.join(format!("{}-{number}.trace", std::process::id()));
         if let Err(error) = std::fs::write(&path, text::print(&trace)) {
-            eprintln!("uoplift: cannot write {}: {error}", path.display());
+            say(&format!("cannot write {}: {error}", path.display()));
         }
     }
     let title = format!("region {number}, {}", region.location);

@@ -36,6 +36,7 @@ use super::watchers::{self, Dependent};
 use super::worker::Worker;
 use crate::engine::options::{Options, Topic};
 use crate::engine::stats::Stats;
+use crate::wording::say;
 
 #[derive(Default)]
 struct Jit {
@@ -91,14 +92,14 @@ impl Jit {
 
     fn log(&self, event: impl FnOnce() -> String) {
         if self.options.borrow().logs(Topic::Events) {
-            eprintln!("uoplift: {}", event());
+            say(&event());
         }
     }
 
     /// Counts an internal error, after which the program carries on in the interpreter.
     fn fault(&self, stage: &'static str, message: &str) {
         if self.options.borrow().eager {
-            eprintln!("uoplift: internal fault in stage {stage}: {message}");
+            say(&format!("internal fault in stage {stage}: {message}"));
             std::process::abort();
         }
         self.log(|| format!("fault in stage {stage}: {message}"));

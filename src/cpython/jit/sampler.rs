@@ -15,6 +15,7 @@ use crate::cpython::{attach, bytecode};
 use crate::engine::policy;
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::wording::say;
 
 imports! {
     fn PyUnstable_GC_VisitObjects(visit: extern "C" fn(Obj, &mut Vec<Owned>) -> i32, found: &mut Vec<Owned>);
@@ -88,7 +89,7 @@ extern "C" fn take_sample(_: Ptr) -> i32 {
 pub fn yields_to_cpython(thread: Thread) -> bool {
     let is_on = attach::cpython_jit_is_on(thread) && !hosted::is_hosted();
     if is_on {
-        eprintln!("uoplift: running without the JIT: {}", attach::CPYTHON_JIT_IS_ON);
+        say(&format!("running without the JIT: {}", attach::CPYTHON_JIT_IS_ON));
         disable();
     }
     is_on

@@ -62,8 +62,7 @@ fn from_reserve() -> Obj {
 
     raise_memory_error_soon();
     let Some(cell) = RESERVE.get(USED.fetch_add(1, Relaxed)) else {
-        eprintln!("uoplift: out of memory");
-        std::process::abort();
+        crate::cpython::errors::abort_for_memory();
     };
     Obj(Ptr(cell.0.as_ptr() as usize))
 }

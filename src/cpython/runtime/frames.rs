@@ -79,8 +79,7 @@ fn allocate_chunk(thread: Thread, slots: usize) -> Frame {
         }
         raise_memory_error_soon();
         if ballast.take().is_none() {
-            eprintln!("uoplift: out of memory");
-            std::process::abort();
+            crate::cpython::errors::abort_for_memory();
         }
     }
 }

@@ -27,6 +27,7 @@ use crate::layout::Key;
 use crate::trace::text::TraceFile;
 use crate::trace::{ConstId, Step, Trace};
 use crate::uops::Expansion;
+use crate::wording::say;
 
 /// Describes the frame that a region is being entered with. It is given the file to write, the
 /// frame, its stack, and the code objects that the trace runs through. It may run Python code.
@@ -208,7 +209,7 @@ impl Observer {
         let file = TraceFile { runs: Some(region.runs()), exits, ..counted.expect("only counts have changed").into() };
         let (draft, path) = (self.folder.join("draft"), self.folder.join(journal::trace_file(compilation.region)));
         if let Err(error) = std::fs::write(&draft, file.print()).and_then(|()| std::fs::rename(&draft, &path)) {
-            eprintln!("uoplift: cannot write {}: {error}", path.display());
+            say(&format!("cannot write {}: {error}", path.display()));
         }
     }
 }
