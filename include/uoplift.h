@@ -7,6 +7,7 @@
 #ifndef UOPLIFT_H
 #define UOPLIFT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,22 +26,26 @@ typedef enum {
     UOPLIFT_FAULT = 4,        // a bug in uoplift; the program can go on
 } uoplift_status;
 
-// A trace as CPython's recorder leaves it, before CPython's optimizer has seen it.
+// A trace as CPython's recorder leaves it for _PyOptimizer_Optimize, with its recorded values still alive.
 typedef struct {
     void *code;        // the PyCodeObject in which it starts
-    const void *uops;  // an array of _PyUOpInstruction
+    const void *uops;  // an array of _PyUOpInstruction, from _START_EXECUTOR on
     size_t length;
 } uoplift_trace;
 
-typedef struct {
-    void *code;          // the PyCodeObject in which the interpreter goes on
-    uint32_t offset;     // of the instruction, in code units
-    const char *reason;  // as in the statistics, such as "guard_failed"
-    uint64_t count;      // how often this exit has been taken
-} uoplift_exit;
+// Hears that the program keeps leaving the host's traces, and is about to run `instruction` (a _Py_CODEUNIT) in the
+// current `frame` (a _PyInterpreterFrame, with its stack pointer stored). It returns true if it has begun a recording
+// there with _PyJit_TryInitializeTracing, which the interpreter is then told to carry out. An exit that gets no side
+// trace is reported again, at growing intervals. This runs with the GIL, and must not run Python code or call uoplift.
+typedef bool (*uoplift_hot_exit_fn)(void *frame, void *instruction, void *context);
 
-// Runs with the GIL. It must not run Python code or call uoplift, and `exit` is valid only until it returns.
-typedef void (*uoplift_hot_exit_fn)(const uoplift_exit *exit, void *context);
+typedef struct {
+    const char *const *uop_names;     // _PyOpcode_uop_name: indexed by opcode, with NULL for a number that is not used
+    size_t uop_count;                 // the length of that array
+    uoplift_hot_exit_fn on_hot_exit;  // NULL if the host records no side traces
+    void *context;                    // passed to on_hot_exit until uoplift_stop()
+    const char *const *options;       // NULL, or a NULL-terminated list such as {"exit_threshold=50", NULL}
+} uoplift_host;
 
 // The release of the library, in static storage. Any thread may call this.
 const char *uoplift_version(void);
@@ -48,23 +53,25 @@ const char *uoplift_version(void);
 // Why this thread's last failed call failed. The text lasts until its next one fails. No GIL is needed.
 const char *uoplift_last_error(void);
 
-// Checks the interpreter's layout, and starts the compile thread. Pass UOPLIFT_ABI_VERSION, and NULL or a
-// NULL-terminated list of options such as "exit_threshold=50". From here on the host must not make executors
-// with CPython's optimizer.
-uoplift_status uoplift_start(uint32_t abi_version, const char *const *options);
+// Checks the interpreter's layout, and starts the compile thread. Pass UOPLIFT_ABI_VERSION. From here on the host
+// must not make executors with CPython's optimizer. Starting again stops first.
+uoplift_status uoplift_start(uint32_t abi_version, const uoplift_host *host);
 
-// Takes over the innermost loop, or else the function, in which a trace starts. A side trace is offered in
-// the same way. uoplift installs and owns the executors, so the host must have none of its own on the loop's
-// JUMP_BACKWARD or the function's RESUME. No Python code runs, and the host can free the trace at once.
-uoplift_status uoplift_offer(const uoplift_trace *trace);
+// Makes a _PyExecutorObject for a trace that starts at a JUMP_BACKWARD or a RESUME, and stores a new reference
+// to it in `*executor`, or else NULL. The host may install it at that instruction and no other, as CPython's
+// insert_executor() does. It observes the operands along the trace for some runs, and is then compiled in the
+// background. uoplift detaches it if it does not pay. Its machine code is freed when the last executor of its
+// loop or function is. No Python code runs, and the host can free the trace at once.
+uoplift_status uoplift_make_executor(const uoplift_trace *trace, void **executor);
 
-// Has `listener` called, at growing intervals, for exits that are taken often. NULL removes it. uoplift grows
-// its regions by itself, so this asks nothing of the host.
-uoplift_status uoplift_on_hot_exit(uoplift_hot_exit_fn listener, void *context);
+// Takes a trace that starts where a hot exit leads, even an empty one. There is nothing to install: each region
+// with that exit grows along the trace, and is compiled again once that pays. No Python code runs, and the host
+// can free the trace at once.
+uoplift_status uoplift_add_side_trace(const uoplift_trace *trace);
 
 // Discards all machine code that runs or inlines a PyCodeObject, or all of it for NULL. Code that is running
-// leaves at its next check, and is freed after that. Changes to globals and classes, monitoring, and the death
-// of a code object need no such call.
+// leaves at its next check, and is freed after that. The executors stay installed, and observe their traces
+// anew. Changes to globals and classes, monitoring, and the death of a code object need no such call.
 uoplift_status uoplift_invalidate(void *code);
 
 // Writes the statistics as JSON. Like snprintf, it returns the length that they need without the final NUL, and
@@ -77,7 +84,7 @@ void uoplift_before_fork(void);
 // Starts the compile thread again. Call it in the parent and in the child.
 void uoplift_after_fork(void);
 
-// Removes every executor, frees the machine code and stops the compile thread. Call it before the interpreter is
+// Detaches every executor, frees the machine code and stops the compile thread. Call it before the interpreter is
 // finalized. uoplift_start() can follow.
 void uoplift_stop(void);
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::{HotExitListener, RawTrace, Status};
+use super::{Host, RawTrace, Status};
 
 /// How a type is spelled in C, up to the name that it declares.
 pub trait CType {
@@ -20,10 +20,10 @@ c_types! {
     Status => "uoplift_status ",
     *const c_char => "const char *",
     *mut c_char => "char *",
-    *const *const c_char => "const char *const *",
     *mut c_void => "void *",
     *const RawTrace => "const uoplift_trace *",
-    Option<HotExitListener> => "uoplift_hot_exit_fn ",
+    *mut *mut c_void => "void **",
+    *const Host => "const uoplift_host *",
 }
 
 macro_rules! c_functions {

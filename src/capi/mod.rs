@@ -1,15 +1,17 @@
-//! The C API, for a runtime that finds hot code with CPython's recorder and hands it to us. See `docs/embedding.md`.
+//! The C API, for a runtime that hands us the traces of CPython's recorder. See `docs/embedding.md`.
 
 mod header;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::mem::MaybeUninit;
+use std::rc::Rc;
 
 use header::c_functions;
 
 use crate::cpython::attach;
 use crate::cpython::jit::{self, hosted};
-use crate::cpython::raw_trace::{RawTrace, code_object};
+use crate::cpython::raw_trace::{Numbering, RawTrace, Waypoint, code_object};
 use crate::engine::options::Options;
 
 const ABI_VERSION: u32 = 1;
@@ -24,15 +26,16 @@ pub enum Status {
     Fault,
 }
 
-#[repr(C)]
-pub struct HotExit {
-    code: *mut c_void,
-    offset: u32,
-    reason: *const c_char,
-    count: u64,
-}
+type HotExitListener = extern "C" fn(frame: *mut c_void, instruction: *mut c_void, context: *mut c_void) -> bool;
 
-pub type HotExitListener = extern "C" fn(&HotExit, *mut c_void);
+#[repr(C)]
+pub struct Host {
+    uop_names: *const *const c_char,
+    uop_count: usize,
+    on_hot_exit: Option<HotExitListener>,
+    context: *mut c_void,
+    options: *const *const c_char,
+}
 
 struct Error(Status, String);
 
@@ -68,14 +71,35 @@ fn bad_argument(reason: impl Into<String>) -> Error {
 
 /// # Safety
 ///
-/// `list` is null, or an array of C strings that ends in null.
-unsafe fn parse_options(list: *const *const c_char) -> Result<Options, String> {
-    // SAFETY: by the contract; reading stops at the first null.
-    let pointers = (0..).map_while(|index| (!list.is_null()).then(|| unsafe { list.add(index).read() }));
-    // SAFETY: by the contract.
-    let texts = pointers.take_while(|text| !text.is_null()).map(|text| unsafe { CStr::from_ptr(text) });
-    let texts: Vec<_> = texts.map(CStr::to_string_lossy).collect();
-    Options::parse(texts.iter().map(|text| text.split_once('=').unwrap_or((text, "true"))))
+/// `list` is null, or an array of `count` pointers, each null or to a C string. No item is read before it is asked for.
+unsafe fn strings<'a>(list: *const *const c_char, count: usize) -> impl Iterator<Item = Option<&'a CStr>> {
+    (0..if list.is_null() { 0 } else { count }).map(move |index| {
+        // SAFETY: by the contract.
+        unsafe { list.add(index).read().as_ref().map(|text| CStr::from_ptr(text)) }
+    })
+}
+
+impl Host {
+    fn options(&self) -> Result<Options, String> {
+        // SAFETY: the header has the list end in null, where reading stops.
+        let texts = unsafe { strings(self.options, usize::MAX) };
+        let texts: Vec<_> = texts.map_while(|text| text.map(CStr::to_string_lossy)).collect();
+        Options::parse(texts.iter().map(|text| text.split_once('=').unwrap_or((text, "true"))))
+    }
+
+    fn numbering(&self) -> Result<Numbering, String> {
+        // SAFETY: the header gives the array that length.
+        Numbering::new(&unsafe { strings(self.uop_names, self.uop_count) }.collect::<Vec<_>>())
+    }
+
+    fn listener(&self) -> Option<hosted::ExitListener> {
+        let (listener, context) = (self.on_hot_exit?, self.context);
+        Some(Rc::new(move |frame, instruction| listener(frame as _, instruction as _, context)))
+    }
+}
+
+fn path_of(trace: Option<&RawTrace>) -> Result<Vec<Waypoint>, Error> {
+    hosted::read(trace.ok_or_else(|| bad_argument("the trace is NULL"))?).map_err(bad_argument)
 }
 
 c_functions! {
@@ -89,55 +113,52 @@ c_functions! {
         LAST_ERROR.try_with(|error| error.borrow().as_ptr()).unwrap_or(c"".as_ptr())
     }
 
-    /// Checks the interpreter's layout, and starts the compile thread. Pass UOPLIFT_ABI_VERSION, and NULL or a
-    /// NULL-terminated list of options such as "exit_threshold=50". From here on the host must not make executors
-    /// with CPython's optimizer.
-    fn uoplift_start(abi_version: u32, options: *const *const c_char) -> Status {
+    /// Checks the interpreter's layout, and starts the compile thread. Pass UOPLIFT_ABI_VERSION. From here on the host
+    /// must not make executors with CPython's optimizer. Starting again stops first.
+    fn uoplift_start(abi_version: u32, host: *const Host) -> Status {
         boundary(|| {
             if abi_version != ABI_VERSION {
                 let reason = format!("the host was built for ABI {abi_version}, and this library has {ABI_VERSION}");
                 return Err(bad_argument(reason));
             }
-            // SAFETY: as documented above.
-            let options = unsafe { parse_options(options) }.map_err(bad_argument)?;
+            // SAFETY: the header of this version declares the struct.
+            let host = unsafe { host.as_ref() }.ok_or_else(|| bad_argument("the host is NULL"))?;
+            let (options, numbering) = (host.options().map_err(bad_argument)?, host.numbering().map_err(bad_argument)?);
             attach::bind_once().map_err(|reason| Status::Unavailable.because(reason))?;
             if !attach::is_bound_here() {
                 return Err(Status::Unavailable.because("subinterpreters are not supported"));
             }
-            hosted::start(options).map_err(|reason| Status::Unavailable.because(reason))
+            hosted::start(options, numbering, host.listener()).map_err(|reason| Status::Unavailable.because(reason))
         })
     }
 
-    /// Takes over the innermost loop, or else the function, in which a trace starts. A side trace is offered in
-    /// the same way. uoplift installs and owns the executors, so the host must have none of its own on the loop's
-    /// JUMP_BACKWARD or the function's RESUME. No Python code runs, and the host can free the trace at once.
-    fn uoplift_offer(trace: *const RawTrace) -> Status {
+    /// Makes a _PyExecutorObject for a trace that starts at a JUMP_BACKWARD or a RESUME, and stores a new reference
+    /// to it in `*executor`, or else NULL. The host may install it at that instruction and no other, as CPython's
+    /// insert_executor() does. It observes the operands along the trace for some runs, and is then compiled in the
+    /// background. uoplift detaches it if it does not pay. Its machine code is freed when the last executor of its
+    /// loop or function is. No Python code runs, and the host can free the trace at once.
+    fn uoplift_make_executor(trace: *const RawTrace, executor: *mut *mut c_void) -> Status {
+        // SAFETY: each pointer is null, or to what the header declares.
+        let (trace, mut executor) = unsafe { (trace.as_ref(), executor.cast::<MaybeUninit<usize>>().as_mut()) };
+        executor.as_mut().map(|executor| executor.write(0));
         while_started(|| {
-            // SAFETY: the header declares the struct.
-            let trace = unsafe { trace.as_ref() }.ok_or_else(|| bad_argument("the trace is NULL"))?;
-            let code = code_object(trace.code).map_err(bad_argument)?;
-            let start = trace.start_in(code).map_err(bad_argument)?;
-            hosted::adopt(code, start).map_err(|reason| Status::Declined.because(reason))
-        })
-    }
-
-    /// Has `listener` called, at growing intervals, for exits that are taken often. NULL removes it. uoplift grows
-    /// its regions by itself, so this asks nothing of the host.
-    fn uoplift_on_hot_exit(listener: Option<HotExitListener>, context: *mut c_void) -> Status {
-        while_started(|| {
-            hosted::listen_to_exits(listener.map(|listener| -> hosted::ExitListener {
-                Box::new(move |code, offset, reason, count| {
-                    let reason = CString::new(reason).unwrap_or_default();
-                    listener(&HotExit { code: code.bits() as _, offset, reason: reason.as_ptr(), count }, context);
-                })
-            }));
+            let executor = executor.ok_or_else(|| bad_argument("there is nowhere to store the executor"))?;
+            executor.write(hosted::make_executor(&path_of(trace)?).map_err(|reason| Status::Declined.because(reason))?);
             Ok(())
         })
     }
 
+    /// Takes a trace that starts where a hot exit leads, even an empty one. There is nothing to install: each region
+    /// with that exit grows along the trace, and is compiled again once that pays. No Python code runs, and the host
+    /// can free the trace at once.
+    fn uoplift_add_side_trace(trace: *const RawTrace) -> Status {
+        // SAFETY: the pointer is null, or to what the header declares.
+        while_started(|| path_of(unsafe { trace.as_ref() }).map(|path| hosted::extend_routes(&path)))
+    }
+
     /// Discards all machine code that runs or inlines a PyCodeObject, or all of it for NULL. Code that is running
-    /// leaves at its next check, and is freed after that. Changes to globals and classes, monitoring, and the death
-    /// of a code object need no such call.
+    /// leaves at its next check, and is freed after that. The executors stay installed, and observe their traces
+    /// anew. Changes to globals and classes, monitoring, and the death of a code object need no such call.
     fn uoplift_invalidate(code: *mut c_void) -> Status {
         while_started(|| {
             hosted::invalidate(if code.is_null() { None } else { Some(code_object(code).map_err(bad_argument)?) });
@@ -174,7 +195,7 @@ c_functions! {
         run_if_started(jit::after_fork);
     }
 
-    /// Removes every executor, frees the machine code and stops the compile thread. Call it before the interpreter is
+    /// Detaches every executor, frees the machine code and stops the compile thread. Call it before the interpreter is
     /// finalized. uoplift_start() can follow.
     fn uoplift_stop() -> () {
         run_if_started(jit::disable);
@@ -201,10 +222,17 @@ mod tests {
             let reason = || CStr::from_ptr(uoplift_last_error()).to_str().unwrap();
             assert_eq!(uoplift_start(ABI_VERSION + 1, null()), Status::BadArgument);
             assert!(reason().contains("ABI"));
-            assert_eq!(uoplift_start(ABI_VERSION, [c"eagre".as_ptr(), null()].as_ptr()), Status::BadArgument);
-            assert!(reason().contains("did you mean eager"));
-            assert_eq!(uoplift_start(ABI_VERSION, null()), Status::Unavailable);
-            assert_eq!(uoplift_offer(null()), Status::Unavailable);
+            assert_eq!(uoplift_start(ABI_VERSION, null()), Status::BadArgument);
+            let options = [c"eagre".as_ptr(), null()];
+            let host =
+                Host { uop_names: null(), uop_count: 0, on_hot_exit: None, context: null_mut(), options: null() };
+            assert_eq!(uoplift_start(ABI_VERSION, &Host { options: options.as_ptr(), ..host }), Status::BadArgument);
+            assert!(reason().contains("eager"));
+            assert_eq!(uoplift_start(ABI_VERSION, &host), Status::BadArgument);
+            assert!(reason().contains("no uop named"));
+            let mut executor = std::ptr::dangling_mut();
+            assert_eq!((uoplift_make_executor(null(), &mut executor), executor), (Status::Unavailable, null_mut()));
+            assert_eq!(uoplift_add_side_trace(null()), Status::Unavailable);
             assert_eq!(uoplift_invalidate(null_mut()), Status::Unavailable);
             assert_eq!(uoplift_stats(null_mut(), 0), 0);
             uoplift_stop();

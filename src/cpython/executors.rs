@@ -170,28 +170,37 @@ pub type Handler = extern "C" fn(Site, Frame, Ptr, Thread) -> Ptr;
 const MAX_SITES: i32 = 256;
 
 impl Site {
-    /// Replaces an instruction, if the code has room. `entry` is what the interpreter calls: see [`site_entry!`].
+    /// One that is in no code object yet. `entry` is what the interpreter calls: see [`site_entry!`].
+    pub fn new(entry: unsafe extern "C" fn(), word: usize) -> Option<Site> {
+        let site = new_object(classes().site, word)?;
+        site.set(Key::_PyExecutorObject_vm_data_valid, 1_u8);
+        site.set(Key::_PyExecutorObject_jit_code, entry);
+        Some(Site(site))
+    }
+
+    pub fn address(self) -> usize {
+        self.0.bits() as usize
+    }
+
+    /// Replaces an instruction with a new site, if the code has room.
     pub fn install(code: Obj, instruction: &Decoded, entry: unsafe extern "C" fn(), word: usize) -> Option<Site> {
         if executor_at(code, instruction.position.offset).is_some() {
             return None;
         }
         let index = free_slot(code)?;
-        let site = new_object(classes().site, word)?;
+        let Site(site) = Site::new(entry, word)?;
         // The interpreter runs this in our place while events are pending. It must not be one that rewrites itself.
         let stand_in = if instruction.is(Key::op_RESUME) { Key::RESUME_CHECK } else { Key::JUMP_BACKWARD_NO_JIT };
         site.set(Key::_PyExecutorObject_vm_data_opcode, c(stand_in) as u8);
         site.set(Key::_PyExecutorObject_vm_data_oparg, instruction.oparg as u8);
-        site.set(Key::_PyExecutorObject_vm_data_valid, 1_u8);
         site.set(Key::_PyExecutorObject_vm_data_index, instruction.position.offset);
         site.set(Key::_PyExecutorObject_vm_data_code, code);
-        site.set(Key::_PyExecutorObject_jit_code, entry);
         executor_slot(code.get(Key::PyCodeObject_co_executors), index).write(site);
         let unit = bytecode::address(code, instruction.position.offset);
         unit.write(CodeUnit { opcode: c(Key::op_ENTER_EXECUTOR) as u8, oparg: index as u8 });
         Some(Site(site))
     }
 
-    /// Every executor in a code object is ours, since CPython's own JIT is off.
     #[inline]
     pub fn at(code: Obj, offset: u32) -> Option<Site> {
         executor_at(code, offset).filter(|executor| executor.class() == classes().site).map(Site)

@@ -14,6 +14,7 @@ use super::bytecode::{self, Decoded};
 use super::evaluator::{Ending, Evaluator, Observation, Operands, Outcome, Refusal};
 use super::frame::{Frame, Thread};
 use super::generator::{self, Generator};
+use super::jit::hosted::{allows, allows_inlining};
 use super::jit::{self, Generation, Unit};
 use super::probes::Context;
 use super::sys::{self, Ptr, c};
@@ -27,7 +28,7 @@ use crate::uops::{Expansion, Known, Opcode, Rank};
 /// Why the recorder handed back to the interpreter.
 #[derive(Debug)]
 pub enum Halt {
-    /// It ran out of patience with known steps, or left the region's scope.
+    /// It ran out of patience with known steps, or left the region's scope or its host's route.
     Done,
     /// It could not go on, for this reason.
     Abandoned(Cow<'static, str>),
@@ -183,6 +184,9 @@ impl<'a> Recorder<'a> {
             let linked = self
                 .from
                 .and_then(|(id, link)| if link == Link::Retry { Some(id) } else { recording.step(id).link(link) });
+            if self.from.is_some_and(|from| linked.is_none() && !allows(&recording, from, self.thread, self.next)) {
+                return Err(Halt::Done);
+            }
             let place = match linked {
                 _ if starts => self.start,
                 Some(step) => recording.setting(step).place,
@@ -205,6 +209,9 @@ impl<'a> Recorder<'a> {
 
         let (shapes, last) =
             self.generation.recording().alternatives(first).zip(1..).last().map_or((0, None), |(id, n)| (n, Some(id)));
+        if last.is_some_and(|last| !allows(&self.generation.recording(), (last, Link::Retry), self.thread, self.next)) {
+            return Err(Halt::Done);
+        }
         if self.generation.recording().step_count() >= self.options.max_trace_length as usize {
             return abandoned("trace_too_long");
         }
@@ -396,7 +403,8 @@ impl<'a> Recorder<'a> {
             depth: frames.iter().filter(|frame| !frame.code().is_hidden_code()).count() as u32,
             ..callee
         };
-        let inlines = policy::inlines(self.options, callee, self.generation.recording().step_count());
+        let inlines =
+            allows_inlining(unit) && policy::inlines(self.options, callee, self.generation.recording().step_count());
         if !inlines {
             jit::expect_native_calls(self.thread, unit);
         }

@@ -1,209 +1,157 @@
-// Plays a fork of CPython that embeds uoplift, from inside a stock one. It uses the C API and nothing else of ours.
-//
-// A fork has counters on JUMP_BACKWARD and RESUME, and a place where a finished trace goes to the optimizer. Neither
-// can be reached from outside, so the first half of this file makes both. The second half is what a fork would add.
-#define Py_BUILD_CORE_MODULE
-#define _Py_TIER2 3
-#define _Py_JIT
+// Turns a stock CPython into the fork of fork.c, without rebuilding it: an extension module that overwrites the start
+// of _PyOptimizer_Optimize with a jump. CPython's own counters and recorder then run unchanged. x86-64 only.
 #define NEED_OPCODE_METADATA
-#include <Python.h>
-#include "internal/pycore_code.h"
-#include "internal/pycore_interpframe.h"
-#include "internal/pycore_opcode_metadata.h"
-#include "internal/pycore_optimizer.h"
-#include "internal/pycore_tstate.h"
+#include "host.h"
 
-#include <uoplift.h>
+#include <sys/mman.h>
 
-static void trace_finished(PyCodeObject *code, const _PyUOpInstruction *uops, int length);
+struct tally tally;
 
-// ---- Standing in for the fork's interpreter ----
-
-enum { THRESHOLD = 64, MAX_EXECUTORS = 256 };
-
-// An executor that counts arrivals and starts CPython's recorder. On the arrival after that it hands over the trace
-// and removes itself, which it cannot do while the recorder may be stopping at it.
-typedef struct {
-    _PyExecutorObject executor;
-    _Py_CODEUNIT *next;
-    long count;
-    PyObject *trace;  // bytes
-} Counter;
-
-static PyObject *get_opcode(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyLong_FromLong(((Counter *)self)->executor.vm_data.opcode);
+bool count(uoplift_status status, long *successes) {
+    bool is_error = status == UOPLIFT_BAD_ARGUMENT || status == UOPLIFT_FAULT;
+    *(status == UOPLIFT_OK ? successes : is_error ? &tally.errors : &tally.declined) += 1;
+    return status == UOPLIFT_OK;
 }
 
-static PyObject *get_oparg(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    return PyLong_FromLong(((Counter *)self)->executor.vm_data.oparg);
-}
+enum { MAX_EXECUTORS = 256 };
 
-typedef struct {
-    PyObject_HEAD
-    Counter *counter;
-} Marker;
-
-static void counter_dealloc(PyObject *self) {
-    Py_XDECREF(((Counter *)self)->trace);
-    PyObject_Free(self);
-}
-
-static PyMethodDef counter_methods[] = {
-    {"get_opcode", get_opcode, METH_NOARGS}, {"get_oparg", get_oparg, METH_NOARGS}, {NULL}};
-static PyTypeObject CounterType = {PyVarObject_HEAD_INIT(NULL, 0) "host.Counter", sizeof(Counter),
-                                   .tp_dealloc = counter_dealloc, .tp_methods = counter_methods};
-
-// Removes the counters that lead to one instruction: a loop has one for each `continue`.
-static void remove_counters(PyCodeObject *code, _Py_CODEUNIT *next) {
-    for (int i = 0; code->co_executors && i < code->co_executors->size; i++) {
-        _PyExecutorObject *executor = code->co_executors->executors[i];
-        if (executor && Py_IS_TYPE(executor, &CounterType) && ((Counter *)executor)->next == next) {
-            _Py_ExecutorDetach(executor);
-        }
+bool install_executor(PyCodeObject *code, _Py_CODEUNIT *instruction, _PyExecutorObject *executor) {
+    if (instruction->op.code == ENTER_EXECUTOR) {
+        _Py_ExecutorDetach(code->co_executors->executors[instruction->op.arg]);
     }
-}
-
-// The recorder releases its recorded values in order as a recording ends, so the first dies while the trace is whole.
-static void marker_dealloc(PyObject *self) {
-    _PyJitUopBuffer *uops = &((_PyThreadStateImpl *)PyThreadState_Get())->jit_tracer_state->code_buffer;
-    Counter *counter = ((Marker *)self)->counter;
-    Py_ssize_t size = (char *)uops->next - (char *)uops->start;
-    Py_XSETREF(counter->trace, PyBytes_FromStringAndSize((char *)uops->start, size));
-    Py_DECREF(counter);
-    PyObject_Free(self);
-}
-
-static PyTypeObject MarkerType = {PyVarObject_HEAD_INIT(NULL, 0) "host.Marker", sizeof(Marker),
-                                  .tp_dealloc = marker_dealloc};
-
-static bool start_recording(Counter *counter, _PyInterpreterFrame *frame, _PyStackRef *stack, PyThreadState *thread) {
-    _PyVMData *site = &counter->executor.vm_data;
-    _Py_CODEUNIT *start = counter->next;
-    _Py_CODEUNIT *loop_end = site->opcode == JUMP_BACKWARD_NO_JIT ? _PyCode_CODE(site->code) + site->index : start;
-    if (!_PyJit_TryInitializeTracing(thread, frame, start, start, loop_end, stack, 1, NULL, start->op.arg, NULL)) {
+    _PyExecutorArray *all = code->co_executors;
+    int size = all ? all->size : 0;
+    if (size == MAX_EXECUTORS || !(all = PyMem_Realloc(all, sizeof *all + size * sizeof executor))) {
         return false;
     }
-    _PyJitTracerState *tracer = ((_PyThreadStateImpl *)thread)->jit_tracer_state;
-    static _Py_CODEUNIT scratch[2];  // the recorder ends by resetting the counter of this instruction
-    tracer->initial_state.jump_backward_instr = scratch;
-    _PyUOpInstruction *first = tracer->code_buffer.start + 1;
-    first->opcode = _RECORD_TOS;
-    Marker *marker = PyObject_New(Marker, &MarkerType);
-    marker->counter = (Counter *)Py_NewRef(counter);
-    first->operand0 = (uintptr_t)marker;
+    code->co_executors = all;
+    all->size = all->capacity = size + 1;
+    all->executors[size] = (_PyExecutorObject *)Py_NewRef(executor);
+    executor->vm_data.code = code;
+    executor->vm_data.index = instruction - _PyCode_CODE(code);
+    executor->vm_data.opcode = instruction->op.code;
+    executor->vm_data.oparg = instruction->op.arg;
+    *instruction = (_Py_CODEUNIT){.op = {ENTER_EXECUTOR, size}};
     return true;
 }
 
-// Returns the next instruction. Its lowest bit tells the interpreter to record.
-__attribute__((used, visibility("hidden"))) uintptr_t
-counter_reached(Counter *counter, _PyInterpreterFrame *frame, _PyStackRef *stack, PyThreadState *thread) {
-    _Py_CODEUNIT *next = counter->next;
-    frame->stackpointer = stack;
-    if (!counter->trace) {
-        return (uintptr_t)next | (++counter->count % THRESHOLD == 0 && start_recording(counter, frame, stack, thread));
+// ---- Replacing the optimizer ----
+
+typedef int Optimizer(_PyInterpreterFrame *, PyThreadState *);
+
+// movabs rax, target; jmp rax
+typedef struct __attribute__((packed)) {
+    uint16_t move;
+    Optimizer *target;
+    uint16_t jump;
+} Jump;
+
+static Jump original;
+static PyObject *interceptor;
+
+static void begin_optimizer_with(Jump bytes) {
+    uintptr_t start = (uintptr_t)_PyOptimizer_Optimize, page = start & -sysconf(_SC_PAGESIZE);
+    if (mprotect((void *)page, start + sizeof bytes - page, PROT_READ | PROT_WRITE | PROT_EXEC)) {
+        Py_FatalError("the interpreter's code cannot be changed");
     }
-    PyObject *trace = Py_NewRef(counter->trace);
-    remove_counters(_PyFrame_GetCode(frame), next);
-    trace_finished(_PyFrame_GetCode(frame), (_PyUOpInstruction *)PyBytes_AS_STRING(trace),
-                   PyBytes_GET_SIZE(trace) / sizeof(_PyUOpInstruction));
-    Py_DECREF(trace);
-    return (uintptr_t)next;
+    memcpy((void *)start, &bytes, sizeof bytes);
+    mprotect((void *)page, start + sizeof bytes - page, PROT_READ | PROT_EXEC);
 }
 
-// The interpreter passes an executor's arguments in r12 to r15.
-__asm__(".text\n.type counter_entry,@function\ncounter_entry:\n"
-        "  mov %r12,%rdi\n  mov %r13,%rsi\n  mov %r14,%rdx\n  mov %r15,%rcx\n  jmp counter_reached\n");
-void counter_entry(void);
-
-static void add_counter(PyCodeObject *code, int index, int opcode, int next) {
-    _PyExecutorArray *all = code->co_executors;
-    int size = all ? all->size : 0;
-    if (size == MAX_EXECUTORS) {
-        return;
+static int optimize(_PyInterpreterFrame *frame, PyThreadState *thread) {
+    if (!interceptor) {
+        return fork_optimize(frame, thread);
     }
-    all = PyMem_Realloc(all, sizeof *all + size * sizeof(void *));
-    Counter *counter = (Counter *)PyType_GenericAlloc(&CounterType, 0);
-    if (!all || !counter) {
-        Py_FatalError("out of memory");
+    _PyJitTracerState *tracer = ((_PyThreadStateImpl *)thread)->jit_tracer_state;
+    _PyJitTracerInitialState *initial = &tracer->initial_state;
+    PyObject *names = PyTuple_New(uop_buffer_length(&tracer->code_buffer));
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++) {
+        PyTuple_SET_ITEM(names, i, PyUnicode_FromString(_PyOpcode_uop_name[tracer->code_buffer.start[i].opcode]));
     }
-    _Py_CODEUNIT *instruction = _PyCode_CODE(code) + index;
-    counter->next = _PyCode_CODE(code) + next;
-    counter->executor.vm_data =
-        (_PyVMData){.opcode = opcode, .oparg = instruction->op.arg, .valid = 1, .index = index, .code = code};
-    counter->executor.jit_code = counter_entry;
-    all->executors[size] = &counter->executor;
-    all->size = all->capacity = size + 1;
-    code->co_executors = all;
-    instruction->op.code = ENTER_EXECUTOR;
-    instruction->op.arg = size;
+    int offset = (char *)initial->start_instr - initial->code->co_code_adaptive;
+    PyObject *taken = PyObject_CallFunction(interceptor, "OiNN", initial->code, offset, names, PyLong_FromVoidPtr(frame));
+    int result = taken ? PyObject_IsTrue(taken) : -1;
+    Py_XDECREF(taken);
+    return result;
 }
 
-static int code_event(PyCodeEvent event, PyCodeObject *code) {
-    if (event != PY_CODE_EVENT_CREATE || code->co_executors) {
-        return 0;
-    }
-    bool suspends = code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
-    for (int index = 0, prefix = 0, next; index < Py_SIZE(code); index = next) {
-        _Py_CODEUNIT unit = _PyCode_CODE(code)[index];
-        int opcode = _PyOpcode_Deopt[unit.op.code], oparg = prefix << 8 | unit.op.arg;
-        next = index + 1 + _PyOpcode_Caches[opcode];
-        prefix = opcode == EXTENDED_ARG ? oparg : 0;
-        if (opcode == JUMP_BACKWARD) {
-            add_counter(code, index, JUMP_BACKWARD_NO_JIT, next - oparg);
-        } else if (opcode == RESUME && !suspends) {
-            add_counter(code, index, RESUME_CHECK, next);
-        }
-    }
-    return 0;
-}
+static void replace_optimizer(void) { begin_optimizer_with((Jump){0xb848, optimize, 0xe0ff}); }
 
-// ---- What a fork adds ----
-
-static long accepted, refused, hot_exits;
-
-static void trace_finished(PyCodeObject *code, const _PyUOpInstruction *uops, int length) {
-    uoplift_trace trace = {code, uops, length};
-    *(uoplift_offer(&trace) == UOPLIFT_OK ? &accepted : &refused) += 1;
-}
-
-static void count_exit(const uoplift_exit *exit, void *count) {
-    *(long *)count += PyCode_Check(exit->code) && exit->reason[0] && exit->count > 0;
-}
-
-// ---- The module through which tests drive it ----
+// ---- The module through which tests and benchmarks drive it ----
 
 static PyObject *result(uoplift_status status) {
     return status == UOPLIFT_OK ? Py_None : PyErr_Format(PyExc_RuntimeError, "%d: %s", status, uoplift_last_error());
 }
 
-// Code that is made from here on gets counters.
-static PyObject *start(PyObject *module, PyObject *args) {
-    const char *options[5] = {NULL};
-    static int watcher = -1;
-    if (!PyArg_ParseTuple(args, "|ssss", options, options + 1, options + 2, options + 3) ||
-        !result(uoplift_start(UOPLIFT_ABI_VERSION, options)) ||
-        (watcher < 0 && (watcher = PyCode_AddWatcher(code_event)) < 0)) {
-        return NULL;
-    }
-    return result(uoplift_on_hot_exit(count_exit, &hot_exits));
+// record(): code that first runs from here on gets CPython's counters, and its traces go to fork.c.
+static PyObject *record(PyObject *module, PyObject *Py_UNUSED(ignored)) {
+    replace_optimizer();
+    PyInterpreterState_Get()->jit = true;
+    Py_RETURN_NONE;
 }
 
-// Offers a made-up trace of one instruction, at `offset` code units into `code`.
-static PyObject *offer(PyObject *module, PyObject *args) {
-    PyObject *code;
-    int offset;
-    if (!PyArg_ParseTuple(args, "Oi", &code, &offset)) {
+// start(*options, side_traces=True)
+static PyObject *start(PyObject *module, PyObject *args, PyObject *keywords) {
+    const char *options[7] = {NULL};
+    int side_traces = true;
+    static char *names[] = {"", "", "", "", "", "", "side_traces", NULL};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|ssssss$p", names, options, options + 1, options + 2, options + 3,
+                                     options + 4, options + 5, &side_traces)) {
         return NULL;
     }
-    uintptr_t first = (uintptr_t)code + offsetof(PyCodeObject, co_code_adaptive);
-    _PyUOpInstruction uop = {.opcode = _SET_IP, .operand0 = first + offset * sizeof(_Py_CODEUNIT)};
-    return result(uoplift_offer(&(uoplift_trace){code, &uop, 1}));
+    return result(fork_start(options, side_traces));
+}
+
+// intercept(function): each trace goes to function(code, byte offset, names of its uops, frame) instead. That can pass
+// the frame on to one of the next two, and returns whether the trace was taken.
+static PyObject *intercept(PyObject *module, PyObject *function) {
+    Py_XSETREF(interceptor, Py_NewRef(function));
+    Py_RETURN_NONE;
+}
+
+static PyObject *optimize_with_uoplift(PyObject *module, PyObject *frame) {
+    return PyBool_FromLong(fork_optimize(PyLong_AsVoidPtr(frame), PyThreadState_Get()));
+}
+
+static PyObject *optimize_with_cpython(PyObject *module, PyObject *frame) {
+    begin_optimizer_with(original);
+    int taken = _PyOptimizer_Optimize(PyLong_AsVoidPtr(frame), PyThreadState_Get());
+    replace_optimizer();
+    return taken < 0 ? NULL : PyBool_FromLong(taken);
+}
+
+// make_executor(code, byte offset, name of a uop): returns the executor for a made-up trace of that one uop.
+static PyObject *make_executor(PyObject *module, PyObject *args) {
+    PyObject *code;
+    int offset;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "Ois", &code, &offset, &name)) {
+        return NULL;
+    }
+    _PyUOpInstruction uop = {.operand0 = (uintptr_t)code + offsetof(PyCodeObject, co_code_adaptive) + offset};
+    while (uop.opcode < MAX_UOP_ID && (!_PyOpcode_uop_name[uop.opcode] || strcmp(_PyOpcode_uop_name[uop.opcode], name))) {
+        uop.opcode++;
+    }
+    void *executor;
+    return result(uoplift_make_executor(&(uoplift_trace){code, &uop, 1}, &executor)) ? executor : NULL;
+}
+
+// detach(code): takes its executors out, as a runtime does with those that have gone cold.
+static PyObject *detach(PyObject *module, PyObject *code) {
+    _PyExecutorArray *all = ((PyCodeObject *)code)->co_executors;
+    for (int i = 0; all && i < all->size; i++) {
+        if (all->executors[i]) {
+            _Py_ExecutorDetach(all->executors[i]);
+        }
+    }
+    Py_RETURN_NONE;
 }
 
 static PyObject *invalidate(PyObject *module, PyObject *code) {
     return result(uoplift_invalidate(code == Py_None ? NULL : code));
 }
 
+// uoplift's statistics, as JSON.
 static PyObject *stats(PyObject *module, PyObject *Py_UNUSED(ignored)) {
     size_t size = uoplift_stats(NULL, 0) + 1;
     char *json = PyMem_Malloc(size);
@@ -211,9 +159,14 @@ static PyObject *stats(PyObject *module, PyObject *Py_UNUSED(ignored)) {
         return PyErr_NoMemory();
     }
     uoplift_stats(json, size);
-    PyObject *all = Py_BuildValue("slll", json, accepted, refused, hot_exits);
+    PyObject *text = PyUnicode_FromString(json);
     PyMem_Free(json);
-    return all;
+    return text;
+}
+
+static PyObject *get_tally(PyObject *module, PyObject *Py_UNUSED(ignored)) {
+    return Py_BuildValue("{slslslslsl}", "executors", tally.executors, "side_traces", tally.side_traces, "hot_exits",
+                         tally.hot_exits, "declined", tally.declined, "errors", tally.errors);
 }
 
 #define WRAP(name)                                                          \
@@ -226,10 +179,16 @@ WRAP(after_fork)
 WRAP(stop)
 
 static PyMethodDef methods[] = {
-    {"start", start, METH_VARARGS},
-    {"offer", offer, METH_VARARGS},
+    {"record", record, METH_NOARGS},
+    {"start", _PyCFunction_CAST(start), METH_VARARGS | METH_KEYWORDS},
+    {"intercept", intercept, METH_O},
+    {"optimize_with_uoplift", optimize_with_uoplift, METH_O},
+    {"optimize_with_cpython", optimize_with_cpython, METH_O},
+    {"make_executor", make_executor, METH_VARARGS},
+    {"detach", detach, METH_O},
     {"invalidate", invalidate, METH_O},
     {"stats", stats, METH_NOARGS},
+    {"tally", get_tally, METH_NOARGS},
     {"before_fork", before_fork, METH_NOARGS},
     {"after_fork", after_fork, METH_NOARGS},
     {"stop", stop, METH_NOARGS},
@@ -238,5 +197,6 @@ static PyMethodDef methods[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "host", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit_host(void) {
-    return PyType_Ready(&CounterType) < 0 || PyType_Ready(&MarkerType) < 0 ? NULL : PyModule_Create(&definition);
+    memcpy(&original, (void *)_PyOptimizer_Optimize, sizeof original);
+    return PyModule_Create(&definition);
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::region::Region;
 use super::rota::{self, Duty};
-use super::{Generation, Unit, compile, crossing, guarded, jit, observer, sampler, sweep};
+use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, observer, sampler, sweep};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::{Site, site_entry};
 use crate::cpython::frame::{Frame, Thread};
@@ -86,7 +86,8 @@ pub struct Findings {
 
 site_entry!(site_reached => arrive);
 
-extern "C" fn arrive(site: Site, frame: Frame, stack_pointer: Ptr, thread: Thread) -> Ptr {
+#[inline]
+pub(super) extern "C" fn arrive(site: Site, frame: Frame, stack_pointer: Ptr, thread: Thread) -> Ptr {
     // SAFETY: a site owns a reference to its entry. Both may be gone once other code has run.
     let entry = unsafe { &*(site.word() as *const Entry) };
     if let Some(machine_code) = entry.machine_code.get() {
@@ -139,6 +140,10 @@ pub fn site_gone(word: usize) {
     if let Some(unit) = entry.unit.upgrade().filter(|_| entry.wants_sites()) {
         unit.armed.set(false);
         sampler::notice_disarming();
+        // A host frees compiled code by freeing its executors.
+        if hosted::is_hosted() && entry.installed_sites(&unit).next().is_none() {
+            entry.start_over("executor_freed");
+        }
     }
 }
 
@@ -203,7 +208,13 @@ impl Entry {
 
     pub fn detach(&self) {
         let Some(unit) = self.unit.upgrade() else { return };
-        self.sites.iter().filter_map(|it| Site::at(unit.code, it.position.offset)).for_each(Site::detach);
+        self.installed_sites(&unit).for_each(Site::detach);
+    }
+
+    /// A host puts its site on the instruction's first prefix.
+    fn installed_sites(&self, unit: &Unit) -> impl Iterator<Item = Site> {
+        let offsets = self.sites.iter().flat_map(|it| it.position.start..=it.position.offset);
+        offsets.filter_map(|offset| Site::at(unit.code, offset))
     }
 
     /// Installs the sites that are missing.
@@ -214,12 +225,6 @@ impl Entry {
                 std::mem::forget(self.clone());
             }
         }
-    }
-
-    /// Whether an instruction lies in this function or loop.
-    pub fn covers(&self, offset: u32) -> bool {
-        let closes_later = |site: &Decoded| offset < site.position.end;
-        self.kind == EntryKind::Function || (self.head <= offset && self.sites.iter().any(closes_later))
     }
 
     pub fn visit_next_time(&self) {

@@ -63,13 +63,13 @@ pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: P
         guarded("record", || {
             let previous =
                 look.replace(Look { last: info.count, next: policy::next_look(&jit().options(), info.count) });
-            hosted::report_exit(info, thread, next);
             region.look_at(info, info.count - previous.last, thread, &mut next);
         });
     }
     match info.reason {
         // Unwinding is what gives the C stack back.
         Reason::Depth => crossing::interpret(next),
+        _ if hosted::has_exit_to_report() => crossing::interpret(next),
         _ => crossing::leave(root, next, thread, &region.generation),
     }
 }

@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::entry::{Entry, Phase};
-use super::jit;
+use super::{hosted, jit};
 use crate::cpython::frame::Thread;
 
 /// Samples in one turn of the rota, and how many of them have the sites on.
@@ -49,7 +49,7 @@ impl Duty {
 /// Has the entry counted in full for this many samples, and then by the rota. Its unit may need arming afterwards.
 pub fn excuse(entry: &Rc<Entry>, samples: u64) {
     let (rota, duty) = (&jit().rota, &entry.duty);
-    if entry.phase.get() != Phase::Exploring || jit().options.borrow().eager {
+    if entry.phase.get() != Phase::Exploring || jit().options.borrow().eager || hosted::is_hosted() {
         return;
     }
     if samples > 0 {

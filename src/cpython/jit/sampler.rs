@@ -120,9 +120,7 @@ fn sample(thread: Thread) {
                 unit.entries().iter().for_each(|entry| rota::excuse(entry, 1));
             }
         }
-        if !hosted::is_hosted() {
-            unit.arm(thread);
-        }
+        unit.arm(thread);
     }
     jit.rota.advance(thread);
     sweep();

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::entry::Entry;
-use super::{Generation, guarded, jit, rota, sampler};
+use super::{Generation, guarded, hosted, jit, rota, sampler};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::Site;
 use crate::cpython::frame::Thread;
@@ -65,6 +65,7 @@ pub struct Unit {
     /// The time for which samples have found it running, and found it near the top of the stack.
     pub(super) own_time: Cell<Duration>,
     pub(super) total_time: Cell<Duration>,
+    pub(super) route: hosted::Route,
     callee: Cell<Option<Callee>>,
     lines: OnceCell<Box<[u32]>>,
 }
@@ -80,6 +81,7 @@ pub fn unit(code: Obj) -> Rc<Unit> {
         called_natively: Cell::new(false),
         own_time: Cell::default(),
         total_time: Cell::default(),
+        route: hosted::Route::default(),
         callee: Cell::new(None),
         lines: OnceCell::new(),
     };
@@ -134,9 +136,10 @@ impl Unit {
         self.entries.get_or_init(|| self.find_entries())
     }
 
-    /// Puts sites on the code, unless it has them or a tool is watching it. Says whether it did.
+    /// Puts sites on the code, unless it has them, a host installs them or a tool is watching it. Says whether it did.
     pub(super) fn arm(self: &Rc<Unit>, thread: Thread) -> bool {
-        if self.armed.get() || self.code.is(Known::InitCleanup) || bytecode::obstacle(thread, self.code).is_some() {
+        let is_exempt = self.armed.get() || hosted::is_hosted() || self.code.is(Known::InitCleanup);
+        if is_exempt || bytecode::obstacle(thread, self.code).is_some() {
             return false;
         }
         if self.entries.get().is_none() {
