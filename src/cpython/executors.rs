@@ -22,6 +22,7 @@ imports! {
     fn PyObject_GC_UnTrack(object: Obj);
     fn PyObject_GC_Del(object: Obj);
     fn PyMem_Realloc(memory: Ptr, size: usize) -> Ptr;
+    fn PyMem_Free(memory: Ptr);
     fn PyLong_FromLong(value: i64) -> Obj;
     fn PyErr_Clear();
     fn _Py_ExecutorDetach(executor: Obj);
@@ -208,9 +209,17 @@ impl Site {
 
     /// The sites that the code has now.
     pub fn all(code: Obj) -> Vec<Site> {
-        let Some(array) = code.get::<Ptr>(Key::PyCodeObject_co_executors).non_null() else { return Vec::new() };
-        let executors = executor_slot(array, 0).slice::<Obj>(array.get::<i32>(Key::_PyExecutorArray_size) as usize);
-        executors.iter().copied().filter(|it| !it.is_null() && it.class() == classes().site).map(Site).collect()
+        executors(code).iter().copied().filter(|it| !it.is_null() && it.class() == classes().site).map(Site).collect()
+    }
+
+    /// Detaches the code's sites, and frees the array that held them unless a host has a use for it.
+    pub fn detach_all(code: Obj) {
+        Site::all(code).into_iter().for_each(Site::detach);
+        let array: Ptr = code.get(Key::PyCodeObject_co_executors);
+        if !array.is_null() && executors(code).iter().all(|executor| executor.is_null()) {
+            PyMem_Free(array);
+            code.set(Key::PyCodeObject_co_executors, Ptr::NULL);
+        }
     }
 
     #[inline]
@@ -230,6 +239,12 @@ fn executor_at(code: Obj, offset: u32) -> Option<Obj> {
     let unit: CodeUnit = bytecode::address(code, offset).read();
     let is_replaced = i64::from(unit.opcode) == c(Key::op_ENTER_EXECUTOR);
     is_replaced.then(|| executor_slot(code.get(Key::PyCodeObject_co_executors), unit.oparg.into()).read())
+}
+
+/// The slots of `co_executors`, some of which may be null.
+fn executors<'a>(code: Obj) -> &'a [Obj] {
+    let Some(array) = code.get::<Ptr>(Key::PyCodeObject_co_executors).non_null() else { return &[] };
+    executor_slot(array, 0).slice(array.get::<i32>(Key::_PyExecutorArray_size) as usize)
 }
 
 fn executor_slot(array: Ptr, index: i32) -> Ptr {

@@ -184,7 +184,7 @@ impl Unit {
     /// Leaves the code as if the JIT had never seen it.
     pub(super) fn give_back(&self) {
         self.discard("disabled");
-        Site::all(self.code).into_iter().for_each(Site::detach);
+        Site::detach_all(self.code);
     }
 }
 
