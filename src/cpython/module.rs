@@ -82,3 +82,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     inspect::register(module)?;
     launch::register(module)
 }
+
+#[global_allocator]
+static ALLOCATOR: super::runtime::Allocator = super::runtime::Allocator;

@@ -40,3 +40,34 @@ def test_eager_mode_stops_at_a_fault():
     assert result.status != 0
     assert result.stdout == ""
     assert "analysis" in result.stderr.lower()
+
+
+EXHAUSTING = """
+import resource
+
+class Node:
+    def __init__(self, rest):
+        self.rest = rest
+
+def grow(count):
+    chain = None
+    for _ in range(count):
+        chain = %s
+
+grow(300_000)
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + (24 << 20), resource.RLIM_INFINITY))
+for _ in range(3):
+    try:
+        grow(1 << 40)
+    except MemoryError:
+        print("raised")
+"""
+
+
+@pytest.mark.parametrize("link", ["chain, 1", "[chain]", "Node(chain)", "(lambda rest: lambda: rest)(chain)"])
+def test_running_out_of_memory_in_compiled_code_raises(link):
+    result = harness.jit("--eager", "-c", EXHAUSTING % link)
+    assert (result.status, result.stdout) == (0, "raised\n" * 3), result.stderr
+    assert harness.regions_run(result.stats, function="grow")
+    assert result.stats["discarded"]["out_of_memory"]

@@ -31,7 +31,7 @@ pub(super) extern "C" fn make_function(code: Obj, globals: Obj) -> Obj {
 }
 
 pub(super) extern "C" fn new_function(code: Obj, globals: Obj, builtins: Obj, module: Obj) -> Obj {
-    let function = built(make_function(code, globals));
+    let function = built(|| make_function(code, globals));
     // The globals may have changed since the function was due. They still hold what is replaced.
     for (member, value) in
         [(Key::PyFunctionObject_func_builtins, builtins), (Key::PyFunctionObject_func_module, module)]

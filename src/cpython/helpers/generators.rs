@@ -40,7 +40,7 @@ fn allocate(function: Obj, code: Obj) -> Obj {
     // The program may have changed both since the call that this stands for.
     let tracking = Thread::current().at(Key::PyThreadState_coroutine_origin_tracking_depth);
     let make = || with_member(tracking, 0_i32, || _Py_MakeCoro(function));
-    built(with_member(function.at(Key::PyFunctionObject_func_code), code, make))
+    built(|| with_member(function.at(Key::PyFunctionObject_func_code), code, make))
 }
 
 pub(super) extern "C" fn new_generator(

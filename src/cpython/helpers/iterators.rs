@@ -15,7 +15,7 @@ imports! {
 
 /// A new object, of which `fill` sets every member.
 fn tracked(class: Known, fill: impl FnOnce(Obj)) -> Obj {
-    let object = built(_PyObject_GC_New(class.into()));
+    let object = built(|| _PyObject_GC_New(class.into()));
     fill(object);
     PyObject_GC_Track(object);
     object
@@ -72,7 +72,7 @@ fn replace_tuple(object: Obj, member: Key, tuple: Obj) {
 
 /// `inner` is a built-in iterator, so asking it for an iterator runs nothing.
 pub(super) extern "C" fn new_enumerate(inner: Obj, index: i64, pair: Obj) -> Obj {
-    let made = built(PyObject_Vectorcall(Known::Enumerate.into(), &inner, 1, Obj::NULL));
+    let made = built(|| PyObject_Vectorcall(Known::Enumerate.into(), &inner, 1, Obj::NULL));
     made.set(Key::Enumerate_index, index);
     replace_tuple(made, Key::Enumerate_result, pair);
     made

@@ -82,11 +82,8 @@ extern "C" fn second_result() -> i64 {
 /// The result of an `allocates` helper. Building may have been put off to a point where nothing can
 /// be raised any more.
 #[inline]
-fn built(object: Obj) -> Obj {
-    if object.is_null() {
-        crate::cpython::errors::abort_for_memory();
-    }
-    object
+fn built(make: impl Fn() -> Obj) -> Obj {
+    Obj(super::runtime::insist(|| make().0))
 }
 
 fn answer(decision: Result<bool, Undecided>) -> i64 {

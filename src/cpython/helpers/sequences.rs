@@ -85,8 +85,8 @@ pub(super) extern "C" fn list_of(items: Obj) -> Obj {
 
 pub(super) extern "C" fn list_pop(list: Obj, index: usize) -> Obj {
     let (item, left) = (item_place(list, index).read::<Obj>(), list.size() - 1);
-    // CPython gives memory back when less than half is in use.
-    if index == left && left >= list.get::<usize>(Key::PyListObject_allocated) / 2 {
+    // CPython gives memory back when none or less than half is in use.
+    if index == left && left >= (list.get::<usize>(Key::PyListObject_allocated) / 2).max(1) {
         list.set(Key::PyVarObject_ob_size, left);
         return item;
     }
@@ -101,7 +101,7 @@ pub(super) extern "C" fn are_inert(list: Obj, low: usize, high: usize) -> i64 {
 }
 
 pub(super) extern "C" fn replace_items(list: Obj, low: usize, high: usize, items: Obj) -> i64 {
-    if items.is_null() || items == list || high != low + items.size() {
+    if items.is_null() || items == list || list.size() == 0 || high != low + items.size() {
         return PyList_SetSlice(list, low, high, items).into();
     }
     for (index, item) in (low..).zip(items_of(items)) {
@@ -119,19 +119,26 @@ fn reversed_part(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Obj>
     }
     let all = sequence.list_items();
     let items = if start.is(Known::None) { all } else { all.get(..=usize::try_from(start.int_value()?).ok()?)? };
-    Some(list_from(items.iter().rev()))
+    Some(list_from(items.iter().rev(), items.len()))
 }
 
-fn list_from<'a>(items: impl ExactSizeIterator<Item = &'a Obj>) -> Obj {
-    let list = PyList_New(items.len());
+fn list_from<'a>(items: impl ExactSizeIterator<Item = &'a Obj>, room: usize) -> Obj {
+    let list = PyList_New(room);
     if !list.is_null() {
+        list.set(Key::PyVarObject_ob_size, items.len());
         items.enumerate().for_each(|(index, item)| item_place(list, index).write(item.incref()));
     }
     list
 }
 
 pub(super) extern "C" fn list_of_part(sequence: Obj, low: usize, high: usize) -> Obj {
-    list_from(items_of(sequence)[low..high].iter())
+    // CPython first puts all the remaining items in it, and allocates for an even number.
+    list_from(items_of(sequence)[low..high].iter(), (sequence.size() - low).next_multiple_of(2))
+}
+
+pub(super) extern "C" fn list_to_fill() -> Obj {
+    const GUESSED_LENGTH: usize = 8;
+    list_from([].iter(), GUESSED_LENGTH)
 }
 
 pub(super) extern "C" fn plain_slice(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Obj {

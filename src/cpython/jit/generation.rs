@@ -11,8 +11,8 @@ use super::{jit, sampler};
 use crate::cpython::constants::{Interner, known_table};
 use crate::cpython::executors::Sentinel;
 use crate::cpython::object::Obj;
-use crate::cpython::sys;
 use crate::cpython::watchers::{self, Dependent};
+use crate::cpython::{runtime, sys};
 use crate::trace::{ConstId, Constants, Recording, StepId};
 
 pub struct Generation {
@@ -37,6 +37,7 @@ fn known_constants() -> Constants {
 
 impl Generation {
     pub(super) fn begin(unit: &Rc<Unit>) -> Option<Rc<Generation>> {
+        runtime::hold_ballast().then_some(())?;
         let dependent = Dependent(jit().fresh_number());
         let generation = Rc::new(Generation {
             dependent,
@@ -136,6 +137,12 @@ impl Generation {
 fn invalidate(dependent: Dependent, reason: &'static str) -> bool {
     let generation = jit().generations.borrow().get(&dependent).cloned();
     generation.inspect(|generation| generation.invalidate(reason)).is_some()
+}
+
+/// Discards everything that has been recorded or compiled.
+pub fn discard_all(reason: &'static str) {
+    let generations: Vec<_> = jit().generations.borrow().values().cloned().collect();
+    generations.iter().for_each(|generation| generation.invalidate(reason));
 }
 
 pub(super) fn assumption_failed(dependent: Dependent) {

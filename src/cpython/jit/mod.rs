@@ -24,7 +24,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock, Once};
 
-pub use generation::Generation;
+pub use generation::{Generation, discard_all};
 use rustc_hash::FxHashMap;
 pub use unit::{Unit, expect_native_calls, unit};
 

@@ -6,11 +6,11 @@ use crate::cpython::dict::Keys;
 use crate::cpython::helpers::special_method_entry;
 use crate::cpython::object::Obj;
 use crate::cpython::plain::text_equal;
-use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::sys::{Ptr, imports};
 use crate::cpython::watchers;
 use crate::layout::Key;
-use crate::uops::Known;
 use crate::uops::numbers::{LAZY_DICT, NO_DICT, OWN_DICT, UNSHARED_KEY};
+use crate::uops::{Known, numbers};
 
 imports! {
     fn PyType_Modified(class: Obj);
@@ -157,19 +157,19 @@ pub(super) fn special_method(_: &Context, args: Args) -> Option<Obj> {
     class.lookup(args.name(1)).filter(|found| found.is_a(Known::Function))
 }
 
-pub(super) fn inline_capacity(_: &Context, args: Args) -> Option<i64> {
+pub(super) fn inline_capacity(cx: &Context, args: Args) -> i64 {
     let class = args.object(0);
     if class.values_offset().is_none() {
-        return Some(-1);
+        return -1;
     }
     let keys: Ptr = class.get(Key::PyHeapTypeObject_ht_cached_keys);
-    let (used, spare): (i64, i64) =
-        (keys.get(Key::PyDictKeysObject_dk_nentries), keys.get(Key::PyDictKeysObject_dk_usable));
-    // Each new instance has one spare value less than the one before, down to one. Once an instance
-    // has shown which attributes there are, a hot allocation may as well skip to the end.
-    require(spare <= 1 || used + spare < c(Key::SHARED_KEYS_MAX_SIZE))?;
-    keys.set(Key::PyDictKeysObject_dk_usable, spare.min(1));
-    Some(used + spare.min(1))
+    let spare: i64 = keys.get(Key::PyDictKeysObject_dk_usable);
+    if spare > 1 {
+        watchers::watch_shrinking(cx.dependent, class);
+        return numbers::SHRINKING;
+    }
+    watchers::has_stopped_shrinking(class);
+    keys.get::<i64>(Key::PyDictKeysObject_dk_nentries) + spare
 }
 
 pub(super) fn names_own_class(_: &Context, args: Args) -> Option<()> {

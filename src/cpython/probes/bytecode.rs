@@ -27,6 +27,45 @@ pub(super) fn next_store(cx: &Context, _: Args) -> Option<i64> {
     next.is(Key::op_STORE_FAST).then_some(next.oparg.into())
 }
 
+/// A variable, by whether it is one of the frame's slots, and its index among those or the names.
+type Variable = (bool, u32);
+
+/// The variables that an instruction assigns or deletes.
+fn rebound(instruction: Decoded) -> impl Iterator<Item = Variable> {
+    use Key::*;
+    let (is_any, oparg) = (|opcodes: &[Key]| opcodes.iter().any(|&it| instruction.is(it)), instruction.oparg);
+    let variables = match () {
+        () if is_any(&[op_STORE_FAST, op_DELETE_FAST, op_STORE_DEREF, op_DELETE_DEREF]) => [Some((true, oparg)), None],
+        () if is_any(&[op_STORE_NAME, op_DELETE_NAME, op_STORE_GLOBAL, op_DELETE_GLOBAL]) => {
+            [Some((false, oparg)), None]
+        }
+        () if is_any(&[op_STORE_FAST_LOAD_FAST]) => [Some((true, oparg >> 4)), None],
+        () if is_any(&[op_STORE_FAST_STORE_FAST]) => [Some((true, oparg >> 4)), Some((true, oparg & 15))],
+        () => [None; 2],
+    };
+    variables.into_iter().flatten()
+}
+
+pub(super) fn holds_all_parts(cx: &Context, _: Args) -> bool {
+    let code = cx.frame.code();
+    let offset = offset_of(code, cx.frame.get(Key::_PyInterpreterFrame_instr_ptr));
+    let Some(head) = instructions(code).find(|it| it.position.offset == offset) else { return false };
+    let mut body = following(cx).take_while(|it| it.position.start < head.position.end + head.oparg);
+    let (mut unassigned, mut targets) = (1, Vec::new());
+    while unassigned > 0 {
+        let Some(next) = body.next() else { return false };
+        let known = targets.len();
+        targets.extend(rebound(next));
+        match targets.len() - known {
+            0 if next.is(Key::op_UNPACK_SEQUENCE) => unassigned += next.oparg as isize - 1,
+            0 => return false,
+            stored => unassigned -= stored as isize,
+        }
+    }
+    let are_distinct = (0..targets.len()).all(|index| !targets[..index].contains(&targets[index]));
+    targets.len() > 1 && are_distinct && body.flat_map(rebound).all(|variable| !targets.contains(&variable))
+}
+
 /// Where a load gets its value, in the form that `dsl/modular.uops` takes apart.
 fn origin(load: Decoded) -> Option<i64> {
     let (sort, index) = match () {

@@ -87,6 +87,10 @@ pub(super) fn bindable_definition(_: &Context, args: Args) -> Option<Ptr> {
     (i64::from(definition.get::<i32>(Key::PyMethodDef_ml_flags)) & c(Key::METH_METHOD) == 0).then_some(definition)
 }
 
+pub(super) fn list_method(_: &Context, args: Args) -> Option<Obj> {
+    Obj::from(Known::List).lookup(args.name(0))
+}
+
 pub(super) fn object_method(_: &Context, args: Args) -> Option<Obj> {
     Obj::from(Known::Object).lookup(args.name(1)).filter(|&method| method == args.object(0))
 }

@@ -14,6 +14,7 @@ pub(super) fn shim_code(cx: &Context, args: Args) -> Option<Obj> {
     let program = match args.text(0) {
         "operator" => Program::Operator,
         "collect" => Program::Collect,
+        name @ ("list" | "sorted") => Program::List { sorts: name == "sorted" },
         "step" => Program::Step,
         "sum" => Program::Sum,
         name @ ("next" | "next or") => Program::Next { has_default: name != "next" },

@@ -1,10 +1,11 @@
 //! Boxes for numbers. Making one cannot fail, since it may have been put off to where nothing can be raised.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use arrayvec::ArrayVec;
 
+use super::ballast::raise_memory_error_soon;
 use super::free_list::FreeList;
 use super::interpreter;
 use crate::cpython::object::Obj;
@@ -15,8 +16,6 @@ use crate::uops::Known;
 
 imports! {
     fn PyObject_Malloc(size: usize) -> Obj;
-    fn PyErr_NoMemory() -> Obj;
-    fn Py_AddPendingCall(function: extern "C" fn(Ptr) -> i32, argument: Ptr) -> i32;
 }
 
 /// How many boxes are allocated ahead when compiled code finds a free list empty, since getting here is slow.
@@ -65,19 +64,6 @@ fn from_reserve() -> Obj {
         crate::cpython::errors::abort_for_memory();
     };
     Obj(Ptr(cell.0.as_ptr() as usize))
-}
-
-/// Has the main thread raise `MemoryError` when it next polls.
-pub(super) fn raise_memory_error_soon() {
-    static PENDING: AtomicBool = AtomicBool::new(false);
-    extern "C" fn raise(_: Ptr) -> i32 {
-        PENDING.store(false, Relaxed);
-        PyErr_NoMemory();
-        -1
-    }
-    if !PENDING.load(Relaxed) {
-        PENDING.store(Py_AddPendingCall(raise, Ptr::NULL) == 0, Relaxed);
-    }
 }
 
 /// Puts a dead object on its free list, if it is a number and there is room.

@@ -9,9 +9,11 @@ use super::interpreter;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
+use crate::uops::Known;
 
 imports! {
-    fn _PyTuple_FromArraySteal(items: *const Obj, count: usize) -> Obj;
+    fn PyTuple_New(count: usize) -> Obj;
+    fn _PyObject_GC_NewVar(class: Obj, items: usize) -> Obj;
     fn PyType_GenericAlloc(class: Obj, items: usize) -> Obj;
     fn PyObject_GC_Del(object: Obj);
     fn PyObject_Free(block: Ptr);
@@ -73,18 +75,22 @@ fn tuples(size: usize) -> Option<FreeList> {
         .then(|| FreeList(first.offset(index * c(Key::sizeof__Py_freelist))))
 }
 
-/// Takes over the references. It gives null if there is no memory.
+/// Takes over the references, unless there is no memory and it gives null.
 #[inline]
 pub fn new_tuple(items: &[Obj]) -> Obj {
-    let Some(tuple) = tuples(items.len()).and_then(FreeList::pop) else {
-        return _PyTuple_FromArraySteal(items.as_ptr(), items.len());
-    };
+    if items.is_empty() {
+        return PyTuple_New(0);
+    }
+    let allocate = || _PyObject_GC_NewVar(Known::Tuple.into(), items.len()).present();
+    let Some(tuple) = tuples(items.len()).and_then(FreeList::pop).or_else(allocate) else { return Obj::NULL };
     tuple.set(Key::PyTupleObject_ob_hash, -1_i64);
     for (index, &item) in (0..).zip(items) {
         // Reading the offset anew keeps this short loop from becoming a call of `memcpy`.
         tuple.at(Key::PyTupleObject_ob_item).offset(8 * index).write(item);
     }
-    track(tuple);
+    if items.iter().any(|item| item.class().has_flag(Key::Py_TPFLAGS_HAVE_GC)) {
+        track(tuple);
+    }
     tuple
 }
 

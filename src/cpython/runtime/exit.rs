@@ -15,10 +15,14 @@ use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::generator::Generator;
 use crate::cpython::helpers;
 use crate::cpython::object::Obj;
-use crate::cpython::sys::{Ptr, c};
+use crate::cpython::sys::{Ptr, c, imports};
 use crate::ir::{ExitId, Number, Reason};
 use crate::layout::Key;
-use crate::uops::{Field, Helper, Storage, Ty};
+use crate::uops::{Field, Helper, Known, Storage, Ty};
+
+imports! {
+    fn PyException_SetContext(exception: Obj, context: Obj);
+}
 
 /// Runs when the frames are whole, given where the interpreter goes on. Null stands for an exception. It returns the
 /// word that the region is to return.
@@ -101,6 +105,12 @@ fn enter_generator(thread: Thread, caller: Frame) -> Frame {
     let [.., generator, _] = caller.stack() else { unreachable!("the caller's stack holds the generator") };
     let generator = Generator(generator.object());
     generator.attach(thread, caller);
+    // A helper has raised while the thread did not know what this generator was handling.
+    let raised = thread.get::<Obj>(Key::PyThreadState_current_exception).present();
+    let handled = generator.0.at(Key::PyGenObject_gi_exc_state).get::<Obj>(Key::_PyErr_StackItem_exc_value).present();
+    if let Some((raised, handled)) = raised.zip(handled.filter(|handled| !handled.is(Known::None))) {
+        PyException_SetContext(raised, handled.incref());
+    }
     frames::link(thread, generator.frame());
     generator.frame()
 }

@@ -1,6 +1,6 @@
 //! Frames on a thread's data stack.
 
-use super::boxing::raise_memory_error_soon;
+use super::ballast::insist;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
@@ -61,27 +61,9 @@ fn allocate(thread: Thread, slots: usize) -> Frame {
     Frame(top)
 }
 
-/// Address space that is given back when a frame cannot be had otherwise. The program is already in the call for
-/// which the interpreter would have raised.
-static BALLAST: std::sync::Mutex<Option<memmap2::MmapMut>> = std::sync::Mutex::new(None);
-const BALLAST_SIZE: usize = 1 << 20;
-
 #[cold]
 fn allocate_chunk(thread: Thread, slots: usize) -> Frame {
-    let mut ballast = BALLAST.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-    if ballast.is_none() {
-        *ballast = memmap2::MmapMut::map_anon(BALLAST_SIZE).ok();
-    }
-    loop {
-        let frame = _PyThreadState_PushFrame(thread, slots);
-        if !frame.is_null() {
-            return frame;
-        }
-        raise_memory_error_soon();
-        if ballast.take().is_none() {
-            crate::cpython::errors::abort_for_memory();
-        }
-    }
+    Frame(insist(|| *_PyThreadState_PushFrame(thread, slots)))
 }
 
 /// [`crate::codegen::Routine::PushFrame`]

@@ -1,5 +1,6 @@
 //! What compiled code calls, and the compiled regions of this process.
 
+mod ballast;
 mod boxing;
 mod calls;
 mod collected;
@@ -15,6 +16,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
+pub use ballast::{Allocator, hold_ballast, insist};
 pub use boxing::{box_float, box_int};
 pub use calls::{Entry, call, run_in_interpreter, set_entry_finder};
 pub use collected::{free_spare_instances, new_instance, new_tuple, reuse_generator};

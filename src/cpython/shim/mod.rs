@@ -65,6 +65,5 @@ pub fn credit_class() -> Ptr {
 
 /// Null if there is no memory.
 pub fn new_credit() -> Obj {
-    allow_recursion(1);
-    _PyObject_New(Known::Credit.into())
+    _PyObject_New(Known::Credit.into()).present().inspect(|_| allow_recursion(1)).unwrap_or_default()
 }

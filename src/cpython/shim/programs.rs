@@ -18,6 +18,8 @@ pub enum Program {
     Operator,
     /// Starts with `callable receiver list iterable`, fills the list and passes it to the callable.
     Collect,
+    /// Starts with `list iterable`, and fills and returns the list. If it sorts, `list.sort` is in its local.
+    List { sorts: bool },
     /// Starts with `total iterable`.
     Sum,
     /// Starts with `iterable`, and has the builtin in its local. With a key, `iterable` lies on the builtin and the
@@ -83,6 +85,10 @@ impl Program {
         match self {
             Program::Operator => vec![Do(op_CALL, 3), RETURN],
             Program::Collect => [&start_loop[..], &each(&[Do(op_LIST_APPEND, 3)]), &[Do(op_CALL, 1), RETURN]].concat(),
+            Program::List { sorts } => {
+                let sort = if sorts { vec![Do(op_LOAD_FAST, EXTRA), copy(2), Do(op_CALL, 0), POP] } else { vec![] };
+                [&start_loop[..], &each(&[Do(op_LIST_APPEND, 3)]), &sort, &[RETURN]].concat()
+            }
             Program::Sum => {
                 // total it item
                 let add = [&finish(Duty::AddToSum, [4, 3, 1])[..], &[swap(5), POP, POP]].concat();

@@ -195,6 +195,15 @@ pub fn watch_member(dependent: Dependent, class: Obj, name: Obj) -> Option<()> {
     loose_member(dependent, class, name).map_or(Some(()), |members| watch_name(dependent, members, name))
 }
 
+/// What is recorded while each instance of a class is smaller than the last is best recorded again afterwards.
+pub fn watch_shrinking(dependent: Dependent, class: Obj) {
+    registry().add(dependent, Subject::Shrinking(class));
+}
+
+pub fn has_stopped_shrinking(class: Obj) {
+    report(|registry| registry.take(Subject::Shrinking(class)));
+}
+
 pub fn watch_code(dependent: Dependent, code: Obj) {
     registry().add(dependent, Subject::Code(code));
 }

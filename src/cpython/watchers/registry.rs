@@ -19,6 +19,8 @@ pub enum Subject {
     Bases(Obj),
     /// Nothing changes in this dict of a class, except that a plain value may replace another.
     Members(Obj),
+    /// No recorder has found that the class's instances have reached their final size.
+    Shrinking(Obj),
     /// The code object lives.
     Code(Obj),
     /// The dict lives and is not changed wholesale.
