@@ -10,7 +10,7 @@ from tools.nets import bisect, suites
 from tools.nets.fuzz import fuzz
 from tools.nets.generator import generate
 from tools.nets.modes import MODES, SWITCHES, select
-from tools.nets.runner import Outcome, Runner, compare, compile_program
+from tools.nets.runner import Outcome, Runner, compare
 from tools.nets.shrink import shrink
 
 REGRESSIONS = sorted((harness.ROOT / "tests" / "regressions").glob("*.py"))
@@ -24,27 +24,26 @@ def runner():
 
 @pytest.mark.parametrize(
     ("modes", "count", "share"),
-    [("eager", 300, 0.9), ("stress,debug,cramped", 150, 0.8), ("switches", 150, 0.8), ("default,background", 30, 0.03)],
+    [("eager", 300, 0.9), ("stress,debug,cramped", 150, 0.8), ("switches", 150, 0.8), ("default,background", 60, 0.7)],
 )
 def test_generated_programs_match_the_interpreter(runner, modes, count, share):
     tally = fuzz(runner, range(count), select(modes))
     assert not tally.findings, tally.summary()
-    assert tally.compiled >= share * count, tally.summary()
+    assert tally.compiled.total() >= share * count, tally.summary()
 
 
 @pytest.mark.parametrize("program", REGRESSIONS, ids=lambda path: path.stem)
 def test_regression(runner, program):
     source = program.read_text()
-    mode, code = MODES[re.match(r"# mode: (\S+)", source)[1]], compile_program(source)
-    expected, actual = runner.plain(code, mode), runner.jit(code, mode)
-    assert expected.status == 0, expected.stderr
+    expected, actual = runner.both(source, MODES[re.match(r"# mode: (\S+)", source)[1]])
     assert compare(expected, actual) is None
     assert actual.stats["steps_recorded"]
 
 
 def test_a_seed_names_one_program():
-    assert generate(1) == generate(1)
-    assert generate(1).source != generate(2).source
+    eager = MODES["eager"]
+    assert generate(1, eager) == generate(1, eager)
+    assert generate(1, eager).source != generate(2, eager).source
 
 
 @pytest.mark.parametrize(
@@ -59,7 +58,7 @@ def test_a_seed_names_one_program():
     ],
 )
 def test_each_kind_of_difference_is_noticed(change, signature):
-    expected = Outcome(0, "1\n", "", {}, 0)
+    expected = Outcome(0, "1\n", "", {}, 0, {})
     assert compare(expected, expected) is None
     assert compare(expected, replace(expected, **change)).signature == signature
 

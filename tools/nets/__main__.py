@@ -18,7 +18,7 @@ def run_fuzz(arguments: argparse.Namespace) -> bool:
     print(f"seeds from {first}", flush=True)
     with Runner() as runner:
         seeds = range(first, first + arguments.count)
-        tally = fuzz.fuzz(runner, seeds, arguments.modes, features=arguments.features, seconds=arguments.seconds)
+        tally = fuzz.fuzz_in_parallel(arguments.jobs, seeds, arguments.modes, arguments.features, arguments.seconds)
         print(tally.summary(), flush=True)
         if arguments.coverage:
             print(tally.coverage())
@@ -28,7 +28,7 @@ def run_fuzz(arguments: argparse.Namespace) -> bool:
 
 
 def run_show(arguments: argparse.Namespace) -> bool:
-    print(generate(arguments.seed, arguments.mode.rounds, arguments.features).source, end="")
+    print(generate(arguments.seed, arguments.mode, arguments.features).source, end="")
     return True
 
 
@@ -42,7 +42,7 @@ def run_bisect(arguments: argparse.Namespace) -> bool:
 
 def run_suites(arguments: argparse.Namespace) -> bool:
     suites.install()
-    return all([suites.check(name, suites.SUITES[name], arguments.modes) for name in arguments.names or suites.SUITES])
+    return all([suites.check(name, arguments.modes) for name in arguments.names or suites.SUITES])
 
 
 def run_mutants(arguments: argparse.Namespace) -> bool:
@@ -94,6 +94,7 @@ def parser() -> argparse.ArgumentParser:
     command.set_defaults(run=run_fuzz)
     command.add_argument("--count", type=int, default=1000, help="programs to run (default 1000)")
     command.add_argument("--seconds", type=float, help="stop after this long")
+    command.add_argument("--jobs", type=int, default=1, metavar="N", help="programs to run at a time (default 1)")
     command.add_argument("--seed", type=int, help="the first seed (default: a fresh one)")
     command.add_argument("--modes", type=mode_list, default="eager", help=f"some of {mode_names}; they take turns")
     command.add_argument("--features", type=feature_list, default=FEATURES, help=f"some of {', '.join(FEATURES)}")

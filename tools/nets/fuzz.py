@@ -4,13 +4,16 @@ import re
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tools.nets.generator import Program, generate
+from tools.nets.laps import FILENAME
 from tools.nets.modes import ROOT, Mode
 from tools.nets.rules import FEATURES
-from tools.nets.runner import FILENAME, Failure, Outcome, Runner, compare, compile_program
+from tools.nets.runner import Failure, Outcome, Runner, compare
 from tools.nets.shrink import shrink
 
 
@@ -29,8 +32,9 @@ class Finding:
 
 @dataclass
 class Tally:
-    programs: int = 0
-    compiled: int = 0
+    programs: Counter[str] = field(default_factory=Counter)
+    """By mode."""
+    compiled: Counter[str] = field(default_factory=Counter)
     """Programs that ran a region of their own, and not only of the prelude."""
     discarded: int = 0
     """Programs that fail or take too long in the plain interpreter."""
@@ -38,8 +42,8 @@ class Tally:
     fired: dict[str, Counter[str]] = field(default_factory=_nothing_fired)
 
     def add(self, program: Program, mode: Mode, expected: Outcome, actual: Outcome) -> None:
-        self.programs += 1
-        self.compiled += any(
+        self.programs[mode.name] += 1
+        self.compiled[mode.name] += any(
             region["file"] == FILENAME and region["line"] > program.prelude_lines and region["runs"]
             for region in actual.stats.get("regions", ())
         )
@@ -47,6 +51,14 @@ class Tally:
             counts.update(actual.stats.get(key, {}))
         if failure := compare(expected, actual):
             self.findings.append(Finding(program, mode, failure))
+
+    def merge(self, other: Tally) -> None:
+        self.programs += other.programs
+        self.compiled += other.compiled
+        self.discarded += other.discarded
+        self.findings += other.findings
+        for key, counts in self.fired.items():
+            counts.update(other.fired[key])
 
     def by_signature(self) -> list[list[Finding]]:
         """The findings in groups, the commonest first, each with its shortest program first."""
@@ -56,11 +68,13 @@ class Tally:
         return sorted(groups.values(), key=len, reverse=True)
 
     def summary(self) -> str:
-        share = self.compiled / max(self.programs, 1)
-        lines = [
-            f"{self.programs} programs, {self.compiled} ({share:.1%}) ran a region of their own, "
-            f"{len(self.findings)} failed; {self.discarded} more were discarded"
-        ]
+        def share(programs: int, compiled: int) -> str:
+            return f"{programs} programs, {compiled} ({compiled / max(programs, 1):.1%}) ran a region of their own"
+
+        total = share(self.programs.total(), self.compiled.total())
+        lines = [f"{total}, {len(self.findings)} failed; {self.discarded} more were discarded"]
+        if len(self.programs) > 1:
+            lines += [f"  {name}: {share(n, self.compiled[name])}" for name, n in self.programs.most_common()]
         for group in self.by_signature():
             cases = ", ".join(f"{finding.program.seed} ({finding.mode.name})" for finding in group[:4])
             lines.append(f"{len(group):6} {group[0].failure.signature}\n       seeds {cases}")
@@ -89,13 +103,28 @@ def fuzz(
         if len(tally.findings) == max_failures or (seconds is not None and time.monotonic() - start > seconds):
             break
         mode = modes[seed % len(modes)]
-        program = generate(seed, mode.rounds, features)
-        code = compile_program(program.source)
-        expected = runner.plain(code, mode)
-        if expected.status:
-            tally.discarded += 1
+        program = generate(seed, mode, features)
+        if outcomes := runner.both(program.source, mode):
+            tally.add(program, mode, *outcomes)
         else:
-            tally.add(program, mode, expected, runner.jit(code, mode))
+            tally.discarded += 1
+    return tally
+
+
+def _fuzz_alone(seeds: range, modes: Sequence[Mode], features: Collection[str], seconds: float | None) -> Tally:
+    with Runner() as runner:
+        return fuzz(runner, seeds, modes, features=features, seconds=seconds)
+
+
+def fuzz_in_parallel(
+    jobs: int, seeds: range, modes: Sequence[Mode], features: Collection[str], seconds: float | None
+) -> Tally:
+    """Give each of `jobs` processes a run of the seeds."""
+    size, tally = -(-len(seeds) // jobs) or 1, Tally()
+    parts = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+    with ProcessPoolExecutor(jobs) as pool:
+        for part in pool.map(partial(_fuzz_alone, modes=modes, features=features, seconds=seconds), parts):
+            tally.merge(part)
     return tally
 
 

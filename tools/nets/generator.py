@@ -10,14 +10,17 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import accumulate
 
+from tools.nets.modes import Mode
 from tools.nets.rules import FEATURES, Rule, rules_for
 from tools.nets.scopes import LOOP_TRIPS, Source, Variable
 
-DEFAULT_ROUNDS = 40
 MAX_CALL_COST = 120
 MAX_NESTING = 6
 """Blocks that may be open where a statement opens another at random."""
 ATTEMPTS = 12
+
+# The runner supplies `plan_laps`. Without it, the program still runs.
+_PLAN = 'laps = globals().get("plan_laps", lambda a, b: lambda: [a] * 200 + [b])(range({0}), range({0}, {1}))'
 
 _CHOICE = re.compile(r"`([^`]*)`")
 _VARIABLE = re.compile(r"\?([+=.^]?)([a-z]+)(\d?)")
@@ -46,9 +49,12 @@ class _StuckError(Exception):
     """A rule needs something that is not in scope."""
 
 
-def generate(seed: int, rounds: int = DEFAULT_ROUNDS, features: Collection[str] = FEATURES) -> Program:
-    """Write the program for a seed. Its hot loops go round `rounds` times."""
-    rng = random.Random(seed)
+def generate(seed: int, mode: Mode, features: Collection[str] = FEATURES) -> Program:
+    """Write the program for a seed."""
+    rng, rounds = random.Random(seed), mode.rounds
+    if mode.waits:
+        # Its operations are called from C and once a round, which is too seldom for them to be compiled.
+        features = set(features) - {"operations"} or features
     # A few features at a time: mixing all of them in each program would leave no loop that the optimizer can see into.
     share = rng.choice((0.1, 0.25, 0.25, 0.5, 0.8))
     chosen = frozenset(name for name in sorted(features) if rng.random() < max(share, 2 / len(features)))
@@ -56,13 +62,24 @@ def generate(seed: int, rounds: int = DEFAULT_ROUNDS, features: Collection[str] 
     source = writer.source
     source.lines.append(f"# seed {seed}: {' '.join(sorted(chosen))}")
     writer.statements("$*Prelude", 0)
+    if mode.waits:
+        source.lines.append(_PLAN.format(rounds * 2 // 5 - 1, rounds))
     prelude_lines = len(source.lines)
     # When a collection runs may differ, so it runs by itself only where nothing could observe it.
     observable = chosen & {"finalizers", "generators", "coroutines"}
     source.lines.append("gc.disable()" if observable else f"gc.set_threshold({rng.choice((5, 50, 2000))})")
     writer.statements("$Program", 0)
     source.dedent(0)
-    return Program(seed, "\n".join(source.lines) + "\n", prelude_lines)
+    text = "\n".join(source.lines) + "\n"
+    return Program(seed, _in_laps(text, rounds) if mode.waits else text, prelude_lines)
+
+
+def _in_laps(text: str, rounds: int) -> str:
+    """Put each hot loop inside one over its laps. Indenting it by one space leaves its body where it is."""
+    outer = r"\1for lap in laps():\n\1 "
+    text = re.sub(rf"(?m)^( *)(for clock\d+ in) range\({rounds}\):", outer + r"\2 lap:", text)
+    counted = rf"(?m)^( *)(while \(clock\d+ := (\w+)\) <) {rounds}:"
+    return re.sub(counted, outer + r"\3, end = lap.start, lap.stop\n\1 \2 end:", text)
 
 
 class _Writer:

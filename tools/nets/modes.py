@@ -8,6 +8,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 SWITCHES = tuple(re.findall(r'^    \w+ = "(\w+)",$', (ROOT / "src/settings.rs").read_text(), re.MULTILINE))
 EAGER = {"eager": "true"}
+HASTY = {"sample_period": "100", "payback": "0", "compile_share": "100"} | {
+    f"{kind}_threshold": "10" for kind in ("loop", "call", "exit")
+}
 
 
 @dataclass(frozen=True)
@@ -15,8 +18,13 @@ class Mode:
     name: str
     options: Mapping[str, str] = field(default_factory=dict)
     rounds: int = 40
-    """How often a generated program's hot loops must go round to be compiled before they change."""
+    """The length of a generated program's hot loops. They change only after the first two fifths."""
     allocator: str = "default"
+
+    @property
+    def waits(self) -> bool:
+        """Whether code is compiled in the background, so that hot loops go on until it has been."""
+        return "eager" not in self.options
 
     def flags(self) -> list[str]:
         return [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
@@ -26,8 +34,8 @@ MODES = {
     mode.name: mode
     for mode in (
         Mode("eager", EAGER),
-        Mode("default", rounds=6000),
-        Mode("background", {"sample_period": "100", "loop_threshold": "10", "call_threshold": "10"}, rounds=1000),
+        Mode("default", rounds=600),
+        Mode("background", HASTY, rounds=100),
         Mode("cramped", EAGER | {"max_memory": "40K", "max_trace_length": "120", "max_inline_size": "0"}),
         Mode("stress", EAGER | {"stress_exits": "true"}),
         Mode("debug", EAGER, allocator="debug"),
@@ -37,6 +45,8 @@ MODES = {
 GROUPS = {
     "switches": [name for name in MODES if name.startswith("no-")],
     "all": list(MODES),
+    # Its parts are repeated to give them their shares.
+    "mix": ["eager"] * 12 + ["default"] * 6 + ["background", "stress"] * 3 + list(MODES),
 }
 
 

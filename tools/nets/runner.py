@@ -12,13 +12,12 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path
 from types import TracebackType
 from typing import IO, Any, Self
 
-from tools.nets.modes import Mode
+from tools.nets.laps import FILENAME
+from tools.nets.modes import ROOT, Mode
 
-FILENAME = "<program>"
 LEAK_ALLOWANCE = 24
 """Blocks that the JIT may leave beyond the interpreter's. A leak in a hot loop leaves one for each round."""
 
@@ -33,6 +32,7 @@ class Outcome:
     stderr: str
     stats: dict[str, Any]
     blocks_left: int
+    laps: dict[int, int]
 
 
 @dataclass(frozen=True)
@@ -70,23 +70,24 @@ class Runner:
         for file in self._files:
             file.close()
 
-    def plain(self, code: bytes, mode: Mode) -> Outcome:
-        return self._run(mode.allocator, None, code)
-
-    def jit(self, code: bytes, mode: Mode) -> Outcome:
-        return self._run(mode.allocator, dict(mode.options), code)
+    def both(self, source: str, mode: Mode) -> tuple[Outcome, Outcome] | None:
+        """The outcomes without and with the JIT. A program that fails by itself shows nothing."""
+        code, options = compile_program(source), dict(mode.options)
+        actual = self._run(mode.allocator, options, None, code) if mode.waits else None
+        expected = self._run(mode.allocator, None, actual.laps if actual else {}, code)
+        return None if expected.status else (expected, actual or self._run(mode.allocator, options, None, code))
 
     def check(self, source: str, mode: Mode) -> Failure | None:
-        """How the JIT gets this program wrong. A program that fails by itself shows nothing."""
-        code = compile_program(source)
-        expected = self.plain(code, mode)
-        return None if expected.status else compare(expected, self.jit(code, mode))
+        """How the JIT gets this program wrong."""
+        outcomes = self.both(source, mode)
+        return outcomes and compare(*outcomes)
 
-    def _run(self, allocator: str, options: dict[str, str] | None, code: bytes) -> Outcome:
+    def _run(self, allocator: str, options: dict[str, str] | None, laps: dict[int, int] | None, code: bytes) -> Outcome:
         if allocator not in self._servers:
             descriptors = [file.fileno() for file in self._files]
             self._servers[allocator] = subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("server.py"), *map(str, descriptors)],
+                [sys.executable, "-m", "tools.nets.server", *map(str, descriptors)],
+                cwd=ROOT,
                 pass_fds=descriptors,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -94,13 +95,13 @@ class Runner:
             )
         server = self._servers[allocator]
         assert server.stdin and server.stdout
-        request = marshal.dumps((options, code))
+        request = marshal.dumps((options, laps, code))
         server.stdin.write(len(request).to_bytes(8) + request)
         server.stdin.flush()
         status = int(server.stdout.readline())
         stdout, stderr, report = map(_drain, self._files)
-        stats, blocks_left = marshal.loads(report) if report else ("{}", 0)
-        return Outcome(status, _readable(stdout), _readable(stderr), json.loads(stats), blocks_left)
+        stats, blocks_left, made = marshal.loads(report) if report else ("{}", 0, {})
+        return Outcome(status, _readable(stdout), _readable(stderr), json.loads(stats), blocks_left, made)
 
 
 def _drain(file: IO[bytes]) -> bytes:

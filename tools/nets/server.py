@@ -1,8 +1,8 @@
 """A small warm process that forks once for each program, which costs a fraction of starting Python.
 
-It reads a marshalled `(options, code)` from stdin and answers with the child's exit status. Options of None ask for the
-plain interpreter. Its arguments are descriptors for the child's stdout, stderr and report. This file runs as a script,
-and imports little so that forking stays cheap.
+It reads a marshalled `(options, laps, code)` from stdin and answers with the child's exit status. Options of None ask for the
+plain interpreter. Its arguments are descriptors for the child's stdout, stderr and report. It imports little, so that
+forking stays cheap.
 """
 
 import gc
@@ -14,19 +14,20 @@ import sys
 
 import uoplift
 import uoplift._jit
+from tools.nets.laps import Laps
 
 PRELOADED = "array collections functools heapq itertools math operator types warnings weakref"
 CPU_SECONDS = 10
-PLAIN_CPU_SECONDS = 0.5
+PLAIN_CPU_SECONDS = 1
 """Less than the JIT gets, so that running out of time with the JIT means a hang."""
 WALL_SECONDS = 120
 MEMORY_BYTES = 4 << 30
 
 
-def run_in_child(options: dict[str, str] | None, code: bytes, report: int) -> None:
+def run_in_child(options: dict[str, str] | None, laps: Laps, code: bytes, report: int) -> None:
     signal.setitimer(signal.ITIMER_PROF, PLAIN_CPU_SECONDS if options is None else CPU_SECONDS)
     signal.alarm(WALL_SECONDS)
-    namespace = {"__name__": "__main__"}
+    namespace: dict[str, object] = {"__name__": "__main__", "plan_laps": laps.plan}
     limit, status = sys.getrecursionlimit(), 0
     if options is not None and not uoplift.enable(**options):
         os._exit(2)
@@ -52,17 +53,17 @@ def run_in_child(options: dict[str, str] | None, code: bytes, report: int) -> No
         log.clear()
     sys._clear_internal_caches()
     gc.collect()
-    os.write(report, marshal.dumps((stats, sys.getallocatedblocks() - blocks)))
+    os.write(report, marshal.dumps((stats, sys.getallocatedblocks() - blocks, laps.made)))
     os._exit(status)
 
 
-def run(options: dict[str, str] | None, code: bytes) -> int:
+def run(options: dict[str, str] | None, laps: dict[int, int] | None, code: bytes) -> int:
     if (child := os.fork()) == 0:
         stdout, stderr, report = map(int, sys.argv[1:])
         os.close(0)
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
-        run_in_child(options, code, report)
+        run_in_child(options, Laps(laps), code, report)
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 

@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from tools.nets.modes import ROOT, Mode
@@ -17,6 +18,8 @@ from tools.nets.runner import clean_environment
 REQUIREMENTS = Path(__file__).with_name("suites.txt")
 PACKAGES = Path(sys.prefix, "suites")
 """Apart from site-packages, so that the suites' pytest plug-ins stay out of our own tests."""
+BASELINES = PACKAGES / "baselines"
+ENDING = "(the process)"
 
 # Arguments for pytest, relative to PACKAGES.
 SUITES = {
@@ -42,6 +45,7 @@ def install() -> None:
     if not stamp.exists() or stamp.read_text() != REQUIREMENTS.read_text():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--root-user-action=ignore"]
         subprocess.run([*pip, "--target", PACKAGES, "--requirement", REQUIREMENTS], check=True)
+        shutil.rmtree(BASELINES, ignore_errors=True)
         stamp.write_text(REQUIREMENTS.read_text())
 
 
@@ -75,9 +79,21 @@ def run(arguments: Sequence[str], mode: Mode | None, directory: Path = PACKAGES)
         outcomes = dict(json.loads(line) for line in journal.read_text().splitlines())
         stats = json.loads(stats_path.read_text()) if stats_path.exists() else {}
     if done.returncode not in (0, 1):
-        outcomes["(the process)"] = f"ended with status {done.returncode}"
+        outcomes[ENDING] = f"ended with status {done.returncode}"
     faults = sum(stats.get("faults", {}).values())
     return Run(outcomes, stats.get("regions_compiled", 0), faults, time.monotonic() - start)
+
+
+def baseline(name: str) -> Run:
+    """A suite's run without the JIT, which is kept until the interpreter or the packages change."""
+    path, key = BASELINES / f"{name}.json", [sys.version, *SUITES[name]]
+    if path.exists() and (kept := json.loads(path.read_text()))["key"] == key:
+        return Run(**kept["run"])
+    fresh = run(SUITES[name], None)
+    if ENDING not in fresh.outcomes:
+        BASELINES.mkdir(exist_ok=True)
+        path.write_text(json.dumps({"key": key, "run": asdict(fresh)}))
+    return fresh
 
 
 def differences(expected: Run, actual: Run) -> list[str]:
@@ -93,14 +109,14 @@ def differences(expected: Run, actual: Run) -> list[str]:
     return lines
 
 
-def check(name: str, arguments: Sequence[str], modes: Sequence[Mode], directory: Path = PACKAGES) -> bool:
+def check(name: str, modes: Sequence[Mode]) -> bool:
     """Print how a suite fares, and return whether every mode agrees with the interpreter."""
-    expected = run(arguments, None, directory)
+    expected = baseline(name)
     counts = Counter(expected.outcomes.values())
     print(f"{name}: {', '.join(f'{n} {outcome}' for outcome, n in counts.most_common())} in {expected.seconds:.0f} s")
     agrees = counts["passed"] > 0
     for mode in modes:
-        actual = run(arguments, mode, directory)
+        actual = run(SUITES[name], mode)
         found = differences(expected, actual)
         print(f"  {mode.name}: {len(found)} differences, {actual.regions} regions, {actual.seconds:.0f} s", flush=True)
         for line in found:
