@@ -201,6 +201,17 @@ def merge() -> int:
     return total
 
 
+def paths(rows: int, columns: int) -> int:
+    if rows == 0 or columns == 0:
+        return 1
+    return paths(rows - 1, columns) + paths(rows, columns - 1)
+
+
+@program("--disable=recurse")
+def recurse() -> int:
+    return paths(8, 8)
+
+
 def describe(n: int) -> tuple[int, float, int, int]:
     return (n + 1, n / 3.0 / 7.0, n % 7, n // 10 % 10) if n & 1 else (n, n / 5.0 / 7.0, n % 11, n // 100 % 10)
 

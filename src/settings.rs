@@ -43,6 +43,8 @@ switches! {
     ReuseBoxes = "reuse_boxes",
     /// Merges generators and coroutines into the code that consumes them.
     Merge = "merge",
+    /// Lets a function that runs no foreign code call itself without frames.
+    Recurse = "recurse",
     /// Removes instructions and block parameters whose values are unused.
     DeadCode = "dead_code",
     /// Counts no reference to what something else keeps alive.

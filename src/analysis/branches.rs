@@ -83,7 +83,7 @@ impl Walker<'_> {
 
     /// Walks `side`, which leaves the step by `link`, where the condition has this outcome. Then
     /// goes on where it has the other.
-    fn split(&mut self, condition: Value, outcome: bool, link: Link, side: impl FnOnce(&mut Self)) {
+    pub fn split(&mut self, condition: Value, outcome: bool, link: Link, side: impl FnOnce(&mut Self)) {
         let (condition, outcome) = self.without_negation(condition, outcome);
         let counts = self.step().counts;
         let (aside, onward) = (counts[link as usize], counts[Link::Next as usize]);
@@ -180,6 +180,7 @@ impl Walker<'_> {
     }
 
     pub fn after_foreign_code(&mut self) {
+        self.need_frames();
         self.progress.ran_foreign_code = true;
         self.cause(Effect::Foreign);
     }

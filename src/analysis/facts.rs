@@ -66,6 +66,8 @@ pub enum Effect {
     Write(Area),
     /// A helper changed an object, so what pure helpers found in objects may be out of date.
     Helper,
+    /// The region has called itself, which can change the contents of objects but not classes or functions.
+    Recursion,
     Foreign,
 }
 
@@ -78,6 +80,8 @@ pub struct Facts {
     /// The number of frames that is known to be within the recursion limit.
     pub checked_depth: usize,
     pub has_stack_room: bool,
+    /// The eval breaker has been looked at since the region was entered.
+    pub has_polled: bool,
 }
 
 impl Facts {
@@ -118,6 +122,10 @@ impl Facts {
         match effect {
             Effect::Write(area) => self.overwrite(area, |_| false),
             Effect::Helper => self.expressions.retain(|expression, _| !matches!(expression.kind, Kind::Call(_))),
+            Effect::Recursion => {
+                self.expressions.retain(|it, _| matches!(it.kind, Kind::Unbox(_) | Kind::LoadSlot(_) | Kind::Constant(_)));
+                self.memory.retain(|(location, ..)| location.field == Field::FunctionVersion);
+            }
             Effect::Foreign => {
                 // Even what cannot change is cheaper to compute again than to keep across a call.
                 self.expressions.retain(|expression, _| matches!(expression.kind, Kind::Unbox(_) | Kind::LoadSlot(_)));
@@ -138,6 +146,7 @@ impl Facts {
         });
         self.checked_depth = self.checked_depth.min(other.checked_depth);
         self.has_stack_room &= other.has_stack_room;
+        self.has_polled &= other.has_polled;
     }
 
     /// Bounds the number of facts, sparing those about values that are `in_use`.

@@ -11,7 +11,7 @@ const MOST_PEELED_STEPS: usize = 500;
 #[derive(Clone, Debug)]
 pub struct Node {
     pub step: StepId,
-    links: [Option<usize>; 3],
+    links: [Option<usize>; Link::COUNT],
     /// Part of the first round of a peeled loop.
     pub first_round: bool,
     /// For the head of a loop, the node after the loop's last.
@@ -67,6 +67,7 @@ pub fn schedule(trace: &Trace, peel: bool) -> (Vec<Node>, u32) {
 /// Foreign code ends every invariant that peeling could have moved out of a loop.
 pub fn runs_foreign_code(step: &Step) -> bool {
     step.finalizes
+        || step.link(Link::Raised).is_some()
         || step.uops.iter().any(|uop| {
             let inlined = uop.opcode == Opcode::ResumeCheck && uop.operands.first() == Some(&Operand::Int(0));
             uop.opcode.info().effects.foreign && !inlined

@@ -8,7 +8,7 @@ use crate::ir::{Def, Kind, Reason, Release, SlotIndex, Terminator, Value};
 use crate::lattice::{Range, Symbol};
 use crate::layout::Key;
 use crate::trace::{ConstId, Link};
-use crate::uops::{Field, Flow, Known, Op, Stop, Ty};
+use crate::uops::{Field, Flow, Helper, Known, Op, Stop, Ty};
 
 /// A check of the recursion limit also covers this many further frames. Closer to it, the interpreter counts.
 const RECURSION_MARGIN: usize = 6;
@@ -167,6 +167,7 @@ impl Walker<'_> {
     pub fn link_frames(&mut self, count: usize) {
         for index in self.state.linked_frames()..count {
             self.count(Rule::LinkFrame);
+            self.need_frames();
             let parent = self.state.frames[index - 1].pointer.expect("frames are linked in order");
             self.progress.guard_exit = None;
             if self.state.frames[index].in_generator {
@@ -190,7 +191,7 @@ impl Walker<'_> {
             if frame.in_generator {
                 self.unlink_generator(args[0]);
             } else {
-                let unseen = self.test(Kind::CanPop(Some(frame.code)), &args);
+                let unseen = self.test(Kind::CanPop, &args);
                 let exit = self.exit_here(Reason::FrameObject, &[]);
                 self.check(unseen, true, exit);
                 self.emit(Kind::PopFrame(Some(frame.code)), &args, None);
@@ -207,7 +208,8 @@ impl Walker<'_> {
         self.show_first_frames(self.state.frames.len());
     }
 
-    fn show_first_frames(&mut self, count: usize) {
+    pub fn show_first_frames(&mut self, count: usize) {
+        self.need_frames();
         self.link_frames(count);
         for index in 0..count {
             self.show_locals(index, |_, _| true);
@@ -251,14 +253,45 @@ impl Walker<'_> {
         self.progress.changed_frames = true;
     }
 
+    /// Only a real frame can have a frame object.
+    pub fn is_top_frame_seen(&mut self) -> Value {
+        let Some(pointer) = self.state.top().pointer else { return self.bool_value(false) };
+        let unseen = self.test(Kind::CanPop, &[pointer]);
+        self.calculate(Op::Not, &[unseen])
+    }
+
+    /// Gives the top frame all that it holds, and has CPython end it. That passes on `result`.
+    pub fn end_real_frame(&mut self, result: Option<Value>) -> Option<Value> {
+        self.show_frames();
+        let (frame, result) = (*self.state.top(), result.map(|result| self.real(result)));
+        self.write_back(&frame, frame.pointer.expect("the frame is linked"));
+        result.inspect(|&result| self.consume(result));
+        self.state.slots.truncate(frame.base);
+        self.state.frames.pop();
+        self.progress.changed_frames = true;
+        self.after_foreign_code();
+        let Some(result) = result else {
+            self.emit(Kind::Call(Helper::EndFrame), &[], None);
+            return None;
+        };
+        Some(self.compute(Kind::Call(Helper::EndFrameWith), &[result], Ty::Object, Symbol::new_not_null()))
+    }
+
+    pub fn leave_seen_frame(&mut self, result: Value) {
+        let result = self.end_real_frame(Some(result)).expect("it is passed on");
+        self.state.slots.push(Slot::stale(result));
+        if self.state.frames.is_empty() {
+            self.region[self.block].end = Terminator::Return(result);
+            self.progress.returned = true;
+        }
+    }
+
     pub fn leave_frame(&mut self, result: Value) {
         let top = *self.state.top();
         if self.state.frames.len() == 1 {
             return self.return_from_region(result);
         }
         if let Some(pointer) = top.pointer {
-            let unseen = self.test(Kind::CanPop(Some(top.code)), &[pointer]);
-            self.exit_unless(unseen, Reason::FrameObject);
             self.emit(Kind::PopFrame(Some(top.code)), &[pointer], None);
         } else {
             self.count(Rule::VirtualFrame);
@@ -270,8 +303,6 @@ impl Walker<'_> {
 
     fn return_from_region(&mut self, result: Value) {
         let pointer = self.fixed(Ty::Int, Def::Frame);
-        let unseen = self.test(Kind::CanPop(None), &[pointer]);
-        self.exit_unless(unseen, Reason::FrameObject);
         let (mapping, null) = (self.locals_mapping(), self.null_value());
         let is_function = self.identical(mapping, null);
         self.exit_unless(is_function, Reason::Unrecorded(Link::Next));
@@ -283,53 +314,13 @@ impl Walker<'_> {
         self.state.slots.push(Slot::stale(result));
         let mut losses = self.real_losses();
         losses.push(Loss::Slot { frame: pointer, index, bits, value: null, quiet: false });
-        // Finalizers see the caller's frame, which is in order, and nothing here depends on them.
+        if self.step().finalizes {
+            self.need_frames();
+        }
+        // Finalizers see the caller's frame, which is in order if it is real, and nothing here depends on them.
         self.emit(Kind::PopFrame(None), &[pointer], None);
-        self.release(&losses, Release::Foreign);
+        self.release(&losses, if self.may_recurse { Release::Exit } else { Release::Foreign });
         self.region[self.block].end = Terminator::Return(result);
         self.progress.returned = true;
-    }
-
-    /// Runs the frame that has just started as a call.
-    pub fn run_top_frame(&mut self) -> Flow<()> {
-        let (frame, callers) = (*self.state.top(), self.state.frames.len() - 1);
-        if frame.pointer.is_some() || frame.in_generator || self.state.slots.len() != frame.stack_base() {
-            return Err(Stop::Malformed("only a frame that has just started can be run as a call"));
-        }
-        let values: Vec<Value> = self.state.slots[frame.base..].iter().map(|slot| slot.value).collect();
-        let mut args = self.all_real(&values);
-        self.show_first_frames(callers);
-        self.link_frames(callers + 1);
-        self.show_position(callers);
-        args.insert(0, self.state.top().pointer.expect("just linked"));
-        self.state.slots.truncate(frame.base);
-        self.state.frames.pop();
-        self.progress.changed_frames = true;
-        self.call_out(Kind::RunFrame(frame.code), &args);
-        Ok(())
-    }
-
-    pub fn call_anything(&mut self, keywords: Value, values: &[Value]) {
-        let mut args = self.all_real(values);
-        args.iter().for_each(|&arg| self.consume(arg));
-        args.insert(0, self.real(keywords));
-        self.show_frames();
-        self.call_out(Kind::CallInFrame, &args);
-    }
-
-    pub fn resume_as_call(&mut self, generator: Value, sent: Value) {
-        let args = self.all_real(&[generator, sent]);
-        self.consume(args[1]);
-        self.show_frames();
-        self.call_out(Kind::Resume, &args);
-    }
-
-    /// Emits a call that may continue in the interpreter, and pushes its result.
-    fn call_out(&mut self, kind: Kind, args: &[Value]) {
-        let exit = self.exit_here(Reason::Unwound, &self.losses());
-        self.after_foreign_code();
-        let result = self.new_value(Ty::Object, Def::Computed, Symbol::new_not_null());
-        self.emit(kind, args, Some(exit)).result = Some(result);
-        self.state.slots.push(Slot::stale(result));
     }
 }

@@ -25,7 +25,7 @@ impl Walker<'_> {
         self.trace.layout().get(key)
     }
 
-    fn instruction_address(&mut self, code: ConstId, offset: u32) -> Value {
+    pub fn instruction_address(&mut self, code: ConstId, offset: u32) -> Value {
         let first = self.constants[code].address as i64 + self.c(Key::PyCodeObject_co_code_adaptive);
         self.int_value(first + 2 * i64::from(offset))
     }
@@ -52,7 +52,7 @@ impl Walker<'_> {
         self.compute(Kind::Load(field), &[base, base, offset], Ty::Int, Symbol::new_not_null())
     }
 
-    fn poke_member(&mut self, field: Field, base: Value, offset: i64, value: Value) {
+    pub fn poke_member(&mut self, field: Field, base: Value, offset: i64, value: Value) {
         let offset = self.int_value(offset);
         self.emit(Kind::Store(field), &[base, base, offset, value], None);
     }
@@ -276,7 +276,7 @@ impl Walker<'_> {
     }
 
     /// Gives the top frame's real slots references of their own.
-    fn write_back(&mut self, frame: &Frame, pointer: Value) {
+    pub fn write_back(&mut self, frame: &Frame, pointer: Value) {
         for position in frame.base..self.state.slots.len() {
             let slot = self.state.slots[position];
             if slot.place == Place::Stale || (slot.place == Place::Shadowed && !self.is_uncounted(slot.value)) {

@@ -21,15 +21,16 @@ impl Walker<'_> {
         let args = self.all_real(args);
         let kind = Kind::Call(helper);
         let ty = info.returns.ty();
-        let symbol = self.result_symbol(helper);
+        let catches = info.effects.raises && self.catch().is_some();
+        let symbol = self.result_symbol(helper, catches);
         if let Some(ty) = ty.filter(|&ty| ty != Ty::Object && info.pure && args.len() <= Expression::MOST_ARGS) {
             return Ok(self.pure(kind, &args, ty, symbol));
         }
 
         if info.effects.foreign {
             self.show_frames();
-        } else if info.writes.contains(&Field::HandledException) {
-            // Each running generator handles its own exception.
+        } else if catches || info.writes.contains(&Field::HandledException) {
+            // Each running generator handles its own exception, which is also the context of a new one.
             self.link_frames(self.state.frames.iter().rposition(|frame| frame.in_generator).map_or(0, |last| last + 1));
         }
         for (index, &arg) in args.iter().enumerate() {
@@ -37,7 +38,7 @@ impl Walker<'_> {
                 self.consume(arg);
             }
         }
-        let exit = info.effects.raises.then(|| self.exit_here(Reason::Raised, &self.losses()));
+        let exit = (info.effects.raises && !catches).then(|| self.exit_here(Reason::Raised, &self.losses()));
         if info.effects.foreign {
             self.after_foreign_code();
         } else if !info.writes.is_empty() {
@@ -46,6 +47,9 @@ impl Walker<'_> {
         }
         let result = ty.map(|ty| self.new_value(ty, Def::Computed, symbol));
         self.emit(kind, &args, exit).result = result;
+        if let Some(result) = result.filter(|_| catches) {
+            self.catch_failure(result);
+        }
         self.progress.popped.extend(result.filter(|_| ty == Some(Ty::Object)).map(Loss::Value));
         Ok(result.unwrap_or_else(|| self.int_value(0)))
     }
@@ -58,13 +62,14 @@ impl Walker<'_> {
         values.iter().map(real).collect()
     }
 
-    fn result_symbol(&self, helper: Helper) -> Symbol {
+    /// With `may_fail`, it includes the result by which the helper says that it has raised.
+    fn result_symbol(&self, helper: Helper, may_fail: bool) -> Symbol {
         let info = helper.info();
-        let least = if info.effects.raises { 0 } else { i64::MIN };
+        let least = if info.effects.raises && !may_fail { 0 } else { i64::MIN };
         match info.returns {
             Returns::Object { nullable, class, .. } => {
                 let symbol = class.map_or(Symbol::new_not_null(), |class| self.of_class(class));
-                if nullable { symbol.join(Symbol::new_null()) } else { symbol }
+                if nullable || may_fail { symbol.join(Symbol::new_null()) } else { symbol }
             }
             Returns::Int => Symbol::new_range(Range::new(least, i64::MAX)),
             Returns::I32 => Symbol::new_range(Range::of_storage(Storage::I32).meet(Range::new(least, i64::MAX))),

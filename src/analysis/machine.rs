@@ -255,8 +255,12 @@ impl Primitives for Walker<'_> {
 
     #[inline(never)]
     fn guard_no_events(&mut self) -> Flow<()> {
-        let quiet = self.test(Kind::NoEvents, &[]);
-        self.exit_unless(quiet, Reason::Events);
+        // Every cycle of recursion passes through the region's start, so one look for each run is enough.
+        let has_polled = std::mem::replace(&mut self.state.facts.has_polled, true);
+        if !has_polled || !self.may_recurse || self.step().closes_loop() {
+            let quiet = self.test(Kind::NoEvents, &[]);
+            self.exit_unless(quiet, Reason::Events);
+        }
         Ok(())
     }
 
@@ -277,6 +281,24 @@ impl Primitives for Walker<'_> {
     fn pop_frame(&mut self, value: Value) -> Flow<()> {
         self.leave_frame(value);
         Ok(())
+    }
+
+    fn frame_is_seen(&mut self) -> Flow<Value> {
+        Ok(self.is_top_frame_seen())
+    }
+
+    fn pop_seen_frame(&mut self, value: Value) -> Flow<()> {
+        self.leave_seen_frame(value);
+        Ok(())
+    }
+
+    fn guard_caught(&mut self) -> Flow<()> {
+        let is_caught = self.bool_value(self.catch().is_some());
+        self.require(is_caught)
+    }
+
+    fn reraise(&mut self, exception: Value, offset: Value) -> Flow<()> {
+        self.raise_again(exception, offset)
     }
 
     fn run_frame(&mut self) -> Flow<()> {

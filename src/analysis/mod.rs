@@ -6,6 +6,8 @@
 
 mod arithmetic;
 mod branches;
+mod calls;
+mod exceptions;
 mod facts;
 mod flow;
 mod frames;

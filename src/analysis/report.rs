@@ -45,6 +45,9 @@ rules! {
     VirtualFrame = "virtual_frame",
     MergeGenerator = "merge_generator",
     LinkFrame = "link_frame",
+    Recurse = "recurse",
+    Catch = "catch",
+    UnwindFrame = "unwind_frame",
 }
 
 /// One guard of a uop. A uop in a peeled loop is walked twice, and has notes for both copies.

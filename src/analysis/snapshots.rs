@@ -55,6 +55,7 @@ impl Walker<'_> {
             let in_generator = frame.in_generator;
             snapshot.frames.push(FrameSnapshot { code, pointer, in_generator, offset, resume, slots });
         }
+        snapshot.result = self.state.slots.first().map(|slot| slot.value).filter(|_| self.state.frames.is_empty());
         snapshot
     }
 

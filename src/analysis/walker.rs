@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::calls::calls_root;
 use super::facts::{Effect, Expression};
 use super::flow::{self, Node};
 use super::join::{Arrival, Meeting};
@@ -55,6 +56,8 @@ pub(super) struct Walker<'a> {
     /// An edge did not fit a head that is no open loop, so everything must be walked again.
     pub unsettled: bool,
     walks_left: usize,
+    /// No path has needed real frames so far, so the trace's function may call itself without them.
+    pub may_recurse: bool,
 
     pub node: usize,
     pub origin: Origin,
@@ -79,6 +82,7 @@ pub fn analyze(trace: &Trace, settings: &Settings) -> Option<(Region, Report)> {
         definitions: Vec::new(),
         meetings: nodes.iter().map(|_| Meeting::default()).collect(),
         walks_left: MOST_WALKS_PER_STEP * nodes.len(),
+        may_recurse: settings.is_on(Switch::Recurse) && trace.steps().iter().any(|step| calls_root(trace, step)),
         nodes,
         open_loops: Vec::new(),
         unsettled: true,
@@ -125,6 +129,7 @@ impl<'a> Walker<'a> {
 
     fn restart(&mut self) {
         self.region.clear();
+        self.region.recurses = self.may_recurse;
         self.symbols.clear();
         self.definitions.clear();
         self.report = Report::default();

@@ -22,7 +22,7 @@ use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
 pub use memory::Executable;
 pub use spills::{Place, Source, Spills};
-pub use symbols::{Addresses, Routine, StandIns, Stub, Symbol};
+pub use symbols::{Addresses, CALLEE_RAISED, Routine, StandIns, Stub, Symbol};
 pub use target::Target;
 
 use self::emit::Emitter;

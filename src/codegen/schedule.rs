@@ -49,7 +49,7 @@ impl Point {
 
 /// Whether the instruction always calls a C function.
 pub fn calls(kind: Kind) -> bool {
-    matches!(kind, Kind::Call(_) | Kind::RunFrame(_) | Kind::CallInFrame | Kind::Resume)
+    matches!(kind, Kind::Call(_) | Kind::RunFrame(_) | Kind::Recurse(_) | Kind::CallInFrame | Kind::Resume)
 }
 
 pub struct Schedule {

@@ -56,8 +56,10 @@ impl Spills {
     pub const THREAD: u32 = 1;
     /// What the last native callee returned.
     pub const CALLEE_WORD: u32 = 2;
+    /// In a region that recurses: the frame's caller, which a stand-in lacks.
+    pub const CALLER: u32 = 3;
     /// The number of the exit that is being taken, in its low half.
-    pub const EXIT: u32 = 3;
+    pub const EXIT: u32 = 4;
 
     pub(super) fn plan(region: &Region, trace: &Trace, schedule: &Schedule) -> Spills {
         let constant = |id| Place::Constant(trace.constants()[id].address as u64);
@@ -193,7 +195,7 @@ fn for_each_need(region: &Region, exit: &Exit, mut visit: impl FnMut(Value)) {
             }
         }
     }
-    snapshot.virtuals.iter().flat_map(|(_, object)| object.parts()).for_each(&mut visit);
+    snapshot.virtuals.iter().flat_map(|(_, object)| object.parts()).chain(snapshot.result).for_each(&mut visit);
     for dying in &exit.dying {
         if let Dying::Slot { bits, .. } = *dying {
             visit(bits);

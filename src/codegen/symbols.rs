@@ -3,6 +3,9 @@
 use crate::trace::{ConstId, Constants};
 use crate::uops::{Helper, Known};
 
+/// The odd word by which a callee says that it has ended with an exception.
+pub const CALLEE_RAISED: i64 = 3;
+
 /// A C function of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
@@ -75,7 +78,7 @@ pub enum Symbol {
     Interpreter,
     /// The byte that is set while the region's assumptions hold.
     Validity,
-    /// Two words, which count how often the region has been entered and how often it has returned.
+    /// Three words: how often the region has been entered, how often it has been left, and its own address.
     Counters,
     /// What [`Routine::Exit`] knows the region by.
     Context,

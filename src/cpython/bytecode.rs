@@ -108,6 +108,40 @@ pub fn lines(code: Obj) -> Box<[u32]> {
         .collect()
 }
 
+/// An entry of a code object's exception table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handler {
+    pub start: u32,
+    /// As in [`crate::trace::Catch`].
+    pub depth: u32,
+    pub with_offset: bool,
+}
+
+/// The handler that covers the code unit at `offset`.
+pub fn handler(code: Obj, offset: u32) -> Option<Handler> {
+    const MORE: u8 = 1 << 6;
+    let table: Obj = code.get(Key::PyCodeObject_co_exceptiontable);
+    let mut bytes = table.at(Key::PyBytesObject_ob_sval).slice::<u8>(table.size()).iter();
+    // Six bits to a byte, the highest first.
+    let mut number = || {
+        let mut value = 0;
+        loop {
+            let byte = bytes.next()?;
+            value = value << 6 | u32::from(byte & (MORE - 1));
+            if byte & MORE == 0 {
+                return Some(value);
+            }
+        }
+    };
+    loop {
+        let (first, length, start, stack) =
+            (number().filter(|&first| first <= offset)?, number()?, number()?, number()?);
+        if offset - first < length {
+            return Some(Handler { start, depth: stack >> 1, with_offset: stack & 1 == 1 });
+        }
+    }
+}
+
 pub fn has_flag(code: Obj, flag: Key) -> bool {
     i64::from(code.get::<i32>(Key::PyCodeObject_co_flags)) & c(flag) != 0
 }

@@ -126,6 +126,30 @@ impl Frame {
         base.slice((top.0 - base.0) / size_of::<StackRef>())
     }
 
+    #[inline]
+    pub fn push(self, value: StackRef) {
+        let top: Ptr = self.get(Key::_PyInterpreterFrame_stackpointer);
+        top.write(value);
+        self.set(Key::_PyInterpreterFrame_stackpointer, top.offset(8));
+    }
+
+    /// Whether it lies on its thread's data stack, as a generator's does not.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        i64::from(self.get::<u8>(Key::_PyInterpreterFrame_owner)) == c(Key::FRAME_OWNED_BY_THREAD)
+    }
+
+    /// Whether it has a frame object.
+    #[inline]
+    pub fn is_seen(self) -> bool {
+        !self.get::<Obj>(Key::_PyInterpreterFrame_frame_obj).is_null()
+    }
+
+    /// The offset of the instruction that it is at.
+    pub fn offset_in_code(self) -> u32 {
+        ((self.get::<Ptr>(Key::_PyInterpreterFrame_instr_ptr).0 - self.instruction(0).0) / 2) as u32
+    }
+
     /// A bit for each slot of the stack that holds a tagged integer, if a word has room for them.
     pub fn stack_tags(self) -> Option<u64> {
         let mut tagged = self.stack().iter().zip(0..).filter(|(slot, _)| slot.as_int().is_some());

@@ -71,9 +71,7 @@ impl Generator {
     /// Pushes what is sent to it, and marks it as running.
     #[inline]
     pub fn receive(self, sent: StackRef) {
-        let top: Ptr = self.frame().get(Key::_PyInterpreterFrame_stackpointer);
-        top.write(sent);
-        self.frame().set(Key::_PyInterpreterFrame_stackpointer, top.offset(8));
+        self.frame().push(sent);
         self.set_state(c(Key::FRAME_EXECUTING));
     }
 

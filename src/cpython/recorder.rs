@@ -17,12 +17,13 @@ use super::generator::{self, Generator};
 use super::jit::hosted::{allows, allows_inlining};
 use super::jit::{self, Generation, Unit};
 use super::probes::Context;
+use super::runtime::unwinding::{self, Cause};
 use super::sys::{self, Ptr, c};
 use crate::engine::economy;
 use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
 use crate::layout::Key;
-use crate::trace::{CallPath, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
+use crate::trace::{CallPath, Catch, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
 use crate::uops::{Expansion, Known, Opcode, Rank};
 
 /// Why the recorder handed back to the interpreter.
@@ -76,16 +77,17 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    /// Starts at `next` in the thread's current frame: by the link `from`, or else as the beginning of a trace.
+    /// Starts at `next` in the thread's current frame, `depth` frames above the root: by the link `from`, or else as the
+    /// beginning of a trace.
     pub fn new(
         generation: &'a Generation,
         options: &'a Options,
         thread: Thread,
         (start, head): (Place, u32),
-        from: Option<(StepId, Link)>,
+        from: Option<(StepId, Link, u32)>,
         next: Ptr,
     ) -> Recorder<'a> {
-        let depth = from.map_or(0, |(step, link)| generation.recording().setting(step).depth_at(link));
+        let (depth, from) = from.map_or((0, None), |(step, link, depth)| (depth, Some((step, link))));
         let root = (0..depth).fold(thread.frame(), |frame, _| frame.previous());
         Recorder {
             generation,
@@ -115,10 +117,16 @@ impl<'a> Recorder<'a> {
 
     fn record(&mut self, mut patience: u32) -> Result<std::convert::Infallible, Halt> {
         let mut scope = self.enter_scope()?;
+        if let Some((id, Link::Raised)) = self.from {
+            scope = self.catch(id, Cause::Instruction)?;
+        }
         loop {
             let known = self.steps_added;
             let (id, outcome) = self.step(&scope)?;
             self.from = Some((id, if matches!(outcome.ending, Ending::Taken(_)) { Link::Taken } else { Link::Next }));
+            if let Ending::Raised { cause } = outcome.ending {
+                scope = self.catch(id, cause)?;
+            }
             let recording = self.generation.recording();
             let step = recording.step(id);
             // The first run is followed to its end, however long, unless it is caught in a callee's loop.
@@ -143,6 +151,26 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Takes the exception that a step has raised to its handler, if that lies within the trace.
+    fn catch(&mut self, id: StepId, cause: Cause) -> Result<Scope, Halt> {
+        // Only the interpreter tells a tool of exceptions. But it cannot take over one that is raised again.
+        let is_watched = !matches!(cause, Cause::Reraise(_)) && !self.generation.is_valid();
+        let found = unwinding::find_handler(self.thread, self.root, cause).filter(|_| !is_watched);
+        let Some((ended, handler)) = found else { return abandoned("exception") };
+        let mut causes = std::iter::once(cause).chain(std::iter::repeat(Cause::Callee));
+        self.next = causes.find_map(|cause| unwinding::unwind_frame(self.thread, cause)).expect("there is a handler");
+        self.depth -= ended;
+        self.from = Some((id, Link::Raised));
+        let catch = Catch { frame: self.depth, depth: handler.depth, with_offset: handler.with_offset };
+        self.generation.recording_mut().step_mut(id).catch = Some(catch);
+        self.enter_scope()
+    }
+
+    /// A bit for each inlined frame that has a frame object. Such a frame must stay real, unlike one on other paths.
+    fn seen_frames(&self) -> u64 {
+        self.frames()[1..].iter().fold(0, |bits, frame| bits << 1 | u64::from(frame.is_plain() && frame.is_seen()))
+    }
+
     /// The frames from the root to the current one.
     fn frames(&self) -> SmallVec<[Frame; 8]> {
         let downwards = std::iter::successors(Some(self.thread.frame()), |frame| Some(frame.previous()));
@@ -162,7 +190,7 @@ impl<'a> Recorder<'a> {
         }
         let mut path = CallPath::ROOT;
         for pair in self.frames().windows(2) {
-            let offset = bytecode::offset_of(pair[0].code(), pair[0].get(Key::_PyInterpreterFrame_instr_ptr));
+            let offset = pair[0].offset_in_code();
             let callee = self.generation.intern(pair[1].code());
             path = self.generation.recording_mut().path(place(pair[0], path, offset)?, callee);
         }
@@ -190,7 +218,10 @@ impl<'a> Recorder<'a> {
             let place = match linked {
                 _ if starts => self.start,
                 Some(step) => recording.setting(step).place,
-                None => place(frame, scope.path, bytecode::offset_of(frame.code(), self.next))?,
+                None => {
+                    let place = place(frame, scope.path, bytecode::offset_of(frame.code(), self.next))?;
+                    Place { variant: place.variant ^ self.seen_frames(), ..place }
+                }
             };
             let first = if starts { recording.start(place) } else { recording.at(place) };
             (starts, place, first, retried.map_or(first, |step| step.link(Link::Retry)))
@@ -235,7 +266,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn link_to(&self, first: Option<StepId>) {
-        if let (Some((from, link @ (Link::Next | Link::Taken))), Some(to)) = (self.from, first) {
+        if let (Some((from, link @ (Link::Next | Link::Taken | Link::Raised))), Some(to)) = (self.from, first) {
             self.generation.recording_mut().connect(from, link, to);
         }
     }
@@ -246,9 +277,9 @@ impl<'a> Recorder<'a> {
         match outcome.ending {
             Ending::Next(next) | Ending::Taken(next) => self.next = next,
             Ending::Leaves => {}
-            Ending::Raised => {
+            Ending::Raised { .. } => {
                 self.next = Ptr::NULL;
-                return abandoned("exception");
+                return Ok(());
             }
         }
         self.check_validity()
@@ -333,13 +364,16 @@ impl<'a> Recorder<'a> {
                 continue;
             };
             self.settle(outcome)?;
+            if outcome.is_cut_short {
+                return abandoned("exception");
+            }
             jit::observer::expanded(site, expansion);
             let mut step = Step::new(self.with_operands(uops, &observations).into(), scope.code, position);
             step.finalizes = outcome.finalizes;
             let id = self.generation.recording_mut().add(step, Setting { place, depth, depth_after: self.depth });
             return Ok((id, outcome));
         }
-        self.outline_if_typical(scope, &decoded);
+        self.outline_if_typical(scope);
         let problem = if expansions.is_empty() { "unknown_instruction" } else { "no_expansion_fits" };
         Err(Halt::Abandoned(format!("{problem}: {}", decoded.name()).into()))
     }
@@ -412,11 +446,10 @@ impl<'a> Recorder<'a> {
     }
 
     /// A callee that cannot be followed on the way that it usually takes is better off as a call, after which its
-    /// caller goes on in compiled code. An exception would end the caller's run either way.
-    fn outline_if_typical(&self, scope: &Scope, stuck_at: &Decoded) {
-        let raises = stuck_at.is(Key::op_RAISE_VARARGS) || stuck_at.is(Key::op_RERAISE);
+    /// caller goes on in compiled code.
+    fn outline_if_typical(&self, scope: &Scope) {
         let mut recording = self.generation.recording_mut();
-        if self.depth > 0 && !raises && !recording.has_returned(scope.path) && recording.outline(scope.path) {
+        if self.depth > 0 && !recording.has_returned(scope.path) && recording.outline(scope.path) {
             scope.unit.stop_inlining();
         }
     }

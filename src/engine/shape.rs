@@ -6,14 +6,15 @@ use crate::trace::{Link, StepId, Trace};
 use crate::uops::Opcode;
 
 /// The uops by which a frame gives a value to its caller.
-const LEAVING: [Opcode; 3] = [Opcode::ReturnValue, Opcode::YieldValue, Opcode::ReturnFromGenerator];
+const LEAVING: [Opcode; 4] =
+    [Opcode::ReturnValue, Opcode::ReturnValueSeen, Opcode::YieldValue, Opcode::ReturnFromGenerator];
 
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
     /// For each step, the fewest steps that run before it.
     distances: Vec<u32>,
     /// For each step, which of its links lead somewhere.
-    links: Vec<[bool; 3]>,
+    links: Vec<[bool; Link::COUNT]>,
     pub loops: bool,
     /// The longest of the shortest ways to each return, if the outermost frame is seen to return.
     pub steps_to_return: Option<u32>,

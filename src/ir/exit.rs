@@ -71,6 +71,8 @@ pub struct FrameSnapshot {
 pub struct Snapshot {
     pub frames: Vec<FrameSnapshot>,
     pub virtuals: Vec<(Value, Virtual)>,
+    /// If there are no frames: what the outermost one has returned.
+    pub result: Option<Value>,
 }
 
 impl Snapshot {
@@ -84,7 +86,7 @@ impl Snapshot {
                 }
             }
         }
-        self.virtuals.iter().flat_map(|(_, object)| object.parts()).for_each(visit);
+        self.virtuals.iter().flat_map(|(_, object)| object.parts()).chain(self.result).for_each(visit);
     }
 
     pub fn for_each_value_mut(&mut self, mut visit: impl FnMut(&mut Value)) {
@@ -97,6 +99,7 @@ impl Snapshot {
             }
         }
         self.virtuals.iter_mut().for_each(|(_, object)| object.for_each_part_mut(&mut visit));
+        self.result.iter_mut().for_each(visit);
     }
 }
 
@@ -133,7 +136,7 @@ pub enum Reason {
     Raised,
     /// A callee raised or left compiled code, so its callers must too.
     Unwound,
-    /// A frame object refers to a frame that is about to end.
+    /// A frame object refers to a frame that is about to become virtual again, or to a generator's that ends.
     FrameObject,
     /// The recursion limit or the end of the C stack is near.
     Depth,
@@ -141,6 +144,15 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// The link of the exit's step that would have kept the program in compiled code.
+    pub fn missing_link(self) -> Option<Link> {
+        match self {
+            Reason::Unrecorded(link) => Some(link),
+            Reason::Raised | Reason::Unwound => Some(Link::Raised),
+            _ => None,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Reason::Unrecorded(Link::Retry) => "guard_failed",

@@ -80,7 +80,7 @@ pub enum Kind {
     /// `[owner, pointer, index, raw, old]`: replaces a number with another of its class, in the
     /// same box if nothing else refers to it. Yields the box, borrowed from the field.
     StoreNumber(Field, Number),
-    /// Takes its exit if the helper raises.
+    /// Takes its exit if the helper raises. Without one, its result says so.
     Call(Helper),
 
     /// `[frame]`, or `[frame, generator]`: the object in a slot, borrowed from it.
@@ -98,11 +98,14 @@ pub enum Kind {
     /// `[parent, globals, builtins]`: links a new frame for the code. Its slots are left unset.
     PushFrame(ConstId),
     /// `[frame]`: whether the frame can be discarded, because no frame object refers to it.
-    CanPop(Option<ConstId>),
+    CanPop,
     /// `[frame]`: unlinks a frame. Given its code, it also gives up the reference to that.
     PopFrame(Option<ConstId>),
-    /// `[frame, function, locals...]`: fills a pushed frame and runs it to its end.
+    /// `[frame, function, locals...]`: fills a pushed frame and runs it to its end. This and the other calls of Python
+    /// code take their exit if the callee leaves compiled code or raises. If their result may be null, raising gives that.
     RunFrame(ConstId),
+    /// `[function, locals...]`: runs this very region on a stand-in for a frame, this many calls deeper.
+    Recurse(u32),
     /// `[keywords, callable, receiver, args...]`: calls anything, as the interpreter would.
     CallInFrame,
     /// `[generator, sent]`: runs a generator to its next yield or its end.
@@ -171,8 +174,8 @@ impl Kind {
         match self {
             Call(helper) => helper.info().pure || helper.info().effects.allocates,
             Guard(_) | Store(_) | StoreNumber(..) | CloseSlot(..) | Shadow(_) | SetPosition(..) | PushFrame(_)
-            | PopFrame(_) | RunFrame(_) | CallInFrame | Resume | StoreSlot(_) | HandleEvents | Drop(_) | Incref
-            | Decref(_) => false,
+            | PopFrame(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume | StoreSlot(_) | HandleEvents | Drop(_)
+            | Incref | Decref(_) => false,
             _ => true,
         }
     }
@@ -192,6 +195,7 @@ impl Kind {
         match self {
             Kind::Store(_) => index == 3,
             Kind::Call(helper) => helper.param(index).stolen,
+            Kind::Recurse(_) => true,
             Kind::RunFrame(_) | Kind::CallInFrame | Kind::Resume | Kind::StoreSlot(_) => index > 0,
             _ => false,
         }
@@ -199,7 +203,7 @@ impl Kind {
 
     /// Whether a stolen argument can be passed as a borrowed stack reference instead.
     pub fn can_borrow(self, index: usize) -> bool {
-        matches!(self, Kind::RunFrame(_) | Kind::CallInFrame) && index < u32::BITS as usize
+        matches!(self, Kind::RunFrame(_) | Kind::Recurse(_) | Kind::CallInFrame) && index < u32::BITS as usize
     }
 
     pub fn holding(self) -> Holding {
@@ -209,7 +213,7 @@ impl Kind {
             Call(helper) if matches!(helper.info().returns, Returns::Object { borrowed: true, .. }) => {
                 Holding::Borrowed
             }
-            Box(_) | Store(_) | Call(_) | RunFrame(_) | CallInFrame | Resume => Holding::Owned,
+            Box(_) | Store(_) | Call(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume => Holding::Owned,
             _ => Holding::Borrowed,
         }
     }

@@ -141,6 +141,8 @@ pub struct Region {
     pub exits: Vec<Exit>,
     /// Whether reference counts have been inserted, in place of the drops.
     pub counted: bool,
+    /// Whether it calls itself without frames. It then runs no foreign code, and its own frame may be a stand-in.
+    pub recurses: bool,
     fixed: FxHashMap<(Ty, Def), Value>,
 }
 
@@ -152,7 +154,7 @@ impl Region {
         self.snapshots.clear();
         self.exits.clear();
         self.fixed.clear();
-        self.counted = false;
+        (self.counted, self.recurses) = (false, false);
     }
 
     pub fn add_block(&mut self) -> BlockId {

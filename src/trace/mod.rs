@@ -55,10 +55,24 @@ pub enum Link {
     Taken,
     /// A guard failed, so the same instruction is tried in another way.
     Retry,
+    /// It raised an exception, and [`Step::catch`] says where that is handled.
+    Raised,
 }
 
 impl Link {
-    pub const ALL: [Link; 3] = [Link::Next, Link::Taken, Link::Retry];
+    pub const ALL: [Link; Link::COUNT] = [Link::Next, Link::Taken, Link::Retry, Link::Raised];
+    pub const COUNT: usize = 4;
+}
+
+/// The handler that an exception reaches, once the frames above it have ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Catch {
+    /// Counted from the outermost frame.
+    pub frame: u32,
+    /// How much of that frame's stack is kept.
+    pub depth: u32,
+    /// The handler is given the offset at which the frame was, under the exception.
+    pub with_offset: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,16 +81,25 @@ pub struct Step {
     pub code: ConstId,
     pub position: Position,
     /// Indexed by [`Link`]. Where there is no step, the interpreter takes over.
-    pub links: [Option<StepId>; 3],
+    pub links: [Option<StepId>; Link::COUNT],
     /// How often each link was seen to be followed, by the recorder or as an exit.
-    pub counts: [u32; 3],
+    pub counts: [u32; Link::COUNT],
+    pub catch: Option<Catch>,
     /// Letting go of a value here was seen to run foreign code, such as a finalizer.
     pub finalizes: bool,
 }
 
 impl Step {
     pub fn new(uops: Arc<[Uop]>, code: ConstId, position: Position) -> Step {
-        Step { uops, code, position, links: [None; 3], counts: [0; 3], finalizes: false }
+        Step {
+            uops,
+            code,
+            position,
+            links: [None; Link::COUNT],
+            counts: [0; Link::COUNT],
+            catch: None,
+            finalizes: false,
+        }
     }
 
     pub fn link(&self, link: Link) -> Option<StepId> {

@@ -39,14 +39,8 @@ pub struct Setting {
     pub place: Place,
     /// How many frames are inlined at its start.
     pub depth: u32,
-    /// The same where its [`Link::Next`] leads.
+    /// The same at its end.
     pub depth_after: u32,
-}
-
-impl Setting {
-    pub fn depth_at(&self, link: Link) -> u32 {
-        if link == Link::Next { self.depth_after } else { self.depth }
-    }
 }
 
 /// Builds [`Trace`]s. All the entries of a code object share it, so what was recorded for an inner

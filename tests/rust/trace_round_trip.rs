@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use uoplift::layout::Layout;
 use uoplift::trace::text::{self, Object, Source, State, Term, TraceFile};
-use uoplift::trace::{Code, ConstId, Constant, Constants, Content, Operand, Position, Step, StepId, Trace, Uop};
+use uoplift::trace::{Catch, Code, ConstId, Constant, Constants, Content, Operand, Position, Step, StepId, Trace, Uop};
 use uoplift::uops::{Field, Opcode};
 
 /// The first of them is a code object.
@@ -58,10 +58,17 @@ fn step() -> impl Strategy<Value = Step> {
         end: start + prefix + length,
         line,
     });
-    let links = prop::array::uniform3(prop::option::of((0..STEPS).prop_map(StepId)));
-    let counts = prop::array::uniform3(prop_oneof![Just(0), any::<u32>()]);
-    (vec(uop, 0..4), position, links, counts, any::<bool>()).prop_map(|(uops, position, links, counts, finalizes)| {
-        Step { links, counts, finalizes, ..Step::new(uops.into(), ConstId::own(0), position) }
+    let links = prop::array::uniform4(prop::option::of((0..STEPS).prop_map(StepId)));
+    let counts = prop::array::uniform4(prop_oneof![Just(0), any::<u32>()]);
+    let catch = (0..9_u32, 0..9_u32, any::<bool>());
+    let catch = prop::option::of(catch.prop_map(|(frame, depth, with_offset)| Catch { frame, depth, with_offset }));
+    let parts = (vec(uop, 0..4), position, links, counts, catch, any::<bool>());
+    parts.prop_map(|(uops, position, links, counts, catch, finalizes)| Step {
+        links,
+        counts,
+        catch,
+        finalizes,
+        ..Step::new(uops.into(), ConstId::own(0), position)
     })
 }
 

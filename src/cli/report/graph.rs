@@ -36,7 +36,7 @@ fn nodes(file: &TraceFile) -> Vec<Node> {
     let steps = file.trace.steps();
     let mut starts = vec![false; steps.len()];
     for (index, step) in steps.iter().enumerate() {
-        if step.links != [Some(StepId(index as u32 + 1)), None, None] {
+        if !step.successors().eq([StepId(index as u32 + 1)]) || step.link(Link::Next).is_none() {
             step.successors().for_each(|next| starts[next.index()] = true);
             starts.get_mut(index + 1).into_iter().for_each(|start| *start = true);
         }

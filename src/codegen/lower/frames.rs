@@ -103,16 +103,9 @@ impl<'r> Lowering<'_, 'r> {
         self.free_if_zero(bits, count, release, inst, done);
     }
 
-    /// Whether the frame belongs to its thread and has no frame object.
-    pub(super) fn can_pop(&mut self, code: Option<ConstId>, inst: &Inst) -> Condition {
+    pub(super) fn can_pop(&mut self, inst: &Inst) -> Condition {
         let [frame] = self.args(inst);
-        let unseen = !Condition::nonzero(self.emit.get(frame, Key::_PyInterpreterFrame_frame_obj));
-        if code.is_some() {
-            return unseen;
-        }
-        let owner = self.emit.load(I8, self.emit.member(frame, Key::_PyInterpreterFrame_owner));
-        let is_threads = self.emit.compare(IntCC::Equal, owner, self.emit.c(Key::FRAME_OWNED_BY_THREAD));
-        self.conjunction(unseen, Condition::nonzero(is_threads))
+        !Condition::nonzero(self.emit.get(frame, Key::_PyInterpreterFrame_frame_obj))
     }
 
     pub(super) fn set_position(&mut self, frame: clif::Value, code: ConstId, offset: u32) {
@@ -184,10 +177,16 @@ impl<'r> Lowering<'_, 'r> {
     pub(super) fn pop_frame(&mut self, code: Option<ConstId>, inst: &Inst) {
         let ([frame], thread) = (self.args(inst), self.thread());
         let previous = self.emit.get(frame, Key::_PyInterpreterFrame_previous);
+        let (special, done) = (self.emit.cold_block(), self.emit.block());
+        if self.region.recurses {
+            // A stand-in has nothing to undo.
+            let real = self.emit.cold_block();
+            self.emit.ins().brif(previous, real, &[], done, &[]);
+            self.emit.switch(real);
+        }
         self.emit.set(thread, Key::PyThreadState_current_frame, previous);
         self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), 1);
 
-        let (special, done) = (self.emit.cold_block(), self.emit.block());
         let chunk = self.emit.get(thread, Key::PyThreadState_datastack_chunk);
         let data = self.emit.c(Key::_PyStackChunk_data);
         let first = self.emit.ins().iadd_imm_s(chunk, data);

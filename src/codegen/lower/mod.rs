@@ -178,7 +178,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// Bumps one of the region's two counters.
+    /// Bumps one of the two [`Symbol::Counters`].
     fn count(&mut self, counter: i32) {
         let counters = self.emit.symbol(Symbol::Counters);
         self.emit.bump(I64, Address(counters, 8 * counter), 1);
@@ -324,9 +324,10 @@ impl Lowering<'_, '_> {
                 self.set_position(frame, code, offset).into()
             }
             Kind::PushFrame(code) => self.push_frame(code, inst, &block.insts[index + 1..]).into(),
-            Kind::CanPop(code) => self.can_pop(code, inst).into(),
+            Kind::CanPop => self.can_pop(inst).into(),
             Kind::PopFrame(code) => self.pop_frame(code, inst).into(),
             Kind::RunFrame(code) => self.run_frame(code, inst).into(),
+            Kind::Recurse(frames) => self.recurse(frames, inst).into(),
             Kind::Resume => self.resume(inst).into(),
             Kind::CallInFrame => self.call_in_frame(inst).into(),
 

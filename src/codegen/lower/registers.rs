@@ -6,6 +6,7 @@ use super::{Lowered, Lowering, machine_type};
 use crate::codegen::emit::Address;
 use crate::codegen::{Place, Spills};
 use crate::ir::{Def, Inst, Kind, Value};
+use crate::layout::Key;
 use crate::uops::Ty;
 
 impl Lowering<'_, '_> {
@@ -26,6 +27,10 @@ impl Lowering<'_, '_> {
     pub(super) fn define_arguments(&mut self, frame: clif::Value, thread: clif::Value) {
         self.spill(Spills::FRAME, frame);
         self.spill(Spills::THREAD, thread);
+        if self.region.recurses {
+            let caller = self.emit.get(frame, Key::_PyInterpreterFrame_previous);
+            self.spill(Spills::CALLER, caller);
+        }
         let index = self.thread_index();
         self.values[index] = thread.into();
         if let Some(index) = self.region.values.iter().position(|info| info.def == Def::Frame) {
@@ -79,7 +84,7 @@ impl Lowering<'_, '_> {
 
 fn uses_thread(kind: Kind) -> bool {
     use Kind::*;
-    let calls_python = matches!(kind, RunFrame(_) | CallInFrame | Resume);
+    let calls_python = matches!(kind, RunFrame(_) | Recurse(_) | CallInFrame | Resume);
     calls_python
         || matches!(kind, PushFrame(_) | PopFrame(_) | NoEvents | HandleEvents | HasStackRoom | RecursionRemaining)
 }

@@ -45,6 +45,7 @@ impl Evaluator<'_> {
             value.object().incref();
         }
 
+        self.is_past_guards |= info.effects.foreign || !info.writes.is_empty();
         let function = helpers::address(helper);
         if info.returns == Returns::Float {
             // SAFETY: the DSL declares the helper's signature, and its checker has matched the arguments to that.

@@ -88,7 +88,7 @@ impl Evaluator<'_> {
 
     pub(super) fn end_frame(&mut self, value: Obj) -> Flow<()> {
         let dying = self.frame;
-        if i64::from(dying.get::<u8>(Key::_PyInterpreterFrame_owner)) != c(Key::FRAME_OWNED_BY_THREAD) {
+        if !dying.is_plain() {
             return Err(Stop::Malformed("generator_return"));
         }
         if dying == self.root {
@@ -98,7 +98,7 @@ impl Evaluator<'_> {
         let result = value.incref();
         self.commit();
         self.switch_to(dying.previous(), -1);
-        if dying.get::<Obj>(Key::_PyInterpreterFrame_frame_obj).is_null() {
+        if !dying.is_seen() {
             // CPython would do the same, in this order, but not say whether a finalizer ran.
             for slot in (0..dying.local_count()).rev().map(|index| dying.slot(index)) {
                 let local = slot.read();

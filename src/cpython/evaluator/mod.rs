@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::frame::{Frame, StackRef, Thread};
 use super::object::{Obj, Owned};
 use super::probes::{self, Context};
-use super::runtime;
+use super::runtime::{self, unwinding::Cause};
 use super::sys::{self, Ptr, c, imports};
 use crate::layout::{Key, Layout};
 use crate::trace::Position;
@@ -102,7 +102,7 @@ pub enum Ending {
     /// It would end the outermost frame, which is left to the interpreter. Nothing has changed.
     Leaves,
     /// An exception is set.
-    Raised,
+    Raised { cause: Cause },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +112,8 @@ pub struct Outcome {
     pub finalizes: bool,
     /// The number of frames pushed, less the number popped.
     pub depth_change: i32,
+    /// It raised at a point that more probes may follow, so its operands may be too few for another run.
+    pub is_cut_short: bool,
 }
 
 /// Why an expansion did not run. Nothing has changed.
@@ -152,6 +154,10 @@ pub struct Evaluator<'a> {
     depth_change: i32,
     attends_to_events: bool,
     leaves: bool,
+    /// It has done something that no guard or probe may follow.
+    is_past_guards: bool,
+    /// Of the exception, should there be one.
+    cause: Cause,
     finalizes: bool,
 }
 
@@ -176,6 +182,8 @@ impl<'a> Evaluator<'a> {
             depth_change: 0,
             attends_to_events: false,
             leaves: false,
+            is_past_guards: false,
+            cause: Cause::Instruction,
             finalizes: false,
         }
     }
@@ -185,21 +193,22 @@ impl<'a> Evaluator<'a> {
             self.uop = index;
             uops::execute(self, opcode, oparg)
         });
+        let is_cut_short = flow == Err(Stop::Raised) && !self.is_past_guards;
         let mut ending = match flow {
             Ok(()) => Ending::Next(self.next),
             Err(Stop::Branched) if self.leaves => Ending::Leaves,
             Err(Stop::Branched) => Ending::Taken(self.next),
-            Err(Stop::Raised) => Ending::Raised,
+            Err(Stop::Raised) => Ending::Raised { cause: self.cause },
             Err(Stop::Guard) => return Err(Refusal::Guard),
             Err(Stop::Malformed(reason)) => return Err(Refusal::Stuck(reason)),
         };
         if ending != Ending::Leaves {
             self.commit();
-            if ending != Ending::Raised && self.attends_to_events && self.events_raise() {
-                ending = Ending::Raised;
+            if flow != Err(Stop::Raised) && self.attends_to_events && self.events_raise() {
+                ending = Ending::Raised { cause: Cause::Instruction };
             }
         }
-        Ok(Outcome { ending, finalizes: self.finalizes, depth_change: self.depth_change })
+        Ok(Outcome { ending, finalizes: self.finalizes, depth_change: self.depth_change, is_cut_short })
     }
 
     fn events_raise(&self) -> bool {
@@ -221,6 +230,7 @@ impl<'a> Evaluator<'a> {
 
     /// Writes the overlay to the frame, and lets go of everything that the instruction is done with.
     fn commit(&mut self) {
+        self.is_past_guards = true;
         self.write_overlay();
         let held = self.held.drain(..).map(StackRef::stolen);
         for slot in held.chain(self.displaced.drain(..).chain(self.popped.drain(..)).map(|dying| dying.slot)) {

@@ -4,6 +4,7 @@ use super::{Dying, Evaluator, Value};
 use crate::cpython::frame::StackRef;
 use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
+use crate::cpython::runtime::unwinding::{self, Cause};
 use crate::cpython::sys::imports;
 use crate::layout::Key;
 use crate::uops::{Flow, Known, Machine, Primitives, SlotKind, Stop};
@@ -155,6 +156,28 @@ impl Primitives for Evaluator<'_> {
 
     fn pop_frame(&mut self, value: Value) -> Flow<()> {
         self.end_frame(value.object())
+    }
+
+    fn frame_is_seen(&mut self) -> Flow<Value> {
+        Ok(self.frame.is_seen().into())
+    }
+
+    fn pop_seen_frame(&mut self, value: Value) -> Flow<()> {
+        self.end_frame(value.object())
+    }
+
+    fn guard_caught(&mut self) -> Flow<()> {
+        let handler = unwinding::find_handler(self.thread, self.root, Cause::Reraise(self.position.offset));
+        handler.map(|_| ()).ok_or(Stop::Malformed("exception"))
+    }
+
+    fn reraise(&mut self, exception: Value, offset: Value) -> Flow<()> {
+        if let Ok(offset) = u32::try_from(offset.int()) {
+            self.frame.set(Key::_PyInterpreterFrame_instr_ptr, self.frame.instruction(offset));
+        }
+        self.thread.set(Key::PyThreadState_current_exception, exception.object().incref());
+        (self.cause, self.is_past_guards) = (Cause::Reraise(self.position.offset), true);
+        Err(Stop::Raised)
     }
 
     fn run_frame(&mut self) -> Flow<()> {

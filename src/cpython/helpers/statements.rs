@@ -1,6 +1,5 @@
-//! Exceptions, `with`, `match`, imports and the intrinsics.
+//! `with`, `match`, imports and the intrinsics.
 
-use super::objects::tuple_of;
 use super::set_second_result;
 use crate::cpython::errors::raise;
 use crate::cpython::frame::{Frame, StackRef, Thread};
@@ -11,19 +10,11 @@ use crate::uops::Known;
 
 imports! {
     static PyExc_TypeError;
-    static PyExc_StopAsyncIteration;
     static _Py_SpecialMethods;
     static _PyIntrinsics_UnaryFunctions;
     static _PyIntrinsics_BinaryFunctions;
     fn PyErr_Occurred() -> Obj;
-    fn PyErr_GivenExceptionMatches(exception: Obj, classes: Obj) -> i32;
-    fn PyErr_SetHandledException(exception: Obj);
     fn PyException_GetTraceback(exception: Obj) -> Owned;
-    fn _PyEval_CheckExceptTypeValid(thread: Thread, classes: Obj) -> i32;
-    fn _PyEval_CheckExceptStarTypeValid(thread: Thread, classes: Obj) -> i32;
-    fn _PyEval_ExceptionGroupMatch(
-        frame: Frame, exception: Obj, classes: Obj, matched: &mut Obj, rest: &mut Obj,
-    ) -> i32;
     fn _PyObject_LookupSpecialMethod(name: Obj, method_and_owner: &mut [StackRef; 2]) -> i32;
     fn _PyEval_SpecialMethodCanSuggest(owner: Obj, which: i32) -> bool;
     fn PyObject_Vectorcall(callable: Obj, args: *const Obj, count: usize, keywords: Obj) -> Obj;
@@ -37,36 +28,6 @@ imports! {
     ) -> Obj;
     fn _PyEval_ImportFrom(thread: Thread, source: Obj, name: Obj) -> Obj;
     fn _PyEval_LazyImportFrom(thread: Thread, frame: Frame, source: Obj, name: Obj) -> Obj;
-}
-
-pub(super) extern "C" fn swap_handled(exception: Obj) -> Obj {
-    let place = Thread::current().get::<Ptr>(Key::PyThreadState_exc_info).at(Key::_PyErr_StackItem_exc_value);
-    let previous: Obj = place.read();
-    place.write(exception);
-    previous.present().unwrap_or(Known::None.into())
-}
-
-pub(super) extern "C" fn exception_matches(exception: Obj, classes: Obj) -> i64 {
-    let is_valid = _PyEval_CheckExceptTypeValid(Thread::current(), classes) >= 0;
-    if is_valid { PyErr_GivenExceptionMatches(exception, classes).into() } else { -1 }
-}
-
-pub(super) extern "C" fn ends_async_iteration(exception: Obj) -> i64 {
-    PyErr_GivenExceptionMatches(exception, PyExc_StopAsyncIteration().read()).into()
-}
-
-pub(super) extern "C" fn split_exception(exception: Obj, classes: Obj) -> Obj {
-    let (thread, mut matched, mut rest) = (Thread::current(), Obj::NULL, Obj::NULL);
-    if _PyEval_CheckExceptStarTypeValid(thread, classes) < 0
-        || _PyEval_ExceptionGroupMatch(thread.frame(), exception, classes, &mut matched, &mut rest) < 0
-        || matched.is_null()
-    {
-        return Obj::NULL;
-    }
-    if !matched.is(Known::None) {
-        PyErr_SetHandledException(matched);
-    }
-    tuple_of(&[rest, matched])
 }
 
 /// The `_Py_SpecialMethod` for an oparg of `LOAD_SPECIAL`.

@@ -10,9 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Generation;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
-use crate::cpython::runtime::{self, run_in_interpreter};
-use crate::cpython::sys::{Ptr, c};
+use crate::cpython::runtime::unwinding::{self, Cause};
+use crate::cpython::runtime::{self, GONE, run_in_interpreter};
+use crate::cpython::sys::Ptr;
 use crate::layout::Key;
+use crate::uops::Known;
 
 /// The frame with which the interpreter last entered a region that is still running. Another thread can make this
 /// wrong, which costs only time: either way of leaving suits either kind of caller.
@@ -30,7 +32,17 @@ pub fn run_region(machine_code: runtime::Entry, frame: Frame, thread: Thread) ->
     ENTERED_BY_INTERPRETER.store(frame.0.0, Relaxed);
     let word = machine_code(frame, thread);
     ENTERED_BY_INTERPRETER.store(outer, Relaxed);
-    continuation(word, thread)
+    if word == GONE { raise_from_callee(thread) } else { continuation(word, thread) }
+}
+
+/// The interpreter takes an exception only in a frame that runs bytecode, which a caller in C lacks. So it is given a
+/// hidden frame to unwind, in place of the one that has ended.
+#[cold]
+fn raise_from_callee(thread: Thread) -> Ptr {
+    let frame = runtime::push_frame(thread, Known::InitCleanup.into(), Known::None.into(), thread.frame());
+    frame.set(Key::_PyInterpreterFrame_f_funcobj, StackRef::borrowed(Known::None.into()));
+    frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(0));
+    Ptr::NULL
 }
 
 /// Where the thread's current frame goes on, once it has been given the result that an even word is.
@@ -40,9 +52,7 @@ fn continuation(word: usize, thread: Thread) -> Ptr {
         return Ptr(word - 1);
     }
     let caller = thread.frame();
-    let top: Ptr = caller.get(Key::_PyInterpreterFrame_stackpointer);
-    top.write(StackRef::stolen(Obj(Ptr(word))));
-    caller.set(Key::_PyInterpreterFrame_stackpointer, top.offset(8));
+    caller.push(StackRef::stolen(Obj(Ptr(word))));
     caller.resume_point()
 }
 
@@ -52,19 +62,21 @@ pub fn leave(root: Frame, mut next: Ptr, thread: Thread, generation: &Generation
     if ENTERED_BY_INTERPRETER.load(Relaxed) == root.0.0 || !thread.has_stack_room() {
         return interpret(next);
     }
+    let mut cause = Cause::Instruction;
     loop {
         let frame = thread.frame();
-        let is_plain = i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner)) == c(Key::FRAME_OWNED_BY_THREAD);
-        // An interpreter cannot start with an exception at an exact instruction, and a tracer, which would have
-        // invalidated the region, needs to know which instruction ran last.
-        if next.is_null() || !is_plain || !generation.is_valid() {
+        // A tracer, which would have invalidated the region, needs to know which instruction ran last.
+        if !frame.is_plain() || !generation.is_valid() {
             return interpret(next);
         }
-        frame.set(Key::_PyInterpreterFrame_instr_ptr, next);
-        let word = run_in_interpreter(frame, thread);
+        // An interpreter cannot start with an exception at an exact instruction.
+        let word = next.non_null().or_else(|| unwinding::unwind_frame(thread, cause)).map_or(GONE, |next| {
+            frame.set(Key::_PyInterpreterFrame_instr_ptr, next);
+            run_in_interpreter(frame, thread)
+        });
         if frame == root {
             return word;
         }
-        next = continuation(word, thread);
+        (next, cause) = (if word == GONE { Ptr::NULL } else { continuation(word, thread) }, Cause::Callee);
     }
 }

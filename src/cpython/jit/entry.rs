@@ -406,7 +406,7 @@ impl Entry {
         self: &Rc<Entry>,
         generation: &Generation,
         thread: Thread,
-        from: Option<(StepId, Link)>,
+        from: Option<(StepId, Link, u32)>,
         next: &mut Ptr,
     ) -> Option<Findings> {
         if self.recorders.get() >= MAX_NESTED_RECORDERS {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::entry::{Entry, Phase};
 use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, unit};
-use crate::cpython::frame::Thread;
+use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
 use crate::cpython::sys::Ptr;
 use crate::engine::economy::{self, Ledger};
@@ -54,11 +54,10 @@ enum Prospect {
 }
 
 /// The exit routine calls this once the frames are whole. It returns the region's result.
-pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, mut next: Ptr) -> usize {
+pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, root: Frame, mut next: Ptr) -> usize {
     // SAFETY: the tag is the address of the region that owns `compiled`, which is kept while that is running.
     let region = unsafe { &*(compiled.tag() as *const Region) };
     let (info, look) = (compiled.exit(exit), &region.code().looks[exit.0 as usize]);
-    let root = (1..info.frames).fold(thread.frame(), |frame, _| frame.previous());
     if info.count >= look.get().next {
         guarded("record", || {
             let previous =
@@ -153,11 +152,12 @@ impl Region {
         // Unless the recorder finds out more, the rest of the run is taken to be worth as much as the exit itself.
         let mut saving = economy::EXIT;
         match exit.reason {
-            Reason::Unrecorded(link) => {
+            _ if let Some(link) = exit.reason.missing_link() => {
                 entry.heat.update(|heat| heat + times);
                 let is_open = matches!(entry.phase.get(), Phase::Compiled | Phase::Queued)
                     && self.prospect(&self.generation.recording(), &entry, exit) != Prospect::Incidental;
-                if is_open && let Some(findings) = entry.record(&self.generation, thread, Some((step, link)), next) {
+                let from = Some((step, link, exit.frames as u32 - 1));
+                if is_open && let Some(findings) = entry.record(&self.generation, thread, from, next) {
                     saving = findings.saving;
                 }
             }
@@ -169,7 +169,7 @@ impl Region {
                 let path = recording.setting(step).place.path;
                 recording.outline(path);
             }
-            Reason::FrameObject | Reason::Raised => {}
+            Reason::FrameObject => {}
             _ => return,
         }
         // The program has run meanwhile.
@@ -184,14 +184,14 @@ impl Region {
     fn prospect(&self, recording: &Recording, entry: &Entry, exit: ExitInfo) -> Prospect {
         let (step, finalizes) = self.steps[exit.step.index()];
         let is_cured = match exit.reason {
-            Reason::Unrecorded(link) => match recording.step(step).link(link) {
+            _ if let Some(link) = exit.reason.missing_link() => match recording.step(step).link(link) {
                 // It has come to the end of a round of the enclosing loop, which is for that loop's region to cure.
                 Some(next) if !recording.is_in_scope(next, entry.scope()) => return Prospect::Incidental,
                 // A link that was compiled and still leads out is one that the analysis found too tangled to follow.
                 next => next.is_some() && !self.shape.has_link(exit.step, link),
             },
             Reason::Finalizer => !finalizes && recording.step(step).finalizes,
-            Reason::FrameObject | Reason::Raised => false,
+            Reason::FrameObject => false,
             _ => return Prospect::Incidental,
         };
         if is_cured || recording.is_outlined(step) { Prospect::Cured } else { Prospect::Lasting }
@@ -209,7 +209,6 @@ impl Region {
             match self.prospect(&self.generation.recording(), entry, exit) {
                 Prospect::Cured if can_grow => curable += exit.count,
                 Prospect::Cured | Prospect::Lasting => ledger.lasting_exits += exit.count,
-                Prospect::Incidental if exit.reason == Reason::Unwound => ledger.lasting_exits += exit.count,
                 Prospect::Incidental => {}
             }
         }

@@ -274,7 +274,7 @@ impl Replay {
                 Attempt::Stopped(End::Exit(Link::Next))
             }
             Ok(Ending::Leaves) => Attempt::Stopped(End::Returned(None)),
-            Ok(Ending::Raised) => Attempt::Stopped(End::Raised),
+            Ok(Ending::Raised { .. }) => Attempt::Stopped(End::Raised),
             Err(Refusal::Guard) => Attempt::Failed,
             Err(Refusal::Stuck(reason)) => return Err(format!("cannot run: {}", reason.replace('_', " "))),
         })

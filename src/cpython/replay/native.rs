@@ -34,7 +34,7 @@ impl Replay {
             let (step, linked) = (self.file.step(id), self.linked[id.index()].as_ref().expect("it has been resolved"));
             let mut copy = Step::new(linked.uops.clone(), linked.code, step.position);
             match fuel.clone().filter(|_| origins.get(index as usize + 1) == Some(&id)) {
-                Some(fuel) => (copy.uops, copy.links) = ([fuel].into(), [Some(StepId(index + 1)), None, None]),
+                Some(fuel) => (copy.uops, copy.links[Link::Next as usize]) = ([fuel].into(), Some(StepId(index + 1))),
                 None => {
                     copy.links = step.links.map(|link| renamed[self.resolve(link)?.index()]);
                     (copy.counts, copy.finalizes) = (step.counts, linked.finalizes);

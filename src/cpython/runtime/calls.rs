@@ -35,6 +35,8 @@ pub type Entry = extern "C" fn(Frame, Thread) -> usize;
 
 /// The odd word that names no instruction: an exception is set.
 pub(super) const RAISED: usize = 1;
+/// The same, and the frame that was run has ended.
+pub const GONE: usize = crate::codegen::CALLEE_RAISED as usize;
 
 /// `PY_VECTORCALL_ARGUMENTS_OFFSET`: the callee may use the word before its arguments.
 const ARGUMENTS_OFFSET: usize = 1 << (usize::BITS - 1);
@@ -54,14 +56,14 @@ pub extern "C" fn run_in_interpreter(frame: Frame, thread: Thread) -> usize {
 
 #[inline]
 fn word_of(result: Obj) -> usize {
-    if result.is_null() { RAISED } else { result.0.0 }
+    if result.is_null() { GONE } else { result.0.0 }
 }
 
 /// Calls `values[0]` with the other values, of which the first may be null. It takes over all of them, and gives null
 /// if the call raises.
 pub fn call(thread: Thread, values: &mut [Obj], keywords: Obj) -> Obj {
     match (Call { thread, values, keywords, lent: 0 }).run(false) {
-        RAISED => Obj::NULL,
+        GONE => Obj::NULL,
         result => Obj(Ptr(result)),
     }
 }
@@ -166,7 +168,7 @@ impl Call<'_> {
         let thread = self.thread;
         let code: Obj = self.values[0].get(Key::PyFunctionObject_func_code);
         let Some(frame) = self.push_exact(code, first).or_else(|| self.push_and_bind(code, first)) else {
-            return RAISED;
+            return GONE;
         };
         // Binding can run foreign code, so the frame's code is not always the one that the function had.
         let code = frame.code();

@@ -11,7 +11,7 @@ use super::plan::Plan;
 use crate::codegen::{self, Addresses, Error, Loaded, Origins, Symbol};
 use crate::ir::{Exit, ExitId, FrameSnapshot, Reason, Region, Snapshot};
 use crate::settings::Settings;
-use crate::trace::{Constants, StepId, Trace};
+use crate::trace::{ConstId, Constants, StepId, Trace};
 
 /// A number that changes only under the GIL.
 #[repr(transparent)]
@@ -36,6 +36,7 @@ pub(super) struct Counters {
     entered: Counter,
     /// By a return or an exit.
     pub(super) left: Counter,
+    address: usize,
 }
 
 #[derive(Debug, Default)]
@@ -51,6 +52,8 @@ pub struct Compiled {
     /// Only what its exits need.
     pub(super) region: Region,
     pub(super) constants: Constants,
+    /// The code of the outermost frame.
+    pub(super) root: ConstId,
     pub(super) counters: Box<Counters>,
     pub(super) exit_states: Box<[ExitState]>,
     memory_size: usize,
@@ -61,7 +64,7 @@ pub struct Compiled {
 pub struct ExitInfo {
     pub step: StepId,
     pub reason: Reason,
-    /// How many frames it leaves to the interpreter, the root included. It may be 0 if no code leads to it.
+    /// How many frames it leaves to the interpreter, the root included, unless that has ended.
     pub frames: usize,
     /// How often it has been taken.
     pub count: u64,
@@ -96,7 +99,7 @@ impl Compiled {
         settings: &Settings,
     ) -> Result<Box<Compiled>, Error> {
         let place: Box<MaybeUninit<Compiled>> = Box::new_uninit();
-        let counters = Box::<Counters>::default();
+        let mut counters = Box::<Counters>::default();
         let addresses = OwnAddresses {
             shared: Shared::get(settings)?,
             validity,
@@ -104,12 +107,14 @@ impl Compiled {
             context: place.as_ptr() as usize,
         };
         let loaded = codegen::load(&region, trace, &addresses, settings)?;
+        counters.address = loaded.code.address();
         let region = only_exits(region);
         let exit_states: Box<[_]> = region.exits.iter().map(|_| ExitState::default()).collect();
         let memory_size =
             loaded.code.memory_size() + loaded.spills.memory_size() + heap_size(&region) + size_of_val(&*exit_states);
         let constants = trace.constants().clone();
-        Ok(Box::write(place, Compiled { loaded, region, constants, counters, exit_states, memory_size, tag }))
+        let root = trace.steps()[0].code;
+        Ok(Box::write(place, Compiled { loaded, region, constants, root, counters, exit_states, memory_size, tag }))
     }
 
     /// The address of the region's function, an [`super::Entry`].
@@ -184,6 +189,7 @@ fn only_exits(mut region: Region) -> Region {
     }
     let mut kept = Region::default();
     (kept.values, kept.snapshots, kept.exits) = (region.values, region.snapshots, region.exits);
+    kept.recurses = region.recurses;
     kept.values.shrink_to_fit();
     kept.snapshots.shrink_to_fit();
     kept.exits.shrink_to_fit();

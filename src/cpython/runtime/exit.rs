@@ -6,10 +6,10 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::boxing::{box_float, box_int};
-use super::calls::RAISED;
+use super::calls::{GONE, RAISED};
 use super::compiled::Compiled;
 use super::plan::{Action, Plan};
-use super::{frames, free};
+use super::{frames, free, recursion};
 use crate::codegen::{Source, Spills};
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::generator::Generator;
@@ -24,13 +24,13 @@ imports! {
     fn PyException_SetContext(exception: Obj, context: Obj);
 }
 
-/// Runs when the frames are whole, given where the interpreter goes on. Null stands for an exception. It returns the
-/// word that the region is to return.
-pub type ExitHook = fn(&Compiled, ExitId, Thread, Ptr) -> usize;
+/// Runs when the frames are whole, given the frame that the region was entered in and where the interpreter goes on.
+/// Null stands for an exception. It returns the word that the region is to return.
+pub type ExitHook = fn(&Compiled, ExitId, Thread, Frame, Ptr) -> usize;
 
 static HOOK: OnceLock<ExitHook> = OnceLock::new();
 
-/// The hook is not called for [`Reason::Unwound`].
+/// For [`Reason::Unwound`] the hook is called only if the callee has ended with an exception.
 pub fn set_exit_hook(hook: ExitHook) {
     HOOK.get_or_init(|| hook);
 }
@@ -39,27 +39,48 @@ pub fn set_exit_hook(hook: ExitHook) {
 pub(super) extern "C" fn leave(compiled: &Compiled, buffer: *mut u64) -> usize {
     // SAFETY: the region passes its own buffer, and does not touch it again.
     let buffer = unsafe { std::slice::from_raw_parts_mut(buffer, compiled.loaded.spills.size()) };
-    let id = ExitId(buffer[Spills::EXIT as usize] as u32);
-    let state = &compiled.exit_states[id.0 as usize];
-    let thread = Thread(Ptr(buffer[Spills::THREAD as usize] as usize));
-    state.count.bump();
-    let plan = state.plan.get_or_init(|| Box::new(Plan::new(compiled, id)));
-    carry_out(plan, thread, buffer);
-
-    let word = match (compiled.region[id].reason, HOOK.get()) {
-        (Reason::Unwound, _) => buffer[Spills::CALLEE_WORD as usize] as usize,
-        (_, Some(hook)) => hook(compiled, id, thread, plan.next),
-        (_, None) => plan.next.0 | RAISED,
+    let (thread, root) = (Thread(Ptr(buffer[Spills::THREAD as usize] as usize)), root_of(buffer));
+    let (id, plan) = plan_of(compiled, buffer);
+    compiled.exit_states[id.0 as usize].count.bump();
+    let word = match compiled.region[id].reason {
+        _ if compiled.region.recurses && recursion::is_stand_in(buffer) => recursion::put_off(compiled, buffer),
+        _ if compiled.region.recurses && recursion::is_unwinding() => {
+            let (innermost, next) = recursion::rebuild(compiled, thread, buffer);
+            hand_over(compiled, innermost, thread, root, next)
+        }
+        reason => {
+            let mut set_aside = free::take_set_aside();
+            carry_out(&plan.actions, thread, buffer, &mut set_aside);
+            match (plan.result, buffer[Spills::CALLEE_WORD as usize] as usize) {
+                (Some(result), _) => result.read(buffer) as usize,
+                (_, word) if reason == Reason::Unwound && word != GONE => word,
+                _ => hand_over(compiled, id, thread, root, plan.next),
+            }
+        }
     };
     compiled.counters.left.bump();
     word
 }
 
 #[inline(always)]
-fn carry_out(plan: &Plan, thread: Thread, buffer: &mut [u64]) {
-    let mut set_aside = free::take_set_aside();
+pub(super) fn root_of(buffer: &[u64]) -> Frame {
+    Frame(Ptr(buffer[Spills::FRAME as usize] as usize))
+}
+
+#[inline(always)]
+pub(super) fn plan_of<'a>(compiled: &'a Compiled, buffer: &[u64]) -> (ExitId, &'a Plan) {
+    let id = ExitId(buffer[Spills::EXIT as usize] as u32);
+    (id, compiled.exit_states[id.0 as usize].plan.get_or_init(|| Box::new(Plan::new(compiled, id))))
+}
+
+#[inline(always)]
+fn hand_over(compiled: &Compiled, id: ExitId, thread: Thread, root: Frame, next: Ptr) -> usize {
+    HOOK.get().map_or(next.0 | RAISED, |hook| hook(compiled, id, thread, root, next))
+}
+
+pub(super) fn carry_out(actions: &[Action], thread: Thread, buffer: &mut [u64], set_aside: &mut Vec<Obj>) {
     let mut frame = Frame(Ptr::NULL);
-    for action in &plan.actions {
+    for action in actions {
         let object_at = |source: Source| Obj::from_bits(source.read(buffer));
         match *action {
             Action::Box { into, number, raw, object } => {

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use super::calls::{Entry, RAISED, run_in_interpreter};
+use super::calls::{Entry, GONE, RAISED, run_in_interpreter};
 use super::frames;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::generator::Generator;
@@ -77,7 +77,8 @@ pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) 
         generator.receive(result);
         word = run_in_interpreter(frame, thread);
     }
-    word
+    // The links that remain are left to the interpreter.
+    if word == GONE && generator.0 != outermost.0 { RAISED } else { word }
 }
 
 /// Runs the current frame, a generator's, from the point at which it was suspended.

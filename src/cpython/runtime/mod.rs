@@ -11,6 +11,8 @@ mod free;
 mod free_list;
 mod generators;
 mod plan;
+mod recursion;
+pub mod unwinding;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +20,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub use ballast::{Allocator, hold_ballast, insist};
 pub use boxing::{box_float, box_int};
-pub use calls::{Entry, call, run_in_interpreter, set_entry_finder};
+pub use calls::{Entry, GONE, call, run_in_interpreter, set_entry_finder};
 pub use collected::{free_spare_instances, new_instance, new_tuple, reuse_generator};
 pub use compiled::{Compiled, ExitInfo};
 pub use exit::set_exit_hook;

@@ -72,6 +72,10 @@ pub(super) enum Action {
 #[derive(Debug)]
 pub(super) struct Plan {
     pub actions: Vec<Action>,
+    /// The first of those that give up references. The frames are whole before it.
+    pub first_release: usize,
+    /// If the outermost frame has ended: the reference that it returns.
+    pub result: Option<Source>,
     /// Where the top frame goes on, or null if it does not simply go on.
     pub next: Ptr,
 }
@@ -101,6 +105,8 @@ impl Plan {
         for (depth, frame) in (1..).zip(frames) {
             planner.fill(frame, depth < frames.len() || exit.reason == Reason::Unwound);
         }
+        let result = region[exit.snapshot].result.map(|result| planner.hand_out(result));
+        let first_release = planner.actions.len();
         // These have other owners, so their order does not show.
         for value in std::mem::take(&mut planner.held) {
             planner.actions.push(Action::Decref(planner.source(value)));
@@ -110,7 +116,7 @@ impl Plan {
 
         let top = frames.last().filter(|_| !matches!(exit.reason, Reason::Raised | Reason::Unwound));
         let next = top.map_or(Ptr::NULL, |top| planner.instruction(top, top.resume));
-        Plan { actions: planner.actions, next }
+        Plan { actions: planner.actions, first_release, result, next }
     }
 }
 
@@ -166,6 +172,11 @@ impl Planner<'_> {
             self.actions.push(Action::Incref(source));
         }
         source
+    }
+
+    fn hand_out(&mut self, value: Value) -> Source {
+        let is_held = self.pass_on(value);
+        self.argument(value, !is_held)
     }
 
     /// Says if a reference to the value was held.

@@ -189,6 +189,9 @@ impl<'a> Printer<'a> {
             for frame in &snapshot.frames {
                 text = text + ", " + &self.frame(frame);
             }
+            if let Some(result) = snapshot.result {
+                text = text + ", returning " + &self.value(result);
+            }
             for (index, (value, object)) in snapshot.virtuals.iter().enumerate() {
                 let lead = if index == 0 { " with" } else { "," };
                 let _ = write!(text, "{lead} {} = {}", self.value(*value), self.virtual_object(object));

@@ -48,7 +48,7 @@ pub fn kind(kind: Kind, trace: &Trace) -> String {
         Kind::StoreSlot(index) => format!("store_slot[{}]", slot(index, trace)),
         Kind::SetPosition(_, offset) => format!("set_position[{offset}]"),
         Kind::PushFrame(code) => format!("push_frame[{}]", name(code)),
-        Kind::CanPop(_) => "can_pop".to_owned(),
+        Kind::Recurse(frames) => format!("recurse[{frames}]"),
         Kind::PopFrame(_) => "pop_frame".to_owned(),
         Kind::RunFrame(code) => format!("run_frame[{}]", name(code)),
         Kind::Drop(release) => format!("drop{}", suffix(release)),

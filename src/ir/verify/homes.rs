@@ -55,7 +55,7 @@ fn check_exit(id: ExitId, touched: &Touched, subject: &Subject) -> Checked {
     let region = subject.region;
     let exit = &region[id];
     let function = subject.trace.layout().frame_slot(Key::_PyInterpreterFrame_f_funcobj);
-    let root = &region[exit.snapshot].frames[0];
+    let Some(root) = region[exit.snapshot].frames.first() else { return Ok(()) };
     let indices = std::iter::once(function).chain(0..);
     for (index, _) in indices.zip(&root.slots).filter(|(_, slot)| **slot == SlotSource::Home) {
         let problem = |what: &str| format!("exit e{} leaves slot {index} as it is, but {what}", id.0);

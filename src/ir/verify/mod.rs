@@ -1,6 +1,7 @@
 //! Checks of a region that share no code with the passes that they watch over.
 
 mod homes;
+mod recursion;
 mod references;
 mod signatures;
 mod snapshots;
@@ -17,6 +18,7 @@ type Checked = Result<(), String>;
 pub fn structure(region: &Region, trace: &Trace) -> Checked {
     let subject = Subject::new(region, trace)?;
     ssa::check(&subject)?;
+    recursion::check(&subject)?;
     homes::check(&subject)
 }
 

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::{Checked, require};
-use crate::ir::{Inst, Kind, Region, Release};
+use crate::ir::{Inst, Kind, Region, Release, Value};
 use crate::uops::Ty::{self, Bool, Int, Object};
 
 /// `None` stands for a pointer to load through, which is an object or an address.
@@ -21,7 +21,9 @@ pub(super) fn check(inst: &Inst, region: &Region) -> Checked {
     // A result may be ignored, unless it is a reference that someone has to give up.
     let ignored = produced.is_none() && result != Some(Object);
     require(produced == result || ignored, || format!("the result is {produced:?}, not {result:?}"))?;
+    let tells_failure = |result: Value| region[result].nullable || region[result].ty == Int;
     match inst.exit {
+        None if matches!(inst.kind, Kind::Call(_)) && inst.result.is_some_and(tells_failure) => Ok(()),
         None => require(!needs_exit(inst.kind), || "it needs an exit".to_owned()),
         Some(_) => require(needs_exit(inst.kind) || may_exit(inst.kind), || "it cannot take its exit".to_owned()),
     }
@@ -29,7 +31,12 @@ pub(super) fn check(inst: &Inst, region: &Region) -> Checked {
 
 fn needs_exit(kind: Kind) -> bool {
     match kind {
-        Kind::Guard(_) | Kind::RunFrame(_) | Kind::CallInFrame | Kind::Resume | Kind::HandleEvents => true,
+        Kind::Guard(_)
+        | Kind::RunFrame(_)
+        | Kind::Recurse(_)
+        | Kind::CallInFrame
+        | Kind::Resume
+        | Kind::HandleEvents => true,
         Kind::Call(helper) => helper.info().effects.raises,
         Kind::CloseSlot(_, release) | Kind::Drop(release) | Kind::Decref(release) => release == Release::Exit,
         _ => false,
@@ -81,12 +88,13 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         Kind::Shadow(_) => (of(&[Int, Object]), None),
         Kind::SetPosition(..) | Kind::PopFrame(_) => (of(&[Int]), None),
         Kind::PushFrame(_) => (of(&[Int, Object, Object]), Some(Int)),
-        Kind::CanPop(_) => (of(&[Int]), Some(Bool)),
+        Kind::CanPop => (of(&[Int]), Some(Bool)),
         Kind::RunFrame(_) => {
             let mut params: Params = smallvec![Some(Object); found.len().max(2)];
             params[0] = Some(Int);
             (params, Some(Object))
         }
+        Kind::Recurse(_) => (smallvec![Some(Object); found.len().max(1)], Some(Object)),
         Kind::CallInFrame => (smallvec![Some(Object); found.len().max(3)], Some(Object)),
         Kind::IsValid | Kind::NoEvents | Kind::HasStackRoom | Kind::Lucky => (of(&[]), Some(Bool)),
         Kind::RecursionRemaining => (of(&[]), Some(Int)),

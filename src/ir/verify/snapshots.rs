@@ -5,10 +5,16 @@ use crate::ir::{Def, FrameSnapshot, SlotSource, Snapshot, Value, Virtual};
 use crate::uops::Ty;
 
 pub(super) fn check(snapshot: &Snapshot, subject: &Subject) -> Checked {
-    let root = snapshot.frames.first().ok_or("the snapshot has no frames")?;
-    let is_entry = root.pointer.is_some_and(|pointer| subject.region[pointer].def == Def::Frame);
-    let is_root = is_entry && root.code == subject.trace.steps()[0].code;
-    require(is_root, || "the first frame is not the one that the region was entered in".to_owned())?;
+    match (snapshot.frames.first(), snapshot.result) {
+        (Some(root), None) => {
+            let is_entry = root.pointer.is_some_and(|pointer| subject.region[pointer].def == Def::Frame);
+            let is_root = is_entry && root.code == subject.trace.steps()[0].code;
+            require(is_root, || "the first frame is not the one that the region was entered in".to_owned())?;
+        }
+        (None, Some(result)) => described(result, snapshot, subject)?,
+        (None, None) => return Err("the snapshot has no frames".to_owned()),
+        (Some(_), Some(_)) => return Err("the snapshot has both frames and a result".to_owned()),
+    }
     for (depth, frame) in snapshot.frames.iter().enumerate() {
         check_frame(frame, snapshot, subject).map_err(|problem| format!("frame {depth}: {problem}"))?;
     }

@@ -46,7 +46,7 @@ fn sample() -> Sample {
         resume: 0,
         slots,
     };
-    let snapshot = region.add_snapshot(Snapshot { frames: vec![root], virtuals: vec![] });
+    let snapshot = region.add_snapshot(Snapshot { frames: vec![root], ..Snapshot::default() });
     let reason = Reason::Unrecorded(Link::Retry);
     region.add_exit(Exit { reason, step: StepId(0), snapshot, dying: vec![], owned: vec![item] });
     let to_loop = |value| Edge { target: LOOP, args: [value].as_slice().into() };

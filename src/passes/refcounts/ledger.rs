@@ -158,6 +158,7 @@ impl Ledger<'_> {
                 let field = self.fields(field, inst);
                 self.secure(|value, support| support.may_be_box_in(field, number) && !is_over(value));
             }
+            Kind::Recurse(_) => self.secure(|_, support| support.fields.meets(Fields::CONTENTS)),
             Kind::Call(helper) => {
                 let written = helper.info().writes.iter().map(|&field| Fields::of(field, None));
                 let written = written.fold(Fields::default(), Fields::union);

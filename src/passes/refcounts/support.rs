@@ -10,6 +10,8 @@ pub struct Fields(u128);
 impl Fields {
     /// Stands for all that only foreign code can change.
     pub const FOREIGN: Fields = Fields(1);
+    /// All the others.
+    pub const CONTENTS: Fields = Fields(!1);
 
     /// The field at this index, if that is a constant.
     pub fn of(field: Field, index: Option<u64>) -> Fields {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::constants::implied_class;
 use super::steps::{implied_oparg, link_keyword};
 use super::{MAGIC, TraceFile, VERSION};
-use crate::trace::{ConstId, Constant, Constants, Content, Link, Operand, Position, StepId, Uop};
+use crate::trace::{Catch, ConstId, Constant, Constants, Content, Link, Operand, Position, StepId, Uop};
 use crate::uops::Known;
 
 const UOP_COLUMN: usize = 18;
@@ -153,6 +153,9 @@ fn clauses(file: &TraceFile, id: StepId) -> Vec<String> {
             None => clause += " exit",
         }
         clauses.push(if count == 0 { clause } else { format!("{clause} {count}") });
+    }
+    if let Some(Catch { frame, depth, with_offset }) = step.catch {
+        clauses.push(format!("catch {frame} {depth}{}", if with_offset { " offset" } else { "" }));
     }
     clauses.extend(step.finalizes.then(|| "finalizes".to_owned()));
     let exits = file.exits.get(&id).into_iter().flatten();

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::constants::Declarations;
 use super::lexer::{Lexer, Parsed, Sort, Token};
 use super::limits;
-use crate::trace::{ConstId, Link, Position, Step, StepId, Uop};
+use crate::trace::{Catch, ConstId, Link, Position, Step, StepId, Uop};
 use crate::uops::Opcode;
 
 pub fn link_keyword(link: Link) -> &'static str {
@@ -15,6 +15,7 @@ pub fn link_keyword(link: Link) -> &'static str {
         Link::Next => "next",
         Link::Taken => "taken",
         Link::Retry => "retry",
+        Link::Raised => "raised",
     }
 }
 
@@ -104,6 +105,11 @@ impl<'a> Steps<'a> {
     fn clause(&mut self, lexer: &mut Lexer<'a>, id: StepId, step: &mut Step) -> Parsed<bool> {
         if lexer.accept("finalizes")? {
             step.finalizes = true;
+            return Ok(true);
+        }
+        if lexer.accept("catch")? {
+            let (frame, depth) = (lexer.count(limits::OFFSET)?, lexer.count(limits::OFFSET)?);
+            step.catch = Some(Catch { frame, depth, with_offset: lexer.accept("offset")? });
             return Ok(true);
         }
         if lexer.accept("left")? {
