@@ -3,60 +3,60 @@
 The kernel maps a library in chunks of 64 kB or more, and the JIT runs a small part of Cranelift that is scattered over
 all of them. Gathering that part cuts the memory that the JIT adds to a process. A stale list costs only memory.
 
-Run it with the project's Python after upgrading Rust or Cranelift. It needs valgrind.
+Run it with the project's Python on x86-64, after `scripts/build`, whenever Rust or Cranelift has been upgraded.
 """
 
+import collections
 import re
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
+from functions_run import functions_run
+
 ROOT = Path(__file__).resolve().parent.parent
-WORKLOADS = [
-    ["examples/nbody.py", "3000"],
-    *(
-        ["--eager", f"tests/conformance/{name}.py"]
-        for name in ["call_shapes", "float_rounding_and_math", "generator_protocol", "int_division_shifts"]
-    ),
-]
-# Which of our own functions run depends on the program, so these modules are kept whole.
-OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython"]
+LIBRARY = ROOT / "python" / "uoplift" / "_native.abi3.so"
+PROGRAMS = ["examples/*.py", "benches/scripts/*.py", "tests/conformance/*.py", "tests/uops/*.py"]
+# Short programs must reach the compiler too, but not the verifiers that `--eager` would bring in.
+HASTY = ["--payback=1", "--compile-share=100", "--loop-threshold=8", "--call-threshold=8"]
 PREFIX_LENGTH = 24
 
 
-def functions_run(arguments: list[str]) -> set[str]:
-    """The symbols of the library that `python -m uoplift ARGUMENTS` runs."""
-    with tempfile.TemporaryDirectory() as scratch:
-        profile = Path(scratch, "profile")
-        options = ["-q", "--tool=callgrind", "--demangle=no", "--smc-check=all-non-file", "--compress-strings=no"]
-        command = ["valgrind", *options, f"--callgrind-out-file={profile}", sys.executable, "-m", "uoplift"]
-        subprocess.run([*command, *arguments], cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
-        return set(re.findall(r"^fn=((?:_ZN|_R|PyInit__native|__jit_)[^'\s]*)", profile.read_text(), re.MULTILINE))
-
-
-def pattern(symbol: str) -> str:
-    """A glob for the symbol's section that outlasts its hash: the start of its path, and the last two names."""
-    if not symbol.startswith("_ZN"):
-        return symbol.partition(".")[0] + "*"
+def path_of(symbol: str) -> list[str]:
+    """The names in a symbol of Rust's legacy form, each with its length, and without the hash."""
     names, rest = [], symbol.removeprefix("_ZN")
     while length := re.match(r"\d+", rest):
         end = length.end() + int(length[0])
         names.append(rest[:end])
         rest = rest[end:]
-    path = "".join(names[:-1])
-    tail = "".join(names[-3:-1])[-48:]
+    return names[:-1]
+
+
+def any_instance(symbol: str) -> str:
+    """A glob that outlasts the symbol's hash: the start of its path, and the last two names."""
+    if not symbol.startswith("_ZN"):
+        return symbol.partition(".")[0] + "*"
+    path, tail = "".join(path_of(symbol)), "".join(path_of(symbol)[-2:])[-48:]
     return f"_ZN{path}17h*" if len(path) <= PREFIX_LENGTH + len(tail) else f"_ZN{path[:PREFIX_LENGTH]}*{tail}17h*"
 
 
+def this_instance(symbol: str) -> str:
+    """A glob for one instance of a generic function. It holds for one toolchain, and our own change too often."""
+    digest = re.search(r"17h[0-9a-f]{8}", symbol)
+    return f"{symbol[:12]}*{digest[0]}*" if digest and "uoplift" not in symbol else any_instance(symbol)
+
+
 def main() -> None:
-    start_up = {pattern(symbol) for symbol in functions_run(["-c", "pass"])}
-    compiling = {pattern(symbol) for workload in WORKLOADS for symbol in functions_run(workload)}
-    own = [f"_ZN7uoplift{len(module)}{module}" for module in OWN_MODULES]
-    others = sorted(glob for glob in compiling - start_up if not glob.startswith(tuple(own)))
-    groups = [sorted(start_up), others, [f"{prefix}*" for prefix in own]]
-    lines = [line for group in groups for line in ["*(", *(f" .text.{glob}" for glob in group), ")"]]
-    lines.append("*(.text.unlikely.*)")
+    programs = [path for pattern in PROGRAMS for path in sorted(ROOT.glob(pattern))]
+    runs = [functions_run(LIBRARY, [*HASTY, str(program)]) for program in programs]
+    uses = collections.Counter(symbol for run in runs for symbol in run)
+    start_up = functions_run(LIBRARY, ["-c", "pass"])
+    # The more programs run a function, the nearer the front it goes. Each is placed by the first glob that it matches.
+    tiers = [start_up, *({symbol for symbol in uses if uses[symbol] >= least} for least in (len(runs) // 2, 8, 3, 1))]
+    groups = [{this_instance(symbol) for symbol in tier} for tier in tiers]
+    groups += [{"_ZN7uoplift4uops*"}, {any_instance(symbol) for symbol in uses}]
+    lines, placed = [], set[str]()
+    for group in groups:
+        lines += ["*(", *(f" .text.{glob}" for glob in sorted(group - placed)), ")"]
+        placed |= group
     script = ["/* Made by tools/link_order.py. */", "SECTIONS { .text.jit : {", *lines, "} } INSERT BEFORE .text;"]
     (ROOT / "link" / "order.ld").write_text("\n".join(script) + "\n")
 

@@ -1,0 +1,64 @@
+"""Find the functions of the JIT's library that a program runs, by a breakpoint on each that is removed once it is hit."""
+
+import ctypes
+import os
+import signal
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+TRACE_ME, PEEK_USER, POKE_USER, CONTINUE, SET_OPTIONS = 0, 3, 6, 7, 0x4200
+FOLLOW_THREADS, ANY_THREAD = 8, 0x40000000
+INSTRUCTION_POINTER = 16 * struct.calcsize("P")
+BREAKPOINT = b"\xcc"
+# A child of the program would inherit the breakpoints, but no tracer.
+LAUNCH = """
+import ctypes, os, runpy, signal, sys
+ctypes.CDLL(sys.argv.pop(1))
+del os.fork
+signal.raise_signal(signal.SIGSTOP)
+runpy.run_module("uoplift", run_name="__main__")
+"""
+
+ptrace = ctypes.CDLL(None).ptrace
+ptrace.argtypes, ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
+
+
+def addresses(library: Path, process: int) -> dict[int, str]:
+    mappings = Path(f"/proc/{process}/maps").read_text().splitlines()
+    base = int(next(line for line in mappings if line.endswith(library.name)).partition("-")[0], 16)
+    listing = subprocess.run(["nm", "--defined-only", library], capture_output=True, text=True, check=True).stdout
+    rows = (line.split() for line in listing.splitlines())
+    return {base + int(offset, 16): name for offset, kind, name in rows if kind in "tT"}
+
+
+def functions_run(library: Path, arguments: list[str]) -> set[str]:
+    """The symbols of `library` that `python -m uoplift ARGUMENTS` runs."""
+    process = os.fork()
+    if process == 0:
+        ptrace(TRACE_ME, 0, 0, 0)
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        os.execv(sys.executable, [sys.executable, "-c", LAUNCH, str(library), *arguments])
+    while os.WSTOPSIG(os.waitpid(process, 0)[1]) != signal.SIGSTOP:
+        ptrace(CONTINUE, process, 0, 0)
+    ptrace(SET_OPTIONS, process, 0, FOLLOW_THREADS)
+    names, found = addresses(library, process), set()
+    with open(f"/proc/{process}/mem", "r+b", buffering=0) as memory:
+        original = {address: os.pread(memory.fileno(), 1, address) for address in names}
+        for address in names:
+            os.pwrite(memory.fileno(), BREAKPOINT, address)
+        ptrace(CONTINUE, process, 0, 0)
+        while True:
+            thread, status = os.waitpid(-1, ANY_THREAD)
+            if not os.WIFSTOPPED(status):
+                if thread == process:
+                    return found
+                continue
+            stop, address = os.WSTOPSIG(status), ptrace(PEEK_USER, thread, INSTRUCTION_POINTER, 0) - 1
+            if stop == signal.SIGTRAP and address in names:
+                found.add(names[address])
+                os.pwrite(memory.fileno(), original[address], address)
+                ptrace(POKE_USER, thread, INSTRUCTION_POINTER, address)
+            ptrace(CONTINUE, thread, 0, 0 if stop in (signal.SIGTRAP, signal.SIGSTOP) else stop)
