@@ -58,7 +58,7 @@ def generate(seed: int, mode: Mode, features: Collection[str] = FEATURES) -> Pro
     # A few features at a time: mixing all of them in each program would leave no loop that the optimizer can see into.
     share = rng.choice((0.1, 0.25, 0.25, 0.5, 0.8))
     chosen = frozenset(name for name in sorted(features) if rng.random() < max(share, 2 / len(features)))
-    writer = _Writer(rng, rules_for(chosen), rounds)
+    writer = _Writer(rng, rules_for(chosen), mode)
     source = writer.source
     source.lines.append(f"# seed {seed}: {' '.join(sorted(chosen))}")
     writer.statements("$*Prelude", 0)
@@ -83,10 +83,11 @@ def _in_laps(text: str, rounds: int) -> str:
 
 
 class _Writer:
-    def __init__(self, rng: random.Random, rules: dict[str, list[Rule]], rounds: int) -> None:
+    def __init__(self, rng: random.Random, rules: dict[str, list[Rule]], mode: Mode) -> None:
         self.rng = rng
         self.rules = rules
-        self.rounds = rounds
+        self.rounds = mode.rounds
+        self.brief = mode.brief
         self.source = Source()
         self.names = 0
         self.tables: dict[tuple[str, bool], tuple[list[Rule], list[float]]] = {}
@@ -101,12 +102,13 @@ class _Writer:
                 self.source.dedent(indent)
                 self._statement(rule, indent)
             return
-        for index in range(self.rng.randint(int(least or 1), int(most or 1))):
+        fewest, limit = int(least or 1), int(most or 1)
+        for index in range(self.rng.randint(fewest, (fewest + limit) // 2 if self.brief else limit)):
             self.source.dedent(indent)
             try:
                 self._attempt(symbol, False, lambda rule: self._statement(rule, indent))
             except _StuckError:
-                if index < int(least or 1):
+                if index < fewest:
                     raise
 
     def _attempt[T](self, symbol: str, leaf: bool, expand: Callable[[Rule], T]) -> T:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 import uoplift._jit
 
 FILENAME = "<program>"
-CPU_SECONDS = 0.15
+CPU_SECONDS = 0.35
 """A program that has used this much has had its chance."""
 
 

@@ -20,6 +20,8 @@ class Mode:
     rounds: int = 40
     """The length of a generated program's hot loops. They change only after the first two fifths."""
     allocator: str = "default"
+    brief: bool = False
+    """Programs get short blocks and one hot loop, because that goes round thousands of times."""
 
     @property
     def waits(self) -> bool:
@@ -34,7 +36,7 @@ MODES = {
     mode.name: mode
     for mode in (
         Mode("eager", EAGER),
-        Mode("default", rounds=600),
+        Mode("default", rounds=600, brief=True),
         Mode("background", HASTY, rounds=100),
         Mode("cramped", EAGER | {"max_memory": "40K", "max_trace_length": "120", "max_inline_size": "0"}),
         Mode("stress", EAGER | {"stress_exits": "true"}),

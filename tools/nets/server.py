@@ -18,7 +18,7 @@ from tools.nets.laps import Laps
 
 PRELOADED = "array collections functools heapq itertools math operator types warnings weakref"
 CPU_SECONDS = 10
-PLAIN_CPU_SECONDS = 1
+PLAIN_CPU_SECONDS = 1.5
 """Less than the JIT gets, so that running out of time with the JIT means a hang."""
 WALL_SECONDS = 120
 MEMORY_BYTES = 4 << 30
