@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import harness
-from tools.nets import bisect, suites
+from tools.nets import bisect, mutants, suites
 from tools.nets.fuzz import fuzz
 from tools.nets.generator import generate
 from tools.nets.modes import MODES, SWITCHES, select
@@ -38,6 +38,12 @@ def test_regression(runner, program):
     expected, actual = runner.both(source, MODES[re.match(r"# mode: (\S+)", source)[1]])
     assert compare(expected, actual) is None
     assert actual.stats["steps_recorded"]
+
+
+@pytest.mark.parametrize("name", mutants.MUTANTS)
+def test_a_planted_bug_still_has_its_place(name):
+    mutant = mutants.MUTANTS[name]
+    assert f'is_planted("{name}")' in mutant.plant((harness.ROOT / mutant.file).read_text())
 
 
 def test_a_seed_names_one_program():

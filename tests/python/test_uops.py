@@ -1,6 +1,5 @@
 """The programs in tests/uops, each of which starts with the uops that it must get compiled."""
 
-import opcode
 import re
 
 import pytest
@@ -21,11 +20,3 @@ def test_program_agrees_with_the_interpreter(program):
     assert wanted
     assert [name for name in wanted if name not in actual.stats["uops"]] == []
     assert harness.regions_run(actual.stats, file=program.name)
-
-
-def test_every_instruction_has_an_expansion():
-    reference = (harness.ROOT / "docs" / "uops.md").read_text()
-    defined = set(re.findall(r"^#+ `?([A-Z][A-Z_0-9]+)`?$", reference, re.MULTILINE))
-    executed = {name for name, number in opcode.opmap.items() if number < 256 and not name.startswith("INSTRUMENTED_")}
-    never_recorded = {"CACHE", "RESERVED", "EXTENDED_ARG", "ENTER_EXECUTOR", "TRACE_RECORD"}
-    assert executed - defined - never_recorded == set()

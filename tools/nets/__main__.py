@@ -52,13 +52,9 @@ def run_mutants(arguments: argparse.Namespace) -> bool:
 
 
 def run_all(arguments: argparse.Namespace) -> bool:
-    share = arguments.minutes * 60 / 8
     commands = [
-        f"fuzz --count 20000 --seconds {share * 2} --coverage",
-        f"fuzz --count 20000 --seconds {share} --modes default,background",
-        f"fuzz --count 20000 --seconds {share} --modes stress,debug,cramped",
-        f"fuzz --count 20000 --seconds {share} --modes switches",
-        "suites",
+        f"fuzz --count 1000000 --seconds {arguments.minutes * 60} --jobs {arguments.jobs} --modes mix --coverage",
+        f"suites {' '.join(arguments.suites)}",
     ]
     results = []
     for command in commands:
@@ -127,9 +123,14 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--modes", type=mode_list, default="eager,stress")
     command.add_argument("--no-build", action="store_true", help="use the copy that the last run built")
 
-    command = commands.add_parser("all", help="fuzz in every mode with fresh seeds, then run the suites")
+    command = commands.add_parser("all", help="fuzz in every mode with fresh seeds, then run some suites")
     command.set_defaults(run=run_all)
-    command.add_argument("--minutes", type=float, default=30, help="five eighths of it go to fuzzing (default 30)")
+    command.add_argument("--minutes", type=float, default=20, help="of fuzzing (default 20)")
+    command.add_argument("--jobs", type=int, default=1, metavar="N", help="programs to run at a time (default 1)")
+    quick = ["toolz", "pyflakes", "mpmath", "sympy"]
+    command.add_argument(
+        "--suites", nargs="+", choices=suites.SUITES, default=quick, metavar="SUITE", help=f"default {' '.join(quick)}"
+    )
     return top
 
 

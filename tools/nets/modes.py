@@ -48,7 +48,7 @@ GROUPS = {
     "switches": [name for name in MODES if name.startswith("no-")],
     "all": list(MODES),
     # Its parts are repeated to give them their shares.
-    "mix": ["eager"] * 12 + ["default"] * 6 + ["background", "stress"] * 3 + list(MODES),
+    "mix": ["eager"] * 18 + ["default", "stress"] * 3 + ["background"] + list(MODES),
 }
 
 
