@@ -3,31 +3,25 @@ SECTIONS { .text.jit : {
 *(
  .text.PyInit__native*
  .text._RINvMNtCsgEmfK2I1SDS_4core3stre12trim_matchesNvMNtNtB5_4char7methodsc13is_whitespaceECsjrHSEGnQ3l9_3std*
- .text._RINvMNtNtCsjrHSEGnQ3l9_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCsgEmfK2I1SDS_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_7cleanup0E0zEB7_*
  .text._RINvNtCsgEmfK2I1SDS_4core3ptr13drop_in_placeSINtNtCslNYArtu3iFV_5alloc5boxed3BoxDINtNtNtB4_3ops8function6FnOnceuEp6OutputuNtNtB4_6marker4SendEL_EECsjrHSEGnQ3l9_3std*
  .text._RINvNtCsjrHSEGnQ3l9_3std2io19default_read_to_endRNtNtB4_2fs4FileEB4_*
  .text._RINvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local6native5eager7destroyINtNtCsgEmfK2I1SDS_4core4cell4CellNtNtNtBa_6thread9spawnhook10SpawnHooksEEBa_*
  .text._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_*
  .text._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECsjrHSEGnQ3l9_3std*
  .text._RINvNvNtCsjrHSEGnQ3l9_3std2io19default_read_to_end16small_probe_readRNtNtB6_2fs4FileEB6_*
- .text._RNCINvMs0_NtNtCsjrHSEGnQ3l9_3std4sync4onceNtB8_4Once15call_once_forceNCINvMNtBa_9once_lockINtB1b_8OnceLockINtNtBa_14reentrant_lock13ReentrantLockINtNtCsgEmfK2I1SDS_4core4cell7RefCellINtNtNtNtBc_2io8buffered10linewriter10LineWriterNtNtB31_5stdio9StdoutRawEEEE10initializeNCINvB1a_11get_or_initNCNvB3I_7cleanup0E0zE0E0Bc_*
- .text._RNCINvMs0_NtNtCsjrHSEGnQ3l9_3std4sync4onceNtB8_4Once9call_onceNCNvNtBc_2rt7cleanup0E0Bc_*
  .text._RNCNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unix7cgroups8quota_v1s0_0Bb_*
- .text._RNvCsfLfy6EI15iL_7___rustc11___rdl_alloc*
  .text._RNvCsfLfy6EI15iL_7___rustc12___rust_alloc*
- .text._RNvCsfLfy6EI15iL_7___rustc13___rdl_dealloc*
- .text._RNvCsfLfy6EI15iL_7___rustc13___rdl_realloc*
  .text._RNvCsfLfy6EI15iL_7___rustc14___rust_dealloc*
  .text._RNvCsfLfy6EI15iL_7___rustc14___rust_realloc*
- .text._RNvCsfLfy6EI15iL_7___rustc18___rdl_alloc_zeroed*
- .text._RNvCsfLfy6EI15iL_7___rustc19___rust_alloc_zeroed*
  .text._RNvCsfLfy6EI15iL_7___rustc35___rust_no_alloc_shim_is_unstable_v2*
  .text._RNvMNtCsjrHSEGnQ3l9_3std4timeNtB2_7Instant3now*
  .text._RNvMNtCslNYArtu3iFV_5alloc6stringNtB2_6String11try_reserve*
  .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread2idNtB2_8ThreadId3new*
  .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread7builderNtB2_7Builder4name*
- .text._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync6poison7condvarNtB2_7Condvar10notify_one*
+ .text._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync9nonpoison7condvarNtB2_7Condvar10notify_one*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec3now*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread3new*
  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread4join*
  .text._RNvMs0_NtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync4once5futexNtB5_4Once4call*
@@ -47,15 +41,11 @@ SECTIONS { .text.jit : {
  .text._RNvMsr_NtCsjrHSEGnQ3l9_3std4pathNtB5_7PathBuf3pop*
  .text._RNvNtCsgEmfK2I1SDS_4core3fmt5write*
  .text._RNvNtCsjrHSEGnQ3l9_3std2fs24buffer_capacity_required*
- .text._RNvNtCsjrHSEGnQ3l9_3std2rt7cleanup*
- .text._RNvNtCsjrHSEGnQ3l9_3std7process4exit*
  .text._RNvNtCslNYArtu3iFV_5alloc4sync32arcinner_layout_for_value_layout*
  .text._RNvNtNtCsgEmfK2I1SDS_4core3str8converts9from_utf8*
  .text._RNvNtNtCsgEmfK2I1SDS_4core5slice6memchr14memchr_aligned*
  .text._RNvNtNtCsgEmfK2I1SDS_4core5slice6memchr7memrchr*
  .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys2fs8metadata*
- .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys4exit18unique_thread_exit*
- .text._RNvNtNtCsjrHSEGnQ3l9_3std3sys4exit4exit*
  .text._RNvNtNtCsjrHSEGnQ3l9_3std6thread7current12init_current*
  .text._RNvNtNtCsjrHSEGnQ3l9_3std6thread7current7current*
  .text._RNvNtNtCsjrHSEGnQ3l9_3std6thread9functions21available_parallelism*
@@ -70,7 +60,6 @@ SECTIONS { .text.jit : {
  .text._RNvNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB7_6Thread3new12thread_start*
  .text._RNvNvNtCslNYArtu3iFV_5alloc3fmt6format12format_inner*
  .text._RNvNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local5guard3key6enable3run*
- .text._RNvNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys4args4unix3imp15ARGV_INIT_ARRAY12init_wrapper*
  .text._RNvXNtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB2_10SpawnHooksNtNtNtCsgEmfK2I1SDS_4core3ops4drop4Drop4drop*
  .text._RNvXNtNtNtCsjrHSEGnQ3l9_3std6thread6thread18thread_name_stringNtB2_16ThreadNameStringINtNtCsgEmfK2I1SDS_4core7convert4FromNtNtCslNYArtu3iFV_5alloc6string6StringE4from*
  .text._RNvXs0_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
@@ -84,76 +73,105 @@ SECTIONS { .text.jit : {
  .text._RNvXsi_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits8iterator8Iterator4next*
  .text._RNvXsj_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
  .text._RNvYNCNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unix7cgroups8quota_v10INtNtNtCsgEmfK2I1SDS_4core3ops8function6FnOnceTRNtNtBe_4path4PathEE9call_onceBe_*
- .text._ZN102_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
- .text._ZN103_$LT$pyo3..instance..*$u20$pyo3..types..any..PyAnyMethods$GT$8try_iter17h*
- .text._ZN103_$LT$pyo3..instance..*20$as$u20$pyo3..types..any..PyAnyMethods$GT$3len17h*
- .text._ZN106_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
- .text._ZN107_$LT$pyo3..instance..*as$u20$pyo3..types..dict..PyDictMethods$GT$4iter17h*
- .text._ZN109_$LT$alloc..vec..extr*$core..iter..traits..iterator..Iterator$GT$4next17h*
- .text._ZN111_$LT$alloc..vec..Vec$*d..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
- .text._ZN115_$LT$pyo3..instance..*0$pyo3..types..module..PyModuleMethods$GT$5index17h*
- .text._ZN115_$LT$pyo3..instance..*3add5inner17h*
- .text._ZN115_$LT$pyo3..instance..*o3..types..module..PyModuleMethods$GT$9add_class17h*
- .text._ZN115_$LT$pyo3..instance..*types..module..PyModuleMethods$GT$12add_function17h*
- .text._ZN135_$LT$pyo3..impl_..pyc*nGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN196_$LT$$RF$pyo3..instan*nction..PyCFunction$GT$$GT$$GT$15wrap_pyfunction17h*
- .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
- .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
- .text._ZN3std6thread9lifecycle15spawn_unchecked17h*
- .text._ZN3std6thread9lifecycle18JoinInner$LT$T$GT$4join17h*
- .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
- .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
- .text._ZN4core3ops8function6FnOnce9call_once17h*
+ .text._ZN102_$LT$c*17h12d14254*
+ .text._ZN102_$LT$c*17h9d97dc55*
+ .text._ZN102_$LT$c*17ha430f4ce*
+ .text._ZN102_$LT$c*17hbf88ce05*
+ .text._ZN106_$LT$c*17hef7b414c*
+ .text._ZN107_$LT$p*17h744028d2*
+ .text._ZN109_$LT$a*17h5d214144*
+ .text._ZN111_$LT$a*17h0437674e*
+ .text._ZN111_$LT$a*17h5ef0c832*
+ .text._ZN111_$LT$a*17hfe95fbef*
+ .text._ZN115_$LT$p*17h6e8ebade*
+ .text._ZN115_$LT$p*17hb08dd530*
+ .text._ZN115_$LT$p*17hb2c38985*
+ .text._ZN115_$LT$p*17hd0489feb*
+ .text._ZN135_$LT$p*17hdecc9b05*
+ .text._ZN199_$LT$$*17ha1aac4ed*
+ .text._ZN3std3sys9*17h54682084*
+ .text._ZN3std3sys9*17he932021a*
+ .text._ZN3std4sync*17h0194e327*
+ .text._ZN3std4sync*17h102379a0*
+ .text._ZN3std4sync*17h1ff85928*
+ .text._ZN3std4sync*17h23301bce*
+ .text._ZN3std4sync*17h32463892*
+ .text._ZN3std4sync*17h3404631e*
+ .text._ZN3std4sync*17h41c3e0f6*
+ .text._ZN3std4sync*17h533547e0*
+ .text._ZN3std4sync*17h6778d7b8*
+ .text._ZN3std4sync*17h6d29d303*
+ .text._ZN3std4sync*17h9b5a9353*
+ .text._ZN3std4sync*17ha80ef492*
+ .text._ZN3std4sync*17haab0a4c2*
+ .text._ZN3std4sync*17hab19c01d*
+ .text._ZN3std4sync*17haec3a909*
+ .text._ZN3std4sync*17hb30085a7*
+ .text._ZN3std4sync*17hb9db6158*
+ .text._ZN3std4sync*17hd3c05f26*
+ .text._ZN3std4sync*17he8a868eb*
+ .text._ZN3std4sync*17hea1229de*
+ .text._ZN3std4sync*17hffbb29b8*
+ .text._ZN3std6thre*17h435e7ca0*
+ .text._ZN3std6thre*17h6c14a6f9*
+ .text._ZN44_$LT$$R*17h10b230ba*
+ .text._ZN4core3ops*17h1e6c0b0c*
+ .text._ZN4core3ops*17hb44f462c*
+ .text._ZN4core3ops*17he2930233*
+ .text._ZN4core3ptr*17hb99723a8*
+ .text._ZN4core3ptr*17hd864b346*
  .text._ZN4core3ptr348drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
- .text._ZN4core3ptr37drop_in_place$LT$pyo3..err..PyErr$GT$17h*
  .text._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..compile..Queue$GT$17h*
- .text._ZN4core3ptr62drop_in_place*LT$std..thread..lifecycle..Packet$LT$i32$GT$$GT$17h*
- .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
- .text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
- .text._ZN4core4iter6traits8iterat*8Iterator9partition17h*
- .text._ZN4pyo311conversions3std3m*s..btree..map..BTreeMap$LT$K$C$V$GT$$GT$7extract17h*
- .text._ZN4pyo311conversions3std3vec16extract_sequence17h*
- .text._ZN4pyo311conversions3std6s*on..FromPyObject$u20$for$u20$$RF$str$GT$7extract17h*
- .text._ZN4pyo33err5PyErr4take17h*
- .text._ZN4pyo33err9err_state20PyErrStateNormalized4take17h*
- .text._ZN4pyo34sync20GILOnceCell$LT$T$GT$4init17h*
- .text._ZN4pyo34sync9once_lock26init_once_cell_py_attached17h*
- .text._ZN4pyo35impl_10pyfunction20create_py_c_function17h*
- .text._ZN4pyo35impl_10trampoline10trampoline17h*
- .text._ZN4pyo35impl_10trampoline32fastcall_cfunction_with_keywords17h*
- .text._ZN4pyo35impl_10trampoline6noargs17h*
- .text._ZN4pyo35impl_16extract_arg*9FunctionDescription26extract_arguments_fastcall17h*
- .text._ZN4pyo35impl_16extract_argument16extract_argument17h*
- .text._ZN4pyo35impl_7pyclass16laz*19LazyTypeObjectInner15get_or_try_init17h*
- .text._ZN4pyo35impl_7pyclass16lazy_type_object18initialize_tp_dict17h*
- .text._ZN4pyo35impl_8pymodule9ModuleDef16init_multi_phase17h*
- .text._ZN4pyo35types4dict8dict_len17h*
- .text._ZN4pyo35types4list6PyList3new17h*
- .text._ZN4pyo35types5tuple81_$LT$*$for$u20$$LP$T0$C$T1$C$T2$RP$$GT$13into_pyobject17h*
- .text._ZN4pyo35types6string8PyString3new17h*
- .text._ZN4pyo35types8iterator131_*T$pyo3..types..iterator..PyIterator$GT$$GT$4next17h*
- .text._ZN4pyo36marker6Python12version_info17h*
- .text._ZN4pyo36marker6Python7version17h*
- .text._ZN4pyo37pyclass18create_ty*18create_type_object5inner17h*
- .text._ZN4pyo37pyclass18create_type_object18create_type_object17h*
- .text._ZN4pyo37version17PythonVer*8from_str22split_and_parse_number17h*
- .text._ZN4pyo37version17PythonVersionInfo8from_str17h*
- .text._ZN4pyo38internal5state11AttachGuard6assume17h*
- .text._ZN5alloc11collections5btre*25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
- .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
- .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
- .text._ZN5alloc7raw_vec20RawVecIn*7reserve21do_reserve_and_handle17h*
- .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
- .text._ZN63_$LT$once_cell..imp..Guard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN72_$LT$uoplift..engine..*.Options$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text._ZN76_$LT$pyo3..internal..s*hGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN4core3str*17h31caa44e*
+ .text._ZN4core3str*17hae3e3fb2*
+ .text._ZN4core4ite*17hcde4ed16*
+ .text._ZN4pyo311co*17h11e7138f*
+ .text._ZN4pyo33err*17h7e7740f0*
+ .text._ZN4pyo33err*17hc722e17e*
+ .text._ZN4pyo34syn*17h039b9286*
+ .text._ZN4pyo34syn*17h601b460e*
+ .text._ZN4pyo34syn*17hb0ff472b*
+ .text._ZN4pyo34syn*17he40f75ac*
+ .text._ZN4pyo34syn*17hf306f6e5*
+ .text._ZN4pyo35imp*17h2ecef8c4*
+ .text._ZN4pyo35imp*17h582793d3*
+ .text._ZN4pyo35imp*17h78653245*
+ .text._ZN4pyo35imp*17h7f0ce900*
+ .text._ZN4pyo35imp*17hb96a99a9*
+ .text._ZN4pyo35imp*17hbe2ffb1f*
+ .text._ZN4pyo35imp*17hc6030182*
+ .text._ZN4pyo35imp*17hdaa95b22*
+ .text._ZN4pyo35imp*17hdcaf5575*
+ .text._ZN4pyo35imp*17hebe8aab9*
+ .text._ZN4pyo35typ*17h5f0891e8*
+ .text._ZN4pyo35typ*17h6b041465*
+ .text._ZN4pyo35typ*17he0cd03a8*
+ .text._ZN4pyo35typ*17hfe5dbc07*
+ .text._ZN4pyo36mar*17hd4b2deed*
+ .text._ZN4pyo37pyc*17hb3c35f63*
+ .text._ZN4pyo37pyc*17hf95b014d*
+ .text._ZN4pyo37ver*17h3bae5094*
+ .text._ZN4pyo37ver*17h9ff9b600*
+ .text._ZN4pyo38int*17h7834c140*
+ .text._ZN5alloc11c*17hfb2e81d4*
+ .text._ZN5alloc4sy*17h0572aab5*
+ .text._ZN5alloc4sy*17h5c49c208*
+ .text._ZN5alloc4sy*17h8ea22266*
+ .text._ZN5alloc7ra*17h72106bb7*
+ .text._ZN5alloc7ra*17h8f4659d7*
+ .text._ZN5alloc7ra*17hbe7c470b*
+ .text._ZN5alloc7ra*17hdd5bf346*
+ .text._ZN5alloc7ra*17hdeaa603a*
+ .text._ZN5alloc7ra*17hf56e53f7*
+ .text._ZN5alloc7ra*17hf942e025*
+ .text._ZN63_$LT$on*17h9c8c11f7*
+ .text._ZN68_$LT$al*17h60d3fdfd*
+ .text._ZN76_$LT$py*17hee453c83*
  .text._ZN76_$LT$uoplift..engine..*ns$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN7uoplift6engine7options4size17h*
  .text._ZN7uoplift6engine7options6number28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift6engine7options7Options5parse17h*
- .text._ZN7uoplift6layout6Layout11for_version17h*
+ .text._ZN7uoplift6engine7options7boolean17h*
  .text._ZN7uoplift6layout6Layout13candidate_for17h*
  .text._ZN7uoplift6layout6Layout13candidate_for5split17h*
  .text._ZN7uoplift7cpython3jit4unit10code_event17h*
@@ -162,20 +180,17 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit7disable17h*
  .text._ZN7uoplift7cpython3jit7sampler12start_thread17h*
  .text._ZN7uoplift7cpython3jit7sampler5start17h*
- .text._ZN7uoplift7cpython3sys4bind17h*
  .text._ZN7uoplift7cpython4shim10sink_class17h*
+ .text._ZN7uoplift7cpython4shim12credit_class17h*
  .text._ZN7uoplift7cpython6attach15running_version17h*
+ .text._ZN7uoplift7cpython6attach2*ck_private_structs28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython6attach21check_private_structs17h*
  .text._ZN7uoplift7cpython6attach4bind17h*
- .text._ZN7uoplift7cpython6launch11Interpreter7restart17h*
- .text._ZN7uoplift7cpython6launch21__pyfunction_run_main17h*
- .text._ZN7uoplift7cpython6launch4wide17h*
  .text._ZN7uoplift7cpython6launch8register17h*
  .text._ZN7uoplift7cpython6module19__pyfunction_enable17h*
- .text._ZN7uoplift7cpython6module20__pyfunction_disable17h*
  .text._ZN7uoplift7cpython6module20__pyfunction_options17h*
+ .text._ZN7uoplift7cpython6module21__pyfunction_shutdown17h*
  .text._ZN7uoplift7cpython6module7*9_PYO3_DEF18__pyo3_module_exec17h*
- .text._ZN7uoplift7cpython6module7_native17h*
  .text._ZN7uoplift7cpython6object10bind_known17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$4stop17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$5start17h*
@@ -183,48 +198,63 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7helpers11own_address17h*
  .text._ZN7uoplift7cpython7helpers4bind17h*
  .text._ZN7uoplift7cpython7inspect8register17h*
+ .text._ZN7uoplift7cpython7library20release_loader_pages17h*
  .text._ZN7uoplift7cpython7runtime4free4bind17h*
  .text._ZN7uoplift7cpython7runtime9collected20free_spare_instances17h*
  .text._ZN7uoplift7cpython8watcher*8Registry4take17h*
  .text._ZN7uoplift7cpython8watchers10code_event17h*
  .text._ZN7uoplift7cpython8watchers9uninstall17h*
  .text._ZN7uoplift7cpython9executors7prepare17h*
- .text._ZN83_$LT$std..sync..poison*T$$u20$as$u20$core..default..Default$GT$7default17h*
- .text._ZN86_$LT$alloc..vec..into_*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN8pyo3_ffi32_cstr_from_utf8_with_nul_checked17h*
- .text._ZN8pyo3_ffi5ceval20PyEval_RestoreThread17h*
- .text._ZN90_$LT$core..str..iter..*$core..iter..traits..iterator..Iterator$GT$4next17h*
- .text._ZN92_$LT$ExtendT$u20$as$u2*..default_extend..SpecExtend$LT$I$GT$$GT$6extend17h*
- .text._ZN93_$LT$core..ops..index_*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
- .text._ZN94_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN98_$LT$alloc..vec..Vec$L*om_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
- .text._ZN99_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN9hashbrown3raw21RawIterRange$LT$T$GT$9fold_impl17h*
- .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$12remove_entry17h*
- .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5clear17h*
- .text._ZN9once_cell3imp17OnceCell$LT$T$GT$10initialize17h*
- .text._ZN9once_cell3imp17OnceCell*10initialize28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN9once_cell3imp18initialize_or_wait17h*
+ .text._ZN83_$LT$st*17h94024ae8*
+ .text._ZN86_$LT$al*17h95bb2b73*
+ .text._ZN8pyo3_ffi*17h8bb67f8e*
+ .text._ZN8pyo3_ffi*17hd4299c0a*
+ .text._ZN92_$LT$Ex*17h3aecdec2*
+ .text._ZN92_$LT$Ex*17h566a840b*
+ .text._ZN92_$LT$Ex*17hd181e722*
+ .text._ZN92_$LT$Ex*17hff5e9944*
+ .text._ZN93_$LT$co*17h1c257c7f*
+ .text._ZN93_$LT$co*17hb3d1c741*
+ .text._ZN94_$LT$al*17hd4e0ad41*
+ .text._ZN98_$LT$al*17h0f2fe109*
+ .text._ZN98_$LT$al*17h17499604*
+ .text._ZN98_$LT$al*17h5c8af178*
+ .text._ZN98_$LT$al*17hc1cdbf30*
+ .text._ZN98_$LT$uoplift..cpython.*s$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h*
+ .text._ZN98_$LT$uoplift..cpython.*u20$core..alloc..global..GlobalAlloc$GT$7realloc17h*
+ .text._ZN99_$LT$al*17h1b875f8e*
+ .text._ZN9hashbrow*17h057d67cb*
+ .text._ZN9hashbrow*17h6f7da04a*
+ .text._ZN9hashbrow*17h882e73a5*
+ .text._ZN9hashbrow*17ha4f35380*
+ .text._ZN9hashbrow*17he30f0943*
+ .text._ZN9once_cel*17h5e6fb734*
+ .text._ZN9once_cel*17h6c2d96d1*
+ .text._ZN9once_cel*17hc67fa870*
+ .text._ZN9once_cel*17hcbf8cc39*
+ .text._ZN9once_cel*17hd66bf69e*
+ .text._ZN9once_cel*17hde78d5ce*
+ .text._ZN9once_cel*17hf9ea4593*
+ .text.__do_global_dtors_aux*
+ .text._fini*
+ .text.deregister_tm_clones*
 )
 *(
  .text._RNCNvNtNtNtCsjrHSEGnQ3l9_3std3sys3env4unix6getenv0B9_*
- .text._RNSNvMs2_NtCsgEmfK2I1SDS_4core3numn10div_euclid5reify*
+ .text._RNvCsfLfy6EI15iL_7___rustc19___rust_alloc_zeroed*
+ .text._RNvMNtCsgEmfK2I1SDS_4core4timeNtB2_8Duration13from_secs_f64*
  .text._RNvMNtCsjrHSEGnQ3l9_3std4timeNtB2_7Instant7elapsed*
  .text._RNvMNtCslNYArtu3iFV_5alloc6stringNtB2_6String15from_utf8_lossy*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
- .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
- .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar4wait*
  .text._RNvMsD_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtNtNtCsgEmfK2I1SDS_4core3ffi5c_str4CStr15to_string_lossy*
  .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter12pad_integral*
  .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter25debug_tuple_field1_finish*
- .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter9write_str*
  .text._RNvNtCsjrHSEGnQ3l9_3std3env7__var_os*
  .text._RNvNtCsjrHSEGnQ3l9_3std9panicking8set_hook*
  .text._RNvNtCsjrHSEGnQ3l9_3std9panicking9take_hook*
- .text._RNvNtNtCs6IbZLaMqzNS_17compiler_builtins3int19specialized_div_rem12u128_div_rem*
  .text._RNvNtNtCs6d7GoaNTBIz_10std_detect6detect5cache21detect_and_initialize*
  .text._RNvNtNtNtCsgEmfK2I1SDS_4core9core_arch3x865xsave7__xgetbv*
  .text._RNvNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB7_9Formatter12pad_integral12write_prefix*
@@ -232,32 +262,2794 @@ SECTIONS { .text.jit : {
  .text._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
  .text._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone*
  .text._RNvXs8_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impmNtB9_7Display3fmt*
+ .text._RNvXsb_NtCsgEmfK2I1SDS_4core3fmtNtB5_9FormatterNtB5_5Write9write_str*
  .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
  .text._RNvXsz_NtNtCsgEmfK2I1SDS_4core3str4iterNtB5_15SplitWhitespaceNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
+ .text._ZN101_$LT$c*17h496b3116*
+ .text._ZN101_$LT$c*17h6b4bc3b6*
+ .text._ZN101_$LT$c*17h8beab921*
+ .text._ZN102_$LT$c*17h083963cd*
+ .text._ZN102_$LT$c*17h1d0ef61e*
+ .text._ZN102_$LT$c*17h2719f8f5*
+ .text._ZN102_$LT$c*17h32971154*
+ .text._ZN102_$LT$c*17h47eff876*
+ .text._ZN102_$LT$c*17h53f69c80*
+ .text._ZN102_$LT$c*17h5e29a8b7*
+ .text._ZN102_$LT$c*17h68395e44*
+ .text._ZN102_$LT$c*17h8ceccb7c*
+ .text._ZN102_$LT$c*17h9c2469dc*
+ .text._ZN102_$LT$c*17ha7b14088*
+ .text._ZN102_$LT$c*17hb2f753dd*
+ .text._ZN102_$LT$c*17hba8c58a3*
+ .text._ZN102_$LT$c*17hc021b8d4*
+ .text._ZN102_$LT$c*17hc3519873*
+ .text._ZN102_$LT$c*17hd033d128*
+ .text._ZN102_$LT$c*17hd8aad07e*
+ .text._ZN102_$LT$c*17hdac78069*
+ .text._ZN102_$LT$c*17hde858568*
+ .text._ZN102_$LT$c*17hf56134fe*
+ .text._ZN102_$LT$c*17hf7b1c610*
+ .text._ZN102_$LT$c*17hfbcb4225*
+ .text._ZN103_$LT$a*17hf87c446a*
+ .text._ZN105_$LT$c*17h01ecf845*
+ .text._ZN106_$LT$c*17h87450ad5*
+ .text._ZN106_$LT$c*17h8ed5cf2f*
+ .text._ZN106_$LT$c*17h8f21bd76*
+ .text._ZN106_$LT$c*17hb27424a2*
+ .text._ZN106_$LT$c*17hbfe642a9*
+ .text._ZN106_$LT$c*17hc0fdb030*
+ .text._ZN106_$LT$c*17hd37f9898*
+ .text._ZN106_$LT$c*17hdcb7f0f4*
+ .text._ZN106_$LT$c*17hecfad718*
+ .text._ZN106_$LT$r*17ha228cc8b*
+ .text._ZN106_$LT$uoplift..cpython*uoplift..codegen..symbols..Addresses$GT$7address17h*
+ .text._ZN109_$LT$c*17h0abaf050*
+ .text._ZN110_$LT$c*17hc3fb9d4a*
+ .text._ZN110_$LT$c*17hea865b3d*
+ .text._ZN111_$LT$a*17h0cb1be30*
+ .text._ZN111_$LT$a*17h0ce57563*
+ .text._ZN111_$LT$a*17h0e18aae9*
+ .text._ZN111_$LT$a*17h14588596*
+ .text._ZN111_$LT$a*17h17049ced*
+ .text._ZN111_$LT$a*17h24e3ec55*
+ .text._ZN111_$LT$a*17h254df244*
+ .text._ZN111_$LT$a*17h3ac7fbb8*
+ .text._ZN111_$LT$a*17h45918e02*
+ .text._ZN111_$LT$a*17h4623cc95*
+ .text._ZN111_$LT$a*17h4ab24ea6*
+ .text._ZN111_$LT$a*17h4bdf41da*
+ .text._ZN111_$LT$a*17h5481135c*
+ .text._ZN111_$LT$a*17h55e12819*
+ .text._ZN111_$LT$a*17h58ccf696*
+ .text._ZN111_$LT$a*17h6f7749ca*
+ .text._ZN111_$LT$a*17h90cc6f86*
+ .text._ZN111_$LT$a*17hb206e3a7*
+ .text._ZN111_$LT$a*17hb44a3f2d*
+ .text._ZN111_$LT$a*17hb58ab578*
+ .text._ZN111_$LT$a*17hbc015cec*
+ .text._ZN111_$LT$a*17hd08c7164*
+ .text._ZN111_$LT$a*17hd602a91f*
+ .text._ZN111_$LT$a*17hd8ea47ad*
+ .text._ZN111_$LT$a*17hecddb594*
+ .text._ZN111_$LT$a*17hf12f63a3*
+ .text._ZN111_$LT$a*17hfe6fc5e9*
+ .text._ZN111_$LT$a*17hfe888bf1*
+ .text._ZN113_$LT$c*17h18f893ed*
+ .text._ZN113_$LT$c*17h46073f45*
+ .text._ZN113_$LT$c*17h6491a639*
+ .text._ZN113_$LT$c*17h7d8c4598*
+ .text._ZN115_$LT$c*17h55907071*
+ .text._ZN115_$LT$c*17h90a75623*
+ .text._ZN115_$LT$c*17ha0bbf38b*
+ .text._ZN115_$LT$c*17hbc0538a0*
+ .text._ZN115_$LT$c*17hf8929324*
+ .text._ZN116_$LT$c*17hb5599543*
+ .text._ZN117_$LT$c*17h62c4806c*
+ .text._ZN120_$LT$c*17h6c66462e*
+ .text._ZN120_$LT$c*17h76999b4b*
+ .text._ZN120_$LT$c*17ha7aeb1a3*
+ .text._ZN120_$LT$c*17hcb72c4b7*
+ .text._ZN120_$LT$c*17hf24629f7*
+ .text._ZN125_$LT$c*17h2575a03b*
+ .text._ZN128_$LT$c*17hb0d6bfe5*
+ .text._ZN129_$LT$$*17hd7d3fc95*
+ .text._ZN133_$LT$s*17h0126fb93*
+ .text._ZN133_$LT$s*17h05cb6558*
+ .text._ZN133_$LT$s*17h08a58e51*
+ .text._ZN133_$LT$s*17h0bdb67f1*
+ .text._ZN133_$LT$s*17h1434e502*
+ .text._ZN133_$LT$s*17h19759532*
+ .text._ZN133_$LT$s*17h2899a042*
+ .text._ZN133_$LT$s*17h31cbb9ce*
+ .text._ZN133_$LT$s*17h3333919e*
+ .text._ZN133_$LT$s*17h34f82b1f*
+ .text._ZN133_$LT$s*17h3779c8af*
+ .text._ZN133_$LT$s*17h3bbaf805*
+ .text._ZN133_$LT$s*17h42311052*
+ .text._ZN133_$LT$s*17h43b50c7d*
+ .text._ZN133_$LT$s*17h45ed7b35*
+ .text._ZN133_$LT$s*17h461bcb4b*
+ .text._ZN133_$LT$s*17h5aef8913*
+ .text._ZN133_$LT$s*17h61457cc0*
+ .text._ZN133_$LT$s*17h61868ad4*
+ .text._ZN133_$LT$s*17h737cb2b5*
+ .text._ZN133_$LT$s*17h73af9c54*
+ .text._ZN133_$LT$s*17h7e7b0d56*
+ .text._ZN133_$LT$s*17h807ea997*
+ .text._ZN133_$LT$s*17h8260bc8e*
+ .text._ZN133_$LT$s*17h8423cd19*
+ .text._ZN133_$LT$s*17h8693d051*
+ .text._ZN133_$LT$s*17h8e52f3c0*
+ .text._ZN133_$LT$s*17h96c0d7c7*
+ .text._ZN133_$LT$s*17h97c0fd97*
+ .text._ZN133_$LT$s*17ha2cd18da*
+ .text._ZN133_$LT$s*17haaa6bab2*
+ .text._ZN133_$LT$s*17hc601bf04*
+ .text._ZN133_$LT$s*17hcd2143ad*
+ .text._ZN133_$LT$s*17hd366078f*
+ .text._ZN133_$LT$s*17hd6918b15*
+ .text._ZN133_$LT$s*17hd89a2032*
+ .text._ZN133_$LT$s*17hd960fb23*
+ .text._ZN133_$LT$s*17hdb7045d4*
+ .text._ZN133_$LT$s*17hde6bcb9a*
+ .text._ZN133_$LT$s*17hde714677*
+ .text._ZN133_$LT$s*17he12bf453*
+ .text._ZN133_$LT$s*17he145f799*
+ .text._ZN133_$LT$s*17he53e01aa*
+ .text._ZN133_$LT$s*17he613ae01*
+ .text._ZN133_$LT$s*17he67046ee*
+ .text._ZN133_$LT$s*17he6e1c7c6*
+ .text._ZN133_$LT$s*17he8acca56*
+ .text._ZN133_$LT$s*17he92a3170*
+ .text._ZN133_$LT$s*17hf3ea4d89*
+ .text._ZN133_$LT$s*17hfd30e545*
+ .text._ZN133_$LT$s*17hff99755b*
+ .text._ZN136_$LT$c*17hd7dd5d74*
+ .text._ZN13craneli*17h08d35b76*
+ .text._ZN13craneli*17h1846c3a9*
+ .text._ZN13craneli*17h1aca30a9*
+ .text._ZN13craneli*17h22a34391*
+ .text._ZN13craneli*17hadf7939c*
+ .text._ZN13craneli*17heb933a9c*
+ .text._ZN13craneli*17hf84b5b1e*
+ .text._ZN140_$LT$a*17h1f2e3768*
+ .text._ZN14target_*17hf5eb0bb6*
+ .text._ZN153_$LT$$*17h0bb82332*
+ .text._ZN16craneli*17h089d2ec6*
+ .text._ZN16craneli*17h29f81610*
+ .text._ZN16craneli*17h2ee467cd*
+ .text._ZN16craneli*17h3be3ad8c*
+ .text._ZN16craneli*17h4908bb5c*
+ .text._ZN16craneli*17h4e88d312*
+ .text._ZN16craneli*17h514849c8*
+ .text._ZN16craneli*17h6867c46b*
+ .text._ZN16craneli*17h71d614f9*
+ .text._ZN16craneli*17h81f63c21*
+ .text._ZN16craneli*17h9231c7fd*
+ .text._ZN16craneli*17h9bdedae4*
+ .text._ZN16craneli*17ha98c8852*
+ .text._ZN16craneli*17ha9d266b3*
+ .text._ZN16craneli*17haba7158d*
+ .text._ZN16craneli*17hb2fc652b*
+ .text._ZN16craneli*17hbc331f9b*
+ .text._ZN16craneli*17hbc870fd1*
+ .text._ZN16craneli*17hbf661ffd*
+ .text._ZN16craneli*17hc69e2b0d*
+ .text._ZN16craneli*17hc6d9563b*
+ .text._ZN16craneli*17hca8f1a75*
+ .text._ZN16craneli*17hd5cb980c*
+ .text._ZN16craneli*17hd980aa0b*
+ .text._ZN16craneli*17hda3aac71*
+ .text._ZN16craneli*17hdda4e0ea*
+ .text._ZN16craneli*17he033b356*
+ .text._ZN16craneli*17he0f73d11*
+ .text._ZN16craneli*17he1422baa*
+ .text._ZN16craneli*17he2401c77*
+ .text._ZN16craneli*17hfeb3cd89*
+ .text._ZN17craneli*17h017a8be1*
+ .text._ZN17craneli*17h02f73338*
+ .text._ZN17craneli*17h032ffe48*
+ .text._ZN17craneli*17h0791d100*
+ .text._ZN17craneli*17h08e03c15*
+ .text._ZN17craneli*17h09e3bcdb*
+ .text._ZN17craneli*17h0aadc2ab*
+ .text._ZN17craneli*17h0ad6f8d6*
+ .text._ZN17craneli*17h0b56999d*
+ .text._ZN17craneli*17h0c693fb1*
+ .text._ZN17craneli*17h0c86bae5*
+ .text._ZN17craneli*17h0c8cb50f*
+ .text._ZN17craneli*17h0cf20cb3*
+ .text._ZN17craneli*17h0d9b62e7*
+ .text._ZN17craneli*17h0e24d372*
+ .text._ZN17craneli*17h0ea73441*
+ .text._ZN17craneli*17h0f3539a7*
+ .text._ZN17craneli*17h1327b482*
+ .text._ZN17craneli*17h147a7ca8*
+ .text._ZN17craneli*17h14e2fac3*
+ .text._ZN17craneli*17h158c4192*
+ .text._ZN17craneli*17h1696d1fe*
+ .text._ZN17craneli*17h17295dc5*
+ .text._ZN17craneli*17h1a332f2f*
+ .text._ZN17craneli*17h1b70d3f4*
+ .text._ZN17craneli*17h1e4b2c7c*
+ .text._ZN17craneli*17h1ea20151*
+ .text._ZN17craneli*17h1eaa9a2a*
+ .text._ZN17craneli*17h1eaba780*
+ .text._ZN17craneli*17h207583f7*
+ .text._ZN17craneli*17h21082023*
+ .text._ZN17craneli*17h22b83ec9*
+ .text._ZN17craneli*17h23036859*
+ .text._ZN17craneli*17h2410809e*
+ .text._ZN17craneli*17h24817429*
+ .text._ZN17craneli*17h25aa476e*
+ .text._ZN17craneli*17h2655191f*
+ .text._ZN17craneli*17h276bfae5*
+ .text._ZN17craneli*17h27cdeece*
+ .text._ZN17craneli*17h27da7dac*
+ .text._ZN17craneli*17h2b0dd0fd*
+ .text._ZN17craneli*17h2cff7877*
+ .text._ZN17craneli*17h2f1b6a9b*
+ .text._ZN17craneli*17h304e6670*
+ .text._ZN17craneli*17h30607588*
+ .text._ZN17craneli*17h33d26f3d*
+ .text._ZN17craneli*17h345b9ec0*
+ .text._ZN17craneli*17h36cee2f3*
+ .text._ZN17craneli*17h37cf5ef8*
+ .text._ZN17craneli*17h3828317c*
+ .text._ZN17craneli*17h392e1d44*
+ .text._ZN17craneli*17h39575ccf*
+ .text._ZN17craneli*17h3aa7025a*
+ .text._ZN17craneli*17h3d1a928e*
+ .text._ZN17craneli*17h3d1b5a5a*
+ .text._ZN17craneli*17h3d1cb575*
+ .text._ZN17craneli*17h3d85ed92*
+ .text._ZN17craneli*17h3eb7b14a*
+ .text._ZN17craneli*17h3f43c6fe*
+ .text._ZN17craneli*17h3fdbc898*
+ .text._ZN17craneli*17h40c0d9a1*
+ .text._ZN17craneli*17h41a227dc*
+ .text._ZN17craneli*17h42b6fb67*
+ .text._ZN17craneli*17h43502065*
+ .text._ZN17craneli*17h437ec68b*
+ .text._ZN17craneli*17h4428e444*
+ .text._ZN17craneli*17h44f5c755*
+ .text._ZN17craneli*17h458bd636*
+ .text._ZN17craneli*17h45a5a451*
+ .text._ZN17craneli*17h48066b4d*
+ .text._ZN17craneli*17h49c94253*
+ .text._ZN17craneli*17h4a5d4dd1*
+ .text._ZN17craneli*17h4a7266e4*
+ .text._ZN17craneli*17h4aac4909*
+ .text._ZN17craneli*17h4b71bb2e*
+ .text._ZN17craneli*17h4c24cff0*
+ .text._ZN17craneli*17h4c679432*
+ .text._ZN17craneli*17h4ca35c27*
+ .text._ZN17craneli*17h4f93fb91*
+ .text._ZN17craneli*17h5011b7a0*
+ .text._ZN17craneli*17h505ae6aa*
+ .text._ZN17craneli*17h5076213a*
+ .text._ZN17craneli*17h50a355a1*
+ .text._ZN17craneli*17h511ce5bf*
+ .text._ZN17craneli*17h51ed710f*
+ .text._ZN17craneli*17h529ad3a9*
+ .text._ZN17craneli*17h533d2308*
+ .text._ZN17craneli*17h536eda09*
+ .text._ZN17craneli*17h537dc59b*
+ .text._ZN17craneli*17h556e91f5*
+ .text._ZN17craneli*17h55a9cc48*
+ .text._ZN17craneli*17h5647ff0e*
+ .text._ZN17craneli*17h572b1174*
+ .text._ZN17craneli*17h57f0a381*
+ .text._ZN17craneli*17h5819b170*
+ .text._ZN17craneli*17h583fe838*
+ .text._ZN17craneli*17h585f5035*
+ .text._ZN17craneli*17h5914d5d1*
+ .text._ZN17craneli*17h59f22946*
+ .text._ZN17craneli*17h5aa8d045*
+ .text._ZN17craneli*17h5afb492c*
+ .text._ZN17craneli*17h5c36cd72*
+ .text._ZN17craneli*17h5c6d824f*
+ .text._ZN17craneli*17h5cc1ad22*
+ .text._ZN17craneli*17h5d937ef3*
+ .text._ZN17craneli*17h5d9af6d8*
+ .text._ZN17craneli*17h5e39f843*
+ .text._ZN17craneli*17h5f14ec58*
+ .text._ZN17craneli*17h5f93b587*
+ .text._ZN17craneli*17h60832939*
+ .text._ZN17craneli*17h618de0ff*
+ .text._ZN17craneli*17h6303550b*
+ .text._ZN17craneli*17h632a783e*
+ .text._ZN17craneli*17h632a8953*
+ .text._ZN17craneli*17h63fff03b*
+ .text._ZN17craneli*17h65080778*
+ .text._ZN17craneli*17h653a8ecf*
+ .text._ZN17craneli*17h6746b403*
+ .text._ZN17craneli*17h68d42dfd*
+ .text._ZN17craneli*17h6ab27b92*
+ .text._ZN17craneli*17h6ac28366*
+ .text._ZN17craneli*17h6b71ad5c*
+ .text._ZN17craneli*17h6b97c969*
+ .text._ZN17craneli*17h6c4ec3ae*
+ .text._ZN17craneli*17h6c53ff22*
+ .text._ZN17craneli*17h6dd27566*
+ .text._ZN17craneli*17h6effcc99*
+ .text._ZN17craneli*17h6f1053cd*
+ .text._ZN17craneli*17h71b8f00a*
+ .text._ZN17craneli*17h73278f24*
+ .text._ZN17craneli*17h74540d0b*
+ .text._ZN17craneli*17h74c5b051*
+ .text._ZN17craneli*17h75087ed2*
+ .text._ZN17craneli*17h765a2126*
+ .text._ZN17craneli*17h7844a62d*
+ .text._ZN17craneli*17h78eb437e*
+ .text._ZN17craneli*17h7a974cc6*
+ .text._ZN17craneli*17h7b2761db*
+ .text._ZN17craneli*17h7be4f0a3*
+ .text._ZN17craneli*17h7c91721e*
+ .text._ZN17craneli*17h7da55124*
+ .text._ZN17craneli*17h7de65864*
+ .text._ZN17craneli*17h7e160c1f*
+ .text._ZN17craneli*17h7e2c32f2*
+ .text._ZN17craneli*17h7e4e4a0c*
+ .text._ZN17craneli*17h7e675f9b*
+ .text._ZN17craneli*17h7f06cc0c*
+ .text._ZN17craneli*17h82d86a98*
+ .text._ZN17craneli*17h84cbbaef*
+ .text._ZN17craneli*17h84f1b83b*
+ .text._ZN17craneli*17h868d2ae1*
+ .text._ZN17craneli*17h877eeded*
+ .text._ZN17craneli*17h87f964d4*
+ .text._ZN17craneli*17h8a8cdddb*
+ .text._ZN17craneli*17h8bfa9f0e*
+ .text._ZN17craneli*17h8dce7fdf*
+ .text._ZN17craneli*17h8de5b673*
+ .text._ZN17craneli*17h8e4f6a12*
+ .text._ZN17craneli*17h8e5faf08*
+ .text._ZN17craneli*17h8e95a2ff*
+ .text._ZN17craneli*17h8fa23657*
+ .text._ZN17craneli*17h8fd96aff*
+ .text._ZN17craneli*17h9062ebd1*
+ .text._ZN17craneli*17h90e65c02*
+ .text._ZN17craneli*17h91da59ae*
+ .text._ZN17craneli*17h92560a73*
+ .text._ZN17craneli*17h92d371d3*
+ .text._ZN17craneli*17h933700c4*
+ .text._ZN17craneli*17h94f7f6ce*
+ .text._ZN17craneli*17h95ba1ece*
+ .text._ZN17craneli*17h97a9be39*
+ .text._ZN17craneli*17h996e2257*
+ .text._ZN17craneli*17h9ad3f290*
+ .text._ZN17craneli*17h9b4f897c*
+ .text._ZN17craneli*17h9c698fa1*
+ .text._ZN17craneli*17h9cdca353*
+ .text._ZN17craneli*17h9d4ceb08*
+ .text._ZN17craneli*17h9d7f26c7*
+ .text._ZN17craneli*17h9e99e9c3*
+ .text._ZN17craneli*17h9ecc9438*
+ .text._ZN17craneli*17h9fe0a253*
+ .text._ZN17craneli*17ha14058ad*
+ .text._ZN17craneli*17ha45f6ef8*
+ .text._ZN17craneli*17ha6f5fe6f*
+ .text._ZN17craneli*17ha72442cc*
+ .text._ZN17craneli*17ha89240bb*
+ .text._ZN17craneli*17ha913b049*
+ .text._ZN17craneli*17ha91512fb*
+ .text._ZN17craneli*17ha990279b*
+ .text._ZN17craneli*17ha99bcfa9*
+ .text._ZN17craneli*17haa323db4*
+ .text._ZN17craneli*17haab78381*
+ .text._ZN17craneli*17hab923dc5*
+ .text._ZN17craneli*17hac302dc4*
+ .text._ZN17craneli*17hac3cbe06*
+ .text._ZN17craneli*17haf06ed06*
+ .text._ZN17craneli*17haf7e6df6*
+ .text._ZN17craneli*17hafb16002*
+ .text._ZN17craneli*17hb0fc5839*
+ .text._ZN17craneli*17hb28efdc5*
+ .text._ZN17craneli*17hb38c6f97*
+ .text._ZN17craneli*17hb3d0806d*
+ .text._ZN17craneli*17hb3e2864c*
+ .text._ZN17craneli*17hb487f872*
+ .text._ZN17craneli*17hb494ca65*
+ .text._ZN17craneli*17hb527ef53*
+ .text._ZN17craneli*17hb56e0f44*
+ .text._ZN17craneli*17hb6cb1375*
+ .text._ZN17craneli*17hb72bd8cc*
+ .text._ZN17craneli*17hb7a453a4*
+ .text._ZN17craneli*17hbc537c68*
+ .text._ZN17craneli*17hbca2fcfb*
+ .text._ZN17craneli*17hbf297f92*
+ .text._ZN17craneli*17hc01850d5*
+ .text._ZN17craneli*17hc0ea62c9*
+ .text._ZN17craneli*17hc1dd97c9*
+ .text._ZN17craneli*17hc27913aa*
+ .text._ZN17craneli*17hc2bcca5e*
+ .text._ZN17craneli*17hc3c1c201*
+ .text._ZN17craneli*17hc3f59aa6*
+ .text._ZN17craneli*17hc4608a28*
+ .text._ZN17craneli*17hc505a7f7*
+ .text._ZN17craneli*17hc627f17a*
+ .text._ZN17craneli*17hcbec40f4*
+ .text._ZN17craneli*17hccef751e*
+ .text._ZN17craneli*17hcd310327*
+ .text._ZN17craneli*17hcd438d25*
+ .text._ZN17craneli*17hcd8d01fc*
+ .text._ZN17craneli*17hcd999581*
+ .text._ZN17craneli*17hce3ba348*
+ .text._ZN17craneli*17hce950746*
+ .text._ZN17craneli*17hcea4641d*
+ .text._ZN17craneli*17hcfad27d4*
+ .text._ZN17craneli*17hd11ad923*
+ .text._ZN17craneli*17hd13af2d6*
+ .text._ZN17craneli*17hd17ccbab*
+ .text._ZN17craneli*17hd1cd27ce*
+ .text._ZN17craneli*17hd1ed4eb6*
+ .text._ZN17craneli*17hd225a102*
+ .text._ZN17craneli*17hd2ae0d23*
+ .text._ZN17craneli*17hd405a105*
+ .text._ZN17craneli*17hd490d013*
+ .text._ZN17craneli*17hd8acaf70*
+ .text._ZN17craneli*17hd8b10b19*
+ .text._ZN17craneli*17hd8c11697*
+ .text._ZN17craneli*17hd8f65d1a*
+ .text._ZN17craneli*17hd9dce53a*
+ .text._ZN17craneli*17hdc7b4cd9*
+ .text._ZN17craneli*17hdcd19aef*
+ .text._ZN17craneli*17hdcd5f26a*
+ .text._ZN17craneli*17hde3fd217*
+ .text._ZN17craneli*17hdf711cb1*
+ .text._ZN17craneli*17he11af009*
+ .text._ZN17craneli*17he145f3c5*
+ .text._ZN17craneli*17he1b3a42a*
+ .text._ZN17craneli*17he2218d24*
+ .text._ZN17craneli*17he26cd449*
+ .text._ZN17craneli*17he326e319*
+ .text._ZN17craneli*17he4ac0aae*
+ .text._ZN17craneli*17he57a2ed4*
+ .text._ZN17craneli*17he610ccfa*
+ .text._ZN17craneli*17he63c868c*
+ .text._ZN17craneli*17he743d617*
+ .text._ZN17craneli*17he95be948*
+ .text._ZN17craneli*17heab0bb66*
+ .text._ZN17craneli*17hed073bf5*
+ .text._ZN17craneli*17hedf16db1*
+ .text._ZN17craneli*17hf15248d8*
+ .text._ZN17craneli*17hf39362f5*
+ .text._ZN17craneli*17hf39ed234*
+ .text._ZN17craneli*17hf3cbbc85*
+ .text._ZN17craneli*17hf49cdd56*
+ .text._ZN17craneli*17hf53dcaa4*
+ .text._ZN17craneli*17hfa5af837*
+ .text._ZN17craneli*17hfa64809a*
+ .text._ZN17craneli*17hfaee8304*
+ .text._ZN17craneli*17hfaf883dc*
+ .text._ZN18craneli*17h123c8450*
+ .text._ZN18craneli*17h16aca297*
+ .text._ZN18craneli*17h1fbdd884*
+ .text._ZN18craneli*17h2fda79e8*
+ .text._ZN18craneli*17h47305ffa*
+ .text._ZN18craneli*17h74cddb24*
+ .text._ZN18craneli*17h78e8f550*
+ .text._ZN18craneli*17h8e0acb11*
+ .text._ZN18craneli*17h97b97d50*
+ .text._ZN18craneli*17ha34d31a6*
+ .text._ZN18craneli*17hab148b14*
+ .text._ZN18craneli*17hb0546094*
+ .text._ZN18craneli*17hbb1f14f9*
+ .text._ZN18craneli*17hd243335d*
+ .text._ZN18craneli*17hd7cb18c5*
+ .text._ZN18craneli*17he7bd6a3f*
+ .text._ZN18craneli*17he8da8612*
+ .text._ZN18craneli*17hea9c4ee2*
+ .text._ZN18craneli*17hfffe3c21*
+ .text._ZN194_$LT$c*17h47347315*
+ .text._ZN206_$LT$c*17h10cab3c2*
+ .text._ZN206_$LT$c*17h542bbf4b*
+ .text._ZN206_$LT$c*17h639c1a74*
+ .text._ZN206_$LT$c*17hb4fbabab*
+ .text._ZN206_$LT$c*17hf2a6e352*
+ .text._ZN23craneli*17h06210f77*
+ .text._ZN23craneli*17h067f59a4*
+ .text._ZN23craneli*17h0f51e16b*
+ .text._ZN23craneli*17h108b22ec*
+ .text._ZN23craneli*17h10b576e4*
+ .text._ZN23craneli*17h11c3c39b*
+ .text._ZN23craneli*17h129297c1*
+ .text._ZN23craneli*17h171eceea*
+ .text._ZN23craneli*17h180b42e3*
+ .text._ZN23craneli*17h1a3d8207*
+ .text._ZN23craneli*17h1e5f4a07*
+ .text._ZN23craneli*17h1e6edd7f*
+ .text._ZN23craneli*17h2624014d*
+ .text._ZN23craneli*17h2820250d*
+ .text._ZN23craneli*17h2bc466e9*
+ .text._ZN23craneli*17h2f43c540*
+ .text._ZN23craneli*17h2fd5e52d*
+ .text._ZN23craneli*17h3343c312*
+ .text._ZN23craneli*17h33621751*
+ .text._ZN23craneli*17h36fc384c*
+ .text._ZN23craneli*17h379bb848*
+ .text._ZN23craneli*17h384033ba*
+ .text._ZN23craneli*17h48fbacb9*
+ .text._ZN23craneli*17h4ab07db6*
+ .text._ZN23craneli*17h4b1b7af2*
+ .text._ZN23craneli*17h54ba1bd6*
+ .text._ZN23craneli*17h5502975b*
+ .text._ZN23craneli*17h5950eb7f*
+ .text._ZN23craneli*17h5d31aecd*
+ .text._ZN23craneli*17h626c9734*
+ .text._ZN23craneli*17h6331d947*
+ .text._ZN23craneli*17h681472ec*
+ .text._ZN23craneli*17h6ae74133*
+ .text._ZN23craneli*17h6c4d4ba9*
+ .text._ZN23craneli*17h6ea07bf1*
+ .text._ZN23craneli*17h6fa3ce64*
+ .text._ZN23craneli*17h755db3f1*
+ .text._ZN23craneli*17h7faefc5f*
+ .text._ZN23craneli*17h81f97739*
+ .text._ZN23craneli*17h82f26d9b*
+ .text._ZN23craneli*17h83d88dd0*
+ .text._ZN23craneli*17h86705a6d*
+ .text._ZN23craneli*17h86ffac03*
+ .text._ZN23craneli*17h878ead65*
+ .text._ZN23craneli*17h89b572ba*
+ .text._ZN23craneli*17h89d0f622*
+ .text._ZN23craneli*17h8bb16351*
+ .text._ZN23craneli*17h8fb273fd*
+ .text._ZN23craneli*17h9458afb2*
+ .text._ZN23craneli*17h959fe292*
+ .text._ZN23craneli*17h9fbf03a7*
+ .text._ZN23craneli*17habd7b6bb*
+ .text._ZN23craneli*17hafd69b70*
+ .text._ZN23craneli*17hb0a06e33*
+ .text._ZN23craneli*17hba1aa255*
+ .text._ZN23craneli*17hbe60654c*
+ .text._ZN23craneli*17hc0b277ee*
+ .text._ZN23craneli*17hc0ce79f3*
+ .text._ZN23craneli*17hc1aec79c*
+ .text._ZN23craneli*17hc2dc9785*
+ .text._ZN23craneli*17hc6d73f00*
+ .text._ZN23craneli*17hc8e10782*
+ .text._ZN23craneli*17hc93806ed*
+ .text._ZN23craneli*17hc95cacf6*
+ .text._ZN23craneli*17hcaad8a63*
+ .text._ZN23craneli*17hcb8c9c61*
+ .text._ZN23craneli*17hd41d5099*
+ .text._ZN23craneli*17hd7b76c8c*
+ .text._ZN23craneli*17hdc4b336f*
+ .text._ZN23craneli*17hde24d03a*
+ .text._ZN23craneli*17he01262cd*
+ .text._ZN23craneli*17he09b5b32*
+ .text._ZN23craneli*17he66fbd28*
+ .text._ZN23craneli*17he738eb9f*
+ .text._ZN23craneli*17heb1a37d1*
+ .text._ZN23craneli*17hec8c0e7a*
+ .text._ZN23craneli*17hf07b635c*
+ .text._ZN23craneli*17hf31b9517*
+ .text._ZN23craneli*17hfcb7474c*
+ .text._ZN23craneli*17hfcd85e27*
+ .text._ZN24craneli*17h302a05a8*
+ .text._ZN3std3sys1*17h3fda43c3*
+ .text._ZN3std3sys1*17h7b661d72*
+ .text._ZN3std3sys1*17ha1170f18*
+ .text._ZN3std4sync*17h04910b9b*
+ .text._ZN3std4sync*17h056a9169*
+ .text._ZN3std4sync*17h0f046fe0*
+ .text._ZN3std4sync*17h24173b68*
+ .text._ZN3std4sync*17h5ec6c7d1*
+ .text._ZN3std4sync*17h5edf24b2*
+ .text._ZN3std4sync*17h668d68b9*
+ .text._ZN3std4sync*17h673de48e*
+ .text._ZN3std4sync*17h6a35faa8*
+ .text._ZN3std4sync*17h7f9f688f*
+ .text._ZN3std4sync*17h87cdeaec*
+ .text._ZN3std4sync*17h997861e8*
+ .text._ZN3std4sync*17ha1794f66*
+ .text._ZN3std4sync*17ha52135c3*
+ .text._ZN3std4sync*17ha78e57e4*
+ .text._ZN3std4sync*17hc09f5a8e*
+ .text._ZN3std4sync*17hd12c4136*
+ .text._ZN3std4sync*17hd82d4e61*
+ .text._ZN3std4sync*17hd856e0bd*
+ .text._ZN3std4sync*17he670eeb6*
+ .text._ZN3std4sync*17he88b4cb2*
+ .text._ZN3std4sync*17hf7a4ef9c*
+ .text._ZN3std6thre*17h14476c9b*
+ .text._ZN3std6thre*17h2c4fa0bd*
+ .text._ZN3std6thre*17h86bf015d*
+ .text._ZN3std6thre*17hb2092002*
+ .text._ZN3std6thre*17hf3129f9f*
+ .text._ZN3std6thre*17hf96de11c*
+ .text._ZN42_$LT$$R*17h398aa5a8*
+ .text._ZN44_$LT$$R*17h24c723d4*
+ .text._ZN4core3ops*17h02803ee9*
+ .text._ZN4core3ops*17h12e50255*
+ .text._ZN4core3ops*17h287fd6d4*
+ .text._ZN4core3ops*17h3089c621*
+ .text._ZN4core3ops*17h36bc2e85*
+ .text._ZN4core3ops*17h39ffabfa*
+ .text._ZN4core3ops*17h4370351b*
+ .text._ZN4core3ops*17h47eec789*
+ .text._ZN4core3ops*17h4d98830b*
+ .text._ZN4core3ops*17h69013934*
+ .text._ZN4core3ops*17h7554189d*
+ .text._ZN4core3ops*17h768a49f6*
+ .text._ZN4core3ops*17h8c5e4407*
+ .text._ZN4core3ops*17h9c5bf64d*
+ .text._ZN4core3ops*17h9f96c0ac*
+ .text._ZN4core3ops*17hae477dfa*
+ .text._ZN4core3ops*17hb19da1e6*
+ .text._ZN4core3ops*17hb9b3b6de*
+ .text._ZN4core3ops*17hb9cc0ced*
+ .text._ZN4core3ops*17hc7ab919e*
+ .text._ZN4core3ops*17hc8a0e427*
+ .text._ZN4core3ops*17hcc7398b5*
+ .text._ZN4core3ops*17hd0d2917f*
+ .text._ZN4core3ops*17hdf9a2904*
+ .text._ZN4core3ops*17he1faa972*
+ .text._ZN4core3ops*17he5141739*
+ .text._ZN4core3ops*17he7160367*
+ .text._ZN4core3ops*17he97e9be9*
+ .text._ZN4core3ops*17hec766fed*
+ .text._ZN4core3ops*17hecf92a96*
+ .text._ZN4core3ops*17hee6339bc*
+ .text._ZN4core3ops*17hefc97be4*
+ .text._ZN4core3ops*17hefce7250*
+ .text._ZN4core3ops*17hf04961de*
+ .text._ZN4core3ops*17hf103b971*
+ .text._ZN4core3ops*17hf1045bf5*
+ .text._ZN4core3ops*17hf23ff97b*
+ .text._ZN4core3ops*17hf4b5c3da*
+ .text._ZN4core3ops*17hf847daa1*
+ .text._ZN4core3ops*17hf96d7558*
+ .text._ZN4core3ops*17hfad94f1d*
+ .text._ZN4core3ops*17hfde4297c*
+ .text._ZN4core3ops*17hffd5756a*
+ .text._ZN4core3ptr*17h01d6bb81*
+ .text._ZN4core3ptr*17h13d28054*
+ .text._ZN4core3ptr*17h2108bebf*
+ .text._ZN4core3ptr*17h2352ed60*
+ .text._ZN4core3ptr*17h25122b7e*
+ .text._ZN4core3ptr*17h2e869760*
+ .text._ZN4core3ptr*17h39a6da0e*
+ .text._ZN4core3ptr*17h40d1d2c7*
+ .text._ZN4core3ptr*17h52da8dbb*
+ .text._ZN4core3ptr*17h6e2493ed*
+ .text._ZN4core3ptr*17h74b6e27d*
+ .text._ZN4core3ptr*17h758a1d93*
+ .text._ZN4core3ptr*17h7c9eaa1a*
+ .text._ZN4core3ptr*17h86c8b429*
+ .text._ZN4core3ptr*17h8dfa128a*
+ .text._ZN4core3ptr*17ha371f012*
+ .text._ZN4core3ptr*17hb09bcc45*
+ .text._ZN4core3ptr*17hb6102eb3*
+ .text._ZN4core3ptr*17hb70eb1b4*
+ .text._ZN4core3ptr*17hc6588ac5*
+ .text._ZN4core3ptr*17hcdd94f26*
+ .text._ZN4core3ptr*17hce24b340*
+ .text._ZN4core3ptr*17hdaaeaf22*
+ .text._ZN4core3ptr*17he9ff48de*
+ .text._ZN4core3ptr*17hf20e80e3*
+ .text._ZN4core3ptr100drop_in_plac*uoplift..cpython..jit..compile..Finished$GT$$GT$17h*
+ .text._ZN4core3ptr102drop_in_plac*ython..runtime..compiled..ExitState$u5d$$GT$$GT$17h*
+ .text._ZN4core3ptr111drop_in_plac*Id$C$uoplift..analysis..shape..Shape$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr365drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+ .text._ZN4core3ptr39drop_in_place$LT$uoplift..ir..Block$GT$17h*
+ .text._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
+ .text._ZN4core3ptr48drop_in_place$LT$uoplift..ir..exit..Snapshot$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..state..State$GT$17h*
+ .text._ZN4core3ptr538drop_in_plac*.commit..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Arrival$GT$17h*
+ .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Meeting$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$uoplift..cpython..jit..unit..Unit$GT$17h*
+ .text._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..region..Region$GT$17h*
+ .text._ZN4core3ptr59drop_in_place$LT$uoplift..cpython..evaluator..Evaluator$GT$17h*
+ .text._ZN4core3ptr67drop_in_place*plift..passes..refcounts..liveness..Liveness$GT$17h*
+ .text._ZN4core3ptr91drop_in_place*ft..cpython..runtime..compiled..Compiled$GT$$GT$17h*
+ .text._ZN4core4cel*17h30df817c*
+ .text._ZN4core4cel*17h7786e78d*
+ .text._ZN4core4cel*17h77e30ab2*
+ .text._ZN4core4has*17h1e59827d*
+ .text._ZN4core4has*17h49475fee*
+ .text._ZN4core4has*17hb7c994f3*
+ .text._ZN4core4has*17hd0007dc6*
+ .text._ZN4core4has*17heb40c9fc*
+ .text._ZN4core4has*17hf8dfd198*
+ .text._ZN4core4ite*17h3f695920*
+ .text._ZN4core5arr*17h01e9929e*
+ .text._ZN4core5arr*17h7f6eaf1f*
+ .text._ZN4core5arr*17h8dcbb0ea*
+ .text._ZN4core5arr*17hb28fae0f*
+ .text._ZN4core5arr*17hcfd1c62e*
+ .text._ZN4core5sli*17h0d225862*
+ .text._ZN4core5sli*17h0da273c4*
+ .text._ZN4core5sli*17h188e3d31*
+ .text._ZN4core5sli*17h1a747103*
+ .text._ZN4core5sli*17h284d46eb*
+ .text._ZN4core5sli*17h284fc631*
+ .text._ZN4core5sli*17h3468eebd*
+ .text._ZN4core5sli*17h3db62510*
+ .text._ZN4core5sli*17h582cb5c3*
+ .text._ZN4core5sli*17h5c132661*
+ .text._ZN4core5sli*17h62405e26*
+ .text._ZN4core5sli*17h6805776c*
+ .text._ZN4core5sli*17h6ed04dd5*
+ .text._ZN4core5sli*17h7a9b6495*
+ .text._ZN4core5sli*17h85a38de1*
+ .text._ZN4core5sli*17h8fb16aa3*
+ .text._ZN4core5sli*17h9144beb4*
+ .text._ZN4core5sli*17h936b1842*
+ .text._ZN4core5sli*17h9685396a*
+ .text._ZN4core5sli*17h988f6b18*
+ .text._ZN4core5sli*17h9b3e8a42*
+ .text._ZN4core5sli*17hbbd0101a*
+ .text._ZN4core5sli*17hbc274d38*
+ .text._ZN4core5sli*17hc09d6cd3*
+ .text._ZN4core5sli*17hc1f84950*
+ .text._ZN4core5sli*17hc2319716*
+ .text._ZN4core5sli*17hc812b455*
+ .text._ZN4core5sli*17hd8b5c53c*
+ .text._ZN4core5sli*17he202afed*
+ .text._ZN4core5sli*17he5bb43ba*
+ .text._ZN4core5sli*17hee47a9ae*
+ .text._ZN4core5sli*17hee869e2d*
+ .text._ZN4core5sli*17hf1f99a8c*
+ .text._ZN4core5sli*17hf69657b8*
+ .text._ZN4pyo311co*17heb0421e4*
+ .text._ZN50_$LT$dy*17haf1ea6b5*
+ .text._ZN50_$LT$dy*17hf8e68227*
+ .text._ZN50_$LT$dy*17hfa0d7820*
+ .text._ZN53_$LT$T$*17h0e471475*
+ .text._ZN5alloc11c*17h05c448b5*
+ .text._ZN5alloc11c*17h0bf9a944*
+ .text._ZN5alloc11c*17h0f5c62df*
+ .text._ZN5alloc11c*17h17304291*
+ .text._ZN5alloc11c*17h19d90188*
+ .text._ZN5alloc11c*17h211282ef*
+ .text._ZN5alloc11c*17h26e4c7fe*
+ .text._ZN5alloc11c*17h27fd0e07*
+ .text._ZN5alloc11c*17h2c97845c*
+ .text._ZN5alloc11c*17h2dc0ef1e*
+ .text._ZN5alloc11c*17h35baf4a3*
+ .text._ZN5alloc11c*17h3bb01b20*
+ .text._ZN5alloc11c*17h3d76b93f*
+ .text._ZN5alloc11c*17h626193a1*
+ .text._ZN5alloc11c*17h740d6f7f*
+ .text._ZN5alloc11c*17h75360b35*
+ .text._ZN5alloc11c*17h8c41c248*
+ .text._ZN5alloc11c*17h999a7cf3*
+ .text._ZN5alloc11c*17h9a141be1*
+ .text._ZN5alloc11c*17h9a9c6894*
+ .text._ZN5alloc11c*17h9b4c1970*
+ .text._ZN5alloc11c*17hacb076d5*
+ .text._ZN5alloc11c*17hc6d304c9*
+ .text._ZN5alloc11c*17hc834c728*
+ .text._ZN5alloc11c*17hcfa32d0e*
+ .text._ZN5alloc11c*17hd0a1875f*
+ .text._ZN5alloc11c*17hd38bda8e*
+ .text._ZN5alloc11c*17hdd4c424f*
+ .text._ZN5alloc11c*17he83da3a5*
+ .text._ZN5alloc11c*17he9f8b892*
+ .text._ZN5alloc11c*17hf9776185*
+ .text._ZN5alloc2rc*17h103df7e1*
+ .text._ZN5alloc2rc*17h65558ca1*
+ .text._ZN5alloc2rc*17h72c7a46b*
+ .text._ZN5alloc2rc*17hb34726af*
+ .text._ZN5alloc2rc*17hf895bedd*
+ .text._ZN5alloc3ve*17h08fef609*
+ .text._ZN5alloc3ve*17h119d0e42*
+ .text._ZN5alloc3ve*17h2c6a112c*
+ .text._ZN5alloc3ve*17h47921bca*
+ .text._ZN5alloc3ve*17h47b26501*
+ .text._ZN5alloc3ve*17h4bc634b4*
+ .text._ZN5alloc3ve*17h524da11e*
+ .text._ZN5alloc3ve*17h83068e45*
+ .text._ZN5alloc3ve*17h85b71c32*
+ .text._ZN5alloc3ve*17h9dd9d855*
+ .text._ZN5alloc3ve*17h9e87a847*
+ .text._ZN5alloc3ve*17had6306f4*
+ .text._ZN5alloc3ve*17hba40eb40*
+ .text._ZN5alloc3ve*17hcd4f60af*
+ .text._ZN5alloc3ve*17hd3a3a8c5*
+ .text._ZN5alloc3ve*17hd4d3e6e3*
+ .text._ZN5alloc3ve*17hdc6ca490*
+ .text._ZN5alloc3ve*17he10399e5*
+ .text._ZN5alloc3ve*17heb81ccc2*
+ .text._ZN5alloc3ve*17hf7be1ab1*
+ .text._ZN5alloc3ve*17hfe95454d*
+ .text._ZN5alloc4sy*17h3ef67c0f*
+ .text._ZN5alloc4sy*17h4ca57e0e*
+ .text._ZN5alloc4sy*17hba185212*
+ .text._ZN5alloc4sy*17hd8ef8c24*
+ .text._ZN5alloc4sy*17hde62c3fe*
+ .text._ZN5alloc5bo*17h0668eb89*
+ .text._ZN5alloc5bo*17h272ed473*
+ .text._ZN5alloc5bo*17h7bbd372d*
+ .text._ZN5alloc5bo*17h8403e14f*
+ .text._ZN5alloc5bo*17h99ed1a81*
+ .text._ZN5alloc5bo*17hbeb12dc3*
+ .text._ZN5alloc5bo*17hd0c2322f*
+ .text._ZN5alloc5bo*17hdad451d8*
+ .text._ZN5alloc5bo*17hebcd60ba*
+ .text._ZN5alloc5bo*17hfe756b8c*
+ .text._ZN5alloc7ra*17h06589950*
+ .text._ZN5alloc7ra*17h08389d55*
+ .text._ZN5alloc7ra*17h0c4d507f*
+ .text._ZN5alloc7ra*17h1e1eeabd*
+ .text._ZN5alloc7ra*17h35c80d31*
+ .text._ZN5alloc7ra*17h40aef53b*
+ .text._ZN5alloc7ra*17h4750c177*
+ .text._ZN5alloc7ra*17h4fbd1ba4*
+ .text._ZN5alloc7ra*17h50534ee9*
+ .text._ZN5alloc7ra*17h51889bd9*
+ .text._ZN5alloc7ra*17h5530e35a*
+ .text._ZN5alloc7ra*17h5a220740*
+ .text._ZN5alloc7ra*17h5a892415*
+ .text._ZN5alloc7ra*17h5ebb173a*
+ .text._ZN5alloc7ra*17h65f90b58*
+ .text._ZN5alloc7ra*17h6dc7c84c*
+ .text._ZN5alloc7ra*17h7340eb1f*
+ .text._ZN5alloc7ra*17h758fdaab*
+ .text._ZN5alloc7ra*17h7cfce9e1*
+ .text._ZN5alloc7ra*17h7e6bd502*
+ .text._ZN5alloc7ra*17h845a6233*
+ .text._ZN5alloc7ra*17h91605be0*
+ .text._ZN5alloc7ra*17h96c33bd7*
+ .text._ZN5alloc7ra*17ha50d1d7c*
+ .text._ZN5alloc7ra*17ha88124d6*
+ .text._ZN5alloc7ra*17haa6bcfae*
+ .text._ZN5alloc7ra*17hb60a966d*
+ .text._ZN5alloc7ra*17hb6bdde32*
+ .text._ZN5alloc7ra*17hbc852a7e*
+ .text._ZN5alloc7ra*17hc1634da4*
+ .text._ZN5alloc7ra*17hc215d922*
+ .text._ZN5alloc7ra*17hc48c8662*
+ .text._ZN5alloc7ra*17hc82e74b8*
+ .text._ZN5alloc7ra*17hd7f26c59*
+ .text._ZN5alloc7ra*17hd88ac04a*
+ .text._ZN5alloc7ra*17hda8f2e0c*
+ .text._ZN5alloc7ra*17hdb3691b8*
+ .text._ZN5alloc7ra*17he071f1b3*
+ .text._ZN5alloc7ra*17he7ceb8e8*
+ .text._ZN5alloc7ra*17he9c6aefd*
+ .text._ZN5alloc7ra*17hf2dc7b0c*
+ .text._ZN5alloc7ra*17hf38fa093*
+ .text._ZN5alloc7ra*17hf3db2a26*
+ .text._ZN5alloc7ra*17hf5c46ef3*
+ .text._ZN5alloc7ra*17hf5fc4959*
+ .text._ZN5alloc7ra*17hf761af0c*
+ .text._ZN5alloc7ra*17hf8fd0a8d*
+ .text._ZN5alloc7ra*17hfac8e854*
+ .text._ZN5alloc7ra*17hfb61998e*
+ .text._ZN5alloc7ra*17hfd8ffb8d*
+ .text._ZN5alloc7ra*17hfd9ac1b0*
+ .text._ZN5alloc7ra*17hfeb7a33a*
+ .text._ZN5gimli5wr*17h11376b82*
+ .text._ZN5gimli5wr*17h57380b3b*
+ .text._ZN5gimli5wr*17h609c3979*
+ .text._ZN5gimli5wr*17h60e29685*
+ .text._ZN5gimli5wr*17h6962fdfd*
+ .text._ZN5gimli5wr*17h7c34a0f8*
+ .text._ZN5gimli5wr*17h992c40b7*
+ .text._ZN5gimli5wr*17hb3e25e99*
+ .text._ZN5gimli5wr*17hbd5ec557*
+ .text._ZN5gimli5wr*17hd32c585a*
+ .text._ZN5gimli5wr*17hf0a00123*
+ .text._ZN5gimli6le*17hfdfb145c*
+ .text._ZN61_$LT$$u*17hb843528d*
+ .text._ZN62_$LT$T$*17h1954d1df*
+ .text._ZN62_$LT$T$*17h71d06cc3*
+ .text._ZN62_$LT$T$*17h7bc8a2c9*
+ .text._ZN62_$LT$T$*17hb70e59f8*
+ .text._ZN62_$LT$T$*17he1c503f3*
+ .text._ZN62_$LT$T$*17heb271548*
+ .text._ZN62_$LT$T$*17hfd702590*
+ .text._ZN62_$LT$uoplift..ir..Terminator$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN64_$LT$uoplift..ir..inst..Kind$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN66_$LT$al*17h7dcd4411*
+ .text._ZN66_$LT$sm*17h65f2b577*
+ .text._ZN66_$LT$sm*17hbf5cf462*
+ .text._ZN67_$LT$al*17h5eddd066*
+ .text._ZN67_$LT$al*17h66c1b30d*
+ .text._ZN67_$LT$al*17hb17dd76a*
+ .text._ZN68_$LT$al*17h4f2aef0f*
+ .text._ZN68_$LT$uoplift..codegen.*ymbols..Stub$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+ .text._ZN69_$LT$al*17hb9751dc3*
+ .text._ZN69_$LT$sm*17h2305e74b*
+ .text._ZN69_$LT$sm*17h6b95d03a*
+ .text._ZN69_$LT$sm*17h6fea08c8*
+ .text._ZN69_$LT$sm*17hcee5cc4a*
+ .text._ZN69_$LT$sm*17hf0747694*
+ .text._ZN70_$LT$al*17h0e42a422*
+ .text._ZN70_$LT$al*17h302e10db*
+ .text._ZN70_$LT$al*17h51cd32c8*
+ .text._ZN70_$LT$al*17h63ad1ddc*
+ .text._ZN70_$LT$al*17habc7b5eb*
+ .text._ZN70_$LT$al*17hb84382bf*
+ .text._ZN70_$LT$al*17hbb361a31*
+ .text._ZN70_$LT$al*17heea65736*
+ .text._ZN70_$LT$al*17hf9ddf513*
+ .text._ZN70_$LT$uoplift..analysis*e..State$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN71_$LT$al*17h15885ebc*
+ .text._ZN71_$LT$al*17h680721ea*
+ .text._ZN71_$LT$al*17ha9cce899*
+ .text._ZN71_$LT$co*17hd9c4e266*
+ .text._ZN71_$LT$uoplift..engine..*..Location$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN73_$LT$uoplift..codegen.*.Pages$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN74_$LT$uoplift..analysis*Progress$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN76_$LT$ha*17hbc1a3939*
+ .text._ZN76_$LT$ha*17he5ab0e2f*
+ .text._ZN76_$LT$ha*17hff9c0297*
+ .text._ZN76_$LT$re*17h10d9e7fb*
+ .text._ZN76_$LT$re*17h2d9dccbf*
+ .text._ZN76_$LT$re*17h8a0b3d8b*
+ .text._ZN76_$LT$re*17ha580eaf3*
+ .text._ZN79_$LT$al*17h1d0b7bf4*
+ .text._ZN79_$LT$al*17h50b910b0*
+ .text._ZN79_$LT$al*17ha1ac4226*
+ .text._ZN79_$LT$ha*17h839862ff*
+ .text._ZN79_$LT$ha*17h89f2978f*
+ .text._ZN79_$LT$ha*17h9a120a15*
+ .text._ZN79_$LT$ha*17h9a66adeb*
+ .text._ZN79_$LT$ha*17h9abfdd73*
+ .text._ZN79_$LT$ha*17ha9c50813*
+ .text._ZN79_$LT$ha*17hbf3e9f8f*
+ .text._ZN79_$LT$ha*17hcece9155*
+ .text._ZN79_$LT$ha*17he7e686d7*
+ .text._ZN79_$LT$re*17h01c139c8*
+ .text._ZN79_$LT$uoplift..cpython.*ntinel$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN7bumpalo1*17h6038eae2*
+ .text._ZN7bumpalo1*17h6846fdff*
+ .text._ZN7bumpalo4*17h6fcf2cb3*
+ .text._ZN7memmap21*17h53cb8a67*
+ .text._ZN7memmap27*17hd50cb1b9*
+ .text._ZN7uoplift2ir4exit7Virtual5parts17h*
+ .text._ZN7uoplift2ir4exit8Snapshot14for_each_value17h*
+ .text._ZN7uoplift2ir5graph17reverse_postorder17h*
+ .text._ZN7uoplift2ir6Region17for_each_exit_use17h*
+ .text._ZN7uoplift2ir6Region5clear17h*
+ .text._ZN7uoplift2ir6Region5fixed17h*
+ .text._ZN7uoplift2ir8renaming37_$*$impl$u20$uoplift..ir..Region$GT$13retain_params17h*
+ .text._ZN7uoplift4uops3ops8evaluate17h*
+ .text._ZN7uoplift4uops9generated10fn_decided17h*
+ .text._ZN7uoplift4uops9generated10fn_greater17h*
+ .text._ZN7uoplift4uops9generated10fn_integer17h*
+ .text._ZN7uoplift4uops9generated10fn_replace17h*
+ .text._ZN7uoplift4uops9generated10formula_3917h*
+ .text._ZN7uoplift4uops9generated10formula_4017h*
+ .text._ZN7uoplift4uops9generated10uop__IS_OP17h*
+ .text._ZN7uoplift4uops9generated11fn_find_key17h*
+ .text._ZN7uoplift4uops9generated11fn_is_found17h*
+ .text._ZN7uoplift4uops9generated11fn_position17h*
+ .text._ZN7uoplift4uops9generated12fn_construct17h*
+ .text._ZN7uoplift4uops9generated12fn_exact_int17h*
+ .text._ZN7uoplift4uops9generated12fn_find_item17h*
+ .text._ZN7uoplift4uops9generated12uop__CALL_ID17h*
+ .text._ZN7uoplift4uops9generated12uop__IS_NONE17h*
+ .text._ZN7uoplift4uops9generated12uop__POP_TOP17h*
+ .text._ZN7uoplift4uops9generated13fn_exact_real17h*
+ .text._ZN7uoplift4uops9generated13fn_membership17h*
+ .text._ZN7uoplift4uops9generated13fn_named_item17h*
+ .text._ZN7uoplift4uops9generated13uop__CALL_ABS17h*
+ .text._ZN7uoplift4uops9generated13uop__CALL_CHR17h*
+ .text._ZN7uoplift4uops9generated13uop__CALL_MAX17h*
+ .text._ZN7uoplift4uops9generated13uop__CALL_MIN17h*
+ .text._ZN7uoplift4uops9generated13uop__CALL_ORD17h*
+ .text._ZN7uoplift4uops9generated13uop__CALL_ZIP17h*
+ .text._ZN7uoplift4uops9generated13uop__POP_ITER17h*
+ .text._ZN7uoplift4uops9generated14fn_compare_int17h*
+ .text._ZN7uoplift4uops9generated14fn_find_member17h*
+ .text._ZN7uoplift4uops9generated14fn_guard_entry17h*
+ .text._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
+ .text._ZN7uoplift4uops9generated14uop__CALL_ITER17h*
+ .text._ZN7uoplift4uops9generated14uop__CALL_NEXT17h*
+ .text._ZN7uoplift4uops9generated14uop__LOAD_ATTR17h*
+ .text._ZN7uoplift4uops9generated14uop__PUSH_NULL17h*
+ .text._ZN7uoplift4uops9generated14uop__SWAP_FAST17h*
+ .text._ZN7uoplift4uops9generated15fn_enter_method17h*
+ .text._ZN7uoplift4uops9generated15fn_expect_array17h*
+ .text._ZN7uoplift4uops9generated15fn_expect_class17h*
+ .text._ZN7uoplift4uops9generated15fn_expect_owner17h*
+ .text._ZN7uoplift4uops9generated15fn_spread_tuple17h*
+ .text._ZN7uoplift4uops9generated15fn_store_inline17h*
+ .text._ZN7uoplift4uops9generated15uop__BUILD_LIST17h*
+ .text._ZN7uoplift4uops9generated15uop__CALL_ALLOC17h*
+ .text._ZN7uoplift4uops9generated15uop__CALL_EMPTY17h*
+ .text._ZN7uoplift4uops9generated15uop__CALL_INT_117h*
+ .text._ZN7uoplift4uops9generated15uop__CALL_POW_317h*
+ .text._ZN7uoplift4uops9generated15uop__CALL_RANGE17h*
+ .text._ZN7uoplift4uops9generated15uop__CALL_ROUND17h*
+ .text._ZN7uoplift4uops9generated15uop__CALL_STR_117h*
+ .text._ZN7uoplift4uops9generated15uop__LOAD_CONST17h*
+ .text._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
+ .text._ZN7uoplift4uops9generated16fn_expect_one_of17h*
+ .text._ZN7uoplift4uops9generated16fn_guard_private17h*
+ .text._ZN7uoplift4uops9generated16fn_next_of_range17h*
+ .text._ZN7uoplift4uops9generated16fn_with_receiver17h*
+ .text._ZN7uoplift4uops9generated16uop__BUILD_TUPLE17h*
+ .text._ZN7uoplift4uops9generated16uop__CALL_BOOL_117h*
+ .text._ZN7uoplift4uops9generated16uop__CALL_DIVMOD17h*
+ .text._ZN7uoplift4uops9generated16uop__CALL_LIST_117h*
+ .text._ZN7uoplift4uops9generated16uop__CALL_RANDOM17h*
+ .text._ZN7uoplift4uops9generated16uop__CALL_TYPE_117h*
+ .text._ZN7uoplift4uops9generated16uop__LIST_APPEND17h*
+ .text._ZN7uoplift4uops9generated16uop__PY_FRAME_EX17h*
+ .text._ZN7uoplift4uops9generated16uop__PY_FRAME_KW17h*
+ .text._ZN7uoplift4uops9generated16uop__TO_BOOL_INT17h*
+ .text._ZN7uoplift4uops9generated17fn_enter_function17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_FLOAT_117h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_GETATTR17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_HASATTR17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_HEAPPOP17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_INT_STR17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_LEN_SET17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_SET_ADD17h*
+ .text._ZN7uoplift4uops9generated17uop__CALL_TUPLE_117h*
+ .text._ZN7uoplift4uops9generated17uop__JUMP_FORWARD17h*
+ .text._ZN7uoplift4uops9generated17uop__RESUME_CHECK17h*
+ .text._ZN7uoplift4uops9generated17uop__RETURN_VALUE17h*
+ .text._ZN7uoplift4uops9generated17uop__TO_BOOL_BOOL17h*
+ .text._ZN7uoplift4uops9generated17uop__TO_BOOL_LIST17h*
+ .text._ZN7uoplift4uops9generated17uop__TO_BOOL_NONE17h*
+ .text._ZN7uoplift4uops9generated18fn_call_non_python17h*
+ .text._ZN7uoplift4uops9generated18fn_describe_values17h*
+ .text._ZN7uoplift4uops9generated18fn_expect_function17h*
+ .text._ZN7uoplift4uops9generated18fn_method_receiver17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_CALLABLE17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_DICT_GET17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_DICT_POP17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_HEAPPUSH17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_LEN_DICT17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_LEN_LIST17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_LIST_POP17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_MATH_COS17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_MATH_EXP17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_MATH_GCD17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_MATH_LOG17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_MATH_POW17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_MATH_SIN17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_MATH_TAN17h*
+ .text._ZN7uoplift4uops9generated18uop__CALL_REVERSED17h*
+ .text._ZN7uoplift4uops9generated18uop__GUARD_NOS_INT17h*
+ .text._ZN7uoplift4uops9generated18uop__GUARD_TOS_INT17h*
+ .text._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_TUPLE17h*
+ .text._ZN7uoplift4uops9generated19fn_construct_by_new17h*
+ .text._ZN7uoplift4uops9generated19fn_default_argument17h*
+ .text._ZN7uoplift4uops9generated19fn_default_instance17h*
+ .text._ZN7uoplift4uops9generated19fn_module_namespace17h*
+ .text._ZN7uoplift4uops9generated19fn_spread_arguments17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_ABS_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_DICT_KEYS17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_ENUMERATE17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_FLOAT_STR17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_LEN_ARRAY17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_LEN_BYTES17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_LEN_DEQUE17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_LEN_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_LEN_TUPLE17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_LIST_COPY17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_ACOS17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_ASIN17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_ATAN17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_CEIL17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_COSH17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_FABS17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_LOG217h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_SINH17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_SQRT17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MATH_TANH17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MAX_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_MIN_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_SUM_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_TUPLE_NEW17h*
+ .text._ZN7uoplift4uops9generated19uop__CHECK_PERIODIC17h*
+ .text._ZN7uoplift4uops9generated19uop__COMPARE_OP_INT17h*
+ .text._ZN7uoplift4uops9generated19uop__GET_ITER_RANGE17h*
+ .text._ZN7uoplift4uops9generated19uop__GUARD_TOS_LIST17h*
+ .text._ZN7uoplift4uops9generated19uop__ITER_JUMP_LIST17h*
+ .text._ZN7uoplift4uops9generated19uop__ITER_NEXT_LIST17h*
+ .text._ZN7uoplift4uops9generated19uop__LOAD_ATTR_SLOT17h*
+ .text._ZN7uoplift4uops9generated19uop__LOAD_SMALL_INT17h*
+ .text._ZN7uoplift4uops9generated19uop__START_EXECUTOR17h*
+ .text._ZN7uoplift4uops9generated20fn_allocate_instance17h*
+ .text._ZN7uoplift4uops9generated20fn_expect_same_class17h*
+ .text._ZN7uoplift4uops9generated20uop__BUILD_MAP_PLAIN17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_DICT_ITEMS17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_INT_METHOD17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_ISINSTANCE17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_ISSUBCLASS17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_LIST_INDEX17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_MATH_ATAN217h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_MATH_FLOOR17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_MATH_ISQRT17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_MATH_LOG1017h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_MATH_PLAIN17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_NEXT_FRAME17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_SET_REMOVE17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_STR_METHOD17h*
+ .text._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
+ .text._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
+ .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_SET17h*
+ .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_STR17h*
+ .text._ZN7uoplift4uops9generated20uop__EXIT_INIT_CHECK17h*
+ .text._ZN7uoplift4uops9generated20uop__FINISH_OPERATOR17h*
+ .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_FLOAT17h*
+ .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_FLOAT17h*
+ .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_TUPLE17h*
+ .text._ZN7uoplift4uops9generated20uop__ITER_CHECK_LIST17h*
+ .text._ZN7uoplift4uops9generated20uop__ITER_JUMP_RANGE17h*
+ .text._ZN7uoplift4uops9generated20uop__ITER_JUMP_TUPLE17h*
+ .text._ZN7uoplift4uops9generated20uop__ITER_NEXT_RANGE17h*
+ .text._ZN7uoplift4uops9generated20uop__ITER_NEXT_TUPLE17h*
+ .text._ZN7uoplift4uops9generated20uop__LOAD_ATTR_CLASS17h*
+ .text._ZN7uoplift4uops9generated20uop__POP_TOP_UNICODE17h*
+ .text._ZN7uoplift4uops9generated20uop__TO_BOOL_UNICODE17h*
+ .text._ZN7uoplift4uops9generated21fn_prepare_to_replace17h*
+ .text._ZN7uoplift4uops9generated21uop__BINARY_OP_REPEAT17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_ABS_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_DICT_VALUES17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_LEN_UNICODE17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_LIST_APPEND17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_LIST_EXTEND17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_LIST_INSERT17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_LIST_REMOVE17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_OBJECT_INIT17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_REPR_NUMBER17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_SET_DISCARD17h*
+ .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
+ .text._ZN7uoplift4uops9generated21uop__CONTAINS_OP_DICT17h*
+ .text._ZN7uoplift4uops9generated21uop__CREATE_NEW_FRAME17h*
+ .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_EMPTY17h*
+ .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_RANGE17h*
+ .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_TUPLE17h*
+ .text._ZN7uoplift4uops9generated21uop__LOAD_ATTR_CACHED17h*
+ .text._ZN7uoplift4uops9generated21uop__LOAD_ATTR_METHOD17h*
+ .text._ZN7uoplift4uops9generated21uop__LOAD_ATTR_MODULE17h*
+ .text._ZN7uoplift4uops9generated21uop__LOAD_FAST_BORROW17h*
+ .text._ZN7uoplift4uops9generated21uop__POP_JUMP_IF_TRUE17h*
+ .text._ZN7uoplift4uops9generated21uop__PUSH_TAGGED_ZERO17h*
+ .text._ZN7uoplift4uops9generated21uop__PY_FRAME_GENERAL17h*
+ .text._ZN7uoplift4uops9generated21uop__RESUME_GENERATOR17h*
+ .text._ZN7uoplift4uops9generated22fn_guard_inline_values17h*
+ .text._ZN7uoplift4uops9generated22fn_inherited_attribute17h*
+ .text._ZN7uoplift4uops9generated22uop__BINARY_OP_ADD_INT17h*
+ .text._ZN7uoplift4uops9generated22uop__CALL_BYTES_METHOD17h*
+ .text._ZN7uoplift4uops9generated22uop__CALL_DEQUE_METHOD17h*
+ .text._ZN7uoplift4uops9generated22uop__CALL_FLOAT_METHOD17h*
+ .text._ZN7uoplift4uops9generated22uop__CALL_LIST_REVERSE17h*
+ .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
+ .text._ZN7uoplift4uops9generated22uop__CREATE_INIT_FRAME17h*
+ .text._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
+ .text._ZN7uoplift4uops9generated22uop__POP_JUMP_IF_FALSE17h*
+ .text._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
+ .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_DICT17h*
+ .text._ZN7uoplift4uops9generated23fn_reversed_tuple_items17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LIST17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LONG17h*
+ .text._ZN7uoplift4uops9generated23uop__BOUND_METHOD_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_BUILTIN_PLAIN17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_COLLECT_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_LEN_BYTEARRAY17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_LEN_FROZENSET17h*
+ .text._ZN7uoplift4uops9generated23uop__FOR_ITER_GEN_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__GET_ITER_GENERATOR17h*
+ .text._ZN7uoplift4uops9generated23uop__ITER_CHECK_UNICODE17h*
+ .text._ZN7uoplift4uops9generated23uop__LOAD_GLOBAL_MODULE17h*
+ .text._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_BYTES17h*
+ .text._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_MIXED17h*
+ .text._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_TUPLE17h*
+ .text._ZN7uoplift4uops9generated24uop__CALL_INSTANCE_FRAME17h*
+ .text._ZN7uoplift4uops9generated24uop__CALL_NON_PY_GENERAL17h*
+ .text._ZN7uoplift4uops9generated24uop__CALL_OBJECT_SETATTR17h*
+ .text._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
+ .text._ZN7uoplift4uops9generated24uop__DO_CALL_FUNCTION_EX17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_OWN_CLASS17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_WITH_HINT17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_SPECIAL_METHOD17h*
+ .text._ZN7uoplift4uops9generated24uop__MAKE_FUNCTION_PLAIN17h*
+ .text._ZN7uoplift4uops9generated25uop__BINARY_OP_ADD_MASKED17h*
+ .text._ZN7uoplift4uops9generated25uop__CALL_DICT_SETDEFAULT17h*
+ .text._ZN7uoplift4uops9generated25uop__COMPARE_OP_INT_TUPLE17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
+ .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_EX17h*
+ .text._ZN7uoplift4uops9generated25uop__LOAD_COMMON_CONSTANT17h*
+ .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_BUILTINS17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_UNICODE17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_SUBSCR_DICT17h*
+ .text._ZN7uoplift4uops9generated26uop__CALL_BYTEARRAY_APPEND17h*
+ .text._ZN7uoplift4uops9generated26uop__CALL_BYTEARRAY_METHOD17h*
+ .text._ZN7uoplift4uops9generated26uop__CALL_ISINSTANCE_FRAME17h*
+ .text._ZN7uoplift4uops9generated26uop__CALL_ISINSTANCE_PLAIN17h*
+ .text._ZN7uoplift4uops9generated26uop__LOAD_ATTR_TUPLE_FIELD17h*
+ .text._ZN7uoplift4uops9generated26uop__PUSH_NULL_CONDITIONAL17h*
+ .text._ZN7uoplift4uops9generated26uop__RETURN_FROM_GENERATOR17h*
+ .text._ZN7uoplift4uops9generated26uop__UNPACK_SEQUENCE_TUPLE17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_DEQUE17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_SLICE17h*
+ .text._ZN7uoplift4uops9generated27uop__CALL_LEN_DICT_SUBCLASS17h*
+ .text._ZN7uoplift4uops9generated27uop__CALL_LEN_LIST_SUBCLASS17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_BOUND_METHOD17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_IMAG17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_REAL17h*
+ .text._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SCALE_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated28uop__CALL_LEN_TUPLE_SUBCLASS17h*
+ .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_BOUND_BUILTIN17h*
+ .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_NONDESCRIPTOR17h*
+ .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_STATIC_METHOD17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
+ .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_CLASS_VARIABLE17h*
+ .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_INSTANCE_VALUE17h*
+ .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_PROPERTY_FRAME17h*
+ .text._ZN7uoplift4uops9generated2rt6concat17h*
+ .text._ZN7uoplift4uops9generated2rt8pop_many17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_I817h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_U817h*
+ .text._ZN7uoplift4uops9generated30uop__LOAD_ATTR_MODULE_VARIABLE17h*
+ .text._ZN7uoplift4uops9generated30uop__STORE_ATTR_INSTANCE_VALUE17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_INPLACE_ADD_LIST17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_MULTIPLY_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_F3217h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_F6417h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_I1617h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_I3217h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_I6417h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_U1617h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_U3217h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_BYTES_INT17h*
+ .text._ZN7uoplift4uops9generated31uop__JUMP_BACKWARD_NO_INTERRUPT17h*
+ .text._ZN7uoplift4uops9generated31uop__LOAD_ATTR_DESCRIPTOR_FRAME17h*
+ .text._ZN7uoplift4uops9generated33uop__BINARY_OP_SUBSCR_DEFAULTDICT17h*
+ .text._ZN7uoplift4uops9generated33uop__LOAD_ATTR_INHERITED_VARIABLE17h*
+ .text._ZN7uoplift4uops9generated34uop__BINARY_OP_INPLACE_ADD_UNICODE17h*
+ .text._ZN7uoplift4uops9generated34uop__LOAD_ATTR_CLASS_STATIC_METHOD17h*
+ .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_BYTEARRAY_INT17h*
+ .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_LIST_SUBCLASS17h*
+ .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_MISSING_FRAME17h*
+ .text._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
+ .text._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
+ .text._ZN7uoplift4uops9generated7execute17h*
+ .text._ZN7uoplift4uops9generated7fn_bind17h*
+ .text._ZN7uoplift4uops9generated7fn_real17h*
+ .text._ZN7uoplift4uops9generated8fn_found17h*
+ .text._ZN7uoplift4uops9generated8fn_typed17h*
+ .text._ZN7uoplift4uops9generated8uop__NOP17h*
+ .text._ZN7uoplift4uops9generated9fn_expect17h*
+ .text._ZN7uoplift4uops9generated9fn_lookup17h*
+ .text._ZN7uoplift4uops9generated9formula_117h*
+ .text._ZN7uoplift4uops9generated9uop__COPY17h*
+ .text._ZN7uoplift4uops9generated9uop__SWAP17h*
+ .text._ZN7uoplift5trace9constants9Constants16is_mutable_class17h*
+ .text._ZN7uoplift5trace9constants9Constants3add17h*
+ .text._ZN7uoplift5trace9recording9Recording3add17h*
+ .text._ZN7uoplift5trace9recording9Recording3cut17h*
+ .text._ZN7uoplift5trace9recording9Recording4path17h*
+ .text._ZN7uoplift5trace9recording9Recording4push17h*
+ .text._ZN7uoplift5trace9recording9Recording6follow17h*
+ .text._ZN7uoplift5trace9recording9Recording9reachable17h*
+ .text._ZN7uoplift6engine5shape5Shape2of17h*
+ .text._ZN7uoplift6engine5stats5Stats12count_region17h*
+ .text._ZN7uoplift6engine5stats5Stats17count_compilation17h*
+ .text._ZN7uoplift6engine5stats6Counts3add17h*
+ .text._ZN7uoplift6engine6policy13sample_period17h*
+ .text._ZN7uoplift6engine7economy7Account10note_visit17h*
+ .text._ZN7uoplift6engine7options7Options3set17h*
+ .text._ZN7uoplift6passes11null_checks4fuse17h*
+ .text._ZN7uoplift6passes4fold4fold17h*
+ .text._ZN7uoplift6passes6blocks10straighten17h*
+ .text._ZN7uoplift6passes6params14remove_trivial17h*
+ .text._ZN7uoplift6passes9dead_cod*6remove28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift6passes9dead_code6remove17h*
+ .text._ZN7uoplift6passes9refcount*6Ledger4exit17h*
+ .text._ZN7uoplift6passes9refcount*6Ledger5enter17h*
+ .text._ZN7uoplift6passes9refcount*6Ledger6retire17h*
+ .text._ZN7uoplift6passes9refcount*6Ledger9part_with17h*
+ .text._ZN7uoplift6passes9refcount*7Counter6adjust17h*
+ .text._ZN7uoplift6passes9refcount*8Liveness3new17h*
+ .text._ZN7uoplift6passes9refcounts16count_references17h*
+ .text._ZN7uoplift7codegen4emit7Emitter10is_compact17h*
+ .text._ZN7uoplift7codegen4emit7Emitter6finish17h*
+ .text._ZN7uoplift7codegen4emit7Emitter7call_as17h*
+ .text._ZN7uoplift7codegen4emit7Emitter7require17h*
+ .text._ZN7uoplift7codegen4emit7Emitter8opposite17h*
+ .text._ZN7uoplift7codegen4load17h*
+ .text._ZN7uoplift7codegen5lower10*20$uoplift..codegen..lower..Lowering$GT$7compare17h*
+ .text._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4test17h*
+ .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6select17h*
+ .text._ZN7uoplift7codegen5lower3o*0$uoplift..codegen..lower..Lowering$GT$8as_shift17h*
+ .text._ZN7uoplift7codegen5lower5c*0$uoplift..codegen..lower..Lowering$GT$8sequence17h*
+ .text._ZN7uoplift7codegen5lower6f*ift..codegen..lower..Lowering$GT$13borrowed_word17h*
+ .text._ZN7uoplift7codegen5lower6f*lift..codegen..lower..Lowering$GT$12set_position17h*
+ .text._ZN7uoplift7codegen5lower6f*u20$uoplift..codegen..lower..Lowering$GT$6events17h*
+ .text._ZN7uoplift7codegen5lower6region17h*
+ .text._ZN7uoplift7codegen5lower7n*0$uoplift..codegen..lower..Lowering$GT$8fill_box17h*
+ .text._ZN7uoplift7codegen5lower7n*20$uoplift..codegen..lower..Lowering$GT$7new_box17h*
+ .text._ZN7uoplift7codegen5lower7n*t..codegen..lower..Lowering$GT$15small_int_index17h*
+ .text._ZN7uoplift7codegen5lower7o*ift..codegen..lower..Lowering$GT$13field_address17h*
+ .text._ZN7uoplift7codegen5lower7o*lift..codegen..lower..Lowering$GT$12free_if_zero17h*
+ .text._ZN7uoplift7codegen5lower7o*lift..codegen..lower..Lowering$GT$12incref_value17h*
+ .text._ZN7uoplift7codegen5lower7o*t..codegen..lower..Lowering$GT$15count_reference17h*
+ .text._ZN7uoplift7codegen5lower8Lowering3get17h*
+ .text._ZN7uoplift7codegen5lower8Lowering4inst17h*
+ .text._ZN7uoplift7codegen5lower8Lowering4jump17h*
+ .text._ZN7uoplift7codegen5lower8Lowering7exit_of17h*
+ .text._ZN7uoplift7codegen5lower9r*ft..codegen..lower..Lowering$GT$14get_in_passing17h*
+ .text._ZN7uoplift7codegen5lower9r*oplift..codegen..lower..Lowering$GT$10fetch_word17h*
+ .text._ZN7uoplift7codegen5stubs5build17h*
+ .text._ZN7uoplift7codegen6memory10Executable3new17h*
+ .text._ZN7uoplift7codegen6memory4Pool9give_back17h*
+ .text._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7codegen6spills6Spills4plan17h*
+ .text._ZN7uoplift7codegen6spills6Spills6source17h*
+ .text._ZN7uoplift7codegen6target6finish17h*
+ .text._ZN7uoplift7codegen6target8host_isa17h*
+ .text._ZN7uoplift7codegen8schedul*8Schedule3new17h*
+ .text._ZN7uoplift7codegen9load_stub17h*
+ .text._ZN7uoplift7cpython3jit10ge*10Generation10invalidate17h*
+ .text._ZN7uoplift7cpython3jit10ge*10Generation5begin17h*
+ .text._ZN7uoplift7cpython3jit10ge*10Generation7regions17h*
+ .text._ZN7uoplift7cpython3jit10ge*10Generation7release17h*
+ .text._ZN7uoplift7cpython3jit10ge*10Generation9depend_on17h*
+ .text._ZN7uoplift7cpython3jit10generation10invalidate17h*
+ .text._ZN7uoplift7cpython3jit10generation17assumption_failed17h*
+ .text._ZN7uoplift7cpython3jit10generation7tripped17h*
+ .text._ZN7uoplift7cpython3jit3Jit3log17h*
+ .text._ZN7uoplift7cpython3jit3Jit5count17h*
+ .text._ZN7uoplift7cpython3jit4rot*4Rota7advance17h*
+ .text._ZN7uoplift7cpython3jit4rota6excuse17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit3arm17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit7discard17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
+ .text._ZN7uoplift7cpython3jit4unit10entry_cell17h*
+ .text._ZN7uoplift7cpython3jit4unit4unit17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry10set_region17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry12explore_anew17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry14discard_region17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry3new17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry4size17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry5price17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry5visit17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry6attach17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry6decide17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry6defers17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry6detach17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry6record17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry6revive17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry8location17h*
+ .text._ZN7uoplift7cpython3jit5entry12site_reached17h*
+ .text._ZN7uoplift7cpython3jit5entry5visit17h*
+ .text._ZN7uoplift7cpython3jit5entry6arrive17h*
+ .text._ZN7uoplift7cpython3jit5entry9site_gone17h*
+ .text._ZN7uoplift7cpython3jit6hosted6allows17h*
+ .text._ZN7uoplift7cpython3jit6reg*6Region6report17h*
+ .text._ZN7uoplift7cpython3jit6reg*6Region8set_code17h*
+ .text._ZN7uoplift7cpython3jit6region10after_exit17h*
+ .text._ZN7uoplift7cpython3jit7compile12limit_memory17h*
+ .text._ZN7uoplift7cpython3jit7compile13memory_in_use17h*
+ .text._ZN7uoplift7cpython3jit7compile13note_recorded17h*
+ .text._ZN7uoplift7cpython3jit7compile7install17h*
+ .text._ZN7uoplift7cpython3jit7compile7request17h*
+ .text._ZN7uoplift7cpython3jit7compile8bytes_of17h*
+ .text._ZN7uoplift7cpython3jit7compile8dispatch17h*
+ .text._ZN7uoplift7cpython3jit7guarded17h*
+ .text._ZN7uoplift7cpython3jit7sampler11take_sample17h*
+ .text._ZN7uoplift7cpython3jit7sampler17yields_to_cpython17h*
+ .text._ZN7uoplift7cpython3jit7sampler6sample17h*
+ .text._ZN7uoplift7cpython3jit8observer7meeting17h*
+ .text._ZN7uoplift7cpython3jit8observer8expanded17h*
+ .text._ZN7uoplift7cpython3jit8observer8obstacle17h*
+ .text._ZN7uoplift7cpython3jit8observer9installed17h*
+ .text._ZN7uoplift7cpython3jit8observer9replacing17h*
+ .text._ZN7uoplift7cpython4dict4Keys13value_of_name17h*
+ .text._ZN7uoplift7cpython5class11intern_text17h*
+ .text._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
+ .text._ZN7uoplift7cpython5class47*thon..object..Obj$GT$25starts_with_plain_getattr17h*
+ .text._ZN7uoplift7cpython6object3Obj4text17h*
+ .text._ZN7uoplift7cpython6probes10attributes10is_of_sort17h*
+ .text._ZN7uoplift7cpython6probes10attributes11slot_offset17h*
+ .text._ZN7uoplift7cpython6probes10attributes13inline_offset17h*
+ .text._ZN7uoplift7cpython6probes10attributes13values_offset17h*
+ .text._ZN7uoplift7cpython6probes10attributes14context_method17h*
+ .text._ZN7uoplift7cpython6probes10attributes14dict_attribute17h*
+ .text._ZN7uoplift7cpython6probes10attributes14special_method17h*
+ .text._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
+ .text._ZN7uoplift7cpython6probes10attributes15inline_capacity17h*
+ .text._ZN7uoplift7cpython6probes10attributes15names_own_class17h*
+ .text._ZN7uoplift7cpython6probes10attributes16left_to_instance17h*
+ .text._ZN7uoplift7cpython6probes10attributes17custom_descriptor17h*
+ .text._ZN7uoplift7cpython6probes10attributes19has_mutable_default17h*
+ .text._ZN7uoplift7cpython6probes10attributes6settle17h*
+ .text._ZN7uoplift7cpython6probes10attributes9inherited17h*
+ .text._ZN7uoplift7cpython6probes10attributes9shadowing17h*
+ .text._ZN7uoplift7cpython6probes10namespaces12stable_value17h*
+ .text._ZN7uoplift7cpython6probes10namespaces12watched_dict17h*
+ .text._ZN7uoplift7cpython6probes10namespaces14stable_absence17h*
+ .text._ZN7uoplift7cpython6probes5calls11initializer17h*
+ .text._ZN7uoplift7cpython6probes5calls14enterable_code17h*
+ .text._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
+ .text._ZN7uoplift7cpython6probes5frame12likely_entry17h*
+ .text._ZN7uoplift7cpython6probes5frame14unbound_locals17h*
+ .text._ZN7uoplift7cpython6probes5frame15common_constant17h*
+ .text._ZN7uoplift7cpython6probes5frame15literal_choices17h*
+ .text._ZN7uoplift7cpython6probes5frame4name17h*
+ .text._ZN7uoplift7cpython6probes5frame8constant17h*
+ .text._ZN7uoplift7cpython6probes6values11class_index17h*
+ .text._ZN7uoplift7cpython6probes6values11subclass_of17h*
+ .text._ZN7uoplift7cpython6probes6values13watched_class17h*
+ .text._ZN7uoplift7cpython6probes6values14int_tuple_size17h*
+ .text._ZN7uoplift7cpython6probes6values14is_like_a_hash17h*
+ .text._ZN7uoplift7cpython6probes6values14is_machine_int17h*
+ .text._ZN7uoplift7cpython6probes6values14position_among17h*
+ .text._ZN7uoplift7cpython6probes6values18shared_number_kind17h*
+ .text._ZN7uoplift7cpython6probes6values4heir17h*
+ .text._ZN7uoplift7cpython6probes6values4is_a17h*
+ .text._ZN7uoplift7cpython6probes6values4text17h*
+ .text._ZN7uoplift7cpython6probes6values5class17h*
+ .text._ZN7uoplift7cpython6probes6values7is_wide17h*
+ .text._ZN7uoplift7cpython6probes6values8subclass17h*
+ .text._ZN7uoplift7cpython6probes7binding14parameter_name17h*
+ .text._ZN7uoplift7cpython6probes7binding6source17h*
+ .text._ZN7uoplift7cpython6probes7binding7binding17h*
+ .text._ZN7uoplift7cpython6probes7binding7sources17h*
+ .text._ZN7uoplift7cpython6probes7library11array_class17h*
+ .text._ZN7uoplift7cpython6probes7library11deque_class17h*
+ .text._ZN7uoplift7cpython6probes7library11tuple_field17h*
+ .text._ZN7uoplift7cpython6probes7library12random_class17h*
+ .text._ZN7uoplift7cpython6probes7library13object_method17h*
+ .text._ZN7uoplift7cpython6probes7library14builtin_method17h*
+ .text._ZN7uoplift7cpython6probes7library14named_function17h*
+ .text._ZN7uoplift7cpython6probes7library15extension_class17h*
+ .text._ZN7uoplift7cpython6probes7library17defaultdict_class17h*
+ .text._ZN7uoplift7cpython6probes7library17method_definition17h*
+ .text._ZN7uoplift7cpython6probes7library17tuple_constructor17h*
+ .text._ZN7uoplift7cpython6probes7library19function_definition17h*
+ .text._ZN7uoplift7cpython6probes7library3pin17h*
+ .text._ZN7uoplift7cpython6probes7library7builtin17h*
+ .text._ZN7uoplift7cpython6probes7observe17h*
+ .text._ZN7uoplift7cpython6probes8*14find_reduction28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7cpython6probes8bytecode10next_store17h*
+ .text._ZN7uoplift7cpython6probes8bytecode14find_reduction17h*
+ .text._ZN7uoplift7cpython6probes8bytecode9reduction17h*
+ .text._ZN7uoplift7cpython6probes9operators11constructor17h*
+ .text._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
+ .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$11acknowledge17h*
+ .text._ZN7uoplift7cpython7helpers*8set_find6search17h*
+ .text._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
+ .text._ZN7uoplift7cpython7helpers10attributes14peek_attribute17h*
+ .text._ZN7uoplift7cpython7helpers10attributes9make_plan17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
+ .text._ZN7uoplift7cpython7helpers5calls10call_plain17h*
+ .text._ZN7uoplift7cpython7helpers5calls12call_foreign17h*
+ .text._ZN7uoplift7cpython7helpers5calls12new_function17h*
+ .text._ZN7uoplift7cpython7helpers5calls13call_unpacked17h*
+ .text._ZN7uoplift7cpython7helpers5dicts11dict_insert17h*
+ .text._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
+ .text._ZN7uoplift7cpython7helpers5dicts8set_find17h*
+ .text._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
+ .text._ZN7uoplift7cpython7helpers7numbers9binary_op17h*
+ .text._ZN7uoplift7cpython7helpers7objects12new_instance17h*
+ .text._ZN7uoplift7cpython7helpers7objects8new_dict17h*
+ .text._ZN7uoplift7cpython7helpers7objects8new_list17h*
+ .text._ZN7uoplift7cpython7helpers7objects9new_tuple17h*
+ .text._ZN7uoplift7cpython7helpers7strings13text_contains17h*
+ .text._ZN7uoplift7cpython7helpers9sequences11list_append17h*
+ .text._ZN7uoplift7cpython7helpers9sequences13sequence_find17h*
+ .text._ZN7uoplift7cpython7helpers9sequences4find17h*
+ .text._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
+ .text._ZN7uoplift7cpython7runtime*17free_by_traversal4hold17h*
+ .text._ZN7uoplift7cpython7runtime*4Plan3new17h*
+ .text._ZN7uoplift7cpython7runtime*5Cause7handler17h*
+ .text._ZN7uoplift7cpython7runtime*7Freeing10free_other17h*
+ .text._ZN7uoplift7cpython7runtime*7Freeing17free_by_traversal17h*
+ .text._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7cpython7runtime*8Compiled5build17h*
+ .text._ZN7uoplift7cpython7runtime*8place_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7cpython7runtime4exit5leave17h*
+ .text._ZN7uoplift7cpython7runtime4exit9carry_out17h*
+ .text._ZN7uoplift7cpython7runtime4free13holds_nothing17h*
+ .text._ZN7uoplift7cpython7runtime4free18is_plain_container17h*
+ .text._ZN7uoplift7cpython7runtime4free7release17h*
+ .text._ZN7uoplift7cpython7runtime6Shared3get17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12unwind_frame17h*
+ .text._ZN7uoplift7cpython8bytecode20interpreter_obstacle17h*
+ .text._ZN7uoplift7cpython8bytecode5lines17h*
+ .text._ZN7uoplift7cpython8bytecode8obstacle17h*
+ .text._ZN7uoplift7cpython8recorde*8Recorder11enter_scope17h*
+ .text._ZN7uoplift7cpython8recorde*8Recorder3run17h*
+ .text._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
+ .text._ZN7uoplift7cpython8recorde*8Recorder7inlines17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry11changes_mut17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry14is_first_visit17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry14is_stable_name17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry14namespace_lost17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry3add17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry3has17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry6forget17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry9is_needed17h*
+ .text._ZN7uoplift7cpython8watchers10dict_event17h*
+ .text._ZN7uoplift7cpython8watchers10type_event17h*
+ .text._ZN7uoplift7cpython8watchers10watch_code17h*
+ .text._ZN7uoplift7cpython8watchers10watch_name17h*
+ .text._ZN7uoplift7cpython8watchers11watch_class17h*
+ .text._ZN7uoplift7cpython8watchers12loose_member17h*
+ .text._ZN7uoplift7cpython8watchers15watch_namespace17h*
+ .text._ZN7uoplift7cpython8watchers16is_first_meeting17h*
+ .text._ZN7uoplift7cpython8watchers16is_watched_whole17h*
+ .text._ZN7uoplift7cpython8watchers21has_stopped_shrinking17h*
+ .text._ZN7uoplift7cpython8watchers6forget17h*
+ .text._ZN7uoplift7cpython9constan*8Interner15intern_to_depth17h*
+ .text._ZN7uoplift7cpython9constants10class_name17h*
+ .text._ZN7uoplift7cpython9constants11known_table17h*
+ .text._ZN7uoplift7cpython9evaluat*$uoplift..cpython..evaluator..Evaluator$GT$4drop17h*
+ .text._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11call_helper17h*
+ .text._ZN7uoplift7cpython9evaluat*9Evaluator3run17h*
+ .text._ZN7uoplift7cpython9evaluat*9Evaluator6commit17h*
+ .text._ZN7uoplift7cpython9evaluat*9Evaluator7observe17h*
+ .text._ZN7uoplift7cpython9evaluat*ift..cpython..evaluator..Evaluator$GT$9end_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*ift..cpython..evaluator..Evaluator$GT$9run_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*lift..cpython..evaluator..Evaluator$GT$8class_of17h*
+ .text._ZN7uoplift7cpython9evaluat*plift..cpython..evaluator..Evaluator$GT$7box_int17h*
+ .text._ZN7uoplift7cpython9evaluat*t..cpython..evaluator..Evaluator$GT$10push_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*t..cpython..evaluator..Evaluator$GT$10swap_local17h*
+ .text._ZN7uoplift7cpython9evaluat*uoplift..cpython..evaluator..Evaluator$GT$5local17h*
+ .text._ZN7uoplift7cpython9evaluat*ython..evaluator..Evaluator$GT$15unbox_sized_int17h*
+ .text._ZN7uoplift7cpython9executo*4Site10detach_all17h*
+ .text._ZN7uoplift7cpython9executo*4Site7install17h*
+ .text._ZN7uoplift7cpython9executo*8Sentinel3new17h*
+ .text._ZN7uoplift7cpython9executors13free_sentinel17h*
+ .text._ZN7uoplift7cpython9executors13free_tripwire17h*
+ .text._ZN7uoplift7cpython9executors16traverse_nothing17h*
+ .text._ZN7uoplift7cpython9executors9free_site17h*
+ .text._ZN7uoplift7lattice5range5Range5of_op17h*
+ .text._ZN7uoplift7lattice5range5Range8assuming17h*
+ .text._ZN7uoplift8analysis10arith*$u20$uoplift..analysis..walker..Walker$GT$5apply17h*
+ .text._ZN7uoplift8analysis10arith*oplift..analysis..walker..Walker$GT$10is_between17h*
+ .text._ZN7uoplift8analysis10excep*$u20$uoplift..analysis..walker..Walker$GT$5catch17h*
+ .text._ZN7uoplift8analysis4flow7arrange17h*
+ .text._ZN7uoplift8analysis4flow8schedule17h*
+ .text._ZN7uoplift8analysis4join51*20$uoplift..analysis..walker..Walker$GT$7jump_to17h*
+ .text._ZN7uoplift8analysis4join51*t..analysis..walker..Walker$GT$15has_frames_like17h*
+ .text._ZN7uoplift8analysis4join51*u20$uoplift..analysis..walker..Walker$GT$6arrive17h*
+ .text._ZN7uoplift8analysis5facts5Facts10set_result17h*
+ .text._ZN7uoplift8analysis5facts5Facts10set_symbol17h*
+ .text._ZN7uoplift8analysis5facts5Facts4trim17h*
+ .text._ZN7uoplift8analysis5facts5Facts5apply17h*
+ .text._ZN7uoplift8analysis5facts5Facts9intersect17h*
+ .text._ZN7uoplift8analysis5facts5Facts9result_of17h*
+ .text._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9draw_node17h*
+ .text._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9fit_shape17h*
+ .text._ZN7uoplift8analysis5shape5*lift..analysis..walker..Walker$GT$12number_parts17h*
+ .text._ZN7uoplift8analysis5shape5*oplift..analysis..walker..Walker$GT$10draw_shape17h*
+ .text._ZN7uoplift8analysis5shape5*pl$u20$uoplift..analysis..walker..Walker$GT$3fit17h*
+ .text._ZN7uoplift8analysis5shape7Fitting10generalize17h*
+ .text._ZN7uoplift8analysis5shape7Fitting4hint17h*
+ .text._ZN7uoplift8analysis5state5State4tidy17h*
+ .text._ZN7uoplift8analysis5state5State5holds17h*
+ .text._ZN7uoplift8analysis5state5State7replace17h*
+ .text._ZN7uoplift8analysis5state5State8leads_to17h*
+ .text._ZN7uoplift8analysis6frames*$uoplift..analysis..walker..Walker$GT$9namespace17h*
+ .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17discard_top_frame17h*
+ .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17show_first_frames17h*
+ .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14locals_mapping17h*
+ .text._ZN7uoplift8analysis6frames*plift..analysis..walker..Walker$GT$11link_frames17h*
+ .text._ZN7uoplift8analysis6memory*ift..analysis..walker..Walker$GT$13are_different17h*
+ .text._ZN7uoplift8analysis6memory*ift..analysis..walker..Walker$GT$13learn_content17h*
+ .text._ZN7uoplift8analysis6memory*oplift..analysis..walker..Walker$GT$10load_field17h*
+ .text._ZN7uoplift8analysis6memory*plift..analysis..walker..Walker$GT$11store_field17h*
+ .text._ZN7uoplift8analysis6values*$u20$uoplift..analysis..walker..Walker$GT$5fixed17h*
+ .text._ZN7uoplift8analysis6values*$uoplift..analysis..walker..Walker$GT$9new_value17h*
+ .text._ZN7uoplift8analysis6values*0$uoplift..analysis..walker..Walker$GT$8constant17h*
+ .text._ZN7uoplift8analysis6values*20$uoplift..analysis..walker..Walker$GT$7pending17h*
+ .text._ZN7uoplift8analysis6values*l$u20$uoplift..analysis..walker..Walker$GT$4emit17h*
+ .text._ZN7uoplift8analysis6values*l$u20$uoplift..analysis..walker..Walker$GT$4pure17h*
+ .text._ZN7uoplift8analysis6values*lift..analysis..walker..Walker$GT$12is_uncounted17h*
+ .text._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6assume17h*
+ .text._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6refine17h*
+ .text._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6settle17h*
+ .text._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6symbol17h*
+ .text._ZN7uoplift8analysis6walker6Walker10tell_loops17h*
+ .text._ZN7uoplift8analysis6walker6Walker4walk17h*
+ .text._ZN7uoplift8analysis6walker6Walker9walk_node17h*
+ .text._ZN7uoplift8analysis6walker7analyze17h*
+ .text._ZN7uoplift8analysis7machin*$u20$uoplift..analysis..walker..Walker$GT$5known17h*
+ .text._ZN7uoplift8analysis7machin*$u20$uoplift..analysis..walker..Walker$GT$5store17h*
+ .text._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9pop_frame17h*
+ .text._ZN7uoplift8analysis7machin*..analysis..walker..Walker$GT$16guard_stack_tags17h*
+ .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8box_bool17h*
+ .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7is_null17h*
+ .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7jump_if17h*
+ .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14assume_unbound17h*
+ .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14observe_object17h*
+ .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14observe_static17h*
+ .text._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13frame_is_seen17h*
+ .text._ZN7uoplift8analysis7machin*oplift..analysis..walker..Walker$GT$10push_frame17h*
+ .text._ZN7uoplift8analysis7machin*oplift..analysis..walker..Walker$GT$10swap_local17h*
+ .text._ZN7uoplift8analysis7machin*or$u20$uoplift..analysis..walker..Walker$GT$3int17h*
+ .text._ZN7uoplift8analysis7machin*or$u20$uoplift..analysis..walker..Walker$GT$3pop17h*
+ .text._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11bound_local17h*
+ .text._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11guard_class17h*
+ .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4call17h*
+ .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4load17h*
+ .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4null17h*
+ .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4peek17h*
+ .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4push17h*
+ .text._ZN7uoplift8analysis7machin*t..analysis..walker..Walker$GT$15guard_no_events17h*
+ .text._ZN7uoplift8analysis7machin*t..analysis..walker..Walker$GT$15guard_recursion17h*
+ .text._ZN7uoplift8analysis7number*$u20$uoplift..analysis..walker..Walker$GT$5unbox17h*
+ .text._ZN7uoplift8analysis7number*$uoplift..analysis..walker..Walker$GT$9known_raw17h*
+ .text._ZN7uoplift8analysis7number*0$uoplift..analysis..walker..Walker$GT$8make_box17h*
+ .text._ZN7uoplift8analysis7number*lift..analysis..walker..Walker$GT$12is_small_int17h*
+ .text._ZN7uoplift8analysis7number*oplift..analysis..walker..Walker$GT$10box_number17h*
+ .text._ZN7uoplift8analysis7number*oplift..analysis..walker..Walker$GT$10unbox_real17h*
+ .text._ZN7uoplift8analysis7object*$uoplift..analysis..walker..Walker$GT$9has_class17h*
+ .text._ZN7uoplift8analysis7object*$uoplift..analysis..walker..Walker$GT$9identical17h*
+ .text._ZN7uoplift8analysis7object*20$uoplift..analysis..walker..Walker$GT$7nesting17h*
+ .text._ZN7uoplift8analysis7object*l$u20$uoplift..analysis..walker..Walker$GT$4real17h*
+ .text._ZN7uoplift8analysis7object*lift..analysis..walker..Walker$GT$12load_virtual17h*
+ .text._ZN7uoplift8analysis8branch*$u20$uoplift..analysis..walker..Walker$GT$5leave17h*
+ .text._ZN7uoplift8analysis8branch*20$uoplift..analysis..walker..Walker$GT$7require17h*
+ .text._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11exit_unless17h*
+ .text._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11finish_step17h*
+ .text._ZN7uoplift8analysis8branch*u20$uoplift..analysis..walker..Walker$GT$6rewind17h*
+ .text._ZN7uoplift8analysis8releas*20$uoplift..analysis..walker..Walker$GT$7release17h*
+ .text._ZN7uoplift8analysis8releas*6losses28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift8analysis8releas*ft..analysis..walker..Walker$GT$14release_losses17h*
+ .text._ZN7uoplift8analysis8releas*plift..analysis..walker..Walker$GT$11real_losses17h*
+ .text._ZN7uoplift8analysis8releas*u20$uoplift..analysis..walker..Walker$GT$6losses17h*
+ .text._ZN7uoplift8analysis8releas*u20$uoplift..analysis..walker..Walker$GT$6vacate17h*
+ .text._ZN7uoplift8analysis9snapsh*$uoplift..analysis..walker..Walker$GT$9exit_here17h*
+ .text._ZN7uoplift8analysis9snapsh*plift..analysis..walker..Walker$GT$11add_virtual17h*
+ .text._ZN7uoplift8pipeline17optimize_observed17h*
+ .text._ZN7uoplift8pipeline8optimize28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN80_$LT$uoplift..cpython.*luator$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN80_$LT$uoplift..cpython.*ryCell$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN83_$LT$cr*17h4e0358fb*
+ .text._ZN83_$LT$st*17he5be26da*
+ .text._ZN85_$LT$uoplift..cpython.*u20$as$u20$uoplift..cpython..worker..Job$GT$3run17h*
+ .text._ZN86_$LT$cr*17h89c5155d*
+ .text._ZN86_$LT$cr*17ha8cb0d13*
+ .text._ZN89_$LT$uoplift..codegen.*ration$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN8indexmap*17hdba190f8*
+ .text._ZN8smallvec*17h07bdbe0a*
+ .text._ZN8smallvec*17h0a2e4fad*
+ .text._ZN8smallvec*17h0cf3d95c*
+ .text._ZN8smallvec*17h236e4c7e*
+ .text._ZN8smallvec*17h23a231f6*
+ .text._ZN8smallvec*17h2deb633d*
+ .text._ZN8smallvec*17h30d97fde*
+ .text._ZN8smallvec*17h481c256d*
+ .text._ZN8smallvec*17h505d7d71*
+ .text._ZN8smallvec*17h510dbfe7*
+ .text._ZN8smallvec*17h56f57651*
+ .text._ZN8smallvec*17h5d5d8f4e*
+ .text._ZN8smallvec*17h61d0c8ab*
+ .text._ZN8smallvec*17h6701ce7b*
+ .text._ZN8smallvec*17h6d7d0edd*
+ .text._ZN8smallvec*17h70f6d326*
+ .text._ZN8smallvec*17h74b6e006*
+ .text._ZN8smallvec*17h7f10d598*
+ .text._ZN8smallvec*17h7fb1be04*
+ .text._ZN8smallvec*17h81498089*
+ .text._ZN8smallvec*17h847804f7*
+ .text._ZN8smallvec*17h89663716*
+ .text._ZN8smallvec*17h91eb96bc*
+ .text._ZN8smallvec*17ha990231a*
+ .text._ZN8smallvec*17hab132138*
+ .text._ZN8smallvec*17hcfad93e3*
+ .text._ZN8smallvec*17hd55f14a3*
+ .text._ZN8smallvec*17hd907c80b*
+ .text._ZN8smallvec*17he6a83a2e*
+ .text._ZN8smallvec*17hea2f8a2e*
+ .text._ZN8smallvec*17hf5c74902*
+ .text._ZN8smallvec*17hfd4e2fcb*
+ .text._ZN90_$LT$cr*17h1f678efe*
+ .text._ZN90_$LT$cr*17h4ea56e0b*
+ .text._ZN90_$LT$cr*17h5e44927c*
+ .text._ZN90_$LT$cr*17h789fdd80*
+ .text._ZN90_$LT$cr*17hd282ec09*
+ .text._ZN90_$LT$cr*17hf74a5611*
+ .text._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4load17h*
+ .text._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4peek17h*
+ .text._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4push17h*
+ .text._ZN90_$LT$uoplift..cpython.*0$as$u20$uoplift..uops..machine..Machine$GT$3pop17h*
+ .text._ZN90_$LT$uoplift..cpython.*20$as$u20$uoplift..uops..machine..Machine$GT$2op17h*
+ .text._ZN90_$LT$uoplift..cpython.*as$u20$uoplift..uops..machine..Machine$GT$5store17h*
+ .text._ZN90_$LT$uoplift..cpython.*lift..uops..machine..Machine$GT$14observe_object17h*
+ .text._ZN90_$LT$uoplift..cpython.*lift..uops..machine..Machine$GT$14observe_static17h*
+ .text._ZN90_$LT$uoplift..cpython.*uoplift..codegen..symbols..Addresses$GT$7address17h*
+ .text._ZN91_$LT$re*17he37df3b2*
+ .text._ZN93_$LT$cr*17h13a6eff0*
+ .text._ZN93_$LT$cr*17h455b98ed*
+ .text._ZN93_$LT$cr*17h55dfe721*
+ .text._ZN93_$LT$cr*17h724a4b73*
+ .text._ZN93_$LT$cr*17h8c3c3475*
+ .text._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8allocate17h*
+ .text._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8finalize17h*
+ .text._ZN96_$LT$al*17hd2a46bc5*
+ .text._ZN97_$LT$al*17hd95cc7a6*
+ .text._ZN98_$LT$al*17h0fde1b71*
+ .text._ZN98_$LT$al*17h1ec206ab*
+ .text._ZN98_$LT$al*17h3b2911dd*
+ .text._ZN98_$LT$al*17h6796cbbf*
+ .text._ZN98_$LT$al*17h83fc965b*
+ .text._ZN98_$LT$al*17h8a391f08*
+ .text._ZN98_$LT$al*17h95051a90*
+ .text._ZN98_$LT$al*17hd8a41352*
+ .text._ZN98_$LT$co*17h86b7e0d5*
+ .text._ZN98_$LT$cr*17h4d05c823*
+ .text._ZN98_$LT$cr*17h8ea5d0a4*
+ .text._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
+ .text._ZN99_$LT$al*17h3409eea1*
+ .text._ZN99_$LT$al*17h3a8c3a6a*
+ .text._ZN99_$LT$al*17h6a11e1bf*
+ .text._ZN99_$LT$al*17hd6d95e5b*
+ .text._ZN9hashbrow*17h07ddac5b*
+ .text._ZN9hashbrow*17h090bf6b1*
+ .text._ZN9hashbrow*17h0db22d94*
+ .text._ZN9hashbrow*17h0f7eb409*
+ .text._ZN9hashbrow*17h10846553*
+ .text._ZN9hashbrow*17h122fe425*
+ .text._ZN9hashbrow*17h13dc7841*
+ .text._ZN9hashbrow*17h148a8410*
+ .text._ZN9hashbrow*17h23a816d2*
+ .text._ZN9hashbrow*17h283447bb*
+ .text._ZN9hashbrow*17h2a19ce69*
+ .text._ZN9hashbrow*17h359c9206*
+ .text._ZN9hashbrow*17h402442c8*
+ .text._ZN9hashbrow*17h41de10fc*
+ .text._ZN9hashbrow*17h42d810be*
+ .text._ZN9hashbrow*17h463e0b80*
+ .text._ZN9hashbrow*17h46c89371*
+ .text._ZN9hashbrow*17h479ab4b6*
+ .text._ZN9hashbrow*17h484bc807*
+ .text._ZN9hashbrow*17h487e46fb*
+ .text._ZN9hashbrow*17h48d7a232*
+ .text._ZN9hashbrow*17h4dcd08f2*
+ .text._ZN9hashbrow*17h502528f5*
+ .text._ZN9hashbrow*17h50ba43e0*
+ .text._ZN9hashbrow*17h51bd98de*
+ .text._ZN9hashbrow*17h5251882c*
+ .text._ZN9hashbrow*17h53b8a916*
+ .text._ZN9hashbrow*17h5ba9f707*
+ .text._ZN9hashbrow*17h613f5dc8*
+ .text._ZN9hashbrow*17h6a62fd5d*
+ .text._ZN9hashbrow*17h6b835395*
+ .text._ZN9hashbrow*17h6c04fdb8*
+ .text._ZN9hashbrow*17h6c292afd*
+ .text._ZN9hashbrow*17h6dea70af*
+ .text._ZN9hashbrow*17h72eec6cd*
+ .text._ZN9hashbrow*17h746b4b7b*
+ .text._ZN9hashbrow*17h747d6cc3*
+ .text._ZN9hashbrow*17h757c3088*
+ .text._ZN9hashbrow*17h7731c6de*
+ .text._ZN9hashbrow*17h7929bb73*
+ .text._ZN9hashbrow*17h7e687894*
+ .text._ZN9hashbrow*17h8a47234c*
+ .text._ZN9hashbrow*17h926c2cee*
+ .text._ZN9hashbrow*17h94988884*
+ .text._ZN9hashbrow*17h979698e3*
+ .text._ZN9hashbrow*17h9c408863*
+ .text._ZN9hashbrow*17h9c589673*
+ .text._ZN9hashbrow*17h9dcaa8e4*
+ .text._ZN9hashbrow*17ha41ffc60*
+ .text._ZN9hashbrow*17had7b5ba0*
+ .text._ZN9hashbrow*17hadea47d6*
+ .text._ZN9hashbrow*17hba9cfc64*
+ .text._ZN9hashbrow*17hbc829786*
+ .text._ZN9hashbrow*17hcd1a5927*
+ .text._ZN9hashbrow*17hcf360f8a*
+ .text._ZN9hashbrow*17hcfa5bdd0*
+ .text._ZN9hashbrow*17hd063c0c2*
+ .text._ZN9hashbrow*17hd0acfe9e*
+ .text._ZN9hashbrow*17hd1f92f28*
+ .text._ZN9hashbrow*17hd54fa270*
+ .text._ZN9hashbrow*17hd9caacbf*
+ .text._ZN9hashbrow*17hda6c7522*
+ .text._ZN9hashbrow*17hdb0491ee*
+ .text._ZN9hashbrow*17hdbd4a448*
+ .text._ZN9hashbrow*17hde701f71*
+ .text._ZN9hashbrow*17he6c5f289*
+ .text._ZN9hashbrow*17he7b00689*
+ .text._ZN9hashbrow*17he7c44939*
+ .text._ZN9hashbrow*17he907bdab*
+ .text._ZN9hashbrow*17hf3be980d*
+ .text._ZN9hashbrow*17hf4411d31*
+ .text._ZN9hashbrow*17hf7f0b0a8*
+ .text._ZN9hashbrow*17hfa4e5c4a*
+ .text._ZN9regalloc*17h0758baf6*
+ .text._ZN9regalloc*17h0b0deda7*
+ .text._ZN9regalloc*17h0f51b696*
+ .text._ZN9regalloc*17h16c564a4*
+ .text._ZN9regalloc*17h293e93d9*
+ .text._ZN9regalloc*17h2a782a48*
+ .text._ZN9regalloc*17h2c6cc306*
+ .text._ZN9regalloc*17h2d30226c*
+ .text._ZN9regalloc*17h3cffb3ac*
+ .text._ZN9regalloc*17h43fa85b5*
+ .text._ZN9regalloc*17h4d42736d*
+ .text._ZN9regalloc*17h54b81370*
+ .text._ZN9regalloc*17h587b1bed*
+ .text._ZN9regalloc*17h603d0982*
+ .text._ZN9regalloc*17h62887140*
+ .text._ZN9regalloc*17h62d527d3*
+ .text._ZN9regalloc*17h65e84719*
+ .text._ZN9regalloc*17h706e95cf*
+ .text._ZN9regalloc*17h74de1235*
+ .text._ZN9regalloc*17h811e6d9c*
+ .text._ZN9regalloc*17h86b161b8*
+ .text._ZN9regalloc*17h989b85e7*
+ .text._ZN9regalloc*17ha2687a7f*
+ .text._ZN9regalloc*17ha76f723e*
+ .text._ZN9regalloc*17hac9af3ff*
+ .text._ZN9regalloc*17haf9e4e93*
+ .text._ZN9regalloc*17hb15cffe5*
+ .text._ZN9regalloc*17hb4ab19a4*
+ .text._ZN9regalloc*17hb50493ba*
+ .text._ZN9regalloc*17hb9032ced*
+ .text._ZN9regalloc*17hc1ad98e2*
+ .text._ZN9regalloc*17hc99eb3fa*
+ .text._ZN9regalloc*17hd4ec474b*
+ .text._ZN9regalloc*17hd83ed2cd*
+ .text._ZN9regalloc*17he3c2c602*
+ .text._ZN9regalloc*17hed1a30ff*
+ .text.__floattidf*
+)
+*(
+ .text._ZN102_$LT$c*17hae1b0764*
+ .text._ZN103_$LT$a*17h48243e0e*
+ .text._ZN103_$LT$a*17ha30ebc90*
+ .text._ZN109_$LT$c*17heee0b8cc*
+ .text._ZN133_$LT$s*17h217f1e8f*
+ .text._ZN133_$LT$s*17h30a6bb1a*
+ .text._ZN133_$LT$s*17h75cfbc36*
+ .text._ZN133_$LT$s*17h8baf5282*
+ .text._ZN133_$LT$s*17ha642fe87*
+ .text._ZN133_$LT$s*17ha6b9c28b*
+ .text._ZN133_$LT$s*17hcc6a2a6d*
+ .text._ZN133_$LT$s*17hdd8a15af*
+ .text._ZN153_$LT$$*17h02c76403*
+ .text._ZN16craneli*17hf0d0c02e*
+ .text._ZN16craneli*17hfb6e07ad*
+ .text._ZN17craneli*17h09057330*
+ .text._ZN17craneli*17h0b72b10b*
+ .text._ZN17craneli*17h0b978b62*
+ .text._ZN17craneli*17h11a8c0bf*
+ .text._ZN17craneli*17h11e15c4c*
+ .text._ZN17craneli*17h1819805d*
+ .text._ZN17craneli*17h18c76a7d*
+ .text._ZN17craneli*17h1c644b9e*
+ .text._ZN17craneli*17h1ed7e630*
+ .text._ZN17craneli*17h1efa7bc6*
+ .text._ZN17craneli*17h20914ae9*
+ .text._ZN17craneli*17h2863348e*
+ .text._ZN17craneli*17h2b33c4c3*
+ .text._ZN17craneli*17h2b57fc88*
+ .text._ZN17craneli*17h30e0f9cb*
+ .text._ZN17craneli*17h3288bfe2*
+ .text._ZN17craneli*17h32a1ee6d*
+ .text._ZN17craneli*17h35fd12e5*
+ .text._ZN17craneli*17h3edd4d48*
+ .text._ZN17craneli*17h400e3108*
+ .text._ZN17craneli*17h402c9e55*
+ .text._ZN17craneli*17h412293c3*
+ .text._ZN17craneli*17h45aacfa5*
+ .text._ZN17craneli*17h48169b58*
+ .text._ZN17craneli*17h49767a73*
+ .text._ZN17craneli*17h4b1447af*
+ .text._ZN17craneli*17h4b631c87*
+ .text._ZN17craneli*17h4c287fb1*
+ .text._ZN17craneli*17h4d4bdf21*
+ .text._ZN17craneli*17h4f9857e1*
+ .text._ZN17craneli*17h5065a4ba*
+ .text._ZN17craneli*17h51283a7a*
+ .text._ZN17craneli*17h51ce99d1*
+ .text._ZN17craneli*17h52529cab*
+ .text._ZN17craneli*17h5304d5b0*
+ .text._ZN17craneli*17h53b694ff*
+ .text._ZN17craneli*17h53f099b3*
+ .text._ZN17craneli*17h58e4ac0a*
+ .text._ZN17craneli*17h5adc4957*
+ .text._ZN17craneli*17h5beeaead*
+ .text._ZN17craneli*17h5ce9f42e*
+ .text._ZN17craneli*17h5defc373*
+ .text._ZN17craneli*17h5eb602f6*
+ .text._ZN17craneli*17h5ed2ffc0*
+ .text._ZN17craneli*17h6268b66e*
+ .text._ZN17craneli*17h6ec3ffe0*
+ .text._ZN17craneli*17h6fad9acf*
+ .text._ZN17craneli*17h717ffb6e*
+ .text._ZN17craneli*17h7497c148*
+ .text._ZN17craneli*17h74cf90fe*
+ .text._ZN17craneli*17h770a5541*
+ .text._ZN17craneli*17h78e1b032*
+ .text._ZN17craneli*17h7d187560*
+ .text._ZN17craneli*17h844db049*
+ .text._ZN17craneli*17h86c12c76*
+ .text._ZN17craneli*17h87af8ce5*
+ .text._ZN17craneli*17h889da8aa*
+ .text._ZN17craneli*17h8c49e080*
+ .text._ZN17craneli*17h8d5afb94*
+ .text._ZN17craneli*17h928accfc*
+ .text._ZN17craneli*17h9b98636f*
+ .text._ZN17craneli*17h9d5e0b29*
+ .text._ZN17craneli*17ha27cafa2*
+ .text._ZN17craneli*17ha56b76b5*
+ .text._ZN17craneli*17ha8e7d2e3*
+ .text._ZN17craneli*17hae2f125d*
+ .text._ZN17craneli*17hb17f5910*
+ .text._ZN17craneli*17hb3710072*
+ .text._ZN17craneli*17hb753f21d*
+ .text._ZN17craneli*17hb9c95442*
+ .text._ZN17craneli*17hba21ea00*
+ .text._ZN17craneli*17hbb7b9377*
+ .text._ZN17craneli*17hbfbaae43*
+ .text._ZN17craneli*17hc0b3c3a4*
+ .text._ZN17craneli*17hc0e7c79e*
+ .text._ZN17craneli*17hc4857328*
+ .text._ZN17craneli*17hc5b9a849*
+ .text._ZN17craneli*17hc9e2d215*
+ .text._ZN17craneli*17hcbbb6cc5*
+ .text._ZN17craneli*17hce616e93*
+ .text._ZN17craneli*17hcf801c06*
+ .text._ZN17craneli*17hcfcc64be*
+ .text._ZN17craneli*17hd0e2c4a4*
+ .text._ZN17craneli*17hd0f6b456*
+ .text._ZN17craneli*17hd4f5dd4a*
+ .text._ZN17craneli*17hd61d2a75*
+ .text._ZN17craneli*17he2aa9fc0*
+ .text._ZN17craneli*17he533e2e7*
+ .text._ZN17craneli*17he57eff0b*
+ .text._ZN17craneli*17he942e0be*
+ .text._ZN17craneli*17head80df2*
+ .text._ZN17craneli*17hef167e2f*
+ .text._ZN17craneli*17hefc1c3eb*
+ .text._ZN23craneli*17h026e80b6*
+ .text._ZN23craneli*17h03a95a7a*
+ .text._ZN23craneli*17h03d3eb5b*
+ .text._ZN23craneli*17h138328f0*
+ .text._ZN23craneli*17h1609380a*
+ .text._ZN23craneli*17h23b40fb7*
+ .text._ZN23craneli*17h2d0dbb86*
+ .text._ZN23craneli*17h2f69ee3b*
+ .text._ZN23craneli*17h35e3be96*
+ .text._ZN23craneli*17h37d86ddd*
+ .text._ZN23craneli*17h3d17d2fc*
+ .text._ZN23craneli*17h439316bd*
+ .text._ZN23craneli*17h51d92c0b*
+ .text._ZN23craneli*17h60ffc55e*
+ .text._ZN23craneli*17h6e3a3ae8*
+ .text._ZN23craneli*17h6effa861*
+ .text._ZN23craneli*17h70bad58a*
+ .text._ZN23craneli*17h718319d4*
+ .text._ZN23craneli*17h76cc243b*
+ .text._ZN23craneli*17h78f13720*
+ .text._ZN23craneli*17h7b603837*
+ .text._ZN23craneli*17h7b7a746f*
+ .text._ZN23craneli*17h80af5e02*
+ .text._ZN23craneli*17h83ec178c*
+ .text._ZN23craneli*17h9291ac92*
+ .text._ZN23craneli*17h94feb3d6*
+ .text._ZN23craneli*17h9e5663c1*
+ .text._ZN23craneli*17ha2cc6eaa*
+ .text._ZN23craneli*17hadf99f4e*
+ .text._ZN23craneli*17hb340d04d*
+ .text._ZN23craneli*17hc0a3bbc8*
+ .text._ZN23craneli*17hc353734d*
+ .text._ZN23craneli*17hc455cd26*
+ .text._ZN23craneli*17hcc0454c6*
+ .text._ZN23craneli*17hde5c1bb6*
+ .text._ZN23craneli*17he3d00f29*
+ .text._ZN23craneli*17he48a26c0*
+ .text._ZN23craneli*17heb60c410*
+ .text._ZN23craneli*17hed09c3b2*
+ .text._ZN23craneli*17hf673e217*
+ .text._ZN23craneli*17hfd5d324e*
+ .text._ZN3std4sync*17h01818a14*
+ .text._ZN3std4sync*17h1acbc3b5*
+ .text._ZN3std4sync*17h2aa6b199*
+ .text._ZN3std4sync*17h35fc4981*
+ .text._ZN3std4sync*17h38af936f*
+ .text._ZN3std4sync*17h39306387*
+ .text._ZN3std4sync*17h4aa90f02*
+ .text._ZN3std4sync*17h6019a05a*
+ .text._ZN3std4sync*17h603708cb*
+ .text._ZN3std4sync*17h7e8e55f5*
+ .text._ZN3std4sync*17h846159be*
+ .text._ZN3std4sync*17h9f3a8c73*
+ .text._ZN3std4sync*17ha5b5c93b*
+ .text._ZN3std4sync*17ha642db7e*
+ .text._ZN3std4sync*17hc1523bf1*
+ .text._ZN3std4sync*17hc788703e*
+ .text._ZN3std4sync*17hda40cdac*
+ .text._ZN3std4sync*17hf30ede0b*
+ .text._ZN4core3ops*17h670e3bd6*
+ .text._ZN4core3ops*17h8144adef*
+ .text._ZN4core3ops*17hf6b01153*
+ .text._ZN4core3ops*17hfa8ac7b0*
+ .text._ZN4core3ptr103drop_in_plac*$uoplift..trace..constants..Constant$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
+ .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..state..Pending$GT$17h*
+ .text._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
+ .text._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
+ .text._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
+ .text._ZN4core4has*17h76615ce1*
+ .text._ZN4core4ite*17h22f41f9d*
+ .text._ZN4core4ite*17h5b79e06b*
+ .text._ZN4core5arr*17h80d317b2*
+ .text._ZN4core5arr*17hb3ab0084*
+ .text._ZN4core5arr*17hf48b7aec*
+ .text._ZN4core5sli*17h04b55717*
+ .text._ZN4core5sli*17h1411b1df*
+ .text._ZN4core5sli*17h1f043096*
+ .text._ZN4core5sli*17h259dc06d*
+ .text._ZN4core5sli*17h31aa73a7*
+ .text._ZN4core5sli*17h46bfecf6*
+ .text._ZN4core5sli*17h47fe36e6*
+ .text._ZN4core5sli*17h6c31e933*
+ .text._ZN4core5sli*17h726238aa*
+ .text._ZN4core5sli*17h7efe6939*
+ .text._ZN4core5sli*17h880abecc*
+ .text._ZN4core5sli*17hb3c90dc7*
+ .text._ZN4core5sli*17hb49a6f72*
+ .text._ZN4core5sli*17he61cd56a*
+ .text._ZN4core5sli*17hf59a9f74*
+ .text._ZN4core5sli*17hf662c657*
+ .text._ZN4core5sli*17hfe2dca74*
+ .text._ZN5alloc11c*17h35cf92cd*
+ .text._ZN5alloc11c*17h6b0f6614*
+ .text._ZN5alloc11c*17hda4b5a9a*
+ .text._ZN5alloc11c*17hda787f58*
+ .text._ZN5alloc11c*17hef1c6223*
+ .text._ZN5alloc5bo*17h23da4f51*
+ .text._ZN5alloc5bo*17h87b1d79a*
+ .text._ZN5alloc7ra*17hf576f013*
+ .text._ZN61_$LT$$u*17hbbacf54e*
+ .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN7uoplift4uops50_$LT$impl$u20$uoplift..uops..generated..Helper$GT$5param17h*
+ .text._ZN7uoplift4uops9generated10fn_int_abs17h*
+ .text._ZN7uoplift4uops9generated10fn_iterate17h*
+ .text._ZN7uoplift4uops9generated10fn_text_of17h*
+ .text._ZN7uoplift4uops9generated10formula_3817h*
+ .text._ZN7uoplift4uops9generated11fn_is_ascii17h*
+ .text._ZN7uoplift4uops9generated11fn_is_stale17h*
+ .text._ZN7uoplift4uops9generated11fn_real_add17h*
+ .text._ZN7uoplift4uops9generated11fn_slice_of17h*
+ .text._ZN7uoplift4uops9generated12fn_not_equal17h*
+ .text._ZN7uoplift4uops9generated12fn_take_last17h*
+ .text._ZN7uoplift4uops9generated12fn_unbox_int17h*
+ .text._ZN7uoplift4uops9generated13fn_add_member17h*
+ .text._ZN7uoplift4uops9generated13fn_ascii_text17h*
+ .text._ZN7uoplift4uops9generated13fn_is_literal17h*
+ .text._ZN7uoplift4uops9generated13fn_run_hidden17h*
+ .text._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
+ .text._ZN7uoplift4uops9generated14fn_exact_float17h*
+ .text._ZN7uoplift4uops9generated14fn_look_simple17h*
+ .text._ZN7uoplift4uops9generated14fn_take_simple17h*
+ .text._ZN7uoplift4uops9generated14uop__MAKE_CELL17h*
+ .text._ZN7uoplift4uops9generated14uop__SINK_ATTR17h*
+ .text._ZN7uoplift4uops9generated15fn_character_of17h*
+ .text._ZN7uoplift4uops9generated15uop__COMPARE_OP17h*
+ .text._ZN7uoplift4uops9generated15uop__LOAD_DEREF17h*
+ .text._ZN7uoplift4uops9generated15uop__STORE_ATTR17h*
+ .text._ZN7uoplift4uops9generated15uop__STORE_NAME17h*
+ .text._ZN7uoplift4uops9generated16fn_compare_float17h*
+ .text._ZN7uoplift4uops9generated16fn_expect_method17h*
+ .text._ZN7uoplift4uops9generated16fn_finish_simple17h*
+ .text._ZN7uoplift4uops9generated16fn_greater_equal17h*
+ .text._ZN7uoplift4uops9generated16fn_iterate_range17h*
+ .text._ZN7uoplift4uops9generated16fn_load_variable17h*
+ .text._ZN7uoplift4uops9generated16fn_real_multiply17h*
+ .text._ZN7uoplift4uops9generated16uop__DELETE_FAST17h*
+ .text._ZN7uoplift4uops9generated16uop__STORE_DEREF17h*
+ .text._ZN7uoplift4uops9generated16uop__TO_BOOL_SET17h*
+ .text._ZN7uoplift4uops9generated16uop__YIELD_VALUE17h*
+ .text._ZN7uoplift4uops9generated17fn_expect_builtin17h*
+ .text._ZN7uoplift4uops9generated17fn_store_variable17h*
+ .text._ZN7uoplift4uops9generated17uop__BUILD_STRING17h*
+ .text._ZN7uoplift4uops9generated17uop__FOR_ITER_STR17h*
+ .text._ZN7uoplift4uops9generated17uop__TO_BOOL_DICT17h*
+ .text._ZN7uoplift4uops9generated18fn_enter_with_duty17h*
+ .text._ZN7uoplift4uops9generated18fn_take_unnumbered17h*
+ .text._ZN7uoplift4uops9generated18uop__CONVERT_VALUE17h*
+ .text._ZN7uoplift4uops9generated18uop__FORMAT_SIMPLE17h*
+ .text._ZN7uoplift4uops9generated18uop__LIST_TO_TUPLE17h*
+ .text._ZN7uoplift4uops9generated18uop__MAP_ADD_PLAIN17h*
+ .text._ZN7uoplift4uops9generated18uop__SET_ADD_PLAIN17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_BYTES17h*
+ .text._ZN7uoplift4uops9generated19uop__COMPARE_OP_STR17h*
+ .text._ZN7uoplift4uops9generated19uop__COPY_FREE_VARS17h*
+ .text._ZN7uoplift4uops9generated19uop__FOR_ITER_BYTES17h*
+ .text._ZN7uoplift4uops9generated19uop__GET_ITER_FRAME17h*
+ .text._ZN7uoplift4uops9generated20uop__BINARY_OP_FRAME17h*
+ .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_BYTES17h*
+ .text._ZN7uoplift4uops9generated20uop__ITER_JUMP_BYTES17h*
+ .text._ZN7uoplift4uops9generated20uop__LOAD_FAST_CHECK17h*
+ .text._ZN7uoplift4uops9generated20uop__LOAD_SUPER_ATTR17h*
+ .text._ZN7uoplift4uops9generated20uop__STORE_ATTR_SLOT17h*
+ .text._ZN7uoplift4uops9generated21fn_guard_worth_a_loop17h*
+ .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FLOAT17h*
+ .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FRAME17h*
+ .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_PLAIN17h*
+ .text._ZN7uoplift4uops9generated21uop__FOR_ITER_BUILTIN17h*
+ .text._ZN7uoplift4uops9generated21uop__GET_ITER_BUILTIN17h*
+ .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_BYTES17h*
+ .text._ZN7uoplift4uops9generated21uop__RETURN_GENERATOR17h*
+ .text._ZN7uoplift4uops9generated22uop__BINARY_OP_AND_INT17h*
+ .text._ZN7uoplift4uops9generated22uop__FOR_ITER_GEN_CALL17h*
+ .text._ZN7uoplift4uops9generated22uop__ITER_JUMP_UNICODE17h*
+ .text._ZN7uoplift4uops9generated22uop__LIST_EXTEND_PLAIN17h*
+ .text._ZN7uoplift4uops9generated22uop__REPLACE_WITH_TRUE17h*
+ .text._ZN7uoplift4uops9generated22uop__STORE_ATTR_CACHED17h*
+ .text._ZN7uoplift4uops9generated22uop__TO_BOOL_BYTEARRAY17h*
+ .text._ZN7uoplift4uops9generated22uop__TO_BOOL_FROZENSET17h*
+ .text._ZN7uoplift4uops9generated23fn_remainder_gives_left17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_SLICE_PLAIN17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_MIN_KEY_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
+ .text._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_FLOAT17h*
+ .text._ZN7uoplift4uops9generated24uop__CREATE_NEW_FRAME_KW17h*
+ .text._ZN7uoplift4uops9generated24uop__FORMAT_SIMPLE_PLAIN17h*
+ .text._ZN7uoplift4uops9generated24uop__FOR_ITER_NEXT_FRAME17h*
+ .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_KW17h*
+ .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_VARIABLE17h*
+ .text._ZN7uoplift4uops9generated25uop__STORE_ATTR_WITH_HINT17h*
+ .text._ZN7uoplift4uops9generated26fn_simple_iterator_classes17h*
+ .text._ZN7uoplift4uops9generated26uop__BOUND_METHOD_FRAME_KW17h*
+ .text._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
+ .text._ZN7uoplift4uops9generated26uop__STORE_GLOBAL_VARIABLE17h*
+ .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_LIST_INT17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_AND_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_MULTIPLY_INT17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBTRACT_INT17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_REMAINDER_INT17h*
+ .text._ZN7uoplift4uops9generated28uop__GUARD_NOS_COMPACT_ASCII17h*
+ .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_METHOD_CACHED17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_MIXED17h*
+ .text._ZN7uoplift4uops9generated29uop__GUARD_LOCALS_ARE_GLOBALS17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBTRACT_MASKED17h*
+ .text._ZN7uoplift4uops9generated30uop__STORE_ATTR_CLASS_VARIABLE17h*
+ .text._ZN7uoplift4uops9generated30uop__STORE_ATTR_PROPERTY_FRAME17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_FLOOR_DIVIDE_INT17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBTRACT_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
+ .text._ZN7uoplift4uops9generated33uop__BINARY_OP_REMAINDER_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated34uop__BINARY_OP_REMAINDER_UNCHANGED17h*
+ .text._ZN7uoplift4uops9generated7fn_look17h*
+ .text._ZN7uoplift4uops9generated7fn_take17h*
+ .text._ZN7uoplift4uops9generated8fn_bound17h*
+ .text._ZN7uoplift4uops9generated8fn_nones17h*
+ .text._ZN7uoplift4uops9generated9fn_resume17h*
+ .text._ZN7uoplift4uops9generated9fn_within17h*
+ .text._ZN7uoplift6passes9refcount*7Support5union17h*
+ .text._ZN7uoplift7codegen4emit7Emitter5float17h*
+ .text._ZN7uoplift7codegen5lower10*$uoplift..codegen..lower..Lowering$GT$9condition17h*
+ .text._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4flag17h*
+ .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6choose17h*
+ .text._ZN7uoplift7codegen5lower3ops10reciprocal17h*
+ .text._ZN7uoplift7codegen5lower5c*..codegen..lower..Lowering$GT$16result_of_callee17h*
+ .text._ZN7uoplift7codegen5lower5c*oplift..codegen..lower..Lowering$GT$10fill_frame17h*
+ .text._ZN7uoplift7codegen5lower6f*plift..codegen..lower..Lowering$GT$11stolen_word17h*
+ .text._ZN7uoplift7codegen5lower6frames21is_positioned_at_once17h*
+ .text._ZN7uoplift7cpython3jit6reg*6Region12installed_at17h*
+ .text._ZN7uoplift7cpython3jit6reg*6Region7look_at17h*
+ .text._ZN7uoplift7cpython3jit6reg*6Region8prospect17h*
+ .text._ZN7uoplift7cpython4shim12credit_class10deallocate17h*
+ .text._ZN7uoplift7cpython4shim8programs4code17h*
+ .text._ZN7uoplift7cpython4shim9assembler8assemble17h*
+ .text._ZN7uoplift7cpython5plain18has_plain_equality17h*
+ .text._ZN7uoplift7cpython5plain4hash17h*
+ .text._ZN7uoplift7cpython5plain5equal17h*
+ .text._ZN7uoplift7cpython6probes10attributes11dict_offset17h*
+ .text._ZN7uoplift7cpython6probes10attributes12super_method17h*
+ .text._ZN7uoplift7cpython6probes10attributes15assigned_member17h*
+ .text._ZN7uoplift7cpython6probes10attributes15stored_property17h*
+ .text._ZN7uoplift7cpython6probes10generators13resume_offset17h*
+ .text._ZN7uoplift7cpython6probes10generators14resumable_code17h*
+ .text._ZN7uoplift7cpython6probes10generators14suspended_tags17h*
+ .text._ZN7uoplift7cpython6probes10generators15closes_silently17h*
+ .text._ZN7uoplift7cpython6probes10generators15suspended_depth17h*
+ .text._ZN7uoplift7cpython6probes10generators7is_same17h*
+ .text._ZN7uoplift7cpython6probes10namespaces12own_watchers17h*
+ .text._ZN7uoplift7cpython6probes10namespaces15variable_offset17h*
+ .text._ZN7uoplift7cpython6probes5frame12own_constant17h*
+ .text._ZN7uoplift7cpython6probes5frame14literal_length17h*
+ .text._ZN7uoplift7cpython6probes6values11always_true17h*
+ .text._ZN7uoplift7cpython6probes6values11plain_class17h*
+ .text._ZN7uoplift7cpython6probes6values19is_single_character17h*
+ .text._ZN7uoplift7cpython6probes6values7is_dict17h*
+ .text._ZN7uoplift7cpython6probes7library19bindable_definition17h*
+ .text._ZN7uoplift7cpython6probes8bytecode15holds_all_parts17h*
+ .text._ZN7uoplift7cpython6probes8bytecode7rebound17h*
+ .text._ZN7uoplift7cpython6probes8bytecode9preceding17h*
+ .text._ZN7uoplift7cpython6probes9operators11binary_plan17h*
+ .text._ZN7uoplift7cpython6probes9operators12compare_plan17h*
+ .text._ZN7uoplift7cpython6probes9operators9shim_code17h*
+ .text._ZN7uoplift7cpython7helpers*10find_after6search17h*
+ .text._ZN7uoplift7cpython7helpers10attributes11load_method17h*
+ .text._ZN7uoplift7cpython7helpers10attributes11peek_method17h*
+ .text._ZN7uoplift7cpython7helpers10attributes15attribute_place17h*
+ .text._ZN7uoplift7cpython7helpers10attributes20load_super_attribute17h*
+ .text._ZN7uoplift7cpython7helpers10generators13new_generator17h*
+ .text._ZN7uoplift7cpython7helpers10generators8allocate17h*
+ .text._ZN7uoplift7cpython7helpers13second_result17h*
+ .text._ZN7uoplift7cpython7helpers5calls15has_audit_hooks17h*
+ .text._ZN7uoplift7cpython7helpers5dicts10build_dict17h*
+ .text._ZN7uoplift7cpython7helpers5dicts10set_insert17h*
+ .text._ZN7uoplift7cpython7helpers5dicts13dict_find_int17h*
+ .text._ZN7uoplift7cpython7helpers7numbers15compare_to_bool17h*
+ .text._ZN7uoplift7cpython7helpers7objects10new_credit17h*
+ .text._ZN7uoplift7cpython7helpers7objects12spare_values17h*
+ .text._ZN7uoplift7cpython7helpers7objects14early_instance17h*
+ .text._ZN7uoplift7cpython7helpers7objects18new_builtin_method17h*
+ .text._ZN7uoplift7cpython7helpers7objects18new_range_iterator17h*
+ .text._ZN7uoplift7cpython7helpers7objects7new_set17h*
+ .text._ZN7uoplift7cpython7helpers7objects8new_cell17h*
+ .text._ZN7uoplift7cpython7helpers7objects9new_range17h*
+ .text._ZN7uoplift7cpython7helpers7strings10join_texts17h*
+ .text._ZN7uoplift7cpython7helpers7strings11texts_equal17h*
+ .text._ZN7uoplift7cpython7helpers7strings13convert_value17h*
+ .text._ZN7uoplift7cpython7helpers7strings13format_simple17h*
+ .text._ZN7uoplift7cpython7helpers7strings8int_text17h*
+ .text._ZN7uoplift7cpython7helpers9decisions13plain_compare17h*
+ .text._ZN7uoplift7cpython7helpers9iteration9next_item17h*
+ .text._ZN7uoplift7cpython7helpers9iterators13new_enumerate17h*
+ .text._ZN7uoplift7cpython7helpers9iterators17new_list_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iterators18new_tuple_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iterators7new_zip17h*
+ .text._ZN7uoplift7cpython7helpers9sequences11list_extend17h*
+ .text._ZN7uoplift7cpython7helpers9sequences11plain_slice17h*
+ .text._ZN7uoplift7cpython7helpers9sequences7list_of17h*
+ .text._ZN7uoplift7cpython7runtime*7Planner5build17h*
+ .text._ZN7uoplift7cpython7runtime13handle_events17h*
+ .text._ZN7uoplift7cpython7runtime4exit5build17h*
+ .text._ZN7uoplift7cpython7runtime4free10free_plain17h*
+ .text._ZN7uoplift7cpython7runtime4free4free17h*
+ .text._ZN7uoplift7cpython7runtime6boxing18box_int_and_refill17h*
+ .text._ZN7uoplift7cpython7runtime6boxing6refill17h*
+ .text._ZN7uoplift7cpython7runtime6boxing7box_int17h*
+ .text._ZN7uoplift7cpython7runtime9collected20free_empty_generator17h*
+ .text._ZN7uoplift7cpython8watchers13make_variable17h*
+ .text._ZN7uoplift7cpython8watchers15watch_shrinking17h*
+ .text._ZN7uoplift7cpython8watchers17holds_plain_value17h*
+ .text._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11yield_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12finish_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12resume_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*ift..cpython..evaluator..Evaluator$GT$9box_float17h*
+ .text._ZN7uoplift7cpython9evaluat*on..evaluator..Evaluator$GT$18frame_as_generator17h*
+ .text._ZN7uoplift8analysis10arith*$uoplift..analysis..walker..Walker$GT$9calculate17h*
+ .text._ZN7uoplift8analysis10arith*ft..analysis..walker..Walker$GT$14calculate_with17h*
+ .text._ZN7uoplift8analysis10excep*$uoplift..analysis..walker..Walker$GT$9cut_stack17h*
+ .text._ZN7uoplift8analysis10excep*ift..analysis..walker..Walker$GT$13catch_failure17h*
+ .text._ZN7uoplift8analysis10excep*u20$uoplift..analysis..walker..Walker$GT$6unwind17h*
+ .text._ZN7uoplift8analysis10gener*$u20$uoplift..analysis..walker..Walker$GT$5untag17h*
+ .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
+ .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
+ .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
+ .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17set_stack_pointer17h*
+ .text._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
+ .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
+ .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10write_back17h*
+ .text._ZN7uoplift8analysis5calls5*0$uoplift..analysis..walker..Walker$GT$8call_out17h*
+ .text._ZN7uoplift8analysis5shape5*oplift..analysis..state..Unallocated$GT$7is_like17h*
+ .text._ZN7uoplift8analysis5state7Pending5parts17h*
+ .text._ZN7uoplift8analysis6values*20$uoplift..analysis..walker..Walker$GT$7compute17h*
+ .text._ZN7uoplift8analysis6walker6Walker5count17h*
+ .text._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9run_frame17h*
+ .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8class_of17h*
+ .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7address17h*
+ .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7boolean17h*
+ .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
+ .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18guard_native_stack17h*
+ .text._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12resume_frame17h*
+ .text._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11yield_frame17h*
+ .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4drop17h*
+ .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4jump17h*
+ .text._ZN7uoplift8analysis7number*l$u20$uoplift..analysis..walker..Walker$GT$4pick17h*
+ .text._ZN7uoplift8analysis7object*plift..analysis..state..Unallocated$GT$8argument17h*
+ .text._ZN80_$LT$sm*17h9d391943*
+ .text._ZN80_$LT$sm*17hb7b8305d*
+ .text._ZN85_$LT$cr*17h46171552*
+ .text._ZN8smallvec*17h09716098*
+ .text._ZN8smallvec*17h1254809d*
+ .text._ZN8smallvec*17h26b24208*
+ .text._ZN8smallvec*17h290c5ff1*
+ .text._ZN8smallvec*17h4670345e*
+ .text._ZN8smallvec*17h8d52c626*
+ .text._ZN8smallvec*17h991b9add*
+ .text._ZN8smallvec*17hb6f685c6*
+ .text._ZN8smallvec*17he0063efa*
+ .text._ZN8smallvec*17he5ae2b7f*
+ .text._ZN8smallvec*17hed273cd5*
+ .text._ZN8smallvec*17hf0c2a678*
+ .text._ZN98_$LT$al*17hca163c8e*
+ .text._ZN9hashbrow*17h09597052*
+ .text._ZN9hashbrow*17h0f8c1713*
+ .text._ZN9hashbrow*17h10f1214a*
+ .text._ZN9hashbrow*17h13ba6b8b*
+ .text._ZN9hashbrow*17h784d532a*
+ .text._ZN9hashbrow*17hc7c1a251*
+ .text._ZN9hashbrow*17hdf60e170*
+ .text._ZN9hashbrow*17he1a985e1*
+ .text._ZN9hashbrow*17he3c07f2f*
+ .text._ZN9regalloc*17h157935ef*
+ .text._ZN9regalloc*17h85a68526*
+ .text.__udivti3*
+)
+*(
+ .text._RNSNvMs2_NtCsgEmfK2I1SDS_4core3numn10div_euclid5reify*
+ .text._RNvNtNtCs6IbZLaMqzNS_17compiler_builtins3int19specialized_div_rem12u128_div_rem*
+ .text._ZN102_$LT$c*17hcab8c58e*
+ .text._ZN133_$LT$s*17hd0f56095*
+ .text._ZN17craneli*17h0b8a493e*
+ .text._ZN17craneli*17h163d8ab2*
+ .text._ZN17craneli*17h1b5878d7*
+ .text._ZN17craneli*17h2c58be51*
+ .text._ZN17craneli*17h2d29d205*
+ .text._ZN17craneli*17h2f94bde5*
+ .text._ZN17craneli*17h315d2aae*
+ .text._ZN17craneli*17h3ba8bc50*
+ .text._ZN17craneli*17h4aa3066c*
+ .text._ZN17craneli*17h71cb74cf*
+ .text._ZN17craneli*17h76b7b1cf*
+ .text._ZN17craneli*17h8891fe0c*
+ .text._ZN17craneli*17h90b5a5ef*
+ .text._ZN17craneli*17h956c2115*
+ .text._ZN17craneli*17h992ae169*
+ .text._ZN17craneli*17ha0a89af5*
+ .text._ZN17craneli*17ha53f1762*
+ .text._ZN17craneli*17hb756aab3*
+ .text._ZN17craneli*17hc97384d9*
+ .text._ZN17craneli*17he52f4bd4*
+ .text._ZN17craneli*17he656d712*
+ .text._ZN17craneli*17hf4fa2310*
+ .text._ZN17craneli*17hfc29b7e1*
+ .text._ZN17craneli*17hfc52e290*
+ .text._ZN17craneli*17hfd406d94*
+ .text._ZN23craneli*17h0b42a8a5*
+ .text._ZN23craneli*17h0d73d7f5*
+ .text._ZN23craneli*17h0da981bb*
+ .text._ZN23craneli*17h28b7fbe4*
+ .text._ZN23craneli*17h2b5f1d5f*
+ .text._ZN23craneli*17h35b33597*
+ .text._ZN23craneli*17h36413c1d*
+ .text._ZN23craneli*17h40dad7e0*
+ .text._ZN23craneli*17h51b854db*
+ .text._ZN23craneli*17h5590aaf0*
+ .text._ZN23craneli*17h68b9156f*
+ .text._ZN23craneli*17h6decf2d6*
+ .text._ZN23craneli*17h6f395b49*
+ .text._ZN23craneli*17h74260084*
+ .text._ZN23craneli*17h7a1ae9a8*
+ .text._ZN23craneli*17h7a8879ab*
+ .text._ZN23craneli*17h811e9015*
+ .text._ZN23craneli*17h85d1dc25*
+ .text._ZN23craneli*17h8fc1207b*
+ .text._ZN23craneli*17h9cf36cd5*
+ .text._ZN23craneli*17hab24c504*
+ .text._ZN23craneli*17hab6cc82a*
+ .text._ZN23craneli*17hc0a98ced*
+ .text._ZN23craneli*17hc5fd2136*
+ .text._ZN23craneli*17hc83bb00a*
+ .text._ZN23craneli*17hed87f031*
+ .text._ZN3std4sync*17h29310854*
+ .text._ZN3std4sync*17h87c00908*
+ .text._ZN3std4sync*17hc87ec30d*
+ .text._ZN4core3ops*17h0a503929*
+ .text._ZN4core3ops*17h1b9b6dba*
+ .text._ZN4core3ops*17h424181c2*
+ .text._ZN4core3ops*17hcdcae3c5*
+ .text._ZN4core5arr*17h6306ed04*
+ .text._ZN4core5sli*17h0932b205*
+ .text._ZN4core5sli*17h1e931a1a*
+ .text._ZN4core5sli*17h5cd6a906*
+ .text._ZN4core5sli*17h655cbd53*
+ .text._ZN4core5sli*17h68a3ac4c*
+ .text._ZN4core5sli*17h6d59762a*
+ .text._ZN4core5sli*17haa1c6579*
+ .text._ZN4core5sli*17hf6007682*
+ .text._ZN4core6opt*17h93e780fa*
+ .text._ZN66_$LT$sm*17he7377fb1*
+ .text._ZN69_$LT$sm*17h9d190fea*
+ .text._ZN75_$LT$I$*17h5ec3f795*
+ .text._ZN75_$LT$I$*17hf695fb96*
+ .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
+ .text._ZN7uoplift2ir6Region12rewrite_uses17h*
+ .text._ZN7uoplift4uops9generated10fn_nonzero17h*
+ .text._ZN7uoplift4uops9generated10uop__RAISE17h*
+ .text._ZN7uoplift4uops9generated11fn_int_item17h*
+ .text._ZN7uoplift4uops9generated12fn_different17h*
+ .text._ZN7uoplift4uops9generated13fn_add_to_sum17h*
+ .text._ZN7uoplift4uops9generated13uop__END_SEND17h*
+ .text._ZN7uoplift4uops9generated13uop__GET_ITER17h*
+ .text._ZN7uoplift4uops9generated14fn_entry_value17h*
+ .text._ZN7uoplift4uops9generated14fn_guard_tuple17h*
+ .text._ZN7uoplift4uops9generated14fn_number_less17h*
+ .text._ZN7uoplift4uops9generated14uop__BUILD_SET17h*
+ .text._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
+ .text._ZN7uoplift4uops9generated15fn_coming_entry17h*
+ .text._ZN7uoplift4uops9generated15fn_is_character17h*
+ .text._ZN7uoplift4uops9generated15fn_iterate_keys17h*
+ .text._ZN7uoplift4uops9generated15fn_look_in_dict17h*
+ .text._ZN7uoplift4uops9generated15uop__DICT_MERGE17h*
+ .text._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
+ .text._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
+ .text._ZN7uoplift4uops9generated16fn_iterate_items17h*
+ .text._ZN7uoplift4uops9generated16fn_real_subtract17h*
+ .text._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
+ .text._ZN7uoplift4uops9generated16uop__CONTAINS_OP17h*
+ .text._ZN7uoplift4uops9generated16uop__IMPORT_NAME17h*
+ .text._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
+ .text._ZN7uoplift4uops9generated17fn_expect_wrapped17h*
+ .text._ZN7uoplift4uops9generated17fn_iterate_values17h*
+ .text._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
+ .text._ZN7uoplift4uops9generated17uop__STORE_GLOBAL17h*
+ .text._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
+ .text._ZN7uoplift4uops9generated18fn_expect_receiver17h*
+ .text._ZN7uoplift4uops9generated18uop__FOR_ITER_USTR17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
+ .text._ZN7uoplift4uops9generated19fn_real_true_divide17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
+ .text._ZN7uoplift4uops9generated19uop__SEND_GEN_FRAME17h*
+ .text._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
+ .text._ZN7uoplift4uops9generated21uop__LOAD_BUILD_CLASS17h*
+ .text._ZN7uoplift4uops9generated22fn_reversed_list_items17h*
+ .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_BOOL17h*
+ .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_LONG17h*
+ .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_FRAME17h*
+ .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
+ .text._ZN7uoplift4uops9generated22uop__WITH_EXCEPT_START17h*
+ .text._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
+ .text._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
+ .text._ZN7uoplift4uops9generated23uop__STORE_SUBSCR_FRAME17h*
+ .text._ZN7uoplift4uops9generated24fn_guard_nothing_to_keep17h*
+ .text._ZN7uoplift4uops9generated24fn_guard_resumable_class17h*
+ .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FLOAT17h*
+ .text._ZN7uoplift4uops9generated25uop__UNPACK_SEQUENCE_LIST17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_OR_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
+ .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
+ .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
+ .text._ZN7uoplift4uops9generated27uop__FORMAT_WITH_SPEC_PLAIN17h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I1617h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I3217h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I6417h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U1617h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_MULTIPLY_BOOL17h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
+ .text._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SQUARE_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_FLOAT17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_MIXED17h*
+ .text._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_LIST_INT17h*
+ .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
+ .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_MIXED17h*
+ .text._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_MIXED17h*
+ .text._ZN7uoplift4uops9generated9fn_finite17h*
+ .text._ZN7uoplift7cpython4shim3sum3add17h*
+ .text._ZN7uoplift7cpython4shim3sum3end17h*
+ .text._ZN7uoplift7cpython4shim6finish6finish17h*
+ .text._ZN7uoplift7cpython6probes6values16is_large_product17h*
+ .text._ZN7uoplift7cpython6probes9operators7defines17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions11instantiate17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions14end_frame_with17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions15raise_exception17h*
+ .text._ZN7uoplift7cpython7helpers10statements11import_name17h*
+ .text._ZN7uoplift7cpython7helpers10statements12exit_context17h*
+ .text._ZN7uoplift7cpython7helpers5dicts14dict_find_pair17h*
+ .text._ZN7uoplift7cpython7helpers5dicts14merge_keywords17h*
+ .text._ZN7uoplift7cpython7helpers5names16load_build_class17h*
+ .text._ZN7uoplift7cpython7helpers7objects10new_method17h*
+ .text._ZN7uoplift7cpython7helpers7objects9new_slice17h*
+ .text._ZN7uoplift7cpython7helpers7strings10code_point17h*
+ .text._ZN7uoplift7cpython7helpers7strings11append_text17h*
+ .text._ZN7uoplift7cpython7helpers7strings9character17h*
+ .text._ZN7uoplift7cpython7helpers7strings9parse_int17h*
+ .text._ZN7uoplift7cpython7helpers9iteration12get_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iterators10next_entry17h*
+ .text._ZN7uoplift7cpython7helpers9iterators14new_dict_items17h*
+ .text._ZN7uoplift7cpython7helpers9iterators15new_dict_values17h*
+ .text._ZN7uoplift7cpython7helpers9iterators22new_dict_keys_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iterators23new_dict_items_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iterators24new_dict_values_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iterators26new_reversed_list_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
+ .text._ZN7uoplift7cpython7helpers9sequences6unpack17h*
+ .text._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
+ .text._ZN7uoplift7cpython7runtime6boxing20box_float_and_refill17h*
+ .text._ZN7uoplift7cpython8watcher*8Registry15members_changed17h*
+ .text._ZN7uoplift8analysis10gener*lift..analysis..walker..Walker$GT$12frame_inside17h*
+ .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14end_real_frame17h*
+ .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8immortal17h*
+ .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14pop_seen_frame17h*
+ .text._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
+ .text._ZN8smallvec*17h15ab5380*
+ .text._ZN8smallvec*17h19c509fa*
+ .text._ZN8smallvec*17h7eaa96e5*
+ .text._ZN8smallvec*17h8132364a*
+ .text._ZN8smallvec*17h8180fdac*
+ .text._ZN8smallvec*17h88cb09d0*
+ .text._ZN8smallvec*17hea34c3c4*
+ .text._ZN9regalloc*17h1be0cac9*
+ .text.__divti3*
+)
+*(
+ .text._RNvMNtCsgEmfK2I1SDS_4core3stre9from_utf8*
+ .text._RNvNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4fmod4fmod*
+ .text._RNvNtNtNtCsgEmfK2I1SDS_4core3num7dec2flt5parse12parse_number*
+ .text._RNvXs2_NtNtCsgEmfK2I1SDS_4core3num7dec2fltdNtNtNtB9_3str6traits7FromStr8from_str*
+ .text._RNvXsj_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impiNtB9_7Display3fmt*
+ .text._ZN103_$LT$a*17h4b367316*
+ .text._ZN133_$LT$s*17h54e6ea84*
+ .text._ZN17craneli*17h0788459d*
+ .text._ZN17craneli*17h095b3f27*
+ .text._ZN17craneli*17h113aaedd*
+ .text._ZN17craneli*17h18b0d7f5*
+ .text._ZN17craneli*17h21fda25b*
+ .text._ZN17craneli*17h26d5f39b*
+ .text._ZN17craneli*17h32740a0a*
+ .text._ZN17craneli*17h3627eb6a*
+ .text._ZN17craneli*17h3fde78b1*
+ .text._ZN17craneli*17h3ff6c3d9*
+ .text._ZN17craneli*17h49cad666*
+ .text._ZN17craneli*17h57fb3011*
+ .text._ZN17craneli*17h59e2a59a*
+ .text._ZN17craneli*17h5aaaebb4*
+ .text._ZN17craneli*17h70623332*
+ .text._ZN17craneli*17h7a38c572*
+ .text._ZN17craneli*17h895622aa*
+ .text._ZN17craneli*17h9a93f19d*
+ .text._ZN17craneli*17ha711e63e*
+ .text._ZN17craneli*17hb3ccc85c*
+ .text._ZN17craneli*17hbb37dfdf*
+ .text._ZN17craneli*17hbb8dd824*
+ .text._ZN17craneli*17hdce0961b*
+ .text._ZN17craneli*17hdf6c243a*
+ .text._ZN17craneli*17hf7b8dc98*
+ .text._ZN17craneli*17hf8847911*
+ .text._ZN17craneli*17hfdf9f6fe*
+ .text._ZN23craneli*17h05e36577*
+ .text._ZN23craneli*17h0e9adf31*
+ .text._ZN23craneli*17h1597f95f*
+ .text._ZN23craneli*17h2cefb1f2*
+ .text._ZN23craneli*17h51999239*
+ .text._ZN23craneli*17h5c0ea45a*
+ .text._ZN23craneli*17h67931312*
+ .text._ZN23craneli*17h807343c0*
+ .text._ZN23craneli*17h812bd5f4*
+ .text._ZN23craneli*17h8d34b9f4*
+ .text._ZN23craneli*17h97e162f2*
+ .text._ZN23craneli*17ha4ce2cc0*
+ .text._ZN23craneli*17hc7a89a47*
+ .text._ZN23craneli*17hd6ca318d*
+ .text._ZN23craneli*17he6d14425*
+ .text._ZN23craneli*17he9b19221*
+ .text._ZN23craneli*17hf50c9750*
+ .text._ZN23craneli*17hfc55be30*
+ .text._ZN3std4sync*17h07e3bd39*
+ .text._ZN3std4sync*17h13753cb2*
+ .text._ZN3std4sync*17h35a89daa*
+ .text._ZN3std4sync*17h45cf1ca7*
+ .text._ZN3std4sync*17h62e42320*
+ .text._ZN3std4sync*17h7998cf7e*
+ .text._ZN3std4sync*17h852c9124*
+ .text._ZN3std4sync*17h8ccfb1db*
+ .text._ZN3std4sync*17habbec39c*
+ .text._ZN3std4sync*17hb5889280*
+ .text._ZN3std4sync*17hb8bbaccd*
+ .text._ZN3std4sync*17hc0639b39*
+ .text._ZN3std4sync*17hc633fbec*
+ .text._ZN3std4sync*17hc93ea7ed*
+ .text._ZN3std4sync*17heaa115cf*
+ .text._ZN3std4sync*17hfda1fa25*
+ .text._ZN4core5sli*17h3270d292*
+ .text._ZN4core5sli*17hb7f134c0*
+ .text._ZN4core5sli*17hd3bc1b03*
+ .text._ZN5alloc11c*17h9e9d862a*
+ .text._ZN5alloc5bo*17h0b20c19b*
+ .text._ZN7uoplift4uops9generated10fn_end_sum17h*
+ .text._ZN7uoplift4uops9generated10fn_operand17h*
+ .text._ZN7uoplift4uops9generated11fn_low_bits17h*
+ .text._ZN7uoplift4uops9generated11fn_unsigned17h*
+ .text._ZN7uoplift4uops9generated12uop__DO_CALL17h*
+ .text._ZN7uoplift4uops9generated12uop__MAP_ADD17h*
+ .text._ZN7uoplift4uops9generated12uop__RERAISE17h*
+ .text._ZN7uoplift4uops9generated13fn_real_power17h*
+ .text._ZN7uoplift4uops9generated13fn_wide_point17h*
+ .text._ZN7uoplift4uops9generated14fn_guard_inert17h*
+ .text._ZN7uoplift4uops9generated14fn_is_moderate17h*
+ .text._ZN7uoplift4uops9generated14uop__BUILD_MAP17h*
+ .text._ZN7uoplift4uops9generated14uop__GET_ANEXT17h*
+ .text._ZN7uoplift4uops9generated15fn_wrapping_add17h*
+ .text._ZN7uoplift4uops9generated15uop__RAISE_FROM17h*
+ .text._ZN7uoplift4uops9generated16fn_float_greater17h*
+ .text._ZN7uoplift4uops9generated16fn_own_attribute17h*
+ .text._ZN7uoplift4uops9generated16uop__DELETE_ATTR17h*
+ .text._ZN7uoplift4uops9generated16uop__DELETE_NAME17h*
+ .text._ZN7uoplift4uops9generated16uop__LOAD_GLOBAL17h*
+ .text._ZN7uoplift4uops9generated16uop__RAISE_AGAIN17h*
+ .text._ZN7uoplift4uops9generated16uop__STORE_SLICE17h*
+ .text._ZN7uoplift4uops9generated17fn_resume_as_call17h*
+ .text._ZN7uoplift4uops9generated18fn_float_not_equal17h*
+ .text._ZN7uoplift4uops9generated18fn_wrapping_lshift17h*
+ .text._ZN7uoplift4uops9generated18uop__DELETE_GLOBAL17h*
+ .text._ZN7uoplift4uops9generated18uop__MATCH_MAPPING17h*
+ .text._ZN7uoplift4uops9generated18uop__SEND_FINISHED17h*
+ .text._ZN7uoplift4uops9generated18uop__SEND_GEN_CALL17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FLOAT17h*
+ .text._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
+ .text._ZN7uoplift4uops9generated19uop__MATCH_SEQUENCE17h*
+ .text._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
+ .text._ZN7uoplift4uops9generated19uop__UNARY_NEGATIVE17h*
+ .text._ZN7uoplift4uops9generated19uop__UNPACK_EX_LIST17h*
+ .text._ZN7uoplift4uops9generated20fn_real_floor_divide17h*
+ .text._ZN7uoplift4uops9generated20fn_wrapping_multiply17h*
+ .text._ZN7uoplift4uops9generated20fn_wrapping_subtract17h*
+ .text._ZN7uoplift4uops9generated20uop__SEND_JUMP_TUPLE17h*
+ .text._ZN7uoplift4uops9generated20uop__STORE_ATTR_SINK17h*
+ .text._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_217h*
+ .text._ZN7uoplift4uops9generated21uop__FORMAT_WITH_SPEC17h*
+ .text._ZN7uoplift4uops9generated21uop__JUMP_IF_RETURNED17h*
+ .text._ZN7uoplift4uops9generated21uop__STORE_SLICE_LIST17h*
+ .text._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
+ .text._ZN7uoplift4uops9generated21uop__WRAP_ASYNC_YIELD17h*
+ .text._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
+ .text._ZN7uoplift4uops9generated22uop__MATCH_CLASS_PLAIN17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_BOOL17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_LONG17h*
+ .text._ZN7uoplift4uops9generated24uop__BINARY_OP_POWER_INT17h*
+ .text._ZN7uoplift4uops9generated25uop__BINARY_OP_LSHIFT_INT17h*
+ .text._ZN7uoplift4uops9generated25uop__BINARY_OP_RSHIFT_INT17h*
+ .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_LSHIFT_LONG17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_RSHIFT_LONG17h*
+ .text._ZN7uoplift4uops9generated26uop__UNARY_POSITIVE_NUMBER17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_LSHIFT_MASKED17h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_LONG17h*
+ .text._ZN7uoplift4uops9generated28uop__GET_AWAITABLE_COROUTINE17h*
+ .text._ZN7uoplift4uops9generated2rt9push_many17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_RSHIFT_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_TRUE_DIVIDE_INT17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_RSHIFT_UNCHANGED17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_TUPLE_INT17h*
+ .text._ZN7uoplift4uops9generated9fn_fit_u817h*
+ .text._ZN7uoplift4uops9generated9fn_splice17h*
+ .text._ZN7uoplift4uops9generated9uop__SEND17h*
+ .text._ZN7uoplift6passes9refcount*6Ledger5count17h*
+ .text._ZN7uoplift7cpython3jit5entry17native_resumption17h*
+ .text._ZN7uoplift7cpython4shim3sum5tuple17h*
+ .text._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
+ .text._ZN7uoplift7cpython4shim6finish10comparison17h*
+ .text._ZN7uoplift7cpython4shim6finish13finish_binary17h*
+ .text._ZN7uoplift7cpython4shim6finish6length17h*
+ .text._ZN7uoplift7cpython6probes10attributes12matched_name17h*
+ .text._ZN7uoplift7cpython6probes10attributes12storage_sort17h*
+ .text._ZN7uoplift7cpython6probes8bytecode17reduction_operand17h*
+ .text._ZN7uoplift7cpython6probes9operators18has_no_initializer17h*
+ .text._ZN7uoplift7cpython7helpers10attributes12type_version17h*
+ .text._ZN7uoplift7cpython7helpers10attributes14note_attribute17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions16active_exception17h*
+ .text._ZN7uoplift7cpython7helpers10generators16send_to_iterator17h*
+ .text._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
+ .text._ZN7uoplift7cpython7helpers10statements11intrinsic_217h*
+ .text._ZN7uoplift7cpython7helpers5calls12random_float17h*
+ .text._ZN7uoplift7cpython7helpers5dicts12set_find_int17h*
+ .text._ZN7uoplift7cpython7helpers5dicts16dict_find_triple17h*
+ .text._ZN7uoplift7cpython7helpers5heaps14heap_pop_place17h*
+ .text._ZN7uoplift7cpython7helpers5heaps15heap_push_place17h*
+ .text._ZN7uoplift7cpython7helpers5heaps4less17h*
+ .text._ZN7uoplift7cpython7helpers5heaps8heap_pop17h*
+ .text._ZN7uoplift7cpython7helpers5heaps9heap_push17h*
+ .text._ZN7uoplift7cpython7helpers5names11delete_name17h*
+ .text._ZN7uoplift7cpython7helpers5names11load_global17h*
+ .text._ZN7uoplift7cpython7helpers5names13delete_global17h*
+ .text._ZN7uoplift7cpython7helpers7numbers12long_compare17h*
+ .text._ZN7uoplift7cpython7helpers7numbers12power_modulo17h*
+ .text._ZN7uoplift7cpython7helpers7numbers13long_low_bits17h*
+ .text._ZN7uoplift7cpython7helpers7numbers15round_half_even17h*
+ .text._ZN7uoplift7cpython7helpers7numbers16long_is_unsigned17h*
+ .text._ZN7uoplift7cpython7helpers7numbers18float_floor_divide17h*
+ .text._ZN7uoplift7cpython7helpers7numbers18unsigned_remainder17h*
+ .text._ZN7uoplift7cpython7helpers7numbers7int_gcd17h*
+ .text._ZN7uoplift7cpython7helpers7numbers9int_power17h*
+ .text._ZN7uoplift7cpython7helpers7objects11new_complex17h*
+ .text._ZN7uoplift7cpython7helpers7objects12new_unsigned17h*
+ .text._ZN7uoplift7cpython7helpers7strings11parse_float17h*
+ .text._ZN7uoplift7cpython7helpers7strings13decimal_width17h*
+ .text._ZN7uoplift7cpython7helpers7strings15padded_int_text17h*
+ .text._ZN7uoplift7cpython7helpers9decisions16plain_isinstance17h*
+ .text._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
+ .text._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9sequences10deque_item17h*
+ .text._ZN7uoplift7cpython7helpers9sequences12list_of_part17h*
+ .text._ZN7uoplift7cpython7helpers9sequences13replace_items17h*
+ .text._ZN7uoplift7cpython7helpers9sequences9are_inert17h*
+ .text._ZN7uoplift7cpython7runtime*7rebuild28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7cpython7runtime10generators6resume17h*
+ .text._ZN7uoplift7cpython7runtime5calls4call17h*
+ .text._ZN7uoplift7cpython7runtime6frames10deallocate17h*
+ .text._ZN7uoplift7cpython7runtime6frames14allocate_chunk17h*
+ .text._ZN7uoplift7cpython7runtime6frames27allocate_for_current_thread17h*
+ .text._ZN7uoplift7cpython7runtime6frames4push17h*
+ .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13call_in_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13send_in_frame17h*
+ .text._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13send_in_frame17h*
+ .text._ZN81_$LT$ar*17h73d86e69*
+ .text._ZN81_$LT$ar*17ha090dd8e*
+ .text._ZN98_$LT$al*17hee265123*
+ .text._ZN9hashbrow*17h6783abd7*
+ .text.floor*
+ .text.fmod*
+ .text.rint*
+)
+*(
+ .text._ZN7uoplift4uops*
+)
+*(
  .text._ZN101_$LT$cranelift_codege*$u20$cranelift_codegen..isa..TargetIsa$GT$5flags17h*
  .text._ZN101_$LT$cranelift_codege*u20$cranelift_codegen..isa..TargetIsa$GT$6triple17h*
  .text._ZN101_$LT$cranelift_fronte*is$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN102_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN102_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN102_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN102_$LT$cranelift_codege*e..MInst$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN103_$LT$alloc..vec..into*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN105_$LT$cranelift_codege*elift_codegen..settings..Configurable$GT$6enable17h*
+ .text._ZN106_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN106_$LT$regalloc2..ion..*$core..iter..traits..iterator..Iterator$GT$4next17h*
- .text._ZN106_$LT$uoplift..cpython*uoplift..codegen..symbols..Addresses$GT$7address17h*
- .text._ZN108_$LT$alloc..collectio*$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text._ZN107_$LT$pyo3..instance..*as$u20$pyo3..types..dict..PyDictMethods$GT$4iter17h*
+ .text._ZN109_$LT$alloc..vec..extr*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN109_$LT$cranelift_codege*..convert..From$LT$$RF$$u5b$u8$u5d$$GT$$GT$4from17h*
  .text._ZN109_$LT$cranelift_codege*ft_codegen..machinst..MachInstLabelUse$GT$5patch17h*
  .text._ZN110_$LT$cranelift_codege*cesFlags$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN110_$LT$cranelift_codege*mesFlags$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN111_$LT$alloc..vec..Vec$*d..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
  .text._ZN113_$LT$core..ops..try_t*function..FnMut$LT$$LP$A$C$$RP$$GT$$GT$8call_mut17h*
  .text._ZN113_$LT$cranelift_fronte*_codegen..ir..builder..InstBuilderBase$GT$5build17h*
  .text._ZN113_$LT$cranelift_fronte*ir..builder..InstBuilderBase$GT$14build_aux_inst17h*
- .text._ZN114_$LT$alloc..collectio*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN115_$LT$cranelift_codege*$cranelift_assembler_x64..api..CodeSink$GT$4put117h*
  .text._ZN115_$LT$cranelift_codege*$cranelift_assembler_x64..api..CodeSink$GT$4put417h*
  .text._ZN115_$LT$cranelift_codege*$cranelift_assembler_x64..api..CodeSink$GT$4put817h*
  .text._ZN115_$LT$cranelift_codege*NoResult$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN115_$LT$cranelift_codege*ift_assembler_x64..api..CodeSink$GT$10use_target17h*
+ .text._ZN115_$LT$pyo3..instance..*0$pyo3..types..module..PyModuleMethods$GT$5index17h*
+ .text._ZN115_$LT$pyo3..instance..*3add5inner17h*
+ .text._ZN115_$LT$pyo3..instance..*o3..types..module..PyModuleMethods$GT$9add_class17h*
+ .text._ZN115_$LT$pyo3..instance..*types..module..PyModuleMethods$GT$12add_function17h*
  .text._ZN116_$LT$core..iter..adap*7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN117_$LT$core..iter..adap*.double_ended..DoubleEndedIterator$GT$9try_rfold17h*
  .text._ZN120_$LT$cranelift_codege*hinst..abi..ABIMachineSpec$GT$16compute_arg_locs17h*
@@ -265,12 +3057,12 @@ SECTIONS { .text.jit : {
  .text._ZN120_$LT$cranelift_codege*nst..abi..ABIMachineSpec$GT$18gen_get_stack_addr17h*
  .text._ZN120_$LT$cranelift_codege*st..abi..ABIMachineSpec$GT$19gen_clobber_restore17h*
  .text._ZN120_$LT$cranelift_codege*t..abi..ABIMachineSpec$GT$20compute_frame_layout17h*
- .text._ZN122_$LT$cranelift_codege*nelift_codegen..ir..entities..Inst$GT$$GT$5index17h*
+ .text._ZN125_$LT$cranelift_codege*ft_codegen..ir..entities..Inst$GT$$GT$9index_mut17h*
  .text._ZN128_$LT$cranelift_codege*..machinst..reg..OperandVisitor$GT$11add_operand17h*
  .text._ZN129_$LT$$u5b$core..mem..*.iter..iter_inner..PartialDrop$GT$12partial_drop17h*
  .text._ZN133_$LT$smallvec..SmallV*$as$u20$smallvec..Array$GT$..Item$GT$$GT$6extend17h*
+ .text._ZN135_$LT$pyo3..impl_..pyc*nGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN136_$LT$cranelift_codege*$core..iter..traits..iterator..Iterator$GT$4next17h*
- .text._ZN136_$LT$std..collections*.FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter17h*
  .text._ZN13cranelift_jit13compile*12CompiledBlob19perform_relocations17h*
  .text._ZN13cranelift_jit7backend10JITBuilder15memory_provider17h*
  .text._ZN13cranelift_jit7backend10JITBuilder8with_isa17h*
@@ -278,7 +3070,7 @@ SECTIONS { .text.jit : {
  .text._ZN13cranelift_jit7backend9JITModule22get_finalized_function17h*
  .text._ZN13cranelift_jit7backend9JITModule24record_function_for_perf17h*
  .text._ZN13cranelift_jit7backend9JITModule3new17h*
- .text._ZN142_$LT$alloc..vec..Vec$*ter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
+ .text._ZN140_$LT$alloc..collectio*extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
  .text._ZN14target_lexicon6triple6Triple13pointer_width17h*
  .text._ZN153_$LT$$LP$core..ops..r*..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h*
  .text._ZN16cranelift_bitset8compo*23CompoundBitSet$LT$T$GT$19try_ensure_capacity17h*
@@ -289,7 +3081,6 @@ SECTIONS { .text.jit : {
  .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$4grow17h*
  .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$4push17h*
  .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$6extend17h*
- .text._ZN16cranelift_entity4list19EntityList$LT$T$GT$8as_slice17h*
  .text._ZN16cranelift_module21default_libcall_names17h*
  .text._ZN16cranelift_module6modul*18ModuleDeclarations16declare_function17h*
  .text._ZN16cranelift_module6modul*18ModuleDeclarations17get_function_decl17h*
@@ -302,13 +3093,12 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_bforest4node17NodeData$LT$F$GT$15try_leaf_insert17h*
  .text._ZN17cranelift_bforest4node17NodeData$LT$F$GT$16try_inner_insert17h*
  .text._ZN17cranelift_bforest4path13Path$LT$F$GT$4find17h*
- .text._ZN17cranelift_bforest4path13Path$LT$F$GT$4next17h*
  .text._ZN17cranelift_bforest4path13Path$LT$F$GT$5first17h*
  .text._ZN17cranelift_bforest4path13Path$LT$F$GT$6insert17h*
  .text._ZN17cranelift_bforest4path13Path$LT$F$GT$9next_node17h*
+ .text._ZN17cranelift_bforest4path13Path$LT$F$GT$9value_mut17h*
  .text._ZN17cranelift_bforest4pool17NodePool$LT$F$GT$10alloc_node17h*
  .text._ZN17cranelift_codegen10tra*3Dfs5clear17h*
- .text._ZN17cranelift_codegen14dom*13DominatorTree13with_function17h*
  .text._ZN17cranelift_codegen14dom*13DominatorTree24compute_domtree_preorder17h*
  .text._ZN17cranelift_codegen14dom*13DominatorTree4eval17h*
  .text._ZN17cranelift_codegen14dom*13DominatorTree7compute17h*
@@ -316,28 +3106,19 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen15inst_predicates24has_lowering_side_effect17h*
  .text._ZN17cranelift_codegen16unreachable_code26eliminate_unreachable_code17h*
  .text._ZN17cranelift_codegen20remove_constant_phis23do_remove_constant_phis17h*
- .text._ZN17cranelift_codegen2ir10*9DebugTags3has17h*
- .text._ZN17cranelift_codegen2ir12*12ValueTypeSet8contains17h*
  .text._ZN17cranelift_codegen2ir12*15InstructionData12analyze_call17h*
  .text._ZN17cranelift_codegen2ir12*15InstructionData18branch_destination17h*
  .text._ZN17cranelift_codegen2ir12*15InstructionData22branch_destination_mut17h*
  .text._ZN17cranelift_codegen2ir12*17OperandConstraint7resolve17h*
- .text._ZN17cranelift_codegen2ir12*6Opcode8can_load17h*
- .text._ZN17cranelift_codegen2ir12*6Opcode9can_store17h*
  .text._ZN17cranelift_codegen2ir12*8BlockArg15encode_as_value17h*
  .text._ZN17cranelift_codegen2ir12*9BlockCall5block17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10make_block17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10value_type17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph11inst_values17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph12block_params17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph12ctrl_typevar17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph12first_result17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph12inst_results17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph15inst_fixed_args17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph17make_inst_results17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph17value_is_attached17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph18append_block_param17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph19compute_result_type17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph19resolve_all_aliases17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph22user_stack_map_entries17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph3new17h*
@@ -345,22 +3126,25 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph9inst_args17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph9make_inst17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph9value_def17h*
- .text._ZN17cranelift_codegen2ir3d*DataFlowGraph33num_expected_results_for_verifier17h*
  .text._ZN17cranelift_codegen2ir3d*taFlowGraph35non_tail_call_or_try_call_signature17h*
- .text._ZN17cranelift_codegen2ir3dfg21maybe_resolve_aliases17h*
  .text._ZN17cranelift_codegen2ir6l*6Layout10inst_block17h*
  .text._ZN17cranelift_codegen2ir6l*6Layout11append_inst17h*
  .text._ZN17cranelift_codegen2ir6l*6Layout12append_block17h*
  .text._ZN17cranelift_codegen2ir6l*6Layout15assign_inst_seq17h*
  .text._ZN17cranelift_codegen2ir6l*6Layout8set_cold17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10band_imm_s17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder10band_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10bxor_imm_s17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10iadd_imm_s17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder10icmp_imm_s17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder10imul_imm_s17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ishl_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10sshr_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ushr_imm_u17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder11extractlane17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13sadd_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13smul_overflow17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder13ssub_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder14fcvt_from_sint17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder16fcvt_to_sint_sat17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder3bor17h*
@@ -373,23 +3157,27 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fcmp17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fdiv17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fmul17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fneg17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fsub17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4iadd17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4icmp17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4imul17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4ishl17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4isub17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder4jump17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4load17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sdiv17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sqrt17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sshr17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder5floor17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder4udiv17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder4umax17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder5store17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6iconst17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6select17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6sload817h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6uload817h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6umulhi17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder6vconst17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7istore817h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7sextend17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7sload3217h*
@@ -408,7 +3196,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir8f*8Function5clear17h*
  .text._ZN17cranelift_codegen2ir8m*11MemFlagsSet5clear17h*
  .text._ZN17cranelift_codegen2ir8m*11MemFlagsSet6insert17h*
- .text._ZN17cranelift_codegen3isa19IsaBuilder$LT$T$GT$6finish17h*
+ .text._ZN17cranelift_codegen3isa3*..X64Backend$GT$$GT$26sink_load_64_to_xmm_mem_6417h*
  .text._ZN17cranelift_codegen3isa3*..isa..x64..X64Backend$GT$$GT$16sinkable_load_6417h*
  .text._ZN17cranelift_codegen3isa3*..isa..x64..X64Backend$GT$$GT$16x64_imulq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*..isa..x64..X64Backend$GT$$GT$16x64_mulxq_rvm_hi17h*
@@ -426,19 +3214,20 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*..isle..generated_code..MInst$GT$13gen_nop_units17h*
  .text._ZN17cranelift_codegen3isa3*..lower..isle..generated_code..MInst$GT$7is_move17h*
  .text._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_imulq_rmi_sxb_raw17h*
- .text._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_vroundsd_rvmi_raw17h*
+ .text._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_imulq_rmi_sxl_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17gen_call_ind_info17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17put_in_xmm_mem_6417h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17simm32_from_value17h*
+ .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovaq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmoveq_rm_raw17h*
+ .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovgq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovlq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovpq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovsq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movsbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movslq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movzbq_rm_raw17h*
- .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_sarxq_rmv_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_shlxq_rmv_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_vmovupd_a_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_vsqrtsd_b_raw17h*
@@ -451,6 +3240,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_add17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_and17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_cmp17h*
+ .text._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_div17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_lea17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_mov17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_not17h*
@@ -469,7 +3259,6 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movrm17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movsx17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movzx17h*
- .text._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_round17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_setcc17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code22constructor_is_nonzero17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code22constructor_put_in_gpr17h*
@@ -503,7 +3292,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*14generated_code25constructor_extend_to_gpr17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code25constructor_mov_from_preg17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code25constructor_val_minus_one17h*
- .text._ZN17cranelift_codegen3isa3*14generated_code25constructor_x64_round_f6417h*
+ .text._ZN17cranelift_codegen3isa3*14generated_code26constructor_cmp_and_choose17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code26constructor_is_nonzero_cmp17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code26constructor_x64_neg_paired17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code26constructor_x64_xor_vector17h*
@@ -541,12 +3330,12 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*5lower17is_mergeable_load17h*
  .text._ZN17cranelift_codegen3isa3*5lower28matches_small_constant_shift17h*
  .text._ZN17cranelift_codegen3isa3*64..lower..isle..generated_code..MInst$GT$5store17h*
- .text._ZN17cranelift_codegen3isa3*6GprMem10unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*6RegMem12get_operands17h*
- .text._ZN17cranelift_codegen3isa3*6XmmMem10unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*7convert_gpr_mem_to_assembler_read_write_gpr_mem17h*
  .text._ZN17cranelift_codegen3isa3*7systemv7map_reg17h*
+ .text._ZN17cranelift_codegen3isa3*8GprMem6410unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*9GprMemImm10unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*9XmmMem12810unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*_codegen..isa..x64..X64Backend$GT$$GT$9sink_load17h*
  .text._ZN17cranelift_codegen3isa3*_codegen..isa..x64..X64Backend$GT$$GT$9ty_vec12817h*
  .text._ZN17cranelift_codegen3isa3*_codegen..isa..x64..inst..args..Gpr$GT$$GT$4from17h*
@@ -554,6 +3343,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*a..x64..X64Backend$GT$$GT$20x64_vcvtsi2sdq_b_raw17h*
  .text._ZN17cranelift_codegen3isa3*ated_code37constructor_construct_overflow_op_alu17h*
  .text._ZN17cranelift_codegen3isa3*ated_code37constructor_x64_add_with_flags_paired17h*
+ .text._ZN17cranelift_codegen3isa3*ated_code37constructor_x64_sub_with_flags_paired17h*
  .text._ZN17cranelift_codegen3isa3*d_code40constructor_x64_mul_lo_with_flags_paired17h*
  .text._ZN17cranelift_codegen3isa3*degen..isa..x64..X64Backend$GT$$GT$11ty_32_or_6417h*
  .text._ZN17cranelift_codegen3isa3*degen..isa..x64..X64Backend$GT$$GT$11ty_bits_u1617h*
@@ -561,9 +3351,13 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14put_in_reg_mem17h*
  .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14put_in_xmm_mem17h*
  .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14value_regs_get17h*
+ .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_divq_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_orq_rm_raw17h*
+ .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_seta_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_setb_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_sete_m_raw17h*
+ .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_setg_m_raw17h*
+ .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_setl_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14x64_seto_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*enerated_code33constructor_construct_overflow_op17h*
  .text._ZN17cranelift_codegen3isa3*enerated_code33constructor_consumes_flags_concat17h*
@@ -578,6 +3372,8 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*generated_code32constructor_nonzero_sdiv_divisor17h*
  .text._ZN17cranelift_codegen3isa3*generated_code32constructor_x64_movsd_a_m_or_avx17h*
  .text._ZN17cranelift_codegen3isa3*isa..x64..X64Backend$GT$$GT$18put_in_reg_mem_imm17h*
+ .text._ZN17cranelift_codegen3isa3*isa..x64..X64Backend$GT$$GT$18x64_cmovaeq_rm_raw17h*
+ .text._ZN17cranelift_codegen3isa3*isa..x64..X64Backend$GT$$GT$18x64_cmovgeq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*isa..x64..X64Backend$GT$$GT$18x64_cmovneq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*isa..x64..X64Backend$GT$$GT$18x64_vucomisd_a_raw17h*
  .text._ZN17cranelift_codegen3isa3*lift_codegen..isa..x64..X64Backend$GT$$GT$5ty_1617h*
@@ -604,11 +3400,12 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_movq_mr_raw17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_movq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_movw_mr_raw17h*
+ .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_setge_m_raw17h*
+ .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_setle_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_setne_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_setnp_m_raw17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_subq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_vmovq_a_raw17h*
- .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_xorl_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*n..isa..x64..X64Backend$GT$$GT$15x64_xorq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*nerated_code34constructor_put_masked_in_imm8_gpr17h*
  .text._ZN17cranelift_codegen3isa3*nerated_code34constructor_with_flags_side_effect17h*
@@ -699,19 +3496,6 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen8sett*5Flags3new17h*
  .text._ZN17cranelift_codegen8sett*7Builder6lookup17h*
  .text._ZN17cranelift_codegen8settings7builder17h*
- .text._ZN17cranelift_codegen8veri*8Verifier12verify_block17h*
- .text._ZN17cranelift_codegen8veri*8Verifier12verify_value17h*
- .text._ZN17cranelift_codegen8veri*8Verifier13cfg_integrity17h*
- .text._ZN17cranelift_codegen8veri*8Verifier14verify_sig_ref17h*
- .text._ZN17cranelift_codegen8veri*8Verifier15encodable_as_bb17h*
- .text._ZN17cranelift_codegen8veri*8Verifier17domtree_integrity17h*
- .text._ZN17cranelift_codegen8veri*8Verifier17verify_is_address17h*
- .text._ZN17cranelift_codegen8veri*8Verifier17verify_stack_slot17h*
- .text._ZN17cranelift_codegen8veri*8Verifier17verify_value_list17h*
- .text._ZN17cranelift_codegen8veri*8Verifier20typecheck_block_call17h*
- .text._ZN17cranelift_codegen8veri*8Verifier20verify_constant_size17h*
- .text._ZN17cranelift_codegen8veri*8Verifier3run17h*
- .text._ZN17cranelift_codegen8verifier14verify_context17h*
  .text._ZN17cranelift_codegen9flow*16ControlFlowGraph7compute17h*
  .text._ZN18cranelift_frontend3ssa10SSABuilder14seal_one_block17h*
  .text._ZN18cranelift_frontend3ssa10SSABuilder25declare_block_predecessor17h*
@@ -733,9 +3517,10 @@ SECTIONS { .text.jit : {
  .text._ZN18cranelift_frontend8fro*22FunctionBuilderContext3new17h*
  .text._ZN18cranelift_frontend8fro*Builder39append_block_params_for_function_params17h*
  .text._ZN194_$LT$cranelift_codege*..generated_code..MInst$GT$$GT$15take_ctrl_plane17h*
- .text._ZN206_$LT$cranelift_codege*..external..CraneliftRegisters$GT$$GT$9write_gpr17h*
- .text._ZN206_$LT$cranelift_codege*rnal..CraneliftRegisters$GT$$GT$14read_write_gpr17h*
- .text._ZN206_$LT$cranelift_codege*t..external..CraneliftRegisters$GT$$GT$8read_gpr17h*
+ .text._ZN199_$LT$$RF$pyo3..instan*nction..PyCFunction$GT$$GT$$GT$15wrap_pyfunction17h*
+ .text._ZN206_$LT$cranelift_codege*..external..CraneliftRegisters$GT$$GT$9write_xmm17h*
+ .text._ZN206_$LT$cranelift_codege*rnal..CraneliftRegisters$GT$$GT$14read_write_xmm17h*
+ .text._ZN206_$LT$cranelift_codege*t..external..CraneliftRegisters$GT$$GT$8read_xmm17h*
  .text._ZN23cranelift_assembler_x6*12Gpr$LT$R$GT$3enc17h*
  .text._ZN23cranelift_assembler_x6*12Xmm$LT$R$GT$3enc17h*
  .text._ZN23cranelift_assembler_x6*13Inst$LT$R$GT$12is_available17h*
@@ -744,22 +3529,25 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*14Amode$LT$R$GT$13as_rex_prefix17h*
  .text._ZN23cranelift_assembler_x6*14Amode$LT$R$GT$14encode_bx_regs17h*
  .text._ZN23cranelift_assembler_x6*15RegisterVisitor10read_amode17h*
- .text._ZN23cranelift_assembler_x6*15RegisterVisitor12read_gpr_mem17h*
- .text._ZN23cranelift_assembler_x6*15RegisterVisitor13write_gpr_mem17h*
+ .text._ZN23cranelift_assembler_x6*15RegisterVisitor12read_xmm_mem17h*
+ .text._ZN23cranelift_assembler_x6*15RegisterVisitor13write_xmm_mem17h*
  .text._ZN23cranelift_assembler_x6*15RegisterVisitor18read_write_gpr_mem17h*
  .text._ZN23cranelift_assembler_x6*15cmpq_i$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15divl_m$LT$R$GT$5visit17h*
+ .text._ZN23cranelift_assembler_x6*15divq_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15mull_m$LT$R$GT$5visit17h*
  .text._ZN23cranelift_assembler_x6*15negq_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15notq_m$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*15orpd_a$LT$R$GT$3new17h*
- .text._ZN23cranelift_assembler_x6*15orq_rm$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*15orq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15popq_o$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*15seta_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15setb_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15sete_m$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*15setg_m$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*15setl_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15seto_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15vpor_b$LT$R$GT$5visit17h*
+ .text._ZN23cranelift_assembler_x6*15xorb_i$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16addl_mi$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16addq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16andl_rm$LT$R$GT$6encode17h*
@@ -782,19 +3570,24 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*16movw_mr$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16pushq_o$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16sarl_mi$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16sarq_m1$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16sarq_mi$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16setge_m$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16setle_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16setne_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16setnp_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16shlq_m1$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16shlq_mi$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16shrl_mi$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16shrq_m1$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16shrq_mi$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16subq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16testq_i$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16vmovq_a$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16xorb_mi$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*16xorl_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16xorpd_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16xorpd_a$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16xorq_rm$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16xorq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*17imulq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*17movaps_a$LT$R$GT$6encode17h*
@@ -807,7 +3600,6 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*17testq_mr$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*17vaddsd_b$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*17vandpd_b$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*17vcmppd_b$LT$R$GT$5visit17h*
  .text._ZN23cranelift_assembler_x6*17vdivsd_b$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*17vmovsd_d$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*17vmulsd_b$LT$R$GT$6encode17h*
@@ -815,8 +3607,10 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*17vxorpd_b$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18andnl_rvm$LT$R$GT$5visit17h*
  .text._ZN23cranelift_assembler_x6*18bzhil_rmv$LT$R$GT$5visit17h*
+ .text._ZN23cranelift_assembler_x6*18cmovaq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmoveq_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*18cmovgq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovlq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovpq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovsq_rm$LT$R$GT$6encode17h*
@@ -824,10 +3618,9 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*18movslq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movzbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18mulxq_rvm$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*18sarxq_rmv$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18shlxq_rmv$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*18ucomiss_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*18vmovupd_a$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18vsqrtsd_b$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19GprMem$LT$R$C$M$GT$13as_rex_prefix17h*
@@ -837,8 +3630,11 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*19XmmMem$LT$R$C$M$GT$14encode_bx_regs17h*
  .text._ZN23cranelift_assembler_x6*19XmmMem$LT$R$C$M$GT$19encode_rex_suffixes17h*
  .text._ZN23cranelift_assembler_x6*19andq_i_sxl$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*19cmovaeq_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*19cmovgeq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19cmovneq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19movabsq_oi$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*19orq_mi_sxb$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19vmovsd_c_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*19vucomisd_a$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20addl_mi_sxb$LT$R$GT$6encode17h*
@@ -848,15 +3644,15 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*20andq_mi_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20cmpl_mi_sxb$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20cmpq_mi_sxb$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*20cvttsd2si_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*20movq_mi_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20subq_mi_sxb$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20subq_mi_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20xorq_mi_sxb$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*21cvttsd2si_aq$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*21cvttss2si_aq$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*21vcvtsi2sdq_b$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*22imulq_rmi_sxb$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*22vroundsd_rvmi$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*22imulq_rmi_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*3mem19emit_modrm_sib_disp17h*
  .text._ZN23cranelift_assembler_x6*5Scale3new17h*
  .text._ZN23cranelift_assembler_x6*5visit10visit_mulx17h*
@@ -877,14 +3673,20 @@ SECTIONS { .text.jit : {
  .text._ZN24cranelift_codegen_shar*13constant_hash11simple_hash17h*
  .text._ZN3std3sys12thread_local6n*20Storage$LT$T$C$D$GT$16get_or_init_slow17h*
  .text._ZN3std3sys12thread_local6n*5eager7destroy17h*
+ .text._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
+ .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
+ .text._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
  .text._ZN3std6thread5local17LocalKey$LT$T$GT$15initialize_with17h*
  .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
+ .text._ZN3std6thread9lifecycle15spawn_unchecked17h*
+ .text._ZN3std6thread9lifecycle18JoinInner$LT$T$GT$4join17h*
  .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+ .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text._ZN4core3ops8function5impls*$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
- .text._ZN4core3ptr100drop_in_plac*uoplift..cpython..jit..compile..Finished$GT$$GT$17h*
- .text._ZN4core3ptr102drop_in_plac*ython..runtime..compiled..ExitState$u5d$$GT$$GT$17h*
- .text._ZN4core3ptr111drop_in_plac*Id$C$uoplift..analysis..shape..Shape$RP$$GT$$GT$17h*
+ .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
+ .text._ZN4core3ops8function6FnOnce9call_once17h*
  .text._ZN4core3ptr120drop_in_plac*odegen..isa..x64..abi..X64ABIMachineSpec$GT$$GT$17h*
  .text._ZN4core3ptr130drop_in_plac*es..LiveRangeListEntry$C$regalloc2..Bump$GT$$GT$17h*
  .text._ZN4core3ptr133drop_in_plac*.x64..lower..isle..generated_code..MInst$GT$$GT$17h*
@@ -892,79 +3694,86 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr143drop_in_plac*odegen..isa..x64..inst..args..RegMem$GT$$GT$$GT$17h*
  .text._ZN4core3ptr144drop_in_plac*ift_codegen..machinst..buffer..Final$GT$$GT$$GT$17h*
  .text._ZN4core3ptr216drop_in_plac*RangeListEntry$GT$$GT$$C$regalloc2..Bump$GT$$GT$17h*
- .text._ZN4core3ptr365drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
- .text._ZN4core3ptr39drop_in_place$LT$uoplift..ir..Block$GT$17h*
- .text._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
- .text._ZN4core3ptr45drop_in_place$LT$uoplift..codegen..Loaded$GT$17h*
- .text._ZN4core3ptr48drop_in_place$LT$uoplift..ir..exit..Snapshot$GT$17h*
+ .text._ZN4core3ptr37drop_in_place$LT$pyo3..err..PyErr$GT$17h*
  .text._ZN4core3ptr50drop_in_place$LT$gimli..write..cfi..FrameTable$GT$17h*
- .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
- .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..state..State$GT$17h*
- .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Arrival$GT$17h*
- .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Meeting$GT$17h*
- .text._ZN4core3ptr53drop_in_place$LT$uoplift..codegen..spills..Spills$GT$17h*
  .text._ZN4core3ptr54drop_in_place$LT$cranelift_jit..backend..JITModule$GT$17h*
- .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
- .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..state..Pending$GT$17h*
- .text._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$cranelift_codegen..context..Context$GT$17h*
- .text._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
- .text._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$regalloc2..ion..data_structures..Ctx$GT$17h*
- .text._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
- .text._ZN4core3ptr59drop_in_place$LT$uoplift..cpython..evaluator..Evaluator$GT$17h*
  .text._ZN4core3ptr60drop_in_place$LT$cranelift_codegen..result..CodegenError$GT$17h*
  .text._ZN4core3ptr60drop_in_place$LT$gimli..write..cfi..CallFrameInstruction$GT$17h*
  .text._ZN4core3ptr61drop_in_place$LT$cranelift_codegen..machinst..abi..SigSet$GT$17h*
+ .text._ZN4core3ptr62drop_in_place*LT$std..thread..lifecycle..Packet$LT$i32$GT$$GT$17h*
  .text._ZN4core3ptr65drop_in_place*cranelift_module..module..ModuleDeclarations$GT$17h*
- .text._ZN4core3ptr67drop_in_place*plift..cpython..runtime..compiled..ExitState$GT$17h*
- .text._ZN4core3ptr67drop_in_place*plift..passes..refcounts..liveness..Liveness$GT$17h*
- .text._ZN4core3ptr69drop_in_place*elift_codegen..dominator_tree..DominatorTree$GT$17h*
  .text._ZN4core3ptr71drop_in_place*ift_codegen..machinst..vcode..VCodeConstants$GT$17h*
  .text._ZN4core3ptr73drop_in_place*t_frontend..frontend..FunctionBuilderContext$GT$17h*
  .text._ZN4core3ptr79drop_in_place*tend..frontend..safepoints..SafepointSpiller$GT$17h*
  .text._ZN4core3ptr80drop_in_place*en..machinst..blockorder..BlockLoweringOrder$GT$17h*
- .text._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
  .text._ZN4core3ptr84drop_in_place*isa..x64..lower..isle..generated_code..MInst$GT$17h*
  .text._ZN4core3ptr89drop_in_place*x64..lower..isle..generated_code..CondResult$GT$17h*
- .text._ZN4core3ptr91drop_in_place*ft..cpython..runtime..compiled..Compiled$GT$$GT$17h*
  .text._ZN4core3ptr92drop_in_place*..lower..isle..generated_code..ConsumesFlags$GT$17h*
  .text._ZN4core3ptr92drop_in_place*..lower..isle..generated_code..ProducesFlags$GT$17h*
- .text._ZN4core3ptr92drop_in_place*Iter$LT$uoplift..analysis..join..Arrival$GT$$GT$17h*
  .text._ZN4core3ptr97drop_in_place*er..isle..generated_code..SideEffectNoResult$GT$17h*
- .text._ZN4core4cell4once17OnceCell$LT$T$GT$15get_or_try_init17h*
+ .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
+ .text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
  .text._ZN4core4cell4once17OnceCell$LT$T$GT$8try_init17h*
  .text._ZN4core4hash11BuildHasher8hash_one17h*
  .text._ZN4core4hash4Hash10hash_slice17h*
  .text._ZN4core4iter6traits8iterat*8Iterator5eq_by17h*
+ .text._ZN4core4iter6traits8iterat*8Iterator9partition17h*
  .text._ZN4core4iter8adapters3map8map_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN4core4iter8adapters5chain17and_then_or_clear17h*
  .text._ZN4core5array11try_from_fn17h*
  .text._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
  .text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$15partition_point17h*
  .text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$20sort_unstable_by_key17h*
+ .text._ZN4core5slice4sort6select18partition_at_index17h*
  .text._ZN4core5slice4sort6shared5pivot11median3_rec17h*
  .text._ZN4core5slice4sort6shared9smallsort12sort4_stable17h*
  .text._ZN4core5slice4sort6shared9smallsort12sort8_stable17h*
+ .text._ZN4core5slice4sort6shared9smallsort19bidirectional_merge17h*
  .text._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left17h*
  .text._ZN4core5slice4sort6stable14driftsort_main17h*
  .text._ZN4core5slice4sort6stable5drift4sort17h*
  .text._ZN4core5slice4sort6stable9quicksort9quicksort17h*
  .text._ZN4core5slice4sort8unstabl*9quicksort9quicksort17h*
  .text._ZN4core5slice4sort8unstable7ipnsort17h*
+ .text._ZN4core6option15Option$LT$T$GT$11map_or_else17h*
+ .text._ZN4pyo311conversions3std3m*s..btree..map..BTreeMap$LT$K$C$V$GT$$GT$7extract17h*
  .text._ZN4pyo311conversions3std6s*ct$u20$for$u20$alloc..string..String$GT$7extract17h*
+ .text._ZN4pyo33err5PyErr4take17h*
+ .text._ZN4pyo33err9err_state20PyErrStateNormalized4take17h*
+ .text._ZN4pyo34sync20GILOnceCell$LT$T$GT$4init17h*
+ .text._ZN4pyo34sync9once_lock26init_once_cell_py_attached17h*
+ .text._ZN4pyo35impl_10pyfunction20create_py_c_function17h*
+ .text._ZN4pyo35impl_10trampoline10trampoline17h*
+ .text._ZN4pyo35impl_10trampoline32fastcall_cfunction_with_keywords17h*
+ .text._ZN4pyo35impl_10trampoline6noargs17h*
+ .text._ZN4pyo35impl_16extract_arg*9FunctionDescription26extract_arguments_fastcall17h*
+ .text._ZN4pyo35impl_7pyclass16laz*19LazyTypeObjectInner15get_or_try_init17h*
+ .text._ZN4pyo35impl_7pyclass16lazy_type_object18initialize_tp_dict17h*
+ .text._ZN4pyo35impl_8pymodule9ModuleDef16init_multi_phase17h*
+ .text._ZN4pyo35types4dict8dict_len17h*
+ .text._ZN4pyo35types4list6PyList3new17h*
+ .text._ZN4pyo35types5tuple81_$LT$*$for$u20$$LP$T0$C$T1$C$T2$RP$$GT$13into_pyobject17h*
+ .text._ZN4pyo35types6string8PyString3new17h*
+ .text._ZN4pyo36marker6Python12version_info17h*
+ .text._ZN4pyo37pyclass18create_ty*18create_type_object5inner17h*
+ .text._ZN4pyo37pyclass18create_type_object18create_type_object17h*
+ .text._ZN4pyo37version17PythonVer*8from_str22split_and_parse_number17h*
+ .text._ZN4pyo37version17PythonVersionInfo8from_str17h*
+ .text._ZN4pyo38internal5state11AttachGuard6assume17h*
  .text._ZN50_$LT$dyn$u20$cranelift_codegen..isa..TargetIsa$GT$15frontend_config17h*
  .text._ZN50_$LT$dyn$u20$cranelift_codegen..isa..TargetIsa$GT$16symbol_alignment17h*
  .text._ZN50_$LT$dyn$u20$cranelift_codegen..isa..TargetIsa$GT$17default_call_conv17h*
+ .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
  .text._ZN5alloc11collections11bin*23BinaryHeap$LT$T$C$A$GT$3pop17h*
  .text._ZN5alloc11collections5btre*.btree..node..marker..Edge$GT$16insert_recursing17h*
  .text._ZN5alloc11collections5btre*.btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
- .text._ZN5alloc11collections5btre*21BTreeSet$LT$T$C$A$GT$10difference17h*
  .text._ZN5alloc11collections5btre*22Entry$LT$K$C$V$C$A$GT$10or_default17h*
  .text._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
  .text._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$5range17h*
  .text._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
  .text._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$6remove17h*
+ .text._ZN5alloc11collections5btre*25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
  .text._ZN5alloc11collections5btre*29BalancingContext$LT$K$C$V$GT$15bulk_steal_left17h*
  .text._ZN5alloc11collections5btre*9BalancingContext$LT$K$C$V$GT$16bulk_steal_right17h*
  .text._ZN5alloc11collections5btre*Internal$GT$$GT$30find_leaf_edges_spanning_range17h*
@@ -981,9 +3790,14 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain17h*
  .text._ZN5alloc3vec16in_place_collect18from_iter_in_place17h*
+ .text._ZN5alloc4sync12Arc$LT$T$GT$19allocate_for_layout17h*
+ .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
  .text._ZN5alloc4sync22Arc$LT$$u5b$T$u5d$$GT$15from_iter_exact17h*
  .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
  .text._ZN5alloc5boxed4iter117_$LT*loc..boxed..Box$LT$$u5b$I$u5d$$GT$$GT$9from_iter17h*
+ .text._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
+ .text._ZN5alloc7raw_vec20RawVecIn*7reserve21do_reserve_and_handle17h*
+ .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow17h*
  .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized17h*
  .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h*
  .text._ZN5gimli5write3cfi10FrameTable5write17h*
@@ -1000,26 +3814,20 @@ SECTIONS { .text.jit : {
  .text._ZN5gimli6leb1285write6Leb1285bytes17h*
  .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
  .text._ZN62_$LT$T$u20$as$u20$allo*.vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
- .text._ZN62_$LT$uoplift..ir..Terminator$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text._ZN64_$LT$uoplift..ir..inst..Kind$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN63_$LT$once_cell..imp..Guard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text._ZN66_$LT$smallvec..Drain$L*$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN66_$LT$smallvec..SmallVe*LT$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN67_$LT$alloc..vec..Vec$L*$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text._ZN68_$LT$uoplift..codegen.*ymbols..Stub$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
+ .text._ZN68_$LT$alloc..sync..Arc$*T$$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN69_$LT$alloc..boxed..Box*$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN69_$LT$smallvec..SmallVe*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN70_$LT$alloc..vec..Vec$L*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN70_$LT$uoplift..analysis*e..State$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN71_$LT$alloc..vec..Vec$L*$u20$regalloc2..VecExt$LT$T$GT$$GT$11preallocate17h*
  .text._ZN71_$LT$core..hash..sip..*LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
- .text._ZN71_$LT$uoplift..engine..*..Location$u20$as$u20$core..fmt..Display$GT$3fmt17h*
- .text._ZN72_$LT$$RF$mut$u20$I$u20*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
- .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text._ZN73_$LT$uoplift..codegen.*.Pages$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN74_$LT$uoplift..analysis*Progress$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN75_$LT$I$u20$as$u20$cran*gen..isa..x64..inst..emit..ExternalEmit$GT$4emit17h*
  .text._ZN76_$LT$hashbrown..raw..R*$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN76_$LT$pyo3..internal..s*hGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN76_$LT$regalloc2..Bump$u*ator_api2..stable..alloc..Allocator$GT$8allocate17h*
  .text._ZN76_$LT$regalloc2..Bump$u*llocator_api2..stable..alloc..Allocator$GT$4grow17h*
  .text._ZN76_$LT$regalloc2..Bump$u*ocator_api2..stable..alloc..Allocator$GT$6shrink17h*
@@ -1027,98 +3835,66 @@ SECTIONS { .text.jit : {
  .text._ZN79_$LT$alloc..vec..drain*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN79_$LT$hashbrown..raw..R*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN79_$LT$regalloc2..ion..d*tx$u20$as$u20$core..default..Default$GT$7default17h*
- .text._ZN79_$LT$uoplift..cpython.*ntinel$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN7bumpalo13Bump$LT$_$GT$17alloc_layout_slow17h*
  .text._ZN7bumpalo13Bump$LT$_$GT$4grow17h*
  .text._ZN7bumpalo4Bump13with_capacity17h*
  .text._ZN7memmap211MmapOptions8map_anon17h*
  .text._ZN7memmap27MmapMut8map_anon17h*
- .text._ZN7uoplift2ir4exit7Virtual5parts17h*
- .text._ZN7uoplift2ir4exit8Snapshot14for_each_value17h*
- .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
- .text._ZN7uoplift2ir5graph10Dominators3new17h*
- .text._ZN7uoplift2ir5graph17reverse_postorder17h*
- .text._ZN7uoplift2ir6Region12rewrite_uses17h*
- .text._ZN7uoplift2ir6Region17for_each_exit_use17h*
- .text._ZN7uoplift2ir6Region5clear17h*
- .text._ZN7uoplift2ir6Region5fixed17h*
- .text._ZN7uoplift2ir6verify10refe*7Checker4exit17h*
- .text._ZN7uoplift2ir6verify10references5check17h*
- .text._ZN7uoplift2ir6verify10sign*9signature28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift2ir6verify3ssa5check17h*
- .text._ZN7uoplift2ir6verify3ssa7Checker4exit17h*
- .text._ZN7uoplift2ir6verify3ssa7Checker5typed17h*
- .text._ZN7uoplift2ir6verify3ssa7Checker9available17h*
- .text._ZN7uoplift2ir6verify5homes10check_exit17h*
- .text._ZN7uoplift2ir6verify7Subject3new17h*
- .text._ZN7uoplift2ir6verify9snaps*13check_virtual28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift2ir6verify9snapshots5check17h*
- .text._ZN7uoplift2ir6verify9structure17h*
- .text._ZN7uoplift2ir8renaming37_$*$impl$u20$uoplift..ir..Region$GT$13retain_params17h*
- .text._ZN7uoplift5trace9constants9Constants16is_mutable_class17h*
- .text._ZN7uoplift5trace9constants9Constants3add17h*
- .text._ZN7uoplift5trace9recording9Recording3add17h*
- .text._ZN7uoplift5trace9recording9Recording3cut17h*
- .text._ZN7uoplift5trace9recording9Recording4path17h*
- .text._ZN7uoplift5trace9recording9Recording4push17h*
- .text._ZN7uoplift5trace9recording9Recording6follow17h*
- .text._ZN7uoplift5trace9recording9Recording9reachable17h*
- .text._ZN7uoplift8pipeline17optimize_observed17h*
- .text._ZN7uoplift8pipeline8optimize28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN80_$LT$smallvec..SmallVe*s$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h*
- .text._ZN80_$LT$uoplift..cpython.*luator$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text._ZN80_$LT$uoplift..cpython.*ryCell$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text._ZN81_$LT$arrayvec..array_s*$GT$$u20$as$u20$core..fmt..Write$GT$10write_char17h*
+ .text._ZN81_$LT$arrayvec..array_s*$_$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
  .text._ZN83_$LT$cranelift_assembl*LT$R$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN83_$LT$std..sync..poison*T$$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN85_$LT$cranelift_assembl*LT$R$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text._ZN85_$LT$uoplift..cpython.*u20$as$u20$uoplift..cpython..worker..Job$GT$3run17h*
+ .text._ZN86_$LT$alloc..vec..into_*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN86_$LT$cranelift_jit..ba*ift_module..module..Module$GT$16declare_function17h*
  .text._ZN86_$LT$cranelift_jit..ba*odule..module..Module$GT$21define_function_bytes17h*
- .text._ZN89_$LT$uoplift..codegen.*ration$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN8indexmap5inner17Core$LT$K$C$V$GT$11insert_full17h*
+ .text._ZN8pyo3_ffi32_cstr_from_utf8_with_nul_checked17h*
+ .text._ZN8pyo3_ffi5ceval20PyEval_RestoreThread17h*
  .text._ZN8smallvec17SmallVec$LT$A$GT$10from_slice17h*
  .text._ZN8smallvec17SmallVec$LT$A$GT$21reserve_one_unchecked17h*
  .text._ZN8smallvec17SmallVec$LT$A$GT$6resize17h*
  .text._ZN8smallvec17SmallVec$LT$A$GT$6retain17h*
  .text._ZN8smallvec17SmallVec$LT$A$GT$8try_grow17h*
- .text._ZN8smallvec17SmallVec$LT$A$GT$9from_elem17h*
  .text._ZN90_$LT$cranelift_codegen*$u20$as$u20$regalloc2..Function$GT$11block_preds17h*
  .text._ZN90_$LT$cranelift_codegen*$u20$as$u20$regalloc2..Function$GT$11block_succs17h*
  .text._ZN90_$LT$cranelift_codegen*$u20$regalloc2..Function$GT$18branch_blockparams17h*
  .text._ZN90_$LT$cranelift_codegen*20$as$u20$regalloc2..Function$GT$13inst_clobbers17h*
  .text._ZN90_$LT$cranelift_codegen*20$as$u20$regalloc2..Function$GT$13inst_operands17h*
  .text._ZN90_$LT$cranelift_codegen*u20$as$u20$regalloc2..Function$GT$12block_params17h*
- .text._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4load17h*
- .text._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4peek17h*
- .text._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4push17h*
- .text._ZN90_$LT$uoplift..cpython.*0$as$u20$uoplift..uops..machine..Machine$GT$3pop17h*
- .text._ZN90_$LT$uoplift..cpython.*20$as$u20$uoplift..uops..machine..Machine$GT$2op17h*
- .text._ZN90_$LT$uoplift..cpython.*as$u20$uoplift..uops..machine..Machine$GT$5store17h*
- .text._ZN90_$LT$uoplift..cpython.*lift..uops..machine..Machine$GT$14observe_object17h*
- .text._ZN90_$LT$uoplift..cpython.*lift..uops..machine..Machine$GT$14observe_static17h*
- .text._ZN90_$LT$uoplift..cpython.*uoplift..codegen..symbols..Addresses$GT$7address17h*
  .text._ZN91_$LT$regalloc2..PRegSe*..From$LT$$RF$regalloc2..MachineEnv$GT$$GT$4from17h*
+ .text._ZN92_$LT$ExtendT$u20$as$u2*..default_extend..SpecExtend$LT$I$GT$$GT$6extend17h*
+ .text._ZN93_$LT$core..ops..index_*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN93_$LT$cranelift_codegen*_codegen..isa..TargetIsa$GT$18create_systemv_cie17h*
  .text._ZN93_$LT$cranelift_codegen*_codegen..isa..TargetIsa$GT$18function_alignment17h*
  .text._ZN93_$LT$cranelift_codegen*ft_codegen..isa..TargetIsa$GT$16compile_function17h*
  .text._ZN93_$LT$cranelift_codegen*ft_codegen..isa..TargetIsa$GT$16emit_unwind_info17h*
  .text._ZN93_$LT$cranelift_codegen*odegen..isa..TargetIsa$GT$20page_size_align_log217h*
- .text._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8allocate17h*
- .text._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8finalize17h*
+ .text._ZN94_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN96_$LT$alloc..collection*5clone13clone_subtree17h*
  .text._ZN97_$LT$alloc..vec..Vec$L*extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
- .text._ZN98_$LT$alloc..collection*V$C$A$GT$$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
+ .text._ZN98_$LT$alloc..vec..Vec$L*om_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text._ZN98_$LT$core..iter..adapt*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN98_$LT$cranelift_codegen*elift_codegen..settings..Configurable$GT$6enable17h*
  .text._ZN98_$LT$cranelift_codegen*ranelift_codegen..settings..Configurable$GT$3set17h*
+ .text._ZN99_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN9hashbrown11rustc_entry6*p..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
  .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
  .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut17h*
  .text._ZN9hashbrown3raw13RawTableInner17find_insert_index17h*
  .text._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h*
+ .text._ZN9hashbrown3raw21RawIterRange$LT$T$GT$9fold_impl17h*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$12remove_entry17h*
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$16with_capacity_in17h*
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$4find17h*
+ .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5clear17h*
  .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$6insert17h*
  .text._ZN9hashbrown5table22HashTable$LT$T$C$A$GT$5entry17h*
+ .text._ZN9once_cell3imp17OnceCell$LT$T$GT$10initialize17h*
+ .text._ZN9once_cell3imp17OnceCell*10initialize28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN9once_cell3imp18initialize_or_wait17h*
  .text._ZN9regalloc212run_with_ctx17h*
  .text._ZN9regalloc23cfg7CFGInfo4init17h*
  .text._ZN9regalloc23ion10liverang*res..Env$LT$F$GT$$GT$25insert_use_into_liverange17h*
@@ -1158,16 +3934,5 @@ SECTIONS { .text.jit : {
  .text._ZN9regalloc28indexset8IndexSet4iter17h*
  .text._ZN9regalloc28indexset8IndexSet8is_empty17h*
  .text._ZN9regalloc29postorder9calculate17h*
- .text.__jit_debug_register_code*
 )
-*(
- .text._ZN7uoplift4uops*
- .text._ZN7uoplift8analysis*
- .text._ZN7uoplift7lattice*
- .text._ZN7uoplift6passes*
- .text._ZN7uoplift7codegen*
- .text._ZN7uoplift6engine*
- .text._ZN7uoplift7cpython*
-)
-*(.text.unlikely.*)
 } } INSERT BEFORE .text;
