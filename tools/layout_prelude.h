@@ -35,6 +35,15 @@ typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *iterators, *result; i
 typedef struct { PyObject_HEAD PyObject *dict; Py_ssize_t used, position; PyObject *result; Py_ssize_t left; } DictIterator;
 typedef struct { PyObject_VAR_HEAD void *ends[2]; Py_ssize_t indices[2], state, maxlen, spares[17]; } Deque;
 typedef struct { PyObject_HEAD Py_ssize_t index; } TupleGetter;
+typedef struct { PyObject_HEAD PyObject *set; Py_ssize_t used, position, left; } SetIterator;
+typedef struct { PyObject_HEAD PyObject *iterators, *function; int strict; } Map;
+typedef struct { PyObject_HEAD PyObject *generator, *value; int state; } AsyncSend;
+typedef struct { PyObject_HEAD PyObject *value; } AsyncYield;
+typedef struct { PyObject_HEAD void *previous, *next; Py_hash_t hash; PyObject *key, *result; } CacheLink;
+typedef struct {
+    CacheLink root; void *call; int typed; PyObject *entries; Py_ssize_t hits; PyObject *function;
+    Py_ssize_t limit, misses; PyObject *others[5];
+} Cache;
 typedef struct { PyObject_HEAD PyObject *getter, *setter; } Property;
 typedef struct { PyObject_HEAD PyObject *function; } MethodWrapper;
 

@@ -123,7 +123,8 @@ impl Facts {
             Effect::Write(area) => self.overwrite(area, |_| false),
             Effect::Helper => self.expressions.retain(|expression, _| !matches!(expression.kind, Kind::Call(_))),
             Effect::Recursion => {
-                self.expressions.retain(|it, _| matches!(it.kind, Kind::Unbox(_) | Kind::LoadSlot(_) | Kind::Constant(_)));
+                self.expressions
+                    .retain(|it, _| matches!(it.kind, Kind::Unbox(_) | Kind::LoadSlot(_) | Kind::Constant(_)));
                 self.memory.retain(|(location, ..)| location.field == Field::FunctionVersion);
             }
             Effect::Foreign => {

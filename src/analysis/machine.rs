@@ -292,6 +292,14 @@ impl Primitives for Walker<'_> {
         Ok(())
     }
 
+    fn return_past(&mut self, distance: i64) -> Flow<()> {
+        let [.., caller, _] = &mut self.state.frames[..] else {
+            return Err(Stop::Malformed("the frame has no caller"));
+        };
+        caller.resume = caller.offset.wrapping_add(distance as u32);
+        Ok(())
+    }
+
     fn guard_caught(&mut self) -> Flow<()> {
         let is_caught = self.bool_value(self.catch().is_some());
         self.require(is_caught)

@@ -146,6 +146,10 @@ fn check_private_structs() -> Result<(), &'static str> {
     let sizes = [
         (Known::Range, sizeof_Range),
         (Known::Zip, sizeof_Zip),
+        (Known::Map, sizeof_Map),
+        (Known::SetIterator, sizeof_SetIterator),
+        (Known::AsyncSend, sizeof_AsyncSend),
+        (Known::AsyncYield, sizeof_AsyncYield),
         (Known::DictItemsIterator, sizeof_DictIterator),
         (Known::AsciiIterator, sizeof__PyListIterObject),
         (Known::ReversedListIterator, sizeof__PyListIterObject),
@@ -163,6 +167,11 @@ fn check_private_structs() -> Result<(), &'static str> {
     let progress = [(DictIterator_used, 3), (DictIterator_position, 1), (DictIterator_left, 2)];
     let has_advanced = progress.into_iter().all(|(member, value)| counts(&keys, member, value));
     expect("dict iterators", holds(&keys, DictIterator_dict, dict.0) && has_advanced)?;
+
+    let map = call(Known::Map, &[two, numbers.0])?;
+    expect("map", holds(&map, Map_function, two) && map.0.get::<Obj>(Map_iterators).tuple_items() == [numbers.0])?;
+    let set = call(Known::Set, &[])?;
+    expect("set iterators", holds(&made(PyObject_GetIter(set.0))?, SetIterator_set, set.0))?;
 
     let property = call(Known::Property, &[two, three, Known::None.into(), seven])?;
     expect("properties", holds(&property, Property_getter, two) && holds(&property, Property_setter, three))?;

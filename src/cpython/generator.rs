@@ -3,9 +3,13 @@
 use super::bytecode::has_flag;
 use super::frame::{Frame, StackRef, Thread};
 use super::object::Obj;
-use super::sys::{Ptr, c};
+use super::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
+
+imports! {
+    fn _PyAsyncGenValueWrapperNew(thread: Thread, value: Obj) -> Obj;
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Generator(pub Obj);
@@ -25,6 +29,11 @@ impl Generator {
             (_, true) => Known::AsyncGenerator,
             _ => Known::Generator,
         }
+    }
+
+    /// How an async generator marks what it yields. Null if there is no memory.
+    pub fn wrap_yield(value: Obj) -> Obj {
+        _PyAsyncGenValueWrapperNew(Thread::current(), value)
     }
 
     pub fn owning(frame: Frame) -> Option<Generator> {

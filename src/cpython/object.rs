@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::generator::Generator;
 use super::shim;
 use super::sys::{Ptr, c, find_symbol, imports};
 use crate::layout::Key;
@@ -45,6 +46,7 @@ pub fn bind_known() -> Result<(), &'static str> {
             Known::FirstCharacter => _PyRuntime().at(Key::runtime_ascii),
             Known::FirstSmallInt => _PyRuntime().at(Key::runtime_small_ints),
             Known::AsciiIterator => Owned(PyObject_GetIter(Obj(_PyRuntime().at(Key::runtime_ascii)))).0.class().0,
+            Known::AsyncYield => Owned(Generator::wrap_yield(Known::None.into())).0.class().0,
             Known::SinkClass => shim::sink_class(),
             Known::Credit => shim::credit_class(),
             _ => new_marker(known.info().class.into()),

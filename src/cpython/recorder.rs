@@ -249,7 +249,9 @@ impl<'a> Recorder<'a> {
         if shapes >= 2 * MAX_SHAPES {
             return abandoned("too_many_shapes");
         }
-        let general_only = shapes >= MAX_SHAPES || last.is_some_and(|last| self.generation.is_stubborn(last));
+        let is_tired = shapes >= MAX_SHAPES || last.is_some_and(|last| self.generation.is_stubborn(last));
+        // Some duties of the finisher have no general form.
+        let general_only = is_tired && !frame.code().is_hidden_code();
         let count = self.generation.recording().step_count();
         let (id, outcome) = self.discover(scope, place, starts, shapes > 0, general_only)?;
         if id.index() >= count {
@@ -414,19 +416,22 @@ impl<'a> Recorder<'a> {
             [.., receiver, _, _] if decoded.is(Key::op_SEND) => receiver,
             _ => return false,
         };
-        Generator::of(receiver.object()).filter(|generator| generator.can_resume()).is_some_and(|generator| {
-            let unit = jit::unit(generator.frame().code());
-            // Its loops are its caller's, and only a part of it runs each time.
-            let whole = unit.as_callee();
-            // Each level of a recursive generator yields, so it cannot be virtual, and the chain is resumed at once.
-            let is_running = || self.frames().iter().any(|frame| frame.code() == unit.code);
-            let is_new_coroutine = generator.0.is_a(Known::Coroutine) && generator.state() == c(Key::FRAME_CREATED);
-            let is_chain = generator.delegate().is_some_and(|delegate| delegate.frame().code() == unit.code)
-                || !is_new_coroutine && is_running();
-            let leaves = whole.leaves || is_chain;
-            let callee = Callee { has_loop: false, instructions: whole.instructions / 2, leaves, ..whole };
-            self.inlines(&unit, callee, self.depth as usize + 1)
-        })
+        let async_generator = receiver.object().is_a(Known::AsyncGenerator).then_some(Generator(receiver.object()));
+        Generator::of(receiver.object()).or(async_generator).filter(|generator| generator.can_resume()).is_some_and(
+            |generator| {
+                let unit = jit::unit(generator.frame().code());
+                // Its loops are its caller's, and only a part of it runs each time.
+                let whole = unit.as_callee();
+                // Each level of a recursive generator yields, so it cannot be virtual, and the chain is resumed at once.
+                let is_running = || self.frames().iter().any(|frame| frame.code() == unit.code);
+                let is_new_coroutine = generator.0.is_a(Known::Coroutine) && generator.state() == c(Key::FRAME_CREATED);
+                let is_chain = generator.delegate().is_some_and(|delegate| delegate.frame().code() == unit.code)
+                    || !is_new_coroutine && is_running();
+                let leaves = whole.leaves || is_chain;
+                let callee = Callee { has_loop: false, instructions: whole.instructions / 2, leaves, ..whole };
+                self.inlines(&unit, callee, self.depth as usize + 1)
+            },
+        )
     }
 
     /// Whether to inline code into the first `callers` frames.

@@ -166,6 +166,11 @@ impl Primitives for Evaluator<'_> {
         self.end_frame(value.object())
     }
 
+    fn return_past(&mut self, distance: i64) -> Flow<()> {
+        self.frame.previous().set(Key::_PyInterpreterFrame_return_offset, distance as u16);
+        Ok(())
+    }
+
     fn guard_caught(&mut self) -> Flow<()> {
         let handler = unwinding::find_handler(self.thread, self.root, Cause::Reraise(self.position.offset));
         handler.map(|_| ()).ok_or(Stop::Malformed("exception"))

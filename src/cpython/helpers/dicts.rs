@@ -7,6 +7,7 @@ use crate::cpython::frame::Thread;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::plain::{PlainKey, Undecided};
 use crate::cpython::sys::{Ptr, imports};
+use crate::layout::Key;
 use crate::uops::numbers::{MISSING, UNDECIDED};
 
 imports! {
@@ -139,4 +140,21 @@ pub(super) extern "C" fn build_set(items: Ptr, count: usize) -> Obj {
 
 pub(super) extern "C" fn dict_find_triple(dict: Obj, first: i64, second: i64, third: i64) -> i64 {
     find(dict, [first, second, third])
+}
+
+/// `target` is empty, and the keys of `update` are exact strings.
+pub(super) extern "C" fn copy_keywords(target: Obj, update: Obj) -> i64 {
+    PyDict_Update(target, update).into()
+}
+
+pub(super) extern "C" fn use_cache_entry(cache: Obj, entry: Obj) -> Obj {
+    let link = |before: Obj, after: Obj| {
+        before.set(Key::CacheLink_next, after);
+        after.set(Key::CacheLink_previous, before);
+    };
+    // The cache is itself the link that closes the ring.
+    link(entry.get(Key::CacheLink_previous), entry.get(Key::CacheLink_next));
+    link(cache.get(Key::CacheLink_previous), entry);
+    link(entry, cache);
+    entry.get::<Obj>(Key::CacheLink_result).incref()
 }

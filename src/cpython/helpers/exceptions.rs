@@ -14,6 +14,7 @@ use crate::uops::Known;
 imports! {
     static PyExc_TypeError;
     static PyExc_RuntimeError;
+    static PyExc_StopIteration;
     static PyExc_StopAsyncIteration;
     fn PyErr_GivenExceptionMatches(exception: Obj, classes: Obj) -> i32;
     fn PyErr_SetHandledException(exception: Obj);
@@ -94,6 +95,10 @@ pub(super) extern "C" fn swap_handled(exception: Obj) -> Obj {
 pub(super) extern "C" fn exception_matches(exception: Obj, classes: Obj) -> i64 {
     let is_valid = _PyEval_CheckExceptTypeValid(Thread::current(), classes) >= 0;
     if is_valid { PyErr_GivenExceptionMatches(exception, classes).into() } else { -1 }
+}
+
+pub(super) extern "C" fn ends_iteration(exception: Obj) -> i64 {
+    PyErr_GivenExceptionMatches(exception, PyExc_StopIteration().read()).into()
 }
 
 pub(super) extern "C" fn ends_async_iteration(exception: Obj) -> i64 {

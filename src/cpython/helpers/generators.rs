@@ -8,6 +8,7 @@ use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::numbers::CLOSED;
 
 imports! {
     static PyExc_TypeError;
@@ -81,6 +82,27 @@ pub(super) extern "C" fn send_to_iterator(receiver: Obj, sent: Obj) -> Obj {
 
 fn async_slot(class: Obj, slot: Key) -> Option<Ptr> {
     class.type_slot(Key::PyTypeObject_tp_as_async).non_null()?.get::<Ptr>(slot).non_null()
+}
+
+fn await_next(generator: Obj) -> Obj {
+    let slot = async_slot(generator.class(), Key::PyAsyncMethods_am_anext).expect("an async generator has it");
+    slot.function::<extern "C" fn(Obj) -> Obj>()(generator)
+}
+
+pub(super) extern "C" fn new_async_send(generator: Obj) -> Obj {
+    built(|| await_next(generator))
+}
+
+/// CPython runs them as it makes the first awaitable, which is closed so that it goes without a warning.
+pub(super) extern "C" fn run_async_hooks(generator: Obj) -> i64 {
+    let Some(awaitable) = await_next(generator).present() else { return -1 };
+    awaitable.set(Key::AsyncSend_state, CLOSED as i32);
+    awaitable.decref();
+    0
+}
+
+pub(super) extern "C" fn new_async_yield(value: Obj) -> Obj {
+    built(|| Generator::wrap_yield(value))
 }
 
 fn type_error(problem: &str, class: Obj) -> Obj {

@@ -1,6 +1,6 @@
 //! Iteration over anything.
 
-use super::set_second_result;
+use super::{built, set_second_result};
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::imports;
@@ -14,6 +14,7 @@ imports! {
     fn PyErr_Occurred() -> Obj;
     fn PyErr_ExceptionMatches(class: Obj) -> i32;
     fn PyErr_Clear();
+    fn PyObject_Vectorcall(callable: Obj, args: *const Obj, count: usize, keywords: Obj) -> Obj;
 }
 
 pub(super) extern "C" fn get_iterator(iterable: Obj, mode: i64) -> Obj {
@@ -39,6 +40,16 @@ pub(super) extern "C" fn next_item(iterator: Obj) -> Obj {
         PyErr_Clear();
     }
     Known::Exhausted.into()
+}
+
+pub(super) extern "C" fn next_plain_item(iterator: Obj) -> Obj {
+    next_item(iterator)
+}
+
+/// `inner` holds one iterator, which is its own.
+pub(super) extern "C" fn new_map(inner: Obj, function: Obj) -> Obj {
+    let args = [function, inner.tuple_items()[0]];
+    built(|| PyObject_Vectorcall(Known::Map.into(), args.as_ptr(), args.len(), Obj::NULL))
 }
 
 /// A `_PyObjectIndexPair`. Without an item, a negative position means an exception.

@@ -1,11 +1,21 @@
 //! Probes of how a call's arguments meet a function's parameters.
 
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+
 use super::{Args, Context, require};
 use crate::cpython::object::Obj;
 use crate::cpython::plain::text_equal;
-use crate::cpython::sys::c;
+use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::numbers;
+
+imports! {
+    fn PyDict_Next(dict: Obj, position: &mut isize, key: &mut Obj, value: Ptr) -> i32;
+    fn PyTuple_FromArray(items: *const Obj, count: usize) -> Obj;
+    fn PyErr_Clear();
+}
 
 /// Where a parameter's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +103,29 @@ pub(super) fn binding(_: &Context, args: Args) -> Option<i64> {
 
 pub(super) fn source(_: &Context, args: Args) -> Option<i64> {
     Some(sources(args)?.get(args.int(3) as usize)?.encode())
+}
+
+pub(super) fn keyword_names(_: &Context, args: Args) -> Option<Obj> {
+    /// The tuples are kept for good, so there must be an end to them.
+    const MOST_TUPLES: usize = 4096;
+    static TUPLES: LazyLock<Mutex<FxHashMap<Vec<Obj>, Obj>>> = LazyLock::new(Mutex::default);
+    let dict = args.object(0);
+    let (keys, size): (Ptr, usize) = (dict.get(Key::PyDictObject_ma_keys), dict.get(Key::PyDictObject_ma_used));
+    require(i64::from(keys.get::<u8>(Key::PyDictKeysObject_dk_kind)) == c(Key::DICT_KEYS_UNICODE))?;
+    require((1..=8).contains(&size) && keys.get::<usize>(Key::PyDictKeysObject_dk_nentries) == size)?;
+    let (mut position, mut key, mut names) = (0, Obj::NULL, Vec::new());
+    while PyDict_Next(dict, &mut position, &mut key, Ptr::NULL) != 0 {
+        names.push(key);
+    }
+    let mut tuples = TUPLES.lock().unwrap_or_else(PoisonError::into_inner);
+    if !tuples.contains_key(&names) && tuples.len() < MOST_TUPLES {
+        let Some(tuple) = PyTuple_FromArray(names.as_ptr(), size).present() else {
+            PyErr_Clear();
+            return None;
+        };
+        tuples.insert(names.clone(), tuple);
+    }
+    tuples.get(&names).copied()
 }
 
 pub(super) fn parameter_name(_: &Context, args: Args) -> Option<Obj> {

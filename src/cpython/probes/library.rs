@@ -120,6 +120,21 @@ pub(super) fn deque_class(_: &Context, args: Args) -> Option<Obj> {
     collection(owner_class(args.object(0))?, "collections.deque", Key::sizeof_Deque)
 }
 
+pub(super) fn plain_iterator_class(_: &Context, args: Args) -> Option<Obj> {
+    let class = args.object(0).class();
+    let combinatoric = ["product", "permutations", "combinations", "combinations_with_replacement"];
+    extension_class(class, "_collections", "collections._deque_iterator").or_else(|| {
+        combinatoric.into_iter().find_map(|name| extension_class(class, "itertools", &format!("itertools.{name}")))
+    })
+}
+
+pub(super) fn cache_class(_: &Context, args: Args) -> Option<Obj> {
+    let cache = args.object(0);
+    require(cache.class().get::<i64>(Key::PyTypeObject_tp_basicsize) == c(Key::sizeof_Cache))?;
+    let class = extension_class(cache.class(), "_functools", "functools._lru_cache_wrapper")?;
+    cache.get::<Obj>(Key::Cache_entries).present()?.is_a(Known::Dict).then_some(class)
+}
+
 pub(super) fn defaultdict_class(_: &Context, args: Args) -> Option<Obj> {
     collection(args.object(0).class(), "collections.defaultdict", Key::sizeof_PyDictObject)
 }

@@ -15,6 +15,9 @@ pub(super) fn shim_code(cx: &Context, args: Args) -> Option<Obj> {
         "operator" => Program::Operator,
         "collect" => Program::Collect,
         name @ ("list" | "sorted") => Program::List { sorts: name == "sorted" },
+        "set" => Program::Set,
+        "map" => Program::Map,
+        "async send" => Program::AsyncSend,
         "step" => Program::Step,
         "sum" => Program::Sum,
         name @ ("next" | "next or") => Program::Next { has_default: name != "next" },
@@ -26,6 +29,10 @@ pub(super) fn shim_code(cx: &Context, args: Args) -> Option<Obj> {
 
 pub(super) fn shim_finisher(_: &Context, _: Args) -> Option<Obj> {
     shim::finisher()
+}
+
+pub(super) fn loop_length(cx: &Context, _: Args) -> i64 {
+    shim::loop_length(cx.frame.previous()).into()
 }
 
 fn python_function(found: Obj) -> Option<Obj> {

@@ -15,14 +15,12 @@ use crate::cpython::generator::Generator;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
-use crate::uops::Known;
+use crate::uops::{Known, numbers};
 
 imports! {
     static PyComplex_Type;
-    static PySetIter_Type;
     static PyUnicodeIter_Type;
     static PyBytesIter_Type;
-    static PyMap_Type;
     static PyFilter_Type;
     fn PyImport_ImportModule(name: *const libc::c_char) -> Owned;
     fn PyObject_GetAttrString(object: Obj, name: *const libc::c_char) -> Owned;
@@ -315,7 +313,10 @@ fn holds_nothing(class: Obj) -> bool {
 /// Whether the object's `tp_dealloc` only lets go of what its `tp_traverse` visits, and of strings.
 fn is_plain_container(object: Obj, class: Obj) -> bool {
     use Known::*;
-    const ALWAYS: [Known; 22] = [
+    const ALWAYS: [Known; 25] = [
+        SetIterator,
+        Map,
+        AsyncYield,
         Method,
         BuiltinFunction,
         Cell,
@@ -342,7 +343,10 @@ fn is_plain_container(object: Obj, class: Obj) -> bool {
     if class.is(Dict) {
         return object.get::<i64>(Key::PyDictObject__ma_watcher_tag) & c(Key::DICT_WATCHER_MASK) == 0;
     }
+    if class.is(AsyncSend) {
+        // One that was never awaited warns of that.
+        return i64::from(object.get::<i32>(Key::AsyncSend_state)) != numbers::UNSTARTED;
+    }
     ALWAYS.into_iter().any(|known| class.is(known))
-        || [PySetIter_Type(), PyUnicodeIter_Type(), PyBytesIter_Type(), PyMap_Type(), PyFilter_Type()]
-            .contains(&class.0)
+        || [PyUnicodeIter_Type(), PyBytesIter_Type(), PyFilter_Type()].contains(&class.0)
 }

@@ -49,8 +49,7 @@ pub fn find_handler(thread: Thread, root: Frame, mut cause: Cause) -> Option<(u3
             return None;
         }
         match handler {
-            // A hidden frame's handler changes where its caller goes on, which a trace cannot follow.
-            Some(handler) => return (!frame.code().is_hidden_code()).then_some((ended, handler)),
+            Some(handler) => return Some((ended, handler)),
             None if frame == root || !frame.is_plain() => return None,
             None => (frame, ended, cause) = (frame.previous(), ended + 1, Cause::Callee),
         }

@@ -28,8 +28,7 @@ pub enum Label {
     Skip,
     End,
     Empty,
-    /// Where any exception raised before it is handled, with an empty stack.
-    Handler,
+    Yielded,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +36,8 @@ pub enum Line {
     Do(Key, i64),
     Jump(Key, Label),
     At(Label),
+    /// Where any exception raised before it is handled, with this much of the stack kept.
+    Handler(u8),
 }
 
 impl Line {
@@ -46,7 +47,7 @@ impl Line {
             Line::Do(opcode, _) | Line::Jump(opcode, _) => {
                 1 + usize::from(_PyOpcode_Caches().offset(c(opcode)).read::<u8>())
             }
-            Line::At(_) => 0,
+            Line::At(_) | Line::Handler(_) => 0,
         }
     }
 }
@@ -58,7 +59,14 @@ fn offset_of(lines: &[Line], label: Label) -> Option<usize> {
 
 /// An entry is a marked start, a length, a target and a depth. Numbers below 64 take a byte.
 fn exception_table(lines: &[Line]) -> Vec<u8> {
-    offset_of(lines, Label::Handler).map_or_else(Vec::new, |handler| vec![0x80, handler as u8, handler as u8, 0])
+    let mut offset = 0;
+    for line in lines {
+        if let Line::Handler(depth) = *line {
+            return vec![0x80, offset, offset, depth << 1];
+        }
+        offset = offset.wrapping_add(line.length() as u8);
+    }
+    Vec::new()
 }
 
 fn bytecode(lines: &[Line]) -> Vec<u8> {
@@ -70,7 +78,7 @@ fn bytecode(lines: &[Line]) -> Vec<u8> {
         match line {
             Line::Do(opcode, oparg) => bytes.extend([c(opcode) as u8, oparg as u8]),
             Line::Jump(opcode, label) => bytes.extend([c(opcode) as u8, target(label).abs_diff(end) as u8]),
-            Line::At(_) => {}
+            Line::At(_) | Line::Handler(_) => {}
         }
         bytes.resize(2 * end, 0);
     }

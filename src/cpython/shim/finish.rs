@@ -2,11 +2,11 @@
 
 use std::sync::OnceLock;
 
-use super::sum;
+use super::{async_send, sum};
 use crate::cpython::bytecode;
 use crate::cpython::class::{intern_text, interned};
 use crate::cpython::errors::raise;
-use crate::cpython::frame::Thread;
+use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -33,6 +33,7 @@ imports! {
     fn PyNumber_AsSsize_t(value: Obj, overflow: Obj) -> isize;
     fn PyLong_FromSsize_t(value: isize) -> Owned;
     fn PyErr_Occurred() -> Obj;
+    fn PyDict_SetItem(dict: Obj, key: Obj, value: Obj) -> i32;
     fn PyErr_Clear();
 }
 
@@ -71,6 +72,12 @@ duties! {
     Stop = STOP,
     IsInt = IS_INT,
     EndLoop = END_LOOP,
+    Remember = REMEMBER,
+    IsYielded = IS_YIELDED,
+    Unwrap = UNWRAP,
+    Suspend = SUSPEND,
+    EndAsync = END_ASYNC,
+    FailAsync = FAIL_ASYNC,
 }
 
 /// In the detail of [`Duty::Binary`], above the operator: the method was the in-place one.
@@ -173,6 +180,15 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
         Duty::EndSum => sum::end(first),
         Duty::IsInt => Some(boolean(first.is_a(Known::Int))),
         Duty::EndLoop => end_loop(first),
+        Duty::Remember => (PyDict_SetItem(first.get(Key::Cache_entries), second, result.0) == 0).then_some(result),
+        Duty::IsYielded => Some(boolean(result.0.is_a(Known::AsyncYield))),
+        Duty::Unwrap => Some(async_send::unwrap(first, result.0)),
+        Duty::Suspend => {
+            return_past(c(Key::YIELD_RETURN_OFFSET) as u32);
+            Some(result)
+        }
+        Duty::EndAsync => async_send::fail(first, None),
+        Duty::FailAsync => async_send::fail(first, Some(result)),
         Duty::Stop => {
             if first.is(Known::None) {
                 PyErr_SetNone(PyExc_StopIteration().read());
@@ -272,9 +288,16 @@ fn end_loop(exception: Obj) -> Option<Owned> {
         PyErr_SetRaisedException(exception.incref());
         return None;
     }
-    let caller = Thread::current().frame().previous();
-    let offset = bytecode::offset_of(caller.code(), caller.get(Key::_PyInterpreterFrame_instr_ptr));
-    let head = bytecode::decode(caller.code(), offset);
-    caller.set(Key::_PyInterpreterFrame_return_offset, (head.position.end - offset + head.oparg) as u16);
+    return_past(loop_length(Thread::current().frame().previous()));
     Some(Owned(Known::None.into()))
+}
+
+/// From the `FOR_ITER` that the frame is at to its `END_FOR`, in code units.
+pub fn loop_length(frame: Frame) -> u32 {
+    let head = bytecode::decode(frame.code(), frame.offset_in_code());
+    head.position.end - head.position.offset + head.oparg
+}
+
+fn return_past(distance: u32) {
+    Thread::current().frame().previous().set(Key::_PyInterpreterFrame_return_offset, distance as u16);
 }

@@ -2,11 +2,12 @@
 //! the call. `dsl/operators.uops` and `dsl/consumers.uops` explain how they are used.
 
 mod assembler;
+mod async_send;
 mod finish;
 mod programs;
 mod sum;
 
-pub use finish::{AFTER_IN_PLACE, Duty, Operator, comparison, finisher};
+pub use finish::{AFTER_IN_PLACE, Duty, Operator, comparison, finisher, loop_length};
 pub use programs::{Program, code};
 
 use super::bytecode::has_flag;

@@ -20,15 +20,21 @@ pub enum Program {
     Collect,
     /// Starts with `list iterable`, and fills and returns the list. If it sorts, `list.sort` is in its local.
     List { sorts: bool },
+    /// Starts with `set iterable`, and fills and returns the set.
+    Set,
     /// Starts with `total iterable`.
     Sum,
     /// Starts with `iterable`, and has the builtin in its local. With a key, `iterable` lies on the builtin and the
     /// key is in the local.
     Extreme { is_max: bool, has_key: bool },
-    /// Starts with `generator null None`, and has the default, if any, in its local.
+    /// Starts with `generator null sent`. Its local holds the default, if there is one, or else what is sent.
     Next { has_default: bool },
     /// Starts with `__next__ iterator`, and is called from `FOR_ITER`.
     Step,
+    /// Starts with `item function null item`, and is called from `FOR_ITER`.
+    Map,
+    /// Starts with `awaitable generator null None`, and is called from `SEND`.
+    AsyncSend,
 }
 
 const EXTRA: i64 = 1;
@@ -78,6 +84,24 @@ fn extreme(is_max: bool, has_key: bool) -> Vec<Line> {
     [&first[..], &key, &keep_first, &each(&body), &[POP, swap(2), POP, RETURN], &empty].concat()
 }
 
+/// The handler of an instruction is looked up by the offset before it.
+const COVER: Line = Do(op_NOP, 0);
+
+/// Runs `call`, and ends the caller's loop at a `StopIteration`.
+fn step(call: &[Line]) -> Vec<Line> {
+    [&[COVER], call, &[Handler(0)], &finish(Duty::EndLoop, [1, 1, 1]), &[swap(2), POP, RETURN]].concat()
+}
+
+fn async_send() -> Vec<Line> {
+    // awaitable value
+    let conclude = |duty| [&finish(duty, [2, 1, 1])[..], &[swap(3), POP, POP, RETURN]].concat();
+    let send = [COVER, Jump(op_SEND, End), Jump(op_JUMP_FORWARD, Yielded), Handler(1)];
+    let sort = [&[At(Yielded), Do(op_END_SEND, 0)][..], &finish(Duty::IsYielded, [2, 1, 1])].concat();
+    let yielded = [&[Jump(op_POP_JUMP_IF_FALSE, Skip)][..], &conclude(Duty::Unwrap), &[At(Skip)]].concat();
+    let ended = [&[At(End), Do(op_END_SEND, 0)][..], &conclude(Duty::EndAsync)].concat();
+    [&send[..], &conclude(Duty::FailAsync), &sort, &yielded, &conclude(Duty::Suspend), &ended].concat()
+}
+
 impl Program {
     fn lines(self) -> Vec<Line> {
         let start_loop = [Do(op_GET_ITER, 0)];
@@ -89,6 +113,7 @@ impl Program {
                 let sort = if sorts { vec![Do(op_LOAD_FAST, EXTRA), copy(2), Do(op_CALL, 0), POP] } else { vec![] };
                 [&start_loop[..], &each(&[Do(op_LIST_APPEND, 3)]), &sort, &[RETURN]].concat()
             }
+            Program::Set => [&start_loop[..], &each(&[Do(op_SET_ADD, 3)]), &[RETURN]].concat(),
             Program::Sum => {
                 // total it item
                 let add = [&finish(Duty::AddToSum, [4, 3, 1])[..], &[swap(5), POP, POP]].concat();
@@ -100,11 +125,9 @@ impl Program {
                 [&start_loop[..], &ints, &each(&add), &end, &[At(Empty)], &END_LOOP, &end].concat()
             }
             Program::Extreme { is_max, has_key } => extreme(is_max, has_key),
-            Program::Step => {
-                // The handler of an instruction is looked up by the offset before it.
-                let call = [Do(op_NOP, 0), Do(op_CALL, 0), RETURN, At(Handler)];
-                [&call[..], &finish(Duty::EndLoop, [1, 1, 1]), &leave_with_top].concat()
-            }
+            Program::Step => step(&[Do(op_CALL, 0), RETURN]),
+            Program::Map => step(&[&[Do(op_CALL, 1)], &leave_with_top[..]].concat()),
+            Program::AsyncSend => async_send(),
             Program::Next { has_default } => {
                 let send = [Jump(op_SEND, End), Do(op_END_SEND, 0), RETURN, At(End), Do(op_END_SEND, 0)];
                 let instead = if has_default { vec![Do(op_LOAD_FAST, EXTRA)] } else { finish(Duty::Stop, [1, 1, 1]) };
@@ -114,7 +137,7 @@ impl Program {
     }
 
     fn has_loop(self) -> bool {
-        !matches!(self, Program::Operator | Program::Step | Program::Next { .. })
+        !matches!(self, Program::Operator | Program::Step | Program::Map | Program::AsyncSend | Program::Next { .. })
     }
 }
 
