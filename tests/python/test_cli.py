@@ -197,6 +197,28 @@ def test_a_builtin_that_consumes_a_generator_replays(tmp_path):
     assert max(result["compared"]["steps"] for result in whole) > 1000
 
 
+def test_a_function_that_calls_itself_without_frames_replays(tmp_path):
+    text = record(tmp_path, "def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(24)", "fib")
+    assert "recurse" in uoplift("opt", "-", stdin=text).stdout
+    assert replay(text)[1]["verdict"] in ("same", "partial")
+
+
+def test_a_replay_ends_at_an_exception_that_the_trace_catches(tmp_path):
+    source = """
+        def hot(table):
+            for key in range(5000):
+                try:
+                    table[key % 9]
+                except KeyError:
+                    pass
+        hot(dict.fromkeys(range(8)))
+    """
+    text = record(tmp_path, source, "hot")
+    assert " catch 0 " in text
+    status, result = replay(text)
+    assert (status, result["verdict"], result["compared"]["end"]) == (0, "same", "raised")
+
+
 def test_a_generator_that_compiled_code_resumes_is_recorded(tmp_path):
     source = """
         def leaves(depth):

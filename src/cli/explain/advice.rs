@@ -200,7 +200,7 @@ fn construct(instruction: &str) -> String {
 }
 
 const EXCEPTION_REMEDY: &str =
-    "The interpreter handles each one. Try testing for the case first, as with `in` or `.get()`.";
+    "Try testing for the case first, as with `in` or `.get()`, or catching it nearer to where it is raised.";
 
 fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
     let (reason, remedy) = match reason.split_once(": ").unwrap_or((reason, "")) {

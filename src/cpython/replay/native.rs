@@ -9,7 +9,7 @@ use crate::cpython::runtime::{self, Compiled};
 use crate::cpython::sys::{self, Ptr};
 use crate::layout::Key;
 use crate::pipeline;
-use crate::settings::Settings;
+use crate::settings::{Settings, Switch};
 use crate::trace::{Link, Step, StepId, Trace};
 
 impl Replay {
@@ -37,6 +37,8 @@ impl Replay {
                 Some(fuel) => (copy.uops, copy.links[Link::Next as usize]) = ([fuel].into(), Some(StepId(index + 1))),
                 None => {
                     copy.links = step.links.map(|link| renamed[self.resolve(link)?.index()]);
+                    // The evaluator's run ends at an exception.
+                    copy.links[Link::Raised as usize] = None;
                     (copy.counts, copy.finalizes) = (step.counts, linked.finalizes);
                 }
             }
@@ -50,6 +52,9 @@ impl Replay {
         let Some(first) = self.resolve(Some(StepId(0))) else { return Ok(false) };
         let (steps, origins) = self.linked_trace(first);
         let trace = Trace::new(sys::layout(), self.linker.constants.clone(), self.file.stack_depth(), steps)?;
+        // The evaluator calls a stand-in where the trace calls itself, so native code must too.
+        let settings = &mut settings.clone();
+        settings.disable(Switch::Recurse);
         let optimized = pipeline::optimize(&trace, settings).map_err(|fault| fault.to_string())?;
         let compiled = Compiled::build(optimized.region, &trace, VALID.as_ptr() as usize, 0, settings);
         self.compiled = Some((compiled.map_err(|error| error.to_string())?, origins));
