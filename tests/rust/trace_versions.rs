@@ -1,7 +1,7 @@
 //! A file of each version of the format still says what it said. `dsl/compiler/tests/vocabulary.rs` guards the names.
 
 use uoplift::trace::text::TraceFile;
-use uoplift::trace::{Code, ConstId, Content, Link, Operand, Position, StepId};
+use uoplift::trace::{Catch, Code, ConstId, Content, Link, Operand, Position, StepId};
 use uoplift::uops::{Field, Known, Opcode};
 
 fn version_1() -> TraceFile {
@@ -34,7 +34,7 @@ fn version_1_has_its_header_and_constants() {
 #[test]
 fn version_1_has_its_steps() {
     let file = version_1();
-    let [top, add, last] = file.trace.steps() else { panic!("there are three steps") };
+    let [top, add, last, raise, raise_again] = file.trace.steps() else { panic!("there are five steps") };
     assert_eq!(file.source.line("f.py", 31), Some("total += step  # kept as text"));
     assert_eq!((top.link(Link::Next), top.counts[Link::Next as usize]), (Some(StepId(1)), 7));
     assert_eq!(add.position, Position { start: 5, offset: 6, end: 9, line: 31 });
@@ -46,6 +46,9 @@ fn version_1_has_its_steps() {
     assert_eq!((last.code, last.position.offset, last.successors().count()), (ConstId::own(8), 0, 0));
     assert_eq!((last.uops[0].opcode, last.uops[0].oparg), (Opcode::from_name("_LOAD_FAST_1").unwrap(), 1));
     assert_eq!(last.uops[1].operands[..], [ConstId::own(5), Known::List.into()].map(Operand::Const));
+    assert_eq!((raise.link(Link::Raised), raise.counts[Link::Raised as usize]), (Some(StepId(0)), 4));
+    assert_eq!(raise.catch, Some(Catch { frame: 1, depth: 2, with_offset: true }));
+    assert_eq!(raise_again.catch, Some(Catch { frame: 0, depth: 3, with_offset: false }));
 }
 
 #[test]

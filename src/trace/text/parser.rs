@@ -9,7 +9,7 @@ use crate::layout::Layout;
 use crate::trace::Trace;
 use crate::uops::Opcode;
 
-const KEYWORDS: [&str; 17] = [
+const KEYWORDS: [&str; 20] = [
     "python",
     "stack",
     "runs",
@@ -24,6 +24,9 @@ const KEYWORDS: [&str; 17] = [
     "next",
     "taken",
     "retry",
+    "raised",
+    "catch",
+    "offset",
     "left",
     "finalizes",
     "entry",
