@@ -60,11 +60,6 @@ impl Layout {
         self.values[key as usize]
     }
 
-    /// Whether two releases differ in nothing that we use but their version numbers.
-    pub fn is_equivalent_to(&self, other: &Layout) -> bool {
-        Key::ALL.iter().all(|&key| key == Key::PY_VERSION_HEX || self.get(key) == other.get(key))
-    }
-
     /// The position of one of a frame's pointer-sized members, in slots from its first local.
     pub fn frame_slot(&self, member: Key) -> i32 {
         ((self.get(member) - self.get(Key::_PyInterpreterFrame_localsplus)) / 8) as i32

@@ -6,14 +6,13 @@ use super::state::Slot;
 use super::walker::Walker;
 use crate::ir::{Def, Kind, Reason, Value};
 use crate::lattice::Symbol;
-use crate::trace::{Operand, Step, Trace};
-use crate::uops::{Flow, Opcode, Stop, Ty};
+use crate::trace::{Step, Trace};
+use crate::uops::{Flow, Stop, Ty};
 
 /// Whether the step runs, as a call, a frame that goes on exactly where the trace starts.
 pub fn calls_root(trace: &Trace, step: &Step) -> bool {
     let start = &trace.steps()[0];
-    matches!(&*step.uops, [uop] if uop.opcode == Opcode::ResumeCheck && *uop.operands == [Operand::Int(1)])
-        && (step.code, step.position.end, 0) == (start.code, start.position.start, trace.stack_depth())
+    step.runs_as_call() && (step.code, step.position.end, 0) == (start.code, start.position.start, trace.stack_depth())
 }
 
 impl Walker<'_> {

@@ -1,8 +1,7 @@
 //! The order in which a trace's steps are walked: its loops, and the copies that peeling adds.
 
 use crate::ir::graph::{Dominators, reverse_postorder};
-use crate::trace::{Link, Operand, Step, StepId, Trace};
-use crate::uops::Opcode;
+use crate::trace::{Link, Step, StepId, Trace};
 
 /// Larger loops are not peeled: compiling them twice costs more than their invariants do.
 const MOST_PEELED_STEPS: usize = 500;
@@ -68,10 +67,7 @@ pub fn schedule(trace: &Trace, peel: bool) -> (Vec<Node>, u32) {
 pub fn runs_foreign_code(step: &Step) -> bool {
     step.finalizes
         || step.link(Link::Raised).is_some()
-        || step.uops.iter().any(|uop| {
-            let inlined = uop.opcode == Opcode::ResumeCheck && uop.operands.first() == Some(&Operand::Int(0));
-            uop.opcode.info().effects.foreign && !inlined
-        })
+        || step.uops.iter().any(|uop| uop.opcode.info().effects.foreign && uop.runs_as_call() != Some(false))
 }
 
 fn peel_loop(nodes: &mut Vec<Node>, head: usize, end: usize) {

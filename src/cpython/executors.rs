@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use super::bytecode::{self, CodeUnit, Decoded};
 use super::frame::{Frame, Thread};
 use super::object::Obj;
-use super::sys::{Ptr, c, imports};
+use super::sys::{MethodDef, Ptr, c, imports};
 use crate::layout::Key;
 
 imports! {
@@ -55,14 +55,10 @@ fn classes() -> &'static Classes {
 pub fn prepare(callbacks: Callbacks) -> Option<()> {
     if CLASSES.get().is_none() {
         // `dis` asks an executor for the instruction that it replaced.
-        let method = |name: &'static CStr, function: extern "C" fn(Obj, Obj) -> Obj| MethodDef {
-            name: name.as_ptr(),
-            function: function as usize,
-            flags: c(Key::METH_NOARGS) as c_int,
-            doc: 0,
-        };
-        let end = MethodDef { name: std::ptr::null(), function: 0, flags: 0, doc: 0 };
-        let methods = Box::leak(Box::new([method(c"get_opcode", get_opcode), method(c"get_oparg", get_oparg), end]));
+        let method =
+            |name, function: extern "C" fn(Obj, Obj) -> Obj| MethodDef::new(name, function as usize, Key::METH_NOARGS);
+        let methods =
+            Box::leak(Box::new([method(c"get_opcode", get_opcode), method(c"get_oparg", get_oparg), MethodDef::END]));
         let methods = (Key::Py_tp_methods, methods.as_ptr() as usize);
         let traverse = (Key::Py_tp_traverse, traverse_nothing as *const () as usize);
         let classes = Classes {
@@ -88,14 +84,6 @@ struct TypeSpec {
 
 #[repr(C)]
 struct TypeSlot(c_int, usize);
-
-#[repr(C)]
-struct MethodDef {
-    name: *const c_char,
-    function: usize,
-    flags: c_int,
-    doc: usize,
-}
 
 fn new_class(name: &'static CStr, flags: i64, free: extern "C" fn(Obj), extra: Option<(Key, usize)>) -> Option<Obj> {
     let slots = [(Key::Py_tp_dealloc, free as usize)].into_iter().chain(extra);

@@ -3,7 +3,7 @@
 //! Symbols are looked up at run time, so the crate links without Python and a missing one is a
 //! reason to stand down. Everything here needs [`bind`] to have succeeded, and the GIL.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
@@ -155,5 +155,24 @@ impl Ptr {
     pub fn c_string<'a>(self) -> &'a CStr {
         // SAFETY: the type's invariant.
         unsafe { CStr::from_ptr(self.0 as *const libc::c_char) }
+    }
+}
+
+/// A `PyMethodDef`, which is part of the stable ABI.
+#[repr(C)]
+pub struct MethodDef {
+    name: *const c_char,
+    function: usize,
+    flags: c_int,
+    doc: usize,
+}
+
+impl MethodDef {
+    /// Ends a list of them.
+    pub const END: MethodDef = MethodDef { name: std::ptr::null(), function: 0, flags: 0, doc: 0 };
+
+    /// `convention` is the `METH_` flag that says what the function takes.
+    pub fn new(name: &'static CStr, function: usize, convention: Key) -> MethodDef {
+        MethodDef { name: name.as_ptr(), function, flags: c(convention) as c_int, doc: 0 }
     }
 }

@@ -126,7 +126,7 @@ impl<J: Job> Worker<J> {
 }
 
 fn work<J: Job>(shared: &Shared<J>, mut budget: Budget, post: impl Fn() -> bool) {
-    let (mut wait, mut used_before) = (Duration::ZERO, read_clock(libc::CLOCK_PROCESS_CPUTIME_ID));
+    let (mut wait, mut used_before) = (Duration::ZERO, process_cpu_time());
     let mut state = shared.lock();
     while !state.stopping {
         if budget.allows_compiling()
@@ -146,7 +146,7 @@ fn work<J: Job>(shared: &Shared<J>, mut budget: Budget, post: impl Fn() -> bool)
             if !timeout.timed_out() || state.stopping {
                 continue;
             }
-            let used = read_clock(libc::CLOCK_PROCESS_CPUTIME_ID);
+            let used = process_cpu_time();
             wait = policy::next_wait(period, wait.max(period), used.saturating_sub(used_before));
             used_before = used;
             if state.outstanding {
@@ -170,6 +170,10 @@ fn work<J: Job>(shared: &Shared<J>, mut budget: Budget, post: impl Fn() -> bool)
 /// The CPU time of the calling thread.
 pub fn cpu_time() -> Duration {
     read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+pub fn process_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 fn read_clock(clock: libc::clockid_t) -> Duration {

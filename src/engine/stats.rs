@@ -30,7 +30,7 @@ pub struct Location {
     pub file: String,
     pub line: u32,
     pub function: String,
-    /// `loop` or `function`.
+    /// `loop`, `function` or `resume`.
     pub kind: &'static str,
 }
 

@@ -25,6 +25,16 @@ pub struct Uop {
     pub operands: SmallVec<[Operand; 2]>,
 }
 
+impl Uop {
+    /// For the uop that starts a callee: whether that is run as a call, and not inlined.
+    pub fn runs_as_call(&self) -> Option<bool> {
+        match (self.opcode, self.operands.first()) {
+            (Opcode::ResumeCheck, Some(&Operand::Int(answer))) => Some(answer != 0),
+            _ => None,
+        }
+    }
+}
+
 /// Where an instruction lies in its code object, in code units.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
@@ -108,6 +118,11 @@ impl Step {
 
     pub fn successors(&self) -> impl DoubleEndedIterator<Item = StepId> {
         self.links.into_iter().flatten()
+    }
+
+    /// Whether this is the start of a function that is not inlined.
+    pub fn runs_as_call(&self) -> bool {
+        matches!(&*self.uops, [uop] if uop.runs_as_call() == Some(true))
     }
 
     /// Whether this is the jump back to the head of a loop.

@@ -49,11 +49,6 @@ fn needs_widening(probe: Probe, args: &[u64]) -> bool {
     probe == Probe::IsWide && Obj::from_bits(args[0]).digit_count().abs() > 1
 }
 
-/// Whether the step is the start of a function that is not inlined.
-pub fn runs_as_call(step: &Step) -> bool {
-    step.uops.iter().any(|uop| uop.opcode == Opcode::ResumeCheck && uop.operands.first() == Some(&Operand::Int(1)))
-}
-
 fn entry_cell(_code: Obj) -> usize {
     static CELL: AtomicUsize = AtomicUsize::new(0);
     CELL.store(runtime::run_in_interpreter as *const () as usize, std::sync::atomic::Ordering::Relaxed);
@@ -102,7 +97,7 @@ impl Linker {
     pub fn link(&mut self, step: &Step, file: &Trace, root: Frame) -> Result<(Outcome, Linked), (Refusal, bool)> {
         let (thread, frame) = (Thread::current(), Thread::current().frame());
         let code = self.intern(frame.code());
-        let (stack_tags, runs_as_call) = (frame.stack_tags().unwrap_or_default(), runs_as_call(step));
+        let (stack_tags, runs_as_call) = (frame.stack_tags().unwrap_or_default(), step.runs_as_call());
         let mut context = Context {
             thread,
             frame,

@@ -240,7 +240,7 @@ impl Replay {
                 self.cut[id.index()] = Some(format!("{what}, which replay does not run"));
                 return self.attempt(id, root, next);
             }
-            Ok(()) if linking::runs_as_call(step) && !preconditions::is_fresh_callee(frame, root, step) => {
+            Ok(()) if step.runs_as_call() && !preconditions::is_fresh_callee(frame, root, step) => {
                 return Err("runs as a call what is no new frame".to_owned());
             }
             Ok(()) => {}

@@ -8,7 +8,7 @@ use crate::cpython::class::{intern_text, interned};
 use crate::cpython::errors::raise;
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
-use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::sys::{MethodDef, Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 use crate::uops::numbers::{self, DUTY_BITS};
@@ -140,14 +140,11 @@ pub fn comparison(oparg: i64) -> (Obj, &'static str) {
     (found.1, found.2)
 }
 
-/// A `PyMethodDef`, which is part of the stable ABI.
-#[repr(C)]
-struct MethodDef(*const libc::c_char, extern "C" fn(Obj, Ptr, usize) -> Obj, i32, usize);
-
 pub fn finisher() -> Option<Obj> {
     static FINISHER: OnceLock<Option<Obj>> = OnceLock::new();
     *FINISHER.get_or_init(|| {
-        let definition = Box::leak(Box::new(MethodDef(c"finish".as_ptr(), finish, c(Key::METH_FASTCALL) as i32, 0)));
+        let function: extern "C" fn(Obj, Ptr, usize) -> Obj = finish;
+        let definition = Box::leak(Box::new(MethodDef::new(c"finish", function as usize, Key::METH_FASTCALL)));
         let finisher = PyCMethod_New(definition, Obj::NULL, Obj::NULL, Obj::NULL).present();
         if finisher.is_none() {
             PyErr_Clear();

@@ -18,6 +18,7 @@ use crate::cpython::bytecode;
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::worker::process_cpu_time;
 use crate::engine::journal::{Line, Samples};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -63,10 +64,7 @@ struct Profile {
 static PROFILE: Mutex<Option<Profile>> = Mutex::new(None);
 
 fn cpu_seconds() -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    process_cpu_time().as_secs_f64()
 }
 
 pub fn start() -> io::Result<()> {
