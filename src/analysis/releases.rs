@@ -7,7 +7,7 @@ use super::state::{Frame, Pending, Place, Slot, Unallocated};
 use super::walker::Walker;
 use crate::ir::{Kind, Reason, Release, SlotIndex, Value};
 use crate::lattice::Symbol;
-use crate::uops::Ty;
+use crate::uops::{Field, Ty};
 
 /// A reference that the interpreter gives up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,8 @@ impl Walker<'_> {
             return pending.parts().rev().collect();
         }
         let mut stores = object.stores.clone();
-        stores.sort_by_key(|store| store.1);
+        let function_order = [Field::FunctionDefaults, Field::FunctionKwdefaults, Field::FunctionClosure];
+        stores.sort_by_key(|store| (store.1, function_order.iter().position(|&field| field == store.0)));
         let held = object.args.iter().enumerate().filter(|(index, _)| object.helper.param(*index).field.is_some());
         held.map(|(_, &arg)| arg).chain(stores.iter().map(|store| store.2)).collect()
     }

@@ -58,8 +58,8 @@ pub(super) extern "C" fn spare_values(class: Obj) -> i64 {
     class.get::<Ptr>(Key::PyHeapTypeObject_ht_cached_keys).get(Key::PyDictKeysObject_dk_usable)
 }
 
-pub(super) extern "C" fn early_instance(class: Obj) -> Obj {
-    PyType_GenericAlloc(class, 0)
+pub(super) extern "C" fn real_instance(class: Obj) -> Obj {
+    runtime::new_instance(class)
 }
 
 pub(super) extern "C" fn new_range(start: Obj, stop: Obj, step: Obj) -> Obj {

@@ -159,6 +159,10 @@ pub(super) fn special_method(_: &Context, args: Args) -> Option<Obj> {
 
 pub(super) fn inline_capacity(cx: &Context, args: Args) -> i64 {
     let class = args.object(0);
+    // The size of a class is the number of slots that it adds.
+    if class.lineage().filter(|it| it.has_flag(Key::Py_TPFLAGS_HEAPTYPE) && it.size() > 0).count() > 1 {
+        return numbers::LAYERED;
+    }
     if class.values_offset().is_none() {
         return -1;
     }

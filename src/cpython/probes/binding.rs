@@ -4,7 +4,9 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
+use super::bytecode::rebound;
 use super::{Args, Context, require};
+use crate::cpython::bytecode::instructions;
 use crate::cpython::object::Obj;
 use crate::cpython::plain::text_equal;
 use crate::cpython::sys::{Ptr, c, imports};
@@ -99,6 +101,18 @@ pub(super) fn binding(_: &Context, args: Args) -> Option<i64> {
     let sources = sources(args)?;
     let is_direct = sources.iter().copied().eq((0..args.int(1) as usize).map(Source::Argument));
     Some(if is_direct { 0 } else { sources.len() as i64 + 1 })
+}
+
+pub(super) fn keeps_arguments(_: &Context, args: Args) -> Option<bool> {
+    let (sources, code) = (sources(args)?, args.object(0).get(Key::PyFunctionObject_func_code));
+    let position = |source: &Source| match *source {
+        Source::Argument(index) | Source::Surplus { first: index, count: 1.. } => Some(index),
+        _ => None,
+    };
+    let fills_dict = sources.iter().any(|source| matches!(source, Source::SurplusKeywords(1..)));
+    let is_given = |slot: u32| sources.get(slot as usize).and_then(position).is_some();
+    let rebinds = instructions(code).flat_map(rebound).any(|(is_slot, slot)| is_slot && is_given(slot));
+    Some(sources.iter().filter_map(position).is_sorted() && !fills_dict && !rebinds)
 }
 
 pub(super) fn source(_: &Context, args: Args) -> Option<i64> {

@@ -31,7 +31,7 @@ pub(super) fn next_store(cx: &Context, _: Args) -> Option<i64> {
 type Variable = (bool, u32);
 
 /// The variables that an instruction assigns or deletes.
-fn rebound(instruction: Decoded) -> impl Iterator<Item = Variable> {
+pub(super) fn rebound(instruction: Decoded) -> impl Iterator<Item = Variable> {
     use Key::*;
     let (is_any, oparg) = (|opcodes: &[Key]| opcodes.iter().any(|&it| instruction.is(it)), instruction.oparg);
     let variables = match () {

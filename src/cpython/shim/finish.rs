@@ -78,6 +78,7 @@ duties! {
     Suspend = SUSPEND,
     EndAsync = END_ASYNC,
     FailAsync = FAIL_ASYNC,
+    Pass = PASS,
 }
 
 /// In the detail of [`Duty::Binary`], above the operator: the method was the in-place one.
@@ -176,6 +177,7 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
         Duty::AddToSum => sum::add(first, result.0),
         Duty::EndSum => sum::end(first),
         Duty::IsInt => Some(boolean(first.is_a(Known::Int))),
+        Duty::Pass => Some(result),
         Duty::EndLoop => end_loop(first),
         Duty::Remember => (PyDict_SetItem(first.get(Key::Cache_entries), second, result.0) == 0).then_some(result),
         Duty::IsYielded => Some(boolean(result.0.is_a(Known::AsyncYield))),

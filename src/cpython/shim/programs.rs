@@ -129,7 +129,10 @@ impl Program {
             Program::Map => step(&[&[Do(op_CALL, 1)], &leave_with_top[..]].concat()),
             Program::AsyncSend => async_send(),
             Program::Next { has_default } => {
-                let send = [Jump(op_SEND, End), Do(op_END_SEND, 0), RETURN, At(End), Do(op_END_SEND, 0)];
+                // An unused default goes before the generator does.
+                let forget = if has_default { vec![Do(op_DELETE_FAST, EXTRA)] } else { vec![] };
+                let ends = [Do(op_END_SEND, 0), RETURN, At(End), Do(op_END_SEND, 0)];
+                let send = [&[Jump(op_SEND, End)], &forget[..], &ends].concat();
                 let instead = if has_default { vec![Do(op_LOAD_FAST, EXTRA)] } else { finish(Duty::Stop, [1, 1, 1]) };
                 [&send[..], &instead, &leave_with_top].concat()
             }
