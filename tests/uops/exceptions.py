@@ -143,6 +143,14 @@ async def counting(limit, failure):
         raise failure
 
 
+class Failing:
+    def __aiter__(self):
+        return self
+
+    def __anext__(self):
+        raise OSError
+
+
 async def add_up(failure):
     total = 0
     for _ in range(6):
@@ -151,6 +159,11 @@ async def add_up(failure):
                 total += number
         except OSError as error:
             total += len(story(error)[4])
+        try:
+            async for number in Failing():
+                total += number
+        except OSError:
+            total += 1
     return total
 
 

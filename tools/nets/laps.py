@@ -7,7 +7,7 @@ the program, which may have rebound any builtin.
 import os
 import sys
 import time
-from builtins import eval, len, open, sum
+from builtins import eval, len, open, sum  # noqa: UP029
 from collections.abc import Callable, Iterator
 
 import uoplift._jit

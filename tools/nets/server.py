@@ -1,8 +1,8 @@
 """A small warm process that forks once for each program, which costs a fraction of starting Python.
 
-It reads a marshalled `(options, laps, code)` from stdin and answers with the child's exit status. Options of None ask for the
-plain interpreter. Its arguments are descriptors for the child's stdout, stderr and report. It imports little, so that
-forking stays cheap.
+It reads a marshalled `(options, laps, code)` from stdin and answers with the child's exit status. Options of None ask
+for the plain interpreter. Its arguments are descriptors for the child's stdout, stderr and report. It imports little,
+so that forking stays cheap.
 """
 
 import gc
