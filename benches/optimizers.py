@@ -1,12 +1,11 @@
-"""Count what CPython's optimizer and ours leave in the same loops: `optimizers.py [SCRIPT...]`.
+"""Count what CPython's optimizer and ours leave of the same traces: `optimizers.py [--verbose] [SCRIPT...]`.
 
-CPython does not export its optimizer, so each script runs twice: under PYTHON_JIT=1, where the executors are read with
-`_opcode.get_executor`, and under `--log=ir`. A loop counts if both compile it as an innermost loop. CPython's has one
-path; where ours has several, the one with the most guards is counted.
+Each script runs in the test host, under CPython's JIT. When CPython's recorder has finished one round of a loop, the
+process forks. The parent gives the trace to CPython's optimizer. The child gives that trace, and no other, to uoplift,
+and runs on for a moment. docs/embedding.md says what is counted.
 """
 
 import _opcode
-import dis
 import json
 import os
 import re
@@ -14,15 +13,20 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 
+import common
+
 ROOT = Path(__file__).resolve().parents[1]
 KINDS = ("guards", "reference counts", "allocations")
-Loops = dict[int, Counter[str]]
-"""By the line of the loop's head."""
+Counts = Counter[str]
+
+# The callees that the trace goes into are inlined, whatever their size.
+OPTIONS = ("eager", "log=ir", "max_inline_size=1000000", "max_inline_depth=32")
+CHILD_SECONDS = 0.3
 
 # Lower bounds: CPython's other uops count references and allocate inside their bodies too.
 CPYTHON_COUNTS = r"_POP_TOP(_INT|_FLOAT|_UNICODE)?|_LOAD_FAST(_\d)?|_LOAD_CONST(_INLINE)?|_COPY(_\d)?"
@@ -34,120 +38,125 @@ OURS = {
 }
 
 
-def code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from code_objects(constant)
+def optimize_both_ways(script: str, folder: Path) -> None:
+    """Runs a script, and writes N.json with CPython's uops and N.ir with our regions for the Nth loop."""
+    import host
 
+    seen: set[tuple[CodeType, int]] = set()
 
-def report_executors(script: str) -> None:
-    """Run a script, and print on stderr the uops of each loop. Executors come and go, so it looks again and again."""
-    module = compile(Path(script).read_text(), script, "exec")
-    jumps = []
-    for code in code_objects(module):
-        at = {instruction.offset: instruction for instruction in dis.get_instructions(code)}
-        loops = (each for each in at.values() if each.opname == "JUMP_BACKWARD")
-        jumps += [(code, each.start_offset, at[each.jump_target].positions.lineno) for each in loops]
-    found = {}
+    def try_uoplift(frame: int) -> bool:
+        os.dup2(os.open(folder / f"{len(seen)}.ir", os.O_WRONLY | os.O_CREAT), sys.stderr.fileno())
+        host.intercept(lambda *_: False)
+        sys._clear_internal_caches()  # which removes CPython's executors
+        host.start(*OPTIONS, side_traces=False)
+        signal.setitimer(signal.ITIMER_VIRTUAL, CHILD_SECONDS)  # whose signal ends the process
+        return host.optimize_with_uoplift(frame)
 
-    def look(*_: object) -> None:
-        for code, offset, line in jumps:
-            try:
-                uops = [re.sub(r"_r\d\d$", "", uop[0]) for uop in _opcode.get_executor(code, offset)]
-            except ValueError:
-                continue
-            if "_JUMP_TO_TOP" in uops:
-                found[line] = uops[1 : uops.index("_JUMP_TO_TOP")]
+    def intercept(code: CodeType, offset: int, raw: tuple[str, ...], frame: int) -> bool:
+        is_one_round = "_JUMP_TO_TOP" in raw and raw[4] == "_CHECK_PERIODIC" and raw.count(raw[4]) == 1
+        if not is_one_round or code.co_filename != script or (code, offset) in seen:
+            return host.optimize_with_cpython(frame)
+        seen.add((code, offset))
+        if not (child := os.fork()):
+            return try_uoplift(frame)
+        os.waitpid(child, 0)
+        if taken := host.optimize_with_cpython(frame):
+            # A side trace can also be a loop, but is not installed in the code.
+            executor = next(iter(executors_at(code, offset)), ())
+            uops = [re.sub(r"_r\d\d$", "", uop[0]) for uop in executor]
+            line = next(line for start, end, line in code.co_lines() if start <= offset < end)
+            (folder / f"{len(seen)}.json").write_text(json.dumps([f"{code.co_qualname}:{line}", uops]))
+        return taken
 
-    signal.signal(signal.SIGALRM, look)
-    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+    host.intercept(intercept)
+    host.record()
     sys.argv[:] = [script]
-    exec(module, {"__name__": "__main__"})
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    print(json.dumps(found), file=sys.stderr)
+    exec(compile(Path(script).read_text(), script, "exec"), {"__name__": "__main__"})
 
 
-def stderr_of(arguments: list[str], cpython_jit: bool) -> str:
-    environment = os.environ | {"PYTHON_JIT": str(int(cpython_jit)), "UOPLIFT": "0"}
-    return subprocess.run(
-        [sys.executable, *arguments], env=environment, capture_output=True, text=True, check=True
-    ).stderr
+def executors_at(code: CodeType, offset: int) -> list:
+    try:
+        return [_opcode.get_executor(code, offset)]
+    except ValueError:
+        return []
 
 
-def cpython_loops(script: str) -> Loops:
+def cpython_round(uops: list[str]) -> Counts | None:
+    if "_JUMP_TO_TOP" not in uops:
+        return None
+    body = uops[1 : uops.index("_JUMP_TO_TOP")]
     header = Path(sysconfig.get_path("include"), "internal", "pycore_uop_metadata.h").read_text()
     guards = set(re.findall(r"\[(_\w+)\] = .*HAS_(?:DEOPT|EXIT|PERIODIC)_FLAG", header))
-    loops = {}
-    for line, uops in json.loads(stderr_of([__file__, "--executors", script], True)).items():
-        matching = (sum(bool(re.fullmatch(rule, uop)) for uop in uops) for rule in (CPYTHON_COUNTS, CPYTHON_ALLOCATES))
-        loops[int(line)] = Counter(dict(zip(KINDS, (sum(uop in guards for uop in uops), *matching), strict=True)))
-    return loops
+    matching = (sum(bool(re.fullmatch(rule, uop)) for uop in body) for rule in (CPYTHON_COUNTS, CPYTHON_ALLOCATES))
+    return Counter(dict(zip(KINDS, (sum(uop in guards for uop in body), *matching), strict=True)))
 
 
-def tally(instructions: str) -> Counter[str]:
+def tally(instructions: str) -> Counts:
     return Counter(
         {kind: len(re.findall(rf"^  (?:{rule})", instructions, re.MULTILINE)) for kind, rule in OURS.items()}
     )
 
 
-def innermost_loops(region: str, file: str) -> Iterator[tuple[int, Counter[str]]]:
-    """The line of each loop of a printed region that has none inside it, and its path with the most guards."""
-    blocks = dict(re.findall(r"^(b\d+)\b.*\n((?:  .*\n)*)", region, re.MULTILINE))
+def our_round(log: str) -> str | None:
+    """One round of the last region's loop, along the path with the most guards. A peeled round is not in the loop."""
+    blocks = dict(re.findall(r"^(b\d+)\b.*\n((?:  .*\n)*)", log.rpartition("uoplift: IR of ")[2], re.MULTILINE))
     order = {name: index for index, name in enumerate(blocks)}
     texts = list(blocks.values())
     successors = [{order[name] for name in re.findall(r"(?:jump|then|else) (b\d+)", text)} for text in texts]
-    heads = {after for index, afters in enumerate(successors) for after in afters if after <= index}
-    for head in heads:
-        paths, rounds = {head: [tally(texts[head])]}, []
+    rounds = []
+    for head in {after for index, afters in enumerate(successors) for after in afters if after <= index}:
+        paths = {head: [texts[head]]}
         for index in range(head, len(texts)):
-            if index in paths and (index == head or index not in heads):
-                worst = max(paths[index], key=lambda path: path["guards"])
-                if head in successors[index]:
-                    rounds.append(worst)
+            if index in paths:
+                worst = max(paths[index], key=lambda path: tally(path)["guards"])
+                rounds += [worst] * (head in successors[index])
                 for after in successors[index] - {head}:
-                    paths.setdefault(after, []).append(worst + tally(texts[after]))
-        line = re.search(rf"; {re.escape(file)}:(\d+)", texts[head])
-        nests = any(other > head and reaches(other, head, successors) for other in heads & paths.keys())
-        if line and rounds and not nests:
-            yield int(line[1]), max(rounds, key=lambda path: path["guards"])
+                    paths.setdefault(after, []).append(worst + texts[after])
+    return max(rounds, key=lambda path: tally(path)["guards"], default=None)
 
 
-def reaches(start: int, goal: int, successors: list[set[int]]) -> bool:
-    """Whether there is a way that stays among the blocks from `goal` on."""
-    seen: set[int] = set()
-    pending = {start}
-    while pending:
-        seen |= pending
-        pending = {after for index in pending for after in successors[index] if after >= goal} - seen
-    return goal in seen
+def compare(script: Path, host: str, verbose: bool) -> tuple[list[tuple[Counts, Counts]], int]:
+    """The counts of each loop for CPython and for us, and the number of loops for which one side has none."""
+    pairs, left_out = [], 0
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, __file__, "--run", script.resolve(), folder]
+        environment = common.environment(PYTHONPATH=host, PYTHONHASHSEED="0")
+        subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+        for path in sorted(Path(folder).glob("*.json"), key=lambda path: int(path.stem)):
+            name, uops = json.loads(path.read_text())
+            if not (theirs := cpython_round(uops)):
+                continue
+            ours = our_round(path.with_suffix(".ir").read_text())
+            # A call that was not inlined would hide its callee's guards.
+            if ours is None or "run_frame" in ours:
+                left_out += 1
+            else:
+                pairs.append((theirs, tally(ours)))
+            if verbose:
+                print(f"{script.stem} {name}", theirs, " ".join(uops), tally(ours or ""), ours, sep="\n", file=sys.stderr)
+    return pairs, left_out
 
 
-def our_loops(script: str) -> Loops:
-    regions = stderr_of(["-m", "uoplift", "--log=ir", script], False).split("uoplift: IR of ")
-    return dict(loop for region in regions for loop in innermost_loops(region, Path(script).name))
+def row(name: str, pairs: list[tuple[Counts, Counts]], left_out: int) -> list[str]:
+    sums = (sum(pair[side][kind] for pair in pairs) for kind in KINDS for side in (0, 1))
+    return [name, str(len(pairs)), str(left_out), *map(str, sums)]
 
 
-def row(name: str, loops: int, theirs: Counter[str], ours: Counter[str]) -> None:
-    print(f"| {name} | {loops} |", *(f"{theirs[kind]} | {ours[kind]} |" for kind in KINDS), flush=True)
-
-
-def main(scripts: list[str]) -> None:
-    print("| script | loops |", *(f"{kind}: CPython | uoplift |" for kind in KINDS))
-    print("|---|" + "--:|" * (1 + 2 * len(KINDS)))
-    total, all_theirs, all_ours = 0, Counter[str](), Counter[str]()
-    for script in scripts:
-        both = cpython_loops(script), our_loops(script)
-        if common := both[0].keys() & both[1].keys():
-            theirs, ours = (sum((loops[line] for line in common), Counter[str]()) for loops in both)
-            row(Path(script).stem, len(common), theirs, ours)
-            total, all_theirs, all_ours = total + len(common), all_theirs + theirs, all_ours + ours
-    row("all", total, all_theirs, all_ours)
+def main(arguments: list[str]) -> None:
+    scripts = [Path(each) for each in arguments if each != "--verbose"]
+    scripts = scripts or [*sorted(ROOT.glob("benches/scripts/*.py")), ROOT / "examples/nbody.py"]
+    with tempfile.TemporaryDirectory() as host:
+        subprocess.run([sys.executable, ROOT / "tests/host/build.py", host], check=True)
+        results = {script.stem: compare(script, host, "--verbose" in arguments) for script in scripts}
+    results["all"] = [pair for pairs, _ in results.values() for pair in pairs], sum(n for _, n in results.values())
+    head = ["script", "loops", "left out", *(title for kind in KINDS for title in (f"{kind}: CPython", "uoplift"))]
+    print(common.table(head, [row(name, *result) for name, result in results.items() if any(result)]))
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--executors"]:
-        report_executors(sys.argv[2])
+    if sys.argv[1:2] == ["--run"]:
+        optimize_both_ways(sys.argv[2], Path(sys.argv[3]))
+    elif {"-h", "--help"} & set(sys.argv):
+        print(__doc__)
     else:
-        paths = sys.argv[1:] or [*sorted(ROOT.glob("benches/scripts/*.py")), ROOT / "examples/nbody.py"]
-        main([str(Path(path).resolve()) for path in paths])
+        main(sys.argv[1:])
