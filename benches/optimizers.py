@@ -21,7 +21,7 @@ from types import CodeType
 import common
 
 ROOT = Path(__file__).resolve().parents[1]
-KINDS = ("guards", "reference counts", "allocations")
+KINDS = ("guards", "validity checks", "reference counts", "allocations")
 Counts = Counter[str]
 
 # The callees that the trace goes into are inlined, whatever their size.
@@ -32,7 +32,8 @@ CHILD_SECONDS = 0.3
 CPYTHON_COUNTS = r"_POP_TOP(_INT|_FLOAT|_UNICODE)?|_LOAD_FAST(_\d)?|_LOAD_CONST(_INLINE)?|_COPY(_\d)?"
 CPYTHON_ALLOCATES = r"_BINARY_OP_(ADD|SUBTRACT|MULTIPLY|TRUEDIV)_(INT|FLOAT)|_BUILD_\w+|_ITER_NEXT_RANGE"
 OURS = {
-    "guards": r"guard|if |\S+ \S+ = load\S* .* else e",
+    "guards": r"guard|if |\S+ \S+ = load\S* .* else e|\S+\.checked",
+    "validity checks": r"\S+ \S+ = is_valid|\S+\.checked",
     "reference counts": r"incref|x?decref|close_slot",
     "allocations": r"\S+ \S+ = (box_int|box_float|store_number|call\.new_)",
 }
@@ -61,11 +62,8 @@ def optimize_both_ways(script: str, folder: Path) -> None:
             return try_uoplift(frame)
         os.waitpid(child, 0)
         if taken := host.optimize_with_cpython(frame):
-            # A side trace can also be a loop, but is not installed in the code.
-            executor = next(iter(executors_at(code, offset)), ())
-            uops = [re.sub(r"_r\d\d$", "", uop[0]) for uop in executor]
             line = next(line for start, end, line in code.co_lines() if start <= offset < end)
-            (folder / f"{len(seen)}.json").write_text(json.dumps([f"{code.co_qualname}:{line}", uops]))
+            (folder / f"{len(seen)}.json").write_text(json.dumps([f"{code.co_qualname}:{line}", uops_at(code, offset)]))
         return taken
 
     host.intercept(intercept)
@@ -74,10 +72,11 @@ def optimize_both_ways(script: str, folder: Path) -> None:
     exec(compile(Path(script).read_text(), script, "exec"), {"__name__": "__main__"})
 
 
-def executors_at(code: CodeType, offset: int) -> list:
+def uops_at(code: CodeType, offset: int) -> list[str]:
     try:
-        return [_opcode.get_executor(code, offset)]
+        return [re.sub(r"_r\d\d$", "", uop[0]) for uop in _opcode.get_executor(code, offset)]
     except ValueError:
+        # A side trace can also be a loop, but is not installed in the code.
         return []
 
 
@@ -87,8 +86,8 @@ def cpython_round(uops: list[str]) -> Counts | None:
     body = uops[1 : uops.index("_JUMP_TO_TOP")]
     header = Path(sysconfig.get_path("include"), "internal", "pycore_uop_metadata.h").read_text()
     guards = set(re.findall(r"\[(_\w+)\] = .*HAS_(?:DEOPT|EXIT|PERIODIC)_FLAG", header))
-    matching = (sum(bool(re.fullmatch(rule, uop)) for uop in body) for rule in (CPYTHON_COUNTS, CPYTHON_ALLOCATES))
-    return Counter(dict(zip(KINDS, (sum(uop in guards for uop in body), *matching), strict=True)))
+    rules = zip(KINDS, ("|".join(guards), "_CHECK_VALIDITY", CPYTHON_COUNTS, CPYTHON_ALLOCATES), strict=True)
+    return Counter({kind: sum(bool(re.fullmatch(rule, uop)) for uop in body) for kind, rule in rules})
 
 
 def tally(instructions: str) -> Counts:

@@ -2,12 +2,7 @@
 //
 // `cargo run --release --example optimize`
 
-use std::error::Error;
-
-use uoplift::codegen::{self, Target};
-use uoplift::settings::Settings;
-use uoplift::trace::text;
-use uoplift::{ir, pipeline};
+use uoplift::{Error, Optimizer, Target, Trace};
 
 const TRACE: &str = r#"uoplift-trace 1
 const $f = code "f" from "f.py":1 locals 2
@@ -20,13 +15,12 @@ top: _LOAD_FAST(0)
 - _CHECK_PERIODIC _JUMP_BACKWARD_NO_INTERRUPT(5) next top
 "#;
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let trace = text::parse(TRACE)?;
-    let optimized = pipeline::optimize(&trace, &Settings::default())?;
-    println!("{}", ir::print::region(&optimized.region, &trace));
-    for target in Target::ALL {
-        let assembly = codegen::assemble(&optimized.region, &trace, target)?;
-        println!("{target}: {} bytes", assembly.bytes.len());
+fn main() -> Result<(), Error> {
+    let trace: Trace = TRACE.parse()?;
+    let region = Optimizer::default().optimize(&trace)?;
+    println!("{region}\n{} of {} guards kept", region.guards_kept(), region.guards_recorded());
+    for target in [Target::X86_64, Target::Aarch64] {
+        println!("{target:?}: {} bytes", region.assemble(target)?.len());
     }
     Ok(())
 }

@@ -1,31 +1,43 @@
-//! A tracing JIT for stock CPython 3.15.
-//!
-//! The compiler is plain data in, plain data out, and needs no interpreter:
-//!
-//! | Stage | Entry point |
-//! |---|---|
-//! | a [`trace::Trace`] | [`trace::text::parse`], or [`trace::Trace::new`] |
-//! | an optimized [`ir::Region`] | [`pipeline::optimize`], with [`settings::Settings`] |
-//! | machine code for either target | [`codegen::assemble`] |
+//! A tracing JIT for stock CPython 3.15. As a Rust library it is the compiler alone, which needs no interpreter: a
+//! [`Trace`] goes into an [`Optimizer`], and out comes a [`Region`], with its IR and machine code for each [`Target`].
 //!
 //! ```
 #![doc = include_str!("../examples/optimize.rs")]
 //! ```
 //!
-//! Only [`cpython`] and [`capi`] touch a running CPython.
+//! Semantic versioning covers what is documented here. The hidden modules serve the crate's own executable, tests and
+//! fuzzers, and may change in any release.
 
-pub mod analysis;
-pub mod capi;
-pub mod cli;
-pub mod codegen;
-pub mod cpython;
-pub mod engine;
-pub mod ir;
-pub mod lattice;
-pub mod layout;
-pub mod passes;
-pub mod pipeline;
-pub mod settings;
-pub mod trace;
-pub mod uops;
+#[deny(missing_docs)]
+mod api;
+mod capi;
 mod wording;
+
+pub use api::{Error, Optimizer, Region, Target, Trace};
+
+#[doc(hidden)]
+pub mod analysis;
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod codegen;
+#[doc(hidden)]
+pub mod cpython;
+#[doc(hidden)]
+pub mod engine;
+#[doc(hidden)]
+pub mod ir;
+#[doc(hidden)]
+pub mod lattice;
+#[doc(hidden)]
+pub mod layout;
+#[doc(hidden)]
+pub mod passes;
+#[doc(hidden)]
+pub mod pipeline;
+#[doc(hidden)]
+pub mod settings;
+#[doc(hidden)]
+pub mod trace;
+#[doc(hidden)]
+pub mod uops;

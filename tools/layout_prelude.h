@@ -27,7 +27,7 @@
 typedef struct _Py_freelist _Py_freelist;
 typedef struct gc_generation gc_generation;
 
-// These structs are in no header. The self-test at import checks each against a live object.
+// These structs are in no header. src/cpython/self_test checks each against a live object.
 typedef struct { PyObject_VAR_HEAD char *items; Py_ssize_t allocated; void *descr; } Array;
 typedef struct { PyObject_HEAD PyObject *start, *stop, *step, *length; } Range;
 typedef struct { PyObject_HEAD Py_ssize_t index; PyObject *iterator, *result, *long_index; } Enumerate;

@@ -1,4 +1,4 @@
-//! Defines the C functions together with their declarations, from which `include/uoplift.h` is made.
+//! Makes `include/uoplift.h` from the declarations of the C functions.
 
 use std::ffi::{c_char, c_void};
 
@@ -26,32 +26,6 @@ c_types! {
     *const Host => "const uoplift_host *",
 }
 
-macro_rules! c_functions {
-    ($($(#[doc = $doc:literal])+ fn $name:ident($($param:ident: $ty:ty),*) -> $result:ty $body:block)*) => {
-        $(
-            $(#[doc = $doc])+
-            ///
-            /// # Safety
-            ///
-            /// The caller keeps the rules at the top of `uoplift.h`.
-            #[unsafe(no_mangle)]
-            #[allow(clippy::unused_unit)]
-            pub unsafe extern "C" fn $name($($param: $ty),*) -> $result $body
-        )*
-
-        /// The text of `uoplift.h`.
-        pub fn header() -> String {
-            use $crate::capi::header::{CType, assemble, declaration};
-            assemble(&[$(declaration(
-                &[$($doc),+],
-                [<$result>::PREFIX, stringify!($name)],
-                &[$([<$ty>::PREFIX, stringify!($param)]),*],
-            )),*])
-        }
-    };
-}
-pub(super) use c_functions;
-
 pub fn declaration(doc: &[&str], function: [&str; 2], params: &[[&str; 2]]) -> String {
     let comment: String = doc.iter().map(|line| format!("//{line}\n")).collect();
     let params: Vec<String> = params.iter().map(|param| param.concat()).collect();
@@ -65,14 +39,11 @@ pub fn assemble(declarations: &[String]) -> String {
         .replace("@FUNCTIONS@\n", &declarations.join("\n"))
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_committed_header_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/include/uoplift.h");
-        if std::env::var_os("UPDATE_EXPECT").is_some() {
-            std::fs::write(path, crate::capi::header()).unwrap();
-        }
-        assert_eq!(std::fs::read_to_string(path).unwrap(), crate::capi::header(), "run with UPDATE_EXPECT=1");
+#[test]
+fn the_committed_header_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/include/uoplift.h");
+    if std::env::var_os("UPDATE_EXPECT").is_some() {
+        std::fs::write(path, crate::capi::header()).unwrap();
     }
+    assert_eq!(std::fs::read_to_string(path).unwrap(), crate::capi::header(), "run with UPDATE_EXPECT=1");
 }

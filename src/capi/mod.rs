@@ -1,13 +1,12 @@
 //! The C API, for a runtime that hands us the traces of CPython's recorder. See `docs/embedding.md`.
 
+#[cfg(test)]
 mod header;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::rc::Rc;
-
-use header::c_functions;
 
 use crate::cpython::attach;
 use crate::cpython::jit::{self, hosted};
@@ -100,6 +99,33 @@ impl Host {
 
 fn path_of(trace: Option<&RawTrace>) -> Result<Vec<Waypoint>, Error> {
     hosted::read(trace.ok_or_else(|| bad_argument("the trace is NULL"))?).map_err(bad_argument)
+}
+
+/// Defines the C functions, and for tests the header that declares them.
+macro_rules! c_functions {
+    ($($(#[doc = $doc:literal])+ fn $name:ident($($param:ident: $ty:ty),*) -> $result:ty $body:block)*) => {
+        $(
+            $(#[doc = $doc])+
+            ///
+            /// # Safety
+            ///
+            /// The caller keeps the rules at the top of `uoplift.h`.
+            #[unsafe(no_mangle)]
+            #[allow(clippy::unused_unit)]
+            pub unsafe extern "C" fn $name($($param: $ty),*) -> $result $body
+        )*
+
+        /// The text of `uoplift.h`.
+        #[cfg(test)]
+        fn header() -> String {
+            use $crate::capi::header::{CType, assemble, declaration};
+            assemble(&[$(declaration(
+                &[$($doc),+],
+                [<$result>::PREFIX, stringify!($name)],
+                &[$([<$ty>::PREFIX, stringify!($param)]),*],
+            )),*])
+        }
+    };
 }
 
 c_functions! {

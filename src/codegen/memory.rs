@@ -76,14 +76,12 @@ impl Pages {
     }
 
     fn make_executable(&self) -> io::Result<()> {
-        #[cfg(target_arch = "aarch64")]
-        {
-            unsafe extern "C" {
-                fn __clear_cache(start: usize, end: usize);
-            }
-            // SAFETY: the range is mapped.
-            unsafe { __clear_cache(self.0.start, self.0.end) };
+        unsafe extern "C" {
+            /// The compiler's runtime has this on every architecture. On x86-64 it does nothing.
+            fn __clear_cache(start: usize, end: usize);
         }
+        // SAFETY: the range is mapped.
+        unsafe { __clear_cache(self.0.start, self.0.end) };
         self.protect(libc::PROT_READ | libc::PROT_EXEC)
     }
 }

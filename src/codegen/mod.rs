@@ -20,6 +20,7 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
+pub use emulator::Emulator;
 pub use memory::Executable;
 pub use spills::{Place, Source, Spills};
 pub use symbols::{Addresses, CALLEE_RAISED, Routine, StandIns, Stub, Symbol};

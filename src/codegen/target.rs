@@ -28,6 +28,19 @@ impl Target {
         }
     }
 
+    /// The 16 bytes of code that take an executor's four arguments from the registers of clang's `preserve_none`
+    /// convention, in which CPython passes them, to those of the C convention.
+    pub const fn entry_moves(self) -> [u64; 2] {
+        let instructions: [u32; 4] = match self {
+            // mov rdi, r12; mov rsi, r13; mov rdx, r14; mov rcx, r15. An idle prefix pads each to four bytes.
+            Target::X86_64 => [0xe789_4c2e, 0xee89_4c2e, 0xf289_4c2e, 0xf989_4c2e],
+            // mov x0, x20; mov x1, x21; mov x2, x22; mov x3, x23
+            Target::Aarch64 => [0xaa14_03e0, 0xaa15_03e1, 0xaa16_03e2, 0xaa17_03e3],
+        };
+        let [a, b, c, d] = instructions;
+        [a as u64 | (b as u64) << 32, c as u64 | (d as u64) << 32]
+    }
+
     /// A fixed model of the architecture, so that the code does not depend on the machine that makes it.
     pub(super) fn isa(self, verify: bool) -> Result<OwnedTargetIsa, Error> {
         let triple = Triple::from_str(&format!("{self}-unknown-linux-gnu")).map_err(refused)?;

@@ -265,10 +265,20 @@ macro_rules! site_entry {
 
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!("mov rdi, r12", "mov rsi, r13", "mov rdx, r14", "mov rcx, r15", "jmp {}", sym $handler);
-            #[cfg(target_arch = "aarch64")]
-            std::arch::naked_asm!("mov x0, x20", "mov x1, x21", "mov x2, x22", "mov x3, x23", "b {}", sym $handler);
+            use $crate::codegen::Target;
+            // The text is the same for every architecture, and the assembler picks the jump.
+            std::arch::naked_asm!(
+                ".quad {}, {}",
+                ".if {}",
+                "b {handler}",
+                ".else",
+                "jmp {handler}",
+                ".endif",
+                const Target::HOST.entry_moves()[0],
+                const Target::HOST.entry_moves()[1],
+                const matches!(Target::HOST, Target::Aarch64) as u8,
+                handler = sym $handler,
+            );
         }
     };
 }

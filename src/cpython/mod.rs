@@ -28,6 +28,7 @@ mod recorder;
 #[cfg(feature = "python")]
 mod replay;
 pub mod runtime;
+mod self_test;
 mod shim;
 mod sys;
 pub mod watchers;

@@ -43,13 +43,14 @@ def test_conformance(emulator, program, tmp_path):
 
 
 def test_random_regions_of_every_op(emulator, tmp_path):
-    """The Rust test `machine_code`, whose oracle is the evaluator of ops."""
+    """The Rust tests in `machine_code`: of ops, whose oracle is their evaluator, and of the entry stub."""
     built = [path for path in harness.ROOT.glob("target/release/deps/rust-*") if not path.suffix]
     if not built:
         pytest.skip("`cargo test --release` has not built the Rust tests")
     log = tmp_path / "log"
     environment = harness.environment({"LD_PRELOAD": emulator, "EMULATOR_LOG": str(log)})
-    subprocess.run([max(built, key=lambda path: path.stat().st_mtime), "machine_code"], env=environment, check=True)
+    newest = max(built, key=lambda path: path.stat().st_mtime)
+    subprocess.run([newest, "machine_code", "--include-ignored", "--test-threads=1"], env=environment, check=True)
     assert regions_entered(log) > 10_000
 
 

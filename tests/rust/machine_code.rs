@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use uoplift::codegen::{self, Addresses, Routine, Spills, StandIns, Symbol, Target};
+use uoplift::codegen::{self, Addresses, Emulator, Routine, Spills, StandIns, Symbol, Target};
 use uoplift::ir::{Def, Exit, ExitId, Inst, Kind, Origin, Reason, Region, Snapshot, Terminator, Value};
 use uoplift::settings::Settings;
 use uoplift::trace::{Link, StepId, Trace, text};
@@ -208,6 +208,19 @@ fn ops_and_exits_agree_with_the_evaluator() {
     for op in Op::ALL {
         assert!(seen.iter().filter(|&seen| seen == op).count() > 100, "{op:?} has hardly run");
     }
+}
+
+#[test]
+#[ignore = "needs the emulator"]
+fn the_aarch64_entry_stub_passes_on_four_arguments() {
+    // add x0, x0, x1, lsl 8; add x0, x0, x2, lsl 16; add x0, x0, x3, lsl 24; ret
+    let handler = [0x8b01_2000_u32, 0x8b02_4000, 0x8b03_6000, 0xd65f_03c0].map(u32::to_le_bytes);
+    let code = [Target::Aarch64.entry_moves().map(u64::to_le_bytes).as_flattened(), handler.as_flattened()].concat();
+    // SAFETY: the emulator gives a function of this type, and the code touches no memory.
+    let entry: extern "C" fn(usize, usize) -> u32 =
+        unsafe { std::mem::transmute(Emulator::preloaded().unwrap().place(&code, true)) };
+    // The emulator starts each saved register at its number plus the first argument.
+    assert_eq!(entry(100, 0).to_le_bytes(), [120, 121, 122, 123]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use super::{Args, Context, require};
 use crate::cpython::class::{intern_text, interned};
 use crate::cpython::helpers::takes;
 use crate::cpython::object::{Obj, Owned};
+use crate::cpython::self_test::extensions::{array_agrees, cache_agrees, deque_agrees, tuple_getter_agrees};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -118,6 +119,7 @@ fn collection(class: Obj, name: &str, known_part: Key) -> Option<Obj> {
 
 pub(super) fn deque_class(_: &Context, args: Args) -> Option<Obj> {
     collection(owner_class(args.object(0))?, "collections.deque", Key::sizeof_Deque)
+        .filter(|&class| deque_agrees(class))
 }
 
 pub(super) fn plain_iterator_class(_: &Context, args: Args) -> Option<Obj> {
@@ -132,7 +134,7 @@ pub(super) fn cache_class(_: &Context, args: Args) -> Option<Obj> {
     let cache = args.object(0);
     require(cache.class().get::<i64>(Key::PyTypeObject_tp_basicsize) == c(Key::sizeof_Cache))?;
     let class = extension_class(cache.class(), "_functools", "functools._lru_cache_wrapper")?;
-    cache.get::<Obj>(Key::Cache_entries).present()?.is_a(Known::Dict).then_some(class)
+    cache_agrees(class).then_some(class)
 }
 
 pub(super) fn defaultdict_class(_: &Context, args: Args) -> Option<Obj> {
@@ -143,7 +145,8 @@ pub(super) fn tuple_field(_: &Context, args: Args) -> Option<i64> {
     let class = args.object(0);
     require(class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && class.starts_with_plain_getattr())?;
     let getter = class.lookup(args.object(1))?;
-    collection(getter.class(), "collections._tuplegetter", Key::sizeof_TupleGetter)?;
+    collection(getter.class(), "collections._tuplegetter", Key::sizeof_TupleGetter)
+        .filter(|&class| tuple_getter_agrees(class))?;
     Some(getter.get(Key::TupleGetter_index)).filter(|&index| index >= 0)
 }
 
@@ -179,7 +182,7 @@ pub(super) fn array_format(_: &Context, args: Args) -> Option<Ptr> {
         "B" => "u8",
         _ => return None,
     };
-    (element == args.text(1)).then(|| array.get(Key::Array_descr))
+    (element == args.text(1) && array_agrees(array)).then(|| array.get(Key::Array_descr))
 }
 
 pub(super) fn interned_name(_: &Context, args: Args) -> Option<Obj> {

@@ -1,0 +1,93 @@
+//! The offsets that the interpreter publishes for debuggers, and its names of opcodes.
+
+use super::{Table, Verdict, expect};
+use crate::cpython::bytecode::opcode_name;
+use crate::cpython::object::_PyRuntime;
+use crate::layout::Key::{self, *};
+use crate::uops::Instruction;
+
+/// Each published number, with the entry that must equal it.
+const PAIRS: &[(&str, &[(Key, Key)])] = &[
+    ("the runtime state", &[(_Py_DebugOffsets_runtime_state_size, sizeof__PyRuntimeState)]),
+    (
+        "the interpreter state",
+        &[
+            (_Py_DebugOffsets_interpreter_state_size, sizeof_PyInterpreterState),
+            (_Py_DebugOffsets_interpreter_state_gc, PyInterpreterState_gc),
+        ],
+    ),
+    (
+        "the thread state",
+        &[
+            (_Py_DebugOffsets_thread_state_size, sizeof_PyThreadState),
+            (_Py_DebugOffsets_thread_state_interp, PyThreadState_interp),
+            (_Py_DebugOffsets_thread_state_current_frame, PyThreadState_current_frame),
+            (_Py_DebugOffsets_thread_state_base_frame, PyThreadState_base_frame),
+            (_Py_DebugOffsets_thread_state_last_profiled_frame, PyThreadState_last_profiled_frame),
+            (_Py_DebugOffsets_thread_state_last_profiled_frame_seq, PyThreadState_last_profiled_frame_seq),
+            (_Py_DebugOffsets_thread_state_datastack_chunk, PyThreadState_datastack_chunk),
+            (_Py_DebugOffsets_thread_state_current_exception, PyThreadState_current_exception),
+            (_Py_DebugOffsets_debugger_support_eval_breaker, PyThreadState_eval_breaker),
+        ],
+    ),
+    (
+        "frames",
+        &[
+            (_Py_DebugOffsets_interpreter_frame_size, sizeof__PyInterpreterFrame),
+            (_Py_DebugOffsets_interpreter_frame_previous, _PyInterpreterFrame_previous),
+            (_Py_DebugOffsets_interpreter_frame_executable, _PyInterpreterFrame_f_executable),
+            (_Py_DebugOffsets_interpreter_frame_owner, _PyInterpreterFrame_owner),
+            (_Py_DebugOffsets_interpreter_frame_localsplus, _PyInterpreterFrame_localsplus),
+            (_Py_DebugOffsets_interpreter_frame_instr_ptr, _PyInterpreterFrame_instr_ptr),
+            (_Py_DebugOffsets_interpreter_frame_stackpointer, _PyInterpreterFrame_stackpointer),
+        ],
+    ),
+    (
+        "code objects",
+        &[
+            (_Py_DebugOffsets_code_object_size, sizeof_PyCodeObject),
+            (_Py_DebugOffsets_code_object_co_code_adaptive, PyCodeObject_co_code_adaptive),
+        ],
+    ),
+    (
+        "classes",
+        &[
+            (_Py_DebugOffsets_type_object_size, sizeof_PyTypeObject),
+            (_Py_DebugOffsets_heap_type_object_size, sizeof_PyHeapTypeObject),
+            (_Py_DebugOffsets_heap_type_object_ht_cached_keys, PyHeapTypeObject_ht_cached_keys),
+        ],
+    ),
+    ("dicts", &[(_Py_DebugOffsets_dict_object_size, sizeof_PyDictObject)]),
+    (
+        "generators",
+        &[
+            (_Py_DebugOffsets_gen_object_size, sizeof_PyGenObject),
+            (_Py_DebugOffsets_gen_object_gi_name, PyGenObject_gi_name),
+            (_Py_DebugOffsets_gen_object_gi_frame_state, PyGenObject_gi_frame_state),
+            (_Py_DebugOffsets_gen_object_gi_iframe, PyGenObject_gi_iframe),
+        ],
+    ),
+];
+
+pub(super) fn check(table: Table) -> Verdict {
+    let published = |member| table.read::<i64>(_PyRuntime(), member);
+    expect("its threading", published(_Py_DebugOffsets_free_threaded) == 0)?;
+    // The patch level is in the low two bytes. A later one may use this table if all else agrees.
+    let (theirs, ours) = (published(_Py_DebugOffsets_version), table.of(PY_VERSION_HEX));
+    expect("its version", theirs >> 16 == ours >> 16 && theirs >= ours)?;
+    for (what, pairs) in PAIRS {
+        expect(what, pairs.iter().all(|&(theirs, ours)| published(theirs) == table.of(ours)))?;
+    }
+    let collecting = table.of(PyInterpreterState_gc) + published(_Py_DebugOffsets_gc_collecting);
+    expect("the collector", collecting == table.of(PyInterpreterState_gc_collecting))?;
+
+    let is_named = |key, name| opcode_name(table.of(key) as u8) == name;
+    let others = [
+        (op_ENTER_EXECUTOR, "ENTER_EXECUTOR"),
+        (op_EXTENDED_ARG, "EXTENDED_ARG"),
+        (RESUME_CHECK, "RESUME_CHECK"),
+        (JUMP_BACKWARD_NO_JIT, "JUMP_BACKWARD_NO_JIT"),
+    ];
+    let mut opcodes = Instruction::ALL.iter().map(|it| (it.info().number, it.name())).chain(others);
+    expect("its opcodes", opcodes.all(|(key, name)| is_named(key, name)))
+}
