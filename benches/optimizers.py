@@ -132,7 +132,9 @@ def compare(script: Path, host: str, verbose: bool) -> tuple[list[tuple[Counts, 
             else:
                 pairs.append((theirs, tally(ours)))
             if verbose:
-                print(f"{script.stem} {name}", theirs, " ".join(uops), tally(ours or ""), ours, sep="\n", file=sys.stderr)
+                print(
+                    f"{script.stem} {name}", theirs, " ".join(uops), tally(ours or ""), ours, sep="\n", file=sys.stderr
+                )
     return pairs, left_out
 
 

@@ -39,7 +39,9 @@ def main(pythons: list[str]) -> None:
         reference = reference or counts
         equal = sum(ours == theirs for ours, theirs in zip(counts, reference, strict=True))
         version = run(python, "--version")[1].strip()
-        print(f"{version}: {len(counts)} programs pass, with {sum(counts)} regions; {equal} compile as many as at first")
+        print(
+            f"{version}: {len(counts)} programs pass, with {sum(counts)} regions; {equal} compile as many as at first"
+        )
         if not all(counts) or sum(counts) < LEAST_SHARE * sum(reference):
             sys.exit(f"{version} compiles too little")
 

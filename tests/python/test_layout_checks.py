@@ -85,6 +85,12 @@ def run_with_wrong(tmp_path_factory):
     return run
 
 
+def test_an_entry_that_is_never_read_does_no_harm(run_with_wrong):
+    result = run_with_wrong("sizeof.PyConfig", SUMS)
+    assert result.stderr == ""
+    assert harness.regions_run(result.stats, function="sums")
+
+
 @pytest.mark.parametrize("name", [f"{owner}.{member}" for owner in CHECKED for member in CHECKED[owner].split()])
 def test_the_jit_stands_down(run_with_wrong, name):
     result = run_with_wrong(name, "print(1)")

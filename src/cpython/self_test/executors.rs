@@ -40,12 +40,12 @@ fn is_detached(table: Table) -> bool {
     table.at(code, PyCodeObject_co_executors).write(array);
     slot.write(executor);
     table.at(executor, PyObject_ob_refcnt).write(2_u32);
-    table.at(executor, _PyExecutorObject_vm_data_opcode).write(table.of(RESUME_CHECK) as u8);
+    table.at(executor, _PyExecutorObject_vm_data_opcode).write(table.of(op_RESUME) as u8);
     table.at(executor, _PyExecutorObject_vm_data_oparg).write(7_u8);
     table.at(executor, _PyExecutorObject_vm_data_index).write(index as i32);
     table.at(executor, _PyExecutorObject_vm_data_code).write(code);
     _Py_ExecutorDetach(executor);
-    instruction.read::<[u8; 2]>() == [table.of(RESUME_CHECK) as u8, 7] && slot.read::<Ptr>().is_null()
+    instruction.read::<[u8; 2]>() == [table.of(op_RESUME) as u8, 7] && slot.read::<Ptr>().is_null()
 }
 
 site_entry!(right_entry => echo);
