@@ -54,7 +54,7 @@ def sums(values, queue, point):
     total = 0
     for i in range(100):
         queue.append(i)
-        total += values[i] + point.y + square(i % 3)
+        total += values[i] + point.y + square(3)
     return total
 print(sums(array("i", range(100)), deque(maxlen=3), Point(1, 2)))
 """
