@@ -177,7 +177,9 @@ def test_a_loop_too_long_for_one_byte_of_jump(env, tmp_path):
             {body}
         return total
     jump = next(each for each in dis.get_instructions(long) if each.opname == "JUMP_BACKWARD")
-    print(long(), jump.offset - jump.start_offset, type(_opcode.get_executor(long.__code__, jump.start_offset)).__name__)
+    total, executor = long(), _opcode.get_executor(long.__code__, jump.start_offset)
+    print(total, jump.offset - jump.start_offset, type(executor).__name__)
+    del executor
     host.detach(long.__code__)
     """
     result = run_source(env, tmp_path, source, *EAGER)

@@ -34,7 +34,8 @@ CHECKED = {
     "PyGenObject": "gi_name gi_weakreflist gi_frame_state gi_iframe",
     "_Py_freelist": "freelist size",
     "gc_generation": "count",
-    "_PyInterpreterFrame": "f_executable previous f_funcobj f_globals f_builtins instr_ptr stackpointer owner localsplus",
+    "_PyInterpreterFrame": "f_executable previous f_funcobj f_globals f_builtins instr_ptr stackpointer"
+    " owner localsplus",
     "PyInterpreterState": "common_consts gc gc.enabled gc.generations gc.generation0 gc.collecting gc.heap_size"
     " object_state.freelists.floats object_state.freelists.ints object_state.freelists.tuples",
     "_PyExecutorArray": "executors",
