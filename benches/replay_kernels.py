@@ -3,11 +3,13 @@
 import argparse
 import collections
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import installs
 import side_by_side
 
 UOPLIFT = [sys.executable, "-c", "import sys, uoplift._cli; sys.exit(uoplift._cli.main())"]
@@ -18,7 +20,8 @@ def record(bench: side_by_side.Bench, folder: Path) -> None:
     job = {"program": str(program), "args": bench.args, "name": bench.name, "loops": bench.loops, "setup": ""}
     job |= {"out": "/dev/null", "warmup_s": 0, "measure_s": 0}
     command = [*UOPLIFT, "record", "-o", folder, side_by_side.CHILD, json.dumps(job)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    env = os.environ | {"PYTHONPATH": str(installs.packages("pyperformance"))}
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=env)
 
 
 def results(folder: Path, *command: str) -> list[dict]:
