@@ -91,3 +91,19 @@ def test_runs_clean_under_the_debug_allocator(name):
     result = harness.jit("--eager", program, env=debug)
     harness.assert_same(result, harness.python(program, env=debug))
     assert harness.regions_run(result.stats, file=program)
+
+
+def test_switching_off_gives_back_what_arming_took():
+    result = harness.python(
+        "-c",
+        "import sys, uoplift\n"
+        "uoplift.enable(), uoplift.disable()\n"
+        "functions = [eval(f'lambda: {n}') for n in range(2000)]\n"
+        "before = sys.getallocatedblocks()\n"
+        "uoplift.enable(eager=True)\n"
+        "armed = sys.getallocatedblocks()\n"
+        "uoplift.disable()\n"
+        "print(armed - before, sys.getallocatedblocks() - before)\n",
+    )
+    taken, kept = map(int, result.stdout.split())
+    assert taken > 2000 and kept < 200, result.stdout

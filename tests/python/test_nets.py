@@ -46,6 +46,13 @@ def test_a_planted_bug_still_has_its_place(name):
     assert f'is_planted("{name}")' in mutant.plant((harness.ROOT / mutant.file).read_text())
 
 
+@pytest.mark.parametrize("mode", ["eager", "default"])
+def test_a_leak_is_noticed(runner, mode):
+    source = "import uoplift\nuoplift.hoard = [object() for _ in range(%d * uoplift.is_enabled())]\n"
+    assert runner.check(source % 0, MODES[mode]) is None
+    assert runner.check(source % 150, MODES[mode]).signature == "leak"
+
+
 def test_a_seed_names_one_program():
     eager = MODES["eager"]
     assert generate(1, eager) == generate(1, eager)
@@ -60,7 +67,7 @@ def test_a_seed_names_one_program():
         ({"status": -27}, "hang"),
         ({"status": -6, "stderr": "thread panicked at src/a.rs:1:2:\nv12 is dead"}, "SIGABRT: src/a.rs:1 vN is dead"),
         ({"stats": {"faults": {"codegen": 1}}}, "fault in codegen"),
-        ({"blocks_left": 40}, "leak"),
+        ({"blocks_left": 200}, "leak"),
     ],
 )
 def test_each_kind_of_difference_is_noticed(change, signature):

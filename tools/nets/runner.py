@@ -18,8 +18,9 @@ from typing import IO, Any, Self
 from tools.nets.laps import FILENAME
 from tools.nets.modes import ROOT, Mode
 
-LEAK_ALLOWANCE = 24
-"""Blocks that the JIT may leave beyond the interpreter's. A leak in a hot loop leaves one for each round."""
+LEAK_ALLOWANCE = 120
+"""Blocks that the JIT may leave beyond the interpreter's. It keeps its classes, some names and the code of hidden
+frames for good, which comes to between 40 and 90. A leak in a hot loop leaves one for each round."""
 
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 _PANIC = re.compile(r"panicked at (\S+):\d+:\n(.*)")

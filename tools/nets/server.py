@@ -29,9 +29,9 @@ def run_in_child(options: dict[str, str] | None, laps: Laps, code: bytes, report
     signal.alarm(WALL_SECONDS)
     namespace: dict[str, object] = {"__name__": "__main__", "plan_laps": laps.plan}
     limit, status = sys.getrecursionlimit(), 0
+    blocks = sys.getallocatedblocks()
     if options is not None and not uoplift.enable(**options):
         os._exit(2)
-    blocks = sys.getallocatedblocks()
     try:
         exec(marshal.loads(code), namespace)
     except BaseException as error:
