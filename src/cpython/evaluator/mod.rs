@@ -191,7 +191,7 @@ impl<'a> Evaluator<'a> {
     pub fn run(&mut self, uops: impl Iterator<Item = (Opcode, i64)>) -> Result<Outcome, Refusal> {
         let flow = uops.enumerate().try_for_each(|(index, (opcode, oparg))| {
             self.uop = index;
-            uops::execute(self, opcode, oparg)
+            uops::execute(self, opcode, oparg).inspect(|()| self.keep_borrowed(opcode, oparg))
         });
         let is_cut_short = flow == Err(Stop::Raised) && !self.is_past_guards;
         let mut ending = match flow {
@@ -209,6 +209,23 @@ impl<'a> Evaluator<'a> {
             }
         }
         Ok(Outcome { ending, finalizes: self.finalizes, depth_change: self.depth_change, is_cut_short })
+    }
+
+    /// Leaves a local, and the receiver of its method, borrowed as the interpreter does. C code can tell: numpy
+    /// resizes only an array that has one reference.
+    fn keep_borrowed(&mut self, opcode: Opcode, oparg: i64) {
+        let Some(top) = self.pushed.last_mut().filter(|top| top.is_strong()) else { return };
+        let borrowed = StackRef::borrowed(top.object());
+        let is_borrowed = match opcode.info().variant_of.map_or(opcode, |variant| variant.0) {
+            Opcode::LoadFastBorrow => true,
+            Opcode::LoadAttrMethod | Opcode::LoadAttrMethodCached | Opcode::LoadAttr => {
+                oparg & 1 == 1 && self.popped.first().is_some_and(|owner| owner.slot == borrowed)
+            }
+            _ => false,
+        };
+        if is_borrowed {
+            std::mem::replace(top, borrowed).close();
+        }
     }
 
     fn events_raise(&self) -> bool {

@@ -12,6 +12,7 @@ use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::runtime::unwinding::{self, Cause};
 use crate::cpython::runtime::{self, GONE, run_in_interpreter};
+use crate::cpython::shim;
 use crate::cpython::sys::Ptr;
 use crate::layout::Key;
 use crate::uops::Known;
@@ -66,7 +67,7 @@ pub fn leave(root: Frame, mut next: Ptr, thread: Thread, generation: &Generation
     loop {
         let frame = thread.frame();
         // A tracer, which would have invalidated the region, needs to know which instruction ran last.
-        if !frame.is_plain() || !generation.is_valid() {
+        if !frame.is_plain() || shim::may_move_return(frame) || !generation.is_valid() {
             return interpret(next);
         }
         // An interpreter cannot start with an exception at an exact instruction.
