@@ -40,6 +40,7 @@ if "--record-only" not in flags:
 
 script = sys.modules["__main__"] = type(sys)("__main__")
 script.__file__ = sys.argv[0]
+sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))
 with open(sys.argv[0], "rb") as file:
     code = compile(file.read(), sys.argv[0], "exec")
 exec(code, vars(script))
