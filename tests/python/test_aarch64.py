@@ -74,8 +74,9 @@ for i in range(50):
 def test_generated_programs_with_every_kind_of_instruction(emulator):
     missing, regions = instruction_names(), 0
     with Runner({"LD_PRELOAD": emulator}) as runner:
-        for index, source in enumerate([ANY_CALL, *(generate(seed).source for seed in range(150))]):
-            mode = MODES["stress" if index % 3 == 1 else "eager"]
+        for seed in range(-1, 150):
+            mode = MODES["stress" if seed % 3 == 0 else "eager"]
+            source = ANY_CALL if seed < 0 else generate(seed, mode).source
             code = compile_program(source)
             expected = runner.plain(code, mode)
             if expected.status:
