@@ -12,7 +12,7 @@ import pytest
 import harness
 from tools.nets.generator import generate
 from tools.nets.modes import MODES
-from tools.nets.runner import Runner, compare, compile_program
+from tools.nets.runner import Runner, compare
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the emulator's host is x86-64")
 
@@ -72,22 +72,21 @@ for i in range(50):
 
 
 def test_generated_programs_with_every_kind_of_instruction(emulator):
-    missing, regions = instruction_names(), 0
+    missing, regions, with_exits = instruction_names(), 0, 0
     with Runner({"LD_PRELOAD": emulator}) as runner:
         for seed in range(-1, 150):
             mode = MODES["stress" if seed % 3 == 0 else "eager"]
             source = ANY_CALL if seed < 0 else generate(seed, mode).source
-            code = compile_program(source)
-            expected = runner.plain(code, mode)
-            if expected.status:
+            outcomes = runner.both(source, replace(mode, options=mode.options | {"log": "ir"}) if missing else mode)
+            if not outcomes:
                 continue
+            expected, actual = outcomes
             if missing:
-                actual = runner.jit(code, replace(mode, options=mode.options | {"log": "ir"}))
                 missing -= set(re.findall(r"(?m)^  (?:v\d+: \S+ = )?([a-z_]+)", actual.stderr))
                 actual = replace(actual, stderr=expected.stderr)
-            else:
-                actual = runner.jit(code, mode)
             assert compare(expected, actual) is None, source
-            regions += len(harness.regions_run(actual.stats))
+            ran = harness.regions_run(actual.stats)
+            regions, with_exits = regions + len(ran), with_exits + sum(bool(region["exits"]) for region in ran)
     assert not missing
     assert regions >= 1000
+    assert with_exits >= 500
