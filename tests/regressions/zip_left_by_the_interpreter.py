@@ -1,3 +1,4 @@
+# mode: eager
 """A `zip` that the interpreter has begun keeps its last items, and lets go of them from left to right."""
 
 log = []
