@@ -17,6 +17,7 @@ LIBRARY = ROOT / "python" / "uoplift" / "_native.abi3.so"
 PROGRAMS = ["examples/*.py", "benches/scripts/*.py", "tests/conformance/*.py", "tests/uops/*.py"]
 # Short programs must reach the compiler too, but not the verifiers that `--eager` would bring in.
 HASTY = ["--payback=1", "--compile-share=100", "--loop-threshold=8", "--call-threshold=8"]
+OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython"]
 PREFIX_LENGTH = 24
 
 
@@ -52,7 +53,9 @@ def main() -> None:
     # The more programs run a function, the nearer the front it goes. Each is placed by the first glob that it matches.
     tiers = [start_up, *({symbol for symbol in uses if uses[symbol] >= least} for least in (len(runs) // 2, 8, 3, 1))]
     groups = [{this_instance(symbol) for symbol in tier} for tier in tiers]
-    groups += [{"_ZN7uoplift4uops*"}, {any_instance(symbol) for symbol in uses}]
+    # Rust keeps what it takes to be cold apart, though some of that always runs. The rest is for a list gone stale.
+    groups.insert(3, {"unlikely.*"})
+    groups += [{f"_ZN7uoplift{len(name)}{name}*" for name in OWN_MODULES}, {any_instance(symbol) for symbol in uses}]
     lines, placed = [], set[str]()
     for group in groups:
         lines += ["*(", *(f" .text.{glob}" for glob in sorted(group - placed)), ")"]

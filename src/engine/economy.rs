@@ -8,6 +8,7 @@
 //!
 //! Amounts are nanoseconds on a typical machine. Only their ratios matter.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::options::Options;
@@ -150,6 +151,14 @@ impl Account {
             outer.forgone += std::mem::take(&mut self.forgone);
         }
         passes
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Account { arrivals, visits, quiet_visits, forgone, .. } = self;
+        write!(formatter, "{arrivals} arrivals, {visits} visits ({quiet_visits} quiet), ")?;
+        write!(formatter, "{:.0} ns to save on each, {:.0} us forgone", self.mean_saving(), forgone / 1e3)
     }
 }
 

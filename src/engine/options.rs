@@ -73,8 +73,9 @@ options! {
     stress_exits: bool = "false", boolean;
     /// diagnostic: fail in this stage, to test recovery
     inject_fault: Option<Stage> = "", optional(choice(STAGES));
-    /// diagnostic: what to print on stderr, separated by commas: events, traces, ir
-    log: Vec<Topic> = "", list([("events", Topic::Events), ("traces", Topic::Traces), ("ir", Topic::Ir)]);
+    /// diagnostic: what to print on stderr, separated by commas: events, visits, traces, ir
+    log: Vec<Topic> = "",
+        list([("events", Topic::Events), ("visits", Topic::Visits), ("traces", Topic::Traces), ("ir", Topic::Ir)]);
     /// name compiled code for Linux perf: map or jitdump
     perf: Option<Perf> = "", optional(choice([("map", Perf::Map), ("jitdump", Perf::Jitdump)]));
     /// diagnostic: write each trace that is compiled to a file in this directory
@@ -85,6 +86,7 @@ options! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     Events,
+    Visits,
     Traces,
     Ir,
 }

@@ -373,6 +373,7 @@ impl Entry {
     /// After a visit: compiles the entry, gives it up, or sets the time of the next visit.
     fn decide(self: &Rc<Entry>, thread: Thread, unit: &Rc<Unit>, price: f64) {
         let account = *self.account.borrow();
+        jit().log_visit(|| format!("visited {}: {account}, of {:.0} us", self.location(unit), price / 1e3));
         if jit().options().eager
             || account.is_due(price) && !self.defers(unit, price, economy::short_loop_starts(account.arrivals))
         {

@@ -96,6 +96,12 @@ impl Jit {
         }
     }
 
+    fn log_visit(&self, event: impl FnOnce() -> String) {
+        if self.options.borrow().logs(Topic::Visits) {
+            say(&event());
+        }
+    }
+
     /// Counts an internal error, after which the program carries on in the interpreter.
     fn fault(&self, stage: &'static str, message: &str) {
         if self.options.borrow().eager {
