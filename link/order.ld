@@ -62,7 +62,6 @@ SECTIONS { .text.jit : {
  .text._RNvNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local5guard3key6enable3run*
  .text._RNvXNtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB2_10SpawnHooksNtNtNtCsgEmfK2I1SDS_4core3ops4drop4Drop4drop*
  .text._RNvXNtNtNtCsjrHSEGnQ3l9_3std6thread6thread18thread_name_stringNtB2_16ThreadNameStringINtNtCsgEmfK2I1SDS_4core7convert4FromNtNtCslNYArtu3iFV_5alloc6string6StringE4from*
- .text._RNvXs0_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
  .text._RNvXs0_NvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtBa_7CString3newReNtB5_11SpecNewImpl13spec_new_impl*
  .text._RNvXs1Y_NtCsjrHSEGnQ3l9_3std4pathNtB6_9ComponentNtNtCsgEmfK2I1SDS_4core3cmp9PartialEq2eq*
  .text._RNvXs7_NtCsjrHSEGnQ3l9_3std2fsRNtB5_4FileNtNtB7_2io4Read14read_to_string*
@@ -74,15 +73,15 @@ SECTIONS { .text.jit : {
  .text._RNvXsj_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
  .text._RNvYNCNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unix7cgroups8quota_v10INtNtNtCsgEmfK2I1SDS_4core3ops8function6FnOnceTRNtNtBe_4path4PathEE9call_onceBe_*
  .text._ZN102_$LT$c*17h12d14254*
+ .text._ZN102_$LT$c*17h295d389b*
+ .text._ZN102_$LT$c*17h4e2badc5*
  .text._ZN102_$LT$c*17h9d97dc55*
- .text._ZN102_$LT$c*17ha430f4ce*
- .text._ZN102_$LT$c*17hbf88ce05*
- .text._ZN106_$LT$c*17hef7b414c*
+ .text._ZN106_$LT$c*17h9f4f0be2*
  .text._ZN107_$LT$p*17h744028d2*
  .text._ZN109_$LT$a*17h5d214144*
  .text._ZN111_$LT$a*17h0437674e*
  .text._ZN111_$LT$a*17h5ef0c832*
- .text._ZN111_$LT$a*17hfe95fbef*
+ .text._ZN111_$LT$a*17hf0179d7c*
  .text._ZN115_$LT$p*17h6e8ebade*
  .text._ZN115_$LT$p*17hb08dd530*
  .text._ZN115_$LT$p*17hb2c38985*
@@ -122,9 +121,10 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr*17hd864b346*
  .text._ZN4core3ptr348drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..compile..Queue$GT$17h*
+ .text._ZN4core3str*17h13916ea8*
  .text._ZN4core3str*17h31caa44e*
  .text._ZN4core3str*17hae3e3fb2*
- .text._ZN4core4ite*17hcde4ed16*
+ .text._ZN4core4ite*17ha5bdffeb*
  .text._ZN4pyo311co*17h11e7138f*
  .text._ZN4pyo33err*17h7e7740f0*
  .text._ZN4pyo33err*17hc722e17e*
@@ -143,6 +143,7 @@ SECTIONS { .text.jit : {
  .text._ZN4pyo35imp*17hdaa95b22*
  .text._ZN4pyo35imp*17hdcaf5575*
  .text._ZN4pyo35imp*17hebe8aab9*
+ .text._ZN4pyo35imp*17heee4244b*
  .text._ZN4pyo35typ*17h5f0891e8*
  .text._ZN4pyo35typ*17h6b041465*
  .text._ZN4pyo35typ*17he0cd03a8*
@@ -180,6 +181,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit7disable17h*
  .text._ZN7uoplift7cpython3jit7sampler12start_thread17h*
  .text._ZN7uoplift7cpython3jit7sampler5start17h*
+ .text._ZN7uoplift7cpython3sys4bind17h*
  .text._ZN7uoplift7cpython4shim10sink_class17h*
  .text._ZN7uoplift7cpython4shim12credit_class17h*
  .text._ZN7uoplift7cpython6attach15running_version17h*
@@ -191,7 +193,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6module20__pyfunction_options17h*
  .text._ZN7uoplift7cpython6module21__pyfunction_shutdown17h*
  .text._ZN7uoplift7cpython6module7*9_PYO3_DEF18__pyo3_module_exec17h*
- .text._ZN7uoplift7cpython6object10bind_known17h*
+ .text._ZN7uoplift7cpython6module7_native17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$4stop17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$5start17h*
  .text._ZN7uoplift7cpython6worker4work17h*
@@ -210,20 +212,20 @@ SECTIONS { .text.jit : {
  .text._ZN8pyo3_ffi*17h8bb67f8e*
  .text._ZN8pyo3_ffi*17hd4299c0a*
  .text._ZN92_$LT$Ex*17h3aecdec2*
- .text._ZN92_$LT$Ex*17h566a840b*
+ .text._ZN92_$LT$Ex*17h3fe30e31*
  .text._ZN92_$LT$Ex*17hd181e722*
  .text._ZN92_$LT$Ex*17hff5e9944*
- .text._ZN93_$LT$co*17h1c257c7f*
- .text._ZN93_$LT$co*17hb3d1c741*
+ .text._ZN93_$LT$co*17hb92da098*
+ .text._ZN93_$LT$co*17hc95740a1*
  .text._ZN94_$LT$al*17hd4e0ad41*
  .text._ZN98_$LT$al*17h0f2fe109*
- .text._ZN98_$LT$al*17h17499604*
- .text._ZN98_$LT$al*17h5c8af178*
+ .text._ZN98_$LT$al*17h6b5e6731*
+ .text._ZN98_$LT$al*17h710434b7*
  .text._ZN98_$LT$al*17hc1cdbf30*
+ .text._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
  .text._ZN98_$LT$uoplift..cpython.*s$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h*
  .text._ZN98_$LT$uoplift..cpython.*u20$core..alloc..global..GlobalAlloc$GT$7realloc17h*
  .text._ZN99_$LT$al*17h1b875f8e*
- .text._ZN9hashbrow*17h057d67cb*
  .text._ZN9hashbrow*17h6f7da04a*
  .text._ZN9hashbrow*17h882e73a5*
  .text._ZN9hashbrow*17ha4f35380*
@@ -276,6 +278,7 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$c*17h53f69c80*
  .text._ZN102_$LT$c*17h5e29a8b7*
  .text._ZN102_$LT$c*17h68395e44*
+ .text._ZN102_$LT$c*17h86c01e62*
  .text._ZN102_$LT$c*17h8ceccb7c*
  .text._ZN102_$LT$c*17h9c2469dc*
  .text._ZN102_$LT$c*17ha7b14088*
@@ -283,6 +286,7 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$c*17hba8c58a3*
  .text._ZN102_$LT$c*17hc021b8d4*
  .text._ZN102_$LT$c*17hc3519873*
+ .text._ZN102_$LT$c*17hcf35e784*
  .text._ZN102_$LT$c*17hd033d128*
  .text._ZN102_$LT$c*17hd8aad07e*
  .text._ZN102_$LT$c*17hdac78069*
@@ -308,11 +312,9 @@ SECTIONS { .text.jit : {
  .text._ZN110_$LT$c*17hea865b3d*
  .text._ZN111_$LT$a*17h0cb1be30*
  .text._ZN111_$LT$a*17h0ce57563*
- .text._ZN111_$LT$a*17h0e18aae9*
  .text._ZN111_$LT$a*17h14588596*
  .text._ZN111_$LT$a*17h17049ced*
  .text._ZN111_$LT$a*17h24e3ec55*
- .text._ZN111_$LT$a*17h254df244*
  .text._ZN111_$LT$a*17h3ac7fbb8*
  .text._ZN111_$LT$a*17h45918e02*
  .text._ZN111_$LT$a*17h4623cc95*
@@ -326,6 +328,7 @@ SECTIONS { .text.jit : {
  .text._ZN111_$LT$a*17hb206e3a7*
  .text._ZN111_$LT$a*17hb44a3f2d*
  .text._ZN111_$LT$a*17hb58ab578*
+ .text._ZN111_$LT$a*17hb6ad00ef*
  .text._ZN111_$LT$a*17hbc015cec*
  .text._ZN111_$LT$a*17hd08c7164*
  .text._ZN111_$LT$a*17hd602a91f*
@@ -343,20 +346,20 @@ SECTIONS { .text.jit : {
  .text._ZN115_$LT$c*17ha0bbf38b*
  .text._ZN115_$LT$c*17hbc0538a0*
  .text._ZN115_$LT$c*17hf8929324*
- .text._ZN116_$LT$c*17hb5599543*
  .text._ZN117_$LT$c*17h62c4806c*
  .text._ZN120_$LT$c*17h6c66462e*
  .text._ZN120_$LT$c*17h76999b4b*
  .text._ZN120_$LT$c*17ha7aeb1a3*
  .text._ZN120_$LT$c*17hcb72c4b7*
  .text._ZN120_$LT$c*17hf24629f7*
+ .text._ZN121_$LT$h*17hed2bb2c1*
  .text._ZN125_$LT$c*17h2575a03b*
  .text._ZN128_$LT$c*17hb0d6bfe5*
  .text._ZN129_$LT$$*17hd7d3fc95*
  .text._ZN133_$LT$s*17h0126fb93*
- .text._ZN133_$LT$s*17h05cb6558*
  .text._ZN133_$LT$s*17h08a58e51*
  .text._ZN133_$LT$s*17h0bdb67f1*
+ .text._ZN133_$LT$s*17h13ed69e2*
  .text._ZN133_$LT$s*17h1434e502*
  .text._ZN133_$LT$s*17h19759532*
  .text._ZN133_$LT$s*17h2899a042*
@@ -364,16 +367,11 @@ SECTIONS { .text.jit : {
  .text._ZN133_$LT$s*17h3333919e*
  .text._ZN133_$LT$s*17h34f82b1f*
  .text._ZN133_$LT$s*17h3779c8af*
- .text._ZN133_$LT$s*17h3bbaf805*
- .text._ZN133_$LT$s*17h42311052*
- .text._ZN133_$LT$s*17h43b50c7d*
  .text._ZN133_$LT$s*17h45ed7b35*
- .text._ZN133_$LT$s*17h461bcb4b*
  .text._ZN133_$LT$s*17h5aef8913*
  .text._ZN133_$LT$s*17h61457cc0*
  .text._ZN133_$LT$s*17h61868ad4*
  .text._ZN133_$LT$s*17h737cb2b5*
- .text._ZN133_$LT$s*17h73af9c54*
  .text._ZN133_$LT$s*17h7e7b0d56*
  .text._ZN133_$LT$s*17h807ea997*
  .text._ZN133_$LT$s*17h8260bc8e*
@@ -384,24 +382,24 @@ SECTIONS { .text.jit : {
  .text._ZN133_$LT$s*17h97c0fd97*
  .text._ZN133_$LT$s*17ha2cd18da*
  .text._ZN133_$LT$s*17haaa6bab2*
+ .text._ZN133_$LT$s*17hbbd8a477*
  .text._ZN133_$LT$s*17hc601bf04*
  .text._ZN133_$LT$s*17hcd2143ad*
+ .text._ZN133_$LT$s*17hd114aa01*
  .text._ZN133_$LT$s*17hd366078f*
  .text._ZN133_$LT$s*17hd6918b15*
  .text._ZN133_$LT$s*17hd89a2032*
  .text._ZN133_$LT$s*17hd960fb23*
  .text._ZN133_$LT$s*17hdb7045d4*
  .text._ZN133_$LT$s*17hde6bcb9a*
- .text._ZN133_$LT$s*17hde714677*
- .text._ZN133_$LT$s*17he12bf453*
  .text._ZN133_$LT$s*17he145f799*
  .text._ZN133_$LT$s*17he53e01aa*
  .text._ZN133_$LT$s*17he613ae01*
  .text._ZN133_$LT$s*17he67046ee*
  .text._ZN133_$LT$s*17he6e1c7c6*
- .text._ZN133_$LT$s*17he8acca56*
  .text._ZN133_$LT$s*17he92a3170*
  .text._ZN133_$LT$s*17hf3ea4d89*
+ .text._ZN133_$LT$s*17hf8370de4*
  .text._ZN133_$LT$s*17hfd30e545*
  .text._ZN133_$LT$s*17hff99755b*
  .text._ZN136_$LT$c*17hd7dd5d74*
@@ -426,7 +424,6 @@ SECTIONS { .text.jit : {
  .text._ZN16craneli*17h71d614f9*
  .text._ZN16craneli*17h81f63c21*
  .text._ZN16craneli*17h9231c7fd*
- .text._ZN16craneli*17h9bdedae4*
  .text._ZN16craneli*17ha98c8852*
  .text._ZN16craneli*17ha9d266b3*
  .text._ZN16craneli*17haba7158d*
@@ -456,7 +453,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h0ad6f8d6*
  .text._ZN17craneli*17h0b56999d*
  .text._ZN17craneli*17h0c693fb1*
- .text._ZN17craneli*17h0c86bae5*
  .text._ZN17craneli*17h0c8cb50f*
  .text._ZN17craneli*17h0cf20cb3*
  .text._ZN17craneli*17h0d9b62e7*
@@ -505,13 +501,11 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h3d85ed92*
  .text._ZN17craneli*17h3eb7b14a*
  .text._ZN17craneli*17h3f43c6fe*
- .text._ZN17craneli*17h3fdbc898*
  .text._ZN17craneli*17h40c0d9a1*
  .text._ZN17craneli*17h41a227dc*
  .text._ZN17craneli*17h42b6fb67*
  .text._ZN17craneli*17h43502065*
  .text._ZN17craneli*17h437ec68b*
- .text._ZN17craneli*17h4428e444*
  .text._ZN17craneli*17h44f5c755*
  .text._ZN17craneli*17h458bd636*
  .text._ZN17craneli*17h45a5a451*
@@ -527,13 +521,13 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h4f93fb91*
  .text._ZN17craneli*17h5011b7a0*
  .text._ZN17craneli*17h505ae6aa*
+ .text._ZN17craneli*17h5065a4ba*
  .text._ZN17craneli*17h5076213a*
  .text._ZN17craneli*17h50a355a1*
  .text._ZN17craneli*17h511ce5bf*
  .text._ZN17craneli*17h51ed710f*
  .text._ZN17craneli*17h529ad3a9*
  .text._ZN17craneli*17h533d2308*
- .text._ZN17craneli*17h536eda09*
  .text._ZN17craneli*17h537dc59b*
  .text._ZN17craneli*17h556e91f5*
  .text._ZN17craneli*17h55a9cc48*
@@ -561,6 +555,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h632a783e*
  .text._ZN17craneli*17h632a8953*
  .text._ZN17craneli*17h63fff03b*
+ .text._ZN17craneli*17h640bd7ed*
  .text._ZN17craneli*17h65080778*
  .text._ZN17craneli*17h653a8ecf*
  .text._ZN17craneli*17h6746b403*
@@ -587,7 +582,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h7be4f0a3*
  .text._ZN17craneli*17h7c91721e*
  .text._ZN17craneli*17h7da55124*
- .text._ZN17craneli*17h7de65864*
  .text._ZN17craneli*17h7e160c1f*
  .text._ZN17craneli*17h7e2c32f2*
  .text._ZN17craneli*17h7e4e4a0c*
@@ -618,7 +612,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h95ba1ece*
  .text._ZN17craneli*17h97a9be39*
  .text._ZN17craneli*17h996e2257*
- .text._ZN17craneli*17h9ad3f290*
  .text._ZN17craneli*17h9b4f897c*
  .text._ZN17craneli*17h9c698fa1*
  .text._ZN17craneli*17h9cdca353*
@@ -672,7 +665,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hcbec40f4*
  .text._ZN17craneli*17hccef751e*
  .text._ZN17craneli*17hcd310327*
- .text._ZN17craneli*17hcd438d25*
  .text._ZN17craneli*17hcd8d01fc*
  .text._ZN17craneli*17hcd999581*
  .text._ZN17craneli*17hce3ba348*
@@ -699,7 +691,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hde3fd217*
  .text._ZN17craneli*17hdf711cb1*
  .text._ZN17craneli*17he11af009*
- .text._ZN17craneli*17he145f3c5*
  .text._ZN17craneli*17he1b3a42a*
  .text._ZN17craneli*17he2218d24*
  .text._ZN17craneli*17he26cd449*
@@ -713,7 +704,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17heab0bb66*
  .text._ZN17craneli*17hed073bf5*
  .text._ZN17craneli*17hedf16db1*
- .text._ZN17craneli*17hf15248d8*
  .text._ZN17craneli*17hf39362f5*
  .text._ZN17craneli*17hf39ed234*
  .text._ZN17craneli*17hf3cbbc85*
@@ -722,7 +712,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hfa5af837*
  .text._ZN17craneli*17hfa64809a*
  .text._ZN17craneli*17hfaee8304*
- .text._ZN17craneli*17hfaf883dc*
  .text._ZN18craneli*17h123c8450*
  .text._ZN18craneli*17h16aca297*
  .text._ZN18craneli*17h1fbdd884*
@@ -777,6 +766,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h5502975b*
  .text._ZN23craneli*17h5950eb7f*
  .text._ZN23craneli*17h5d31aecd*
+ .text._ZN23craneli*17h60ffc55e*
  .text._ZN23craneli*17h626c9734*
  .text._ZN23craneli*17h6331d947*
  .text._ZN23craneli*17h681472ec*
@@ -825,7 +815,6 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17heb1a37d1*
  .text._ZN23craneli*17hec8c0e7a*
  .text._ZN23craneli*17hf07b635c*
- .text._ZN23craneli*17hf31b9517*
  .text._ZN23craneli*17hfcb7474c*
  .text._ZN23craneli*17hfcd85e27*
  .text._ZN24craneli*17h302a05a8*
@@ -840,18 +829,15 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17h5edf24b2*
  .text._ZN3std4sync*17h668d68b9*
  .text._ZN3std4sync*17h673de48e*
- .text._ZN3std4sync*17h6a35faa8*
  .text._ZN3std4sync*17h7f9f688f*
  .text._ZN3std4sync*17h87cdeaec*
+ .text._ZN3std4sync*17h8dfad4bf*
  .text._ZN3std4sync*17h997861e8*
  .text._ZN3std4sync*17ha1794f66*
- .text._ZN3std4sync*17ha52135c3*
- .text._ZN3std4sync*17ha78e57e4*
  .text._ZN3std4sync*17hc09f5a8e*
  .text._ZN3std4sync*17hd12c4136*
- .text._ZN3std4sync*17hd82d4e61*
- .text._ZN3std4sync*17hd856e0bd*
- .text._ZN3std4sync*17he670eeb6*
+ .text._ZN3std4sync*17hded54b3d*
+ .text._ZN3std4sync*17he77c40f3*
  .text._ZN3std4sync*17he88b4cb2*
  .text._ZN3std4sync*17hf7a4ef9c*
  .text._ZN3std6thre*17h14476c9b*
@@ -862,47 +848,45 @@ SECTIONS { .text.jit : {
  .text._ZN3std6thre*17hf96de11c*
  .text._ZN42_$LT$$R*17h398aa5a8*
  .text._ZN44_$LT$$R*17h24c723d4*
- .text._ZN4core3ops*17h02803ee9*
  .text._ZN4core3ops*17h12e50255*
- .text._ZN4core3ops*17h287fd6d4*
  .text._ZN4core3ops*17h3089c621*
- .text._ZN4core3ops*17h36bc2e85*
  .text._ZN4core3ops*17h39ffabfa*
- .text._ZN4core3ops*17h4370351b*
- .text._ZN4core3ops*17h47eec789*
- .text._ZN4core3ops*17h4d98830b*
- .text._ZN4core3ops*17h69013934*
+ .text._ZN4core3ops*17h4e3eb7eb*
+ .text._ZN4core3ops*17h4e7ccf00*
+ .text._ZN4core3ops*17h5804dff4*
  .text._ZN4core3ops*17h7554189d*
- .text._ZN4core3ops*17h768a49f6*
- .text._ZN4core3ops*17h8c5e4407*
- .text._ZN4core3ops*17h9c5bf64d*
+ .text._ZN4core3ops*17h78abbd2e*
+ .text._ZN4core3ops*17h8207b8e2*
+ .text._ZN4core3ops*17h82da877c*
+ .text._ZN4core3ops*17h837ec02c*
+ .text._ZN4core3ops*17h9c922c60*
  .text._ZN4core3ops*17h9f96c0ac*
- .text._ZN4core3ops*17hae477dfa*
- .text._ZN4core3ops*17hb19da1e6*
+ .text._ZN4core3ops*17ha059a827*
+ .text._ZN4core3ops*17ha97b8baf*
+ .text._ZN4core3ops*17hb09ab1ea*
+ .text._ZN4core3ops*17hb596471a*
  .text._ZN4core3ops*17hb9b3b6de*
  .text._ZN4core3ops*17hb9cc0ced*
  .text._ZN4core3ops*17hc7ab919e*
  .text._ZN4core3ops*17hc8a0e427*
- .text._ZN4core3ops*17hcc7398b5*
- .text._ZN4core3ops*17hd0d2917f*
+ .text._ZN4core3ops*17hcdcae3c5*
  .text._ZN4core3ops*17hdf9a2904*
- .text._ZN4core3ops*17he1faa972*
+ .text._ZN4core3ops*17he397c215*
+ .text._ZN4core3ops*17he472fe76*
  .text._ZN4core3ops*17he5141739*
  .text._ZN4core3ops*17he7160367*
  .text._ZN4core3ops*17he97e9be9*
- .text._ZN4core3ops*17hec766fed*
  .text._ZN4core3ops*17hecf92a96*
- .text._ZN4core3ops*17hee6339bc*
  .text._ZN4core3ops*17hefc97be4*
  .text._ZN4core3ops*17hefce7250*
  .text._ZN4core3ops*17hf04961de*
  .text._ZN4core3ops*17hf103b971*
- .text._ZN4core3ops*17hf1045bf5*
  .text._ZN4core3ops*17hf23ff97b*
- .text._ZN4core3ops*17hf4b5c3da*
+ .text._ZN4core3ops*17hf476113f*
  .text._ZN4core3ops*17hf847daa1*
  .text._ZN4core3ops*17hf96d7558*
- .text._ZN4core3ops*17hfad94f1d*
+ .text._ZN4core3ops*17hfda98fa0*
+ .text._ZN4core3ops*17hfddf3ff6*
  .text._ZN4core3ops*17hfde4297c*
  .text._ZN4core3ops*17hffd5756a*
  .text._ZN4core3ptr*17h01d6bb81*
@@ -932,24 +916,26 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr*17hf20e80e3*
  .text._ZN4core3ptr100drop_in_plac*uoplift..cpython..jit..compile..Finished$GT$$GT$17h*
  .text._ZN4core3ptr102drop_in_plac*ython..runtime..compiled..ExitState$u5d$$GT$$GT$17h*
+ .text._ZN4core3ptr103drop_in_plac*$uoplift..trace..constants..Constant$GT$$GT$$GT$17h*
  .text._ZN4core3ptr111drop_in_plac*Id$C$uoplift..analysis..shape..Shape$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
  .text._ZN4core3ptr365drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text._ZN4core3ptr39drop_in_place$LT$uoplift..ir..Block$GT$17h*
  .text._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
+ .text._ZN4core3ptr45drop_in_place$LT$uoplift..codegen..Loaded$GT$17h*
  .text._ZN4core3ptr48drop_in_place$LT$uoplift..ir..exit..Snapshot$GT$17h*
- .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
  .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..state..State$GT$17h*
- .text._ZN4core3ptr538drop_in_plac*.commit..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Arrival$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Meeting$GT$17h*
  .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
- .text._ZN4core3ptr54drop_in_place$LT$uoplift..cpython..jit..unit..Unit$GT$17h*
  .text._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
- .text._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..region..Region$GT$17h*
  .text._ZN4core3ptr59drop_in_place$LT$uoplift..cpython..evaluator..Evaluator$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
+ .text._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
  .text._ZN4core3ptr67drop_in_place*plift..passes..refcounts..liveness..Liveness$GT$17h*
  .text._ZN4core3ptr91drop_in_place*ft..cpython..runtime..compiled..Compiled$GT$$GT$17h*
  .text._ZN4core4cel*17h30df817c*
@@ -964,12 +950,10 @@ SECTIONS { .text.jit : {
  .text._ZN4core4ite*17h3f695920*
  .text._ZN4core5arr*17h01e9929e*
  .text._ZN4core5arr*17h7f6eaf1f*
- .text._ZN4core5arr*17h8dcbb0ea*
  .text._ZN4core5arr*17hb28fae0f*
  .text._ZN4core5arr*17hcfd1c62e*
  .text._ZN4core5sli*17h0d225862*
  .text._ZN4core5sli*17h0da273c4*
- .text._ZN4core5sli*17h188e3d31*
  .text._ZN4core5sli*17h1a747103*
  .text._ZN4core5sli*17h284d46eb*
  .text._ZN4core5sli*17h284fc631*
@@ -978,23 +962,19 @@ SECTIONS { .text.jit : {
  .text._ZN4core5sli*17h582cb5c3*
  .text._ZN4core5sli*17h5c132661*
  .text._ZN4core5sli*17h62405e26*
- .text._ZN4core5sli*17h6805776c*
  .text._ZN4core5sli*17h6ed04dd5*
  .text._ZN4core5sli*17h7a9b6495*
  .text._ZN4core5sli*17h85a38de1*
  .text._ZN4core5sli*17h8fb16aa3*
  .text._ZN4core5sli*17h9144beb4*
  .text._ZN4core5sli*17h936b1842*
- .text._ZN4core5sli*17h9685396a*
  .text._ZN4core5sli*17h988f6b18*
  .text._ZN4core5sli*17h9b3e8a42*
  .text._ZN4core5sli*17hbbd0101a*
  .text._ZN4core5sli*17hbc274d38*
- .text._ZN4core5sli*17hc09d6cd3*
  .text._ZN4core5sli*17hc1f84950*
  .text._ZN4core5sli*17hc2319716*
  .text._ZN4core5sli*17hc812b455*
- .text._ZN4core5sli*17hd8b5c53c*
  .text._ZN4core5sli*17he202afed*
  .text._ZN4core5sli*17he5bb43ba*
  .text._ZN4core5sli*17hee47a9ae*
@@ -1005,12 +985,10 @@ SECTIONS { .text.jit : {
  .text._ZN50_$LT$dy*17haf1ea6b5*
  .text._ZN50_$LT$dy*17hf8e68227*
  .text._ZN50_$LT$dy*17hfa0d7820*
- .text._ZN53_$LT$T$*17h0e471475*
  .text._ZN5alloc11c*17h05c448b5*
  .text._ZN5alloc11c*17h0bf9a944*
  .text._ZN5alloc11c*17h0f5c62df*
  .text._ZN5alloc11c*17h17304291*
- .text._ZN5alloc11c*17h19d90188*
  .text._ZN5alloc11c*17h211282ef*
  .text._ZN5alloc11c*17h26e4c7fe*
  .text._ZN5alloc11c*17h27fd0e07*
@@ -1047,27 +1025,22 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc3ve*17h2c6a112c*
  .text._ZN5alloc3ve*17h47921bca*
  .text._ZN5alloc3ve*17h47b26501*
- .text._ZN5alloc3ve*17h4bc634b4*
- .text._ZN5alloc3ve*17h524da11e*
  .text._ZN5alloc3ve*17h83068e45*
- .text._ZN5alloc3ve*17h85b71c32*
  .text._ZN5alloc3ve*17h9dd9d855*
  .text._ZN5alloc3ve*17h9e87a847*
  .text._ZN5alloc3ve*17had6306f4*
- .text._ZN5alloc3ve*17hba40eb40*
  .text._ZN5alloc3ve*17hcd4f60af*
  .text._ZN5alloc3ve*17hd3a3a8c5*
  .text._ZN5alloc3ve*17hd4d3e6e3*
  .text._ZN5alloc3ve*17hdc6ca490*
- .text._ZN5alloc3ve*17he10399e5*
  .text._ZN5alloc3ve*17heb81ccc2*
  .text._ZN5alloc3ve*17hf7be1ab1*
  .text._ZN5alloc3ve*17hfe95454d*
  .text._ZN5alloc4sy*17h3ef67c0f*
  .text._ZN5alloc4sy*17h4ca57e0e*
+ .text._ZN5alloc4sy*17ha827c719*
  .text._ZN5alloc4sy*17hba185212*
  .text._ZN5alloc4sy*17hd8ef8c24*
- .text._ZN5alloc4sy*17hde62c3fe*
  .text._ZN5alloc5bo*17h0668eb89*
  .text._ZN5alloc5bo*17h272ed473*
  .text._ZN5alloc5bo*17h7bbd372d*
@@ -1143,14 +1116,12 @@ SECTIONS { .text.jit : {
  .text._ZN5gimli5wr*17hf0a00123*
  .text._ZN5gimli6le*17hfdfb145c*
  .text._ZN61_$LT$$u*17hb843528d*
- .text._ZN62_$LT$T$*17h1954d1df*
  .text._ZN62_$LT$T$*17h71d06cc3*
  .text._ZN62_$LT$T$*17h7bc8a2c9*
  .text._ZN62_$LT$T$*17hb70e59f8*
  .text._ZN62_$LT$T$*17he1c503f3*
  .text._ZN62_$LT$T$*17heb271548*
  .text._ZN62_$LT$T$*17hfd702590*
- .text._ZN62_$LT$uoplift..ir..Terminator$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN64_$LT$uoplift..ir..inst..Kind$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
  .text._ZN66_$LT$al*17h7dcd4411*
  .text._ZN66_$LT$sm*17h65f2b577*
@@ -1181,6 +1152,7 @@ SECTIONS { .text.jit : {
  .text._ZN71_$LT$al*17ha9cce899*
  .text._ZN71_$LT$co*17hd9c4e266*
  .text._ZN71_$LT$uoplift..engine..*..Location$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+ .text._ZN72_$LT$$R*17he92195c0*
  .text._ZN73_$LT$uoplift..codegen.*.Pages$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN74_$LT$uoplift..analysis*Progress$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN76_$LT$ha*17hbc1a3939*
@@ -1211,42 +1183,39 @@ SECTIONS { .text.jit : {
  .text._ZN7memmap27*17hd50cb1b9*
  .text._ZN7uoplift2ir4exit7Virtual5parts17h*
  .text._ZN7uoplift2ir4exit8Snapshot14for_each_value17h*
+ .text._ZN7uoplift2ir5graph10Dominators3new17h*
  .text._ZN7uoplift2ir5graph17reverse_postorder17h*
  .text._ZN7uoplift2ir6Region17for_each_exit_use17h*
  .text._ZN7uoplift2ir6Region5clear17h*
  .text._ZN7uoplift2ir6Region5fixed17h*
  .text._ZN7uoplift2ir8renaming37_$*$impl$u20$uoplift..ir..Region$GT$13retain_params17h*
+ .text._ZN7uoplift2ir8renaming8Renaming5apply17h*
  .text._ZN7uoplift4uops3ops8evaluate17h*
- .text._ZN7uoplift4uops9generated10fn_decided17h*
- .text._ZN7uoplift4uops9generated10fn_greater17h*
  .text._ZN7uoplift4uops9generated10fn_integer17h*
  .text._ZN7uoplift4uops9generated10fn_replace17h*
- .text._ZN7uoplift4uops9generated10formula_3917h*
- .text._ZN7uoplift4uops9generated10formula_4017h*
+ .text._ZN7uoplift4uops9generated10formula_4217h*
+ .text._ZN7uoplift4uops9generated10formula_4317h*
  .text._ZN7uoplift4uops9generated10uop__IS_OP17h*
  .text._ZN7uoplift4uops9generated11fn_find_key17h*
- .text._ZN7uoplift4uops9generated11fn_is_found17h*
  .text._ZN7uoplift4uops9generated11fn_position17h*
+ .text._ZN7uoplift4uops9generated12fn_cache_key17h*
  .text._ZN7uoplift4uops9generated12fn_construct17h*
  .text._ZN7uoplift4uops9generated12fn_exact_int17h*
- .text._ZN7uoplift4uops9generated12fn_find_item17h*
  .text._ZN7uoplift4uops9generated12uop__CALL_ID17h*
  .text._ZN7uoplift4uops9generated12uop__IS_NONE17h*
  .text._ZN7uoplift4uops9generated12uop__POP_TOP17h*
- .text._ZN7uoplift4uops9generated13fn_exact_real17h*
- .text._ZN7uoplift4uops9generated13fn_membership17h*
+ .text._ZN7uoplift4uops9generated13fn_guard_lazy17h*
  .text._ZN7uoplift4uops9generated13fn_named_item17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_ABS17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_CHR17h*
+ .text._ZN7uoplift4uops9generated13uop__CALL_MAP17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_MAX17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_MIN17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_ORD17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_ZIP17h*
  .text._ZN7uoplift4uops9generated13uop__POP_ITER17h*
  .text._ZN7uoplift4uops9generated14fn_compare_int17h*
- .text._ZN7uoplift4uops9generated14fn_find_member17h*
  .text._ZN7uoplift4uops9generated14fn_guard_entry17h*
- .text._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
  .text._ZN7uoplift4uops9generated14uop__CALL_ITER17h*
  .text._ZN7uoplift4uops9generated14uop__CALL_NEXT17h*
  .text._ZN7uoplift4uops9generated14uop__LOAD_ATTR17h*
@@ -1267,13 +1236,13 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated15uop__CALL_ROUND17h*
  .text._ZN7uoplift4uops9generated15uop__CALL_STR_117h*
  .text._ZN7uoplift4uops9generated15uop__LOAD_CONST17h*
- .text._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
  .text._ZN7uoplift4uops9generated16fn_expect_one_of17h*
  .text._ZN7uoplift4uops9generated16fn_guard_private17h*
  .text._ZN7uoplift4uops9generated16fn_next_of_range17h*
  .text._ZN7uoplift4uops9generated16fn_with_receiver17h*
  .text._ZN7uoplift4uops9generated16uop__BUILD_TUPLE17h*
  .text._ZN7uoplift4uops9generated16uop__CALL_BOOL_117h*
+ .text._ZN7uoplift4uops9generated16uop__CALL_CACHED17h*
  .text._ZN7uoplift4uops9generated16uop__CALL_DIVMOD17h*
  .text._ZN7uoplift4uops9generated16uop__CALL_LIST_117h*
  .text._ZN7uoplift4uops9generated16uop__CALL_RANDOM17h*
@@ -1299,7 +1268,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated17uop__TO_BOOL_LIST17h*
  .text._ZN7uoplift4uops9generated17uop__TO_BOOL_NONE17h*
  .text._ZN7uoplift4uops9generated18fn_call_non_python17h*
- .text._ZN7uoplift4uops9generated18fn_describe_values17h*
  .text._ZN7uoplift4uops9generated18fn_expect_function17h*
  .text._ZN7uoplift4uops9generated18fn_method_receiver17h*
  .text._ZN7uoplift4uops9generated18uop__CALL_CALLABLE17h*
@@ -1319,10 +1287,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated18uop__CALL_REVERSED17h*
  .text._ZN7uoplift4uops9generated18uop__GUARD_NOS_INT17h*
  .text._ZN7uoplift4uops9generated18uop__GUARD_TOS_INT17h*
- .text._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_TUPLE17h*
  .text._ZN7uoplift4uops9generated19fn_construct_by_new17h*
- .text._ZN7uoplift4uops9generated19fn_default_argument17h*
  .text._ZN7uoplift4uops9generated19fn_default_instance17h*
  .text._ZN7uoplift4uops9generated19fn_module_namespace17h*
  .text._ZN7uoplift4uops9generated19fn_spread_arguments17h*
@@ -1348,6 +1314,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated19uop__CALL_MATH_TANH17h*
  .text._ZN7uoplift4uops9generated19uop__CALL_MAX_FRAME17h*
  .text._ZN7uoplift4uops9generated19uop__CALL_MIN_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_SET_FRAME17h*
  .text._ZN7uoplift4uops9generated19uop__CALL_SUM_FRAME17h*
  .text._ZN7uoplift4uops9generated19uop__CALL_TUPLE_NEW17h*
  .text._ZN7uoplift4uops9generated19uop__CHECK_PERIODIC17h*
@@ -1358,8 +1325,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated19uop__ITER_NEXT_LIST17h*
  .text._ZN7uoplift4uops9generated19uop__LOAD_ATTR_SLOT17h*
  .text._ZN7uoplift4uops9generated19uop__LOAD_SMALL_INT17h*
+ .text._ZN7uoplift4uops9generated19uop__PY_FRAME_EX_KW17h*
  .text._ZN7uoplift4uops9generated19uop__START_EXECUTOR17h*
- .text._ZN7uoplift4uops9generated20fn_allocate_instance17h*
  .text._ZN7uoplift4uops9generated20fn_expect_same_class17h*
  .text._ZN7uoplift4uops9generated20uop__BUILD_MAP_PLAIN17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_DICT_ITEMS17h*
@@ -1373,13 +1340,10 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated20uop__CALL_MATH_LOG1017h*
  .text._ZN7uoplift4uops9generated20uop__CALL_MATH_PLAIN17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_NEXT_FRAME17h*
+ .text._ZN7uoplift4uops9generated20uop__CALL_SEND_FRAME17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_SET_REMOVE17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_STR_METHOD17h*
- .text._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
- .text._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
  .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_SET17h*
- .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_STR17h*
- .text._ZN7uoplift4uops9generated20uop__EXIT_INIT_CHECK17h*
  .text._ZN7uoplift4uops9generated20uop__FINISH_OPERATOR17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_FLOAT17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_FLOAT17h*
@@ -1404,7 +1368,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21uop__CALL_OBJECT_INIT17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_REPR_NUMBER17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_SET_DISCARD17h*
- .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
  .text._ZN7uoplift4uops9generated21uop__CONTAINS_OP_DICT17h*
  .text._ZN7uoplift4uops9generated21uop__CREATE_NEW_FRAME17h*
  .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_EMPTY17h*
@@ -1422,19 +1385,16 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated22fn_inherited_attribute17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_ADD_INT17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_BYTES_METHOD17h*
+ .text._ZN7uoplift4uops9generated22uop__CALL_CACHED_FRAME17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_DEQUE_METHOD17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_FLOAT_METHOD17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_LIST_REVERSE17h*
- .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text._ZN7uoplift4uops9generated22uop__CREATE_INIT_FRAME17h*
  .text._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__POP_JUMP_IF_FALSE17h*
- .text._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_DICT17h*
  .text._ZN7uoplift4uops9generated23fn_reversed_tuple_items17h*
- .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LIST17h*
- .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LONG17h*
  .text._ZN7uoplift4uops9generated23uop__BOUND_METHOD_FRAME17h*
  .text._ZN7uoplift4uops9generated23uop__CALL_BUILTIN_PLAIN17h*
  .text._ZN7uoplift4uops9generated23uop__CALL_COLLECT_FRAME17h*
@@ -1450,23 +1410,16 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated24uop__CALL_INSTANCE_FRAME17h*
  .text._ZN7uoplift4uops9generated24uop__CALL_NON_PY_GENERAL17h*
  .text._ZN7uoplift4uops9generated24uop__CALL_OBJECT_SETATTR17h*
- .text._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
  .text._ZN7uoplift4uops9generated24uop__DO_CALL_FUNCTION_EX17h*
  .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_OWN_CLASS17h*
  .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_WITH_HINT17h*
- .text._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
- .text._ZN7uoplift4uops9generated24uop__LOAD_SPECIAL_METHOD17h*
  .text._ZN7uoplift4uops9generated24uop__MAKE_FUNCTION_PLAIN17h*
  .text._ZN7uoplift4uops9generated25uop__BINARY_OP_ADD_MASKED17h*
  .text._ZN7uoplift4uops9generated25uop__CALL_DICT_SETDEFAULT17h*
- .text._ZN7uoplift4uops9generated25uop__COMPARE_OP_INT_TUPLE17h*
- .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
- .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_EX17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_COMMON_CONSTANT17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_BUILTINS17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_COMPLEX17h*
- .text._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_UNICODE17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_SUBSCR_DICT17h*
  .text._ZN7uoplift4uops9generated26uop__CALL_BYTEARRAY_APPEND17h*
  .text._ZN7uoplift4uops9generated26uop__CALL_BYTEARRAY_METHOD17h*
@@ -1477,21 +1430,17 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated26uop__RETURN_FROM_GENERATOR17h*
  .text._ZN7uoplift4uops9generated26uop__UNPACK_SEQUENCE_TUPLE17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_DEQUE17h*
- .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_SLICE17h*
  .text._ZN7uoplift4uops9generated27uop__CALL_LEN_DICT_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated27uop__CALL_LEN_LIST_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_BOUND_METHOD17h*
- .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_IMAG17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_REAL17h*
- .text._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SCALE_COMPLEX17h*
  .text._ZN7uoplift4uops9generated28uop__CALL_LEN_TUPLE_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_BOUND_BUILTIN17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_NONDESCRIPTOR17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_STATIC_METHOD17h*
- .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_CLASS_VARIABLE17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_INSTANCE_VALUE17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_PROPERTY_FRAME17h*
@@ -1515,17 +1464,13 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated31uop__LOAD_ATTR_DESCRIPTOR_FRAME17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_SUBSCR_DEFAULTDICT17h*
  .text._ZN7uoplift4uops9generated33uop__LOAD_ATTR_INHERITED_VARIABLE17h*
- .text._ZN7uoplift4uops9generated34uop__BINARY_OP_INPLACE_ADD_UNICODE17h*
  .text._ZN7uoplift4uops9generated34uop__LOAD_ATTR_CLASS_STATIC_METHOD17h*
  .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_BYTEARRAY_INT17h*
  .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_LIST_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_MISSING_FRAME17h*
  .text._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
- .text._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated7execute17h*
  .text._ZN7uoplift4uops9generated7fn_bind17h*
- .text._ZN7uoplift4uops9generated7fn_real17h*
- .text._ZN7uoplift4uops9generated8fn_found17h*
  .text._ZN7uoplift4uops9generated8fn_typed17h*
  .text._ZN7uoplift4uops9generated8uop__NOP17h*
  .text._ZN7uoplift4uops9generated9fn_expect17h*
@@ -1544,7 +1489,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift6engine5shape5Shape2of17h*
  .text._ZN7uoplift6engine5stats5Stats12count_region17h*
  .text._ZN7uoplift6engine5stats5Stats17count_compilation17h*
- .text._ZN7uoplift6engine5stats6Counts3add17h*
  .text._ZN7uoplift6engine6policy13sample_period17h*
  .text._ZN7uoplift6engine7economy7Account10note_visit17h*
  .text._ZN7uoplift6engine7options7Options3set17h*
@@ -1561,24 +1505,31 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift6passes9refcount*7Counter6adjust17h*
  .text._ZN7uoplift6passes9refcount*8Liveness3new17h*
  .text._ZN7uoplift6passes9refcounts16count_references17h*
+ .text._ZN7uoplift7codegen4emit7Emitter10cold_block17h*
  .text._ZN7uoplift7codegen4emit7Emitter10is_compact17h*
+ .text._ZN7uoplift7codegen4emit7Emitter3get17h*
+ .text._ZN7uoplift7codegen4emit7Emitter3set17h*
+ .text._ZN7uoplift7codegen4emit7Emitter4bump17h*
+ .text._ZN7uoplift7codegen4emit7Emitter5begin17h*
+ .text._ZN7uoplift7codegen4emit7Emitter5block17h*
+ .text._ZN7uoplift7codegen4emit7Emitter5digit17h*
  .text._ZN7uoplift7codegen4emit7Emitter6finish17h*
  .text._ZN7uoplift7codegen4emit7Emitter7call_as17h*
+ .text._ZN7uoplift7codegen4emit7Emitter7compare17h*
  .text._ZN7uoplift7codegen4emit7Emitter7require17h*
+ .text._ZN7uoplift7codegen4emit7Emitter8ask_stub17h*
  .text._ZN7uoplift7codegen4emit7Emitter8opposite17h*
+ .text._ZN7uoplift7codegen4emit7Emitter8set_word17h*
+ .text._ZN7uoplift7codegen4emit7Emitter9call_stub17h*
+ .text._ZN7uoplift7codegen4emit7Emitter9with_sign17h*
  .text._ZN7uoplift7codegen4load17h*
  .text._ZN7uoplift7codegen5lower10*20$uoplift..codegen..lower..Lowering$GT$7compare17h*
  .text._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4test17h*
- .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6select17h*
- .text._ZN7uoplift7codegen5lower3o*0$uoplift..codegen..lower..Lowering$GT$8as_shift17h*
  .text._ZN7uoplift7codegen5lower5c*0$uoplift..codegen..lower..Lowering$GT$8sequence17h*
- .text._ZN7uoplift7codegen5lower6f*ift..codegen..lower..Lowering$GT$13borrowed_word17h*
- .text._ZN7uoplift7codegen5lower6f*lift..codegen..lower..Lowering$GT$12set_position17h*
  .text._ZN7uoplift7codegen5lower6f*u20$uoplift..codegen..lower..Lowering$GT$6events17h*
  .text._ZN7uoplift7codegen5lower6region17h*
  .text._ZN7uoplift7codegen5lower7n*0$uoplift..codegen..lower..Lowering$GT$8fill_box17h*
  .text._ZN7uoplift7codegen5lower7n*20$uoplift..codegen..lower..Lowering$GT$7new_box17h*
- .text._ZN7uoplift7codegen5lower7n*t..codegen..lower..Lowering$GT$15small_int_index17h*
  .text._ZN7uoplift7codegen5lower7o*ift..codegen..lower..Lowering$GT$13field_address17h*
  .text._ZN7uoplift7codegen5lower7o*lift..codegen..lower..Lowering$GT$12free_if_zero17h*
  .text._ZN7uoplift7codegen5lower7o*lift..codegen..lower..Lowering$GT$12incref_value17h*
@@ -1586,15 +1537,15 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7codegen5lower8Lowering3get17h*
  .text._ZN7uoplift7codegen5lower8Lowering4inst17h*
  .text._ZN7uoplift7codegen5lower8Lowering4jump17h*
- .text._ZN7uoplift7codegen5lower8Lowering7exit_of17h*
  .text._ZN7uoplift7codegen5lower9r*ft..codegen..lower..Lowering$GT$14get_in_passing17h*
  .text._ZN7uoplift7codegen5lower9r*oplift..codegen..lower..Lowering$GT$10fetch_word17h*
  .text._ZN7uoplift7codegen5stubs5build17h*
+ .text._ZN7uoplift7codegen5tools3elf5image17h*
+ .text._ZN7uoplift7codegen5tools8d*12Registration3new17h*
  .text._ZN7uoplift7codegen6memory10Executable3new17h*
  .text._ZN7uoplift7codegen6memory4Pool9give_back17h*
  .text._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7codegen6spills6Spills4plan17h*
- .text._ZN7uoplift7codegen6spills6Spills6source17h*
  .text._ZN7uoplift7codegen6target6finish17h*
  .text._ZN7uoplift7codegen6target8host_isa17h*
  .text._ZN7uoplift7codegen8schedul*8Schedule3new17h*
@@ -1607,13 +1558,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit10generation10invalidate17h*
  .text._ZN7uoplift7cpython3jit10generation17assumption_failed17h*
  .text._ZN7uoplift7cpython3jit10generation7tripped17h*
- .text._ZN7uoplift7cpython3jit3Jit3log17h*
- .text._ZN7uoplift7cpython3jit3Jit5count17h*
  .text._ZN7uoplift7cpython3jit4rot*4Rota7advance17h*
  .text._ZN7uoplift7cpython3jit4rota6excuse17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit12find_entries17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit3arm17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit7discard17h*
- .text._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
  .text._ZN7uoplift7cpython3jit4unit10entry_cell17h*
  .text._ZN7uoplift7cpython3jit4unit4unit17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry10set_region17h*
@@ -1622,14 +1571,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit5ent*5Entry3new17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry4size17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry5price17h*
- .text._ZN7uoplift7cpython3jit5ent*5Entry5visit17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6attach17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6decide17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6defers17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6detach17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6record17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6revive17h*
- .text._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry8location17h*
  .text._ZN7uoplift7cpython3jit5entry12site_reached17h*
  .text._ZN7uoplift7cpython3jit5entry5visit17h*
@@ -1637,11 +1584,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit5entry9site_gone17h*
  .text._ZN7uoplift7cpython3jit6hosted6allows17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region6report17h*
- .text._ZN7uoplift7cpython3jit6reg*6Region8set_code17h*
- .text._ZN7uoplift7cpython3jit6region10after_exit17h*
  .text._ZN7uoplift7cpython3jit7compile12limit_memory17h*
  .text._ZN7uoplift7cpython3jit7compile13memory_in_use17h*
- .text._ZN7uoplift7cpython3jit7compile13note_recorded17h*
  .text._ZN7uoplift7cpython3jit7compile7install17h*
  .text._ZN7uoplift7cpython3jit7compile7request17h*
  .text._ZN7uoplift7cpython3jit7compile8bytes_of17h*
@@ -1652,23 +1596,16 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit7sampler6sample17h*
  .text._ZN7uoplift7cpython3jit8observer7meeting17h*
  .text._ZN7uoplift7cpython3jit8observer8expanded17h*
- .text._ZN7uoplift7cpython3jit8observer8obstacle17h*
- .text._ZN7uoplift7cpython3jit8observer9installed17h*
- .text._ZN7uoplift7cpython3jit8observer9replacing17h*
  .text._ZN7uoplift7cpython4dict4Keys13value_of_name17h*
  .text._ZN7uoplift7cpython5class11intern_text17h*
- .text._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
  .text._ZN7uoplift7cpython5class47*thon..object..Obj$GT$25starts_with_plain_getattr17h*
  .text._ZN7uoplift7cpython6object3Obj4text17h*
  .text._ZN7uoplift7cpython6probes10attributes10is_of_sort17h*
  .text._ZN7uoplift7cpython6probes10attributes11slot_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes13inline_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes13values_offset17h*
- .text._ZN7uoplift7cpython6probes10attributes14context_method17h*
  .text._ZN7uoplift7cpython6probes10attributes14dict_attribute17h*
  .text._ZN7uoplift7cpython6probes10attributes14special_method17h*
- .text._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
- .text._ZN7uoplift7cpython6probes10attributes15inline_capacity17h*
  .text._ZN7uoplift7cpython6probes10attributes15names_own_class17h*
  .text._ZN7uoplift7cpython6probes10attributes16left_to_instance17h*
  .text._ZN7uoplift7cpython6probes10attributes17custom_descriptor17h*
@@ -1681,15 +1618,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes10namespaces14stable_absence17h*
  .text._ZN7uoplift7cpython6probes5calls11initializer17h*
  .text._ZN7uoplift7cpython6probes5calls14enterable_code17h*
- .text._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
  .text._ZN7uoplift7cpython6probes5frame12likely_entry17h*
  .text._ZN7uoplift7cpython6probes5frame14unbound_locals17h*
  .text._ZN7uoplift7cpython6probes5frame15common_constant17h*
- .text._ZN7uoplift7cpython6probes5frame15literal_choices17h*
  .text._ZN7uoplift7cpython6probes5frame4name17h*
  .text._ZN7uoplift7cpython6probes5frame8constant17h*
  .text._ZN7uoplift7cpython6probes6values11class_index17h*
- .text._ZN7uoplift7cpython6probes6values11subclass_of17h*
  .text._ZN7uoplift7cpython6probes6values13watched_class17h*
  .text._ZN7uoplift7cpython6probes6values14int_tuple_size17h*
  .text._ZN7uoplift7cpython6probes6values14is_like_a_hash17h*
@@ -1702,11 +1636,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes6values5class17h*
  .text._ZN7uoplift7cpython6probes6values7is_wide17h*
  .text._ZN7uoplift7cpython6probes6values8subclass17h*
- .text._ZN7uoplift7cpython6probes7binding14parameter_name17h*
+ .text._ZN7uoplift7cpython6probes7binding13keyword_names17h*
  .text._ZN7uoplift7cpython6probes7binding6source17h*
  .text._ZN7uoplift7cpython6probes7binding7binding17h*
  .text._ZN7uoplift7cpython6probes7binding7sources17h*
  .text._ZN7uoplift7cpython6probes7library11array_class17h*
+ .text._ZN7uoplift7cpython6probes7library11cache_class17h*
  .text._ZN7uoplift7cpython6probes7library11deque_class17h*
  .text._ZN7uoplift7cpython6probes7library11tuple_field17h*
  .text._ZN7uoplift7cpython6probes7library12random_class17h*
@@ -1722,58 +1657,34 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes7library7builtin17h*
  .text._ZN7uoplift7cpython6probes7observe17h*
  .text._ZN7uoplift7cpython6probes8*14find_reduction28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift7cpython6probes8bytecode10next_store17h*
  .text._ZN7uoplift7cpython6probes8bytecode14find_reduction17h*
  .text._ZN7uoplift7cpython6probes8bytecode9reduction17h*
  .text._ZN7uoplift7cpython6probes9operators11constructor17h*
- .text._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$11acknowledge17h*
- .text._ZN7uoplift7cpython7helpers*8set_find6search17h*
- .text._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes14peek_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes9make_plan17h*
- .text._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
- .text._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
  .text._ZN7uoplift7cpython7helpers5calls10call_plain17h*
  .text._ZN7uoplift7cpython7helpers5calls12call_foreign17h*
  .text._ZN7uoplift7cpython7helpers5calls12new_function17h*
  .text._ZN7uoplift7cpython7helpers5calls13call_unpacked17h*
  .text._ZN7uoplift7cpython7helpers5dicts11dict_insert17h*
- .text._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
- .text._ZN7uoplift7cpython7helpers5dicts8set_find17h*
  .text._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
  .text._ZN7uoplift7cpython7helpers7numbers9binary_op17h*
- .text._ZN7uoplift7cpython7helpers7objects12new_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_dict17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_list17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_tuple17h*
- .text._ZN7uoplift7cpython7helpers7strings13text_contains17h*
  .text._ZN7uoplift7cpython7helpers9sequences11list_append17h*
- .text._ZN7uoplift7cpython7helpers9sequences13sequence_find17h*
- .text._ZN7uoplift7cpython7helpers9sequences4find17h*
- .text._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
  .text._ZN7uoplift7cpython7runtime*17free_by_traversal4hold17h*
- .text._ZN7uoplift7cpython7runtime*4Plan3new17h*
- .text._ZN7uoplift7cpython7runtime*5Cause7handler17h*
  .text._ZN7uoplift7cpython7runtime*7Freeing10free_other17h*
  .text._ZN7uoplift7cpython7runtime*7Freeing17free_by_traversal17h*
- .text._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime*8Compiled5build17h*
- .text._ZN7uoplift7cpython7runtime*8place_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift7cpython7runtime4exit5leave17h*
- .text._ZN7uoplift7cpython7runtime4exit9carry_out17h*
  .text._ZN7uoplift7cpython7runtime4free13holds_nothing17h*
  .text._ZN7uoplift7cpython7runtime4free18is_plain_container17h*
- .text._ZN7uoplift7cpython7runtime4free7release17h*
- .text._ZN7uoplift7cpython7runtime6Shared3get17h*
- .text._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
- .text._ZN7uoplift7cpython7runtime9unwinding12unwind_frame17h*
  .text._ZN7uoplift7cpython8bytecode20interpreter_obstacle17h*
  .text._ZN7uoplift7cpython8bytecode5lines17h*
  .text._ZN7uoplift7cpython8bytecode8obstacle17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder11enter_scope17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder3run17h*
- .text._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder7inlines17h*
  .text._ZN7uoplift7cpython8watcher*8Registry11changes_mut17h*
  .text._ZN7uoplift7cpython8watcher*8Registry14is_first_visit17h*
@@ -1792,13 +1703,14 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython8watchers15watch_namespace17h*
  .text._ZN7uoplift7cpython8watchers16is_first_meeting17h*
  .text._ZN7uoplift7cpython8watchers16is_watched_whole17h*
- .text._ZN7uoplift7cpython8watchers21has_stopped_shrinking17h*
  .text._ZN7uoplift7cpython8watchers6forget17h*
  .text._ZN7uoplift7cpython9constan*8Interner15intern_to_depth17h*
  .text._ZN7uoplift7cpython9constants10class_name17h*
  .text._ZN7uoplift7cpython9constants11known_table17h*
  .text._ZN7uoplift7cpython9evaluat*$uoplift..cpython..evaluator..Evaluator$GT$4drop17h*
  .text._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11call_helper17h*
+ .text._ZN7uoplift7cpython9evaluat*13field_address28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7cpython9evaluat*7observe28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython9evaluat*9Evaluator3run17h*
  .text._ZN7uoplift7cpython9evaluat*9Evaluator6commit17h*
  .text._ZN7uoplift7cpython9evaluat*9Evaluator7observe17h*
@@ -1812,7 +1724,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython9evaluat*ython..evaluator..Evaluator$GT$15unbox_sized_int17h*
  .text._ZN7uoplift7cpython9executo*4Site10detach_all17h*
  .text._ZN7uoplift7cpython9executo*4Site7install17h*
- .text._ZN7uoplift7cpython9executo*8Sentinel3new17h*
  .text._ZN7uoplift7cpython9executors13free_sentinel17h*
  .text._ZN7uoplift7cpython9executors13free_tripwire17h*
  .text._ZN7uoplift7cpython9executors16traverse_nothing17h*
@@ -1827,11 +1738,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis4join51*20$uoplift..analysis..walker..Walker$GT$7jump_to17h*
  .text._ZN7uoplift8analysis4join51*t..analysis..walker..Walker$GT$15has_frames_like17h*
  .text._ZN7uoplift8analysis4join51*u20$uoplift..analysis..walker..Walker$GT$6arrive17h*
+ .text._ZN7uoplift8analysis4join7Meeting10add_effect17h*
+ .text._ZN7uoplift8analysis4join7Meeting18forget_blocks_from17h*
  .text._ZN7uoplift8analysis5facts5Facts10set_result17h*
  .text._ZN7uoplift8analysis5facts5Facts10set_symbol17h*
  .text._ZN7uoplift8analysis5facts5Facts4trim17h*
  .text._ZN7uoplift8analysis5facts5Facts5apply17h*
- .text._ZN7uoplift8analysis5facts5Facts9intersect17h*
  .text._ZN7uoplift8analysis5facts5Facts9result_of17h*
  .text._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9draw_node17h*
  .text._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9fit_shape17h*
@@ -1846,7 +1758,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis5state5State8leads_to17h*
  .text._ZN7uoplift8analysis6frames*$uoplift..analysis..walker..Walker$GT$9namespace17h*
  .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17discard_top_frame17h*
- .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17show_first_frames17h*
  .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14locals_mapping17h*
  .text._ZN7uoplift8analysis6frames*plift..analysis..walker..Walker$GT$11link_frames17h*
  .text._ZN7uoplift8analysis6memory*ift..analysis..walker..Walker$GT$13are_different17h*
@@ -1864,7 +1775,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6refine17h*
  .text._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6settle17h*
  .text._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6symbol17h*
- .text._ZN7uoplift8analysis6walker6Walker10tell_loops17h*
  .text._ZN7uoplift8analysis6walker6Walker4walk17h*
  .text._ZN7uoplift8analysis6walker6Walker9walk_node17h*
  .text._ZN7uoplift8analysis6walker7analyze17h*
@@ -1904,6 +1814,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis7object*l$u20$uoplift..analysis..walker..Walker$GT$4real17h*
  .text._ZN7uoplift8analysis7object*lift..analysis..walker..Walker$GT$12load_virtual17h*
  .text._ZN7uoplift8analysis8branch*$u20$uoplift..analysis..walker..Walker$GT$5leave17h*
+ .text._ZN7uoplift8analysis8branch*$uoplift..analysis..walker..Walker$GT$9add_block17h*
  .text._ZN7uoplift8analysis8branch*20$uoplift..analysis..walker..Walker$GT$7require17h*
  .text._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11exit_unless17h*
  .text._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11finish_step17h*
@@ -1921,8 +1832,9 @@ SECTIONS { .text.jit : {
  .text._ZN80_$LT$uoplift..cpython.*luator$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN80_$LT$uoplift..cpython.*ryCell$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN83_$LT$cr*17h4e0358fb*
- .text._ZN83_$LT$st*17he5be26da*
+ .text._ZN83_$LT$st*17ha8db60cd*
  .text._ZN85_$LT$uoplift..cpython.*u20$as$u20$uoplift..cpython..worker..Job$GT$3run17h*
+ .text._ZN86_$LT$al*17ha6e919c0*
  .text._ZN86_$LT$cr*17h89c5155d*
  .text._ZN86_$LT$cr*17ha8cb0d13*
  .text._ZN89_$LT$uoplift..codegen.*ration$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -1930,12 +1842,12 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17h07bdbe0a*
  .text._ZN8smallvec*17h0a2e4fad*
  .text._ZN8smallvec*17h0cf3d95c*
+ .text._ZN8smallvec*17h1547174c*
+ .text._ZN8smallvec*17h1aba4af5*
  .text._ZN8smallvec*17h236e4c7e*
  .text._ZN8smallvec*17h23a231f6*
  .text._ZN8smallvec*17h2deb633d*
- .text._ZN8smallvec*17h30d97fde*
  .text._ZN8smallvec*17h481c256d*
- .text._ZN8smallvec*17h505d7d71*
  .text._ZN8smallvec*17h510dbfe7*
  .text._ZN8smallvec*17h56f57651*
  .text._ZN8smallvec*17h5d5d8f4e*
@@ -1944,7 +1856,6 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17h6d7d0edd*
  .text._ZN8smallvec*17h70f6d326*
  .text._ZN8smallvec*17h74b6e006*
- .text._ZN8smallvec*17h7f10d598*
  .text._ZN8smallvec*17h7fb1be04*
  .text._ZN8smallvec*17h81498089*
  .text._ZN8smallvec*17h847804f7*
@@ -1952,13 +1863,9 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17h91eb96bc*
  .text._ZN8smallvec*17ha990231a*
  .text._ZN8smallvec*17hab132138*
- .text._ZN8smallvec*17hcfad93e3*
  .text._ZN8smallvec*17hd55f14a3*
- .text._ZN8smallvec*17hd907c80b*
- .text._ZN8smallvec*17he6a83a2e*
  .text._ZN8smallvec*17hea2f8a2e*
  .text._ZN8smallvec*17hf5c74902*
- .text._ZN8smallvec*17hfd4e2fcb*
  .text._ZN90_$LT$cr*17h1f678efe*
  .text._ZN90_$LT$cr*17h4ea56e0b*
  .text._ZN90_$LT$cr*17h5e44927c*
@@ -1988,14 +1895,12 @@ SECTIONS { .text.jit : {
  .text._ZN98_$LT$al*17h1ec206ab*
  .text._ZN98_$LT$al*17h3b2911dd*
  .text._ZN98_$LT$al*17h6796cbbf*
- .text._ZN98_$LT$al*17h83fc965b*
  .text._ZN98_$LT$al*17h8a391f08*
  .text._ZN98_$LT$al*17h95051a90*
  .text._ZN98_$LT$al*17hd8a41352*
- .text._ZN98_$LT$co*17h86b7e0d5*
+ .text._ZN98_$LT$al*17heed734a1*
  .text._ZN98_$LT$cr*17h4d05c823*
  .text._ZN98_$LT$cr*17h8ea5d0a4*
- .text._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
  .text._ZN99_$LT$al*17h3409eea1*
  .text._ZN99_$LT$al*17h3a8c3a6a*
  .text._ZN99_$LT$al*17h6a11e1bf*
@@ -2065,6 +1970,7 @@ SECTIONS { .text.jit : {
  .text._ZN9hashbrow*17hdb0491ee*
  .text._ZN9hashbrow*17hdbd4a448*
  .text._ZN9hashbrow*17hde701f71*
+ .text._ZN9hashbrow*17he45110ee*
  .text._ZN9hashbrow*17he6c5f289*
  .text._ZN9hashbrow*17he7b00689*
  .text._ZN9hashbrow*17he7c44939*
@@ -2112,24 +2018,25 @@ SECTIONS { .text.jit : {
  .text.__floattidf*
 )
 *(
- .text._ZN102_$LT$c*17hae1b0764*
+ .text._ZN102_$LT$c*17hdcae9a52*
  .text._ZN103_$LT$a*17h48243e0e*
  .text._ZN103_$LT$a*17ha30ebc90*
  .text._ZN109_$LT$c*17heee0b8cc*
- .text._ZN133_$LT$s*17h217f1e8f*
- .text._ZN133_$LT$s*17h30a6bb1a*
- .text._ZN133_$LT$s*17h75cfbc36*
- .text._ZN133_$LT$s*17h8baf5282*
+ .text._ZN111_$LT$a*17h0e18aae9*
+ .text._ZN113_$LT$c*17hd9c83251*
+ .text._ZN133_$LT$s*17h13464213*
  .text._ZN133_$LT$s*17ha642fe87*
- .text._ZN133_$LT$s*17ha6b9c28b*
+ .text._ZN133_$LT$s*17hc3ac700f*
  .text._ZN133_$LT$s*17hcc6a2a6d*
  .text._ZN133_$LT$s*17hdd8a15af*
+ .text._ZN133_$LT$s*17hdeae7152*
  .text._ZN153_$LT$$*17h02c76403*
  .text._ZN16craneli*17hf0d0c02e*
  .text._ZN16craneli*17hfb6e07ad*
  .text._ZN17craneli*17h09057330*
  .text._ZN17craneli*17h0b72b10b*
  .text._ZN17craneli*17h0b978b62*
+ .text._ZN17craneli*17h0c86bae5*
  .text._ZN17craneli*17h11a8c0bf*
  .text._ZN17craneli*17h11e15c4c*
  .text._ZN17craneli*17h1819805d*
@@ -2138,7 +2045,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h1ed7e630*
  .text._ZN17craneli*17h1efa7bc6*
  .text._ZN17craneli*17h20914ae9*
- .text._ZN17craneli*17h2863348e*
  .text._ZN17craneli*17h2b33c4c3*
  .text._ZN17craneli*17h2b57fc88*
  .text._ZN17craneli*17h30e0f9cb*
@@ -2146,22 +2052,20 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h32a1ee6d*
  .text._ZN17craneli*17h35fd12e5*
  .text._ZN17craneli*17h3edd4d48*
+ .text._ZN17craneli*17h3fdbc898*
  .text._ZN17craneli*17h400e3108*
  .text._ZN17craneli*17h402c9e55*
  .text._ZN17craneli*17h412293c3*
+ .text._ZN17craneli*17h4428e444*
  .text._ZN17craneli*17h45aacfa5*
  .text._ZN17craneli*17h48169b58*
  .text._ZN17craneli*17h49767a73*
  .text._ZN17craneli*17h4b1447af*
  .text._ZN17craneli*17h4b631c87*
  .text._ZN17craneli*17h4c287fb1*
- .text._ZN17craneli*17h4d4bdf21*
  .text._ZN17craneli*17h4f9857e1*
- .text._ZN17craneli*17h5065a4ba*
- .text._ZN17craneli*17h51283a7a*
  .text._ZN17craneli*17h51ce99d1*
  .text._ZN17craneli*17h52529cab*
- .text._ZN17craneli*17h5304d5b0*
  .text._ZN17craneli*17h53b694ff*
  .text._ZN17craneli*17h53f099b3*
  .text._ZN17craneli*17h58e4ac0a*
@@ -2175,18 +2079,18 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h6ec3ffe0*
  .text._ZN17craneli*17h6fad9acf*
  .text._ZN17craneli*17h717ffb6e*
+ .text._ZN17craneli*17h71cb74cf*
  .text._ZN17craneli*17h7497c148*
  .text._ZN17craneli*17h74cf90fe*
  .text._ZN17craneli*17h770a5541*
  .text._ZN17craneli*17h78e1b032*
- .text._ZN17craneli*17h7d187560*
  .text._ZN17craneli*17h844db049*
- .text._ZN17craneli*17h86c12c76*
  .text._ZN17craneli*17h87af8ce5*
  .text._ZN17craneli*17h889da8aa*
  .text._ZN17craneli*17h8c49e080*
  .text._ZN17craneli*17h8d5afb94*
- .text._ZN17craneli*17h928accfc*
+ .text._ZN17craneli*17h992ae169*
+ .text._ZN17craneli*17h9ad3f290*
  .text._ZN17craneli*17h9b98636f*
  .text._ZN17craneli*17h9d5e0b29*
  .text._ZN17craneli*17ha27cafa2*
@@ -2206,10 +2110,10 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hc5b9a849*
  .text._ZN17craneli*17hc9e2d215*
  .text._ZN17craneli*17hcbbb6cc5*
+ .text._ZN17craneli*17hcd438d25*
  .text._ZN17craneli*17hce616e93*
  .text._ZN17craneli*17hcf801c06*
  .text._ZN17craneli*17hcfcc64be*
- .text._ZN17craneli*17hd0e2c4a4*
  .text._ZN17craneli*17hd0f6b456*
  .text._ZN17craneli*17hd4f5dd4a*
  .text._ZN17craneli*17hd61d2a75*
@@ -2220,9 +2124,13 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17head80df2*
  .text._ZN17craneli*17hef167e2f*
  .text._ZN17craneli*17hefc1c3eb*
+ .text._ZN17craneli*17hf15248d8*
+ .text._ZN17craneli*17hfaf883dc*
+ .text._ZN17craneli*17hfd406d94*
  .text._ZN23craneli*17h026e80b6*
  .text._ZN23craneli*17h03a95a7a*
  .text._ZN23craneli*17h03d3eb5b*
+ .text._ZN23craneli*17h0d73d7f5*
  .text._ZN23craneli*17h138328f0*
  .text._ZN23craneli*17h1609380a*
  .text._ZN23craneli*17h23b40fb7*
@@ -2231,9 +2139,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h35e3be96*
  .text._ZN23craneli*17h37d86ddd*
  .text._ZN23craneli*17h3d17d2fc*
- .text._ZN23craneli*17h439316bd*
  .text._ZN23craneli*17h51d92c0b*
- .text._ZN23craneli*17h60ffc55e*
  .text._ZN23craneli*17h6e3a3ae8*
  .text._ZN23craneli*17h6effa861*
  .text._ZN23craneli*17h70bad58a*
@@ -2241,7 +2147,6 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h76cc243b*
  .text._ZN23craneli*17h78f13720*
  .text._ZN23craneli*17h7b603837*
- .text._ZN23craneli*17h7b7a746f*
  .text._ZN23craneli*17h80af5e02*
  .text._ZN23craneli*17h83ec178c*
  .text._ZN23craneli*17h9291ac92*
@@ -2259,96 +2164,118 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17he48a26c0*
  .text._ZN23craneli*17heb60c410*
  .text._ZN23craneli*17hed09c3b2*
+ .text._ZN23craneli*17hf31b9517*
  .text._ZN23craneli*17hf673e217*
  .text._ZN23craneli*17hfd5d324e*
  .text._ZN3std4sync*17h01818a14*
  .text._ZN3std4sync*17h1acbc3b5*
  .text._ZN3std4sync*17h2aa6b199*
  .text._ZN3std4sync*17h35fc4981*
+ .text._ZN3std4sync*17h371a7aa3*
  .text._ZN3std4sync*17h38af936f*
  .text._ZN3std4sync*17h39306387*
  .text._ZN3std4sync*17h4aa90f02*
  .text._ZN3std4sync*17h6019a05a*
  .text._ZN3std4sync*17h603708cb*
+ .text._ZN3std4sync*17h6a35faa8*
  .text._ZN3std4sync*17h7e8e55f5*
  .text._ZN3std4sync*17h846159be*
  .text._ZN3std4sync*17h9f3a8c73*
+ .text._ZN3std4sync*17ha52135c3*
  .text._ZN3std4sync*17ha5b5c93b*
  .text._ZN3std4sync*17ha642db7e*
+ .text._ZN3std4sync*17ha78e57e4*
  .text._ZN3std4sync*17hc1523bf1*
  .text._ZN3std4sync*17hc788703e*
+ .text._ZN3std4sync*17hc7a485e0*
+ .text._ZN3std4sync*17hd856e0bd*
  .text._ZN3std4sync*17hda40cdac*
- .text._ZN3std4sync*17hf30ede0b*
- .text._ZN4core3ops*17h670e3bd6*
- .text._ZN4core3ops*17h8144adef*
+ .text._ZN4core3ops*17h6d384b07*
+ .text._ZN4core3ops*17h8ebac7b5*
+ .text._ZN4core3ops*17haee65762*
+ .text._ZN4core3ops*17hb541455e*
+ .text._ZN4core3ops*17hc3922ffb*
+ .text._ZN4core3ops*17hf669a3cc*
  .text._ZN4core3ops*17hf6b01153*
- .text._ZN4core3ops*17hfa8ac7b0*
- .text._ZN4core3ptr103drop_in_plac*$uoplift..trace..constants..Constant$GT$$GT$$GT$17h*
- .text._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
- .text._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
+ .text._ZN4core3ops*17hfad94f1d*
+ .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
  .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..state..Pending$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
- .text._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
- .text._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
- .text._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
  .text._ZN4core4has*17h76615ce1*
- .text._ZN4core4ite*17h22f41f9d*
  .text._ZN4core4ite*17h5b79e06b*
+ .text._ZN4core5arr*17h18fe0153*
  .text._ZN4core5arr*17h80d317b2*
- .text._ZN4core5arr*17hb3ab0084*
  .text._ZN4core5arr*17hf48b7aec*
  .text._ZN4core5sli*17h04b55717*
  .text._ZN4core5sli*17h1411b1df*
+ .text._ZN4core5sli*17h188e3d31*
  .text._ZN4core5sli*17h1f043096*
  .text._ZN4core5sli*17h259dc06d*
  .text._ZN4core5sli*17h31aa73a7*
  .text._ZN4core5sli*17h46bfecf6*
  .text._ZN4core5sli*17h47fe36e6*
+ .text._ZN4core5sli*17h6805776c*
  .text._ZN4core5sli*17h6c31e933*
- .text._ZN4core5sli*17h726238aa*
  .text._ZN4core5sli*17h7efe6939*
  .text._ZN4core5sli*17h880abecc*
- .text._ZN4core5sli*17hb3c90dc7*
+ .text._ZN4core5sli*17h9685396a*
  .text._ZN4core5sli*17hb49a6f72*
+ .text._ZN4core5sli*17hc09d6cd3*
+ .text._ZN4core5sli*17hd8b5c53c*
  .text._ZN4core5sli*17he61cd56a*
- .text._ZN4core5sli*17hf59a9f74*
  .text._ZN4core5sli*17hf662c657*
  .text._ZN4core5sli*17hfe2dca74*
+ .text._ZN5alloc11c*17h19d90188*
  .text._ZN5alloc11c*17h35cf92cd*
  .text._ZN5alloc11c*17h6b0f6614*
  .text._ZN5alloc11c*17hda4b5a9a*
  .text._ZN5alloc11c*17hda787f58*
  .text._ZN5alloc11c*17hef1c6223*
- .text._ZN5alloc5bo*17h23da4f51*
+ .text._ZN5alloc3ve*17h524da11e*
+ .text._ZN5alloc3ve*17h85b71c32*
  .text._ZN5alloc5bo*17h87b1d79a*
+ .text._ZN5alloc5bo*17hd5dc06ac*
  .text._ZN5alloc7ra*17hf576f013*
- .text._ZN61_$LT$$u*17hbbacf54e*
- .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text._ZN61_$LT$$u*17h7aa2eac7*
+ .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
  .text._ZN7uoplift4uops50_$LT$impl$u20$uoplift..uops..generated..Helper$GT$5param17h*
+ .text._ZN7uoplift4uops9generated10fn_decided17h*
+ .text._ZN7uoplift4uops9generated10fn_greater17h*
  .text._ZN7uoplift4uops9generated10fn_int_abs17h*
  .text._ZN7uoplift4uops9generated10fn_iterate17h*
  .text._ZN7uoplift4uops9generated10fn_text_of17h*
- .text._ZN7uoplift4uops9generated10formula_3817h*
+ .text._ZN7uoplift4uops9generated10formula_4117h*
  .text._ZN7uoplift4uops9generated11fn_is_ascii17h*
+ .text._ZN7uoplift4uops9generated11fn_is_found17h*
  .text._ZN7uoplift4uops9generated11fn_is_stale17h*
  .text._ZN7uoplift4uops9generated11fn_real_add17h*
  .text._ZN7uoplift4uops9generated11fn_slice_of17h*
+ .text._ZN7uoplift4uops9generated12fn_find_item17h*
  .text._ZN7uoplift4uops9generated12fn_not_equal17h*
  .text._ZN7uoplift4uops9generated12fn_take_last17h*
  .text._ZN7uoplift4uops9generated12fn_unbox_int17h*
  .text._ZN7uoplift4uops9generated13fn_add_member17h*
  .text._ZN7uoplift4uops9generated13fn_ascii_text17h*
+ .text._ZN7uoplift4uops9generated13fn_exact_real17h*
  .text._ZN7uoplift4uops9generated13fn_is_literal17h*
+ .text._ZN7uoplift4uops9generated13fn_membership17h*
  .text._ZN7uoplift4uops9generated13fn_run_hidden17h*
  .text._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
+ .text._ZN7uoplift4uops9generated13uop__GET_ITER17h*
+ .text._ZN7uoplift4uops9generated14fn_entry_value17h*
  .text._ZN7uoplift4uops9generated14fn_exact_float17h*
+ .text._ZN7uoplift4uops9generated14fn_find_member17h*
  .text._ZN7uoplift4uops9generated14fn_look_simple17h*
  .text._ZN7uoplift4uops9generated14fn_take_simple17h*
+ .text._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
  .text._ZN7uoplift4uops9generated14uop__MAKE_CELL17h*
  .text._ZN7uoplift4uops9generated14uop__SINK_ATTR17h*
  .text._ZN7uoplift4uops9generated15fn_character_of17h*
+ .text._ZN7uoplift4uops9generated15fn_coming_entry17h*
+ .text._ZN7uoplift4uops9generated15fn_look_in_dict17h*
  .text._ZN7uoplift4uops9generated15uop__COMPARE_OP17h*
  .text._ZN7uoplift4uops9generated15uop__LOAD_DEREF17h*
+ .text._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
  .text._ZN7uoplift4uops9generated15uop__STORE_ATTR17h*
  .text._ZN7uoplift4uops9generated15uop__STORE_NAME17h*
  .text._ZN7uoplift4uops9generated16fn_compare_float17h*
@@ -2365,21 +2292,36 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated17fn_expect_builtin17h*
  .text._ZN7uoplift4uops9generated17fn_store_variable17h*
  .text._ZN7uoplift4uops9generated17uop__BUILD_STRING17h*
+ .text._ZN7uoplift4uops9generated17uop__FOR_ITER_SET17h*
  .text._ZN7uoplift4uops9generated17uop__FOR_ITER_STR17h*
+ .text._ZN7uoplift4uops9generated17uop__GET_ITER_MAP17h*
  .text._ZN7uoplift4uops9generated17uop__TO_BOOL_DICT17h*
+ .text._ZN7uoplift4uops9generated18fn_describe_values17h*
  .text._ZN7uoplift4uops9generated18fn_enter_with_duty17h*
+ .text._ZN7uoplift4uops9generated18fn_expect_receiver17h*
+ .text._ZN7uoplift4uops9generated18fn_mapped_iterator17h*
  .text._ZN7uoplift4uops9generated18fn_take_unnumbered17h*
  .text._ZN7uoplift4uops9generated18uop__CONVERT_VALUE17h*
  .text._ZN7uoplift4uops9generated18uop__FORMAT_SIMPLE17h*
  .text._ZN7uoplift4uops9generated18uop__LIST_TO_TUPLE17h*
  .text._ZN7uoplift4uops9generated18uop__MAP_ADD_PLAIN17h*
+ .text._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
  .text._ZN7uoplift4uops9generated18uop__SET_ADD_PLAIN17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_BYTES17h*
+ .text._ZN7uoplift4uops9generated19fn_default_argument17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
  .text._ZN7uoplift4uops9generated19uop__COMPARE_OP_STR17h*
  .text._ZN7uoplift4uops9generated19uop__COPY_FREE_VARS17h*
  .text._ZN7uoplift4uops9generated19uop__FOR_ITER_BYTES17h*
+ .text._ZN7uoplift4uops9generated19uop__FOR_ITER_PLAIN17h*
  .text._ZN7uoplift4uops9generated19uop__GET_ITER_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__GET_ITER_PLAIN17h*
+ .text._ZN7uoplift4uops9generated20fn_allocate_instance17h*
  .text._ZN7uoplift4uops9generated20uop__BINARY_OP_FRAME17h*
+ .text._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
+ .text._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
+ .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_STR17h*
+ .text._ZN7uoplift4uops9generated20uop__EXIT_INIT_CHECK17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__ITER_JUMP_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__LOAD_FAST_CHECK17h*
@@ -2388,45 +2330,63 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21fn_guard_worth_a_loop17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FLOAT17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FRAME17h*
+ .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_PLAIN17h*
  .text._ZN7uoplift4uops9generated21uop__FOR_ITER_BUILTIN17h*
+ .text._ZN7uoplift4uops9generated21uop__FOR_ITER_MAP_END17h*
  .text._ZN7uoplift4uops9generated21uop__GET_ITER_BUILTIN17h*
  .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_BYTES17h*
  .text._ZN7uoplift4uops9generated21uop__RETURN_GENERATOR17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_AND_INT17h*
+ .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text._ZN7uoplift4uops9generated22uop__FOR_ITER_GEN_CALL17h*
  .text._ZN7uoplift4uops9generated22uop__ITER_JUMP_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__LIST_EXTEND_PLAIN17h*
  .text._ZN7uoplift4uops9generated22uop__REPLACE_WITH_TRUE17h*
+ .text._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_ATTR_CACHED17h*
  .text._ZN7uoplift4uops9generated22uop__TO_BOOL_BYTEARRAY17h*
  .text._ZN7uoplift4uops9generated22uop__TO_BOOL_FROZENSET17h*
  .text._ZN7uoplift4uops9generated23fn_remainder_gives_left17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LONG17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_SLICE_PLAIN17h*
  .text._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
  .text._ZN7uoplift4uops9generated23uop__CALL_MIN_KEY_FRAME17h*
- .text._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
+ .text._ZN7uoplift4uops9generated23uop__FOR_ITER_MAP_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
+ .text._ZN7uoplift4uops9generated24fn_guard_nothing_to_keep17h*
  .text._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_FLOAT17h*
+ .text._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
  .text._ZN7uoplift4uops9generated24uop__CREATE_NEW_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated24uop__FORMAT_SIMPLE_PLAIN17h*
  .text._ZN7uoplift4uops9generated24uop__FOR_ITER_NEXT_FRAME17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_SPECIAL_METHOD17h*
+ .text._ZN7uoplift4uops9generated25uop__COMPARE_OP_INT_TUPLE17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_VARIABLE17h*
  .text._ZN7uoplift4uops9generated25uop__STORE_ATTR_WITH_HINT17h*
  .text._ZN7uoplift4uops9generated26fn_simple_iterator_classes17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_UNICODE17h*
  .text._ZN7uoplift4uops9generated26uop__BOUND_METHOD_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
  .text._ZN7uoplift4uops9generated26uop__STORE_GLOBAL_VARIABLE17h*
  .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_LIST_INT17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_AND_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_MULTIPLY_INT17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBTRACT_INT17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
+ .text._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_REMAINDER_INT17h*
  .text._ZN7uoplift4uops9generated28uop__GUARD_NOS_COMPACT_ASCII17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_METHOD_CACHED17h*
- .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_MIXED17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text._ZN7uoplift4uops9generated29uop__GUARD_LOCALS_ARE_GLOBALS17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
@@ -2437,35 +2397,56 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBTRACT_COMPLEX17h*
  .text._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_REMAINDER_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated34uop__BINARY_OP_INPLACE_ADD_UNICODE17h*
  .text._ZN7uoplift4uops9generated34uop__BINARY_OP_REMAINDER_UNCHANGED17h*
+ .text._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated7fn_look17h*
+ .text._ZN7uoplift4uops9generated7fn_real17h*
  .text._ZN7uoplift4uops9generated7fn_take17h*
  .text._ZN7uoplift4uops9generated8fn_bound17h*
+ .text._ZN7uoplift4uops9generated8fn_found17h*
  .text._ZN7uoplift4uops9generated8fn_nones17h*
+ .text._ZN7uoplift4uops9generated9fn_finish17h*
  .text._ZN7uoplift4uops9generated9fn_resume17h*
  .text._ZN7uoplift4uops9generated9fn_within17h*
+ .text._ZN7uoplift6engine5stats6Counts3add17h*
  .text._ZN7uoplift6passes9refcount*7Support5union17h*
+ .text._ZN7uoplift7codegen4emit7Emitter4jump17h*
+ .text._ZN7uoplift7codegen4emit7Emitter4load17h*
+ .text._ZN7uoplift7codegen4emit7Emitter4word17h*
  .text._ZN7uoplift7codegen4emit7Emitter5float17h*
+ .text._ZN7uoplift7codegen4emit7Emitter5store17h*
+ .text._ZN7uoplift7codegen4emit7Emitter9jump_with17h*
  .text._ZN7uoplift7codegen5lower10*$uoplift..codegen..lower..Lowering$GT$9condition17h*
- .text._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4flag17h*
  .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6choose17h*
+ .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6select17h*
+ .text._ZN7uoplift7codegen5lower3o*0$uoplift..codegen..lower..Lowering$GT$8as_shift17h*
  .text._ZN7uoplift7codegen5lower3ops10reciprocal17h*
  .text._ZN7uoplift7codegen5lower5c*..codegen..lower..Lowering$GT$16result_of_callee17h*
  .text._ZN7uoplift7codegen5lower5c*oplift..codegen..lower..Lowering$GT$10fill_frame17h*
+ .text._ZN7uoplift7codegen5lower6f*ift..codegen..lower..Lowering$GT$13borrowed_word17h*
  .text._ZN7uoplift7codegen5lower6f*plift..codegen..lower..Lowering$GT$11stolen_word17h*
  .text._ZN7uoplift7codegen5lower6frames21is_positioned_at_once17h*
+ .text._ZN7uoplift7codegen6spills6Spills6source17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region12installed_at17h*
- .text._ZN7uoplift7cpython3jit6reg*6Region7look_at17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region8prospect17h*
+ .text._ZN7uoplift7cpython3jit6region10after_exit17h*
+ .text._ZN7uoplift7cpython3jit8observer8obstacle17h*
  .text._ZN7uoplift7cpython4shim12credit_class10deallocate17h*
+ .text._ZN7uoplift7cpython4shim6finish6finish17h*
  .text._ZN7uoplift7cpython4shim8programs4code17h*
- .text._ZN7uoplift7cpython4shim9assembler8assemble17h*
- .text._ZN7uoplift7cpython5plain18has_plain_equality17h*
+ .text._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
+ .text._ZN7uoplift7cpython5plain14equal_operands17h*
  .text._ZN7uoplift7cpython5plain4hash17h*
  .text._ZN7uoplift7cpython5plain5equal17h*
  .text._ZN7uoplift7cpython6probes10attributes11dict_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes12super_method17h*
+ .text._ZN7uoplift7cpython6probes10attributes14context_method17h*
  .text._ZN7uoplift7cpython6probes10attributes15assigned_member17h*
+ .text._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
+ .text._ZN7uoplift7cpython6probes10attributes15inline_capacity17h*
  .text._ZN7uoplift7cpython6probes10attributes15stored_property17h*
  .text._ZN7uoplift7cpython6probes10generators13resume_offset17h*
  .text._ZN7uoplift7cpython6probes10generators14resumable_code17h*
@@ -2475,33 +2456,47 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes10generators7is_same17h*
  .text._ZN7uoplift7cpython6probes10namespaces12own_watchers17h*
  .text._ZN7uoplift7cpython6probes10namespaces15variable_offset17h*
+ .text._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
  .text._ZN7uoplift7cpython6probes5frame12own_constant17h*
  .text._ZN7uoplift7cpython6probes5frame14literal_length17h*
+ .text._ZN7uoplift7cpython6probes5frame15literal_choices17h*
  .text._ZN7uoplift7cpython6probes6values11always_true17h*
  .text._ZN7uoplift7cpython6probes6values11plain_class17h*
+ .text._ZN7uoplift7cpython6probes6values11subclass_of17h*
  .text._ZN7uoplift7cpython6probes6values19is_single_character17h*
  .text._ZN7uoplift7cpython6probes6values7is_dict17h*
+ .text._ZN7uoplift7cpython6probes7binding14parameter_name17h*
  .text._ZN7uoplift7cpython6probes7library19bindable_definition17h*
+ .text._ZN7uoplift7cpython6probes7library20plain_iterator_class17h*
+ .text._ZN7uoplift7cpython6probes8bytecode10next_store17h*
  .text._ZN7uoplift7cpython6probes8bytecode15holds_all_parts17h*
  .text._ZN7uoplift7cpython6probes8bytecode7rebound17h*
  .text._ZN7uoplift7cpython6probes8bytecode9preceding17h*
  .text._ZN7uoplift7cpython6probes9operators11binary_plan17h*
  .text._ZN7uoplift7cpython6probes9operators12compare_plan17h*
+ .text._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
  .text._ZN7uoplift7cpython6probes9operators9shim_code17h*
  .text._ZN7uoplift7cpython7helpers*10find_after6search17h*
+ .text._ZN7uoplift7cpython7helpers*8set_find6search17h*
  .text._ZN7uoplift7cpython7helpers10attributes11load_method17h*
  .text._ZN7uoplift7cpython7helpers10attributes11peek_method17h*
+ .text._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes15attribute_place17h*
  .text._ZN7uoplift7cpython7helpers10attributes20load_super_attribute17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
  .text._ZN7uoplift7cpython7helpers10generators13new_generator17h*
  .text._ZN7uoplift7cpython7helpers10generators8allocate17h*
  .text._ZN7uoplift7cpython7helpers13second_result17h*
  .text._ZN7uoplift7cpython7helpers5calls15has_audit_hooks17h*
  .text._ZN7uoplift7cpython7helpers5dicts10build_dict17h*
  .text._ZN7uoplift7cpython7helpers5dicts10set_insert17h*
+ .text._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
  .text._ZN7uoplift7cpython7helpers5dicts13dict_find_int17h*
+ .text._ZN7uoplift7cpython7helpers5dicts8set_find17h*
  .text._ZN7uoplift7cpython7helpers7numbers15compare_to_bool17h*
  .text._ZN7uoplift7cpython7helpers7objects10new_credit17h*
+ .text._ZN7uoplift7cpython7helpers7objects12new_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects12spare_values17h*
  .text._ZN7uoplift7cpython7helpers7objects14early_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects18new_builtin_method17h*
@@ -2513,28 +2508,44 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7helpers7strings11texts_equal17h*
  .text._ZN7uoplift7cpython7helpers7strings13convert_value17h*
  .text._ZN7uoplift7cpython7helpers7strings13format_simple17h*
+ .text._ZN7uoplift7cpython7helpers7strings13text_contains17h*
  .text._ZN7uoplift7cpython7helpers7strings8int_text17h*
  .text._ZN7uoplift7cpython7helpers9decisions13plain_compare17h*
+ .text._ZN7uoplift7cpython7helpers9iteration12get_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iteration9next_item17h*
+ .text._ZN7uoplift7cpython7helpers9iterators10next_entry17h*
  .text._ZN7uoplift7cpython7helpers9iterators13new_enumerate17h*
  .text._ZN7uoplift7cpython7helpers9iterators17new_list_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators18new_tuple_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iterators26new_reversed_list_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators7new_zip17h*
  .text._ZN7uoplift7cpython7helpers9sequences11list_extend17h*
  .text._ZN7uoplift7cpython7helpers9sequences11plain_slice17h*
+ .text._ZN7uoplift7cpython7helpers9sequences13sequence_find17h*
+ .text._ZN7uoplift7cpython7helpers9sequences4find17h*
  .text._ZN7uoplift7cpython7helpers9sequences7list_of17h*
+ .text._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
+ .text._ZN7uoplift7cpython7runtime*4Plan3new17h*
  .text._ZN7uoplift7cpython7runtime*7Planner5build17h*
+ .text._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime13handle_events17h*
  .text._ZN7uoplift7cpython7runtime4exit5build17h*
+ .text._ZN7uoplift7cpython7runtime4exit5leave17h*
+ .text._ZN7uoplift7cpython7runtime4exit9carry_out17h*
  .text._ZN7uoplift7cpython7runtime4free10free_plain17h*
  .text._ZN7uoplift7cpython7runtime4free4free17h*
  .text._ZN7uoplift7cpython7runtime6boxing18box_int_and_refill17h*
  .text._ZN7uoplift7cpython7runtime6boxing6refill17h*
  .text._ZN7uoplift7cpython7runtime6boxing7box_int17h*
  .text._ZN7uoplift7cpython7runtime9collected20free_empty_generator17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12unwind_frame17h*
+ .text._ZN7uoplift7cpython8bytecode7handler17h*
+ .text._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
  .text._ZN7uoplift7cpython8watchers13make_variable17h*
  .text._ZN7uoplift7cpython8watchers15watch_shrinking17h*
  .text._ZN7uoplift7cpython8watchers17holds_plain_value17h*
+ .text._ZN7uoplift7cpython8watchers21has_stopped_shrinking17h*
  .text._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11yield_frame17h*
  .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12finish_frame17h*
  .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12resume_frame17h*
@@ -2546,97 +2557,105 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis10excep*ift..analysis..walker..Walker$GT$13catch_failure17h*
  .text._ZN7uoplift8analysis10excep*u20$uoplift..analysis..walker..Walker$GT$6unwind17h*
  .text._ZN7uoplift8analysis10gener*$u20$uoplift..analysis..walker..Walker$GT$5untag17h*
- .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
- .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
- .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
  .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17set_stack_pointer17h*
- .text._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
- .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
  .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10write_back17h*
  .text._ZN7uoplift8analysis5calls5*0$uoplift..analysis..walker..Walker$GT$8call_out17h*
+ .text._ZN7uoplift8analysis5facts5Facts9intersect17h*
  .text._ZN7uoplift8analysis5shape5*oplift..analysis..state..Unallocated$GT$7is_like17h*
  .text._ZN7uoplift8analysis5state7Pending5parts17h*
+ .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17show_first_frames17h*
+ .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14end_real_frame17h*
  .text._ZN7uoplift8analysis6values*20$uoplift..analysis..walker..Walker$GT$7compute17h*
  .text._ZN7uoplift8analysis6walker6Walker5count17h*
  .text._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9run_frame17h*
  .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8class_of17h*
  .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7address17h*
  .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7boolean17h*
- .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
  .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18guard_native_stack17h*
+ .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14pop_seen_frame17h*
  .text._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12resume_frame17h*
  .text._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11yield_frame17h*
  .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4drop17h*
  .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4jump17h*
  .text._ZN7uoplift8analysis7number*l$u20$uoplift..analysis..walker..Walker$GT$4pick17h*
  .text._ZN7uoplift8analysis7object*plift..analysis..state..Unallocated$GT$8argument17h*
- .text._ZN80_$LT$sm*17h9d391943*
- .text._ZN80_$LT$sm*17hb7b8305d*
  .text._ZN85_$LT$cr*17h46171552*
  .text._ZN8smallvec*17h09716098*
- .text._ZN8smallvec*17h1254809d*
+ .text._ZN8smallvec*17h19c509fa*
  .text._ZN8smallvec*17h26b24208*
  .text._ZN8smallvec*17h290c5ff1*
+ .text._ZN8smallvec*17h30d97fde*
  .text._ZN8smallvec*17h4670345e*
+ .text._ZN8smallvec*17h5a6ffb99*
+ .text._ZN8smallvec*17h7f10d598*
+ .text._ZN8smallvec*17h8180fdac*
  .text._ZN8smallvec*17h8d52c626*
  .text._ZN8smallvec*17h991b9add*
  .text._ZN8smallvec*17hb6f685c6*
+ .text._ZN8smallvec*17hcfad93e3*
  .text._ZN8smallvec*17he0063efa*
  .text._ZN8smallvec*17he5ae2b7f*
+ .text._ZN8smallvec*17he6a83a2e*
  .text._ZN8smallvec*17hed273cd5*
  .text._ZN8smallvec*17hf0c2a678*
- .text._ZN98_$LT$al*17hca163c8e*
+ .text._ZN8smallvec*17hfd4e2fcb*
+ .text._ZN98_$LT$al*17hc8e232ac*
  .text._ZN9hashbrow*17h09597052*
+ .text._ZN9hashbrow*17h0c9c1216*
  .text._ZN9hashbrow*17h0f8c1713*
  .text._ZN9hashbrow*17h10f1214a*
- .text._ZN9hashbrow*17h13ba6b8b*
- .text._ZN9hashbrow*17h784d532a*
  .text._ZN9hashbrow*17hc7c1a251*
  .text._ZN9hashbrow*17hdf60e170*
  .text._ZN9hashbrow*17he1a985e1*
  .text._ZN9hashbrow*17he3c07f2f*
+ .text._ZN9hashbrow*17hfbb48f81*
  .text._ZN9regalloc*17h157935ef*
  .text._ZN9regalloc*17h85a68526*
  .text.__udivti3*
 )
 *(
+ .text.unlikely.*
+)
+*(
  .text._RNSNvMs2_NtCsgEmfK2I1SDS_4core3numn10div_euclid5reify*
  .text._RNvNtNtCs6IbZLaMqzNS_17compiler_builtins3int19specialized_div_rem12u128_div_rem*
  .text._ZN102_$LT$c*17hcab8c58e*
+ .text._ZN133_$LT$s*17h4c488ab2*
  .text._ZN133_$LT$s*17hd0f56095*
  .text._ZN17craneli*17h0b8a493e*
- .text._ZN17craneli*17h163d8ab2*
  .text._ZN17craneli*17h1b5878d7*
+ .text._ZN17craneli*17h2863348e*
  .text._ZN17craneli*17h2c58be51*
  .text._ZN17craneli*17h2d29d205*
  .text._ZN17craneli*17h2f94bde5*
  .text._ZN17craneli*17h315d2aae*
  .text._ZN17craneli*17h3ba8bc50*
  .text._ZN17craneli*17h4aa3066c*
- .text._ZN17craneli*17h71cb74cf*
+ .text._ZN17craneli*17h4d4bdf21*
+ .text._ZN17craneli*17h5304d5b0*
  .text._ZN17craneli*17h76b7b1cf*
+ .text._ZN17craneli*17h7d187560*
+ .text._ZN17craneli*17h86c12c76*
  .text._ZN17craneli*17h8891fe0c*
  .text._ZN17craneli*17h90b5a5ef*
+ .text._ZN17craneli*17h928accfc*
  .text._ZN17craneli*17h956c2115*
- .text._ZN17craneli*17h992ae169*
  .text._ZN17craneli*17ha0a89af5*
  .text._ZN17craneli*17ha53f1762*
  .text._ZN17craneli*17hb756aab3*
  .text._ZN17craneli*17hc97384d9*
+ .text._ZN17craneli*17hd0e2c4a4*
  .text._ZN17craneli*17he52f4bd4*
  .text._ZN17craneli*17he656d712*
- .text._ZN17craneli*17hf4fa2310*
  .text._ZN17craneli*17hfc29b7e1*
  .text._ZN17craneli*17hfc52e290*
- .text._ZN17craneli*17hfd406d94*
  .text._ZN23craneli*17h0b42a8a5*
- .text._ZN23craneli*17h0d73d7f5*
  .text._ZN23craneli*17h0da981bb*
  .text._ZN23craneli*17h28b7fbe4*
  .text._ZN23craneli*17h2b5f1d5f*
  .text._ZN23craneli*17h35b33597*
  .text._ZN23craneli*17h36413c1d*
- .text._ZN23craneli*17h40dad7e0*
+ .text._ZN23craneli*17h439316bd*
  .text._ZN23craneli*17h51b854db*
  .text._ZN23craneli*17h5590aaf0*
  .text._ZN23craneli*17h68b9156f*
@@ -2645,96 +2664,101 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h74260084*
  .text._ZN23craneli*17h7a1ae9a8*
  .text._ZN23craneli*17h7a8879ab*
+ .text._ZN23craneli*17h7b7a746f*
  .text._ZN23craneli*17h811e9015*
  .text._ZN23craneli*17h85d1dc25*
  .text._ZN23craneli*17h8fc1207b*
  .text._ZN23craneli*17h9cf36cd5*
- .text._ZN23craneli*17hab24c504*
  .text._ZN23craneli*17hab6cc82a*
  .text._ZN23craneli*17hc0a98ced*
  .text._ZN23craneli*17hc5fd2136*
  .text._ZN23craneli*17hc83bb00a*
  .text._ZN23craneli*17hed87f031*
- .text._ZN3std4sync*17h29310854*
+ .text._ZN3std4sync*17h13753cb2*
+ .text._ZN3std4sync*17h35a89daa*
+ .text._ZN3std4sync*17h62e42320*
+ .text._ZN3std4sync*17h7998cf7e*
+ .text._ZN3std4sync*17h852c9124*
  .text._ZN3std4sync*17h87c00908*
+ .text._ZN3std4sync*17h8ccfb1db*
+ .text._ZN3std4sync*17habbec39c*
+ .text._ZN3std4sync*17hb8bbaccd*
+ .text._ZN3std4sync*17hc633fbec*
  .text._ZN3std4sync*17hc87ec30d*
- .text._ZN4core3ops*17h0a503929*
- .text._ZN4core3ops*17h1b9b6dba*
- .text._ZN4core3ops*17h424181c2*
- .text._ZN4core3ops*17hcdcae3c5*
+ .text._ZN3std4sync*17hc93ea7ed*
+ .text._ZN3std4sync*17heaa115cf*
+ .text._ZN3std4sync*17hfda1fa25*
+ .text._ZN4core3ops*17hfa4345f8*
+ .text._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
+ .text._ZN4core4ite*17h130d8f51*
  .text._ZN4core5arr*17h6306ed04*
  .text._ZN4core5sli*17h0932b205*
  .text._ZN4core5sli*17h1e931a1a*
+ .text._ZN4core5sli*17h527837fa*
  .text._ZN4core5sli*17h5cd6a906*
  .text._ZN4core5sli*17h655cbd53*
  .text._ZN4core5sli*17h68a3ac4c*
  .text._ZN4core5sli*17h6d59762a*
- .text._ZN4core5sli*17haa1c6579*
+ .text._ZN4core5sli*17h726238aa*
+ .text._ZN4core5sli*17hb3c90dc7*
+ .text._ZN4core5sli*17hf59a9f74*
  .text._ZN4core5sli*17hf6007682*
- .text._ZN4core6opt*17h93e780fa*
  .text._ZN66_$LT$sm*17he7377fb1*
  .text._ZN69_$LT$sm*17h9d190fea*
+ .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN75_$LT$I$*17h5ec3f795*
  .text._ZN75_$LT$I$*17hf695fb96*
- .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
- .text._ZN7uoplift2ir6Region12rewrite_uses17h*
+ .text._ZN7uoplift4uops9generated10fn_end_sum17h*
  .text._ZN7uoplift4uops9generated10fn_nonzero17h*
  .text._ZN7uoplift4uops9generated10uop__RAISE17h*
  .text._ZN7uoplift4uops9generated11fn_int_item17h*
  .text._ZN7uoplift4uops9generated12fn_different17h*
  .text._ZN7uoplift4uops9generated13fn_add_to_sum17h*
+ .text._ZN7uoplift4uops9generated13fn_real_power17h*
  .text._ZN7uoplift4uops9generated13uop__END_SEND17h*
- .text._ZN7uoplift4uops9generated13uop__GET_ITER17h*
- .text._ZN7uoplift4uops9generated14fn_entry_value17h*
+ .text._ZN7uoplift4uops9generated14fn_guard_inert17h*
  .text._ZN7uoplift4uops9generated14fn_guard_tuple17h*
  .text._ZN7uoplift4uops9generated14fn_number_less17h*
  .text._ZN7uoplift4uops9generated14uop__BUILD_SET17h*
  .text._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
- .text._ZN7uoplift4uops9generated15fn_coming_entry17h*
  .text._ZN7uoplift4uops9generated15fn_is_character17h*
  .text._ZN7uoplift4uops9generated15fn_iterate_keys17h*
- .text._ZN7uoplift4uops9generated15fn_look_in_dict17h*
- .text._ZN7uoplift4uops9generated15uop__DICT_MERGE17h*
- .text._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
- .text._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
  .text._ZN7uoplift4uops9generated16fn_iterate_items17h*
  .text._ZN7uoplift4uops9generated16fn_real_subtract17h*
  .text._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
  .text._ZN7uoplift4uops9generated16uop__CONTAINS_OP17h*
+ .text._ZN7uoplift4uops9generated16uop__DELETE_NAME17h*
  .text._ZN7uoplift4uops9generated16uop__IMPORT_NAME17h*
  .text._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
  .text._ZN7uoplift4uops9generated17fn_expect_wrapped17h*
  .text._ZN7uoplift4uops9generated17fn_iterate_values17h*
- .text._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
  .text._ZN7uoplift4uops9generated17uop__STORE_GLOBAL17h*
  .text._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
- .text._ZN7uoplift4uops9generated18fn_expect_receiver17h*
  .text._ZN7uoplift4uops9generated18uop__FOR_ITER_USTR17h*
- .text._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
- .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
+ .text._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
  .text._ZN7uoplift4uops9generated19fn_real_true_divide17h*
- .text._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
  .text._ZN7uoplift4uops9generated19uop__SEND_GEN_FRAME17h*
  .text._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
+ .text._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
  .text._ZN7uoplift4uops9generated21uop__LOAD_BUILD_CLASS17h*
+ .text._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
  .text._ZN7uoplift4uops9generated22fn_reversed_list_items17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_BOOL17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_LONG17h*
  .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_FRAME17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
- .text._ZN7uoplift4uops9generated22uop__WITH_EXCEPT_START17h*
- .text._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
- .text._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
- .text._ZN7uoplift4uops9generated23uop__STORE_SUBSCR_FRAME17h*
- .text._ZN7uoplift4uops9generated24fn_guard_nothing_to_keep17h*
+ .text._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
+ .text._ZN7uoplift4uops9generated24fn_expect_exact_receiver17h*
  .text._ZN7uoplift4uops9generated24fn_guard_resumable_class17h*
- .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FLOAT17h*
+ .text._ZN7uoplift4uops9generated24uop__BINARY_OP_POWER_INT17h*
+ .text._ZN7uoplift4uops9generated25uop__SEND_ASYNC_GEN_FRAME17h*
  .text._ZN7uoplift4uops9generated25uop__UNPACK_SEQUENCE_LIST17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_OR_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
  .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
  .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
- .text._ZN7uoplift4uops9generated27uop__FORMAT_WITH_SPEC_PLAIN17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I1617h*
@@ -2743,61 +2767,69 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U1617h*
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_MULTIPLY_BOOL17h*
- .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
  .text._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SQUARE_COMPLEX17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_MIXED17h*
  .text._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_LIST_INT17h*
- .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_TRUE_DIVIDE_INT17h*
  .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_MIXED17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_MIXED17h*
  .text._ZN7uoplift4uops9generated9fn_finite17h*
  .text._ZN7uoplift7cpython4shim3sum3add17h*
  .text._ZN7uoplift7cpython4shim3sum3end17h*
- .text._ZN7uoplift7cpython4shim6finish6finish17h*
+ .text._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
+ .text._ZN7uoplift7cpython4shim6finish10comparison17h*
+ .text._ZN7uoplift7cpython4shim6finish13finish_binary17h*
+ .text._ZN7uoplift7cpython4shim8programs4step17h*
+ .text._ZN7uoplift7cpython5plain14order_to_depth17h*
  .text._ZN7uoplift7cpython6probes6values16is_large_product17h*
- .text._ZN7uoplift7cpython6probes9operators7defines17h*
  .text._ZN7uoplift7cpython7helpers10exceptions11instantiate17h*
  .text._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
  .text._ZN7uoplift7cpython7helpers10exceptions14end_frame_with17h*
  .text._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
  .text._ZN7uoplift7cpython7helpers10exceptions15raise_exception17h*
  .text._ZN7uoplift7cpython7helpers10statements11import_name17h*
- .text._ZN7uoplift7cpython7helpers10statements12exit_context17h*
+ .text._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
+ .text._ZN7uoplift7cpython7helpers5calls12random_float17h*
  .text._ZN7uoplift7cpython7helpers5dicts14dict_find_pair17h*
- .text._ZN7uoplift7cpython7helpers5dicts14merge_keywords17h*
+ .text._ZN7uoplift7cpython7helpers5names11delete_name17h*
  .text._ZN7uoplift7cpython7helpers5names16load_build_class17h*
+ .text._ZN7uoplift7cpython7helpers7numbers9int_power17h*
  .text._ZN7uoplift7cpython7helpers7objects10new_method17h*
+ .text._ZN7uoplift7cpython7helpers7objects15new_named_tuple17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_slice17h*
  .text._ZN7uoplift7cpython7helpers7strings10code_point17h*
  .text._ZN7uoplift7cpython7helpers7strings11append_text17h*
  .text._ZN7uoplift7cpython7helpers7strings9character17h*
  .text._ZN7uoplift7cpython7helpers7strings9parse_int17h*
- .text._ZN7uoplift7cpython7helpers9iteration12get_iterator17h*
- .text._ZN7uoplift7cpython7helpers9iterators10next_entry17h*
+ .text._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
+ .text._ZN7uoplift7cpython7helpers9iteration7new_map17h*
  .text._ZN7uoplift7cpython7helpers9iterators14new_dict_items17h*
  .text._ZN7uoplift7cpython7helpers9iterators15new_dict_values17h*
  .text._ZN7uoplift7cpython7helpers9iterators22new_dict_keys_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators23new_dict_items_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators24new_dict_values_iterator17h*
- .text._ZN7uoplift7cpython7helpers9iterators26new_reversed_list_iterator17h*
  .text._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
  .text._ZN7uoplift7cpython7helpers9sequences6unpack17h*
  .text._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
- .text._ZN7uoplift7cpython7runtime6boxing20box_float_and_refill17h*
  .text._ZN7uoplift7cpython8watcher*8Registry15members_changed17h*
+ .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
+ .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
+ .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
+ .text._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
  .text._ZN7uoplift8analysis10gener*lift..analysis..walker..Walker$GT$12frame_inside17h*
- .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14end_real_frame17h*
+ .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
  .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8immortal17h*
- .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14pop_seen_frame17h*
+ .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
  .text._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
- .text._ZN8smallvec*17h15ab5380*
- .text._ZN8smallvec*17h19c509fa*
+ .text._ZN80_$LT$sm*17h9d391943*
+ .text._ZN80_$LT$sm*17hb7b8305d*
+ .text._ZN8smallvec*17h1254809d*
  .text._ZN8smallvec*17h7eaa96e5*
  .text._ZN8smallvec*17h8132364a*
- .text._ZN8smallvec*17h8180fdac*
  .text._ZN8smallvec*17h88cb09d0*
  .text._ZN8smallvec*17hea34c3c4*
  .text._ZN9regalloc*17h1be0cac9*
@@ -2810,11 +2842,8 @@ SECTIONS { .text.jit : {
  .text._RNvXs2_NtNtCsgEmfK2I1SDS_4core3num7dec2fltdNtNtNtB9_3str6traits7FromStr8from_str*
  .text._RNvXsj_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impiNtB9_7Display3fmt*
  .text._ZN103_$LT$a*17h4b367316*
- .text._ZN133_$LT$s*17h54e6ea84*
  .text._ZN17craneli*17h0788459d*
- .text._ZN17craneli*17h095b3f27*
  .text._ZN17craneli*17h113aaedd*
- .text._ZN17craneli*17h18b0d7f5*
  .text._ZN17craneli*17h21fda25b*
  .text._ZN17craneli*17h26d5f39b*
  .text._ZN17craneli*17h32740a0a*
@@ -2824,7 +2853,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h49cad666*
  .text._ZN17craneli*17h57fb3011*
  .text._ZN17craneli*17h59e2a59a*
- .text._ZN17craneli*17h5aaaebb4*
  .text._ZN17craneli*17h70623332*
  .text._ZN17craneli*17h7a38c572*
  .text._ZN17craneli*17h895622aa*
@@ -2833,7 +2861,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hb3ccc85c*
  .text._ZN17craneli*17hbb37dfdf*
  .text._ZN17craneli*17hbb8dd824*
- .text._ZN17craneli*17hdce0961b*
  .text._ZN17craneli*17hdf6c243a*
  .text._ZN17craneli*17hf7b8dc98*
  .text._ZN17craneli*17hf8847911*
@@ -2842,7 +2869,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h0e9adf31*
  .text._ZN23craneli*17h1597f95f*
  .text._ZN23craneli*17h2cefb1f2*
- .text._ZN23craneli*17h51999239*
+ .text._ZN23craneli*17h40dad7e0*
  .text._ZN23craneli*17h5c0ea45a*
  .text._ZN23craneli*17h67931312*
  .text._ZN23craneli*17h807343c0*
@@ -2850,157 +2877,149 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h8d34b9f4*
  .text._ZN23craneli*17h97e162f2*
  .text._ZN23craneli*17ha4ce2cc0*
+ .text._ZN23craneli*17hab24c504*
  .text._ZN23craneli*17hc7a89a47*
  .text._ZN23craneli*17hd6ca318d*
  .text._ZN23craneli*17he6d14425*
  .text._ZN23craneli*17he9b19221*
  .text._ZN23craneli*17hf50c9750*
- .text._ZN23craneli*17hfc55be30*
  .text._ZN3std4sync*17h07e3bd39*
- .text._ZN3std4sync*17h13753cb2*
- .text._ZN3std4sync*17h35a89daa*
+ .text._ZN3std4sync*17h29310854*
  .text._ZN3std4sync*17h45cf1ca7*
- .text._ZN3std4sync*17h62e42320*
- .text._ZN3std4sync*17h7998cf7e*
- .text._ZN3std4sync*17h852c9124*
- .text._ZN3std4sync*17h8ccfb1db*
- .text._ZN3std4sync*17habbec39c*
  .text._ZN3std4sync*17hb5889280*
- .text._ZN3std4sync*17hb8bbaccd*
  .text._ZN3std4sync*17hc0639b39*
- .text._ZN3std4sync*17hc633fbec*
- .text._ZN3std4sync*17hc93ea7ed*
- .text._ZN3std4sync*17heaa115cf*
- .text._ZN3std4sync*17hfda1fa25*
+ .text._ZN4core3ops*17h609f1153*
  .text._ZN4core5sli*17h3270d292*
  .text._ZN4core5sli*17hb7f134c0*
  .text._ZN4core5sli*17hd3bc1b03*
- .text._ZN5alloc11c*17h9e9d862a*
+ .text._ZN5alloc11c*17h485319bb*
  .text._ZN5alloc5bo*17h0b20c19b*
- .text._ZN7uoplift4uops9generated10fn_end_sum17h*
+ .text._ZN5alloc5bo*17h8e095571*
+ .text._ZN7uoplift4uops9generated10fn_int_and17h*
  .text._ZN7uoplift4uops9generated10fn_operand17h*
  .text._ZN7uoplift4uops9generated11fn_low_bits17h*
  .text._ZN7uoplift4uops9generated11fn_unsigned17h*
  .text._ZN7uoplift4uops9generated12uop__DO_CALL17h*
- .text._ZN7uoplift4uops9generated12uop__MAP_ADD17h*
  .text._ZN7uoplift4uops9generated12uop__RERAISE17h*
- .text._ZN7uoplift4uops9generated13fn_real_power17h*
- .text._ZN7uoplift4uops9generated13fn_wide_point17h*
- .text._ZN7uoplift4uops9generated14fn_guard_inert17h*
+ .text._ZN7uoplift4uops9generated12uop__TO_BOOL17h*
  .text._ZN7uoplift4uops9generated14fn_is_moderate17h*
  .text._ZN7uoplift4uops9generated14uop__BUILD_MAP17h*
- .text._ZN7uoplift4uops9generated14uop__GET_ANEXT17h*
- .text._ZN7uoplift4uops9generated15fn_wrapping_add17h*
- .text._ZN7uoplift4uops9generated15uop__RAISE_FROM17h*
+ .text._ZN7uoplift4uops9generated15fn_unwrap_yield17h*
+ .text._ZN7uoplift4uops9generated15uop__DICT_MERGE17h*
+ .text._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
+ .text._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
  .text._ZN7uoplift4uops9generated16fn_float_greater17h*
  .text._ZN7uoplift4uops9generated16fn_own_attribute17h*
  .text._ZN7uoplift4uops9generated16uop__DELETE_ATTR17h*
- .text._ZN7uoplift4uops9generated16uop__DELETE_NAME17h*
  .text._ZN7uoplift4uops9generated16uop__LOAD_GLOBAL17h*
- .text._ZN7uoplift4uops9generated16uop__RAISE_AGAIN17h*
- .text._ZN7uoplift4uops9generated16uop__STORE_SLICE17h*
+ .text._ZN7uoplift4uops9generated17fn_real_remainder17h*
  .text._ZN7uoplift4uops9generated17fn_resume_as_call17h*
+ .text._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
  .text._ZN7uoplift4uops9generated18fn_float_not_equal17h*
- .text._ZN7uoplift4uops9generated18fn_wrapping_lshift17h*
  .text._ZN7uoplift4uops9generated18uop__DELETE_GLOBAL17h*
+ .text._ZN7uoplift4uops9generated18uop__END_ASYNC_FOR17h*
  .text._ZN7uoplift4uops9generated18uop__MATCH_MAPPING17h*
  .text._ZN7uoplift4uops9generated18uop__SEND_FINISHED17h*
  .text._ZN7uoplift4uops9generated18uop__SEND_GEN_CALL17h*
- .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FLOAT17h*
- .text._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_PLAIN17h*
  .text._ZN7uoplift4uops9generated19uop__MATCH_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
  .text._ZN7uoplift4uops9generated19uop__UNARY_NEGATIVE17h*
  .text._ZN7uoplift4uops9generated19uop__UNPACK_EX_LIST17h*
  .text._ZN7uoplift4uops9generated20fn_real_floor_divide17h*
  .text._ZN7uoplift4uops9generated20fn_wrapping_multiply17h*
- .text._ZN7uoplift4uops9generated20fn_wrapping_subtract17h*
  .text._ZN7uoplift4uops9generated20uop__SEND_JUMP_TUPLE17h*
  .text._ZN7uoplift4uops9generated20uop__STORE_ATTR_SINK17h*
- .text._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
- .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
+ .text._ZN7uoplift4uops9generated20uop__UNPACK_EX_TUPLE17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_217h*
+ .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
  .text._ZN7uoplift4uops9generated21uop__FORMAT_WITH_SPEC17h*
- .text._ZN7uoplift4uops9generated21uop__JUMP_IF_RETURNED17h*
- .text._ZN7uoplift4uops9generated21uop__STORE_SLICE_LIST17h*
- .text._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
  .text._ZN7uoplift4uops9generated21uop__WRAP_ASYNC_YIELD17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
  .text._ZN7uoplift4uops9generated22uop__MATCH_CLASS_PLAIN17h*
+ .text._ZN7uoplift4uops9generated22uop__WITH_EXCEPT_START17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_BOOL17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_LONG17h*
- .text._ZN7uoplift4uops9generated24uop__BINARY_OP_POWER_INT17h*
+ .text._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
+ .text._ZN7uoplift4uops9generated23uop__STORE_SUBSCR_FRAME17h*
+ .text._ZN7uoplift4uops9generated24uop__GET_AITER_GENERATOR17h*
+ .text._ZN7uoplift4uops9generated24uop__GET_ANEXT_GENERATOR17h*
  .text._ZN7uoplift4uops9generated25uop__BINARY_OP_LSHIFT_INT17h*
- .text._ZN7uoplift4uops9generated25uop__BINARY_OP_RSHIFT_INT17h*
+ .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FLOAT17h*
  .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_LSHIFT_LONG17h*
- .text._ZN7uoplift4uops9generated26uop__BINARY_OP_RSHIFT_LONG17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_FLOAT17h*
  .text._ZN7uoplift4uops9generated26uop__UNARY_POSITIVE_NUMBER17h*
- .text._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated27uop__FORMAT_WITH_SPEC_PLAIN17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_LSHIFT_MASKED17h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_LONG17h*
- .text._ZN7uoplift4uops9generated28uop__GET_AWAITABLE_COROUTINE17h*
  .text._ZN7uoplift4uops9generated2rt9push_many17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_FLOAT17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_RSHIFT_UNSIGNED17h*
- .text._ZN7uoplift4uops9generated30uop__BINARY_OP_TRUE_DIVIDE_INT17h*
- .text._ZN7uoplift4uops9generated31uop__BINARY_OP_RSHIFT_UNCHANGED17h*
- .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_TUPLE_INT17h*
+ .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
  .text._ZN7uoplift4uops9generated9fn_fit_u817h*
- .text._ZN7uoplift4uops9generated9fn_splice17h*
+ .text._ZN7uoplift4uops9generated9fn_int_or17h*
  .text._ZN7uoplift4uops9generated9uop__SEND17h*
  .text._ZN7uoplift6passes9refcount*6Ledger5count17h*
  .text._ZN7uoplift7cpython3jit5entry17native_resumption17h*
+ .text._ZN7uoplift7cpython4shim10async_send4fail17h*
  .text._ZN7uoplift7cpython4shim3sum5tuple17h*
- .text._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
- .text._ZN7uoplift7cpython4shim6finish10comparison17h*
- .text._ZN7uoplift7cpython4shim6finish13finish_binary17h*
- .text._ZN7uoplift7cpython4shim6finish6length17h*
+ .text._ZN7uoplift7cpython4shim8pr*10async_send28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7cpython5class47*lift..cpython..object..Obj$GT$16is_freed_quietly17h*
+ .text._ZN7uoplift7cpython6probes10attributes11class_entry17h*
  .text._ZN7uoplift7cpython6probes10attributes12matched_name17h*
  .text._ZN7uoplift7cpython6probes10attributes12storage_sort17h*
+ .text._ZN7uoplift7cpython6probes6values18starts_with_number17h*
+ .text._ZN7uoplift7cpython6probes7library11list_method17h*
  .text._ZN7uoplift7cpython6probes8bytecode17reduction_operand17h*
+ .text._ZN7uoplift7cpython6probes9operators15makes_generator17h*
  .text._ZN7uoplift7cpython6probes9operators18has_no_initializer17h*
+ .text._ZN7uoplift7cpython6probes9operators7defines17h*
  .text._ZN7uoplift7cpython7helpers10attributes12type_version17h*
- .text._ZN7uoplift7cpython7helpers10attributes14note_attribute17h*
- .text._ZN7uoplift7cpython7helpers10exceptions16active_exception17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions20ends_async_iteration17h*
+ .text._ZN7uoplift7cpython7helpers10generators14new_async_send17h*
+ .text._ZN7uoplift7cpython7helpers10generators15new_async_yield17h*
+ .text._ZN7uoplift7cpython7helpers10generators15run_async_hooks17h*
  .text._ZN7uoplift7cpython7helpers10generators16send_to_iterator17h*
- .text._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
  .text._ZN7uoplift7cpython7helpers10statements11intrinsic_217h*
- .text._ZN7uoplift7cpython7helpers5calls12random_float17h*
+ .text._ZN7uoplift7cpython7helpers10statements12exit_context17h*
  .text._ZN7uoplift7cpython7helpers5dicts12set_find_int17h*
- .text._ZN7uoplift7cpython7helpers5dicts16dict_find_triple17h*
+ .text._ZN7uoplift7cpython7helpers5dicts13copy_keywords17h*
+ .text._ZN7uoplift7cpython7helpers5dicts13set_find_pair17h*
+ .text._ZN7uoplift7cpython7helpers5dicts14merge_keywords17h*
+ .text._ZN7uoplift7cpython7helpers5dicts15use_cache_entry17h*
  .text._ZN7uoplift7cpython7helpers5heaps14heap_pop_place17h*
  .text._ZN7uoplift7cpython7helpers5heaps15heap_push_place17h*
  .text._ZN7uoplift7cpython7helpers5heaps4less17h*
  .text._ZN7uoplift7cpython7helpers5heaps8heap_pop17h*
  .text._ZN7uoplift7cpython7helpers5heaps9heap_push17h*
- .text._ZN7uoplift7cpython7helpers5names11delete_name17h*
  .text._ZN7uoplift7cpython7helpers5names11load_global17h*
  .text._ZN7uoplift7cpython7helpers5names13delete_global17h*
- .text._ZN7uoplift7cpython7helpers7numbers12long_compare17h*
  .text._ZN7uoplift7cpython7helpers7numbers12power_modulo17h*
  .text._ZN7uoplift7cpython7helpers7numbers13long_low_bits17h*
+ .text._ZN7uoplift7cpython7helpers7numbers15float_remainder17h*
  .text._ZN7uoplift7cpython7helpers7numbers15round_half_even17h*
  .text._ZN7uoplift7cpython7helpers7numbers16long_is_unsigned17h*
  .text._ZN7uoplift7cpython7helpers7numbers18float_floor_divide17h*
  .text._ZN7uoplift7cpython7helpers7numbers18unsigned_remainder17h*
  .text._ZN7uoplift7cpython7helpers7numbers7int_gcd17h*
- .text._ZN7uoplift7cpython7helpers7numbers9int_power17h*
  .text._ZN7uoplift7cpython7helpers7objects11new_complex17h*
  .text._ZN7uoplift7cpython7helpers7objects12new_unsigned17h*
  .text._ZN7uoplift7cpython7helpers7strings11parse_float17h*
  .text._ZN7uoplift7cpython7helpers7strings13decimal_width17h*
  .text._ZN7uoplift7cpython7helpers7strings15padded_int_text17h*
- .text._ZN7uoplift7cpython7helpers9decisions16plain_isinstance17h*
- .text._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
+ .text._ZN7uoplift7cpython7helpers9decisions11plain_truth17h*
  .text._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
- .text._ZN7uoplift7cpython7helpers9sequences10deque_item17h*
  .text._ZN7uoplift7cpython7helpers9sequences12list_of_part17h*
- .text._ZN7uoplift7cpython7helpers9sequences13replace_items17h*
- .text._ZN7uoplift7cpython7helpers9sequences9are_inert17h*
+ .text._ZN7uoplift7cpython7helpers9sequences12list_to_fill17h*
  .text._ZN7uoplift7cpython7runtime*7rebuild28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime10generators6resume17h*
  .text._ZN7uoplift7cpython7runtime5calls4call17h*
+ .text._ZN7uoplift7cpython7runtime6boxing20box_float_and_refill17h*
  .text._ZN7uoplift7cpython7runtime6frames10deallocate17h*
  .text._ZN7uoplift7cpython7runtime6frames14allocate_chunk17h*
  .text._ZN7uoplift7cpython7runtime6frames27allocate_for_current_thread17h*
@@ -3010,14 +3029,25 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13send_in_frame17h*
  .text._ZN81_$LT$ar*17h73d86e69*
  .text._ZN81_$LT$ar*17ha090dd8e*
+ .text._ZN8smallvec*17h15ab5380*
+ .text._ZN8smallvec*17h724c4d8a*
  .text._ZN98_$LT$al*17hee265123*
+ .text._ZN9hashbrow*17h38bbf691*
  .text._ZN9hashbrow*17h6783abd7*
+ .text._ZN9hashbrow*17hc8a92bb8*
+ .text._ZN9hashbrow*17hfc7e6dc8*
  .text.floor*
  .text.fmod*
  .text.rint*
 )
 *(
  .text._ZN7uoplift4uops*
+ .text._ZN7uoplift6engine*
+ .text._ZN7uoplift6passes*
+ .text._ZN7uoplift7codegen*
+ .text._ZN7uoplift7cpython*
+ .text._ZN7uoplift7lattice*
+ .text._ZN7uoplift8analysis*
 )
 *(
  .text._ZN101_$LT$cranelift_codege*$u20$cranelift_codegen..isa..TargetIsa$GT$5flags17h*
@@ -3050,13 +3080,13 @@ SECTIONS { .text.jit : {
  .text._ZN115_$LT$pyo3..instance..*3add5inner17h*
  .text._ZN115_$LT$pyo3..instance..*o3..types..module..PyModuleMethods$GT$9add_class17h*
  .text._ZN115_$LT$pyo3..instance..*types..module..PyModuleMethods$GT$12add_function17h*
- .text._ZN116_$LT$core..iter..adap*7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN117_$LT$core..iter..adap*.double_ended..DoubleEndedIterator$GT$9try_rfold17h*
  .text._ZN120_$LT$cranelift_codege*hinst..abi..ABIMachineSpec$GT$16compute_arg_locs17h*
  .text._ZN120_$LT$cranelift_codege*hinst..abi..ABIMachineSpec$GT$16gen_clobber_save17h*
  .text._ZN120_$LT$cranelift_codege*nst..abi..ABIMachineSpec$GT$18gen_get_stack_addr17h*
  .text._ZN120_$LT$cranelift_codege*st..abi..ABIMachineSpec$GT$19gen_clobber_restore17h*
  .text._ZN120_$LT$cranelift_codege*t..abi..ABIMachineSpec$GT$20compute_frame_layout17h*
+ .text._ZN121_$LT$hashbrown..map..*.collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
  .text._ZN125_$LT$cranelift_codege*ft_codegen..ir..entities..Inst$GT$$GT$9index_mut17h*
  .text._ZN128_$LT$cranelift_codege*..machinst..reg..OperandVisitor$GT$11add_operand17h*
  .text._ZN129_$LT$$u5b$core..mem..*.iter..iter_inner..PartialDrop$GT$12partial_drop17h*
@@ -3111,6 +3141,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir12*15InstructionData22branch_destination_mut17h*
  .text._ZN17cranelift_codegen2ir12*17OperandConstraint7resolve17h*
  .text._ZN17cranelift_codegen2ir12*8BlockArg15encode_as_value17h*
+ .text._ZN17cranelift_codegen2ir12*9BlockCall3new17h*
  .text._ZN17cranelift_codegen2ir12*9BlockCall5block17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10make_block17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10value_type17h*
@@ -3133,15 +3164,12 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir6l*6Layout15assign_inst_seq17h*
  .text._ZN17cranelift_codegen2ir6l*6Layout8set_cold17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10band_imm_s17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder10band_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10bxor_imm_s17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10iadd_imm_s17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder10icmp_imm_s17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10imul_imm_s17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ishl_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10sshr_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ushr_imm_u17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder11extractlane17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13sadd_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13smul_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13ssub_overflow17h*
@@ -3157,14 +3185,12 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fcmp17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fdiv17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fmul17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fneg17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fsub17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4iadd17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4icmp17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4imul17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4ishl17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4isub17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder4jump17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4load17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sdiv17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sqrt17h*
@@ -3177,7 +3203,6 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6sload817h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6uload817h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder6umulhi17h*
- .text._ZN17cranelift_codegen2ir7b*11InstBuilder6vconst17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7istore817h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7sextend17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder7sload3217h*
@@ -3221,9 +3246,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovaq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmoveq_rm_raw17h*
- .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovgq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovlq_rm_raw17h*
- .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovpq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovsq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movsbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movslq_rm_raw17h*
@@ -3421,7 +3444,6 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*sa..x64..X64Backend$GT$$GT$19x64_movq_mi_sxl_raw17h*
  .text._ZN17cranelift_codegen3isa3*t_codegen..isa..x64..X64Backend$GT$$GT$8def_inst17h*
  .text._ZN17cranelift_codegen3isa3*t_codegen..isa..x64..X64Backend$GT$$GT$8ext_mode17h*
- .text._ZN17cranelift_codegen3isa3*ted_code38constructor_consumes_flags_return_last17h*
  .text._ZN17cranelift_codegen3isa3*x64..lower..isle..generated_code..MInst$GT$4load17h*
  .text._ZN17cranelift_codegen3isa3x6415isa_constructor17h*
  .text._ZN17cranelift_codegen3isa3x6416emit_unwind_info17h*
@@ -3610,9 +3632,7 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*18cmovaq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmoveq_rm$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*18cmovgq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovlq_rm$LT$R$GT$6encode17h*
- .text._ZN23cranelift_assembler_x6*18cmovpq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovsq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movsbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movslq_rm$LT$R$GT$6encode17h*
@@ -3736,7 +3756,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core5slice4sort6stable9quicksort9quicksort17h*
  .text._ZN4core5slice4sort8unstabl*9quicksort9quicksort17h*
  .text._ZN4core5slice4sort8unstable7ipnsort17h*
- .text._ZN4core6option15Option$LT$T$GT$11map_or_else17h*
  .text._ZN4pyo311conversions3std3m*s..btree..map..BTreeMap$LT$K$C$V$GT$$GT$7extract17h*
  .text._ZN4pyo311conversions3std6s*ct$u20$for$u20$alloc..string..String$GT$7extract17h*
  .text._ZN4pyo33err5PyErr4take17h*
@@ -3749,6 +3768,7 @@ SECTIONS { .text.jit : {
  .text._ZN4pyo35impl_10trampoline6noargs17h*
  .text._ZN4pyo35impl_16extract_arg*9FunctionDescription26extract_arguments_fastcall17h*
  .text._ZN4pyo35impl_7pyclass16laz*19LazyTypeObjectInner15get_or_try_init17h*
+ .text._ZN4pyo35impl_7pyclass16laz*23LazyTypeObject$LT$T$GT$8try_init17h*
  .text._ZN4pyo35impl_7pyclass16lazy_type_object18initialize_tp_dict17h*
  .text._ZN4pyo35impl_8pymodule9ModuleDef16init_multi_phase17h*
  .text._ZN4pyo35types4dict8dict_len17h*
@@ -3764,7 +3784,6 @@ SECTIONS { .text.jit : {
  .text._ZN50_$LT$dyn$u20$cranelift_codegen..isa..TargetIsa$GT$15frontend_config17h*
  .text._ZN50_$LT$dyn$u20$cranelift_codegen..isa..TargetIsa$GT$16symbol_alignment17h*
  .text._ZN50_$LT$dyn$u20$cranelift_codegen..isa..TargetIsa$GT$17default_call_conv17h*
- .text._ZN53_$LT$T$u20$as$u20$core..slice..cmp..SliceContains$GT$14slice_contains17h*
  .text._ZN5alloc11collections11bin*23BinaryHeap$LT$T$C$A$GT$3pop17h*
  .text._ZN5alloc11collections5btre*.btree..node..marker..Edge$GT$16insert_recursing17h*
  .text._ZN5alloc11collections5btre*.btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
@@ -3786,7 +3805,6 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$11extend_with17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
- .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain17h*
  .text._ZN5alloc3vec16in_place_collect18from_iter_in_place17h*
@@ -3825,6 +3843,7 @@ SECTIONS { .text.jit : {
  .text._ZN70_$LT$alloc..vec..Vec$L*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN71_$LT$alloc..vec..Vec$L*$u20$regalloc2..VecExt$LT$T$GT$$GT$11preallocate17h*
  .text._ZN71_$LT$core..hash..sip..*LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
+ .text._ZN72_$LT$$RF$mut$u20$I$u20*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN75_$LT$I$u20$as$u20$cran*gen..isa..x64..inst..emit..ExternalEmit$GT$4emit17h*
  .text._ZN76_$LT$hashbrown..raw..R*$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN76_$LT$pyo3..internal..s*hGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -3875,11 +3894,11 @@ SECTIONS { .text.jit : {
  .text._ZN96_$LT$alloc..collection*5clone13clone_subtree17h*
  .text._ZN97_$LT$alloc..vec..Vec$L*extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
  .text._ZN98_$LT$alloc..vec..Vec$L*om_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
- .text._ZN98_$LT$core..iter..adapt*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN98_$LT$cranelift_codegen*elift_codegen..settings..Configurable$GT$6enable17h*
  .text._ZN98_$LT$cranelift_codegen*ranelift_codegen..settings..Configurable$GT$3set17h*
  .text._ZN99_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN9hashbrown11rustc_entry6*p..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
+ .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
  .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
  .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut17h*
  .text._ZN9hashbrown3raw13RawTableInner17find_insert_index17h*

@@ -12,6 +12,7 @@ mod facts;
 mod flow;
 mod frames;
 mod generators;
+mod grouping;
 mod helpers;
 mod join;
 mod machine;

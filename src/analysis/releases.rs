@@ -65,9 +65,10 @@ impl Walker<'_> {
 
     /// The step's losses that matter: of real objects that may have no other owner, and of slots.
     pub fn losses(&self) -> Losses {
-        let mut left: SmallVec<[Loss; 8]> =
-            self.progress.displaced.iter().chain(&self.progress.popped).copied().rev().collect();
-        let mut losses = Losses::new();
+        let (mut left, mut losses) = (SmallVec::<[Loss; 8]>::new(), Losses::new());
+        left.extend_from_slice(&self.progress.displaced);
+        left.extend_from_slice(&self.progress.popped);
+        left.reverse();
         while let Some(loss) = left.pop() {
             let value = self.resolve(loss.value());
             let outlives = || {
@@ -103,6 +104,9 @@ impl Walker<'_> {
     }
 
     pub fn release_losses(&mut self) {
+        if self.progress.displaced.is_empty() && self.progress.popped.is_empty() {
+            return;
+        }
         let is_virtual_object = |value: Value| matches!(self.pending(value), Some(Pending::Object(_)));
         if self.progress.popped.iter().any(|loss| is_virtual_object(loss.value()) && !self.state.holds(loss.value())) {
             self.count(Rule::VirtualDies);

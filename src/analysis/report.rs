@@ -41,6 +41,7 @@ rules! {
     ReuseBox = "reuse_box",
     JoinNumber = "join_number",
     JoinObject = "join_object",
+    SplitByClass = "split_by_class",
     PeelLoop = "peel_loop",
     VirtualFrame = "virtual_frame",
     MergeGenerator = "merge_generator",

@@ -1,5 +1,7 @@
 //! Describing the abstract state to the runtime, for exits.
 
+use smallvec::SmallVec;
+
 use super::releases::Loss;
 use super::state::{Pending, Place};
 use super::walker::Walker;
@@ -26,7 +28,7 @@ impl Walker<'_> {
             Some((_, exit)) => self.region.add_exit(Exit { reason, ..self.region[exit].clone() }),
             None => {
                 let top = *self.state.top();
-                let stack: smallvec::SmallVec<[_; 8]> = self.state.slots[top.stack_base()..].into();
+                let stack: SmallVec<[_; 8]> = SmallVec::from_slice(&self.state.slots[top.stack_base()..]);
                 self.rewind();
                 let exit = self.exit_here(reason, &[]);
                 self.state.slots.truncate(top.stack_base());

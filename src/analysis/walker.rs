@@ -153,18 +153,14 @@ impl<'a> Walker<'a> {
             match loop_end {
                 _ if arrivals.is_empty() => {}
                 Some(loop_end) => self.walk_loop(node, loop_end, arrivals)?,
-                None if self.nodes[node].irreducible
+                None if arrivals.len() == 1
+                    || self.nodes[node].irreducible
                     || flow::runs_foreign_code(self.trace.step(self.nodes[node].step)) =>
                 {
                     self.walk_node(node, arrivals)?;
                 }
                 None => {
-                    // Kept apart, near misses pass straight over the alternatives that are for other classes.
-                    let (near, others): (Vec<_>, Vec<_>) = arrivals.into_iter().partition(|it| it.is_near_miss);
-                    [others, near]
-                        .into_iter()
-                        .filter(|it| !it.is_empty())
-                        .try_for_each(|it| self.walk_node(node, it))?;
+                    self.group(node, arrivals).into_iter().try_for_each(|group| self.walk_node(node, group))?;
                 }
             }
             node = loop_end.unwrap_or(node + 1);
@@ -214,7 +210,7 @@ impl<'a> Walker<'a> {
         }
         let top = self.state.top_mut();
         (top.offset, top.resume) = (step.position.offset, step.position.end);
-        let first_stack = self.state.slots[self.state.top().stack_base()..].into();
+        let first_stack = SmallVec::from_slice(&self.state.slots[self.state.top().stack_base()..]);
         self.progress = Progress { first_stack, is_near_miss, ..Progress::default() };
         if self.state.top().code != step.code {
             return self.give_up("the step belongs to another code object than its frame");

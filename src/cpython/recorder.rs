@@ -309,15 +309,16 @@ impl<'a> Recorder<'a> {
     }
 
     fn replay(&mut self, id: StepId) -> Result<Option<Outcome>, Halt> {
-        let (uops, position, operands) = {
+        let mut operands = SmallVec::<[u64; 8]>::new();
+        let (uops, position) = {
             let recording = self.generation.recording();
             let step = recording.step(id);
             let bits = |operand: &Operand| match *operand {
                 Operand::Int(value) => value as u64,
                 Operand::Const(id) => recording.constants[id].address as u64,
             };
-            let operands: SmallVec<[u64; 8]> = step.uops.iter().flat_map(|uop| &uop.operands).map(bits).collect();
-            (step.uops.clone(), step.position, operands)
+            step.uops.iter().for_each(|uop| uop.operands.iter().for_each(|operand| operands.push(bits(operand))));
+            (step.uops.clone(), step.position)
         };
         let uops = uops.iter().map(|uop| (uop.opcode, uop.oparg.into()));
         self.evaluate(position, uops, Operands::Replayed(operands.iter()))

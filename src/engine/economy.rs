@@ -86,6 +86,15 @@ const HOPELESS_VISITS: u32 = 4;
 /// A loop that makes fewer rounds than this is better compiled as part of what surrounds it.
 const SHORT_LOOP: u64 = 32;
 
+/// How a visit's search for paths went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Search {
+    FoundNewPath,
+    Brief,
+    /// It found nothing in many rounds.
+    Thorough,
+}
+
 /// What leaving an entry to the interpreter has cost so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Account {
@@ -101,11 +110,15 @@ pub struct Account {
 
 impl Account {
     /// A visit that came after `arrivals` more found that compiled code would have saved `saving`.
-    pub fn note_visit(&mut self, arrivals: u64, saving: f64, found_new_path: bool) {
+    pub fn note_visit(&mut self, arrivals: u64, saving: f64, search: Search) {
         self.forgone = (self.forgone + arrivals as f64 * saving).max(0.0);
         self.arrivals += arrivals;
         self.visits += 1;
-        self.quiet_visits = if found_new_path { 0 } else { self.quiet_visits + 1 };
+        self.quiet_visits = match search {
+            Search::FoundNewPath => 0,
+            Search::Brief => self.quiet_visits + 1,
+            Search::Thorough => self.quiet_visits + 2,
+        };
         self.savings_seen += saving;
     }
 
@@ -194,7 +207,7 @@ mod tests {
     fn settle(saving: f64, price: f64, keeps_growing: bool) -> Account {
         let (mut account, mut gap) = (Account::default(), 1000);
         while !account.is_due(price) && !account.is_hopeless() {
-            account.note_visit(gap.into(), saving, keeps_growing);
+            account.note_visit(gap.into(), saving, if keeps_growing { Search::FoundNewPath } else { Search::Brief });
             gap = account.gap(price);
         }
         account

@@ -79,6 +79,9 @@ pub fn sample_period(options: &Options, age: Duration) -> Duration {
     (age / 16).clamp(shortest, shortest * 4).max((age / 192).min(shortest * 10))
 }
 
+/// After a region is installed, this many samples are taken as at the program's start.
+pub const HURRIED_SAMPLES: u32 = 12;
+
 /// How long to wait for the next sample, if the program used `cpu` during the `last` wait. Samples are meant to be
 /// `period` of running time apart, or a mostly idle server would pay for one with every request.
 pub fn next_wait(period: Duration, last: Duration, cpu: Duration) -> Duration {

@@ -221,7 +221,7 @@ impl Kind {
 
 impl Inst {
     pub fn new(kind: Kind, args: &[Value], origin: Origin) -> Inst {
-        Inst { kind, args: args.into(), result: None, exit: None, origin, lent: 0 }
+        Inst { kind, args: SmallVec::from_slice(args), result: None, exit: None, origin, lent: 0 }
     }
 
     pub fn is_lent(&self, index: usize) -> bool {

@@ -236,10 +236,11 @@ impl<'a> Evaluator<'a> {
     }
 
     fn write_overlay(&mut self) {
-        for slot in self.pushed.drain(..) {
+        for &slot in &self.pushed {
             self.top.write(slot);
             self.top = self.top.offset(8);
         }
+        self.pushed.clear();
         self.frame.set(Key::_PyInterpreterFrame_stackpointer, self.top);
         self.displaced.iter_mut().chain(&mut self.popped).for_each(|dying| dying.on_stack = false);
         self.unborn = None;
@@ -249,10 +250,12 @@ impl<'a> Evaluator<'a> {
     fn commit(&mut self) {
         self.is_past_guards = true;
         self.write_overlay();
-        let held = self.held.drain(..).map(StackRef::stolen);
-        for slot in held.chain(self.displaced.drain(..).chain(self.popped.drain(..)).map(|dying| dying.slot)) {
-            self.finalizes |= close(slot);
-        }
+        self.held.iter().for_each(|&object| self.finalizes |= runtime::release(object));
+        self.displaced.iter().for_each(|dying| self.finalizes |= close(dying.slot));
+        self.popped.iter().for_each(|dying| self.finalizes |= close(dying.slot));
+        self.held.clear();
+        self.displaced.clear();
+        self.popped.clear();
     }
 
     /// Takes over a new reference until the instruction ends.
@@ -390,8 +393,8 @@ impl Machine for Evaluator<'_> {
 
     #[inline(never)]
     fn op(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
-        let args: SmallVec<[u64; 4]> = args.iter().map(|value| value.bits).collect();
-        Ok(Value { bits: uops::ops::evaluate(op, &args).ok_or(Stop::Guard)?, ty: op.info().result })
+        let bits: [u64; 3] = std::array::from_fn(|index| args.get(index).map_or(0, |value| value.bits));
+        Ok(Value { bits: uops::ops::evaluate(op, &bits[..args.len()]).ok_or(Stop::Guard)?, ty: op.info().result })
     }
 
     #[inline(never)]

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::entry::{Entry, Phase};
 use super::region::Region;
-use super::{Generation, catching, guarded, jit, observer, rota, sweep, unit};
+use super::{Generation, catching, guarded, jit, observer, rota, sampler, sweep, unit};
 use crate::analysis::Report;
 use crate::cpython::frame::Thread;
 use crate::cpython::object::Obj;
@@ -113,6 +113,10 @@ pub fn request(entry: &Rc<Entry>) {
     }
     drop(queue);
     dispatch();
+}
+
+pub fn is_at_work() -> bool {
+    !jit().queue.borrow().in_flight.is_empty()
 }
 
 /// Installs what the compiler has finished, and gives it more to do.
@@ -230,6 +234,7 @@ fn install(Finished { job, result, cpu }: Finished) {
     entry.account.borrow_mut().forgone = 0.0;
     entry.forgoing_since.take();
     entry.set_region(Some(region));
+    sampler::expect_changes();
     limit_memory(&job.options);
 }
 

@@ -14,7 +14,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::recorder::{Halt, Recorder};
 use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, c};
-use crate::engine::economy::{self, Account};
+use crate::engine::economy::{self, Account, Search};
 use crate::engine::policy::{self, EntryKind};
 use crate::engine::stats::Location;
 use crate::layout::Key;
@@ -80,7 +80,7 @@ const RECOUNT: u32 = 1024;
 
 /// What a run of the recorder found.
 pub struct Findings {
-    pub steps_added: u32,
+    pub search: Search,
     pub saving: f64,
 }
 
@@ -344,6 +344,10 @@ impl Entry {
         let (Phase::Exploring, Some(unit)) = (self.phase.get(), self.unit.upgrade()) else {
             return self.heat.update(|heat| heat + arrivals);
         };
+        if self.is_covered.get() && compile::is_at_work() {
+            // What reaches it now may soon be running in the region that includes it.
+            return self.count_down_from(arrivals.max(RECOUNT.into()) as u32);
+        }
         sweep();
         if bytecode::obstacle(thread, unit.code).is_some() || observer::is_capturing() {
             return;
@@ -365,7 +369,7 @@ impl Entry {
                 EntryKind::Function | EntryKind::Resume => economy::ENTRY,
                 EntryKind::Loop => 0.0,
             };
-            self.account.borrow_mut().note_visit(arrivals, findings.saving - overhead, findings.steps_added > 0);
+            self.account.borrow_mut().note_visit(arrivals, findings.saving - overhead, findings.search);
             self.decide(thread, &unit, self.price(&generation));
         }
     }
@@ -440,6 +444,8 @@ impl Entry {
                 return None;
             }
         }
-        Some(Findings { steps_added: recorder.steps_added, saving: recorder.saving })
+        let quiet = if is_ripe { Search::Thorough } else { Search::Brief };
+        let search = if recorder.steps_added > 0 { Search::FoundNewPath } else { quiet };
+        Some(Findings { search, saving: recorder.saving })
     }
 }

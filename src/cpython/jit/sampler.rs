@@ -31,6 +31,8 @@ pub struct State {
     /// What the last sample found running. It is only compared.
     last_code: Cell<Obj>,
     period: Cell<Duration>,
+    /// Samples that are still to be taken at the shortest period.
+    hurried: Cell<u32>,
     /// In eager mode: some code has lost its sites, or could not be given any.
     disarmed: Cell<bool>,
 }
@@ -38,6 +40,11 @@ pub struct State {
 /// How long the program has been seen to run.
 pub fn age() -> Duration {
     jit().sampler.age.get()
+}
+
+/// New code is running, so whatever it leaves to the interpreter is about to be hot.
+pub fn expect_changes() {
+    jit().sampler.hurried.set(policy::HURRIED_SAMPLES);
 }
 
 pub fn start(thread: Thread) -> Option<()> {
@@ -98,7 +105,9 @@ pub fn yields_to_cpython(thread: Thread) -> bool {
 fn sample(thread: Thread) {
     let (jit, options) = (jit(), jit().options());
     let state = &jit.sampler;
-    let elapsed = state.period.replace(policy::sample_period(&options, state.age.get()));
+    let is_hurried = state.hurried.replace(state.hurried.get().saturating_sub(1)) > 0;
+    let age = if is_hurried { Duration::ZERO } else { state.age.get() };
+    let elapsed = state.period.replace(policy::sample_period(&options, age));
     state.age.update(|age| age + elapsed);
     let finished = jit.worker.borrow().acknowledge(state.period.get());
     compile::collect(finished);
