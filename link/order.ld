@@ -18,10 +18,9 @@ SECTIONS { .text.jit : {
  .text._RNvMNtCslNYArtu3iFV_5alloc6stringNtB2_6String11try_reserve*
  .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread2idNtB2_8ThreadId3new*
  .text._RNvMNtNtCsjrHSEGnQ3l9_3std6thread7builderNtB2_7Builder4name*
+ .text._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync6poison7condvarNtB2_7Condvar10notify_one*
  .text._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync9nonpoison7condvarNtB2_7Condvar10notify_one*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec3now*
- .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
- .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread3new*
  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread4join*
  .text._RNvMs0_NtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync4once5futexNtB5_4Once4call*
@@ -75,9 +74,9 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$c*17h12d14254*
  .text._ZN102_$LT$c*17h295d389b*
  .text._ZN102_$LT$c*17h4e2badc5*
- .text._ZN102_$LT$c*17h9d97dc55*
  .text._ZN106_$LT$c*17h9f4f0be2*
  .text._ZN107_$LT$p*17h744028d2*
+ .text._ZN108_$LT$a*17hbeec6c29*
  .text._ZN109_$LT$a*17h5d214144*
  .text._ZN111_$LT$a*17h0437674e*
  .text._ZN111_$LT$a*17h5ef0c832*
@@ -87,6 +86,7 @@ SECTIONS { .text.jit : {
  .text._ZN115_$LT$p*17hb2c38985*
  .text._ZN115_$LT$p*17hd0489feb*
  .text._ZN135_$LT$p*17hdecc9b05*
+ .text._ZN196_$LT$$*17h3c354d8b*
  .text._ZN199_$LT$$*17ha1aac4ed*
  .text._ZN3std3sys9*17h54682084*
  .text._ZN3std3sys9*17he932021a*
@@ -94,11 +94,13 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17h102379a0*
  .text._ZN3std4sync*17h1ff85928*
  .text._ZN3std4sync*17h23301bce*
+ .text._ZN3std4sync*17h29acda45*
  .text._ZN3std4sync*17h32463892*
  .text._ZN3std4sync*17h3404631e*
  .text._ZN3std4sync*17h41c3e0f6*
  .text._ZN3std4sync*17h533547e0*
  .text._ZN3std4sync*17h6778d7b8*
+ .text._ZN3std4sync*17h6989d385*
  .text._ZN3std4sync*17h6d29d303*
  .text._ZN3std4sync*17h9b5a9353*
  .text._ZN3std4sync*17ha80ef492*
@@ -112,7 +114,7 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17hea1229de*
  .text._ZN3std4sync*17hffbb29b8*
  .text._ZN3std6thre*17h435e7ca0*
- .text._ZN3std6thre*17h6c14a6f9*
+ .text._ZN3std6thre*17ha98b8781*
  .text._ZN44_$LT$$R*17h10b230ba*
  .text._ZN4core3ops*17h1e6c0b0c*
  .text._ZN4core3ops*17hb44f462c*
@@ -138,12 +140,12 @@ SECTIONS { .text.jit : {
  .text._ZN4pyo35imp*17h78653245*
  .text._ZN4pyo35imp*17h7f0ce900*
  .text._ZN4pyo35imp*17hb96a99a9*
+ .text._ZN4pyo35imp*17hb9f55a1c*
  .text._ZN4pyo35imp*17hbe2ffb1f*
  .text._ZN4pyo35imp*17hc6030182*
  .text._ZN4pyo35imp*17hdaa95b22*
  .text._ZN4pyo35imp*17hdcaf5575*
  .text._ZN4pyo35imp*17hebe8aab9*
- .text._ZN4pyo35imp*17heee4244b*
  .text._ZN4pyo35typ*17h5f0891e8*
  .text._ZN4pyo35typ*17h6b041465*
  .text._ZN4pyo35typ*17he0cd03a8*
@@ -154,13 +156,22 @@ SECTIONS { .text.jit : {
  .text._ZN4pyo37ver*17h3bae5094*
  .text._ZN4pyo37ver*17h9ff9b600*
  .text._ZN4pyo38int*17h7834c140*
+ .text._ZN5alloc11c*17h557342a0*
+ .text._ZN5alloc11c*17hbe24605a*
+ .text._ZN5alloc11c*17hcf5b66e9*
  .text._ZN5alloc11c*17hfb2e81d4*
  .text._ZN5alloc4sy*17h0572aab5*
  .text._ZN5alloc4sy*17h5c49c208*
  .text._ZN5alloc4sy*17h8ea22266*
+ .text._ZN5alloc7ra*17h1a24cbf9*
+ .text._ZN5alloc7ra*17h1d41e6c9*
+ .text._ZN5alloc7ra*17h239de850*
+ .text._ZN5alloc7ra*17h290c0ebd*
+ .text._ZN5alloc7ra*17h4dedbd5f*
  .text._ZN5alloc7ra*17h72106bb7*
  .text._ZN5alloc7ra*17h8f4659d7*
  .text._ZN5alloc7ra*17hbe7c470b*
+ .text._ZN5alloc7ra*17hc7370cb1*
  .text._ZN5alloc7ra*17hdd5bf346*
  .text._ZN5alloc7ra*17hdeaa603a*
  .text._ZN5alloc7ra*17hf56e53f7*
@@ -190,6 +201,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6attach4bind17h*
  .text._ZN7uoplift7cpython6launch8register17h*
  .text._ZN7uoplift7cpython6module19__pyfunction_enable17h*
+ .text._ZN7uoplift7cpython6module20__pyfunction_disable17h*
  .text._ZN7uoplift7cpython6module20__pyfunction_options17h*
  .text._ZN7uoplift7cpython6module21__pyfunction_shutdown17h*
  .text._ZN7uoplift7cpython6module7*9_PYO3_DEF18__pyo3_module_exec17h*
@@ -213,6 +225,7 @@ SECTIONS { .text.jit : {
  .text._ZN8pyo3_ffi*17hd4299c0a*
  .text._ZN92_$LT$Ex*17h3aecdec2*
  .text._ZN92_$LT$Ex*17h3fe30e31*
+ .text._ZN92_$LT$Ex*17h4cf71d2a*
  .text._ZN92_$LT$Ex*17hd181e722*
  .text._ZN92_$LT$Ex*17hff5e9944*
  .text._ZN93_$LT$co*17hb92da098*
@@ -222,10 +235,10 @@ SECTIONS { .text.jit : {
  .text._ZN98_$LT$al*17h6b5e6731*
  .text._ZN98_$LT$al*17h710434b7*
  .text._ZN98_$LT$al*17hc1cdbf30*
- .text._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
  .text._ZN98_$LT$uoplift..cpython.*s$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h*
  .text._ZN98_$LT$uoplift..cpython.*u20$core..alloc..global..GlobalAlloc$GT$7realloc17h*
  .text._ZN99_$LT$al*17h1b875f8e*
+ .text._ZN9hashbrow*17h6d94b428*
  .text._ZN9hashbrow*17h6f7da04a*
  .text._ZN9hashbrow*17h882e73a5*
  .text._ZN9hashbrow*17ha4f35380*
@@ -250,10 +263,13 @@ SECTIONS { .text.jit : {
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar4wait*
  .text._RNvMsD_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtNtNtCsgEmfK2I1SDS_4core3ffi5c_str4CStr15to_string_lossy*
  .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter12pad_integral*
  .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter25debug_tuple_field1_finish*
+ .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter9write_str*
  .text._RNvNtCsjrHSEGnQ3l9_3std3env7__var_os*
  .text._RNvNtCsjrHSEGnQ3l9_3std9panicking8set_hook*
  .text._RNvNtCsjrHSEGnQ3l9_3std9panicking9take_hook*
@@ -267,11 +283,13 @@ SECTIONS { .text.jit : {
  .text._RNvXsb_NtCsgEmfK2I1SDS_4core3fmtNtB5_9FormatterNtB5_5Write9write_str*
  .text._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
  .text._RNvXsz_NtNtCsgEmfK2I1SDS_4core3str4iterNtB5_15SplitWhitespaceNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
+ .text._ZN100_$LT$c*17h5df177b7*
  .text._ZN101_$LT$c*17h496b3116*
  .text._ZN101_$LT$c*17h6b4bc3b6*
  .text._ZN101_$LT$c*17h8beab921*
  .text._ZN102_$LT$c*17h083963cd*
  .text._ZN102_$LT$c*17h1d0ef61e*
+ .text._ZN102_$LT$c*17h20da65cc*
  .text._ZN102_$LT$c*17h2719f8f5*
  .text._ZN102_$LT$c*17h32971154*
  .text._ZN102_$LT$c*17h47eff876*
@@ -280,7 +298,6 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$c*17h68395e44*
  .text._ZN102_$LT$c*17h86c01e62*
  .text._ZN102_$LT$c*17h8ceccb7c*
- .text._ZN102_$LT$c*17h9c2469dc*
  .text._ZN102_$LT$c*17ha7b14088*
  .text._ZN102_$LT$c*17hb2f753dd*
  .text._ZN102_$LT$c*17hba8c58a3*
@@ -291,7 +308,6 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$c*17hd8aad07e*
  .text._ZN102_$LT$c*17hdac78069*
  .text._ZN102_$LT$c*17hde858568*
- .text._ZN102_$LT$c*17hf56134fe*
  .text._ZN102_$LT$c*17hf7b1c610*
  .text._ZN102_$LT$c*17hfbcb4225*
  .text._ZN103_$LT$a*17hf87c446a*
@@ -304,7 +320,6 @@ SECTIONS { .text.jit : {
  .text._ZN106_$LT$c*17hc0fdb030*
  .text._ZN106_$LT$c*17hd37f9898*
  .text._ZN106_$LT$c*17hdcb7f0f4*
- .text._ZN106_$LT$c*17hecfad718*
  .text._ZN106_$LT$r*17ha228cc8b*
  .text._ZN106_$LT$uoplift..cpython*uoplift..codegen..symbols..Addresses$GT$7address17h*
  .text._ZN109_$LT$c*17h0abaf050*
@@ -312,10 +327,12 @@ SECTIONS { .text.jit : {
  .text._ZN110_$LT$c*17hea865b3d*
  .text._ZN111_$LT$a*17h0cb1be30*
  .text._ZN111_$LT$a*17h0ce57563*
+ .text._ZN111_$LT$a*17h0e18aae9*
  .text._ZN111_$LT$a*17h14588596*
  .text._ZN111_$LT$a*17h17049ced*
  .text._ZN111_$LT$a*17h24e3ec55*
  .text._ZN111_$LT$a*17h3ac7fbb8*
+ .text._ZN111_$LT$a*17h411422b3*
  .text._ZN111_$LT$a*17h45918e02*
  .text._ZN111_$LT$a*17h4623cc95*
  .text._ZN111_$LT$a*17h4ab24ea6*
@@ -352,25 +369,27 @@ SECTIONS { .text.jit : {
  .text._ZN120_$LT$c*17ha7aeb1a3*
  .text._ZN120_$LT$c*17hcb72c4b7*
  .text._ZN120_$LT$c*17hf24629f7*
- .text._ZN121_$LT$h*17hed2bb2c1*
+ .text._ZN122_$LT$c*17hd6bb7bfe*
  .text._ZN125_$LT$c*17h2575a03b*
+ .text._ZN126_$LT$c*17he5940dd3*
+ .text._ZN128_$LT$c*17h0e4dfb60*
  .text._ZN128_$LT$c*17hb0d6bfe5*
- .text._ZN129_$LT$$*17hd7d3fc95*
  .text._ZN133_$LT$s*17h0126fb93*
+ .text._ZN133_$LT$s*17h0841d243*
  .text._ZN133_$LT$s*17h08a58e51*
  .text._ZN133_$LT$s*17h0bdb67f1*
  .text._ZN133_$LT$s*17h13ed69e2*
  .text._ZN133_$LT$s*17h1434e502*
- .text._ZN133_$LT$s*17h19759532*
+ .text._ZN133_$LT$s*17h1e009bd4*
  .text._ZN133_$LT$s*17h2899a042*
  .text._ZN133_$LT$s*17h31cbb9ce*
  .text._ZN133_$LT$s*17h3333919e*
  .text._ZN133_$LT$s*17h34f82b1f*
  .text._ZN133_$LT$s*17h3779c8af*
  .text._ZN133_$LT$s*17h45ed7b35*
+ .text._ZN133_$LT$s*17h4aabac15*
  .text._ZN133_$LT$s*17h5aef8913*
  .text._ZN133_$LT$s*17h61457cc0*
- .text._ZN133_$LT$s*17h61868ad4*
  .text._ZN133_$LT$s*17h737cb2b5*
  .text._ZN133_$LT$s*17h7e7b0d56*
  .text._ZN133_$LT$s*17h807ea997*
@@ -404,6 +423,7 @@ SECTIONS { .text.jit : {
  .text._ZN133_$LT$s*17hff99755b*
  .text._ZN136_$LT$c*17hd7dd5d74*
  .text._ZN13craneli*17h08d35b76*
+ .text._ZN13craneli*17h152b078c*
  .text._ZN13craneli*17h1846c3a9*
  .text._ZN13craneli*17h1aca30a9*
  .text._ZN13craneli*17h22a34391*
@@ -413,26 +433,40 @@ SECTIONS { .text.jit : {
  .text._ZN140_$LT$a*17h1f2e3768*
  .text._ZN14target_*17hf5eb0bb6*
  .text._ZN153_$LT$$*17h0bb82332*
+ .text._ZN16craneli*17h0191e654*
  .text._ZN16craneli*17h089d2ec6*
+ .text._ZN16craneli*17h102c5b20*
+ .text._ZN16craneli*17h14a6bda9*
+ .text._ZN16craneli*17h23739a53*
  .text._ZN16craneli*17h29f81610*
  .text._ZN16craneli*17h2ee467cd*
  .text._ZN16craneli*17h3be3ad8c*
+ .text._ZN16craneli*17h3c396098*
  .text._ZN16craneli*17h4908bb5c*
  .text._ZN16craneli*17h4e88d312*
  .text._ZN16craneli*17h514849c8*
+ .text._ZN16craneli*17h5e294c84*
+ .text._ZN16craneli*17h627cea4e*
+ .text._ZN16craneli*17h63fdf78e*
  .text._ZN16craneli*17h6867c46b*
+ .text._ZN16craneli*17h686f59b2*
  .text._ZN16craneli*17h71d614f9*
+ .text._ZN16craneli*17h725d2d91*
  .text._ZN16craneli*17h81f63c21*
  .text._ZN16craneli*17h9231c7fd*
+ .text._ZN16craneli*17ha2cf9e22*
  .text._ZN16craneli*17ha98c8852*
  .text._ZN16craneli*17ha9d266b3*
  .text._ZN16craneli*17haba7158d*
  .text._ZN16craneli*17hb2fc652b*
+ .text._ZN16craneli*17hb66bc0ef*
  .text._ZN16craneli*17hbc331f9b*
  .text._ZN16craneli*17hbc870fd1*
+ .text._ZN16craneli*17hbcaf8a7b*
  .text._ZN16craneli*17hbf661ffd*
  .text._ZN16craneli*17hc69e2b0d*
  .text._ZN16craneli*17hc6d9563b*
+ .text._ZN16craneli*17hca39a62d*
  .text._ZN16craneli*17hca8f1a75*
  .text._ZN16craneli*17hd5cb980c*
  .text._ZN16craneli*17hd980aa0b*
@@ -443,9 +477,13 @@ SECTIONS { .text.jit : {
  .text._ZN16craneli*17he1422baa*
  .text._ZN16craneli*17he2401c77*
  .text._ZN16craneli*17hfeb3cd89*
+ .text._ZN17craneli*17h00713c15*
  .text._ZN17craneli*17h017a8be1*
+ .text._ZN17craneli*17h029c0137*
+ .text._ZN17craneli*17h02aadc95*
  .text._ZN17craneli*17h02f73338*
  .text._ZN17craneli*17h032ffe48*
+ .text._ZN17craneli*17h0645475a*
  .text._ZN17craneli*17h0791d100*
  .text._ZN17craneli*17h08e03c15*
  .text._ZN17craneli*17h09e3bcdb*
@@ -459,6 +497,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h0e24d372*
  .text._ZN17craneli*17h0ea73441*
  .text._ZN17craneli*17h0f3539a7*
+ .text._ZN17craneli*17h10704b8f*
  .text._ZN17craneli*17h1327b482*
  .text._ZN17craneli*17h147a7ca8*
  .text._ZN17craneli*17h14e2fac3*
@@ -466,23 +505,30 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h1696d1fe*
  .text._ZN17craneli*17h17295dc5*
  .text._ZN17craneli*17h1a332f2f*
+ .text._ZN17craneli*17h1a5cad40*
  .text._ZN17craneli*17h1b70d3f4*
+ .text._ZN17craneli*17h1be04964*
  .text._ZN17craneli*17h1e4b2c7c*
+ .text._ZN17craneli*17h1e7092bb*
  .text._ZN17craneli*17h1ea20151*
  .text._ZN17craneli*17h1eaa9a2a*
  .text._ZN17craneli*17h1eaba780*
  .text._ZN17craneli*17h207583f7*
  .text._ZN17craneli*17h21082023*
+ .text._ZN17craneli*17h21bd6aa5*
+ .text._ZN17craneli*17h226d1b38*
  .text._ZN17craneli*17h22b83ec9*
  .text._ZN17craneli*17h23036859*
  .text._ZN17craneli*17h2410809e*
  .text._ZN17craneli*17h24817429*
+ .text._ZN17craneli*17h25454668*
  .text._ZN17craneli*17h25aa476e*
  .text._ZN17craneli*17h2655191f*
  .text._ZN17craneli*17h276bfae5*
  .text._ZN17craneli*17h27cdeece*
  .text._ZN17craneli*17h27da7dac*
  .text._ZN17craneli*17h2b0dd0fd*
+ .text._ZN17craneli*17h2c9e736b*
  .text._ZN17craneli*17h2cff7877*
  .text._ZN17craneli*17h2f1b6a9b*
  .text._ZN17craneli*17h304e6670*
@@ -495,6 +541,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h392e1d44*
  .text._ZN17craneli*17h39575ccf*
  .text._ZN17craneli*17h3aa7025a*
+ .text._ZN17craneli*17h3ce3bfe6*
  .text._ZN17craneli*17h3d1a928e*
  .text._ZN17craneli*17h3d1b5a5a*
  .text._ZN17craneli*17h3d1cb575*
@@ -504,8 +551,10 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h40c0d9a1*
  .text._ZN17craneli*17h41a227dc*
  .text._ZN17craneli*17h42b6fb67*
+ .text._ZN17craneli*17h42d0cf4c*
  .text._ZN17craneli*17h43502065*
  .text._ZN17craneli*17h437ec68b*
+ .text._ZN17craneli*17h4428e444*
  .text._ZN17craneli*17h44f5c755*
  .text._ZN17craneli*17h458bd636*
  .text._ZN17craneli*17h45a5a451*
@@ -524,7 +573,9 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h5065a4ba*
  .text._ZN17craneli*17h5076213a*
  .text._ZN17craneli*17h50a355a1*
+ .text._ZN17craneli*17h5101bf43*
  .text._ZN17craneli*17h511ce5bf*
+ .text._ZN17craneli*17h51283a7a*
  .text._ZN17craneli*17h51ed710f*
  .text._ZN17craneli*17h529ad3a9*
  .text._ZN17craneli*17h533d2308*
@@ -546,12 +597,14 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h5cc1ad22*
  .text._ZN17craneli*17h5d937ef3*
  .text._ZN17craneli*17h5d9af6d8*
+ .text._ZN17craneli*17h5daf4c2d*
  .text._ZN17craneli*17h5e39f843*
  .text._ZN17craneli*17h5f14ec58*
  .text._ZN17craneli*17h5f93b587*
  .text._ZN17craneli*17h60832939*
  .text._ZN17craneli*17h618de0ff*
  .text._ZN17craneli*17h6303550b*
+ .text._ZN17craneli*17h6315eb69*
  .text._ZN17craneli*17h632a783e*
  .text._ZN17craneli*17h632a8953*
  .text._ZN17craneli*17h63fff03b*
@@ -591,8 +644,10 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h84cbbaef*
  .text._ZN17craneli*17h84f1b83b*
  .text._ZN17craneli*17h868d2ae1*
+ .text._ZN17craneli*17h86d73bbc*
  .text._ZN17craneli*17h877eeded*
  .text._ZN17craneli*17h87f964d4*
+ .text._ZN17craneli*17h88fad59f*
  .text._ZN17craneli*17h8a8cdddb*
  .text._ZN17craneli*17h8bfa9f0e*
  .text._ZN17craneli*17h8dce7fdf*
@@ -600,16 +655,22 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h8e4f6a12*
  .text._ZN17craneli*17h8e5faf08*
  .text._ZN17craneli*17h8e95a2ff*
+ .text._ZN17craneli*17h8f1da491*
  .text._ZN17craneli*17h8fa23657*
  .text._ZN17craneli*17h8fd96aff*
  .text._ZN17craneli*17h9062ebd1*
  .text._ZN17craneli*17h90e65c02*
  .text._ZN17craneli*17h91da59ae*
  .text._ZN17craneli*17h92560a73*
+ .text._ZN17craneli*17h92b24c54*
  .text._ZN17craneli*17h92d371d3*
  .text._ZN17craneli*17h933700c4*
+ .text._ZN17craneli*17h939d2e21*
+ .text._ZN17craneli*17h9403405f*
  .text._ZN17craneli*17h94f7f6ce*
+ .text._ZN17craneli*17h9536b1c5*
  .text._ZN17craneli*17h95ba1ece*
+ .text._ZN17craneli*17h97892348*
  .text._ZN17craneli*17h97a9be39*
  .text._ZN17craneli*17h996e2257*
  .text._ZN17craneli*17h9b4f897c*
@@ -618,7 +679,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h9d4ceb08*
  .text._ZN17craneli*17h9d7f26c7*
  .text._ZN17craneli*17h9e99e9c3*
- .text._ZN17craneli*17h9ecc9438*
  .text._ZN17craneli*17h9fe0a253*
  .text._ZN17craneli*17ha14058ad*
  .text._ZN17craneli*17ha45f6ef8*
@@ -646,11 +706,13 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hb494ca65*
  .text._ZN17craneli*17hb527ef53*
  .text._ZN17craneli*17hb56e0f44*
+ .text._ZN17craneli*17hb6a3ec9a*
  .text._ZN17craneli*17hb6cb1375*
  .text._ZN17craneli*17hb72bd8cc*
  .text._ZN17craneli*17hb7a453a4*
  .text._ZN17craneli*17hbc537c68*
  .text._ZN17craneli*17hbca2fcfb*
+ .text._ZN17craneli*17hbe380b0a*
  .text._ZN17craneli*17hbf297f92*
  .text._ZN17craneli*17hc01850d5*
  .text._ZN17craneli*17hc0ea62c9*
@@ -680,16 +742,18 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hd2ae0d23*
  .text._ZN17craneli*17hd405a105*
  .text._ZN17craneli*17hd490d013*
+ .text._ZN17craneli*17hd84c3616*
  .text._ZN17craneli*17hd8acaf70*
  .text._ZN17craneli*17hd8b10b19*
  .text._ZN17craneli*17hd8c11697*
  .text._ZN17craneli*17hd8f65d1a*
- .text._ZN17craneli*17hd9dce53a*
  .text._ZN17craneli*17hdc7b4cd9*
  .text._ZN17craneli*17hdcd19aef*
  .text._ZN17craneli*17hdcd5f26a*
  .text._ZN17craneli*17hde3fd217*
+ .text._ZN17craneli*17hdf0abe12*
  .text._ZN17craneli*17hdf711cb1*
+ .text._ZN17craneli*17he0f5c10e*
  .text._ZN17craneli*17he11af009*
  .text._ZN17craneli*17he1b3a42a*
  .text._ZN17craneli*17he2218d24*
@@ -700,10 +764,16 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17he610ccfa*
  .text._ZN17craneli*17he63c868c*
  .text._ZN17craneli*17he743d617*
+ .text._ZN17craneli*17he7c2a7b0*
  .text._ZN17craneli*17he95be948*
  .text._ZN17craneli*17heab0bb66*
+ .text._ZN17craneli*17heaffd382*
+ .text._ZN17craneli*17hed038d92*
  .text._ZN17craneli*17hed073bf5*
  .text._ZN17craneli*17hedf16db1*
+ .text._ZN17craneli*17hef998843*
+ .text._ZN17craneli*17hefe1e90b*
+ .text._ZN17craneli*17hf32bd063*
  .text._ZN17craneli*17hf39362f5*
  .text._ZN17craneli*17hf39ed234*
  .text._ZN17craneli*17hf3cbbc85*
@@ -712,6 +782,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hfa5af837*
  .text._ZN17craneli*17hfa64809a*
  .text._ZN17craneli*17hfaee8304*
+ .text._ZN17craneli*17hfaf883dc*
  .text._ZN18craneli*17h123c8450*
  .text._ZN18craneli*17h16aca297*
  .text._ZN18craneli*17h1fbdd884*
@@ -733,9 +804,16 @@ SECTIONS { .text.jit : {
  .text._ZN18craneli*17hfffe3c21*
  .text._ZN194_$LT$c*17h47347315*
  .text._ZN206_$LT$c*17h10cab3c2*
+ .text._ZN206_$LT$c*17h1ef1bcc1*
+ .text._ZN206_$LT$c*17h229c00ac*
+ .text._ZN206_$LT$c*17h3cecdf02*
+ .text._ZN206_$LT$c*17h467f53f7*
  .text._ZN206_$LT$c*17h542bbf4b*
  .text._ZN206_$LT$c*17h639c1a74*
+ .text._ZN206_$LT$c*17h68c06a0b*
+ .text._ZN206_$LT$c*17h69b33fe8*
  .text._ZN206_$LT$c*17hb4fbabab*
+ .text._ZN206_$LT$c*17hd9d93605*
  .text._ZN206_$LT$c*17hf2a6e352*
  .text._ZN23craneli*17h06210f77*
  .text._ZN23craneli*17h067f59a4*
@@ -747,6 +825,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h171eceea*
  .text._ZN23craneli*17h180b42e3*
  .text._ZN23craneli*17h1a3d8207*
+ .text._ZN23craneli*17h1b3c75e1*
  .text._ZN23craneli*17h1e5f4a07*
  .text._ZN23craneli*17h1e6edd7f*
  .text._ZN23craneli*17h2624014d*
@@ -762,6 +841,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h48fbacb9*
  .text._ZN23craneli*17h4ab07db6*
  .text._ZN23craneli*17h4b1b7af2*
+ .text._ZN23craneli*17h506ea728*
  .text._ZN23craneli*17h54ba1bd6*
  .text._ZN23craneli*17h5502975b*
  .text._ZN23craneli*17h5950eb7f*
@@ -778,6 +858,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h7faefc5f*
  .text._ZN23craneli*17h81f97739*
  .text._ZN23craneli*17h82f26d9b*
+ .text._ZN23craneli*17h83cc8f78*
  .text._ZN23craneli*17h83d88dd0*
  .text._ZN23craneli*17h86705a6d*
  .text._ZN23craneli*17h86ffac03*
@@ -786,9 +867,11 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h89d0f622*
  .text._ZN23craneli*17h8bb16351*
  .text._ZN23craneli*17h8fb273fd*
+ .text._ZN23craneli*17h90651b0f*
  .text._ZN23craneli*17h9458afb2*
  .text._ZN23craneli*17h959fe292*
  .text._ZN23craneli*17h9fbf03a7*
+ .text._ZN23craneli*17ha3ca6ba7*
  .text._ZN23craneli*17habd7b6bb*
  .text._ZN23craneli*17hafd69b70*
  .text._ZN23craneli*17hb0a06e33*
@@ -796,7 +879,6 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17hbe60654c*
  .text._ZN23craneli*17hc0b277ee*
  .text._ZN23craneli*17hc0ce79f3*
- .text._ZN23craneli*17hc1aec79c*
  .text._ZN23craneli*17hc2dc9785*
  .text._ZN23craneli*17hc6d73f00*
  .text._ZN23craneli*17hc8e10782*
@@ -815,6 +897,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17heb1a37d1*
  .text._ZN23craneli*17hec8c0e7a*
  .text._ZN23craneli*17hf07b635c*
+ .text._ZN23craneli*17hf31b9517*
  .text._ZN23craneli*17hfcb7474c*
  .text._ZN23craneli*17hfcd85e27*
  .text._ZN24craneli*17h302a05a8*
@@ -824,77 +907,547 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17h04910b9b*
  .text._ZN3std4sync*17h056a9169*
  .text._ZN3std4sync*17h0f046fe0*
+ .text._ZN3std4sync*17h134c852d*
  .text._ZN3std4sync*17h24173b68*
- .text._ZN3std4sync*17h5ec6c7d1*
+ .text._ZN3std4sync*17h371a7aa3*
+ .text._ZN3std4sync*17h4e2e1baf*
  .text._ZN3std4sync*17h5edf24b2*
  .text._ZN3std4sync*17h668d68b9*
  .text._ZN3std4sync*17h673de48e*
+ .text._ZN3std4sync*17h6a35faa8*
  .text._ZN3std4sync*17h7f9f688f*
  .text._ZN3std4sync*17h87cdeaec*
  .text._ZN3std4sync*17h8dfad4bf*
  .text._ZN3std4sync*17h997861e8*
  .text._ZN3std4sync*17ha1794f66*
+ .text._ZN3std4sync*17ha52135c3*
+ .text._ZN3std4sync*17ha78e57e4*
  .text._ZN3std4sync*17hc09f5a8e*
+ .text._ZN3std4sync*17hc53c926c*
  .text._ZN3std4sync*17hd12c4136*
+ .text._ZN3std4sync*17hd856e0bd*
  .text._ZN3std4sync*17hded54b3d*
  .text._ZN3std4sync*17he77c40f3*
  .text._ZN3std4sync*17he88b4cb2*
  .text._ZN3std4sync*17hf7a4ef9c*
  .text._ZN3std6thre*17h14476c9b*
+ .text._ZN3std6thre*17h222b84b6*
  .text._ZN3std6thre*17h2c4fa0bd*
+ .text._ZN3std6thre*17h31ef995a*
+ .text._ZN3std6thre*17h691824b7*
  .text._ZN3std6thre*17h86bf015d*
  .text._ZN3std6thre*17hb2092002*
  .text._ZN3std6thre*17hf3129f9f*
  .text._ZN3std6thre*17hf96de11c*
  .text._ZN42_$LT$$R*17h398aa5a8*
  .text._ZN44_$LT$$R*17h24c723d4*
+ .text._ZN4core3ops*17h0064b08d*
+ .text._ZN4core3ops*17h0078787f*
+ .text._ZN4core3ops*17h00c1ada1*
+ .text._ZN4core3ops*17h01bad08e*
+ .text._ZN4core3ops*17h01ea8d2f*
+ .text._ZN4core3ops*17h0207d479*
+ .text._ZN4core3ops*17h021d11bd*
+ .text._ZN4core3ops*17h026098d5*
+ .text._ZN4core3ops*17h02803ee9*
+ .text._ZN4core3ops*17h029b05ed*
+ .text._ZN4core3ops*17h029d905c*
+ .text._ZN4core3ops*17h04f5563d*
+ .text._ZN4core3ops*17h06284d7c*
+ .text._ZN4core3ops*17h062d9cdc*
+ .text._ZN4core3ops*17h06b18a34*
+ .text._ZN4core3ops*17h0766c9b9*
+ .text._ZN4core3ops*17h07674fe8*
+ .text._ZN4core3ops*17h07c089f8*
+ .text._ZN4core3ops*17h07f72f35*
+ .text._ZN4core3ops*17h09271666*
+ .text._ZN4core3ops*17h093701ee*
+ .text._ZN4core3ops*17h0a214e80*
+ .text._ZN4core3ops*17h0a23694d*
+ .text._ZN4core3ops*17h0a479cd5*
+ .text._ZN4core3ops*17h0a503929*
+ .text._ZN4core3ops*17h0cc3b9b9*
+ .text._ZN4core3ops*17h0cda37fb*
+ .text._ZN4core3ops*17h0cdfcce3*
+ .text._ZN4core3ops*17h0ceed415*
+ .text._ZN4core3ops*17h0df32876*
+ .text._ZN4core3ops*17h0ee0531d*
+ .text._ZN4core3ops*17h108a1a23*
+ .text._ZN4core3ops*17h10ffed38*
+ .text._ZN4core3ops*17h11eccc54*
+ .text._ZN4core3ops*17h1218d187*
+ .text._ZN4core3ops*17h122f8267*
+ .text._ZN4core3ops*17h123b95f1*
+ .text._ZN4core3ops*17h12488557*
+ .text._ZN4core3ops*17h1265bc94*
  .text._ZN4core3ops*17h12e50255*
- .text._ZN4core3ops*17h3089c621*
+ .text._ZN4core3ops*17h13e7ae02*
+ .text._ZN4core3ops*17h1456e45f*
+ .text._ZN4core3ops*17h1466a6ec*
+ .text._ZN4core3ops*17h1480aceb*
+ .text._ZN4core3ops*17h149b110e*
+ .text._ZN4core3ops*17h14e77d6f*
+ .text._ZN4core3ops*17h1551b917*
+ .text._ZN4core3ops*17h15abffa5*
+ .text._ZN4core3ops*17h162218c1*
+ .text._ZN4core3ops*17h16808ba4*
+ .text._ZN4core3ops*17h1756960c*
+ .text._ZN4core3ops*17h17e89b98*
+ .text._ZN4core3ops*17h18a90078*
+ .text._ZN4core3ops*17h18cb4e48*
+ .text._ZN4core3ops*17h18e36ec2*
+ .text._ZN4core3ops*17h194dc387*
+ .text._ZN4core3ops*17h1a047579*
+ .text._ZN4core3ops*17h1a44444b*
+ .text._ZN4core3ops*17h1a882be7*
+ .text._ZN4core3ops*17h1aa32eb3*
+ .text._ZN4core3ops*17h1ab4a6cb*
+ .text._ZN4core3ops*17h1ac01b1b*
+ .text._ZN4core3ops*17h1b9b6dba*
+ .text._ZN4core3ops*17h1be0c602*
+ .text._ZN4core3ops*17h1c21658a*
+ .text._ZN4core3ops*17h1c88af07*
+ .text._ZN4core3ops*17h1cd5d9af*
+ .text._ZN4core3ops*17h1cdde654*
+ .text._ZN4core3ops*17h1d3763ce*
+ .text._ZN4core3ops*17h1d51ea46*
+ .text._ZN4core3ops*17h1d932a83*
+ .text._ZN4core3ops*17h1e236ab5*
+ .text._ZN4core3ops*17h1ecba3f1*
+ .text._ZN4core3ops*17h1fe5676a*
+ .text._ZN4core3ops*17h208cadc3*
+ .text._ZN4core3ops*17h21a159a4*
+ .text._ZN4core3ops*17h226c3649*
+ .text._ZN4core3ops*17h239155f0*
+ .text._ZN4core3ops*17h23e0bbf9*
+ .text._ZN4core3ops*17h2424fef5*
+ .text._ZN4core3ops*17h2431ac69*
+ .text._ZN4core3ops*17h2500e997*
+ .text._ZN4core3ops*17h26041076*
+ .text._ZN4core3ops*17h2613e66b*
+ .text._ZN4core3ops*17h262f31d4*
+ .text._ZN4core3ops*17h264c98e4*
+ .text._ZN4core3ops*17h26743a73*
+ .text._ZN4core3ops*17h267f8124*
+ .text._ZN4core3ops*17h27a48b49*
+ .text._ZN4core3ops*17h27fc0d3a*
+ .text._ZN4core3ops*17h287fd6d4*
+ .text._ZN4core3ops*17h2883013a*
+ .text._ZN4core3ops*17h2d1723eb*
+ .text._ZN4core3ops*17h2d813a9f*
+ .text._ZN4core3ops*17h2da2374e*
+ .text._ZN4core3ops*17h2ee790ab*
+ .text._ZN4core3ops*17h2f09da2f*
+ .text._ZN4core3ops*17h2f15b708*
+ .text._ZN4core3ops*17h2f312796*
+ .text._ZN4core3ops*17h2f93cc34*
+ .text._ZN4core3ops*17h2fa95bd4*
+ .text._ZN4core3ops*17h317dd126*
+ .text._ZN4core3ops*17h31b72914*
+ .text._ZN4core3ops*17h32d52407*
+ .text._ZN4core3ops*17h339234db*
+ .text._ZN4core3ops*17h34493baf*
+ .text._ZN4core3ops*17h35570b7d*
+ .text._ZN4core3ops*17h3563f76c*
+ .text._ZN4core3ops*17h36bc2e85*
+ .text._ZN4core3ops*17h373ba1f1*
+ .text._ZN4core3ops*17h384a6fae*
+ .text._ZN4core3ops*17h388ea402*
+ .text._ZN4core3ops*17h38b06778*
+ .text._ZN4core3ops*17h39341141*
+ .text._ZN4core3ops*17h3988f587*
  .text._ZN4core3ops*17h39ffabfa*
+ .text._ZN4core3ops*17h3a448888*
+ .text._ZN4core3ops*17h3a9aaf6b*
+ .text._ZN4core3ops*17h3b25330e*
+ .text._ZN4core3ops*17h3bca8528*
+ .text._ZN4core3ops*17h3be7fe5c*
+ .text._ZN4core3ops*17h3dfc52e4*
+ .text._ZN4core3ops*17h3e7669af*
+ .text._ZN4core3ops*17h3e8c2705*
+ .text._ZN4core3ops*17h3fbdcf02*
+ .text._ZN4core3ops*17h41be4161*
+ .text._ZN4core3ops*17h41c09506*
+ .text._ZN4core3ops*17h424181c2*
+ .text._ZN4core3ops*17h42fe25c1*
+ .text._ZN4core3ops*17h4370351b*
+ .text._ZN4core3ops*17h4465bac0*
+ .text._ZN4core3ops*17h448942d1*
+ .text._ZN4core3ops*17h45af0caa*
+ .text._ZN4core3ops*17h45f3b027*
+ .text._ZN4core3ops*17h461517fd*
+ .text._ZN4core3ops*17h467a810e*
+ .text._ZN4core3ops*17h46c63333*
+ .text._ZN4core3ops*17h46f9367b*
+ .text._ZN4core3ops*17h479acc19*
+ .text._ZN4core3ops*17h47edf96e*
+ .text._ZN4core3ops*17h47eec789*
+ .text._ZN4core3ops*17h493d3360*
+ .text._ZN4core3ops*17h494d6efa*
+ .text._ZN4core3ops*17h4ab106a9*
+ .text._ZN4core3ops*17h4c2044a2*
+ .text._ZN4core3ops*17h4d98830b*
  .text._ZN4core3ops*17h4e3eb7eb*
  .text._ZN4core3ops*17h4e7ccf00*
+ .text._ZN4core3ops*17h4f5710db*
+ .text._ZN4core3ops*17h5026c0d0*
+ .text._ZN4core3ops*17h51026ff9*
+ .text._ZN4core3ops*17h51c23441*
+ .text._ZN4core3ops*17h524f6b90*
+ .text._ZN4core3ops*17h5293a8b0*
+ .text._ZN4core3ops*17h52c6f773*
+ .text._ZN4core3ops*17h53ca8288*
+ .text._ZN4core3ops*17h54644fb7*
+ .text._ZN4core3ops*17h555875b7*
+ .text._ZN4core3ops*17h558df680*
+ .text._ZN4core3ops*17h55adc1ff*
+ .text._ZN4core3ops*17h55e9ec66*
+ .text._ZN4core3ops*17h5682cdb7*
+ .text._ZN4core3ops*17h56a87a25*
+ .text._ZN4core3ops*17h56fc79e3*
  .text._ZN4core3ops*17h5804dff4*
+ .text._ZN4core3ops*17h58683137*
+ .text._ZN4core3ops*17h58a40eee*
+ .text._ZN4core3ops*17h58f3f832*
+ .text._ZN4core3ops*17h592e2a8e*
+ .text._ZN4core3ops*17h5a014f9e*
+ .text._ZN4core3ops*17h5bc99663*
+ .text._ZN4core3ops*17h5c6cdd81*
+ .text._ZN4core3ops*17h5c91e217*
+ .text._ZN4core3ops*17h5d482d1f*
+ .text._ZN4core3ops*17h5d6da48e*
+ .text._ZN4core3ops*17h5ea160eb*
+ .text._ZN4core3ops*17h5eb6ce7f*
+ .text._ZN4core3ops*17h5ef51ff6*
+ .text._ZN4core3ops*17h5f5b24de*
+ .text._ZN4core3ops*17h5f92df7d*
+ .text._ZN4core3ops*17h6027d704*
+ .text._ZN4core3ops*17h60ffb642*
+ .text._ZN4core3ops*17h6246a4ab*
+ .text._ZN4core3ops*17h640d4e17*
+ .text._ZN4core3ops*17h64810e42*
+ .text._ZN4core3ops*17h648cf2da*
+ .text._ZN4core3ops*17h653bc278*
+ .text._ZN4core3ops*17h668326aa*
+ .text._ZN4core3ops*17h66998eb0*
+ .text._ZN4core3ops*17h670e3bd6*
+ .text._ZN4core3ops*17h674b76bc*
+ .text._ZN4core3ops*17h6753141c*
+ .text._ZN4core3ops*17h677b21dd*
+ .text._ZN4core3ops*17h67d1a7cc*
+ .text._ZN4core3ops*17h681754be*
+ .text._ZN4core3ops*17h68cb962c*
+ .text._ZN4core3ops*17h69013934*
+ .text._ZN4core3ops*17h692a2cc9*
+ .text._ZN4core3ops*17h6a5d5f9c*
+ .text._ZN4core3ops*17h6b771d06*
+ .text._ZN4core3ops*17h6bf32d6d*
+ .text._ZN4core3ops*17h6cc9d7ee*
+ .text._ZN4core3ops*17h6db2c402*
+ .text._ZN4core3ops*17h6dd3e0b8*
+ .text._ZN4core3ops*17h6ea80b0a*
+ .text._ZN4core3ops*17h6eaaf0cf*
+ .text._ZN4core3ops*17h6fa8afef*
+ .text._ZN4core3ops*17h7107747c*
+ .text._ZN4core3ops*17h716c9dff*
+ .text._ZN4core3ops*17h71c8b6f6*
+ .text._ZN4core3ops*17h71eb6771*
+ .text._ZN4core3ops*17h723072e4*
+ .text._ZN4core3ops*17h72dd95e5*
+ .text._ZN4core3ops*17h7302a4b9*
+ .text._ZN4core3ops*17h7310ef7e*
+ .text._ZN4core3ops*17h7339a0ec*
+ .text._ZN4core3ops*17h750c9d07*
  .text._ZN4core3ops*17h7554189d*
+ .text._ZN4core3ops*17h765007af*
+ .text._ZN4core3ops*17h768a49f6*
+ .text._ZN4core3ops*17h777e809d*
+ .text._ZN4core3ops*17h78553152*
  .text._ZN4core3ops*17h78abbd2e*
+ .text._ZN4core3ops*17h795f8c8a*
+ .text._ZN4core3ops*17h7995debd*
+ .text._ZN4core3ops*17h79a694f8*
+ .text._ZN4core3ops*17h79f74d6d*
+ .text._ZN4core3ops*17h7a699426*
+ .text._ZN4core3ops*17h7a6ecb42*
+ .text._ZN4core3ops*17h7aca90d5*
+ .text._ZN4core3ops*17h7b48d0f6*
+ .text._ZN4core3ops*17h7b509aee*
+ .text._ZN4core3ops*17h7b97f3ee*
+ .text._ZN4core3ops*17h7bad4c4d*
+ .text._ZN4core3ops*17h7cead640*
+ .text._ZN4core3ops*17h7dad2485*
+ .text._ZN4core3ops*17h7e31af66*
+ .text._ZN4core3ops*17h7e3bf589*
+ .text._ZN4core3ops*17h802165dc*
+ .text._ZN4core3ops*17h8068ef1f*
+ .text._ZN4core3ops*17h80c6f26f*
+ .text._ZN4core3ops*17h8144adef*
  .text._ZN4core3ops*17h8207b8e2*
+ .text._ZN4core3ops*17h820a44bd*
  .text._ZN4core3ops*17h82da877c*
+ .text._ZN4core3ops*17h82e29560*
+ .text._ZN4core3ops*17h833d5c35*
  .text._ZN4core3ops*17h837ec02c*
+ .text._ZN4core3ops*17h83af0ebd*
+ .text._ZN4core3ops*17h86217e9a*
+ .text._ZN4core3ops*17h8764dccb*
+ .text._ZN4core3ops*17h87666e97*
+ .text._ZN4core3ops*17h8795e008*
+ .text._ZN4core3ops*17h87b22474*
+ .text._ZN4core3ops*17h87c751ce*
+ .text._ZN4core3ops*17h87f8a510*
+ .text._ZN4core3ops*17h8acc2f37*
+ .text._ZN4core3ops*17h8b36f0f7*
+ .text._ZN4core3ops*17h8c5e4407*
+ .text._ZN4core3ops*17h8c7eada4*
+ .text._ZN4core3ops*17h8c90b7dd*
+ .text._ZN4core3ops*17h8cd9921e*
+ .text._ZN4core3ops*17h8d310d35*
+ .text._ZN4core3ops*17h8e5d940c*
+ .text._ZN4core3ops*17h8e8a1bc4*
+ .text._ZN4core3ops*17h8ebac7b5*
+ .text._ZN4core3ops*17h8f671148*
+ .text._ZN4core3ops*17h9003c7b6*
+ .text._ZN4core3ops*17h911e7572*
+ .text._ZN4core3ops*17h9159ae8a*
+ .text._ZN4core3ops*17h9296d9e0*
+ .text._ZN4core3ops*17h9347f587*
+ .text._ZN4core3ops*17h936c554d*
+ .text._ZN4core3ops*17h93b5009d*
+ .text._ZN4core3ops*17h93dce79a*
+ .text._ZN4core3ops*17h949e6395*
+ .text._ZN4core3ops*17h94a6007e*
+ .text._ZN4core3ops*17h94b6df82*
+ .text._ZN4core3ops*17h94e4a873*
+ .text._ZN4core3ops*17h95296fdf*
+ .text._ZN4core3ops*17h96ee26f9*
+ .text._ZN4core3ops*17h9799705e*
+ .text._ZN4core3ops*17h97b05c39*
+ .text._ZN4core3ops*17h97b4c1cf*
+ .text._ZN4core3ops*17h97e904c8*
+ .text._ZN4core3ops*17h98309bfe*
+ .text._ZN4core3ops*17h992d4bb9*
+ .text._ZN4core3ops*17h9943d74b*
+ .text._ZN4core3ops*17h9999ed8c*
+ .text._ZN4core3ops*17h9aeb31ee*
+ .text._ZN4core3ops*17h9b0769dc*
+ .text._ZN4core3ops*17h9b355e99*
+ .text._ZN4core3ops*17h9b9d0e06*
+ .text._ZN4core3ops*17h9bb81a29*
+ .text._ZN4core3ops*17h9c5bf64d*
+ .text._ZN4core3ops*17h9c60d808*
  .text._ZN4core3ops*17h9c922c60*
+ .text._ZN4core3ops*17h9d11b76b*
+ .text._ZN4core3ops*17h9d2a79c3*
+ .text._ZN4core3ops*17h9d30d256*
+ .text._ZN4core3ops*17h9d6b9043*
+ .text._ZN4core3ops*17h9d896c80*
+ .text._ZN4core3ops*17h9e20786f*
+ .text._ZN4core3ops*17h9e48a08b*
+ .text._ZN4core3ops*17h9f90a34a*
  .text._ZN4core3ops*17h9f96c0ac*
+ .text._ZN4core3ops*17ha00adf93*
  .text._ZN4core3ops*17ha059a827*
+ .text._ZN4core3ops*17ha08e7e1c*
+ .text._ZN4core3ops*17ha0c9112c*
+ .text._ZN4core3ops*17ha0e53835*
+ .text._ZN4core3ops*17ha2b9d5e0*
+ .text._ZN4core3ops*17ha307229c*
+ .text._ZN4core3ops*17ha43c9d72*
+ .text._ZN4core3ops*17ha5a42e51*
+ .text._ZN4core3ops*17ha5cfec36*
+ .text._ZN4core3ops*17ha5e59a9a*
+ .text._ZN4core3ops*17ha7f9e359*
+ .text._ZN4core3ops*17ha81eb9df*
+ .text._ZN4core3ops*17ha82e6fc8*
  .text._ZN4core3ops*17ha97b8baf*
+ .text._ZN4core3ops*17ha98d9a5b*
+ .text._ZN4core3ops*17haa52eccd*
+ .text._ZN4core3ops*17haa9ece0e*
+ .text._ZN4core3ops*17haaa56ecd*
+ .text._ZN4core3ops*17haacc983b*
+ .text._ZN4core3ops*17hab6f73aa*
+ .text._ZN4core3ops*17hab7766de*
+ .text._ZN4core3ops*17hab85c7f9*
+ .text._ZN4core3ops*17hacd45599*
+ .text._ZN4core3ops*17had10d3f2*
+ .text._ZN4core3ops*17had85db37*
+ .text._ZN4core3ops*17hadb45e54*
+ .text._ZN4core3ops*17hae477dfa*
+ .text._ZN4core3ops*17haee65762*
+ .text._ZN4core3ops*17hafca3b17*
+ .text._ZN4core3ops*17haffa4f7f*
+ .text._ZN4core3ops*17hb04ffecd*
+ .text._ZN4core3ops*17hb0861147*
  .text._ZN4core3ops*17hb09ab1ea*
+ .text._ZN4core3ops*17hb0a76e05*
+ .text._ZN4core3ops*17hb1333402*
+ .text._ZN4core3ops*17hb144db27*
+ .text._ZN4core3ops*17hb19da1e6*
+ .text._ZN4core3ops*17hb1e94681*
+ .text._ZN4core3ops*17hb2442757*
+ .text._ZN4core3ops*17hb2ba1f9b*
+ .text._ZN4core3ops*17hb445ade9*
+ .text._ZN4core3ops*17hb4a0676c*
+ .text._ZN4core3ops*17hb4bc985c*
+ .text._ZN4core3ops*17hb4e73eb8*
  .text._ZN4core3ops*17hb596471a*
+ .text._ZN4core3ops*17hb59fbf1f*
+ .text._ZN4core3ops*17hb5a24c56*
+ .text._ZN4core3ops*17hb6361b6b*
+ .text._ZN4core3ops*17hb65f33a4*
+ .text._ZN4core3ops*17hb6a112d6*
+ .text._ZN4core3ops*17hb6a8f3c0*
+ .text._ZN4core3ops*17hb6dbeab4*
+ .text._ZN4core3ops*17hb6fa7830*
+ .text._ZN4core3ops*17hb75e55cb*
+ .text._ZN4core3ops*17hb784b1fa*
+ .text._ZN4core3ops*17hb7cf75b0*
+ .text._ZN4core3ops*17hb80d82d0*
+ .text._ZN4core3ops*17hb8f5e0af*
+ .text._ZN4core3ops*17hb900a676*
+ .text._ZN4core3ops*17hb93bebe3*
+ .text._ZN4core3ops*17hb990de51*
  .text._ZN4core3ops*17hb9b3b6de*
  .text._ZN4core3ops*17hb9cc0ced*
+ .text._ZN4core3ops*17hb9db57cf*
+ .text._ZN4core3ops*17hbb75f7d8*
+ .text._ZN4core3ops*17hbbfa0aee*
+ .text._ZN4core3ops*17hbc774d4c*
+ .text._ZN4core3ops*17hbd68b9a9*
+ .text._ZN4core3ops*17hbdaf78e2*
+ .text._ZN4core3ops*17hbe03f995*
+ .text._ZN4core3ops*17hbe63a1da*
+ .text._ZN4core3ops*17hbe9e4a68*
+ .text._ZN4core3ops*17hbf035d4e*
+ .text._ZN4core3ops*17hbf4073db*
+ .text._ZN4core3ops*17hc04f4999*
+ .text._ZN4core3ops*17hc0b92466*
+ .text._ZN4core3ops*17hc154d944*
+ .text._ZN4core3ops*17hc22da388*
+ .text._ZN4core3ops*17hc2c66822*
+ .text._ZN4core3ops*17hc2ca627e*
+ .text._ZN4core3ops*17hc31503f2*
+ .text._ZN4core3ops*17hc4510e69*
+ .text._ZN4core3ops*17hc47880c7*
+ .text._ZN4core3ops*17hc6461f06*
+ .text._ZN4core3ops*17hc6a3e577*
+ .text._ZN4core3ops*17hc7268936*
  .text._ZN4core3ops*17hc7ab919e*
+ .text._ZN4core3ops*17hc7ac37d7*
  .text._ZN4core3ops*17hc8a0e427*
+ .text._ZN4core3ops*17hc97fc373*
+ .text._ZN4core3ops*17hc9b13a9a*
+ .text._ZN4core3ops*17hc9c89b87*
+ .text._ZN4core3ops*17hca86ad74*
+ .text._ZN4core3ops*17hcad5f097*
+ .text._ZN4core3ops*17hcadcb01e*
+ .text._ZN4core3ops*17hcb243d4d*
+ .text._ZN4core3ops*17hcb7e916f*
+ .text._ZN4core3ops*17hcb88724b*
+ .text._ZN4core3ops*17hcc7398b5*
+ .text._ZN4core3ops*17hcc9e48e6*
+ .text._ZN4core3ops*17hcd871ef2*
+ .text._ZN4core3ops*17hcd993027*
+ .text._ZN4core3ops*17hcdada5a5*
  .text._ZN4core3ops*17hcdcae3c5*
+ .text._ZN4core3ops*17hcdfb03e1*
+ .text._ZN4core3ops*17hce5f1373*
+ .text._ZN4core3ops*17hcedc5174*
+ .text._ZN4core3ops*17hcf47a27b*
+ .text._ZN4core3ops*17hd0d2917f*
+ .text._ZN4core3ops*17hd1a09ba4*
+ .text._ZN4core3ops*17hd1ebd040*
+ .text._ZN4core3ops*17hd4c64178*
+ .text._ZN4core3ops*17hd5539559*
+ .text._ZN4core3ops*17hd6b8c59d*
+ .text._ZN4core3ops*17hd787c114*
+ .text._ZN4core3ops*17hd7bc024e*
+ .text._ZN4core3ops*17hd86087b8*
+ .text._ZN4core3ops*17hdadab291*
+ .text._ZN4core3ops*17hdb58c1eb*
+ .text._ZN4core3ops*17hdb841d46*
+ .text._ZN4core3ops*17hdbc8dd46*
+ .text._ZN4core3ops*17hdd692b6d*
+ .text._ZN4core3ops*17hdf6301f1*
+ .text._ZN4core3ops*17hdf662cf6*
  .text._ZN4core3ops*17hdf9a2904*
+ .text._ZN4core3ops*17hdfedc286*
+ .text._ZN4core3ops*17he04fba89*
+ .text._ZN4core3ops*17he0c3f88d*
+ .text._ZN4core3ops*17he0d07aed*
+ .text._ZN4core3ops*17he155c693*
+ .text._ZN4core3ops*17he1faa972*
+ .text._ZN4core3ops*17he2a1b625*
  .text._ZN4core3ops*17he397c215*
+ .text._ZN4core3ops*17he435c4aa*
  .text._ZN4core3ops*17he472fe76*
  .text._ZN4core3ops*17he5141739*
+ .text._ZN4core3ops*17he5ad9d94*
  .text._ZN4core3ops*17he7160367*
+ .text._ZN4core3ops*17he741d5dc*
+ .text._ZN4core3ops*17he74d965c*
+ .text._ZN4core3ops*17he8064970*
+ .text._ZN4core3ops*17he884d5f8*
+ .text._ZN4core3ops*17he8912229*
+ .text._ZN4core3ops*17he8d4d551*
+ .text._ZN4core3ops*17he952702f*
  .text._ZN4core3ops*17he97e9be9*
+ .text._ZN4core3ops*17hea09d12b*
+ .text._ZN4core3ops*17hea584f74*
+ .text._ZN4core3ops*17hec2db75a*
+ .text._ZN4core3ops*17hec5c0fdf*
+ .text._ZN4core3ops*17hec766fed*
+ .text._ZN4core3ops*17hec84709d*
  .text._ZN4core3ops*17hecf92a96*
+ .text._ZN4core3ops*17hed17a12e*
+ .text._ZN4core3ops*17hed5a063d*
+ .text._ZN4core3ops*17hed64d202*
+ .text._ZN4core3ops*17hee6339bc*
+ .text._ZN4core3ops*17hef644621*
  .text._ZN4core3ops*17hefc97be4*
  .text._ZN4core3ops*17hefce7250*
+ .text._ZN4core3ops*17hf0461b2c*
  .text._ZN4core3ops*17hf04961de*
+ .text._ZN4core3ops*17hf0ebb824*
  .text._ZN4core3ops*17hf103b971*
+ .text._ZN4core3ops*17hf1045bf5*
  .text._ZN4core3ops*17hf23ff97b*
+ .text._ZN4core3ops*17hf2521924*
+ .text._ZN4core3ops*17hf2a3b679*
+ .text._ZN4core3ops*17hf3dada29*
+ .text._ZN4core3ops*17hf4096f73*
  .text._ZN4core3ops*17hf476113f*
+ .text._ZN4core3ops*17hf4a26c9c*
+ .text._ZN4core3ops*17hf4b5c3da*
+ .text._ZN4core3ops*17hf4fbff85*
+ .text._ZN4core3ops*17hf541ad52*
+ .text._ZN4core3ops*17hf5b99368*
+ .text._ZN4core3ops*17hf6080916*
+ .text._ZN4core3ops*17hf67464ac*
+ .text._ZN4core3ops*17hf7bfc05a*
  .text._ZN4core3ops*17hf847daa1*
  .text._ZN4core3ops*17hf96d7558*
+ .text._ZN4core3ops*17hf9b1d328*
+ .text._ZN4core3ops*17hf9cfeac0*
+ .text._ZN4core3ops*17hfa8ac7b0*
+ .text._ZN4core3ops*17hfac83e5b*
+ .text._ZN4core3ops*17hfad94f1d*
+ .text._ZN4core3ops*17hfb11c6b6*
+ .text._ZN4core3ops*17hfb84ea70*
+ .text._ZN4core3ops*17hfd1d09e3*
  .text._ZN4core3ops*17hfda98fa0*
  .text._ZN4core3ops*17hfddf3ff6*
  .text._ZN4core3ops*17hfde4297c*
+ .text._ZN4core3ops*17hfe9417bb*
  .text._ZN4core3ops*17hffd5756a*
  .text._ZN4core3ptr*17h01d6bb81*
  .text._ZN4core3ptr*17h13d28054*
  .text._ZN4core3ptr*17h2108bebf*
- .text._ZN4core3ptr*17h2352ed60*
  .text._ZN4core3ptr*17h25122b7e*
  .text._ZN4core3ptr*17h2e869760*
+ .text._ZN4core3ptr*17h32941c93*
  .text._ZN4core3ptr*17h39a6da0e*
  .text._ZN4core3ptr*17h40d1d2c7*
  .text._ZN4core3ptr*17h52da8dbb*
@@ -903,7 +1456,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr*17h758a1d93*
  .text._ZN4core3ptr*17h7c9eaa1a*
  .text._ZN4core3ptr*17h86c8b429*
- .text._ZN4core3ptr*17h8dfa128a*
  .text._ZN4core3ptr*17ha371f012*
  .text._ZN4core3ptr*17hb09bcc45*
  .text._ZN4core3ptr*17hb6102eb3*
@@ -916,26 +1468,21 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr*17hf20e80e3*
  .text._ZN4core3ptr100drop_in_plac*uoplift..cpython..jit..compile..Finished$GT$$GT$17h*
  .text._ZN4core3ptr102drop_in_plac*ython..runtime..compiled..ExitState$u5d$$GT$$GT$17h*
- .text._ZN4core3ptr103drop_in_plac*$uoplift..trace..constants..Constant$GT$$GT$$GT$17h*
  .text._ZN4core3ptr111drop_in_plac*Id$C$uoplift..analysis..shape..Shape$RP$$GT$$GT$17h*
- .text._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
  .text._ZN4core3ptr365drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text._ZN4core3ptr39drop_in_place$LT$uoplift..ir..Block$GT$17h*
  .text._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
- .text._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
  .text._ZN4core3ptr45drop_in_place$LT$uoplift..codegen..Loaded$GT$17h*
  .text._ZN4core3ptr48drop_in_place$LT$uoplift..ir..exit..Snapshot$GT$17h*
+ .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
  .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..state..State$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Arrival$GT$17h*
  .text._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Meeting$GT$17h*
  .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
  .text._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
- .text._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
  .text._ZN4core3ptr59drop_in_place$LT$uoplift..cpython..evaluator..Evaluator$GT$17h*
- .text._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
- .text._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
  .text._ZN4core3ptr67drop_in_place*plift..passes..refcounts..liveness..Liveness$GT$17h*
  .text._ZN4core3ptr91drop_in_place*ft..cpython..runtime..compiled..Compiled$GT$$GT$17h*
  .text._ZN4core4cel*17h30df817c*
@@ -947,27 +1494,34 @@ SECTIONS { .text.jit : {
  .text._ZN4core4has*17hd0007dc6*
  .text._ZN4core4has*17heb40c9fc*
  .text._ZN4core4has*17hf8dfd198*
- .text._ZN4core4ite*17h3f695920*
  .text._ZN4core5arr*17h01e9929e*
  .text._ZN4core5arr*17h7f6eaf1f*
+ .text._ZN4core5arr*17h8dcbb0ea*
  .text._ZN4core5arr*17hb28fae0f*
  .text._ZN4core5arr*17hcfd1c62e*
  .text._ZN4core5sli*17h0d225862*
  .text._ZN4core5sli*17h0da273c4*
+ .text._ZN4core5sli*17h18254d80*
  .text._ZN4core5sli*17h1a747103*
+ .text._ZN4core5sli*17h21aa0a51*
  .text._ZN4core5sli*17h284d46eb*
  .text._ZN4core5sli*17h284fc631*
+ .text._ZN4core5sli*17h2ce2c820*
  .text._ZN4core5sli*17h3468eebd*
  .text._ZN4core5sli*17h3db62510*
+ .text._ZN4core5sli*17h535a35d2*
  .text._ZN4core5sli*17h582cb5c3*
  .text._ZN4core5sli*17h5c132661*
  .text._ZN4core5sli*17h62405e26*
  .text._ZN4core5sli*17h6ed04dd5*
+ .text._ZN4core5sli*17h76e09818*
+ .text._ZN4core5sli*17h784b706d*
  .text._ZN4core5sli*17h7a9b6495*
  .text._ZN4core5sli*17h85a38de1*
  .text._ZN4core5sli*17h8fb16aa3*
  .text._ZN4core5sli*17h9144beb4*
  .text._ZN4core5sli*17h936b1842*
+ .text._ZN4core5sli*17h95a6028f*
  .text._ZN4core5sli*17h988f6b18*
  .text._ZN4core5sli*17h9b3e8a42*
  .text._ZN4core5sli*17hbbd0101a*
@@ -975,6 +1529,8 @@ SECTIONS { .text.jit : {
  .text._ZN4core5sli*17hc1f84950*
  .text._ZN4core5sli*17hc2319716*
  .text._ZN4core5sli*17hc812b455*
+ .text._ZN4core5sli*17hcc90f392*
+ .text._ZN4core5sli*17he1c418ed*
  .text._ZN4core5sli*17he202afed*
  .text._ZN4core5sli*17he5bb43ba*
  .text._ZN4core5sli*17hee47a9ae*
@@ -985,112 +1541,268 @@ SECTIONS { .text.jit : {
  .text._ZN50_$LT$dy*17haf1ea6b5*
  .text._ZN50_$LT$dy*17hf8e68227*
  .text._ZN50_$LT$dy*17hfa0d7820*
+ .text._ZN5alloc11c*17h011fe619*
+ .text._ZN5alloc11c*17h036e74a6*
  .text._ZN5alloc11c*17h05c448b5*
  .text._ZN5alloc11c*17h0bf9a944*
  .text._ZN5alloc11c*17h0f5c62df*
+ .text._ZN5alloc11c*17h0fcbce4c*
+ .text._ZN5alloc11c*17h16944b57*
  .text._ZN5alloc11c*17h17304291*
  .text._ZN5alloc11c*17h211282ef*
  .text._ZN5alloc11c*17h26e4c7fe*
- .text._ZN5alloc11c*17h27fd0e07*
  .text._ZN5alloc11c*17h2c97845c*
  .text._ZN5alloc11c*17h2dc0ef1e*
  .text._ZN5alloc11c*17h35baf4a3*
  .text._ZN5alloc11c*17h3bb01b20*
- .text._ZN5alloc11c*17h3d76b93f*
+ .text._ZN5alloc11c*17h55cbd31e*
+ .text._ZN5alloc11c*17h5b485cac*
  .text._ZN5alloc11c*17h626193a1*
  .text._ZN5alloc11c*17h740d6f7f*
  .text._ZN5alloc11c*17h75360b35*
+ .text._ZN5alloc11c*17h8af9eff7*
  .text._ZN5alloc11c*17h8c41c248*
  .text._ZN5alloc11c*17h999a7cf3*
  .text._ZN5alloc11c*17h9a141be1*
  .text._ZN5alloc11c*17h9a9c6894*
  .text._ZN5alloc11c*17h9b4c1970*
+ .text._ZN5alloc11c*17ha4e4c6e1*
  .text._ZN5alloc11c*17hacb076d5*
+ .text._ZN5alloc11c*17hc292978b*
  .text._ZN5alloc11c*17hc6d304c9*
- .text._ZN5alloc11c*17hc834c728*
  .text._ZN5alloc11c*17hcfa32d0e*
+ .text._ZN5alloc11c*17hcfaed74e*
  .text._ZN5alloc11c*17hd0a1875f*
  .text._ZN5alloc11c*17hd38bda8e*
  .text._ZN5alloc11c*17hdd4c424f*
  .text._ZN5alloc11c*17he83da3a5*
+ .text._ZN5alloc11c*17he978aa28*
  .text._ZN5alloc11c*17he9f8b892*
+ .text._ZN5alloc11c*17hebf5f3a1*
  .text._ZN5alloc11c*17hf9776185*
  .text._ZN5alloc2rc*17h103df7e1*
  .text._ZN5alloc2rc*17h65558ca1*
  .text._ZN5alloc2rc*17h72c7a46b*
  .text._ZN5alloc2rc*17hb34726af*
  .text._ZN5alloc2rc*17hf895bedd*
+ .text._ZN5alloc3ve*17h03396925*
  .text._ZN5alloc3ve*17h08fef609*
  .text._ZN5alloc3ve*17h119d0e42*
+ .text._ZN5alloc3ve*17h28908457*
  .text._ZN5alloc3ve*17h2c6a112c*
  .text._ZN5alloc3ve*17h47921bca*
  .text._ZN5alloc3ve*17h47b26501*
+ .text._ZN5alloc3ve*17h4bc634b4*
+ .text._ZN5alloc3ve*17h524da11e*
+ .text._ZN5alloc3ve*17h601ae693*
+ .text._ZN5alloc3ve*17h6d53ad50*
+ .text._ZN5alloc3ve*17h77214450*
  .text._ZN5alloc3ve*17h83068e45*
+ .text._ZN5alloc3ve*17h85b71c32*
  .text._ZN5alloc3ve*17h9dd9d855*
  .text._ZN5alloc3ve*17h9e87a847*
  .text._ZN5alloc3ve*17had6306f4*
+ .text._ZN5alloc3ve*17hba40eb40*
+ .text._ZN5alloc3ve*17hc22a5c3e*
+ .text._ZN5alloc3ve*17hc4f9df76*
  .text._ZN5alloc3ve*17hcd4f60af*
  .text._ZN5alloc3ve*17hd3a3a8c5*
  .text._ZN5alloc3ve*17hd4d3e6e3*
  .text._ZN5alloc3ve*17hdc6ca490*
  .text._ZN5alloc3ve*17heb81ccc2*
- .text._ZN5alloc3ve*17hf7be1ab1*
+ .text._ZN5alloc3ve*17hfa6d8ae8*
  .text._ZN5alloc3ve*17hfe95454d*
  .text._ZN5alloc4sy*17h3ef67c0f*
  .text._ZN5alloc4sy*17h4ca57e0e*
  .text._ZN5alloc4sy*17ha827c719*
  .text._ZN5alloc4sy*17hba185212*
  .text._ZN5alloc4sy*17hd8ef8c24*
+ .text._ZN5alloc5bo*17h00b3ddbf*
+ .text._ZN5alloc5bo*17h032835c4*
  .text._ZN5alloc5bo*17h0668eb89*
- .text._ZN5alloc5bo*17h272ed473*
+ .text._ZN5alloc5bo*17h08e522b4*
+ .text._ZN5alloc5bo*17h0a005e3f*
+ .text._ZN5alloc5bo*17h44b3a705*
+ .text._ZN5alloc5bo*17h4878598f*
+ .text._ZN5alloc5bo*17h52fecb0a*
+ .text._ZN5alloc5bo*17h71b9c789*
  .text._ZN5alloc5bo*17h7bbd372d*
  .text._ZN5alloc5bo*17h8403e14f*
+ .text._ZN5alloc5bo*17h95ed1580*
  .text._ZN5alloc5bo*17h99ed1a81*
+ .text._ZN5alloc5bo*17h9fa87923*
  .text._ZN5alloc5bo*17hbeb12dc3*
+ .text._ZN5alloc5bo*17hca6a7ccf*
  .text._ZN5alloc5bo*17hd0c2322f*
  .text._ZN5alloc5bo*17hdad451d8*
+ .text._ZN5alloc5bo*17he4e33079*
  .text._ZN5alloc5bo*17hebcd60ba*
  .text._ZN5alloc5bo*17hfe756b8c*
+ .text._ZN5alloc7ra*17h0226dc32*
+ .text._ZN5alloc7ra*17h027cb8f8*
+ .text._ZN5alloc7ra*17h0338dc43*
+ .text._ZN5alloc7ra*17h039f5dd6*
+ .text._ZN5alloc7ra*17h03e0f08b*
  .text._ZN5alloc7ra*17h06589950*
+ .text._ZN5alloc7ra*17h0774e6fc*
+ .text._ZN5alloc7ra*17h0783cd52*
  .text._ZN5alloc7ra*17h08389d55*
+ .text._ZN5alloc7ra*17h0852eba7*
+ .text._ZN5alloc7ra*17h0b80e019*
+ .text._ZN5alloc7ra*17h0c2060a6*
  .text._ZN5alloc7ra*17h0c4d507f*
+ .text._ZN5alloc7ra*17h155334a3*
+ .text._ZN5alloc7ra*17h19a9174b*
+ .text._ZN5alloc7ra*17h1e054045*
  .text._ZN5alloc7ra*17h1e1eeabd*
+ .text._ZN5alloc7ra*17h1efec7d6*
+ .text._ZN5alloc7ra*17h1f8ddbaa*
+ .text._ZN5alloc7ra*17h216f76c7*
+ .text._ZN5alloc7ra*17h22b284a8*
+ .text._ZN5alloc7ra*17h23426b5c*
+ .text._ZN5alloc7ra*17h23544278*
+ .text._ZN5alloc7ra*17h2400e835*
+ .text._ZN5alloc7ra*17h243285f1*
+ .text._ZN5alloc7ra*17h27898c60*
+ .text._ZN5alloc7ra*17h285eba52*
+ .text._ZN5alloc7ra*17h28694ba2*
+ .text._ZN5alloc7ra*17h2870bea4*
+ .text._ZN5alloc7ra*17h2b75f893*
+ .text._ZN5alloc7ra*17h2dbc9058*
+ .text._ZN5alloc7ra*17h2f84f31d*
+ .text._ZN5alloc7ra*17h32ad259a*
+ .text._ZN5alloc7ra*17h3409ae9d*
  .text._ZN5alloc7ra*17h35c80d31*
+ .text._ZN5alloc7ra*17h35ca787b*
+ .text._ZN5alloc7ra*17h376b8db0*
+ .text._ZN5alloc7ra*17h39059a45*
+ .text._ZN5alloc7ra*17h3b022fff*
+ .text._ZN5alloc7ra*17h3c8a8683*
+ .text._ZN5alloc7ra*17h3ec85d87*
+ .text._ZN5alloc7ra*17h3fa27b08*
+ .text._ZN5alloc7ra*17h406a93af*
  .text._ZN5alloc7ra*17h40aef53b*
+ .text._ZN5alloc7ra*17h445e82b7*
+ .text._ZN5alloc7ra*17h450eec7c*
+ .text._ZN5alloc7ra*17h465d9076*
  .text._ZN5alloc7ra*17h4750c177*
+ .text._ZN5alloc7ra*17h4aed4980*
+ .text._ZN5alloc7ra*17h4bdcc852*
+ .text._ZN5alloc7ra*17h4bea3642*
+ .text._ZN5alloc7ra*17h4c3c5e99*
  .text._ZN5alloc7ra*17h4fbd1ba4*
  .text._ZN5alloc7ra*17h50534ee9*
+ .text._ZN5alloc7ra*17h50e0bebd*
  .text._ZN5alloc7ra*17h51889bd9*
  .text._ZN5alloc7ra*17h5530e35a*
+ .text._ZN5alloc7ra*17h575fae7f*
+ .text._ZN5alloc7ra*17h5840f4c6*
+ .text._ZN5alloc7ra*17h59bab4e9*
  .text._ZN5alloc7ra*17h5a220740*
  .text._ZN5alloc7ra*17h5a892415*
+ .text._ZN5alloc7ra*17h5abd2a25*
+ .text._ZN5alloc7ra*17h5b27a24b*
+ .text._ZN5alloc7ra*17h5c820eea*
  .text._ZN5alloc7ra*17h5ebb173a*
+ .text._ZN5alloc7ra*17h61216dd5*
+ .text._ZN5alloc7ra*17h6224f1ea*
+ .text._ZN5alloc7ra*17h632f1378*
  .text._ZN5alloc7ra*17h65f90b58*
+ .text._ZN5alloc7ra*17h67c24ff5*
+ .text._ZN5alloc7ra*17h69adcca7*
+ .text._ZN5alloc7ra*17h69ae2bb1*
+ .text._ZN5alloc7ra*17h6a7e9c0e*
+ .text._ZN5alloc7ra*17h6c7c8ec9*
+ .text._ZN5alloc7ra*17h6d00ac2f*
  .text._ZN5alloc7ra*17h6dc7c84c*
+ .text._ZN5alloc7ra*17h72036dd0*
+ .text._ZN5alloc7ra*17h724e9738*
  .text._ZN5alloc7ra*17h7340eb1f*
+ .text._ZN5alloc7ra*17h7369df5d*
+ .text._ZN5alloc7ra*17h73b6653e*
+ .text._ZN5alloc7ra*17h73c4649d*
+ .text._ZN5alloc7ra*17h75516235*
+ .text._ZN5alloc7ra*17h7576fe79*
  .text._ZN5alloc7ra*17h758fdaab*
+ .text._ZN5alloc7ra*17h76d7d59f*
+ .text._ZN5alloc7ra*17h7ce1f2c3*
  .text._ZN5alloc7ra*17h7cfce9e1*
+ .text._ZN5alloc7ra*17h7dd60706*
  .text._ZN5alloc7ra*17h7e6bd502*
+ .text._ZN5alloc7ra*17h7fd8dffd*
+ .text._ZN5alloc7ra*17h802d2056*
  .text._ZN5alloc7ra*17h845a6233*
+ .text._ZN5alloc7ra*17h84fe4b05*
+ .text._ZN5alloc7ra*17h866ae56c*
+ .text._ZN5alloc7ra*17h8845527d*
+ .text._ZN5alloc7ra*17h8a907bd1*
+ .text._ZN5alloc7ra*17h8bff0406*
+ .text._ZN5alloc7ra*17h8d1e6dd5*
+ .text._ZN5alloc7ra*17h8ec28256*
  .text._ZN5alloc7ra*17h91605be0*
+ .text._ZN5alloc7ra*17h96282b93*
  .text._ZN5alloc7ra*17h96c33bd7*
+ .text._ZN5alloc7ra*17h98f0e505*
+ .text._ZN5alloc7ra*17h990a8500*
+ .text._ZN5alloc7ra*17h9959b173*
+ .text._ZN5alloc7ra*17h9a3a07f7*
+ .text._ZN5alloc7ra*17h9ae5e6fd*
+ .text._ZN5alloc7ra*17h9cb13070*
+ .text._ZN5alloc7ra*17h9e3b7c31*
+ .text._ZN5alloc7ra*17h9f8f7f48*
+ .text._ZN5alloc7ra*17ha1f2a5d7*
+ .text._ZN5alloc7ra*17ha3224f7e*
+ .text._ZN5alloc7ra*17ha3adc79e*
+ .text._ZN5alloc7ra*17ha4515495*
  .text._ZN5alloc7ra*17ha50d1d7c*
+ .text._ZN5alloc7ra*17ha657a2df*
  .text._ZN5alloc7ra*17ha88124d6*
+ .text._ZN5alloc7ra*17ha9537f18*
+ .text._ZN5alloc7ra*17ha9e7410e*
  .text._ZN5alloc7ra*17haa6bcfae*
+ .text._ZN5alloc7ra*17haa8e2039*
+ .text._ZN5alloc7ra*17hab3ac43b*
+ .text._ZN5alloc7ra*17had35f0a7*
+ .text._ZN5alloc7ra*17hae14adb9*
+ .text._ZN5alloc7ra*17haf707bd7*
+ .text._ZN5alloc7ra*17hafaa6029*
+ .text._ZN5alloc7ra*17hb1152593*
+ .text._ZN5alloc7ra*17hb227da8b*
+ .text._ZN5alloc7ra*17hb24234d7*
+ .text._ZN5alloc7ra*17hb423ae5e*
+ .text._ZN5alloc7ra*17hb512e983*
+ .text._ZN5alloc7ra*17hb5dd1f73*
  .text._ZN5alloc7ra*17hb60a966d*
  .text._ZN5alloc7ra*17hb6bdde32*
+ .text._ZN5alloc7ra*17hb79cc9b6*
+ .text._ZN5alloc7ra*17hb82fdc70*
+ .text._ZN5alloc7ra*17hba05f2d8*
+ .text._ZN5alloc7ra*17hbc29ed5b*
  .text._ZN5alloc7ra*17hbc852a7e*
+ .text._ZN5alloc7ra*17hbd73ad39*
+ .text._ZN5alloc7ra*17hbf0253be*
+ .text._ZN5alloc7ra*17hbfc4cc7a*
+ .text._ZN5alloc7ra*17hc0a68b7f*
  .text._ZN5alloc7ra*17hc1634da4*
  .text._ZN5alloc7ra*17hc215d922*
  .text._ZN5alloc7ra*17hc48c8662*
  .text._ZN5alloc7ra*17hc82e74b8*
+ .text._ZN5alloc7ra*17hcce6eda8*
+ .text._ZN5alloc7ra*17hcddb57c2*
+ .text._ZN5alloc7ra*17hd10249b2*
  .text._ZN5alloc7ra*17hd7f26c59*
  .text._ZN5alloc7ra*17hd88ac04a*
  .text._ZN5alloc7ra*17hda8f2e0c*
  .text._ZN5alloc7ra*17hdb3691b8*
+ .text._ZN5alloc7ra*17hdd2928e8*
+ .text._ZN5alloc7ra*17hdf6e2929*
  .text._ZN5alloc7ra*17he071f1b3*
+ .text._ZN5alloc7ra*17he1be9754*
+ .text._ZN5alloc7ra*17he6caec57*
  .text._ZN5alloc7ra*17he7ceb8e8*
  .text._ZN5alloc7ra*17he9c6aefd*
+ .text._ZN5alloc7ra*17hed673809*
+ .text._ZN5alloc7ra*17hee8a14d1*
  .text._ZN5alloc7ra*17hf2dc7b0c*
  .text._ZN5alloc7ra*17hf38fa093*
  .text._ZN5alloc7ra*17hf3db2a26*
@@ -1100,14 +1812,15 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc7ra*17hf8fd0a8d*
  .text._ZN5alloc7ra*17hfac8e854*
  .text._ZN5alloc7ra*17hfb61998e*
+ .text._ZN5alloc7ra*17hfc749350*
  .text._ZN5alloc7ra*17hfd8ffb8d*
  .text._ZN5alloc7ra*17hfd9ac1b0*
  .text._ZN5alloc7ra*17hfeb7a33a*
+ .text._ZN5gimli5wr*17h0f0c047e*
  .text._ZN5gimli5wr*17h11376b82*
  .text._ZN5gimli5wr*17h57380b3b*
  .text._ZN5gimli5wr*17h609c3979*
  .text._ZN5gimli5wr*17h60e29685*
- .text._ZN5gimli5wr*17h6962fdfd*
  .text._ZN5gimli5wr*17h7c34a0f8*
  .text._ZN5gimli5wr*17h992c40b7*
  .text._ZN5gimli5wr*17hb3e25e99*
@@ -1116,6 +1829,7 @@ SECTIONS { .text.jit : {
  .text._ZN5gimli5wr*17hf0a00123*
  .text._ZN5gimli6le*17hfdfb145c*
  .text._ZN61_$LT$$u*17hb843528d*
+ .text._ZN62_$LT$T$*17h1954d1df*
  .text._ZN62_$LT$T$*17h71d06cc3*
  .text._ZN62_$LT$T$*17h7bc8a2c9*
  .text._ZN62_$LT$T$*17hb70e59f8*
@@ -1133,15 +1847,24 @@ SECTIONS { .text.jit : {
  .text._ZN68_$LT$uoplift..codegen.*ymbols..Stub$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
  .text._ZN69_$LT$al*17hb9751dc3*
  .text._ZN69_$LT$sm*17h2305e74b*
+ .text._ZN69_$LT$sm*17h4950357f*
  .text._ZN69_$LT$sm*17h6b95d03a*
  .text._ZN69_$LT$sm*17h6fea08c8*
  .text._ZN69_$LT$sm*17hcee5cc4a*
  .text._ZN69_$LT$sm*17hf0747694*
  .text._ZN70_$LT$al*17h0e42a422*
+ .text._ZN70_$LT$al*17h21759834*
  .text._ZN70_$LT$al*17h302e10db*
  .text._ZN70_$LT$al*17h51cd32c8*
  .text._ZN70_$LT$al*17h63ad1ddc*
+ .text._ZN70_$LT$al*17h8299cbe1*
+ .text._ZN70_$LT$al*17h8a6fe28a*
+ .text._ZN70_$LT$al*17h94bbb178*
+ .text._ZN70_$LT$al*17h98f46a94*
+ .text._ZN70_$LT$al*17h9b6876d3*
  .text._ZN70_$LT$al*17habc7b5eb*
+ .text._ZN70_$LT$al*17had16c244*
+ .text._ZN70_$LT$al*17had9745b9*
  .text._ZN70_$LT$al*17hb84382bf*
  .text._ZN70_$LT$al*17hbb361a31*
  .text._ZN70_$LT$al*17heea65736*
@@ -1165,6 +1888,13 @@ SECTIONS { .text.jit : {
  .text._ZN79_$LT$al*17h1d0b7bf4*
  .text._ZN79_$LT$al*17h50b910b0*
  .text._ZN79_$LT$al*17ha1ac4226*
+ .text._ZN79_$LT$ha*17h0286c8b1*
+ .text._ZN79_$LT$ha*17h06bd29e2*
+ .text._ZN79_$LT$ha*17h25619a76*
+ .text._ZN79_$LT$ha*17h2bc9efa2*
+ .text._ZN79_$LT$ha*17h314f7c4b*
+ .text._ZN79_$LT$ha*17h3fca27f3*
+ .text._ZN79_$LT$ha*17h704e11eb*
  .text._ZN79_$LT$ha*17h839862ff*
  .text._ZN79_$LT$ha*17h89f2978f*
  .text._ZN79_$LT$ha*17h9a120a15*
@@ -1189,14 +1919,16 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift2ir6Region5clear17h*
  .text._ZN7uoplift2ir6Region5fixed17h*
  .text._ZN7uoplift2ir8renaming37_$*$impl$u20$uoplift..ir..Region$GT$13retain_params17h*
- .text._ZN7uoplift2ir8renaming8Renaming5apply17h*
  .text._ZN7uoplift4uops3ops8evaluate17h*
+ .text._ZN7uoplift4uops9generated10fn_decided17h*
+ .text._ZN7uoplift4uops9generated10fn_greater17h*
  .text._ZN7uoplift4uops9generated10fn_integer17h*
  .text._ZN7uoplift4uops9generated10fn_replace17h*
  .text._ZN7uoplift4uops9generated10formula_4217h*
  .text._ZN7uoplift4uops9generated10formula_4317h*
  .text._ZN7uoplift4uops9generated10uop__IS_OP17h*
  .text._ZN7uoplift4uops9generated11fn_find_key17h*
+ .text._ZN7uoplift4uops9generated11fn_is_found17h*
  .text._ZN7uoplift4uops9generated11fn_position17h*
  .text._ZN7uoplift4uops9generated12fn_cache_key17h*
  .text._ZN7uoplift4uops9generated12fn_construct17h*
@@ -1204,7 +1936,9 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated12uop__CALL_ID17h*
  .text._ZN7uoplift4uops9generated12uop__IS_NONE17h*
  .text._ZN7uoplift4uops9generated12uop__POP_TOP17h*
+ .text._ZN7uoplift4uops9generated13fn_exact_real17h*
  .text._ZN7uoplift4uops9generated13fn_guard_lazy17h*
+ .text._ZN7uoplift4uops9generated13fn_membership17h*
  .text._ZN7uoplift4uops9generated13fn_named_item17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_ABS17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_CHR17h*
@@ -1216,9 +1950,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated13uop__POP_ITER17h*
  .text._ZN7uoplift4uops9generated14fn_compare_int17h*
  .text._ZN7uoplift4uops9generated14fn_guard_entry17h*
+ .text._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
  .text._ZN7uoplift4uops9generated14uop__CALL_ITER17h*
  .text._ZN7uoplift4uops9generated14uop__CALL_NEXT17h*
  .text._ZN7uoplift4uops9generated14uop__LOAD_ATTR17h*
+ .text._ZN7uoplift4uops9generated14uop__LOAD_FAST17h*
  .text._ZN7uoplift4uops9generated14uop__PUSH_NULL17h*
  .text._ZN7uoplift4uops9generated14uop__SWAP_FAST17h*
  .text._ZN7uoplift4uops9generated15fn_enter_method17h*
@@ -1236,6 +1972,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated15uop__CALL_ROUND17h*
  .text._ZN7uoplift4uops9generated15uop__CALL_STR_117h*
  .text._ZN7uoplift4uops9generated15uop__LOAD_CONST17h*
+ .text._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
  .text._ZN7uoplift4uops9generated16fn_expect_one_of17h*
  .text._ZN7uoplift4uops9generated16fn_guard_private17h*
  .text._ZN7uoplift4uops9generated16fn_next_of_range17h*
@@ -1248,6 +1985,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated16uop__CALL_RANDOM17h*
  .text._ZN7uoplift4uops9generated16uop__CALL_TYPE_117h*
  .text._ZN7uoplift4uops9generated16uop__LIST_APPEND17h*
+ .text._ZN7uoplift4uops9generated16uop__POP_TOP_INT17h*
  .text._ZN7uoplift4uops9generated16uop__PY_FRAME_EX17h*
  .text._ZN7uoplift4uops9generated16uop__PY_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated16uop__TO_BOOL_INT17h*
@@ -1268,6 +2006,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated17uop__TO_BOOL_LIST17h*
  .text._ZN7uoplift4uops9generated17uop__TO_BOOL_NONE17h*
  .text._ZN7uoplift4uops9generated18fn_call_non_python17h*
+ .text._ZN7uoplift4uops9generated18fn_describe_values17h*
  .text._ZN7uoplift4uops9generated18fn_expect_function17h*
  .text._ZN7uoplift4uops9generated18fn_method_receiver17h*
  .text._ZN7uoplift4uops9generated18uop__CALL_CALLABLE17h*
@@ -1287,8 +2026,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated18uop__CALL_REVERSED17h*
  .text._ZN7uoplift4uops9generated18uop__GUARD_NOS_INT17h*
  .text._ZN7uoplift4uops9generated18uop__GUARD_TOS_INT17h*
+ .text._ZN7uoplift4uops9generated18uop__POP_TOP_FLOAT17h*
+ .text._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_TUPLE17h*
  .text._ZN7uoplift4uops9generated19fn_construct_by_new17h*
+ .text._ZN7uoplift4uops9generated19fn_default_argument17h*
  .text._ZN7uoplift4uops9generated19fn_default_instance17h*
  .text._ZN7uoplift4uops9generated19fn_module_namespace17h*
  .text._ZN7uoplift4uops9generated19fn_spread_arguments17h*
@@ -1320,6 +2062,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated19uop__CHECK_PERIODIC17h*
  .text._ZN7uoplift4uops9generated19uop__COMPARE_OP_INT17h*
  .text._ZN7uoplift4uops9generated19uop__GET_ITER_RANGE17h*
+ .text._ZN7uoplift4uops9generated19uop__GUARD_NOS_LIST17h*
  .text._ZN7uoplift4uops9generated19uop__GUARD_TOS_LIST17h*
  .text._ZN7uoplift4uops9generated19uop__ITER_JUMP_LIST17h*
  .text._ZN7uoplift4uops9generated19uop__ITER_NEXT_LIST17h*
@@ -1327,6 +2070,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated19uop__LOAD_SMALL_INT17h*
  .text._ZN7uoplift4uops9generated19uop__PY_FRAME_EX_KW17h*
  .text._ZN7uoplift4uops9generated19uop__START_EXECUTOR17h*
+ .text._ZN7uoplift4uops9generated20fn_allocate_instance17h*
  .text._ZN7uoplift4uops9generated20fn_expect_same_class17h*
  .text._ZN7uoplift4uops9generated20uop__BUILD_MAP_PLAIN17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_DICT_ITEMS17h*
@@ -1343,9 +2087,14 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated20uop__CALL_SEND_FRAME17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_SET_REMOVE17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_STR_METHOD17h*
+ .text._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
+ .text._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
  .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_SET17h*
+ .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_STR17h*
+ .text._ZN7uoplift4uops9generated20uop__EXIT_INIT_CHECK17h*
  .text._ZN7uoplift4uops9generated20uop__FINISH_OPERATOR17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_FLOAT17h*
+ .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_TUPLE17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_FLOAT17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_TUPLE17h*
  .text._ZN7uoplift4uops9generated20uop__ITER_CHECK_LIST17h*
@@ -1368,6 +2117,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21uop__CALL_OBJECT_INIT17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_REPR_NUMBER17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_SET_DISCARD17h*
+ .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
  .text._ZN7uoplift4uops9generated21uop__CONTAINS_OP_DICT17h*
  .text._ZN7uoplift4uops9generated21uop__CREATE_NEW_FRAME17h*
  .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_EMPTY17h*
@@ -1389,11 +2139,15 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated22uop__CALL_DEQUE_METHOD17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_FLOAT_METHOD17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_LIST_REVERSE17h*
+ .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text._ZN7uoplift4uops9generated22uop__CREATE_INIT_FRAME17h*
+ .text._ZN7uoplift4uops9generated22uop__GUARD_NOS_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__POP_JUMP_IF_FALSE17h*
+ .text._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_DICT17h*
  .text._ZN7uoplift4uops9generated23fn_reversed_tuple_items17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LIST17h*
  .text._ZN7uoplift4uops9generated23uop__BOUND_METHOD_FRAME17h*
  .text._ZN7uoplift4uops9generated23uop__CALL_BUILTIN_PLAIN17h*
@@ -1410,12 +2164,18 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated24uop__CALL_INSTANCE_FRAME17h*
  .text._ZN7uoplift4uops9generated24uop__CALL_NON_PY_GENERAL17h*
  .text._ZN7uoplift4uops9generated24uop__CALL_OBJECT_SETATTR17h*
+ .text._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
  .text._ZN7uoplift4uops9generated24uop__DO_CALL_FUNCTION_EX17h*
  .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_OWN_CLASS17h*
  .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_WITH_HINT17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_SPECIAL_METHOD17h*
  .text._ZN7uoplift4uops9generated24uop__MAKE_FUNCTION_PLAIN17h*
  .text._ZN7uoplift4uops9generated25uop__BINARY_OP_ADD_MASKED17h*
  .text._ZN7uoplift4uops9generated25uop__CALL_DICT_SETDEFAULT17h*
+ .text._ZN7uoplift4uops9generated25uop__COMPARE_OP_INT_TUPLE17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_EX17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_COMMON_CONSTANT17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_BUILTINS17h*
@@ -1430,22 +2190,28 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated26uop__RETURN_FROM_GENERATOR17h*
  .text._ZN7uoplift4uops9generated26uop__UNPACK_SEQUENCE_TUPLE17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_DEQUE17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_SLICE17h*
  .text._ZN7uoplift4uops9generated27uop__CALL_LEN_DICT_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated27uop__CALL_LEN_LIST_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_BOUND_METHOD17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_IMAG17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_REAL17h*
+ .text._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SCALE_COMPLEX17h*
  .text._ZN7uoplift4uops9generated28uop__CALL_LEN_TUPLE_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_BOUND_BUILTIN17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_NONDESCRIPTOR17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_STATIC_METHOD17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_CLASS_VARIABLE17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_INSTANCE_VALUE17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_PROPERTY_FRAME17h*
  .text._ZN7uoplift4uops9generated2rt6concat17h*
  .text._ZN7uoplift4uops9generated2rt8pop_many17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_I817h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_U817h*
  .text._ZN7uoplift4uops9generated30uop__LOAD_ATTR_MODULE_VARIABLE17h*
@@ -1469,8 +2235,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_LIST_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_MISSING_FRAME17h*
  .text._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
+ .text._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated7execute17h*
  .text._ZN7uoplift4uops9generated7fn_bind17h*
+ .text._ZN7uoplift4uops9generated7fn_real17h*
+ .text._ZN7uoplift4uops9generated8fn_found17h*
  .text._ZN7uoplift4uops9generated8fn_typed17h*
  .text._ZN7uoplift4uops9generated8uop__NOP17h*
  .text._ZN7uoplift4uops9generated9fn_expect17h*
@@ -1510,6 +2279,9 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7codegen4emit7Emitter3get17h*
  .text._ZN7uoplift7codegen4emit7Emitter3set17h*
  .text._ZN7uoplift7codegen4emit7Emitter4bump17h*
+ .text._ZN7uoplift7codegen4emit7Emitter4jump17h*
+ .text._ZN7uoplift7codegen4emit7Emitter4load17h*
+ .text._ZN7uoplift7codegen4emit7Emitter4word17h*
  .text._ZN7uoplift7codegen4emit7Emitter5begin17h*
  .text._ZN7uoplift7codegen4emit7Emitter5block17h*
  .text._ZN7uoplift7codegen4emit7Emitter5digit17h*
@@ -1524,8 +2296,9 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7codegen4emit7Emitter9with_sign17h*
  .text._ZN7uoplift7codegen4load17h*
  .text._ZN7uoplift7codegen5lower10*20$uoplift..codegen..lower..Lowering$GT$7compare17h*
- .text._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4test17h*
+ .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6select17h*
  .text._ZN7uoplift7codegen5lower5c*0$uoplift..codegen..lower..Lowering$GT$8sequence17h*
+ .text._ZN7uoplift7codegen5lower6f*ift..codegen..lower..Lowering$GT$13borrowed_word17h*
  .text._ZN7uoplift7codegen5lower6f*u20$uoplift..codegen..lower..Lowering$GT$6events17h*
  .text._ZN7uoplift7codegen5lower6region17h*
  .text._ZN7uoplift7codegen5lower7n*0$uoplift..codegen..lower..Lowering$GT$8fill_box17h*
@@ -1540,12 +2313,10 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7codegen5lower9r*ft..codegen..lower..Lowering$GT$14get_in_passing17h*
  .text._ZN7uoplift7codegen5lower9r*oplift..codegen..lower..Lowering$GT$10fetch_word17h*
  .text._ZN7uoplift7codegen5stubs5build17h*
- .text._ZN7uoplift7codegen5tools3elf5image17h*
  .text._ZN7uoplift7codegen5tools8d*12Registration3new17h*
  .text._ZN7uoplift7codegen6memory10Executable3new17h*
- .text._ZN7uoplift7codegen6memory4Pool9give_back17h*
- .text._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7codegen6spills6Spills4plan17h*
+ .text._ZN7uoplift7codegen6spills6Spills6source17h*
  .text._ZN7uoplift7codegen6target6finish17h*
  .text._ZN7uoplift7codegen6target8host_isa17h*
  .text._ZN7uoplift7codegen8schedul*8Schedule3new17h*
@@ -1563,6 +2334,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit4uni*4Unit12find_entries17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit3arm17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit7discard17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit9give_back17h*
  .text._ZN7uoplift7cpython3jit4unit10entry_cell17h*
  .text._ZN7uoplift7cpython3jit4unit4unit17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry10set_region17h*
@@ -1577,6 +2350,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit5ent*5Entry6detach17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6record17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6revive17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry8location17h*
  .text._ZN7uoplift7cpython3jit5entry12site_reached17h*
  .text._ZN7uoplift7cpython3jit5entry5visit17h*
@@ -1584,6 +2358,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit5entry9site_gone17h*
  .text._ZN7uoplift7cpython3jit6hosted6allows17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region6report17h*
+ .text._ZN7uoplift7cpython3jit6region10after_exit17h*
  .text._ZN7uoplift7cpython3jit7compile12limit_memory17h*
  .text._ZN7uoplift7cpython3jit7compile13memory_in_use17h*
  .text._ZN7uoplift7cpython3jit7compile7install17h*
@@ -1596,16 +2371,21 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit7sampler6sample17h*
  .text._ZN7uoplift7cpython3jit8observer7meeting17h*
  .text._ZN7uoplift7cpython3jit8observer8expanded17h*
+ .text._ZN7uoplift7cpython3jit8observer8obstacle17h*
  .text._ZN7uoplift7cpython4dict4Keys13value_of_name17h*
  .text._ZN7uoplift7cpython5class11intern_text17h*
+ .text._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
  .text._ZN7uoplift7cpython5class47*thon..object..Obj$GT$25starts_with_plain_getattr17h*
  .text._ZN7uoplift7cpython6object3Obj4text17h*
  .text._ZN7uoplift7cpython6probes10attributes10is_of_sort17h*
  .text._ZN7uoplift7cpython6probes10attributes11slot_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes13inline_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes13values_offset17h*
+ .text._ZN7uoplift7cpython6probes10attributes14context_method17h*
  .text._ZN7uoplift7cpython6probes10attributes14dict_attribute17h*
  .text._ZN7uoplift7cpython6probes10attributes14special_method17h*
+ .text._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
+ .text._ZN7uoplift7cpython6probes10attributes15inline_capacity17h*
  .text._ZN7uoplift7cpython6probes10attributes15names_own_class17h*
  .text._ZN7uoplift7cpython6probes10attributes16left_to_instance17h*
  .text._ZN7uoplift7cpython6probes10attributes17custom_descriptor17h*
@@ -1618,12 +2398,15 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes10namespaces14stable_absence17h*
  .text._ZN7uoplift7cpython6probes5calls11initializer17h*
  .text._ZN7uoplift7cpython6probes5calls14enterable_code17h*
+ .text._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
  .text._ZN7uoplift7cpython6probes5frame12likely_entry17h*
  .text._ZN7uoplift7cpython6probes5frame14unbound_locals17h*
  .text._ZN7uoplift7cpython6probes5frame15common_constant17h*
+ .text._ZN7uoplift7cpython6probes5frame15literal_choices17h*
  .text._ZN7uoplift7cpython6probes5frame4name17h*
  .text._ZN7uoplift7cpython6probes5frame8constant17h*
  .text._ZN7uoplift7cpython6probes6values11class_index17h*
+ .text._ZN7uoplift7cpython6probes6values11subclass_of17h*
  .text._ZN7uoplift7cpython6probes6values13watched_class17h*
  .text._ZN7uoplift7cpython6probes6values14int_tuple_size17h*
  .text._ZN7uoplift7cpython6probes6values14is_like_a_hash17h*
@@ -1637,6 +2420,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes6values7is_wide17h*
  .text._ZN7uoplift7cpython6probes6values8subclass17h*
  .text._ZN7uoplift7cpython6probes7binding13keyword_names17h*
+ .text._ZN7uoplift7cpython6probes7binding14parameter_name17h*
  .text._ZN7uoplift7cpython6probes7binding6source17h*
  .text._ZN7uoplift7cpython6probes7binding7binding17h*
  .text._ZN7uoplift7cpython6probes7binding7sources17h*
@@ -1660,31 +2444,50 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes8bytecode14find_reduction17h*
  .text._ZN7uoplift7cpython6probes8bytecode9reduction17h*
  .text._ZN7uoplift7cpython6probes9operators11constructor17h*
+ .text._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$11acknowledge17h*
+ .text._ZN7uoplift7cpython7helpers*10find_after6search17h*
+ .text._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes14peek_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes9make_plan17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
  .text._ZN7uoplift7cpython7helpers5calls10call_plain17h*
  .text._ZN7uoplift7cpython7helpers5calls12call_foreign17h*
  .text._ZN7uoplift7cpython7helpers5calls12new_function17h*
  .text._ZN7uoplift7cpython7helpers5calls13call_unpacked17h*
  .text._ZN7uoplift7cpython7helpers5dicts11dict_insert17h*
+ .text._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
  .text._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
  .text._ZN7uoplift7cpython7helpers7numbers9binary_op17h*
+ .text._ZN7uoplift7cpython7helpers7objects12new_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_dict17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_list17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_tuple17h*
+ .text._ZN7uoplift7cpython7helpers7strings13text_contains17h*
  .text._ZN7uoplift7cpython7helpers9sequences11list_append17h*
+ .text._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
  .text._ZN7uoplift7cpython7runtime*17free_by_traversal4hold17h*
+ .text._ZN7uoplift7cpython7runtime*4Plan3new17h*
  .text._ZN7uoplift7cpython7runtime*7Freeing10free_other17h*
  .text._ZN7uoplift7cpython7runtime*7Freeing17free_by_traversal17h*
+ .text._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime*8Compiled5build17h*
+ .text._ZN7uoplift7cpython7runtime4exit5leave17h*
+ .text._ZN7uoplift7cpython7runtime4exit9carry_out17h*
  .text._ZN7uoplift7cpython7runtime4free13holds_nothing17h*
  .text._ZN7uoplift7cpython7runtime4free18is_plain_container17h*
+ .text._ZN7uoplift7cpython7runtime4free7release17h*
+ .text._ZN7uoplift7cpython7runtime6Shared3get17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12unwind_frame17h*
  .text._ZN7uoplift7cpython8bytecode20interpreter_obstacle17h*
  .text._ZN7uoplift7cpython8bytecode5lines17h*
+ .text._ZN7uoplift7cpython8bytecode7handler17h*
  .text._ZN7uoplift7cpython8bytecode8obstacle17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder11enter_scope17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder3run17h*
+ .text._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder7inlines17h*
  .text._ZN7uoplift7cpython8watcher*8Registry11changes_mut17h*
  .text._ZN7uoplift7cpython8watcher*8Registry14is_first_visit17h*
@@ -1703,6 +2506,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython8watchers15watch_namespace17h*
  .text._ZN7uoplift7cpython8watchers16is_first_meeting17h*
  .text._ZN7uoplift7cpython8watchers16is_watched_whole17h*
+ .text._ZN7uoplift7cpython8watchers21has_stopped_shrinking17h*
  .text._ZN7uoplift7cpython8watchers6forget17h*
  .text._ZN7uoplift7cpython9constan*8Interner15intern_to_depth17h*
  .text._ZN7uoplift7cpython9constants10class_name17h*
@@ -1722,8 +2526,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython9evaluat*t..cpython..evaluator..Evaluator$GT$10swap_local17h*
  .text._ZN7uoplift7cpython9evaluat*uoplift..cpython..evaluator..Evaluator$GT$5local17h*
  .text._ZN7uoplift7cpython9evaluat*ython..evaluator..Evaluator$GT$15unbox_sized_int17h*
- .text._ZN7uoplift7cpython9executo*4Site10detach_all17h*
  .text._ZN7uoplift7cpython9executo*4Site7install17h*
+ .text._ZN7uoplift7cpython9executo*8Sentinel3new17h*
  .text._ZN7uoplift7cpython9executors13free_sentinel17h*
  .text._ZN7uoplift7cpython9executors13free_tripwire17h*
  .text._ZN7uoplift7cpython9executors16traverse_nothing17h*
@@ -1744,6 +2548,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis5facts5Facts10set_symbol17h*
  .text._ZN7uoplift8analysis5facts5Facts4trim17h*
  .text._ZN7uoplift8analysis5facts5Facts5apply17h*
+ .text._ZN7uoplift8analysis5facts5Facts9intersect17h*
  .text._ZN7uoplift8analysis5facts5Facts9result_of17h*
  .text._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9draw_node17h*
  .text._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9fit_shape17h*
@@ -1758,6 +2563,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis5state5State8leads_to17h*
  .text._ZN7uoplift8analysis6frames*$uoplift..analysis..walker..Walker$GT$9namespace17h*
  .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17discard_top_frame17h*
+ .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17show_first_frames17h*
  .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14locals_mapping17h*
  .text._ZN7uoplift8analysis6frames*plift..analysis..walker..Walker$GT$11link_frames17h*
  .text._ZN7uoplift8analysis6memory*ift..analysis..walker..Walker$GT$13are_different17h*
@@ -1832,9 +2638,11 @@ SECTIONS { .text.jit : {
  .text._ZN80_$LT$uoplift..cpython.*luator$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN80_$LT$uoplift..cpython.*ryCell$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN83_$LT$cr*17h4e0358fb*
+ .text._ZN83_$LT$st*17h09e0ee0f*
+ .text._ZN83_$LT$st*17h21185132*
  .text._ZN83_$LT$st*17ha8db60cd*
  .text._ZN85_$LT$uoplift..cpython.*u20$as$u20$uoplift..cpython..worker..Job$GT$3run17h*
- .text._ZN86_$LT$al*17ha6e919c0*
+ .text._ZN86_$LT$al*17h32de62d4*
  .text._ZN86_$LT$cr*17h89c5155d*
  .text._ZN86_$LT$cr*17ha8cb0d13*
  .text._ZN89_$LT$uoplift..codegen.*ration$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -1846,23 +2654,34 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17h1aba4af5*
  .text._ZN8smallvec*17h236e4c7e*
  .text._ZN8smallvec*17h23a231f6*
+ .text._ZN8smallvec*17h29257c3c*
  .text._ZN8smallvec*17h2deb633d*
+ .text._ZN8smallvec*17h30d97fde*
+ .text._ZN8smallvec*17h3636fee8*
  .text._ZN8smallvec*17h481c256d*
  .text._ZN8smallvec*17h510dbfe7*
  .text._ZN8smallvec*17h56f57651*
+ .text._ZN8smallvec*17h5d21daf0*
  .text._ZN8smallvec*17h5d5d8f4e*
  .text._ZN8smallvec*17h61d0c8ab*
+ .text._ZN8smallvec*17h66d0a915*
  .text._ZN8smallvec*17h6701ce7b*
+ .text._ZN8smallvec*17h6992bbd3*
  .text._ZN8smallvec*17h6d7d0edd*
  .text._ZN8smallvec*17h70f6d326*
  .text._ZN8smallvec*17h74b6e006*
+ .text._ZN8smallvec*17h7f10d598*
  .text._ZN8smallvec*17h7fb1be04*
  .text._ZN8smallvec*17h81498089*
+ .text._ZN8smallvec*17h81dc2560*
  .text._ZN8smallvec*17h847804f7*
  .text._ZN8smallvec*17h89663716*
+ .text._ZN8smallvec*17h8e3cc6da*
  .text._ZN8smallvec*17h91eb96bc*
  .text._ZN8smallvec*17ha990231a*
  .text._ZN8smallvec*17hab132138*
+ .text._ZN8smallvec*17hbbc04113*
+ .text._ZN8smallvec*17hcfad93e3*
  .text._ZN8smallvec*17hd55f14a3*
  .text._ZN8smallvec*17hea2f8a2e*
  .text._ZN8smallvec*17hf5c74902*
@@ -1889,10 +2708,11 @@ SECTIONS { .text.jit : {
  .text._ZN93_$LT$cr*17h8c3c3475*
  .text._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8allocate17h*
  .text._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8finalize17h*
- .text._ZN96_$LT$al*17hd2a46bc5*
+ .text._ZN96_$LT$al*17h82d423d8*
  .text._ZN97_$LT$al*17hd95cc7a6*
  .text._ZN98_$LT$al*17h0fde1b71*
  .text._ZN98_$LT$al*17h1ec206ab*
+ .text._ZN98_$LT$al*17h2876234d*
  .text._ZN98_$LT$al*17h3b2911dd*
  .text._ZN98_$LT$al*17h6796cbbf*
  .text._ZN98_$LT$al*17h8a391f08*
@@ -1901,52 +2721,75 @@ SECTIONS { .text.jit : {
  .text._ZN98_$LT$al*17heed734a1*
  .text._ZN98_$LT$cr*17h4d05c823*
  .text._ZN98_$LT$cr*17h8ea5d0a4*
- .text._ZN99_$LT$al*17h3409eea1*
+ .text._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
+ .text._ZN99_$LT$al*17h0e191edd*
+ .text._ZN99_$LT$al*17h2353b47d*
+ .text._ZN99_$LT$al*17h236bfdea*
  .text._ZN99_$LT$al*17h3a8c3a6a*
  .text._ZN99_$LT$al*17h6a11e1bf*
+ .text._ZN99_$LT$al*17h6f30f7cd*
+ .text._ZN99_$LT$al*17h93fb7c37*
  .text._ZN99_$LT$al*17hd6d95e5b*
  .text._ZN9hashbrow*17h07ddac5b*
  .text._ZN9hashbrow*17h090bf6b1*
  .text._ZN9hashbrow*17h0db22d94*
  .text._ZN9hashbrow*17h0f7eb409*
  .text._ZN9hashbrow*17h10846553*
+ .text._ZN9hashbrow*17h10f816e6*
  .text._ZN9hashbrow*17h122fe425*
  .text._ZN9hashbrow*17h13dc7841*
+ .text._ZN9hashbrow*17h147534c9*
  .text._ZN9hashbrow*17h148a8410*
+ .text._ZN9hashbrow*17h187f794b*
+ .text._ZN9hashbrow*17h1bf9ad98*
  .text._ZN9hashbrow*17h23a816d2*
+ .text._ZN9hashbrow*17h2477910b*
  .text._ZN9hashbrow*17h283447bb*
+ .text._ZN9hashbrow*17h2922ef71*
  .text._ZN9hashbrow*17h2a19ce69*
+ .text._ZN9hashbrow*17h2dcf89a7*
  .text._ZN9hashbrow*17h359c9206*
  .text._ZN9hashbrow*17h402442c8*
  .text._ZN9hashbrow*17h41de10fc*
  .text._ZN9hashbrow*17h42d810be*
+ .text._ZN9hashbrow*17h45c6b670*
  .text._ZN9hashbrow*17h463e0b80*
  .text._ZN9hashbrow*17h46c89371*
  .text._ZN9hashbrow*17h479ab4b6*
  .text._ZN9hashbrow*17h484bc807*
  .text._ZN9hashbrow*17h487e46fb*
  .text._ZN9hashbrow*17h48d7a232*
+ .text._ZN9hashbrow*17h4c7ab05f*
+ .text._ZN9hashbrow*17h4d895885*
  .text._ZN9hashbrow*17h4dcd08f2*
  .text._ZN9hashbrow*17h502528f5*
  .text._ZN9hashbrow*17h50ba43e0*
  .text._ZN9hashbrow*17h51bd98de*
  .text._ZN9hashbrow*17h5251882c*
  .text._ZN9hashbrow*17h53b8a916*
+ .text._ZN9hashbrow*17h589caed0*
  .text._ZN9hashbrow*17h5ba9f707*
+ .text._ZN9hashbrow*17h5f8e3edd*
  .text._ZN9hashbrow*17h613f5dc8*
+ .text._ZN9hashbrow*17h692b2c8a*
  .text._ZN9hashbrow*17h6a62fd5d*
  .text._ZN9hashbrow*17h6b835395*
  .text._ZN9hashbrow*17h6c04fdb8*
  .text._ZN9hashbrow*17h6c292afd*
  .text._ZN9hashbrow*17h6dea70af*
  .text._ZN9hashbrow*17h72eec6cd*
+ .text._ZN9hashbrow*17h73928eb0*
  .text._ZN9hashbrow*17h746b4b7b*
  .text._ZN9hashbrow*17h747d6cc3*
  .text._ZN9hashbrow*17h757c3088*
  .text._ZN9hashbrow*17h7731c6de*
  .text._ZN9hashbrow*17h7929bb73*
  .text._ZN9hashbrow*17h7e687894*
+ .text._ZN9hashbrow*17h7f50608e*
+ .text._ZN9hashbrow*17h83de8246*
+ .text._ZN9hashbrow*17h83e8c45f*
  .text._ZN9hashbrow*17h8a47234c*
+ .text._ZN9hashbrow*17h8b1d6652*
  .text._ZN9hashbrow*17h926c2cee*
  .text._ZN9hashbrow*17h94988884*
  .text._ZN9hashbrow*17h979698e3*
@@ -1954,13 +2797,16 @@ SECTIONS { .text.jit : {
  .text._ZN9hashbrow*17h9c589673*
  .text._ZN9hashbrow*17h9dcaa8e4*
  .text._ZN9hashbrow*17ha41ffc60*
+ .text._ZN9hashbrow*17ha8dbfe29*
  .text._ZN9hashbrow*17had7b5ba0*
  .text._ZN9hashbrow*17hadea47d6*
+ .text._ZN9hashbrow*17hae7c8e2c*
  .text._ZN9hashbrow*17hba9cfc64*
  .text._ZN9hashbrow*17hbc829786*
  .text._ZN9hashbrow*17hcd1a5927*
  .text._ZN9hashbrow*17hcf360f8a*
  .text._ZN9hashbrow*17hcfa5bdd0*
+ .text._ZN9hashbrow*17hcfc8cb12*
  .text._ZN9hashbrow*17hd063c0c2*
  .text._ZN9hashbrow*17hd0acfe9e*
  .text._ZN9hashbrow*17hd1f92f28*
@@ -1983,6 +2829,7 @@ SECTIONS { .text.jit : {
  .text._ZN9regalloc*17h0b0deda7*
  .text._ZN9regalloc*17h0f51b696*
  .text._ZN9regalloc*17h16c564a4*
+ .text._ZN9regalloc*17h17543ad9*
  .text._ZN9regalloc*17h293e93d9*
  .text._ZN9regalloc*17h2a782a48*
  .text._ZN9regalloc*17h2c6cc306*
@@ -2018,13 +2865,21 @@ SECTIONS { .text.jit : {
  .text.__floattidf*
 )
 *(
+ .text._ZN102_$LT$c*17h5d27e6d3*
  .text._ZN102_$LT$c*17hdcae9a52*
+ .text._ZN103_$LT$a*17h1205cc3a*
  .text._ZN103_$LT$a*17h48243e0e*
+ .text._ZN103_$LT$a*17h48d8e121*
+ .text._ZN103_$LT$a*17h4ad00ac2*
+ .text._ZN103_$LT$a*17h69c5f954*
+ .text._ZN103_$LT$a*17h6db136f1*
+ .text._ZN103_$LT$a*17h74acfdac*
+ .text._ZN103_$LT$a*17h7e059982*
  .text._ZN103_$LT$a*17ha30ebc90*
+ .text._ZN104_$LT$c*17h8cd2b3b6*
  .text._ZN109_$LT$c*17heee0b8cc*
- .text._ZN111_$LT$a*17h0e18aae9*
- .text._ZN113_$LT$c*17hd9c83251*
  .text._ZN133_$LT$s*17h13464213*
+ .text._ZN133_$LT$s*17h4c488ab2*
  .text._ZN133_$LT$s*17ha642fe87*
  .text._ZN133_$LT$s*17hc3ac700f*
  .text._ZN133_$LT$s*17hcc6a2a6d*
@@ -2033,7 +2888,7 @@ SECTIONS { .text.jit : {
  .text._ZN153_$LT$$*17h02c76403*
  .text._ZN16craneli*17hf0d0c02e*
  .text._ZN16craneli*17hfb6e07ad*
- .text._ZN17craneli*17h09057330*
+ .text._ZN17craneli*17h03de08f2*
  .text._ZN17craneli*17h0b72b10b*
  .text._ZN17craneli*17h0b978b62*
  .text._ZN17craneli*17h0c86bae5*
@@ -2056,13 +2911,13 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h400e3108*
  .text._ZN17craneli*17h402c9e55*
  .text._ZN17craneli*17h412293c3*
- .text._ZN17craneli*17h4428e444*
  .text._ZN17craneli*17h45aacfa5*
  .text._ZN17craneli*17h48169b58*
  .text._ZN17craneli*17h49767a73*
  .text._ZN17craneli*17h4b1447af*
  .text._ZN17craneli*17h4b631c87*
  .text._ZN17craneli*17h4c287fb1*
+ .text._ZN17craneli*17h4d4bdf21*
  .text._ZN17craneli*17h4f9857e1*
  .text._ZN17craneli*17h51ce99d1*
  .text._ZN17craneli*17h52529cab*
@@ -2070,29 +2925,31 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h53f099b3*
  .text._ZN17craneli*17h58e4ac0a*
  .text._ZN17craneli*17h5adc4957*
- .text._ZN17craneli*17h5beeaead*
  .text._ZN17craneli*17h5ce9f42e*
  .text._ZN17craneli*17h5defc373*
  .text._ZN17craneli*17h5eb602f6*
  .text._ZN17craneli*17h5ed2ffc0*
  .text._ZN17craneli*17h6268b66e*
- .text._ZN17craneli*17h6ec3ffe0*
+ .text._ZN17craneli*17h6f9bdca8*
  .text._ZN17craneli*17h6fad9acf*
  .text._ZN17craneli*17h717ffb6e*
- .text._ZN17craneli*17h71cb74cf*
  .text._ZN17craneli*17h7497c148*
  .text._ZN17craneli*17h74cf90fe*
+ .text._ZN17craneli*17h75b6e29c*
  .text._ZN17craneli*17h770a5541*
  .text._ZN17craneli*17h78e1b032*
+ .text._ZN17craneli*17h7d187560*
  .text._ZN17craneli*17h844db049*
+ .text._ZN17craneli*17h86c12c76*
  .text._ZN17craneli*17h87af8ce5*
  .text._ZN17craneli*17h889da8aa*
  .text._ZN17craneli*17h8c49e080*
  .text._ZN17craneli*17h8d5afb94*
- .text._ZN17craneli*17h992ae169*
+ .text._ZN17craneli*17h928accfc*
  .text._ZN17craneli*17h9ad3f290*
  .text._ZN17craneli*17h9b98636f*
  .text._ZN17craneli*17h9d5e0b29*
+ .text._ZN17craneli*17h9ecc9438*
  .text._ZN17craneli*17ha27cafa2*
  .text._ZN17craneli*17ha56b76b5*
  .text._ZN17craneli*17ha8e7d2e3*
@@ -2103,6 +2960,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hb9c95442*
  .text._ZN17craneli*17hba21ea00*
  .text._ZN17craneli*17hbb7b9377*
+ .text._ZN17craneli*17hbccc8cc7*
  .text._ZN17craneli*17hbfbaae43*
  .text._ZN17craneli*17hc0b3c3a4*
  .text._ZN17craneli*17hc0e7c79e*
@@ -2112,11 +2970,10 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hcbbb6cc5*
  .text._ZN17craneli*17hcd438d25*
  .text._ZN17craneli*17hce616e93*
- .text._ZN17craneli*17hcf801c06*
  .text._ZN17craneli*17hcfcc64be*
  .text._ZN17craneli*17hd0f6b456*
  .text._ZN17craneli*17hd4f5dd4a*
- .text._ZN17craneli*17hd61d2a75*
+ .text._ZN17craneli*17hd9dce53a*
  .text._ZN17craneli*17he2aa9fc0*
  .text._ZN17craneli*17he533e2e7*
  .text._ZN17craneli*17he57eff0b*
@@ -2125,20 +2982,17 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hef167e2f*
  .text._ZN17craneli*17hefc1c3eb*
  .text._ZN17craneli*17hf15248d8*
- .text._ZN17craneli*17hfaf883dc*
- .text._ZN17craneli*17hfd406d94*
+ .text._ZN17craneli*17hf9126670*
  .text._ZN23craneli*17h026e80b6*
  .text._ZN23craneli*17h03a95a7a*
  .text._ZN23craneli*17h03d3eb5b*
- .text._ZN23craneli*17h0d73d7f5*
  .text._ZN23craneli*17h138328f0*
  .text._ZN23craneli*17h1609380a*
  .text._ZN23craneli*17h23b40fb7*
  .text._ZN23craneli*17h2d0dbb86*
- .text._ZN23craneli*17h2f69ee3b*
  .text._ZN23craneli*17h35e3be96*
- .text._ZN23craneli*17h37d86ddd*
  .text._ZN23craneli*17h3d17d2fc*
+ .text._ZN23craneli*17h439316bd*
  .text._ZN23craneli*17h51d92c0b*
  .text._ZN23craneli*17h6e3a3ae8*
  .text._ZN23craneli*17h6effa861*
@@ -2151,12 +3005,11 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h83ec178c*
  .text._ZN23craneli*17h9291ac92*
  .text._ZN23craneli*17h94feb3d6*
- .text._ZN23craneli*17h9e5663c1*
  .text._ZN23craneli*17ha2cc6eaa*
  .text._ZN23craneli*17hadf99f4e*
  .text._ZN23craneli*17hb340d04d*
  .text._ZN23craneli*17hc0a3bbc8*
- .text._ZN23craneli*17hc353734d*
+ .text._ZN23craneli*17hc1aec79c*
  .text._ZN23craneli*17hc455cd26*
  .text._ZN23craneli*17hcc0454c6*
  .text._ZN23craneli*17hde5c1bb6*
@@ -2164,47 +3017,55 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17he48a26c0*
  .text._ZN23craneli*17heb60c410*
  .text._ZN23craneli*17hed09c3b2*
- .text._ZN23craneli*17hf31b9517*
  .text._ZN23craneli*17hf673e217*
  .text._ZN23craneli*17hfd5d324e*
  .text._ZN3std4sync*17h01818a14*
+ .text._ZN3std4sync*17h1941f5ce*
  .text._ZN3std4sync*17h1acbc3b5*
  .text._ZN3std4sync*17h2aa6b199*
- .text._ZN3std4sync*17h35fc4981*
- .text._ZN3std4sync*17h371a7aa3*
  .text._ZN3std4sync*17h38af936f*
  .text._ZN3std4sync*17h39306387*
  .text._ZN3std4sync*17h4aa90f02*
+ .text._ZN3std4sync*17h56e57f12*
  .text._ZN3std4sync*17h6019a05a*
  .text._ZN3std4sync*17h603708cb*
- .text._ZN3std4sync*17h6a35faa8*
+ .text._ZN3std4sync*17h6dc40d22*
+ .text._ZN3std4sync*17h76b462c9*
+ .text._ZN3std4sync*17h7b9f3213*
  .text._ZN3std4sync*17h7e8e55f5*
+ .text._ZN3std4sync*17h7f85172d*
  .text._ZN3std4sync*17h846159be*
+ .text._ZN3std4sync*17h9041356b*
+ .text._ZN3std4sync*17h9bca7b6a*
  .text._ZN3std4sync*17h9f3a8c73*
- .text._ZN3std4sync*17ha52135c3*
- .text._ZN3std4sync*17ha5b5c93b*
  .text._ZN3std4sync*17ha642db7e*
- .text._ZN3std4sync*17ha78e57e4*
  .text._ZN3std4sync*17hc1523bf1*
  .text._ZN3std4sync*17hc788703e*
  .text._ZN3std4sync*17hc7a485e0*
- .text._ZN3std4sync*17hd856e0bd*
+ .text._ZN3std4sync*17hd11e54b0*
  .text._ZN3std4sync*17hda40cdac*
  .text._ZN4core3ops*17h6d384b07*
- .text._ZN4core3ops*17h8ebac7b5*
- .text._ZN4core3ops*17haee65762*
  .text._ZN4core3ops*17hb541455e*
  .text._ZN4core3ops*17hc3922ffb*
  .text._ZN4core3ops*17hf669a3cc*
- .text._ZN4core3ops*17hf6b01153*
- .text._ZN4core3ops*17hfad94f1d*
- .text._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
+ .text._ZN4core3ptr*17h8dfa128a*
+ .text._ZN4core3ptr103drop_in_plac*$uoplift..trace..constants..Constant$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
  .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..state..Pending$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
+ .text._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
+ .text._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
+ .text._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
+ .text._ZN4core4has*17h40ab4d47*
+ .text._ZN4core4has*17h68368c25*
  .text._ZN4core4has*17h76615ce1*
+ .text._ZN4core4ite*17h130d8f51*
  .text._ZN4core4ite*17h5b79e06b*
  .text._ZN4core5arr*17h18fe0153*
  .text._ZN4core5arr*17h80d317b2*
+ .text._ZN4core5arr*17h9303594b*
  .text._ZN4core5arr*17hf48b7aec*
  .text._ZN4core5sli*17h04b55717*
  .text._ZN4core5sli*17h1411b1df*
@@ -2231,43 +3092,39 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc11c*17hda4b5a9a*
  .text._ZN5alloc11c*17hda787f58*
  .text._ZN5alloc11c*17hef1c6223*
- .text._ZN5alloc3ve*17h524da11e*
- .text._ZN5alloc3ve*17h85b71c32*
- .text._ZN5alloc5bo*17h87b1d79a*
+ .text._ZN5alloc5bo*17h64ddf9af*
  .text._ZN5alloc5bo*17hd5dc06ac*
+ .text._ZN5alloc7ra*17h22e7b8e5*
+ .text._ZN5alloc7ra*17h97448b67*
  .text._ZN5alloc7ra*17hf576f013*
  .text._ZN61_$LT$$u*17h7aa2eac7*
+ .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
+ .text._ZN7uoplift2ir6Region12rewrite_uses17h*
  .text._ZN7uoplift4uops50_$LT$impl$u20$uoplift..uops..generated..Helper$GT$5param17h*
- .text._ZN7uoplift4uops9generated10fn_decided17h*
- .text._ZN7uoplift4uops9generated10fn_greater17h*
  .text._ZN7uoplift4uops9generated10fn_int_abs17h*
  .text._ZN7uoplift4uops9generated10fn_iterate17h*
+ .text._ZN7uoplift4uops9generated10fn_nonzero17h*
  .text._ZN7uoplift4uops9generated10fn_text_of17h*
  .text._ZN7uoplift4uops9generated10formula_4117h*
+ .text._ZN7uoplift4uops9generated10uop__RAISE17h*
  .text._ZN7uoplift4uops9generated11fn_is_ascii17h*
- .text._ZN7uoplift4uops9generated11fn_is_found17h*
  .text._ZN7uoplift4uops9generated11fn_is_stale17h*
  .text._ZN7uoplift4uops9generated11fn_real_add17h*
  .text._ZN7uoplift4uops9generated11fn_slice_of17h*
  .text._ZN7uoplift4uops9generated12fn_find_item17h*
  .text._ZN7uoplift4uops9generated12fn_not_equal17h*
  .text._ZN7uoplift4uops9generated12fn_take_last17h*
- .text._ZN7uoplift4uops9generated12fn_unbox_int17h*
  .text._ZN7uoplift4uops9generated13fn_add_member17h*
  .text._ZN7uoplift4uops9generated13fn_ascii_text17h*
- .text._ZN7uoplift4uops9generated13fn_exact_real17h*
  .text._ZN7uoplift4uops9generated13fn_is_literal17h*
- .text._ZN7uoplift4uops9generated13fn_membership17h*
  .text._ZN7uoplift4uops9generated13fn_run_hidden17h*
  .text._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
- .text._ZN7uoplift4uops9generated13uop__GET_ITER17h*
  .text._ZN7uoplift4uops9generated14fn_entry_value17h*
  .text._ZN7uoplift4uops9generated14fn_exact_float17h*
  .text._ZN7uoplift4uops9generated14fn_find_member17h*
  .text._ZN7uoplift4uops9generated14fn_look_simple17h*
  .text._ZN7uoplift4uops9generated14fn_take_simple17h*
- .text._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
  .text._ZN7uoplift4uops9generated14uop__MAKE_CELL17h*
  .text._ZN7uoplift4uops9generated14uop__SINK_ATTR17h*
  .text._ZN7uoplift4uops9generated15fn_character_of17h*
@@ -2275,7 +3132,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated15fn_look_in_dict17h*
  .text._ZN7uoplift4uops9generated15uop__COMPARE_OP17h*
  .text._ZN7uoplift4uops9generated15uop__LOAD_DEREF17h*
- .text._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
  .text._ZN7uoplift4uops9generated15uop__STORE_ATTR17h*
  .text._ZN7uoplift4uops9generated15uop__STORE_NAME17h*
  .text._ZN7uoplift4uops9generated16fn_compare_float17h*
@@ -2286,7 +3142,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated16fn_load_variable17h*
  .text._ZN7uoplift4uops9generated16fn_real_multiply17h*
  .text._ZN7uoplift4uops9generated16uop__DELETE_FAST17h*
- .text._ZN7uoplift4uops9generated16uop__STORE_DEREF17h*
  .text._ZN7uoplift4uops9generated16uop__TO_BOOL_SET17h*
  .text._ZN7uoplift4uops9generated16uop__YIELD_VALUE17h*
  .text._ZN7uoplift4uops9generated17fn_expect_builtin17h*
@@ -2296,32 +3151,22 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated17uop__FOR_ITER_STR17h*
  .text._ZN7uoplift4uops9generated17uop__GET_ITER_MAP17h*
  .text._ZN7uoplift4uops9generated17uop__TO_BOOL_DICT17h*
- .text._ZN7uoplift4uops9generated18fn_describe_values17h*
- .text._ZN7uoplift4uops9generated18fn_enter_with_duty17h*
- .text._ZN7uoplift4uops9generated18fn_expect_receiver17h*
  .text._ZN7uoplift4uops9generated18fn_mapped_iterator17h*
  .text._ZN7uoplift4uops9generated18fn_take_unnumbered17h*
  .text._ZN7uoplift4uops9generated18uop__CONVERT_VALUE17h*
  .text._ZN7uoplift4uops9generated18uop__FORMAT_SIMPLE17h*
  .text._ZN7uoplift4uops9generated18uop__LIST_TO_TUPLE17h*
  .text._ZN7uoplift4uops9generated18uop__MAP_ADD_PLAIN17h*
- .text._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
  .text._ZN7uoplift4uops9generated18uop__SET_ADD_PLAIN17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_BYTES17h*
- .text._ZN7uoplift4uops9generated19fn_default_argument17h*
  .text._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
  .text._ZN7uoplift4uops9generated19uop__COMPARE_OP_STR17h*
  .text._ZN7uoplift4uops9generated19uop__COPY_FREE_VARS17h*
  .text._ZN7uoplift4uops9generated19uop__FOR_ITER_BYTES17h*
  .text._ZN7uoplift4uops9generated19uop__FOR_ITER_PLAIN17h*
  .text._ZN7uoplift4uops9generated19uop__GET_ITER_FRAME17h*
- .text._ZN7uoplift4uops9generated19uop__GET_ITER_PLAIN17h*
- .text._ZN7uoplift4uops9generated20fn_allocate_instance17h*
  .text._ZN7uoplift4uops9generated20uop__BINARY_OP_FRAME17h*
- .text._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
- .text._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
- .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_STR17h*
- .text._ZN7uoplift4uops9generated20uop__EXIT_INIT_CHECK17h*
+ .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__ITER_JUMP_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__LOAD_FAST_CHECK17h*
@@ -2330,7 +3175,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21fn_guard_worth_a_loop17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FLOAT17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FRAME17h*
- .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_PLAIN17h*
  .text._ZN7uoplift4uops9generated21uop__FOR_ITER_BUILTIN17h*
  .text._ZN7uoplift4uops9generated21uop__FOR_ITER_MAP_END17h*
@@ -2338,34 +3182,24 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_BYTES17h*
  .text._ZN7uoplift4uops9generated21uop__RETURN_GENERATOR17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_AND_INT17h*
- .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text._ZN7uoplift4uops9generated22uop__FOR_ITER_GEN_CALL17h*
  .text._ZN7uoplift4uops9generated22uop__ITER_JUMP_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__LIST_EXTEND_PLAIN17h*
  .text._ZN7uoplift4uops9generated22uop__REPLACE_WITH_TRUE17h*
- .text._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_ATTR_CACHED17h*
  .text._ZN7uoplift4uops9generated22uop__TO_BOOL_BYTEARRAY17h*
  .text._ZN7uoplift4uops9generated22uop__TO_BOOL_FROZENSET17h*
  .text._ZN7uoplift4uops9generated23fn_remainder_gives_left17h*
- .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LONG17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_SLICE_PLAIN17h*
  .text._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
  .text._ZN7uoplift4uops9generated23uop__CALL_MIN_KEY_FRAME17h*
- .text._ZN7uoplift4uops9generated23uop__FOR_ITER_MAP_FRAME17h*
- .text._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
  .text._ZN7uoplift4uops9generated24fn_guard_nothing_to_keep17h*
  .text._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_FLOAT17h*
- .text._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
+ .text._ZN7uoplift4uops9generated24uop__CONVERT_VALUE_PLAIN17h*
  .text._ZN7uoplift4uops9generated24uop__CREATE_NEW_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated24uop__FORMAT_SIMPLE_PLAIN17h*
  .text._ZN7uoplift4uops9generated24uop__FOR_ITER_NEXT_FRAME17h*
- .text._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
- .text._ZN7uoplift4uops9generated24uop__LOAD_SPECIAL_METHOD17h*
- .text._ZN7uoplift4uops9generated25uop__COMPARE_OP_INT_TUPLE17h*
- .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
- .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_VARIABLE17h*
  .text._ZN7uoplift4uops9generated25uop__STORE_ATTR_WITH_HINT17h*
@@ -2377,76 +3211,52 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_LIST_INT17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_AND_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_MULTIPLY_INT17h*
- .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBTRACT_INT17h*
- .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
- .text._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
- .text._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_REMAINDER_INT17h*
  .text._ZN7uoplift4uops9generated28uop__GUARD_NOS_COMPACT_ASCII17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_METHOD_CACHED17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_MIXED17h*
- .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text._ZN7uoplift4uops9generated29uop__GUARD_LOCALS_ARE_GLOBALS17h*
- .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
- .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBTRACT_MASKED17h*
  .text._ZN7uoplift4uops9generated30uop__STORE_ATTR_CLASS_VARIABLE17h*
  .text._ZN7uoplift4uops9generated30uop__STORE_ATTR_PROPERTY_FRAME17h*
  .text._ZN7uoplift4uops9generated31uop__BINARY_OP_FLOOR_DIVIDE_INT17h*
  .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBTRACT_COMPLEX17h*
- .text._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_REMAINDER_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated34uop__BINARY_OP_INPLACE_ADD_UNICODE17h*
  .text._ZN7uoplift4uops9generated34uop__BINARY_OP_REMAINDER_UNCHANGED17h*
- .text._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated7fn_look17h*
- .text._ZN7uoplift4uops9generated7fn_real17h*
  .text._ZN7uoplift4uops9generated7fn_take17h*
  .text._ZN7uoplift4uops9generated8fn_bound17h*
- .text._ZN7uoplift4uops9generated8fn_found17h*
  .text._ZN7uoplift4uops9generated8fn_nones17h*
  .text._ZN7uoplift4uops9generated9fn_finish17h*
  .text._ZN7uoplift4uops9generated9fn_resume17h*
  .text._ZN7uoplift4uops9generated9fn_within17h*
  .text._ZN7uoplift6engine5stats6Counts3add17h*
  .text._ZN7uoplift6passes9refcount*7Support5union17h*
- .text._ZN7uoplift7codegen4emit7Emitter4jump17h*
- .text._ZN7uoplift7codegen4emit7Emitter4load17h*
- .text._ZN7uoplift7codegen4emit7Emitter4word17h*
  .text._ZN7uoplift7codegen4emit7Emitter5float17h*
  .text._ZN7uoplift7codegen4emit7Emitter5store17h*
  .text._ZN7uoplift7codegen4emit7Emitter9jump_with17h*
  .text._ZN7uoplift7codegen5lower10*$uoplift..codegen..lower..Lowering$GT$9condition17h*
+ .text._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4flag17h*
+ .text._ZN7uoplift7codegen5lower10*plift..codegen..lower..Lowering$GT$11conjunction17h*
  .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6choose17h*
- .text._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6select17h*
  .text._ZN7uoplift7codegen5lower3o*0$uoplift..codegen..lower..Lowering$GT$8as_shift17h*
  .text._ZN7uoplift7codegen5lower3ops10reciprocal17h*
  .text._ZN7uoplift7codegen5lower5c*..codegen..lower..Lowering$GT$16result_of_callee17h*
  .text._ZN7uoplift7codegen5lower5c*oplift..codegen..lower..Lowering$GT$10fill_frame17h*
- .text._ZN7uoplift7codegen5lower6f*ift..codegen..lower..Lowering$GT$13borrowed_word17h*
  .text._ZN7uoplift7codegen5lower6f*plift..codegen..lower..Lowering$GT$11stolen_word17h*
  .text._ZN7uoplift7codegen5lower6frames21is_positioned_at_once17h*
- .text._ZN7uoplift7codegen6spills6Spills6source17h*
- .text._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
- .text._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region12installed_at17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region8prospect17h*
- .text._ZN7uoplift7cpython3jit6region10after_exit17h*
- .text._ZN7uoplift7cpython3jit8observer8obstacle17h*
  .text._ZN7uoplift7cpython4shim12credit_class10deallocate17h*
  .text._ZN7uoplift7cpython4shim6finish6finish17h*
- .text._ZN7uoplift7cpython4shim8programs4code17h*
- .text._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
- .text._ZN7uoplift7cpython5plain14equal_operands17h*
  .text._ZN7uoplift7cpython5plain4hash17h*
  .text._ZN7uoplift7cpython5plain5equal17h*
  .text._ZN7uoplift7cpython6probes10attributes11dict_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes12super_method17h*
- .text._ZN7uoplift7cpython6probes10attributes14context_method17h*
  .text._ZN7uoplift7cpython6probes10attributes15assigned_member17h*
- .text._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
- .text._ZN7uoplift7cpython6probes10attributes15inline_capacity17h*
  .text._ZN7uoplift7cpython6probes10attributes15stored_property17h*
  .text._ZN7uoplift7cpython6probes10generators13resume_offset17h*
  .text._ZN7uoplift7cpython6probes10generators14resumable_code17h*
@@ -2456,16 +3266,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes10generators7is_same17h*
  .text._ZN7uoplift7cpython6probes10namespaces12own_watchers17h*
  .text._ZN7uoplift7cpython6probes10namespaces15variable_offset17h*
- .text._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
  .text._ZN7uoplift7cpython6probes5frame12own_constant17h*
  .text._ZN7uoplift7cpython6probes5frame14literal_length17h*
- .text._ZN7uoplift7cpython6probes5frame15literal_choices17h*
  .text._ZN7uoplift7cpython6probes6values11always_true17h*
  .text._ZN7uoplift7cpython6probes6values11plain_class17h*
- .text._ZN7uoplift7cpython6probes6values11subclass_of17h*
  .text._ZN7uoplift7cpython6probes6values19is_single_character17h*
  .text._ZN7uoplift7cpython6probes6values7is_dict17h*
- .text._ZN7uoplift7cpython6probes7binding14parameter_name17h*
  .text._ZN7uoplift7cpython6probes7library19bindable_definition17h*
  .text._ZN7uoplift7cpython6probes7library20plain_iterator_class17h*
  .text._ZN7uoplift7cpython6probes8bytecode10next_store17h*
@@ -2474,44 +3280,39 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes8bytecode9preceding17h*
  .text._ZN7uoplift7cpython6probes9operators11binary_plan17h*
  .text._ZN7uoplift7cpython6probes9operators12compare_plan17h*
- .text._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
  .text._ZN7uoplift7cpython6probes9operators9shim_code17h*
- .text._ZN7uoplift7cpython7helpers*10find_after6search17h*
  .text._ZN7uoplift7cpython7helpers*8set_find6search17h*
  .text._ZN7uoplift7cpython7helpers10attributes11load_method17h*
  .text._ZN7uoplift7cpython7helpers10attributes11peek_method17h*
- .text._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes15attribute_place17h*
  .text._ZN7uoplift7cpython7helpers10attributes20load_super_attribute17h*
- .text._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
- .text._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions11instantiate17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions15raise_exception17h*
  .text._ZN7uoplift7cpython7helpers10generators13new_generator17h*
  .text._ZN7uoplift7cpython7helpers10generators8allocate17h*
  .text._ZN7uoplift7cpython7helpers13second_result17h*
  .text._ZN7uoplift7cpython7helpers5calls15has_audit_hooks17h*
  .text._ZN7uoplift7cpython7helpers5dicts10build_dict17h*
  .text._ZN7uoplift7cpython7helpers5dicts10set_insert17h*
- .text._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
  .text._ZN7uoplift7cpython7helpers5dicts13dict_find_int17h*
  .text._ZN7uoplift7cpython7helpers5dicts8set_find17h*
  .text._ZN7uoplift7cpython7helpers7numbers15compare_to_bool17h*
  .text._ZN7uoplift7cpython7helpers7objects10new_credit17h*
- .text._ZN7uoplift7cpython7helpers7objects12new_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects12spare_values17h*
  .text._ZN7uoplift7cpython7helpers7objects14early_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects18new_builtin_method17h*
  .text._ZN7uoplift7cpython7helpers7objects18new_range_iterator17h*
- .text._ZN7uoplift7cpython7helpers7objects7new_set17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_cell17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_range17h*
  .text._ZN7uoplift7cpython7helpers7strings10join_texts17h*
  .text._ZN7uoplift7cpython7helpers7strings11texts_equal17h*
  .text._ZN7uoplift7cpython7helpers7strings13convert_value17h*
  .text._ZN7uoplift7cpython7helpers7strings13format_simple17h*
- .text._ZN7uoplift7cpython7helpers7strings13text_contains17h*
  .text._ZN7uoplift7cpython7helpers7strings8int_text17h*
  .text._ZN7uoplift7cpython7helpers9decisions13plain_compare17h*
- .text._ZN7uoplift7cpython7helpers9iteration12get_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iteration15next_plain_item17h*
  .text._ZN7uoplift7cpython7helpers9iteration9next_item17h*
  .text._ZN7uoplift7cpython7helpers9iterators10next_entry17h*
  .text._ZN7uoplift7cpython7helpers9iterators13new_enumerate17h*
@@ -2524,28 +3325,18 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7helpers9sequences13sequence_find17h*
  .text._ZN7uoplift7cpython7helpers9sequences4find17h*
  .text._ZN7uoplift7cpython7helpers9sequences7list_of17h*
- .text._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
- .text._ZN7uoplift7cpython7runtime*4Plan3new17h*
  .text._ZN7uoplift7cpython7runtime*7Planner5build17h*
- .text._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime13handle_events17h*
  .text._ZN7uoplift7cpython7runtime4exit5build17h*
- .text._ZN7uoplift7cpython7runtime4exit5leave17h*
- .text._ZN7uoplift7cpython7runtime4exit9carry_out17h*
  .text._ZN7uoplift7cpython7runtime4free10free_plain17h*
  .text._ZN7uoplift7cpython7runtime4free4free17h*
+ .text._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
  .text._ZN7uoplift7cpython7runtime6boxing18box_int_and_refill17h*
  .text._ZN7uoplift7cpython7runtime6boxing6refill17h*
  .text._ZN7uoplift7cpython7runtime6boxing7box_int17h*
  .text._ZN7uoplift7cpython7runtime9collected20free_empty_generator17h*
- .text._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
- .text._ZN7uoplift7cpython7runtime9unwinding12unwind_frame17h*
- .text._ZN7uoplift7cpython8bytecode7handler17h*
- .text._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
  .text._ZN7uoplift7cpython8watchers13make_variable17h*
  .text._ZN7uoplift7cpython8watchers15watch_shrinking17h*
- .text._ZN7uoplift7cpython8watchers17holds_plain_value17h*
- .text._ZN7uoplift7cpython8watchers21has_stopped_shrinking17h*
  .text._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11yield_frame17h*
  .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12finish_frame17h*
  .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12resume_frame17h*
@@ -2558,12 +3349,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis10excep*u20$uoplift..analysis..walker..Walker$GT$6unwind17h*
  .text._ZN7uoplift8analysis10gener*$u20$uoplift..analysis..walker..Walker$GT$5untag17h*
  .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17set_stack_pointer17h*
+ .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
  .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10write_back17h*
+ .text._ZN7uoplift8analysis4flow17runs_foreign_code17h*
  .text._ZN7uoplift8analysis5calls5*0$uoplift..analysis..walker..Walker$GT$8call_out17h*
- .text._ZN7uoplift8analysis5facts5Facts9intersect17h*
  .text._ZN7uoplift8analysis5shape5*oplift..analysis..state..Unallocated$GT$7is_like17h*
  .text._ZN7uoplift8analysis5state7Pending5parts17h*
- .text._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17show_first_frames17h*
  .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14end_real_frame17h*
  .text._ZN7uoplift8analysis6values*20$uoplift..analysis..walker..Walker$GT$7compute17h*
  .text._ZN7uoplift8analysis6walker6Walker5count17h*
@@ -2571,6 +3362,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8class_of17h*
  .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7address17h*
  .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7boolean17h*
+ .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
  .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18guard_native_stack17h*
  .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14pop_seen_frame17h*
  .text._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12resume_frame17h*
@@ -2579,20 +3371,20 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4jump17h*
  .text._ZN7uoplift8analysis7number*l$u20$uoplift..analysis..walker..Walker$GT$4pick17h*
  .text._ZN7uoplift8analysis7object*plift..analysis..state..Unallocated$GT$8argument17h*
+ .text._ZN80_$LT$sm*17h9d391943*
+ .text._ZN80_$LT$sm*17hb7b8305d*
  .text._ZN85_$LT$cr*17h46171552*
+ .text._ZN8smallvec*17h035e6617*
  .text._ZN8smallvec*17h09716098*
  .text._ZN8smallvec*17h19c509fa*
  .text._ZN8smallvec*17h26b24208*
  .text._ZN8smallvec*17h290c5ff1*
- .text._ZN8smallvec*17h30d97fde*
  .text._ZN8smallvec*17h4670345e*
  .text._ZN8smallvec*17h5a6ffb99*
- .text._ZN8smallvec*17h7f10d598*
  .text._ZN8smallvec*17h8180fdac*
- .text._ZN8smallvec*17h8d52c626*
  .text._ZN8smallvec*17h991b9add*
  .text._ZN8smallvec*17hb6f685c6*
- .text._ZN8smallvec*17hcfad93e3*
+ .text._ZN8smallvec*17hca54c4f7*
  .text._ZN8smallvec*17he0063efa*
  .text._ZN8smallvec*17he5ae2b7f*
  .text._ZN8smallvec*17he6a83a2e*
@@ -2620,77 +3412,67 @@ SECTIONS { .text.jit : {
  .text._RNSNvMs2_NtCsgEmfK2I1SDS_4core3numn10div_euclid5reify*
  .text._RNvNtNtCs6IbZLaMqzNS_17compiler_builtins3int19specialized_div_rem12u128_div_rem*
  .text._ZN102_$LT$c*17hcab8c58e*
- .text._ZN133_$LT$s*17h4c488ab2*
  .text._ZN133_$LT$s*17hd0f56095*
+ .text._ZN17craneli*17h09057330*
  .text._ZN17craneli*17h0b8a493e*
- .text._ZN17craneli*17h1b5878d7*
  .text._ZN17craneli*17h2863348e*
  .text._ZN17craneli*17h2c58be51*
- .text._ZN17craneli*17h2d29d205*
  .text._ZN17craneli*17h2f94bde5*
  .text._ZN17craneli*17h315d2aae*
  .text._ZN17craneli*17h3ba8bc50*
- .text._ZN17craneli*17h4aa3066c*
- .text._ZN17craneli*17h4d4bdf21*
+ .text._ZN17craneli*17h3ff6c3d9*
  .text._ZN17craneli*17h5304d5b0*
+ .text._ZN17craneli*17h5beeaead*
+ .text._ZN17craneli*17h6ec3ffe0*
+ .text._ZN17craneli*17h71cb74cf*
  .text._ZN17craneli*17h76b7b1cf*
- .text._ZN17craneli*17h7d187560*
- .text._ZN17craneli*17h86c12c76*
  .text._ZN17craneli*17h8891fe0c*
  .text._ZN17craneli*17h90b5a5ef*
- .text._ZN17craneli*17h928accfc*
  .text._ZN17craneli*17h956c2115*
+ .text._ZN17craneli*17h992ae169*
  .text._ZN17craneli*17ha0a89af5*
  .text._ZN17craneli*17ha53f1762*
- .text._ZN17craneli*17hb756aab3*
  .text._ZN17craneli*17hc97384d9*
+ .text._ZN17craneli*17hcf801c06*
  .text._ZN17craneli*17hd0e2c4a4*
+ .text._ZN17craneli*17hd61d2a75*
  .text._ZN17craneli*17he52f4bd4*
  .text._ZN17craneli*17he656d712*
  .text._ZN17craneli*17hfc29b7e1*
  .text._ZN17craneli*17hfc52e290*
- .text._ZN23craneli*17h0b42a8a5*
+ .text._ZN17craneli*17hfd406d94*
+ .text._ZN23craneli*17h05e36577*
+ .text._ZN23craneli*17h0d73d7f5*
  .text._ZN23craneli*17h0da981bb*
- .text._ZN23craneli*17h28b7fbe4*
  .text._ZN23craneli*17h2b5f1d5f*
- .text._ZN23craneli*17h35b33597*
+ .text._ZN23craneli*17h2f69ee3b*
  .text._ZN23craneli*17h36413c1d*
- .text._ZN23craneli*17h439316bd*
+ .text._ZN23craneli*17h37d86ddd*
+ .text._ZN23craneli*17h40dad7e0*
  .text._ZN23craneli*17h51b854db*
  .text._ZN23craneli*17h5590aaf0*
  .text._ZN23craneli*17h68b9156f*
- .text._ZN23craneli*17h6decf2d6*
  .text._ZN23craneli*17h6f395b49*
  .text._ZN23craneli*17h74260084*
  .text._ZN23craneli*17h7a1ae9a8*
  .text._ZN23craneli*17h7a8879ab*
  .text._ZN23craneli*17h7b7a746f*
- .text._ZN23craneli*17h811e9015*
  .text._ZN23craneli*17h85d1dc25*
- .text._ZN23craneli*17h8fc1207b*
- .text._ZN23craneli*17h9cf36cd5*
- .text._ZN23craneli*17hab6cc82a*
- .text._ZN23craneli*17hc0a98ced*
+ .text._ZN23craneli*17h97e162f2*
+ .text._ZN23craneli*17h9e5663c1*
+ .text._ZN23craneli*17ha4ce2cc0*
+ .text._ZN23craneli*17hc353734d*
  .text._ZN23craneli*17hc5fd2136*
  .text._ZN23craneli*17hc83bb00a*
- .text._ZN23craneli*17hed87f031*
- .text._ZN3std4sync*17h13753cb2*
- .text._ZN3std4sync*17h35a89daa*
- .text._ZN3std4sync*17h62e42320*
- .text._ZN3std4sync*17h7998cf7e*
- .text._ZN3std4sync*17h852c9124*
+ .text._ZN3std4sync*17h29310854*
+ .text._ZN3std4sync*17h35fc4981*
  .text._ZN3std4sync*17h87c00908*
- .text._ZN3std4sync*17h8ccfb1db*
- .text._ZN3std4sync*17habbec39c*
- .text._ZN3std4sync*17hb8bbaccd*
- .text._ZN3std4sync*17hc633fbec*
+ .text._ZN3std4sync*17ha5b5c93b*
  .text._ZN3std4sync*17hc87ec30d*
- .text._ZN3std4sync*17hc93ea7ed*
- .text._ZN3std4sync*17heaa115cf*
- .text._ZN3std4sync*17hfda1fa25*
+ .text._ZN4core3ops*17h609f1153*
  .text._ZN4core3ops*17hfa4345f8*
- .text._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
- .text._ZN4core4ite*17h130d8f51*
+ .text._ZN4core3ptr*17h2352ed60*
+ .text._ZN4core3ptr*17hc9a3e0f8*
  .text._ZN4core5arr*17h6306ed04*
  .text._ZN4core5sli*17h0932b205*
  .text._ZN4core5sli*17h1e931a1a*
@@ -2705,49 +3487,56 @@ SECTIONS { .text.jit : {
  .text._ZN4core5sli*17hf6007682*
  .text._ZN66_$LT$sm*17he7377fb1*
  .text._ZN69_$LT$sm*17h9d190fea*
- .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text._ZN75_$LT$I$*17h5ec3f795*
- .text._ZN75_$LT$I$*17hf695fb96*
  .text._ZN7uoplift4uops9generated10fn_end_sum17h*
- .text._ZN7uoplift4uops9generated10fn_nonzero17h*
- .text._ZN7uoplift4uops9generated10uop__RAISE17h*
  .text._ZN7uoplift4uops9generated11fn_int_item17h*
  .text._ZN7uoplift4uops9generated12fn_different17h*
+ .text._ZN7uoplift4uops9generated12fn_unbox_int17h*
  .text._ZN7uoplift4uops9generated13fn_add_to_sum17h*
  .text._ZN7uoplift4uops9generated13fn_real_power17h*
  .text._ZN7uoplift4uops9generated13uop__END_SEND17h*
+ .text._ZN7uoplift4uops9generated13uop__GET_ITER17h*
  .text._ZN7uoplift4uops9generated14fn_guard_inert17h*
  .text._ZN7uoplift4uops9generated14fn_guard_tuple17h*
+ .text._ZN7uoplift4uops9generated14fn_is_moderate17h*
  .text._ZN7uoplift4uops9generated14fn_number_less17h*
  .text._ZN7uoplift4uops9generated14uop__BUILD_SET17h*
  .text._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
  .text._ZN7uoplift4uops9generated15fn_is_character17h*
  .text._ZN7uoplift4uops9generated15fn_iterate_keys17h*
+ .text._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
  .text._ZN7uoplift4uops9generated16fn_iterate_items17h*
- .text._ZN7uoplift4uops9generated16fn_real_subtract17h*
- .text._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
  .text._ZN7uoplift4uops9generated16uop__CONTAINS_OP17h*
  .text._ZN7uoplift4uops9generated16uop__DELETE_NAME17h*
  .text._ZN7uoplift4uops9generated16uop__IMPORT_NAME17h*
  .text._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
+ .text._ZN7uoplift4uops9generated16uop__STORE_DEREF17h*
  .text._ZN7uoplift4uops9generated17fn_expect_wrapped17h*
  .text._ZN7uoplift4uops9generated17fn_iterate_values17h*
+ .text._ZN7uoplift4uops9generated17fn_resume_as_call17h*
  .text._ZN7uoplift4uops9generated17uop__STORE_GLOBAL17h*
  .text._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
+ .text._ZN7uoplift4uops9generated18fn_enter_with_duty17h*
+ .text._ZN7uoplift4uops9generated18fn_expect_receiver17h*
  .text._ZN7uoplift4uops9generated18uop__FOR_ITER_USTR17h*
+ .text._ZN7uoplift4uops9generated18uop__SEND_FINISHED17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
  .text._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
  .text._ZN7uoplift4uops9generated19fn_real_true_divide17h*
+ .text._ZN7uoplift4uops9generated19uop__GET_ITER_PLAIN17h*
  .text._ZN7uoplift4uops9generated19uop__SEND_GEN_FRAME17h*
+ .text._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
  .text._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
- .text._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
+ .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
  .text._ZN7uoplift4uops9generated21uop__LOAD_BUILD_CLASS17h*
- .text._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
  .text._ZN7uoplift4uops9generated22fn_reversed_list_items17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_BOOL17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_LONG17h*
  .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_FRAME17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
+ .text._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
+ .text._ZN7uoplift4uops9generated23uop__FOR_ITER_MAP_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
  .text._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
  .text._ZN7uoplift4uops9generated24fn_expect_exact_receiver17h*
  .text._ZN7uoplift4uops9generated24fn_guard_resumable_class17h*
@@ -2758,7 +3547,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
  .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
  .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
- .text._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I1617h*
@@ -2768,45 +3557,41 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_MULTIPLY_BOOL17h*
  .text._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
- .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SQUARE_COMPLEX17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_MIXED17h*
  .text._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_LIST_INT17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_TRUE_DIVIDE_INT17h*
+ .text._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
+ .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
  .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_MIXED17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_MIXED17h*
  .text._ZN7uoplift4uops9generated9fn_finite17h*
  .text._ZN7uoplift7cpython4shim3sum3add17h*
  .text._ZN7uoplift7cpython4shim3sum3end17h*
+ .text._ZN7uoplift7cpython4shim3sum5tuple17h*
  .text._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
- .text._ZN7uoplift7cpython4shim6finish10comparison17h*
  .text._ZN7uoplift7cpython4shim6finish13finish_binary17h*
  .text._ZN7uoplift7cpython4shim8programs4step17h*
  .text._ZN7uoplift7cpython5plain14order_to_depth17h*
  .text._ZN7uoplift7cpython6probes6values16is_large_product17h*
- .text._ZN7uoplift7cpython7helpers10exceptions11instantiate17h*
- .text._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
  .text._ZN7uoplift7cpython7helpers10exceptions14end_frame_with17h*
- .text._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
- .text._ZN7uoplift7cpython7helpers10exceptions15raise_exception17h*
  .text._ZN7uoplift7cpython7helpers10statements11import_name17h*
  .text._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
- .text._ZN7uoplift7cpython7helpers5calls12random_float17h*
+ .text._ZN7uoplift7cpython7helpers5dicts13copy_keywords17h*
  .text._ZN7uoplift7cpython7helpers5dicts14dict_find_pair17h*
  .text._ZN7uoplift7cpython7helpers5names11delete_name17h*
  .text._ZN7uoplift7cpython7helpers5names16load_build_class17h*
  .text._ZN7uoplift7cpython7helpers7numbers9int_power17h*
  .text._ZN7uoplift7cpython7helpers7objects10new_method17h*
- .text._ZN7uoplift7cpython7helpers7objects15new_named_tuple17h*
+ .text._ZN7uoplift7cpython7helpers7objects7new_set17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_slice17h*
  .text._ZN7uoplift7cpython7helpers7strings10code_point17h*
  .text._ZN7uoplift7cpython7helpers7strings11append_text17h*
  .text._ZN7uoplift7cpython7helpers7strings9character17h*
  .text._ZN7uoplift7cpython7helpers7strings9parse_int17h*
- .text._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
- .text._ZN7uoplift7cpython7helpers9iteration7new_map17h*
+ .text._ZN7uoplift7cpython7helpers9iteration12get_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators14new_dict_items17h*
  .text._ZN7uoplift7cpython7helpers9iterators15new_dict_values17h*
  .text._ZN7uoplift7cpython7helpers9iterators22new_dict_keys_iterator17h*
@@ -2814,23 +3599,22 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7helpers9iterators24new_dict_values_iterator17h*
  .text._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
  .text._ZN7uoplift7cpython7helpers9sequences6unpack17h*
- .text._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
  .text._ZN7uoplift7cpython8watcher*8Registry15members_changed17h*
+ .text._ZN7uoplift7cpython8watchers17holds_plain_value17h*
+ .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13send_in_frame17h*
  .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
  .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
  .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
  .text._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
  .text._ZN7uoplift8analysis10gener*lift..analysis..walker..Walker$GT$12frame_inside17h*
- .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
  .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8immortal17h*
- .text._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
  .text._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
- .text._ZN80_$LT$sm*17h9d391943*
- .text._ZN80_$LT$sm*17hb7b8305d*
+ .text._ZN8smallvec*17h106179e3*
  .text._ZN8smallvec*17h1254809d*
  .text._ZN8smallvec*17h7eaa96e5*
  .text._ZN8smallvec*17h8132364a*
  .text._ZN8smallvec*17h88cb09d0*
+ .text._ZN8smallvec*17h8d52c626*
  .text._ZN8smallvec*17hea34c3c4*
  .text._ZN9regalloc*17h1be0cac9*
  .text.__divti3*
@@ -2840,92 +3624,134 @@ SECTIONS { .text.jit : {
  .text._RNvNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4fmod4fmod*
  .text._RNvNtNtNtCsgEmfK2I1SDS_4core3num7dec2flt5parse12parse_number*
  .text._RNvXs2_NtNtCsgEmfK2I1SDS_4core3num7dec2fltdNtNtNtB9_3str6traits7FromStr8from_str*
+ .text._RNvXse_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impxNtB9_7Display3fmt*
  .text._RNvXsj_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impiNtB9_7Display3fmt*
  .text._ZN103_$LT$a*17h4b367316*
  .text._ZN17craneli*17h0788459d*
  .text._ZN17craneli*17h113aaedd*
+ .text._ZN17craneli*17h18b0d7f5*
+ .text._ZN17craneli*17h1b5878d7*
  .text._ZN17craneli*17h21fda25b*
  .text._ZN17craneli*17h26d5f39b*
+ .text._ZN17craneli*17h2d29d205*
  .text._ZN17craneli*17h32740a0a*
  .text._ZN17craneli*17h3627eb6a*
  .text._ZN17craneli*17h3fde78b1*
- .text._ZN17craneli*17h3ff6c3d9*
  .text._ZN17craneli*17h49cad666*
+ .text._ZN17craneli*17h4aa3066c*
  .text._ZN17craneli*17h57fb3011*
  .text._ZN17craneli*17h59e2a59a*
+ .text._ZN17craneli*17h5aaaebb4*
  .text._ZN17craneli*17h70623332*
  .text._ZN17craneli*17h7a38c572*
  .text._ZN17craneli*17h895622aa*
  .text._ZN17craneli*17h9a93f19d*
  .text._ZN17craneli*17ha711e63e*
  .text._ZN17craneli*17hb3ccc85c*
+ .text._ZN17craneli*17hb756aab3*
  .text._ZN17craneli*17hbb37dfdf*
  .text._ZN17craneli*17hbb8dd824*
  .text._ZN17craneli*17hdf6c243a*
  .text._ZN17craneli*17hf7b8dc98*
  .text._ZN17craneli*17hf8847911*
  .text._ZN17craneli*17hfdf9f6fe*
- .text._ZN23craneli*17h05e36577*
+ .text._ZN23craneli*17h005480e7*
+ .text._ZN23craneli*17h063c79fa*
+ .text._ZN23craneli*17h0b42a8a5*
  .text._ZN23craneli*17h0e9adf31*
  .text._ZN23craneli*17h1597f95f*
+ .text._ZN23craneli*17h1ab62330*
+ .text._ZN23craneli*17h1ce6105b*
+ .text._ZN23craneli*17h1d85f042*
+ .text._ZN23craneli*17h28b7fbe4*
+ .text._ZN23craneli*17h2c059013*
  .text._ZN23craneli*17h2cefb1f2*
- .text._ZN23craneli*17h40dad7e0*
+ .text._ZN23craneli*17h35b33597*
+ .text._ZN23craneli*17h48f06ad7*
+ .text._ZN23craneli*17h4bff822a*
+ .text._ZN23craneli*17h4d904af0*
+ .text._ZN23craneli*17h57a74525*
  .text._ZN23craneli*17h5c0ea45a*
+ .text._ZN23craneli*17h5e4134eb*
+ .text._ZN23craneli*17h61ea40cc*
+ .text._ZN23craneli*17h63ce5ebf*
  .text._ZN23craneli*17h67931312*
+ .text._ZN23craneli*17h6decf2d6*
+ .text._ZN23craneli*17h6fe865c8*
+ .text._ZN23craneli*17h7bd60c84*
  .text._ZN23craneli*17h807343c0*
+ .text._ZN23craneli*17h811e9015*
  .text._ZN23craneli*17h812bd5f4*
  .text._ZN23craneli*17h8d34b9f4*
- .text._ZN23craneli*17h97e162f2*
- .text._ZN23craneli*17ha4ce2cc0*
+ .text._ZN23craneli*17h8fc1207b*
+ .text._ZN23craneli*17h9cf36cd5*
+ .text._ZN23craneli*17ha41b48cb*
+ .text._ZN23craneli*17ha72ca089*
  .text._ZN23craneli*17hab24c504*
+ .text._ZN23craneli*17hab6cc82a*
+ .text._ZN23craneli*17hc0a98ced*
  .text._ZN23craneli*17hc7a89a47*
+ .text._ZN23craneli*17hd534be87*
  .text._ZN23craneli*17hd6ca318d*
+ .text._ZN23craneli*17he184b977*
  .text._ZN23craneli*17he6d14425*
  .text._ZN23craneli*17he9b19221*
+ .text._ZN23craneli*17hed87f031*
  .text._ZN23craneli*17hf50c9750*
+ .text._ZN23craneli*17hfc55be30*
  .text._ZN3std4sync*17h07e3bd39*
- .text._ZN3std4sync*17h29310854*
- .text._ZN3std4sync*17h45cf1ca7*
- .text._ZN3std4sync*17hb5889280*
+ .text._ZN3std4sync*17h13753cb2*
+ .text._ZN3std4sync*17h35a89daa*
+ .text._ZN3std4sync*17h54a54403*
+ .text._ZN3std4sync*17h62e42320*
+ .text._ZN3std4sync*17h7998cf7e*
+ .text._ZN3std4sync*17h852c9124*
+ .text._ZN3std4sync*17h8ccfb1db*
+ .text._ZN3std4sync*17h9137e431*
+ .text._ZN3std4sync*17habbec39c*
+ .text._ZN3std4sync*17hb8bbaccd*
  .text._ZN3std4sync*17hc0639b39*
- .text._ZN4core3ops*17h609f1153*
+ .text._ZN3std4sync*17hc633fbec*
+ .text._ZN3std4sync*17hc93ea7ed*
+ .text._ZN3std4sync*17heaa115cf*
+ .text._ZN3std4sync*17hfda1fa25*
  .text._ZN4core5sli*17h3270d292*
  .text._ZN4core5sli*17hb7f134c0*
  .text._ZN4core5sli*17hd3bc1b03*
- .text._ZN5alloc11c*17h485319bb*
+ .text._ZN5alloc11c*17h9e9d862a*
  .text._ZN5alloc5bo*17h0b20c19b*
- .text._ZN5alloc5bo*17h8e095571*
- .text._ZN7uoplift4uops9generated10fn_int_and17h*
+ .text._ZN75_$LT$I$*17h5ec3f795*
+ .text._ZN75_$LT$I$*17hf695fb96*
  .text._ZN7uoplift4uops9generated10fn_operand17h*
  .text._ZN7uoplift4uops9generated11fn_low_bits17h*
  .text._ZN7uoplift4uops9generated11fn_unsigned17h*
  .text._ZN7uoplift4uops9generated12uop__DO_CALL17h*
  .text._ZN7uoplift4uops9generated12uop__RERAISE17h*
  .text._ZN7uoplift4uops9generated12uop__TO_BOOL17h*
- .text._ZN7uoplift4uops9generated14fn_is_moderate17h*
  .text._ZN7uoplift4uops9generated14uop__BUILD_MAP17h*
+ .text._ZN7uoplift4uops9generated14uop__GET_ANEXT17h*
+ .text._ZN7uoplift4uops9generated14uop__LOAD_NAME17h*
  .text._ZN7uoplift4uops9generated15fn_unwrap_yield17h*
  .text._ZN7uoplift4uops9generated15uop__DICT_MERGE17h*
- .text._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
  .text._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
  .text._ZN7uoplift4uops9generated16fn_float_greater17h*
  .text._ZN7uoplift4uops9generated16fn_own_attribute17h*
+ .text._ZN7uoplift4uops9generated16fn_real_subtract17h*
+ .text._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
  .text._ZN7uoplift4uops9generated16uop__DELETE_ATTR17h*
+ .text._ZN7uoplift4uops9generated16uop__IMPORT_FROM17h*
  .text._ZN7uoplift4uops9generated16uop__LOAD_GLOBAL17h*
- .text._ZN7uoplift4uops9generated17fn_real_remainder17h*
- .text._ZN7uoplift4uops9generated17fn_resume_as_call17h*
+ .text._ZN7uoplift4uops9generated16uop__LOAD_LOCALS17h*
  .text._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
+ .text._ZN7uoplift4uops9generated17uop__LOAD_SPECIAL17h*
  .text._ZN7uoplift4uops9generated18fn_float_not_equal17h*
- .text._ZN7uoplift4uops9generated18uop__DELETE_GLOBAL17h*
+ .text._ZN7uoplift4uops9generated18fn_wrapping_lshift17h*
  .text._ZN7uoplift4uops9generated18uop__END_ASYNC_FOR17h*
  .text._ZN7uoplift4uops9generated18uop__MATCH_MAPPING17h*
- .text._ZN7uoplift4uops9generated18uop__SEND_FINISHED17h*
  .text._ZN7uoplift4uops9generated18uop__SEND_GEN_CALL17h*
- .text._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_PLAIN17h*
  .text._ZN7uoplift4uops9generated19uop__MATCH_SEQUENCE17h*
- .text._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
  .text._ZN7uoplift4uops9generated19uop__UNARY_NEGATIVE17h*
  .text._ZN7uoplift4uops9generated19uop__UNPACK_EX_LIST17h*
  .text._ZN7uoplift4uops9generated20fn_real_floor_divide17h*
@@ -2933,16 +3759,18 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated20uop__SEND_JUMP_TUPLE17h*
  .text._ZN7uoplift4uops9generated20uop__STORE_ATTR_SINK17h*
  .text._ZN7uoplift4uops9generated20uop__UNPACK_EX_TUPLE17h*
+ .text._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_217h*
- .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
  .text._ZN7uoplift4uops9generated21uop__FORMAT_WITH_SPEC17h*
+ .text._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
  .text._ZN7uoplift4uops9generated21uop__WRAP_ASYNC_YIELD17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
  .text._ZN7uoplift4uops9generated22uop__MATCH_CLASS_PLAIN17h*
  .text._ZN7uoplift4uops9generated22uop__WITH_EXCEPT_START17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_BOOL17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_LONG17h*
- .text._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_XOR_BOOL17h*
+ .text._ZN7uoplift4uops9generated23uop__BINARY_OP_XOR_LONG17h*
  .text._ZN7uoplift4uops9generated23uop__STORE_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated24uop__GET_AITER_GENERATOR17h*
  .text._ZN7uoplift4uops9generated24uop__GET_ANEXT_GENERATOR17h*
@@ -2952,67 +3780,80 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_LSHIFT_LONG17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_FLOAT17h*
  .text._ZN7uoplift4uops9generated26uop__UNARY_POSITIVE_NUMBER17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated27uop__FORMAT_WITH_SPEC_PLAIN17h*
+ .text._ZN7uoplift4uops9generated27uop__RERAISE_FROM_ASYNC_FOR17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_LSHIFT_MASKED17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_LONG17h*
+ .text._ZN7uoplift4uops9generated28uop__GET_AWAITABLE_COROUTINE17h*
  .text._ZN7uoplift4uops9generated2rt9push_many17h*
- .text._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_FLOAT17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_RSHIFT_UNSIGNED17h*
- .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
  .text._ZN7uoplift4uops9generated9fn_fit_u817h*
- .text._ZN7uoplift4uops9generated9fn_int_or17h*
  .text._ZN7uoplift4uops9generated9uop__SEND17h*
- .text._ZN7uoplift6passes9refcount*6Ledger5count17h*
+ .text._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython3jit5entry17native_resumption17h*
  .text._ZN7uoplift7cpython4shim10async_send4fail17h*
- .text._ZN7uoplift7cpython4shim3sum5tuple17h*
+ .text._ZN7uoplift7cpython4shim6finish10comparison17h*
+ .text._ZN7uoplift7cpython4shim6finish6length17h*
  .text._ZN7uoplift7cpython4shim8pr*10async_send28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython5class47*lift..cpython..object..Obj$GT$16is_freed_quietly17h*
  .text._ZN7uoplift7cpython6probes10attributes11class_entry17h*
  .text._ZN7uoplift7cpython6probes10attributes12matched_name17h*
+ .text._ZN7uoplift7cpython6probes10attributes12matches_self17h*
  .text._ZN7uoplift7cpython6probes10attributes12storage_sort17h*
  .text._ZN7uoplift7cpython6probes6values18starts_with_number17h*
  .text._ZN7uoplift7cpython6probes7library11list_method17h*
  .text._ZN7uoplift7cpython6probes8bytecode17reduction_operand17h*
+ .text._ZN7uoplift7cpython6probes9*11binary_plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text._ZN7uoplift7cpython6probes9operators11loop_length17h*
  .text._ZN7uoplift7cpython6probes9operators15makes_generator17h*
  .text._ZN7uoplift7cpython6probes9operators18has_no_initializer17h*
  .text._ZN7uoplift7cpython6probes9operators7defines17h*
  .text._ZN7uoplift7cpython7helpers10attributes12type_version17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions14ends_iteration17h*
  .text._ZN7uoplift7cpython7helpers10exceptions20ends_async_iteration17h*
  .text._ZN7uoplift7cpython7helpers10generators14new_async_send17h*
  .text._ZN7uoplift7cpython7helpers10generators15new_async_yield17h*
  .text._ZN7uoplift7cpython7helpers10generators15run_async_hooks17h*
  .text._ZN7uoplift7cpython7helpers10generators16send_to_iterator17h*
+ .text._ZN7uoplift7cpython7helpers10statements11import_from17h*
  .text._ZN7uoplift7cpython7helpers10statements11intrinsic_217h*
  .text._ZN7uoplift7cpython7helpers10statements12exit_context17h*
+ .text._ZN7uoplift7cpython7helpers10statements12load_special17h*
+ .text._ZN7uoplift7cpython7helpers5calls12random_float17h*
  .text._ZN7uoplift7cpython7helpers5dicts12set_find_int17h*
- .text._ZN7uoplift7cpython7helpers5dicts13copy_keywords17h*
- .text._ZN7uoplift7cpython7helpers5dicts13set_find_pair17h*
  .text._ZN7uoplift7cpython7helpers5dicts14merge_keywords17h*
  .text._ZN7uoplift7cpython7helpers5dicts15use_cache_entry17h*
+ .text._ZN7uoplift7cpython7helpers5dicts9build_set17h*
  .text._ZN7uoplift7cpython7helpers5heaps14heap_pop_place17h*
  .text._ZN7uoplift7cpython7helpers5heaps15heap_push_place17h*
  .text._ZN7uoplift7cpython7helpers5heaps4less17h*
  .text._ZN7uoplift7cpython7helpers5heaps8heap_pop17h*
  .text._ZN7uoplift7cpython7helpers5heaps9heap_push17h*
  .text._ZN7uoplift7cpython7helpers5names11load_global17h*
- .text._ZN7uoplift7cpython7helpers5names13delete_global17h*
+ .text._ZN7uoplift7cpython7helpers5names9load_name17h*
  .text._ZN7uoplift7cpython7helpers7numbers12power_modulo17h*
  .text._ZN7uoplift7cpython7helpers7numbers13long_low_bits17h*
- .text._ZN7uoplift7cpython7helpers7numbers15float_remainder17h*
+ .text._ZN7uoplift7cpython7helpers7numbers15multiply_modulo17h*
  .text._ZN7uoplift7cpython7helpers7numbers15round_half_even17h*
  .text._ZN7uoplift7cpython7helpers7numbers16long_is_unsigned17h*
  .text._ZN7uoplift7cpython7helpers7numbers18float_floor_divide17h*
  .text._ZN7uoplift7cpython7helpers7numbers18unsigned_remainder17h*
  .text._ZN7uoplift7cpython7helpers7numbers7int_gcd17h*
+ .text._ZN7uoplift7cpython7helpers7numbers8int_sqrt17h*
  .text._ZN7uoplift7cpython7helpers7objects11new_complex17h*
  .text._ZN7uoplift7cpython7helpers7objects12new_unsigned17h*
+ .text._ZN7uoplift7cpython7helpers7objects15new_named_tuple17h*
  .text._ZN7uoplift7cpython7helpers7strings11parse_float17h*
+ .text._ZN7uoplift7cpython7helpers7strings12format_float17h*
  .text._ZN7uoplift7cpython7helpers7strings13decimal_width17h*
  .text._ZN7uoplift7cpython7helpers7strings15padded_int_text17h*
  .text._ZN7uoplift7cpython7helpers9decisions11plain_truth17h*
+ .text._ZN7uoplift7cpython7helpers9decisions16plain_isinstance17h*
+ .text._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
+ .text._ZN7uoplift7cpython7helpers9iteration7new_map17h*
  .text._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
  .text._ZN7uoplift7cpython7helpers9sequences12list_of_part17h*
  .text._ZN7uoplift7cpython7helpers9sequences12list_to_fill17h*
@@ -3024,8 +3865,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7runtime6frames14allocate_chunk17h*
  .text._ZN7uoplift7cpython7runtime6frames27allocate_for_current_thread17h*
  .text._ZN7uoplift7cpython7runtime6frames4push17h*
+ .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12guard_caught17h*
  .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13call_in_frame17h*
- .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13send_in_frame17h*
  .text._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13send_in_frame17h*
  .text._ZN81_$LT$ar*17h73d86e69*
  .text._ZN81_$LT$ar*17ha090dd8e*
@@ -3036,6 +3877,7 @@ SECTIONS { .text.jit : {
  .text._ZN9hashbrow*17h6783abd7*
  .text._ZN9hashbrow*17hc8a92bb8*
  .text._ZN9hashbrow*17hfc7e6dc8*
+ .text.__modti3*
  .text.floor*
  .text.fmod*
  .text.rint*
@@ -3050,6 +3892,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis*
 )
 *(
+ .text._ZN100_$LT$cranelift_codege*e..convert..From$LT$regalloc2..PReg$GT$$GT$4from17h*
  .text._ZN101_$LT$cranelift_codege*$u20$cranelift_codegen..isa..TargetIsa$GT$5flags17h*
  .text._ZN101_$LT$cranelift_codege*u20$cranelift_codegen..isa..TargetIsa$GT$6triple17h*
  .text._ZN101_$LT$cranelift_fronte*is$u20$as$u20$core..default..Default$GT$7default17h*
@@ -3058,10 +3901,12 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN102_$LT$cranelift_codege*e..MInst$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN103_$LT$alloc..vec..into*$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN104_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN105_$LT$cranelift_codege*elift_codegen..settings..Configurable$GT$6enable17h*
  .text._ZN106_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN106_$LT$regalloc2..ion..*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN107_$LT$pyo3..instance..*as$u20$pyo3..types..dict..PyDictMethods$GT$4iter17h*
+ .text._ZN108_$LT$alloc..collectio*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN109_$LT$alloc..vec..extr*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN109_$LT$cranelift_codege*..convert..From$LT$$RF$$u5b$u8$u5d$$GT$$GT$4from17h*
  .text._ZN109_$LT$cranelift_codege*ft_codegen..machinst..MachInstLabelUse$GT$5patch17h*
@@ -3086,10 +3931,10 @@ SECTIONS { .text.jit : {
  .text._ZN120_$LT$cranelift_codege*nst..abi..ABIMachineSpec$GT$18gen_get_stack_addr17h*
  .text._ZN120_$LT$cranelift_codege*st..abi..ABIMachineSpec$GT$19gen_clobber_restore17h*
  .text._ZN120_$LT$cranelift_codege*t..abi..ABIMachineSpec$GT$20compute_frame_layout17h*
- .text._ZN121_$LT$hashbrown..map..*.collect..Extend$LT$$LP$K$C$V$RP$$GT$$GT$6extend17h*
+ .text._ZN122_$LT$cranelift_codege*nelift_codegen..ir..entities..Inst$GT$$GT$5index17h*
  .text._ZN125_$LT$cranelift_codege*ft_codegen..ir..entities..Inst$GT$$GT$9index_mut17h*
+ .text._ZN126_$LT$cranelift_codege*ift_codegen..machinst..reg..RealReg$GT$$GT$4from17h*
  .text._ZN128_$LT$cranelift_codege*..machinst..reg..OperandVisitor$GT$11add_operand17h*
- .text._ZN129_$LT$$u5b$core..mem..*.iter..iter_inner..PartialDrop$GT$12partial_drop17h*
  .text._ZN133_$LT$smallvec..SmallV*$as$u20$smallvec..Array$GT$..Item$GT$$GT$6extend17h*
  .text._ZN135_$LT$pyo3..impl_..pyc*nGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN136_$LT$cranelift_codege*$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -3143,6 +3988,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir12*8BlockArg15encode_as_value17h*
  .text._ZN17cranelift_codegen2ir12*9BlockCall3new17h*
  .text._ZN17cranelift_codegen2ir12*9BlockCall5block17h*
+ .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10block_call17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10make_block17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10value_type17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph12block_params17h*
@@ -3191,6 +4037,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4imul17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4ishl17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4isub17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder4jump17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4load17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sdiv17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4sqrt17h*
@@ -3247,6 +4094,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmoveq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovlq_rm_raw17h*
+ .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovpq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovsq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movsbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movslq_rm_raw17h*
@@ -3256,6 +4104,10 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_vsqrtsd_b_raw17h*
  .text._ZN17cranelift_codegen3isa3*.lower..isle..generated_code..MInst$GT$8gen_move17h*
  .text._ZN17cranelift_codegen3isa3*.x64..lower..isle..generated_code..MInst$GT$3imm17h*
+ .text._ZN17cranelift_codegen3isa3*10GprMemImm810unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*11GprMemImm1610unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*11GprMemImm3210unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*11GprMemImm6410unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code15constructor_imm17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code17constructor_cmove17h*
  .text._ZN17cranelift_codegen3isa3*14generated_code17constructor_lower17h*
@@ -3353,10 +4205,19 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*5lower17is_mergeable_load17h*
  .text._ZN17cranelift_codegen3isa3*5lower28matches_small_constant_shift17h*
  .text._ZN17cranelift_codegen3isa3*64..lower..isle..generated_code..MInst$GT$5store17h*
+ .text._ZN17cranelift_codegen3isa3*6GprMem10unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*6RegMem12get_operands17h*
+ .text._ZN17cranelift_codegen3isa3*6XmmMem10unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*7GprMem810unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*7XmmMem810unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*7convert_gpr_mem_to_assembler_read_write_gpr_mem17h*
  .text._ZN17cranelift_codegen3isa3*7systemv7map_reg17h*
+ .text._ZN17cranelift_codegen3isa3*8GprMem1610unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*8GprMem3210unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*8GprMem6410unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*8XmmMem1610unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*8XmmMem3210unwrap_new17h*
+ .text._ZN17cranelift_codegen3isa3*8XmmMem6410unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*9GprMemImm10unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*9XmmMem12810unwrap_new17h*
  .text._ZN17cranelift_codegen3isa3*_codegen..isa..x64..X64Backend$GT$$GT$9sink_load17h*
@@ -3444,6 +4305,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*sa..x64..X64Backend$GT$$GT$19x64_movq_mi_sxl_raw17h*
  .text._ZN17cranelift_codegen3isa3*t_codegen..isa..x64..X64Backend$GT$$GT$8def_inst17h*
  .text._ZN17cranelift_codegen3isa3*t_codegen..isa..x64..X64Backend$GT$$GT$8ext_mode17h*
+ .text._ZN17cranelift_codegen3isa3*ted_code38constructor_consumes_flags_return_last17h*
  .text._ZN17cranelift_codegen3isa3*x64..lower..isle..generated_code..MInst$GT$4load17h*
  .text._ZN17cranelift_codegen3isa3x6415isa_constructor17h*
  .text._ZN17cranelift_codegen3isa3x6416emit_unwind_info17h*
@@ -3486,6 +4348,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen8mach*15Callee$LT$M$GT$23gen_copy_regs_to_retval17h*
  .text._ZN17cranelift_codegen8mach*15Callee$LT$M$GT$3new17h*
  .text._ZN17cranelift_codegen8mach*17CallInfo$LT$T$GT$17emit_retval_loads17h*
+ .text._ZN17cranelift_codegen8mach*17Writable$LT$T$GT$3map17h*
  .text._ZN17cranelift_codegen8mach*18BlockLoweringOrder3new17h*
  .text._ZN17cranelift_codegen8mach*18OperandVisitorImpl9reg_fixed17h*
  .text._ZN17cranelift_codegen8mach*19MachBuffer$LT$I$GT$10bind_label17h*
@@ -3504,6 +4367,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen8mach*22VRegAllocator$LT$I$GT$5alloc17h*
  .text._ZN17cranelift_codegen8mach*3Reg13from_real_reg17h*
  .text._ZN17cranelift_codegen8mach*3abi36ensure_struct_return_ptr_is_returned17h*
+ .text._ZN17cranelift_codegen8mach*3reg19preg_to_pinned_vreg17h*
  .text._ZN17cranelift_codegen8mach*4emit28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN17cranelift_codegen8mach*5lower18compute_use_states17h*
  .text._ZN17cranelift_codegen8mach*6SigSet11get_ret_arg17h*
@@ -3512,6 +4376,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen8mach*6SigSet30make_abi_sig_from_ir_signature17h*
  .text._ZN17cranelift_codegen8mach*6SigSet3new17h*
  .text._ZN17cranelift_codegen8mach*7compile7compile17h*
+ .text._ZN17cranelift_codegen8mach*RealReg$GT$$u20$for$u20$regalloc2..VReg$GT$4from17h*
  .text._ZN17cranelift_codegen8mach*RegAllocator$LT$I$GT$25alloc_with_deferred_error17h*
  .text._ZN17cranelift_codegen8mach*gen..machinst..buffer..Stencil$GT$12apply_params17h*
  .text._ZN17cranelift_codegen8mach*machinst..buffer..Stencil$GT$17apply_base_srcloc17h*
@@ -3539,9 +4404,13 @@ SECTIONS { .text.jit : {
  .text._ZN18cranelift_frontend8fro*22FunctionBuilderContext3new17h*
  .text._ZN18cranelift_frontend8fro*Builder39append_block_params_for_function_params17h*
  .text._ZN194_$LT$cranelift_codege*..generated_code..MInst$GT$$GT$15take_ctrl_plane17h*
+ .text._ZN196_$LT$$RF$pyo3..instan*nction..PyCFunction$GT$$GT$$GT$15wrap_pyfunction17h*
  .text._ZN199_$LT$$RF$pyo3..instan*nction..PyCFunction$GT$$GT$$GT$15wrap_pyfunction17h*
+ .text._ZN206_$LT$cranelift_codege*..external..CraneliftRegisters$GT$$GT$9write_gpr17h*
  .text._ZN206_$LT$cranelift_codege*..external..CraneliftRegisters$GT$$GT$9write_xmm17h*
+ .text._ZN206_$LT$cranelift_codege*rnal..CraneliftRegisters$GT$$GT$14read_write_gpr17h*
  .text._ZN206_$LT$cranelift_codege*rnal..CraneliftRegisters$GT$$GT$14read_write_xmm17h*
+ .text._ZN206_$LT$cranelift_codege*t..external..CraneliftRegisters$GT$$GT$8read_gpr17h*
  .text._ZN206_$LT$cranelift_codege*t..external..CraneliftRegisters$GT$$GT$8read_xmm17h*
  .text._ZN23cranelift_assembler_x6*12Gpr$LT$R$GT$3enc17h*
  .text._ZN23cranelift_assembler_x6*12Xmm$LT$R$GT$3enc17h*
@@ -3551,7 +4420,9 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*14Amode$LT$R$GT$13as_rex_prefix17h*
  .text._ZN23cranelift_assembler_x6*14Amode$LT$R$GT$14encode_bx_regs17h*
  .text._ZN23cranelift_assembler_x6*15RegisterVisitor10read_amode17h*
+ .text._ZN23cranelift_assembler_x6*15RegisterVisitor12read_gpr_mem17h*
  .text._ZN23cranelift_assembler_x6*15RegisterVisitor12read_xmm_mem17h*
+ .text._ZN23cranelift_assembler_x6*15RegisterVisitor13write_gpr_mem17h*
  .text._ZN23cranelift_assembler_x6*15RegisterVisitor13write_xmm_mem17h*
  .text._ZN23cranelift_assembler_x6*15RegisterVisitor18read_write_gpr_mem17h*
  .text._ZN23cranelift_assembler_x6*15cmpq_i$LT$R$GT$6encode17h*
@@ -3560,6 +4431,9 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*15mull_m$LT$R$GT$5visit17h*
  .text._ZN23cranelift_assembler_x6*15negq_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15notq_m$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*15orpd_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*15orps_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*15orq_rm$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*15orq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15popq_o$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*15seta_m$LT$R$GT$6encode17h*
@@ -3571,8 +4445,13 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*15vpor_b$LT$R$GT$5visit17h*
  .text._ZN23cranelift_assembler_x6*15xorb_i$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16addl_mi$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16addq_rm$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16addq_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16addsd_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*16addss_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16andl_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16andpd_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*16andps_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16andq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16callq_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16cmpq_mi$LT$R$GT$6encode17h*
@@ -3582,6 +4461,10 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*16imulq_m$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16leal_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16leaq_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16maxsd_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*16maxss_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*16minsd_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*16minss_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16movb_mr$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16movl_mi$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16movl_mr$LT$R$GT$6encode17h*
@@ -3604,9 +4487,12 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*16shrq_m1$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16shrq_mi$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16subq_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16subsd_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*16subss_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16testq_i$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16vmovq_a$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16xorb_mi$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*16xorl_rm$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16xorpd_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*16xorpd_a$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*16xorq_rm$LT$R$GT$3new17h*
@@ -3633,12 +4519,14 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*18cmovbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmoveq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovlq_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*18cmovpq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovsq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movsbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movslq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18movzbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18mulxq_rvm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18shlxq_rmv$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18ucomiss_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*18vmovupd_a$LT$R$GT$6encode17h*
@@ -3664,10 +4552,13 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*20andq_mi_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20cmpl_mi_sxb$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20cmpq_mi_sxb$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*20cvttsd2si_a$LT$R$GT$3new17h*
+ .text._ZN23cranelift_assembler_x6*20cvttss2si_a$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*20movq_mi_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20subq_mi_sxb$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20subq_mi_sxl$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*20xorq_mi_sxb$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*21cvttsd2si_aq$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*21cvttsd2si_aq$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*21cvttss2si_aq$LT$R$GT$3new17h*
  .text._ZN23cranelift_assembler_x6*21vcvtsi2sdq_b$LT$R$GT$6encode17h*
@@ -3700,7 +4591,7 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
  .text._ZN3std6thread5local17LocalKey$LT$T$GT$15initialize_with17h*
  .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
- .text._ZN3std6thread9lifecycle15spawn_unchecked17h*
+ .text._ZN3std6thread7builder7Builder15spawn_unchecked17h*
  .text._ZN3std6thread9lifecycle18JoinInner$LT$T$GT$4join17h*
  .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
  .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
@@ -3713,6 +4604,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr141drop_in_plac*.x64..lower..isle..generated_code..MInst$GT$$GT$17h*
  .text._ZN4core3ptr143drop_in_plac*odegen..isa..x64..inst..args..RegMem$GT$$GT$$GT$17h*
  .text._ZN4core3ptr144drop_in_plac*ift_codegen..machinst..buffer..Final$GT$$GT$$GT$17h*
+ .text._ZN4core3ptr172drop_in_plac*frontend..FunctionBuilderContext$RP$$GT$$GT$$GT$17h*
  .text._ZN4core3ptr216drop_in_plac*RangeListEntry$GT$$GT$$C$regalloc2..Bump$GT$$GT$17h*
  .text._ZN4core3ptr37drop_in_place$LT$pyo3..err..PyErr$GT$17h*
  .text._ZN4core3ptr50drop_in_place$LT$gimli..write..cfi..FrameTable$GT$17h*
@@ -3722,6 +4614,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr60drop_in_place$LT$cranelift_codegen..result..CodegenError$GT$17h*
  .text._ZN4core3ptr60drop_in_place$LT$gimli..write..cfi..CallFrameInstruction$GT$17h*
  .text._ZN4core3ptr61drop_in_place$LT$cranelift_codegen..machinst..abi..SigSet$GT$17h*
+ .text._ZN4core3ptr62drop_in_place*LT$cranelift_codegen..ir..dfg..DataFlowGraph$GT$17h*
  .text._ZN4core3ptr62drop_in_place*LT$std..thread..lifecycle..Packet$LT$i32$GT$$GT$17h*
  .text._ZN4core3ptr65drop_in_place*cranelift_module..module..ModuleDeclarations$GT$17h*
  .text._ZN4core3ptr71drop_in_place*ift_codegen..machinst..vcode..VCodeConstants$GT$17h*
@@ -3768,7 +4661,6 @@ SECTIONS { .text.jit : {
  .text._ZN4pyo35impl_10trampoline6noargs17h*
  .text._ZN4pyo35impl_16extract_arg*9FunctionDescription26extract_arguments_fastcall17h*
  .text._ZN4pyo35impl_7pyclass16laz*19LazyTypeObjectInner15get_or_try_init17h*
- .text._ZN4pyo35impl_7pyclass16laz*23LazyTypeObject$LT$T$GT$8try_init17h*
  .text._ZN4pyo35impl_7pyclass16lazy_type_object18initialize_tp_dict17h*
  .text._ZN4pyo35impl_8pymodule9ModuleDef16init_multi_phase17h*
  .text._ZN4pyo35types4dict8dict_len17h*
@@ -3805,6 +4697,7 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$11extend_with17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
+ .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain17h*
  .text._ZN5alloc3vec16in_place_collect18from_iter_in_place17h*
@@ -3827,7 +4720,7 @@ SECTIONS { .text.jit : {
  .text._ZN5gimli5write6writer6Writer11write_udata17h*
  .text._ZN5gimli5write6writer6Writer13write_sleb12817h*
  .text._ZN5gimli5write6writer6Writer13write_uleb12817h*
- .text._ZN5gimli5write6writer6Writer14write_udata_at17h*
+ .text._ZN5gimli5write6writer6Writer23write_initial_length_at17h*
  .text._ZN5gimli5write6writer6Writer8write_u817h*
  .text._ZN5gimli6leb1285write6Leb1285bytes17h*
  .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*

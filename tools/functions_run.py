@@ -25,12 +25,16 @@ ptrace = ctypes.CDLL(None).ptrace
 ptrace.argtypes, ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
 
 
-def addresses(library: Path, process: int) -> dict[int, str]:
+def addresses(library: Path, process: int) -> dict[int, list[str]]:
+    """Functions with the same code share an address, and a section that is named after any one of them."""
     mappings = Path(f"/proc/{process}/maps").read_text().splitlines()
     base = int(next(line for line in mappings if line.endswith(library.name)).partition("-")[0], 16)
     listing = subprocess.run(["nm", "--defined-only", library], capture_output=True, text=True, check=True).stdout
-    rows = (line.split() for line in listing.splitlines())
-    return {base + int(offset, 16): name for offset, kind, name in rows if kind in "tT"}
+    names: dict[int, list[str]] = {}
+    for offset, kind, name in map(str.split, listing.splitlines()):
+        if kind in "tT":
+            names.setdefault(base + int(offset, 16), []).append(name)
+    return names
 
 
 def functions_run(library: Path, arguments: list[str]) -> set[str]:
@@ -58,7 +62,7 @@ def functions_run(library: Path, arguments: list[str]) -> set[str]:
                 continue
             stop, address = os.WSTOPSIG(status), ptrace(PEEK_USER, thread, INSTRUCTION_POINTER, 0) - 1
             if stop == signal.SIGTRAP and address in names:
-                found.add(names[address])
+                found.update(names[address])
                 os.pwrite(memory.fileno(), original[address], address)
                 ptrace(POKE_USER, thread, INSTRUCTION_POINTER, address)
             ptrace(CONTINUE, thread, 0, 0 if stop in (signal.SIGTRAP, signal.SIGSTOP) else stop)

@@ -102,7 +102,7 @@ pub fn is_rare(arrivals: u64, running: Duration) -> bool {
 /// The recorder's patience just before a trace of this size is compiled. A path that it misses then costs a second
 /// compilation, which is hundreds of times dearer than following a step.
 pub fn final_patience(options: &Options, steps: usize) -> u32 {
-    options.patience.max(12 * steps as u32)
+    options.patience.max(12 * steps.min(500) as u32)
 }
 
 /// The count at which an exit that has been taken `count` times is next looked at.
