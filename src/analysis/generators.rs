@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::Rule;
 use super::state::{Frame, Pending, Place, Slot, Unallocated};
 use super::walker::Walker;
-use crate::ir::{Def, Kind, Reason, Release, SlotIndex, Terminator, Value};
+use crate::ir::{Def, Kind, Release, SlotIndex, Terminator, Value};
 use crate::lattice::{Range, Symbol};
 use crate::layout::Key;
 use crate::settings::Switch;
@@ -322,7 +322,7 @@ impl Walker<'_> {
             let members = members.map(|member| self.peek_member(Field::Word, pointer, member));
             let either = self.calculate(Op::Or, &members);
             let is_bare = self.calculate_with(Op::Equal, either, 0);
-            self.exit_unless(is_bare, Reason::FrameObject);
+            self.require(is_bare)?;
         }
         let Some(generator) = generator else {
             let value = self.real(value);

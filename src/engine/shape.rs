@@ -6,8 +6,13 @@ use crate::trace::{Link, StepId, Trace};
 use crate::uops::Opcode;
 
 /// The uops by which a frame gives a value to its caller.
-const LEAVING: [Opcode; 4] =
-    [Opcode::ReturnValue, Opcode::ReturnValueSeen, Opcode::YieldValue, Opcode::ReturnFromGenerator];
+const LEAVING: [Opcode; 5] = [
+    Opcode::ReturnValue,
+    Opcode::ReturnValueSeen,
+    Opcode::YieldValue,
+    Opcode::ReturnFromGenerator,
+    Opcode::ReturnFromSeenGenerator,
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Shape {

@@ -136,7 +136,7 @@ pub enum Reason {
     Raised,
     /// A callee raised or left compiled code, so its callers must too.
     Unwound,
-    /// A frame object refers to a frame that is about to become virtual again, or to a generator's that ends.
+    /// A frame object refers to a frame that is about to become virtual again.
     FrameObject,
     /// The recursion limit or the end of the C stack is near.
     Depth,

@@ -163,7 +163,7 @@ impl Primitives for Evaluator<'_> {
     }
 
     fn pop_seen_frame(&mut self, value: Value) -> Flow<()> {
-        self.end_frame(value.object())
+        if self.frame.is_plain() { self.end_frame(value.object()) } else { self.finish_generator(value.object()) }
     }
 
     fn return_past(&mut self, distance: i64) -> Flow<()> {
@@ -211,6 +211,9 @@ impl Primitives for Evaluator<'_> {
     }
 
     fn finish_frame(&mut self, value: Value) -> Flow<()> {
+        let handled = |generator: Generator| generator.0.at(Key::PyGenObject_gi_exc_state);
+        let handled = Generator::owning(self.frame).map(|it| handled(it).get(Key::_PyErr_StackItem_exc_value));
+        self.guard((!self.frame.is_seen() && handled.is_none_or(|exception: Obj| exception.is_null())).into())?;
         self.finish_generator(value.object())
     }
 

@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Generation;
 use crate::cpython::frame::{Frame, StackRef, Thread};
+use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
 use crate::cpython::runtime::unwinding::{self, Cause};
 use crate::cpython::runtime::{self, GONE, run_in_interpreter};
-use crate::cpython::shim;
-use crate::cpython::sys::Ptr;
+use crate::cpython::sys::{Ptr, c};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -67,14 +67,19 @@ pub fn leave(root: Frame, mut next: Ptr, thread: Thread, generation: &Generation
     loop {
         let frame = thread.frame();
         // A tracer, which would have invalidated the region, needs to know which instruction ran last.
-        if !frame.is_plain() || shim::may_move_return(frame) || !generation.is_valid() {
+        if !generation.is_valid() {
             return interpret(next);
         }
+        let generator = Generator::owning(frame);
         // An interpreter cannot start with an exception at an exact instruction.
         let word = next.non_null().or_else(|| unwinding::unwind_frame(thread, cause)).map_or(GONE, |next| {
             frame.set(Key::_PyInterpreterFrame_instr_ptr, next);
             run_in_interpreter(frame, thread)
         });
+        if generator.is_some_and(Generator::can_resume) {
+            // It has yielded, and its caller goes on as after a return.
+            thread.frame().set(Key::_PyInterpreterFrame_return_offset, c(Key::YIELD_RETURN_OFFSET) as u16);
+        }
         if frame == root {
             return word;
         }

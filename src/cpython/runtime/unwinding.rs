@@ -65,7 +65,7 @@ impl Frame {
 }
 
 /// Does for the exception that is set what the interpreter would do in the current frame. It gives the start of the
-/// handler, or else ends the frame, which must then be a plain one.
+/// handler, or else ends the frame.
 pub fn unwind_frame(thread: Thread, cause: Cause) -> Option<Ptr> {
     let (frame, exception) = (thread.frame(), take_exception(thread));
     if !matches!(cause, Cause::Reraise(_)) {
@@ -117,7 +117,7 @@ pub fn add_traceback(frame: Frame, exception: Obj) {
     }
 }
 
-/// Ends the current frame, a plain one whose stack is empty.
+/// Ends the current frame, whose stack is empty.
 pub fn end_frame(thread: Thread) {
     let frame = thread.frame();
     frames::unlink(thread, frame);

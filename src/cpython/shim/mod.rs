@@ -11,7 +11,7 @@ pub use finish::{AFTER_IN_PLACE, Duty, Operator, comparison, finisher, loop_leng
 pub use programs::{Program, code};
 
 use super::bytecode::has_flag;
-use super::frame::{Frame, Thread};
+use super::frame::Thread;
 use super::object::Obj;
 use super::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -26,16 +26,6 @@ impl Obj {
     /// For a code object: whether it belongs to a frame that the program never sees, ours or CPython's.
     pub fn is_hidden_code(self) -> bool {
         has_flag(self, Key::CO_NO_MONITORING_EVENTS)
-    }
-}
-
-/// Whether this is a hidden frame that may choose where its caller goes on. It must then lie directly on that caller,
-/// which it would not under a nested interpreter.
-pub fn may_move_return(frame: Frame) -> bool {
-    frame.code().is_hidden_code() && {
-        let caller = frame.previous();
-        let instruction = super::bytecode::decode(caller.code(), caller.offset_in_code());
-        instruction.is(Key::op_FOR_ITER) || instruction.is(Key::op_SEND)
     }
 }
 
