@@ -119,6 +119,16 @@ def own_iterator(end):
     return [[item for item in Countdown(length, end)] for length in range(5)]
 
 
+def count_items(length, depth):
+    """It is called natively, so a nested interpreter finishes the hidden frame after an exit."""
+    return count_items(length, depth - 1) if depth else [item for item in Countdown(length, StopIteration)]
+
+
+@cases(*each(3, 2.0, 0))
+def own_iterator_in_a_callee(length):
+    return [count_items(length, 5) for _ in range(3)]
+
+
 def scaled(value, factor=2, *, offset=0, **others):
     return value * factor + offset, others
 

@@ -156,6 +156,12 @@ impl Freeing {
             self.let_go_backward(object.list_items(), depth);
             object.set(Key::PyVarObject_ob_size, 0_usize);
             deallocate(object);
+        } else if class.is(Known::Credit) {
+            deallocate(object);
+        } else if let Some(member) = only_referent(object, class) {
+            let referent = object.get::<Obj>(member).incref();
+            deallocate(object);
+            self.let_go(referent, depth);
         } else if has_weak_references(object, class) {
             return false;
         } else if is_written_in_python(class) {
@@ -301,10 +307,23 @@ fn has_general_keys(dict: Obj) -> bool {
     i64::from(kind) == c(Key::DICT_KEYS_GENERAL)
 }
 
+/// For the objects that each round of `async for` makes: the member that holds all that they refer to.
+#[inline]
+fn only_referent(object: Obj, class: Obj) -> Option<Key> {
+    if class.is(Known::AsyncYield) {
+        return Some(Key::AsyncYield_value);
+    }
+    // One that was never awaited warns of that.
+    let is_spent = class.is(Known::AsyncSend)
+        && i64::from(object.get::<i32>(Key::AsyncSend_state)) != numbers::UNSTARTED
+        && object.get::<Obj>(Key::AsyncSend_value).is_null();
+    is_spent.then_some(Key::AsyncSend_generator)
+}
+
 /// Whether instances refer to nothing, or only to exact ints and bytes.
 fn holds_nothing(class: Obj) -> bool {
     use Known::*;
-    [RangeIterator, Credit, Range, Bytes, Bytearray, Object, Int, Float, Unicode]
+    [RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode]
         .into_iter()
         .any(|known| class.is(known))
         || class.0 == PyComplex_Type()
@@ -313,10 +332,9 @@ fn holds_nothing(class: Obj) -> bool {
 /// Whether the object's `tp_dealloc` only lets go of what its `tp_traverse` visits, and of strings.
 fn is_plain_container(object: Obj, class: Obj) -> bool {
     use Known::*;
-    const ALWAYS: [Known; 25] = [
+    const ALWAYS: [Known; 24] = [
         SetIterator,
         Map,
-        AsyncYield,
         Method,
         BuiltinFunction,
         Cell,
@@ -342,10 +360,6 @@ fn is_plain_container(object: Obj, class: Obj) -> bool {
     ];
     if class.is(Dict) {
         return object.get::<i64>(Key::PyDictObject__ma_watcher_tag) & c(Key::DICT_WATCHER_MASK) == 0;
-    }
-    if class.is(AsyncSend) {
-        // One that was never awaited warns of that.
-        return i64::from(object.get::<i32>(Key::AsyncSend_state)) != numbers::UNSTARTED;
     }
     ALWAYS.into_iter().any(|known| class.is(known))
         || [PyUnicodeIter_Type(), PyBytesIter_Type(), PyFilter_Type()].contains(&class.0)

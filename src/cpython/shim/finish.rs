@@ -287,7 +287,7 @@ fn end_loop(exception: Obj) -> Option<Owned> {
         PyErr_SetRaisedException(exception.incref());
         return None;
     }
-    return_past(loop_length(Thread::current().frame().previous()));
+    return_past(loop_length(caller()));
     Some(Owned(Known::None.into()))
 }
 
@@ -297,6 +297,13 @@ pub fn loop_length(frame: Frame) -> u32 {
     head.position.end - head.position.offset + head.oparg
 }
 
+/// The frame that the hidden one returns to. A nested interpreter puts a frame of its own between them.
+fn caller() -> Frame {
+    let previous = Thread::current().frame().previous();
+    let owner = i64::from(previous.get::<u8>(Key::_PyInterpreterFrame_owner));
+    if owner == c(Key::FRAME_OWNED_BY_INTERPRETER) { previous.previous() } else { previous }
+}
+
 fn return_past(distance: u32) {
-    Thread::current().frame().previous().set(Key::_PyInterpreterFrame_return_offset, distance as u16);
+    caller().set(Key::_PyInterpreterFrame_return_offset, distance as u16);
 }
