@@ -11,6 +11,8 @@
 #[deny(missing_docs)]
 mod api;
 mod capi;
+#[cfg(feature = "python")]
+mod extension;
 mod wording;
 
 pub use api::{Error, Optimizer, Region, Target, Trace};

@@ -19,7 +19,7 @@ mod launch;
 #[cfg(feature = "python")]
 mod library;
 #[cfg(feature = "python")]
-mod module;
+pub mod module;
 mod object;
 mod plain;
 pub mod probes;

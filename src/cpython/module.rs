@@ -1,4 +1,4 @@
-//! The extension module `uoplift._native`. `python/uoplift/_native.pyi` describes it.
+//! The functions of the extension module that control the JIT.
 
 use std::collections::BTreeMap;
 
@@ -62,13 +62,7 @@ fn shutdown() {
     disable();
 }
 
-#[pyfunction]
-fn cli(argv: Vec<std::ffi::OsString>) -> i32 {
-    crate::cli::run(argv)
-}
-
-#[pymodule]
-fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(enable, module)?)?;
     module.add_function(wrap_pyfunction!(disable, module)?)?;
     module.add_function(wrap_pyfunction!(is_enabled, module)?)?;
@@ -77,7 +71,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(before_fork, module)?)?;
     module.add_function(wrap_pyfunction!(after_fork, module)?)?;
     module.add_function(wrap_pyfunction!(shutdown, module)?)?;
-    module.add_function(wrap_pyfunction!(cli, module)?)?;
     super::library::release_loader_pages();
     inspect::register(module)?;
     launch::register(module)
