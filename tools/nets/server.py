@@ -16,7 +16,7 @@ import uoplift
 import uoplift._jit
 from tools.nets.laps import Laps
 
-PRELOADED = "array collections functools heapq itertools math operator types warnings weakref"
+PRELOADED = "_random array collections functools heapq itertools math operator types warnings weakref"
 CPU_SECONDS = 10
 PLAIN_CPU_SECONDS = 1.5
 """Less than the JIT gets, so that running out of time with the JIT means a hang."""
