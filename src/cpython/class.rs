@@ -72,9 +72,9 @@ impl Obj {
         self.type_slot(table).non_null().is_some_and(|table| !table.get::<Ptr>(slot).is_null())
     }
 
-    /// The method resolution order, which starts with the class itself.
+    /// The method resolution order, which starts with the class itself. An unfinished or dying class has none.
     pub fn ancestors<'a>(self) -> &'a [Obj] {
-        self.get::<Obj>(Key::PyTypeObject_tp_mro).tuple_items()
+        self.get::<Obj>(Key::PyTypeObject_tp_mro).present().map_or(&[], Obj::tuple_items)
     }
 
     /// The class's own dict, borrowed.

@@ -8,6 +8,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::bytecode::{self, CodeUnit, Decoded};
 use super::frame::{Frame, Thread};
@@ -26,6 +28,7 @@ imports! {
     fn PyLong_FromLong(value: i64) -> Obj;
     fn PyErr_Clear();
     fn _Py_ExecutorDetach(executor: Obj);
+    fn _Py_Executors_InvalidateDependency(interpreter: Ptr, object: Obj, is_invalidation: c_int);
     fn _Py_Executor_DependsOn(executor: Obj, object: Obj);
 }
 
@@ -122,7 +125,10 @@ extern "C" fn free_site(site: Obj) {
 }
 
 extern "C" fn free_tripwire(tripwire: Obj) {
-    (classes().callbacks.tripped)(payload(tripwire).read());
+    let word = payload(tripwire).read();
+    if word != NO_OWNER {
+        (classes().callbacks.tripped)(word);
+    }
     PyObject_Free(tripwire);
     classes().tripwire.decref();
 }
@@ -293,6 +299,7 @@ pub struct Sentinel {
 
 /// Dependencies are kept in a Bloom filter of 256 bits. With more than these it would often match by accident.
 const MAX_DEPENDENCIES: u32 = 8;
+const NO_OWNER: usize = usize::MAX;
 
 fn linked_executor(sentinel: Obj) -> Ptr {
     sentinel.at(Key::_PyExecutorObject_exits).at(Key::_PyExitData_executor)
@@ -300,6 +307,13 @@ fn linked_executor(sentinel: Obj) -> Ptr {
 
 impl Sentinel {
     pub fn new(word: usize) -> Option<Sentinel> {
+        static REHEARSED: AtomicBool = AtomicBool::new(false);
+        if !REHEARSED.swap(true, Relaxed) {
+            // CPython allocates the first time that it invalidates an executor, and aborts if it cannot.
+            let mut first = Sentinel::new(NO_OWNER)?;
+            first.depend_on(classes().sentinel);
+            _Py_Executors_InvalidateDependency(Thread::current().interpreter(), classes().sentinel, 0);
+        }
         let list = ExecutorList::current();
         list.reserve()?;
         let sentinel = Sentinel { object: new_object(classes().sentinel, 0)?, dependencies: 0 };

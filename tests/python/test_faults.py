@@ -71,3 +71,18 @@ def test_running_out_of_memory_in_compiled_code_raises(link):
     assert (result.status, result.stdout) == (0, "raised\n" * 3), result.stderr
     assert harness.regions_run(result.stats, function="grow")
     assert result.stats["discarded"]["out_of_memory"]
+
+
+def test_compiled_code_is_discarded_without_memory():
+    pytest.importorskip("_testcapi")
+    source = """if True:
+        import _testcapi, os, sys, uoplift
+        for i in range(100):
+            pass
+        assert uoplift.stats()["regions"][0]["runs"]
+        clear, leave = sys._clear_internal_caches, os._exit
+        _testcapi.set_nomemory(0)
+        clear()
+        leave(7)
+    """
+    assert harness.jit("--eager", "-c", source).status == 7

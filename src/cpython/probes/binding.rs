@@ -11,7 +11,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::plain::text_equal;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
-use crate::uops::numbers;
+use crate::uops::{Known, numbers};
 
 imports! {
     fn PyDict_Next(dict: Obj, position: &mut isize, key: &mut Obj, value: Ptr) -> i32;
@@ -55,6 +55,7 @@ fn parameter_names<'a>(function: Obj) -> &'a [Obj] {
 /// The source of each parameter, if the call binds without error.
 fn sources(args: Args) -> Option<Vec<Source>> {
     let (function, arguments) = (args.object(0), args.int(1) as usize);
+    require(function.is_a(Known::Function))?;
     let keywords = args.object(2).present().map_or(&[][..], Obj::tuple_items);
     let code: Obj = function.get(Key::PyFunctionObject_func_code);
     let number = |member| code.get::<i32>(member) as usize;

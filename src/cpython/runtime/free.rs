@@ -323,9 +323,7 @@ fn only_referent(object: Obj, class: Obj) -> Option<Key> {
 /// Whether instances refer to nothing, or only to exact ints and bytes.
 fn holds_nothing(class: Obj) -> bool {
     use Known::*;
-    [RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode]
-        .into_iter()
-        .any(|known| class.is(known))
+    [RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode].into_iter().any(|known| class.is(known))
         || class.0 == PyComplex_Type()
 }
 

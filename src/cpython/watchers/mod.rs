@@ -132,8 +132,11 @@ extern "C" fn code_event(event: i32, code: Obj) -> i32 {
 }
 
 /// Depends on what `class` and its bases hold, though a plain value needs [`watch_member`] too. Declines if
-/// they keep changing.
+/// they keep changing, or if the class is still being made, as when its metaclass's `mro` sees it.
 pub fn watch_class(dependent: Dependent, class: Obj) -> Option<()> {
+    if !class.has_flag(Key::Py_TPFLAGS_READY) {
+        return None;
+    }
     if is_watched_whole(dependent, class) || registry().has(dependent, Subject::Bases(class)) {
         return Some(());
     }
