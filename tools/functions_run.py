@@ -1,4 +1,4 @@
-"""Find the functions of the JIT's library that a program runs, by a breakpoint on each that is removed once it is hit."""
+"""Find the functions of the library that a program runs, by a breakpoint on each that is removed once it is hit."""
 
 import ctypes
 import os
@@ -48,7 +48,7 @@ def functions_run(library: Path, arguments: list[str]) -> set[str]:
     while os.WSTOPSIG(os.waitpid(process, 0)[1]) != signal.SIGSTOP:
         ptrace(CONTINUE, process, 0, 0)
     ptrace(SET_OPTIONS, process, 0, FOLLOW_THREADS)
-    names, found = addresses(library, process), set()
+    names, found = addresses(library, process), set[str]()
     with open(f"/proc/{process}/mem", "r+b", buffering=0) as memory:
         original = {address: os.pread(memory.fileno(), 1, address) for address in names}
         for address in names:

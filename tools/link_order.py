@@ -3,14 +3,14 @@
 The kernel maps a library in chunks of 64 kB or more, and the JIT runs a small part of Cranelift that is scattered over
 all of them. Gathering that part cuts the memory that the JIT adds to a process. A stale list costs only memory.
 
-Run it with the project's Python on x86-64, after `scripts/build`, whenever Rust or Cranelift has been upgraded.
+Run `.python/bin/python -m tools.link_order` on x86-64, after `scripts/build`, whenever Rust or Cranelift is upgraded.
 """
 
 import collections
 import re
 from pathlib import Path
 
-from functions_run import functions_run
+from tools.functions_run import functions_run
 
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARY = ROOT / "python" / "uoplift" / "_native.abi3.so"

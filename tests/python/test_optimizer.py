@@ -121,3 +121,30 @@ def test_inlined_recursion_meets_the_limit_at_the_same_depth():
                 print(deepest)
     """
     assert harness.regions_run(harness.compare(source), function="hot")
+
+
+SHAPES = """
+    class Square:
+        def __init__(self):
+            self.side = 2
+        def area(self):
+            return self.side * self.side
+    class Line:
+        def __init__(self):
+            self.start, self.side = 0, 3
+        def area(self):
+            return 0
+    def hot(shapes):
+        total = 0
+        for shape in shapes:
+            total += shape.side + shape.area()
+        return total
+    print(hot([{}] * 300))
+"""
+
+
+@pytest.mark.parametrize(("shapes", "is_split"), [("Square(), Line()", True), ("Square(), Square()", False)])
+def test_paths_stay_apart_only_while_they_know_different_classes(shapes, is_split):
+    stats = harness.compare(SHAPES.format(shapes))
+    assert harness.regions_run(stats, function="hot")
+    assert bool(stats["rules"]["split_by_class"]) == is_split
