@@ -96,10 +96,12 @@ impl Obj {
         self.lineage().find(is_from_c).unwrap_or(self)
     }
 
-    /// Whether instances have no finalizer, no dict and no weak references.
-    pub fn is_freed_quietly(self) -> bool {
+    /// For a subclass of `tuple`: whether instances have no finalizer, no dict, no slots and no weak references.
+    pub fn holds_only_items(self) -> bool {
         let absent = [Key::PyTypeObject_tp_finalize, Key::PyTypeObject_tp_del, Key::PyTypeObject_tp_weaklistoffset];
-        self.dict_offset() == Some(0) && absent.into_iter().all(|member| self.type_slot(member).is_null())
+        self.shares_slot(Key::PyTypeObject_tp_basicsize, Known::Tuple)
+            && self.dict_offset() == Some(0)
+            && absent.into_iter().all(|member| self.type_slot(member).is_null())
     }
 
     /// What `isinstance` says of any instance and `expected`, if the classes alone decide it.
@@ -204,7 +206,8 @@ impl Obj {
             return None;
         }
         let member: Ptr = descriptor.get(Key::PyMemberDescrObject_d_member);
-        let refused = c(Key::Py_AUDIT_READ) | if storing { c(Key::Py_READONLY) } else { 0 };
+        // Other flags ask for an audit event, or count the offset from the end of a tuple's items.
+        let refused = if storing { -1 } else { !c(Key::Py_READONLY) };
         // The members of built-in classes are also reached through fields of their own.
         let is_slot = !descriptor.get::<Obj>(Key::PyDescrObject_d_type).has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE);
         (is_slot

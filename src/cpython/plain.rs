@@ -156,7 +156,7 @@ fn acts_as_tuple(value: Obj, slot: Key) -> bool {
     class.is(Known::Tuple)
         || class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS)
             && class.shares_slot(slot, Known::Tuple)
-            && class.is_freed_quietly()
+            && class.holds_only_items()
 }
 
 fn hash(value: Obj, depth: u32) -> Result<i64, Undecided> {

@@ -153,7 +153,7 @@ pub(super) fn tuple_field(_: &Context, args: Args) -> Option<i64> {
 pub(super) fn tuple_constructor(_: &Context, args: Args) -> Option<Obj> {
     let (callable, class) = (args.object(0), args.object(1));
     require(Obj::from(Known::Tuple).lookup(interned!("__new__")) == Some(callable))?;
-    require(class.is_class() && class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && class.is_freed_quietly())?;
+    require(class.is_class() && class.has_flag(Key::Py_TPFLAGS_TUPLE_SUBCLASS) && class.holds_only_items())?;
     // A built-in class in between, such as a struct sequence, would need its own `__new__`.
     require(!class.is(Known::Tuple) && class.built_in_base().is(Known::Tuple))?;
     (class.type_slot(Key::PyTypeObject_tp_alloc) == PyType_GenericAlloc()).then_some(callable)
