@@ -21,6 +21,8 @@ SECTIONS { .text.jit : {
  .text._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync6poison7condvarNtB2_7Condvar10notify_one*
  .text._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync9nonpoison7condvarNtB2_7Condvar10notify_one*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec3now*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
+ .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread3new*
  .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread4join*
  .text._RNvMs0_NtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync4once5futexNtB5_4Once4call*
@@ -73,14 +75,16 @@ SECTIONS { .text.jit : {
  .text._RNvYNCNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unix7cgroups8quota_v10INtNtNtCsgEmfK2I1SDS_4core3ops8function6FnOnceTRNtNtBe_4path4PathEE9call_onceBe_*
  .text._ZN102_$LT$c*17h12d14254*
  .text._ZN102_$LT$c*17h295d389b*
- .text._ZN102_$LT$c*17h4e2badc5*
- .text._ZN106_$LT$c*17h9f4f0be2*
+ .text._ZN102_$LT$c*17h978fe955*
+ .text._ZN102_$LT$c*17h9d97dc55*
+ .text._ZN106_$LT$c*17hc76954f3*
+ .text._ZN106_$LT$c*17he274282e*
  .text._ZN107_$LT$p*17h744028d2*
- .text._ZN108_$LT$a*17hbeec6c29*
  .text._ZN109_$LT$a*17h5d214144*
  .text._ZN111_$LT$a*17h0437674e*
  .text._ZN111_$LT$a*17h5ef0c832*
- .text._ZN111_$LT$a*17hf0179d7c*
+ .text._ZN111_$LT$a*17hf919bc58*
+ .text._ZN113_$LT$c*17hdaeba939*
  .text._ZN115_$LT$p*17h6e8ebade*
  .text._ZN115_$LT$p*17hb08dd530*
  .text._ZN115_$LT$p*17hb2c38985*
@@ -93,6 +97,7 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17h0194e327*
  .text._ZN3std4sync*17h102379a0*
  .text._ZN3std4sync*17h1ff85928*
+ .text._ZN3std4sync*17h22f10225*
  .text._ZN3std4sync*17h23301bce*
  .text._ZN3std4sync*17h29acda45*
  .text._ZN3std4sync*17h32463892*
@@ -114,19 +119,21 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17hea1229de*
  .text._ZN3std4sync*17hffbb29b8*
  .text._ZN3std6thre*17h435e7ca0*
- .text._ZN3std6thre*17ha98b8781*
+ .text._ZN3std6thre*17h6c14a6f9*
  .text._ZN44_$LT$$R*17h10b230ba*
+ .text._ZN4core3ops*17h00ad7fd2*
  .text._ZN4core3ops*17h1e6c0b0c*
  .text._ZN4core3ops*17hb44f462c*
  .text._ZN4core3ops*17he2930233*
+ .text._ZN4core3ptr*17h6b361a5e*
  .text._ZN4core3ptr*17hb99723a8*
- .text._ZN4core3ptr*17hd864b346*
  .text._ZN4core3ptr348drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..compile..Queue$GT$17h*
- .text._ZN4core3str*17h13916ea8*
  .text._ZN4core3str*17h31caa44e*
  .text._ZN4core3str*17hae3e3fb2*
  .text._ZN4core4ite*17ha5bdffeb*
+ .text._ZN4core5arr*17hc4c76ae2*
+ .text._ZN4core5arr*17hcdf0caae*
  .text._ZN4pyo311co*17h11e7138f*
  .text._ZN4pyo33err*17h7e7740f0*
  .text._ZN4pyo33err*17hc722e17e*
@@ -140,7 +147,6 @@ SECTIONS { .text.jit : {
  .text._ZN4pyo35imp*17h78653245*
  .text._ZN4pyo35imp*17h7f0ce900*
  .text._ZN4pyo35imp*17hb96a99a9*
- .text._ZN4pyo35imp*17hb9f55a1c*
  .text._ZN4pyo35imp*17hbe2ffb1f*
  .text._ZN4pyo35imp*17hc6030182*
  .text._ZN4pyo35imp*17hdaa95b22*
@@ -177,7 +183,6 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc7ra*17hf56e53f7*
  .text._ZN5alloc7ra*17hf942e025*
  .text._ZN63_$LT$on*17h9c8c11f7*
- .text._ZN68_$LT$al*17h60d3fdfd*
  .text._ZN76_$LT$py*17hee453c83*
  .text._ZN76_$LT$uoplift..engine..*ns$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN7uoplift6engine7options4size17h*
@@ -186,6 +191,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift6engine7options7boolean17h*
  .text._ZN7uoplift6layout6Layout13candidate_for17h*
  .text._ZN7uoplift6layout6Layout13candidate_for5split17h*
+ .text._ZN7uoplift7cpython3jit4rot*4Rota5clear17h*
  .text._ZN7uoplift7cpython3jit4unit10code_event17h*
  .text._ZN7uoplift7cpython3jit5sweep17h*
  .text._ZN7uoplift7cpython3jit6enable17h*
@@ -196,16 +202,14 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython4shim10sink_class17h*
  .text._ZN7uoplift7cpython4shim12credit_class17h*
  .text._ZN7uoplift7cpython6attach15running_version17h*
- .text._ZN7uoplift7cpython6attach2*ck_private_structs28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift7cpython6attach21check_private_structs17h*
  .text._ZN7uoplift7cpython6attach4bind17h*
  .text._ZN7uoplift7cpython6launch8register17h*
  .text._ZN7uoplift7cpython6module19__pyfunction_enable17h*
  .text._ZN7uoplift7cpython6module20__pyfunction_disable17h*
  .text._ZN7uoplift7cpython6module20__pyfunction_options17h*
  .text._ZN7uoplift7cpython6module21__pyfunction_shutdown17h*
- .text._ZN7uoplift7cpython6module7*9_PYO3_DEF18__pyo3_module_exec17h*
- .text._ZN7uoplift7cpython6module7_native17h*
+ .text._ZN7uoplift7cpython6module8register17h*
+ .text._ZN7uoplift7cpython6object10bind_known17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$4stop17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$5start17h*
  .text._ZN7uoplift7cpython6worker4work17h*
@@ -219,7 +223,23 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython8watchers10code_event17h*
  .text._ZN7uoplift7cpython8watchers9uninstall17h*
  .text._ZN7uoplift7cpython9executors7prepare17h*
+ .text._ZN7uoplift7cpython9self_te*11interpreter5check17h*
+ .text._ZN7uoplift7cpython9self_te*7objects18combined_iterators17h*
+ .text._ZN7uoplift7cpython9self_te*7objects18sequence_iterators17h*
+ .text._ZN7uoplift7cpython9self_te*7objects5dicts17h*
+ .text._ZN7uoplift7cpython9self_te*7objects5holds17h*
+ .text._ZN7uoplift7cpython9self_te*7objects6ranges17h*
+ .text._ZN7uoplift7cpython9self_te*7objects8wrappers17h*
+ .text._ZN7uoplift7cpython9self_te*9executors11right_entry17h*
+ .text._ZN7uoplift7cpython9self_te*9executors4echo17h*
+ .text._ZN7uoplift7cpython9self_te*9executors5check17h*
+ .text._ZN7uoplift7cpython9self_te*9published5check17h*
+ .text._ZN7uoplift7cpython9self_test11call_method17h*
+ .text._ZN7uoplift7cpython9self_test13check_samples17h*
+ .text._ZN7uoplift9extension7_nati*9_PYO3_DEF18__pyo3_module_exec17h*
+ .text._ZN81_$LT$st*17h589ff72b*
  .text._ZN83_$LT$st*17h94024ae8*
+ .text._ZN84_$LT$uoplift..cpython.*T$$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN86_$LT$al*17h95bb2b73*
  .text._ZN8pyo3_ffi*17h8bb67f8e*
  .text._ZN8pyo3_ffi*17hd4299c0a*
@@ -228,13 +248,11 @@ SECTIONS { .text.jit : {
  .text._ZN92_$LT$Ex*17h4cf71d2a*
  .text._ZN92_$LT$Ex*17hd181e722*
  .text._ZN92_$LT$Ex*17hff5e9944*
- .text._ZN93_$LT$co*17hb92da098*
- .text._ZN93_$LT$co*17hc95740a1*
- .text._ZN94_$LT$al*17hd4e0ad41*
  .text._ZN98_$LT$al*17h0f2fe109*
- .text._ZN98_$LT$al*17h6b5e6731*
  .text._ZN98_$LT$al*17h710434b7*
  .text._ZN98_$LT$al*17hc1cdbf30*
+ .text._ZN98_$LT$al*17hf1aad164*
+ .text._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
  .text._ZN98_$LT$uoplift..cpython.*s$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h*
  .text._ZN98_$LT$uoplift..cpython.*u20$core..alloc..global..GlobalAlloc$GT$7realloc17h*
  .text._ZN99_$LT$al*17h1b875f8e*
@@ -263,8 +281,6 @@ SECTIONS { .text.jit : {
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
- .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
- .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
  .text._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar4wait*
  .text._RNvMsD_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtNtNtCsgEmfK2I1SDS_4core3ffi5c_str4CStr15to_string_lossy*
  .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter12pad_integral*
@@ -288,6 +304,8 @@ SECTIONS { .text.jit : {
  .text._ZN101_$LT$c*17h6b4bc3b6*
  .text._ZN101_$LT$c*17h8beab921*
  .text._ZN102_$LT$c*17h083963cd*
+ .text._ZN102_$LT$c*17h0f8ae9a9*
+ .text._ZN102_$LT$c*17h19690119*
  .text._ZN102_$LT$c*17h1d0ef61e*
  .text._ZN102_$LT$c*17h20da65cc*
  .text._ZN102_$LT$c*17h2719f8f5*
@@ -298,6 +316,7 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$c*17h68395e44*
  .text._ZN102_$LT$c*17h86c01e62*
  .text._ZN102_$LT$c*17h8ceccb7c*
+ .text._ZN102_$LT$c*17h9c2469dc*
  .text._ZN102_$LT$c*17ha7b14088*
  .text._ZN102_$LT$c*17hb2f753dd*
  .text._ZN102_$LT$c*17hba8c58a3*
@@ -308,6 +327,7 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$c*17hd8aad07e*
  .text._ZN102_$LT$c*17hdac78069*
  .text._ZN102_$LT$c*17hde858568*
+ .text._ZN102_$LT$c*17hdf244217*
  .text._ZN102_$LT$c*17hf7b1c610*
  .text._ZN102_$LT$c*17hfbcb4225*
  .text._ZN103_$LT$a*17hf87c446a*
@@ -320,6 +340,7 @@ SECTIONS { .text.jit : {
  .text._ZN106_$LT$c*17hc0fdb030*
  .text._ZN106_$LT$c*17hd37f9898*
  .text._ZN106_$LT$c*17hdcb7f0f4*
+ .text._ZN106_$LT$c*17hecfad718*
  .text._ZN106_$LT$r*17ha228cc8b*
  .text._ZN106_$LT$uoplift..cpython*uoplift..codegen..symbols..Addresses$GT$7address17h*
  .text._ZN109_$LT$c*17h0abaf050*
@@ -388,6 +409,7 @@ SECTIONS { .text.jit : {
  .text._ZN133_$LT$s*17h3779c8af*
  .text._ZN133_$LT$s*17h45ed7b35*
  .text._ZN133_$LT$s*17h4aabac15*
+ .text._ZN133_$LT$s*17h4dab44e6*
  .text._ZN133_$LT$s*17h5aef8913*
  .text._ZN133_$LT$s*17h61457cc0*
  .text._ZN133_$LT$s*17h737cb2b5*
@@ -411,11 +433,13 @@ SECTIONS { .text.jit : {
  .text._ZN133_$LT$s*17hd960fb23*
  .text._ZN133_$LT$s*17hdb7045d4*
  .text._ZN133_$LT$s*17hde6bcb9a*
+ .text._ZN133_$LT$s*17hde714677*
  .text._ZN133_$LT$s*17he145f799*
  .text._ZN133_$LT$s*17he53e01aa*
  .text._ZN133_$LT$s*17he613ae01*
  .text._ZN133_$LT$s*17he67046ee*
  .text._ZN133_$LT$s*17he6e1c7c6*
+ .text._ZN133_$LT$s*17he8acca56*
  .text._ZN133_$LT$s*17he92a3170*
  .text._ZN133_$LT$s*17hf3ea4d89*
  .text._ZN133_$LT$s*17hf8370de4*
@@ -454,6 +478,7 @@ SECTIONS { .text.jit : {
  .text._ZN16craneli*17h725d2d91*
  .text._ZN16craneli*17h81f63c21*
  .text._ZN16craneli*17h9231c7fd*
+ .text._ZN16craneli*17h9bdedae4*
  .text._ZN16craneli*17ha2cf9e22*
  .text._ZN16craneli*17ha98c8852*
  .text._ZN16craneli*17ha9d266b3*
@@ -471,13 +496,11 @@ SECTIONS { .text.jit : {
  .text._ZN16craneli*17hd5cb980c*
  .text._ZN16craneli*17hd980aa0b*
  .text._ZN16craneli*17hda3aac71*
- .text._ZN16craneli*17hdda4e0ea*
  .text._ZN16craneli*17he033b356*
  .text._ZN16craneli*17he0f73d11*
  .text._ZN16craneli*17he1422baa*
  .text._ZN16craneli*17he2401c77*
  .text._ZN16craneli*17hfeb3cd89*
- .text._ZN17craneli*17h00713c15*
  .text._ZN17craneli*17h017a8be1*
  .text._ZN17craneli*17h029c0137*
  .text._ZN17craneli*17h02aadc95*
@@ -503,6 +526,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h14e2fac3*
  .text._ZN17craneli*17h158c4192*
  .text._ZN17craneli*17h1696d1fe*
+ .text._ZN17craneli*17h1716ab0c*
  .text._ZN17craneli*17h17295dc5*
  .text._ZN17craneli*17h1a332f2f*
  .text._ZN17craneli*17h1a5cad40*
@@ -575,7 +599,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h50a355a1*
  .text._ZN17craneli*17h5101bf43*
  .text._ZN17craneli*17h511ce5bf*
- .text._ZN17craneli*17h51283a7a*
  .text._ZN17craneli*17h51ed710f*
  .text._ZN17craneli*17h529ad3a9*
  .text._ZN17craneli*17h533d2308*
@@ -608,7 +631,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h632a783e*
  .text._ZN17craneli*17h632a8953*
  .text._ZN17craneli*17h63fff03b*
- .text._ZN17craneli*17h640bd7ed*
  .text._ZN17craneli*17h65080778*
  .text._ZN17craneli*17h653a8ecf*
  .text._ZN17craneli*17h6746b403*
@@ -679,6 +701,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h9d4ceb08*
  .text._ZN17craneli*17h9d7f26c7*
  .text._ZN17craneli*17h9e99e9c3*
+ .text._ZN17craneli*17h9ecc9438*
  .text._ZN17craneli*17h9fe0a253*
  .text._ZN17craneli*17ha14058ad*
  .text._ZN17craneli*17ha45f6ef8*
@@ -727,6 +750,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hcbec40f4*
  .text._ZN17craneli*17hccef751e*
  .text._ZN17craneli*17hcd310327*
+ .text._ZN17craneli*17hcd438d25*
  .text._ZN17craneli*17hcd8d01fc*
  .text._ZN17craneli*17hcd999581*
  .text._ZN17craneli*17hce3ba348*
@@ -747,6 +771,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hd8b10b19*
  .text._ZN17craneli*17hd8c11697*
  .text._ZN17craneli*17hd8f65d1a*
+ .text._ZN17craneli*17hd9dce53a*
  .text._ZN17craneli*17hdc7b4cd9*
  .text._ZN17craneli*17hdcd19aef*
  .text._ZN17craneli*17hdcd5f26a*
@@ -773,6 +798,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hedf16db1*
  .text._ZN17craneli*17hef998843*
  .text._ZN17craneli*17hefe1e90b*
+ .text._ZN17craneli*17hf15248d8*
  .text._ZN17craneli*17hf32bd063*
  .text._ZN17craneli*17hf39362f5*
  .text._ZN17craneli*17hf39ed234*
@@ -782,7 +808,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hfa5af837*
  .text._ZN17craneli*17hfa64809a*
  .text._ZN17craneli*17hfaee8304*
- .text._ZN17craneli*17hfaf883dc*
  .text._ZN18craneli*17h123c8450*
  .text._ZN18craneli*17h16aca297*
  .text._ZN18craneli*17h1fbdd884*
@@ -879,6 +904,7 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17hbe60654c*
  .text._ZN23craneli*17hc0b277ee*
  .text._ZN23craneli*17hc0ce79f3*
+ .text._ZN23craneli*17hc1aec79c*
  .text._ZN23craneli*17hc2dc9785*
  .text._ZN23craneli*17hc6d73f00*
  .text._ZN23craneli*17hc8e10782*
@@ -1018,7 +1044,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17h208cadc3*
  .text._ZN4core3ops*17h21a159a4*
  .text._ZN4core3ops*17h226c3649*
- .text._ZN4core3ops*17h239155f0*
  .text._ZN4core3ops*17h23e0bbf9*
  .text._ZN4core3ops*17h2424fef5*
  .text._ZN4core3ops*17h2431ac69*
@@ -1042,8 +1067,10 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17h2f312796*
  .text._ZN4core3ops*17h2f93cc34*
  .text._ZN4core3ops*17h2fa95bd4*
+ .text._ZN4core3ops*17h3089c621*
  .text._ZN4core3ops*17h317dd126*
  .text._ZN4core3ops*17h31b72914*
+ .text._ZN4core3ops*17h3282c7c8*
  .text._ZN4core3ops*17h32d52407*
  .text._ZN4core3ops*17h339234db*
  .text._ZN4core3ops*17h34493baf*
@@ -1122,6 +1149,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17h5f5b24de*
  .text._ZN4core3ops*17h5f92df7d*
  .text._ZN4core3ops*17h6027d704*
+ .text._ZN4core3ops*17h609f1153*
  .text._ZN4core3ops*17h60ffb642*
  .text._ZN4core3ops*17h6246a4ab*
  .text._ZN4core3ops*17h640d4e17*
@@ -1206,7 +1234,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17h8d310d35*
  .text._ZN4core3ops*17h8e5d940c*
  .text._ZN4core3ops*17h8e8a1bc4*
- .text._ZN4core3ops*17h8ebac7b5*
  .text._ZN4core3ops*17h8f671148*
  .text._ZN4core3ops*17h9003c7b6*
  .text._ZN4core3ops*17h911e7572*
@@ -1268,7 +1295,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17haaa56ecd*
  .text._ZN4core3ops*17haacc983b*
  .text._ZN4core3ops*17hab6f73aa*
- .text._ZN4core3ops*17hab7766de*
  .text._ZN4core3ops*17hab85c7f9*
  .text._ZN4core3ops*17hacd45599*
  .text._ZN4core3ops*17had10d3f2*
@@ -1292,6 +1318,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17hb4a0676c*
  .text._ZN4core3ops*17hb4bc985c*
  .text._ZN4core3ops*17hb4e73eb8*
+ .text._ZN4core3ops*17hb541455e*
  .text._ZN4core3ops*17hb596471a*
  .text._ZN4core3ops*17hb59fbf1f*
  .text._ZN4core3ops*17hb5a24c56*
@@ -1329,6 +1356,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17hc2c66822*
  .text._ZN4core3ops*17hc2ca627e*
  .text._ZN4core3ops*17hc31503f2*
+ .text._ZN4core3ops*17hc3922ffb*
  .text._ZN4core3ops*17hc4510e69*
  .text._ZN4core3ops*17hc47880c7*
  .text._ZN4core3ops*17hc6461f06*
@@ -1349,7 +1377,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17hcc7398b5*
  .text._ZN4core3ops*17hcc9e48e6*
  .text._ZN4core3ops*17hcd871ef2*
- .text._ZN4core3ops*17hcd993027*
  .text._ZN4core3ops*17hcdada5a5*
  .text._ZN4core3ops*17hcdcae3c5*
  .text._ZN4core3ops*17hcdfb03e1*
@@ -1433,7 +1460,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ops*17hf9cfeac0*
  .text._ZN4core3ops*17hfa8ac7b0*
  .text._ZN4core3ops*17hfac83e5b*
- .text._ZN4core3ops*17hfad94f1d*
  .text._ZN4core3ops*17hfb11c6b6*
  .text._ZN4core3ops*17hfb84ea70*
  .text._ZN4core3ops*17hfd1d09e3*
@@ -1445,6 +1471,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr*17h01d6bb81*
  .text._ZN4core3ptr*17h13d28054*
  .text._ZN4core3ptr*17h2108bebf*
+ .text._ZN4core3ptr*17h2352ed60*
  .text._ZN4core3ptr*17h25122b7e*
  .text._ZN4core3ptr*17h2e869760*
  .text._ZN4core3ptr*17h32941c93*
@@ -1456,6 +1483,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr*17h758a1d93*
  .text._ZN4core3ptr*17h7c9eaa1a*
  .text._ZN4core3ptr*17h86c8b429*
+ .text._ZN4core3ptr*17h8dfa128a*
  .text._ZN4core3ptr*17ha371f012*
  .text._ZN4core3ptr*17hb09bcc45*
  .text._ZN4core3ptr*17hb6102eb3*
@@ -1469,6 +1497,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr100drop_in_plac*uoplift..cpython..jit..compile..Finished$GT$$GT$17h*
  .text._ZN4core3ptr102drop_in_plac*ython..runtime..compiled..ExitState$u5d$$GT$$GT$17h*
  .text._ZN4core3ptr111drop_in_plac*Id$C$uoplift..analysis..shape..Shape$RP$$GT$$GT$17h*
+ .text._ZN4core3ptr111drop_in_plac*t..cpython..watchers..registry..Registry$GT$$GT$17h*
  .text._ZN4core3ptr365drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text._ZN4core3ptr39drop_in_place$LT$uoplift..ir..Block$GT$17h*
  .text._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
@@ -1481,7 +1510,9 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
  .text._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
+ .text._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
  .text._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..region..Region$GT$17h*
  .text._ZN4core3ptr59drop_in_place$LT$uoplift..cpython..evaluator..Evaluator$GT$17h*
  .text._ZN4core3ptr67drop_in_place*plift..passes..refcounts..liveness..Liveness$GT$17h*
  .text._ZN4core3ptr91drop_in_place*ft..cpython..runtime..compiled..Compiled$GT$$GT$17h*
@@ -1496,12 +1527,13 @@ SECTIONS { .text.jit : {
  .text._ZN4core4has*17hf8dfd198*
  .text._ZN4core5arr*17h01e9929e*
  .text._ZN4core5arr*17h7f6eaf1f*
- .text._ZN4core5arr*17h8dcbb0ea*
  .text._ZN4core5arr*17hb28fae0f*
  .text._ZN4core5arr*17hcfd1c62e*
  .text._ZN4core5sli*17h0d225862*
  .text._ZN4core5sli*17h0da273c4*
+ .text._ZN4core5sli*17h1411b1df*
  .text._ZN4core5sli*17h18254d80*
+ .text._ZN4core5sli*17h188e3d31*
  .text._ZN4core5sli*17h1a747103*
  .text._ZN4core5sli*17h21aa0a51*
  .text._ZN4core5sli*17h284d46eb*
@@ -1513,6 +1545,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core5sli*17h582cb5c3*
  .text._ZN4core5sli*17h5c132661*
  .text._ZN4core5sli*17h62405e26*
+ .text._ZN4core5sli*17h6805776c*
  .text._ZN4core5sli*17h6ed04dd5*
  .text._ZN4core5sli*17h76e09818*
  .text._ZN4core5sli*17h784b706d*
@@ -1522,20 +1555,25 @@ SECTIONS { .text.jit : {
  .text._ZN4core5sli*17h9144beb4*
  .text._ZN4core5sli*17h936b1842*
  .text._ZN4core5sli*17h95a6028f*
+ .text._ZN4core5sli*17h9685396a*
  .text._ZN4core5sli*17h988f6b18*
  .text._ZN4core5sli*17h9b3e8a42*
  .text._ZN4core5sli*17hbbd0101a*
  .text._ZN4core5sli*17hbc274d38*
+ .text._ZN4core5sli*17hc09d6cd3*
  .text._ZN4core5sli*17hc1f84950*
  .text._ZN4core5sli*17hc2319716*
  .text._ZN4core5sli*17hc812b455*
  .text._ZN4core5sli*17hcc90f392*
+ .text._ZN4core5sli*17hd8b5c53c*
  .text._ZN4core5sli*17he1c418ed*
  .text._ZN4core5sli*17he202afed*
  .text._ZN4core5sli*17he5bb43ba*
+ .text._ZN4core5sli*17he61cd56a*
  .text._ZN4core5sli*17hee47a9ae*
  .text._ZN4core5sli*17hee869e2d*
  .text._ZN4core5sli*17hf1f99a8c*
+ .text._ZN4core5sli*17hf662c657*
  .text._ZN4core5sli*17hf69657b8*
  .text._ZN4pyo311co*17heb0421e4*
  .text._ZN50_$LT$dy*17haf1ea6b5*
@@ -1566,10 +1604,10 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc11c*17h9a141be1*
  .text._ZN5alloc11c*17h9a9c6894*
  .text._ZN5alloc11c*17h9b4c1970*
+ .text._ZN5alloc11c*17h9e9d862a*
  .text._ZN5alloc11c*17ha4e4c6e1*
  .text._ZN5alloc11c*17hacb076d5*
  .text._ZN5alloc11c*17hc292978b*
- .text._ZN5alloc11c*17hc6d304c9*
  .text._ZN5alloc11c*17hcfa32d0e*
  .text._ZN5alloc11c*17hcfaed74e*
  .text._ZN5alloc11c*17hd0a1875f*
@@ -1592,7 +1630,6 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc3ve*17h2c6a112c*
  .text._ZN5alloc3ve*17h47921bca*
  .text._ZN5alloc3ve*17h47b26501*
- .text._ZN5alloc3ve*17h4bc634b4*
  .text._ZN5alloc3ve*17h524da11e*
  .text._ZN5alloc3ve*17h601ae693*
  .text._ZN5alloc3ve*17h6d53ad50*
@@ -1602,7 +1639,6 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc3ve*17h9dd9d855*
  .text._ZN5alloc3ve*17h9e87a847*
  .text._ZN5alloc3ve*17had6306f4*
- .text._ZN5alloc3ve*17hba40eb40*
  .text._ZN5alloc3ve*17hc22a5c3e*
  .text._ZN5alloc3ve*17hc4f9df76*
  .text._ZN5alloc3ve*17hcd4f60af*
@@ -1816,11 +1852,11 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc7ra*17hfd8ffb8d*
  .text._ZN5alloc7ra*17hfd9ac1b0*
  .text._ZN5alloc7ra*17hfeb7a33a*
- .text._ZN5gimli5wr*17h0f0c047e*
  .text._ZN5gimli5wr*17h11376b82*
  .text._ZN5gimli5wr*17h57380b3b*
  .text._ZN5gimli5wr*17h609c3979*
  .text._ZN5gimli5wr*17h60e29685*
+ .text._ZN5gimli5wr*17h6962fdfd*
  .text._ZN5gimli5wr*17h7c34a0f8*
  .text._ZN5gimli5wr*17h992c40b7*
  .text._ZN5gimli5wr*17hb3e25e99*
@@ -1832,7 +1868,6 @@ SECTIONS { .text.jit : {
  .text._ZN62_$LT$T$*17h1954d1df*
  .text._ZN62_$LT$T$*17h71d06cc3*
  .text._ZN62_$LT$T$*17h7bc8a2c9*
- .text._ZN62_$LT$T$*17hb70e59f8*
  .text._ZN62_$LT$T$*17he1c503f3*
  .text._ZN62_$LT$T$*17heb271548*
  .text._ZN62_$LT$T$*17hfd702590*
@@ -1920,15 +1955,12 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift2ir6Region5fixed17h*
  .text._ZN7uoplift2ir8renaming37_$*$impl$u20$uoplift..ir..Region$GT$13retain_params17h*
  .text._ZN7uoplift4uops3ops8evaluate17h*
- .text._ZN7uoplift4uops9generated10fn_decided17h*
- .text._ZN7uoplift4uops9generated10fn_greater17h*
  .text._ZN7uoplift4uops9generated10fn_integer17h*
  .text._ZN7uoplift4uops9generated10fn_replace17h*
  .text._ZN7uoplift4uops9generated10formula_4217h*
  .text._ZN7uoplift4uops9generated10formula_4317h*
  .text._ZN7uoplift4uops9generated10uop__IS_OP17h*
  .text._ZN7uoplift4uops9generated11fn_find_key17h*
- .text._ZN7uoplift4uops9generated11fn_is_found17h*
  .text._ZN7uoplift4uops9generated11fn_position17h*
  .text._ZN7uoplift4uops9generated12fn_cache_key17h*
  .text._ZN7uoplift4uops9generated12fn_construct17h*
@@ -1936,9 +1968,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated12uop__CALL_ID17h*
  .text._ZN7uoplift4uops9generated12uop__IS_NONE17h*
  .text._ZN7uoplift4uops9generated12uop__POP_TOP17h*
- .text._ZN7uoplift4uops9generated13fn_exact_real17h*
  .text._ZN7uoplift4uops9generated13fn_guard_lazy17h*
- .text._ZN7uoplift4uops9generated13fn_membership17h*
  .text._ZN7uoplift4uops9generated13fn_named_item17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_ABS17h*
  .text._ZN7uoplift4uops9generated13uop__CALL_CHR17h*
@@ -1949,8 +1979,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated13uop__CALL_ZIP17h*
  .text._ZN7uoplift4uops9generated13uop__POP_ITER17h*
  .text._ZN7uoplift4uops9generated14fn_compare_int17h*
- .text._ZN7uoplift4uops9generated14fn_guard_entry17h*
- .text._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
+ .text._ZN7uoplift4uops9generated14fn_look_simple17h*
+ .text._ZN7uoplift4uops9generated14fn_take_simple17h*
  .text._ZN7uoplift4uops9generated14uop__CALL_ITER17h*
  .text._ZN7uoplift4uops9generated14uop__CALL_NEXT17h*
  .text._ZN7uoplift4uops9generated14uop__LOAD_ATTR17h*
@@ -1972,7 +2002,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated15uop__CALL_ROUND17h*
  .text._ZN7uoplift4uops9generated15uop__CALL_STR_117h*
  .text._ZN7uoplift4uops9generated15uop__LOAD_CONST17h*
- .text._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
  .text._ZN7uoplift4uops9generated16fn_expect_one_of17h*
  .text._ZN7uoplift4uops9generated16fn_guard_private17h*
  .text._ZN7uoplift4uops9generated16fn_next_of_range17h*
@@ -2009,6 +2038,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated18fn_describe_values17h*
  .text._ZN7uoplift4uops9generated18fn_expect_function17h*
  .text._ZN7uoplift4uops9generated18fn_method_receiver17h*
+ .text._ZN7uoplift4uops9generated18fn_take_unnumbered17h*
  .text._ZN7uoplift4uops9generated18uop__CALL_CALLABLE17h*
  .text._ZN7uoplift4uops9generated18uop__CALL_DICT_GET17h*
  .text._ZN7uoplift4uops9generated18uop__CALL_DICT_POP17h*
@@ -2027,10 +2057,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated18uop__GUARD_NOS_INT17h*
  .text._ZN7uoplift4uops9generated18uop__GUARD_TOS_INT17h*
  .text._ZN7uoplift4uops9generated18uop__POP_TOP_FLOAT17h*
- .text._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_TUPLE17h*
  .text._ZN7uoplift4uops9generated19fn_construct_by_new17h*
- .text._ZN7uoplift4uops9generated19fn_default_argument17h*
  .text._ZN7uoplift4uops9generated19fn_default_instance17h*
  .text._ZN7uoplift4uops9generated19fn_module_namespace17h*
  .text._ZN7uoplift4uops9generated19fn_spread_arguments17h*
@@ -2087,12 +2115,10 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated20uop__CALL_SEND_FRAME17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_SET_REMOVE17h*
  .text._ZN7uoplift4uops9generated20uop__CALL_STR_METHOD17h*
- .text._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
- .text._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
  .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_SET17h*
- .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_STR17h*
  .text._ZN7uoplift4uops9generated20uop__EXIT_INIT_CHECK17h*
  .text._ZN7uoplift4uops9generated20uop__FINISH_OPERATOR17h*
+ .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_FLOAT17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_TUPLE17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_FLOAT17h*
@@ -2117,10 +2143,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21uop__CALL_OBJECT_INIT17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_REPR_NUMBER17h*
  .text._ZN7uoplift4uops9generated21uop__CALL_SET_DISCARD17h*
- .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
  .text._ZN7uoplift4uops9generated21uop__CONTAINS_OP_DICT17h*
  .text._ZN7uoplift4uops9generated21uop__CREATE_NEW_FRAME17h*
  .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_EMPTY17h*
+ .text._ZN7uoplift4uops9generated21uop__FOR_ITER_BUILTIN17h*
+ .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_BYTES17h*
  .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_RANGE17h*
  .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_TUPLE17h*
  .text._ZN7uoplift4uops9generated21uop__LOAD_ATTR_CACHED17h*
@@ -2128,7 +2155,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21uop__LOAD_ATTR_MODULE17h*
  .text._ZN7uoplift4uops9generated21uop__LOAD_FAST_BORROW17h*
  .text._ZN7uoplift4uops9generated21uop__POP_JUMP_IF_TRUE17h*
- .text._ZN7uoplift4uops9generated21uop__PUSH_TAGGED_ZERO17h*
  .text._ZN7uoplift4uops9generated21uop__PY_FRAME_GENERAL17h*
  .text._ZN7uoplift4uops9generated21uop__RESUME_GENERATOR17h*
  .text._ZN7uoplift4uops9generated22fn_guard_inline_values17h*
@@ -2139,12 +2165,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated22uop__CALL_DEQUE_METHOD17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_FLOAT_METHOD17h*
  .text._ZN7uoplift4uops9generated22uop__CALL_LIST_REVERSE17h*
- .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text._ZN7uoplift4uops9generated22uop__CREATE_INIT_FRAME17h*
+ .text._ZN7uoplift4uops9generated22uop__FOR_ITER_GEN_CALL17h*
  .text._ZN7uoplift4uops9generated22uop__GUARD_NOS_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__POP_JUMP_IF_FALSE17h*
- .text._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_DICT17h*
  .text._ZN7uoplift4uops9generated23fn_reversed_tuple_items17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
@@ -2164,21 +2189,17 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated24uop__CALL_INSTANCE_FRAME17h*
  .text._ZN7uoplift4uops9generated24uop__CALL_NON_PY_GENERAL17h*
  .text._ZN7uoplift4uops9generated24uop__CALL_OBJECT_SETATTR17h*
- .text._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
  .text._ZN7uoplift4uops9generated24uop__DO_CALL_FUNCTION_EX17h*
+ .text._ZN7uoplift4uops9generated24uop__FOR_ITER_NEXT_FRAME17h*
  .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_OWN_CLASS17h*
  .text._ZN7uoplift4uops9generated24uop__LOAD_ATTR_WITH_HINT17h*
- .text._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
- .text._ZN7uoplift4uops9generated24uop__LOAD_SPECIAL_METHOD17h*
  .text._ZN7uoplift4uops9generated24uop__MAKE_FUNCTION_PLAIN17h*
  .text._ZN7uoplift4uops9generated25uop__BINARY_OP_ADD_MASKED17h*
  .text._ZN7uoplift4uops9generated25uop__CALL_DICT_SETDEFAULT17h*
- .text._ZN7uoplift4uops9generated25uop__COMPARE_OP_INT_TUPLE17h*
- .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
- .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_EX17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_COMMON_CONSTANT17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_BUILTINS17h*
+ .text._ZN7uoplift4uops9generated26fn_simple_iterator_classes17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_COMPLEX17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_SUBSCR_DICT17h*
  .text._ZN7uoplift4uops9generated26uop__CALL_BYTEARRAY_APPEND17h*
@@ -2190,12 +2211,10 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated26uop__RETURN_FROM_GENERATOR17h*
  .text._ZN7uoplift4uops9generated26uop__UNPACK_SEQUENCE_TUPLE17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_DEQUE17h*
- .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_SLICE17h*
  .text._ZN7uoplift4uops9generated27uop__CALL_LEN_DICT_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated27uop__CALL_LEN_LIST_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_BOUND_METHOD17h*
- .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_IMAG17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_REAL17h*
  .text._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
@@ -2204,14 +2223,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_BOUND_BUILTIN17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_NONDESCRIPTOR17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_STATIC_METHOD17h*
- .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_CLASS_VARIABLE17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_INSTANCE_VALUE17h*
  .text._ZN7uoplift4uops9generated29uop__LOAD_ATTR_PROPERTY_FRAME17h*
  .text._ZN7uoplift4uops9generated2rt6concat17h*
  .text._ZN7uoplift4uops9generated2rt8pop_many17h*
- .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
- .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_I817h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_U817h*
  .text._ZN7uoplift4uops9generated30uop__LOAD_ATTR_MODULE_VARIABLE17h*
@@ -2228,6 +2244,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_BYTES_INT17h*
  .text._ZN7uoplift4uops9generated31uop__JUMP_BACKWARD_NO_INTERRUPT17h*
  .text._ZN7uoplift4uops9generated31uop__LOAD_ATTR_DESCRIPTOR_FRAME17h*
+ .text._ZN7uoplift4uops9generated31uop__RETURN_FROM_SEEN_GENERATOR17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_SUBSCR_DEFAULTDICT17h*
  .text._ZN7uoplift4uops9generated33uop__LOAD_ATTR_INHERITED_VARIABLE17h*
  .text._ZN7uoplift4uops9generated34uop__LOAD_ATTR_CLASS_STATIC_METHOD17h*
@@ -2235,10 +2252,10 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_LIST_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_MISSING_FRAME17h*
  .text._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
- .text._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
  .text._ZN7uoplift4uops9generated7execute17h*
  .text._ZN7uoplift4uops9generated7fn_bind17h*
- .text._ZN7uoplift4uops9generated7fn_real17h*
+ .text._ZN7uoplift4uops9generated7fn_look17h*
+ .text._ZN7uoplift4uops9generated7fn_take17h*
  .text._ZN7uoplift4uops9generated8fn_found17h*
  .text._ZN7uoplift4uops9generated8fn_typed17h*
  .text._ZN7uoplift4uops9generated8uop__NOP17h*
@@ -2247,7 +2264,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated9formula_117h*
  .text._ZN7uoplift4uops9generated9uop__COPY17h*
  .text._ZN7uoplift4uops9generated9uop__SWAP17h*
- .text._ZN7uoplift5trace9constants9Constants16is_mutable_class17h*
  .text._ZN7uoplift5trace9constants9Constants3add17h*
  .text._ZN7uoplift5trace9recording9Recording3add17h*
  .text._ZN7uoplift5trace9recording9Recording3cut17h*
@@ -2312,7 +2328,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7codegen5lower8Lowering4jump17h*
  .text._ZN7uoplift7codegen5lower9r*ft..codegen..lower..Lowering$GT$14get_in_passing17h*
  .text._ZN7uoplift7codegen5lower9r*oplift..codegen..lower..Lowering$GT$10fetch_word17h*
- .text._ZN7uoplift7codegen5stubs5build17h*
+ .text._ZN7uoplift7codegen5tools3elf5image17h*
  .text._ZN7uoplift7codegen5tools8d*12Registration3new17h*
  .text._ZN7uoplift7codegen6memory10Executable3new17h*
  .text._ZN7uoplift7codegen6spills6Spills4plan17h*
@@ -2329,9 +2345,13 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit10generation10invalidate17h*
  .text._ZN7uoplift7cpython3jit10generation17assumption_failed17h*
  .text._ZN7uoplift7cpython3jit10generation7tripped17h*
+ .text._ZN7uoplift7cpython3jit3Jit3log17h*
+ .text._ZN7uoplift7cpython3jit3Jit5count17h*
+ .text._ZN7uoplift7cpython3jit3Jit9log_visit17h*
  .text._ZN7uoplift7cpython3jit4rot*4Rota7advance17h*
  .text._ZN7uoplift7cpython3jit4rota6excuse17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit12find_entries17h*
+ .text._ZN7uoplift7cpython3jit4uni*4Unit18current_generation17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit3arm17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit7discard17h*
  .text._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
@@ -2344,13 +2364,13 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit5ent*5Entry3new17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry4size17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry5price17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry5visit17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6attach17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6decide17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6defers17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6detach17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6record17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry6revive17h*
- .text._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
  .text._ZN7uoplift7cpython3jit5ent*5Entry8location17h*
  .text._ZN7uoplift7cpython3jit5entry12site_reached17h*
  .text._ZN7uoplift7cpython3jit5entry5visit17h*
@@ -2367,24 +2387,26 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython3jit7compile8dispatch17h*
  .text._ZN7uoplift7cpython3jit7guarded17h*
  .text._ZN7uoplift7cpython3jit7sampler11take_sample17h*
+ .text._ZN7uoplift7cpython3jit7sampler14expect_changes17h*
  .text._ZN7uoplift7cpython3jit7sampler17yields_to_cpython17h*
+ .text._ZN7uoplift7cpython3jit7sampler3age17h*
  .text._ZN7uoplift7cpython3jit7sampler6sample17h*
+ .text._ZN7uoplift7cpython3jit8catching17h*
  .text._ZN7uoplift7cpython3jit8observer7meeting17h*
  .text._ZN7uoplift7cpython3jit8observer8expanded17h*
- .text._ZN7uoplift7cpython3jit8observer8obstacle17h*
+ .text._ZN7uoplift7cpython3jit8observer9installed17h*
+ .text._ZN7uoplift7cpython3jit8observer9replacing17h*
  .text._ZN7uoplift7cpython4dict4Keys13value_of_name17h*
  .text._ZN7uoplift7cpython5class11intern_text17h*
- .text._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
  .text._ZN7uoplift7cpython5class47*thon..object..Obj$GT$25starts_with_plain_getattr17h*
+ .text._ZN7uoplift7cpython5frame5Frame14unbound_locals17h*
  .text._ZN7uoplift7cpython6object3Obj4text17h*
  .text._ZN7uoplift7cpython6probes10attributes10is_of_sort17h*
  .text._ZN7uoplift7cpython6probes10attributes11slot_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes13inline_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes13values_offset17h*
- .text._ZN7uoplift7cpython6probes10attributes14context_method17h*
  .text._ZN7uoplift7cpython6probes10attributes14dict_attribute17h*
  .text._ZN7uoplift7cpython6probes10attributes14special_method17h*
- .text._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
  .text._ZN7uoplift7cpython6probes10attributes15inline_capacity17h*
  .text._ZN7uoplift7cpython6probes10attributes15names_own_class17h*
  .text._ZN7uoplift7cpython6probes10attributes16left_to_instance17h*
@@ -2398,15 +2420,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes10namespaces14stable_absence17h*
  .text._ZN7uoplift7cpython6probes5calls11initializer17h*
  .text._ZN7uoplift7cpython6probes5calls14enterable_code17h*
- .text._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
  .text._ZN7uoplift7cpython6probes5frame12likely_entry17h*
- .text._ZN7uoplift7cpython6probes5frame14unbound_locals17h*
  .text._ZN7uoplift7cpython6probes5frame15common_constant17h*
- .text._ZN7uoplift7cpython6probes5frame15literal_choices17h*
  .text._ZN7uoplift7cpython6probes5frame4name17h*
  .text._ZN7uoplift7cpython6probes5frame8constant17h*
  .text._ZN7uoplift7cpython6probes6values11class_index17h*
- .text._ZN7uoplift7cpython6probes6values11subclass_of17h*
  .text._ZN7uoplift7cpython6probes6values13watched_class17h*
  .text._ZN7uoplift7cpython6probes6values14int_tuple_size17h*
  .text._ZN7uoplift7cpython6probes6values14is_like_a_hash17h*
@@ -2420,7 +2438,6 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes6values7is_wide17h*
  .text._ZN7uoplift7cpython6probes6values8subclass17h*
  .text._ZN7uoplift7cpython6probes7binding13keyword_names17h*
- .text._ZN7uoplift7cpython6probes7binding14parameter_name17h*
  .text._ZN7uoplift7cpython6probes7binding6source17h*
  .text._ZN7uoplift7cpython6probes7binding7binding17h*
  .text._ZN7uoplift7cpython6probes7binding7sources17h*
@@ -2442,52 +2459,43 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes7observe17h*
  .text._ZN7uoplift7cpython6probes8*14find_reduction28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython6probes8bytecode14find_reduction17h*
+ .text._ZN7uoplift7cpython6probes8bytecode15holds_all_parts17h*
+ .text._ZN7uoplift7cpython6probes8bytecode7rebound17h*
  .text._ZN7uoplift7cpython6probes8bytecode9reduction17h*
  .text._ZN7uoplift7cpython6probes9operators11constructor17h*
- .text._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
  .text._ZN7uoplift7cpython6worker15Worker$LT$J$GT$11acknowledge17h*
- .text._ZN7uoplift7cpython7helpers*10find_after6search17h*
- .text._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes14peek_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes9make_plan17h*
- .text._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
- .text._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
  .text._ZN7uoplift7cpython7helpers5calls10call_plain17h*
  .text._ZN7uoplift7cpython7helpers5calls12call_foreign17h*
  .text._ZN7uoplift7cpython7helpers5calls12new_function17h*
  .text._ZN7uoplift7cpython7helpers5calls13call_unpacked17h*
  .text._ZN7uoplift7cpython7helpers5dicts11dict_insert17h*
- .text._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
  .text._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
  .text._ZN7uoplift7cpython7helpers7numbers9binary_op17h*
  .text._ZN7uoplift7cpython7helpers7objects12new_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_dict17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_list17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_tuple17h*
- .text._ZN7uoplift7cpython7helpers7strings13text_contains17h*
  .text._ZN7uoplift7cpython7helpers9sequences11list_append17h*
- .text._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
  .text._ZN7uoplift7cpython7runtime*17free_by_traversal4hold17h*
  .text._ZN7uoplift7cpython7runtime*4Plan3new17h*
  .text._ZN7uoplift7cpython7runtime*7Freeing10free_other17h*
  .text._ZN7uoplift7cpython7runtime*7Freeing17free_by_traversal17h*
  .text._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime*8Compiled5build17h*
+ .text._ZN7uoplift7cpython7runtime*8place_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime4exit5leave17h*
  .text._ZN7uoplift7cpython7runtime4exit9carry_out17h*
  .text._ZN7uoplift7cpython7runtime4free13holds_nothing17h*
  .text._ZN7uoplift7cpython7runtime4free18is_plain_container17h*
  .text._ZN7uoplift7cpython7runtime4free7release17h*
- .text._ZN7uoplift7cpython7runtime6Shared3get17h*
- .text._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
- .text._ZN7uoplift7cpython7runtime9unwinding12unwind_frame17h*
+ .text._ZN7uoplift7cpython7runtime9collected12new_instance17h*
  .text._ZN7uoplift7cpython8bytecode20interpreter_obstacle17h*
  .text._ZN7uoplift7cpython8bytecode5lines17h*
- .text._ZN7uoplift7cpython8bytecode7handler17h*
  .text._ZN7uoplift7cpython8bytecode8obstacle17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder11enter_scope17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder3run17h*
- .text._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
  .text._ZN7uoplift7cpython8recorde*8Recorder7inlines17h*
  .text._ZN7uoplift7cpython8watcher*8Registry11changes_mut17h*
  .text._ZN7uoplift7cpython8watcher*8Registry14is_first_visit17h*
@@ -2508,13 +2516,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython8watchers16is_watched_whole17h*
  .text._ZN7uoplift7cpython8watchers21has_stopped_shrinking17h*
  .text._ZN7uoplift7cpython8watchers6forget17h*
+ .text._ZN7uoplift7cpython8watchers8registry17h*
  .text._ZN7uoplift7cpython9constan*8Interner15intern_to_depth17h*
  .text._ZN7uoplift7cpython9constants10class_name17h*
  .text._ZN7uoplift7cpython9constants11known_table17h*
- .text._ZN7uoplift7cpython9evaluat*$uoplift..cpython..evaluator..Evaluator$GT$4drop17h*
  .text._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11call_helper17h*
- .text._ZN7uoplift7cpython9evaluat*13field_address28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift7cpython9evaluat*7observe28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython9evaluat*9Evaluator3run17h*
  .text._ZN7uoplift7cpython9evaluat*9Evaluator6commit17h*
  .text._ZN7uoplift7cpython9evaluat*9Evaluator7observe17h*
@@ -2537,6 +2543,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis10arith*$u20$uoplift..analysis..walker..Walker$GT$5apply17h*
  .text._ZN7uoplift8analysis10arith*oplift..analysis..walker..Walker$GT$10is_between17h*
  .text._ZN7uoplift8analysis10excep*$u20$uoplift..analysis..walker..Walker$GT$5catch17h*
+ .text._ZN7uoplift8analysis4flow17runs_foreign_code17h*
  .text._ZN7uoplift8analysis4flow7arrange17h*
  .text._ZN7uoplift8analysis4flow8schedule17h*
  .text._ZN7uoplift8analysis4join51*20$uoplift..analysis..walker..Walker$GT$7jump_to17h*
@@ -2589,6 +2596,7 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9pop_frame17h*
  .text._ZN7uoplift8analysis7machin*..analysis..walker..Walker$GT$16guard_stack_tags17h*
  .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8box_bool17h*
+ .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7box_int17h*
  .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7is_null17h*
  .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7jump_if17h*
  .text._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14assume_unbound17h*
@@ -2612,15 +2620,14 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis7number*$uoplift..analysis..walker..Walker$GT$9known_raw17h*
  .text._ZN7uoplift8analysis7number*0$uoplift..analysis..walker..Walker$GT$8make_box17h*
  .text._ZN7uoplift8analysis7number*lift..analysis..walker..Walker$GT$12is_small_int17h*
- .text._ZN7uoplift8analysis7number*oplift..analysis..walker..Walker$GT$10box_number17h*
  .text._ZN7uoplift8analysis7number*oplift..analysis..walker..Walker$GT$10unbox_real17h*
+ .text._ZN7uoplift8analysis7number*plift..analysis..walker..Walker$GT$11new_pending17h*
  .text._ZN7uoplift8analysis7object*$uoplift..analysis..walker..Walker$GT$9has_class17h*
  .text._ZN7uoplift8analysis7object*$uoplift..analysis..walker..Walker$GT$9identical17h*
  .text._ZN7uoplift8analysis7object*20$uoplift..analysis..walker..Walker$GT$7nesting17h*
  .text._ZN7uoplift8analysis7object*l$u20$uoplift..analysis..walker..Walker$GT$4real17h*
  .text._ZN7uoplift8analysis7object*lift..analysis..walker..Walker$GT$12load_virtual17h*
  .text._ZN7uoplift8analysis8branch*$u20$uoplift..analysis..walker..Walker$GT$5leave17h*
- .text._ZN7uoplift8analysis8branch*$uoplift..analysis..walker..Walker$GT$9add_block17h*
  .text._ZN7uoplift8analysis8branch*20$uoplift..analysis..walker..Walker$GT$7require17h*
  .text._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11exit_unless17h*
  .text._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11finish_step17h*
@@ -2643,6 +2650,7 @@ SECTIONS { .text.jit : {
  .text._ZN83_$LT$st*17ha8db60cd*
  .text._ZN85_$LT$uoplift..cpython.*u20$as$u20$uoplift..cpython..worker..Job$GT$3run17h*
  .text._ZN86_$LT$al*17h32de62d4*
+ .text._ZN86_$LT$al*17ha6e919c0*
  .text._ZN86_$LT$cr*17h89c5155d*
  .text._ZN86_$LT$cr*17ha8cb0d13*
  .text._ZN89_$LT$uoplift..codegen.*ration$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -2659,8 +2667,10 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17h30d97fde*
  .text._ZN8smallvec*17h3636fee8*
  .text._ZN8smallvec*17h481c256d*
+ .text._ZN8smallvec*17h505d7d71*
  .text._ZN8smallvec*17h510dbfe7*
  .text._ZN8smallvec*17h56f57651*
+ .text._ZN8smallvec*17h5a6ffb99*
  .text._ZN8smallvec*17h5d21daf0*
  .text._ZN8smallvec*17h5d5d8f4e*
  .text._ZN8smallvec*17h61d0c8ab*
@@ -2669,8 +2679,8 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17h6992bbd3*
  .text._ZN8smallvec*17h6d7d0edd*
  .text._ZN8smallvec*17h70f6d326*
+ .text._ZN8smallvec*17h724c4d8a*
  .text._ZN8smallvec*17h74b6e006*
- .text._ZN8smallvec*17h7f10d598*
  .text._ZN8smallvec*17h7fb1be04*
  .text._ZN8smallvec*17h81498089*
  .text._ZN8smallvec*17h81dc2560*
@@ -2683,8 +2693,10 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17hbbc04113*
  .text._ZN8smallvec*17hcfad93e3*
  .text._ZN8smallvec*17hd55f14a3*
+ .text._ZN8smallvec*17hd907c80b*
  .text._ZN8smallvec*17hea2f8a2e*
  .text._ZN8smallvec*17hf5c74902*
+ .text._ZN8smallvec*17hfd4e2fcb*
  .text._ZN90_$LT$cr*17h1f678efe*
  .text._ZN90_$LT$cr*17h4ea56e0b*
  .text._ZN90_$LT$cr*17h5e44927c*
@@ -2712,16 +2724,15 @@ SECTIONS { .text.jit : {
  .text._ZN97_$LT$al*17hd95cc7a6*
  .text._ZN98_$LT$al*17h0fde1b71*
  .text._ZN98_$LT$al*17h1ec206ab*
+ .text._ZN98_$LT$al*17h1f5dd8bb*
  .text._ZN98_$LT$al*17h2876234d*
  .text._ZN98_$LT$al*17h3b2911dd*
  .text._ZN98_$LT$al*17h6796cbbf*
  .text._ZN98_$LT$al*17h8a391f08*
  .text._ZN98_$LT$al*17h95051a90*
  .text._ZN98_$LT$al*17hd8a41352*
- .text._ZN98_$LT$al*17heed734a1*
  .text._ZN98_$LT$cr*17h4d05c823*
  .text._ZN98_$LT$cr*17h8ea5d0a4*
- .text._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
  .text._ZN99_$LT$al*17h0e191edd*
  .text._ZN99_$LT$al*17h2353b47d*
  .text._ZN99_$LT$al*17h236bfdea*
@@ -2865,8 +2876,8 @@ SECTIONS { .text.jit : {
  .text.__floattidf*
 )
 *(
- .text._ZN102_$LT$c*17h5d27e6d3*
- .text._ZN102_$LT$c*17hdcae9a52*
+ .text._ZN102_$LT$c*17h202c8f32*
+ .text._ZN102_$LT$c*17h2c684582*
  .text._ZN103_$LT$a*17h1205cc3a*
  .text._ZN103_$LT$a*17h48243e0e*
  .text._ZN103_$LT$a*17h48d8e121*
@@ -2876,11 +2887,13 @@ SECTIONS { .text.jit : {
  .text._ZN103_$LT$a*17h74acfdac*
  .text._ZN103_$LT$a*17h7e059982*
  .text._ZN103_$LT$a*17ha30ebc90*
- .text._ZN104_$LT$c*17h8cd2b3b6*
  .text._ZN109_$LT$c*17heee0b8cc*
  .text._ZN133_$LT$s*17h13464213*
+ .text._ZN133_$LT$s*17h43b50c7d*
  .text._ZN133_$LT$s*17h4c488ab2*
+ .text._ZN133_$LT$s*17h8baf5282*
  .text._ZN133_$LT$s*17ha642fe87*
+ .text._ZN133_$LT$s*17ha6b9c28b*
  .text._ZN133_$LT$s*17hc3ac700f*
  .text._ZN133_$LT$s*17hcc6a2a6d*
  .text._ZN133_$LT$s*17hdd8a15af*
@@ -2917,8 +2930,8 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h4b1447af*
  .text._ZN17craneli*17h4b631c87*
  .text._ZN17craneli*17h4c287fb1*
- .text._ZN17craneli*17h4d4bdf21*
  .text._ZN17craneli*17h4f9857e1*
+ .text._ZN17craneli*17h51283a7a*
  .text._ZN17craneli*17h51ce99d1*
  .text._ZN17craneli*17h52529cab*
  .text._ZN17craneli*17h53b694ff*
@@ -2938,9 +2951,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h75b6e29c*
  .text._ZN17craneli*17h770a5541*
  .text._ZN17craneli*17h78e1b032*
- .text._ZN17craneli*17h7d187560*
  .text._ZN17craneli*17h844db049*
- .text._ZN17craneli*17h86c12c76*
  .text._ZN17craneli*17h87af8ce5*
  .text._ZN17craneli*17h889da8aa*
  .text._ZN17craneli*17h8c49e080*
@@ -2949,7 +2960,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h9ad3f290*
  .text._ZN17craneli*17h9b98636f*
  .text._ZN17craneli*17h9d5e0b29*
- .text._ZN17craneli*17h9ecc9438*
  .text._ZN17craneli*17ha27cafa2*
  .text._ZN17craneli*17ha56b76b5*
  .text._ZN17craneli*17ha8e7d2e3*
@@ -2968,12 +2978,11 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hc5b9a849*
  .text._ZN17craneli*17hc9e2d215*
  .text._ZN17craneli*17hcbbb6cc5*
- .text._ZN17craneli*17hcd438d25*
  .text._ZN17craneli*17hce616e93*
+ .text._ZN17craneli*17hcf801c06*
  .text._ZN17craneli*17hcfcc64be*
  .text._ZN17craneli*17hd0f6b456*
  .text._ZN17craneli*17hd4f5dd4a*
- .text._ZN17craneli*17hd9dce53a*
  .text._ZN17craneli*17he2aa9fc0*
  .text._ZN17craneli*17he533e2e7*
  .text._ZN17craneli*17he57eff0b*
@@ -2981,8 +2990,8 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17head80df2*
  .text._ZN17craneli*17hef167e2f*
  .text._ZN17craneli*17hefc1c3eb*
- .text._ZN17craneli*17hf15248d8*
  .text._ZN17craneli*17hf9126670*
+ .text._ZN17craneli*17hfaf883dc*
  .text._ZN23craneli*17h026e80b6*
  .text._ZN23craneli*17h03a95a7a*
  .text._ZN23craneli*17h03d3eb5b*
@@ -2992,7 +3001,6 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h2d0dbb86*
  .text._ZN23craneli*17h35e3be96*
  .text._ZN23craneli*17h3d17d2fc*
- .text._ZN23craneli*17h439316bd*
  .text._ZN23craneli*17h51d92c0b*
  .text._ZN23craneli*17h6e3a3ae8*
  .text._ZN23craneli*17h6effa861*
@@ -3009,7 +3017,6 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17hadf99f4e*
  .text._ZN23craneli*17hb340d04d*
  .text._ZN23craneli*17hc0a3bbc8*
- .text._ZN23craneli*17hc1aec79c*
  .text._ZN23craneli*17hc455cd26*
  .text._ZN23craneli*17hcc0454c6*
  .text._ZN23craneli*17hde5c1bb6*
@@ -3025,6 +3032,7 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17h2aa6b199*
  .text._ZN3std4sync*17h38af936f*
  .text._ZN3std4sync*17h39306387*
+ .text._ZN3std4sync*17h39e7f96f*
  .text._ZN3std4sync*17h4aa90f02*
  .text._ZN3std4sync*17h56e57f12*
  .text._ZN3std4sync*17h6019a05a*
@@ -3044,20 +3052,20 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync*17hc7a485e0*
  .text._ZN3std4sync*17hd11e54b0*
  .text._ZN3std4sync*17hda40cdac*
+ .text._ZN4core3ops*17h239155f0*
  .text._ZN4core3ops*17h6d384b07*
- .text._ZN4core3ops*17hb541455e*
- .text._ZN4core3ops*17hc3922ffb*
+ .text._ZN4core3ops*17h8ebac7b5*
+ .text._ZN4core3ops*17hcd993027*
  .text._ZN4core3ops*17hf669a3cc*
- .text._ZN4core3ptr*17h8dfa128a*
+ .text._ZN4core3ops*17hf6b01153*
+ .text._ZN4core3ops*17hfad94f1d*
  .text._ZN4core3ptr103drop_in_plac*$uoplift..trace..constants..Constant$GT$$GT$$GT$17h*
  .text._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
  .text._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
- .text._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..state..Pending$GT$17h*
  .text._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
- .text._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
+ .text._ZN4core3ptr58drop_in_place$LT$uoplift..analysis..state..Unallocated$GT$17h*
  .text._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
  .text._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
- .text._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
  .text._ZN4core4has*17h40ab4d47*
  .text._ZN4core4has*17h68368c25*
  .text._ZN4core4has*17h76615ce1*
@@ -3066,72 +3074,74 @@ SECTIONS { .text.jit : {
  .text._ZN4core5arr*17h18fe0153*
  .text._ZN4core5arr*17h80d317b2*
  .text._ZN4core5arr*17h9303594b*
+ .text._ZN4core5arr*17h9a966b8f*
  .text._ZN4core5arr*17hf48b7aec*
  .text._ZN4core5sli*17h04b55717*
- .text._ZN4core5sli*17h1411b1df*
- .text._ZN4core5sli*17h188e3d31*
  .text._ZN4core5sli*17h1f043096*
  .text._ZN4core5sli*17h259dc06d*
  .text._ZN4core5sli*17h31aa73a7*
  .text._ZN4core5sli*17h46bfecf6*
  .text._ZN4core5sli*17h47fe36e6*
- .text._ZN4core5sli*17h6805776c*
+ .text._ZN4core5sli*17h5cd6a906*
  .text._ZN4core5sli*17h6c31e933*
+ .text._ZN4core5sli*17h726238aa*
  .text._ZN4core5sli*17h7efe6939*
  .text._ZN4core5sli*17h880abecc*
- .text._ZN4core5sli*17h9685396a*
+ .text._ZN4core5sli*17hb3c90dc7*
  .text._ZN4core5sli*17hb49a6f72*
- .text._ZN4core5sli*17hc09d6cd3*
- .text._ZN4core5sli*17hd8b5c53c*
- .text._ZN4core5sli*17he61cd56a*
- .text._ZN4core5sli*17hf662c657*
  .text._ZN4core5sli*17hfe2dca74*
  .text._ZN5alloc11c*17h19d90188*
  .text._ZN5alloc11c*17h35cf92cd*
  .text._ZN5alloc11c*17h6b0f6614*
+ .text._ZN5alloc11c*17hc6d304c9*
  .text._ZN5alloc11c*17hda4b5a9a*
  .text._ZN5alloc11c*17hda787f58*
  .text._ZN5alloc11c*17hef1c6223*
+ .text._ZN5alloc5bo*17h0b168e53*
  .text._ZN5alloc5bo*17h64ddf9af*
- .text._ZN5alloc5bo*17hd5dc06ac*
  .text._ZN5alloc7ra*17h22e7b8e5*
  .text._ZN5alloc7ra*17h97448b67*
  .text._ZN5alloc7ra*17hf576f013*
  .text._ZN61_$LT$$u*17h7aa2eac7*
  .text._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
- .text._ZN7uoplift2ir6Region12rewrite_uses17h*
  .text._ZN7uoplift4uops50_$LT$impl$u20$uoplift..uops..generated..Helper$GT$5param17h*
+ .text._ZN7uoplift4uops9generated10fn_decided17h*
+ .text._ZN7uoplift4uops9generated10fn_greater17h*
  .text._ZN7uoplift4uops9generated10fn_int_abs17h*
  .text._ZN7uoplift4uops9generated10fn_iterate17h*
- .text._ZN7uoplift4uops9generated10fn_nonzero17h*
  .text._ZN7uoplift4uops9generated10fn_text_of17h*
  .text._ZN7uoplift4uops9generated10formula_4117h*
  .text._ZN7uoplift4uops9generated10uop__RAISE17h*
  .text._ZN7uoplift4uops9generated11fn_is_ascii17h*
+ .text._ZN7uoplift4uops9generated11fn_is_found17h*
  .text._ZN7uoplift4uops9generated11fn_is_stale17h*
  .text._ZN7uoplift4uops9generated11fn_real_add17h*
  .text._ZN7uoplift4uops9generated11fn_slice_of17h*
  .text._ZN7uoplift4uops9generated12fn_find_item17h*
  .text._ZN7uoplift4uops9generated12fn_not_equal17h*
  .text._ZN7uoplift4uops9generated12fn_take_last17h*
+ .text._ZN7uoplift4uops9generated12fn_unbox_int17h*
  .text._ZN7uoplift4uops9generated13fn_add_member17h*
  .text._ZN7uoplift4uops9generated13fn_ascii_text17h*
+ .text._ZN7uoplift4uops9generated13fn_exact_real17h*
  .text._ZN7uoplift4uops9generated13fn_is_literal17h*
+ .text._ZN7uoplift4uops9generated13fn_membership17h*
  .text._ZN7uoplift4uops9generated13fn_run_hidden17h*
  .text._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
  .text._ZN7uoplift4uops9generated14fn_entry_value17h*
  .text._ZN7uoplift4uops9generated14fn_exact_float17h*
  .text._ZN7uoplift4uops9generated14fn_find_member17h*
- .text._ZN7uoplift4uops9generated14fn_look_simple17h*
- .text._ZN7uoplift4uops9generated14fn_take_simple17h*
+ .text._ZN7uoplift4uops9generated14fn_guard_entry17h*
+ .text._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
  .text._ZN7uoplift4uops9generated14uop__MAKE_CELL17h*
  .text._ZN7uoplift4uops9generated14uop__SINK_ATTR17h*
+ .text._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
  .text._ZN7uoplift4uops9generated15fn_character_of17h*
  .text._ZN7uoplift4uops9generated15fn_coming_entry17h*
  .text._ZN7uoplift4uops9generated15fn_look_in_dict17h*
  .text._ZN7uoplift4uops9generated15uop__COMPARE_OP17h*
  .text._ZN7uoplift4uops9generated15uop__LOAD_DEREF17h*
+ .text._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
  .text._ZN7uoplift4uops9generated15uop__STORE_ATTR17h*
  .text._ZN7uoplift4uops9generated15uop__STORE_NAME17h*
  .text._ZN7uoplift4uops9generated16fn_compare_float17h*
@@ -3142,6 +3152,8 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated16fn_load_variable17h*
  .text._ZN7uoplift4uops9generated16fn_real_multiply17h*
  .text._ZN7uoplift4uops9generated16uop__DELETE_FAST17h*
+ .text._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
+ .text._ZN7uoplift4uops9generated16uop__STORE_DEREF17h*
  .text._ZN7uoplift4uops9generated16uop__TO_BOOL_SET17h*
  .text._ZN7uoplift4uops9generated16uop__YIELD_VALUE17h*
  .text._ZN7uoplift4uops9generated17fn_expect_builtin17h*
@@ -3150,23 +3162,26 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated17uop__FOR_ITER_SET17h*
  .text._ZN7uoplift4uops9generated17uop__FOR_ITER_STR17h*
  .text._ZN7uoplift4uops9generated17uop__GET_ITER_MAP17h*
+ .text._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
  .text._ZN7uoplift4uops9generated17uop__TO_BOOL_DICT17h*
  .text._ZN7uoplift4uops9generated18fn_mapped_iterator17h*
- .text._ZN7uoplift4uops9generated18fn_take_unnumbered17h*
  .text._ZN7uoplift4uops9generated18uop__CONVERT_VALUE17h*
  .text._ZN7uoplift4uops9generated18uop__FORMAT_SIMPLE17h*
  .text._ZN7uoplift4uops9generated18uop__LIST_TO_TUPLE17h*
  .text._ZN7uoplift4uops9generated18uop__MAP_ADD_PLAIN17h*
+ .text._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
  .text._ZN7uoplift4uops9generated18uop__SET_ADD_PLAIN17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_BYTES17h*
- .text._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
+ .text._ZN7uoplift4uops9generated19fn_default_argument17h*
  .text._ZN7uoplift4uops9generated19uop__COMPARE_OP_STR17h*
  .text._ZN7uoplift4uops9generated19uop__COPY_FREE_VARS17h*
  .text._ZN7uoplift4uops9generated19uop__FOR_ITER_BYTES17h*
  .text._ZN7uoplift4uops9generated19uop__FOR_ITER_PLAIN17h*
  .text._ZN7uoplift4uops9generated19uop__GET_ITER_FRAME17h*
  .text._ZN7uoplift4uops9generated20uop__BINARY_OP_FRAME17h*
- .text._ZN7uoplift4uops9generated20uop__GUARD_NOS_BYTES17h*
+ .text._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
+ .text._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
+ .text._ZN7uoplift4uops9generated20uop__CONTAINS_OP_STR17h*
  .text._ZN7uoplift4uops9generated20uop__GUARD_TOS_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__ITER_JUMP_BYTES17h*
  .text._ZN7uoplift4uops9generated20uop__LOAD_FAST_CHECK17h*
@@ -3175,66 +3190,84 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated21fn_guard_worth_a_loop17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FLOAT17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_FRAME17h*
+ .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
  .text._ZN7uoplift4uops9generated21uop__COMPARE_OP_PLAIN17h*
- .text._ZN7uoplift4uops9generated21uop__FOR_ITER_BUILTIN17h*
  .text._ZN7uoplift4uops9generated21uop__FOR_ITER_MAP_END17h*
  .text._ZN7uoplift4uops9generated21uop__GET_ITER_BUILTIN17h*
- .text._ZN7uoplift4uops9generated21uop__ITER_CHECK_BYTES17h*
+ .text._ZN7uoplift4uops9generated21uop__PUSH_TAGGED_ZERO17h*
  .text._ZN7uoplift4uops9generated21uop__RETURN_GENERATOR17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_AND_INT17h*
- .text._ZN7uoplift4uops9generated22uop__FOR_ITER_GEN_CALL17h*
+ .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text._ZN7uoplift4uops9generated22uop__ITER_JUMP_UNICODE17h*
  .text._ZN7uoplift4uops9generated22uop__LIST_EXTEND_PLAIN17h*
  .text._ZN7uoplift4uops9generated22uop__REPLACE_WITH_TRUE17h*
+ .text._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
  .text._ZN7uoplift4uops9generated22uop__STORE_ATTR_CACHED17h*
+ .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
  .text._ZN7uoplift4uops9generated22uop__TO_BOOL_BYTEARRAY17h*
  .text._ZN7uoplift4uops9generated22uop__TO_BOOL_FROZENSET17h*
  .text._ZN7uoplift4uops9generated23fn_remainder_gives_left17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LONG17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_SLICE_PLAIN17h*
- .text._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
- .text._ZN7uoplift4uops9generated23uop__CALL_MIN_KEY_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__FOR_ITER_MAP_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
  .text._ZN7uoplift4uops9generated24fn_guard_nothing_to_keep17h*
  .text._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_FLOAT17h*
+ .text._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
  .text._ZN7uoplift4uops9generated24uop__CONVERT_VALUE_PLAIN17h*
- .text._ZN7uoplift4uops9generated24uop__CREATE_NEW_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated24uop__FORMAT_SIMPLE_PLAIN17h*
- .text._ZN7uoplift4uops9generated24uop__FOR_ITER_NEXT_FRAME17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
+ .text._ZN7uoplift4uops9generated24uop__LOAD_SPECIAL_METHOD17h*
+ .text._ZN7uoplift4uops9generated25uop__COMPARE_OP_INT_TUPLE17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
+ .text._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_KW17h*
  .text._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_VARIABLE17h*
  .text._ZN7uoplift4uops9generated25uop__STORE_ATTR_WITH_HINT17h*
- .text._ZN7uoplift4uops9generated26fn_simple_iterator_classes17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_UNICODE17h*
  .text._ZN7uoplift4uops9generated26uop__BOUND_METHOD_FRAME_KW17h*
- .text._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
  .text._ZN7uoplift4uops9generated26uop__STORE_GLOBAL_VARIABLE17h*
+ .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
+ .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
  .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_LIST_INT17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_AND_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_MULTIPLY_INT17h*
+ .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBTRACT_INT17h*
+ .text._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I1617h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I3217h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I6417h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U1617h*
+ .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_REMAINDER_INT17h*
  .text._ZN7uoplift4uops9generated28uop__GUARD_NOS_COMPACT_ASCII17h*
  .text._ZN7uoplift4uops9generated28uop__LOAD_ATTR_METHOD_CACHED17h*
- .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
+ .text._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_MIXED17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text._ZN7uoplift4uops9generated29uop__GUARD_LOCALS_ARE_GLOBALS17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
+ .text._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBTRACT_MASKED17h*
  .text._ZN7uoplift4uops9generated30uop__STORE_ATTR_CLASS_VARIABLE17h*
  .text._ZN7uoplift4uops9generated30uop__STORE_ATTR_PROPERTY_FRAME17h*
  .text._ZN7uoplift4uops9generated31uop__BINARY_OP_FLOOR_DIVIDE_INT17h*
  .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBTRACT_COMPLEX17h*
+ .text._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_REMAINDER_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated34uop__BINARY_OP_INPLACE_ADD_UNICODE17h*
  .text._ZN7uoplift4uops9generated34uop__BINARY_OP_REMAINDER_UNCHANGED17h*
- .text._ZN7uoplift4uops9generated7fn_look17h*
- .text._ZN7uoplift4uops9generated7fn_take17h*
+ .text._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
+ .text._ZN7uoplift4uops9generated7fn_real17h*
  .text._ZN7uoplift4uops9generated8fn_bound17h*
  .text._ZN7uoplift4uops9generated8fn_nones17h*
  .text._ZN7uoplift4uops9generated9fn_finish17h*
  .text._ZN7uoplift4uops9generated9fn_resume17h*
  .text._ZN7uoplift4uops9generated9fn_within17h*
- .text._ZN7uoplift6engine5stats6Counts3add17h*
- .text._ZN7uoplift6passes9refcount*7Support5union17h*
+ .text._ZN7uoplift5trace9constants9Constants16is_mutable_class17h*
  .text._ZN7uoplift7codegen4emit7Emitter5float17h*
  .text._ZN7uoplift7codegen4emit7Emitter5store17h*
  .text._ZN7uoplift7codegen4emit7Emitter9jump_with17h*
@@ -3248,15 +3281,22 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7codegen5lower5c*oplift..codegen..lower..Lowering$GT$10fill_frame17h*
  .text._ZN7uoplift7codegen5lower6f*plift..codegen..lower..Lowering$GT$11stolen_word17h*
  .text._ZN7uoplift7codegen5lower6frames21is_positioned_at_once17h*
+ .text._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region12installed_at17h*
+ .text._ZN7uoplift7cpython3jit6reg*6Region7look_at17h*
  .text._ZN7uoplift7cpython3jit6reg*6Region8prospect17h*
+ .text._ZN7uoplift7cpython3jit8observer8obstacle17h*
  .text._ZN7uoplift7cpython4shim12credit_class10deallocate17h*
- .text._ZN7uoplift7cpython4shim6finish6finish17h*
+ .text._ZN7uoplift7cpython4shim8programs4code17h*
+ .text._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
+ .text._ZN7uoplift7cpython5plain18has_plain_equality17h*
  .text._ZN7uoplift7cpython5plain4hash17h*
  .text._ZN7uoplift7cpython5plain5equal17h*
  .text._ZN7uoplift7cpython6probes10attributes11dict_offset17h*
  .text._ZN7uoplift7cpython6probes10attributes12super_method17h*
+ .text._ZN7uoplift7cpython6probes10attributes14context_method17h*
  .text._ZN7uoplift7cpython6probes10attributes15assigned_member17h*
+ .text._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
  .text._ZN7uoplift7cpython6probes10attributes15stored_property17h*
  .text._ZN7uoplift7cpython6probes10generators13resume_offset17h*
  .text._ZN7uoplift7cpython6probes10generators14resumable_code17h*
@@ -3266,50 +3306,61 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython6probes10generators7is_same17h*
  .text._ZN7uoplift7cpython6probes10namespaces12own_watchers17h*
  .text._ZN7uoplift7cpython6probes10namespaces15variable_offset17h*
+ .text._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
  .text._ZN7uoplift7cpython6probes5frame12own_constant17h*
  .text._ZN7uoplift7cpython6probes5frame14literal_length17h*
+ .text._ZN7uoplift7cpython6probes5frame15literal_choices17h*
  .text._ZN7uoplift7cpython6probes6values11always_true17h*
  .text._ZN7uoplift7cpython6probes6values11plain_class17h*
+ .text._ZN7uoplift7cpython6probes6values11subclass_of17h*
  .text._ZN7uoplift7cpython6probes6values19is_single_character17h*
  .text._ZN7uoplift7cpython6probes6values7is_dict17h*
+ .text._ZN7uoplift7cpython6probes7binding14parameter_name17h*
+ .text._ZN7uoplift7cpython6probes7binding15keeps_arguments17h*
  .text._ZN7uoplift7cpython6probes7library19bindable_definition17h*
  .text._ZN7uoplift7cpython6probes7library20plain_iterator_class17h*
  .text._ZN7uoplift7cpython6probes8bytecode10next_store17h*
- .text._ZN7uoplift7cpython6probes8bytecode15holds_all_parts17h*
- .text._ZN7uoplift7cpython6probes8bytecode7rebound17h*
  .text._ZN7uoplift7cpython6probes8bytecode9preceding17h*
  .text._ZN7uoplift7cpython6probes9operators11binary_plan17h*
  .text._ZN7uoplift7cpython6probes9operators12compare_plan17h*
+ .text._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
  .text._ZN7uoplift7cpython6probes9operators9shim_code17h*
+ .text._ZN7uoplift7cpython7helpers*10find_after6search17h*
  .text._ZN7uoplift7cpython7helpers*8set_find6search17h*
  .text._ZN7uoplift7cpython7helpers10attributes11load_method17h*
  .text._ZN7uoplift7cpython7helpers10attributes11peek_method17h*
+ .text._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
  .text._ZN7uoplift7cpython7helpers10attributes15attribute_place17h*
  .text._ZN7uoplift7cpython7helpers10attributes20load_super_attribute17h*
  .text._ZN7uoplift7cpython7helpers10exceptions11instantiate17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
  .text._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
  .text._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
  .text._ZN7uoplift7cpython7helpers10exceptions15raise_exception17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
  .text._ZN7uoplift7cpython7helpers10generators13new_generator17h*
  .text._ZN7uoplift7cpython7helpers10generators8allocate17h*
  .text._ZN7uoplift7cpython7helpers13second_result17h*
  .text._ZN7uoplift7cpython7helpers5calls15has_audit_hooks17h*
  .text._ZN7uoplift7cpython7helpers5dicts10build_dict17h*
  .text._ZN7uoplift7cpython7helpers5dicts10set_insert17h*
+ .text._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
  .text._ZN7uoplift7cpython7helpers5dicts13dict_find_int17h*
  .text._ZN7uoplift7cpython7helpers5dicts8set_find17h*
  .text._ZN7uoplift7cpython7helpers7numbers15compare_to_bool17h*
  .text._ZN7uoplift7cpython7helpers7objects10new_credit17h*
  .text._ZN7uoplift7cpython7helpers7objects12spare_values17h*
- .text._ZN7uoplift7cpython7helpers7objects14early_instance17h*
+ .text._ZN7uoplift7cpython7helpers7objects13real_instance17h*
  .text._ZN7uoplift7cpython7helpers7objects18new_builtin_method17h*
  .text._ZN7uoplift7cpython7helpers7objects18new_range_iterator17h*
+ .text._ZN7uoplift7cpython7helpers7objects7new_set17h*
  .text._ZN7uoplift7cpython7helpers7objects8new_cell17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_range17h*
  .text._ZN7uoplift7cpython7helpers7strings10join_texts17h*
  .text._ZN7uoplift7cpython7helpers7strings11texts_equal17h*
  .text._ZN7uoplift7cpython7helpers7strings13convert_value17h*
  .text._ZN7uoplift7cpython7helpers7strings13format_simple17h*
+ .text._ZN7uoplift7cpython7helpers7strings13text_contains17h*
  .text._ZN7uoplift7cpython7helpers7strings8int_text17h*
  .text._ZN7uoplift7cpython7helpers9decisions13plain_compare17h*
  .text._ZN7uoplift7cpython7helpers9iteration15next_plain_item17h*
@@ -3325,23 +3376,29 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7helpers9sequences13sequence_find17h*
  .text._ZN7uoplift7cpython7helpers9sequences4find17h*
  .text._ZN7uoplift7cpython7helpers9sequences7list_of17h*
+ .text._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
  .text._ZN7uoplift7cpython7runtime*7Planner5build17h*
  .text._ZN7uoplift7cpython7runtime13handle_events17h*
  .text._ZN7uoplift7cpython7runtime4exit5build17h*
  .text._ZN7uoplift7cpython7runtime4free10free_plain17h*
  .text._ZN7uoplift7cpython7runtime4free4free17h*
- .text._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
  .text._ZN7uoplift7cpython7runtime6boxing18box_int_and_refill17h*
  .text._ZN7uoplift7cpython7runtime6boxing6refill17h*
  .text._ZN7uoplift7cpython7runtime6boxing7box_int17h*
  .text._ZN7uoplift7cpython7runtime9collected20free_empty_generator17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
+ .text._ZN7uoplift7cpython7runtime9unwinding12unwind_frame17h*
+ .text._ZN7uoplift7cpython8bytecode7handler17h*
+ .text._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
  .text._ZN7uoplift7cpython8watchers13make_variable17h*
  .text._ZN7uoplift7cpython8watchers15watch_shrinking17h*
+ .text._ZN7uoplift7cpython8watchers17holds_plain_value17h*
+ .text._ZN7uoplift7cpython9evaluat*$uoplift..cpython..evaluator..Evaluator$GT$4drop17h*
  .text._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11yield_frame17h*
- .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12finish_frame17h*
  .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12resume_frame17h*
  .text._ZN7uoplift7cpython9evaluat*ift..cpython..evaluator..Evaluator$GT$9box_float17h*
  .text._ZN7uoplift7cpython9evaluat*on..evaluator..Evaluator$GT$18frame_as_generator17h*
+ .text._ZN7uoplift7cpython9evaluat*thon..evaluator..Evaluator$GT$16finish_generator17h*
  .text._ZN7uoplift8analysis10arith*$uoplift..analysis..walker..Walker$GT$9calculate17h*
  .text._ZN7uoplift8analysis10arith*ft..analysis..walker..Walker$GT$14calculate_with17h*
  .text._ZN7uoplift8analysis10excep*$uoplift..analysis..walker..Walker$GT$9cut_stack17h*
@@ -3351,13 +3408,13 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17set_stack_pointer17h*
  .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
  .text._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10write_back17h*
- .text._ZN7uoplift8analysis4flow17runs_foreign_code17h*
  .text._ZN7uoplift8analysis5calls5*0$uoplift..analysis..walker..Walker$GT$8call_out17h*
  .text._ZN7uoplift8analysis5shape5*oplift..analysis..state..Unallocated$GT$7is_like17h*
  .text._ZN7uoplift8analysis5state7Pending5parts17h*
  .text._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14end_real_frame17h*
  .text._ZN7uoplift8analysis6values*20$uoplift..analysis..walker..Walker$GT$7compute17h*
  .text._ZN7uoplift8analysis6walker6Walker5count17h*
+ .text._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9box_float17h*
  .text._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9run_frame17h*
  .text._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8class_of17h*
  .text._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7address17h*
@@ -3376,12 +3433,11 @@ SECTIONS { .text.jit : {
  .text._ZN85_$LT$cr*17h46171552*
  .text._ZN8smallvec*17h035e6617*
  .text._ZN8smallvec*17h09716098*
- .text._ZN8smallvec*17h19c509fa*
  .text._ZN8smallvec*17h26b24208*
  .text._ZN8smallvec*17h290c5ff1*
  .text._ZN8smallvec*17h4670345e*
- .text._ZN8smallvec*17h5a6ffb99*
- .text._ZN8smallvec*17h8180fdac*
+ .text._ZN8smallvec*17h7f10d598*
+ .text._ZN8smallvec*17h8d52c626*
  .text._ZN8smallvec*17h991b9add*
  .text._ZN8smallvec*17hb6f685c6*
  .text._ZN8smallvec*17hca54c4f7*
@@ -3390,8 +3446,7 @@ SECTIONS { .text.jit : {
  .text._ZN8smallvec*17he6a83a2e*
  .text._ZN8smallvec*17hed273cd5*
  .text._ZN8smallvec*17hf0c2a678*
- .text._ZN8smallvec*17hfd4e2fcb*
- .text._ZN98_$LT$al*17hc8e232ac*
+ .text._ZN98_$LT$al*17h47d2051a*
  .text._ZN9hashbrow*17h09597052*
  .text._ZN9hashbrow*17h0c9c1216*
  .text._ZN9hashbrow*17h0f8c1713*
@@ -3420,12 +3475,14 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h2f94bde5*
  .text._ZN17craneli*17h315d2aae*
  .text._ZN17craneli*17h3ba8bc50*
- .text._ZN17craneli*17h3ff6c3d9*
+ .text._ZN17craneli*17h4d4bdf21*
  .text._ZN17craneli*17h5304d5b0*
  .text._ZN17craneli*17h5beeaead*
  .text._ZN17craneli*17h6ec3ffe0*
  .text._ZN17craneli*17h71cb74cf*
  .text._ZN17craneli*17h76b7b1cf*
+ .text._ZN17craneli*17h7d187560*
+ .text._ZN17craneli*17h86c12c76*
  .text._ZN17craneli*17h8891fe0c*
  .text._ZN17craneli*17h90b5a5ef*
  .text._ZN17craneli*17h956c2115*
@@ -3433,7 +3490,6 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17ha0a89af5*
  .text._ZN17craneli*17ha53f1762*
  .text._ZN17craneli*17hc97384d9*
- .text._ZN17craneli*17hcf801c06*
  .text._ZN17craneli*17hd0e2c4a4*
  .text._ZN17craneli*17hd61d2a75*
  .text._ZN17craneli*17he52f4bd4*
@@ -3441,14 +3497,13 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hfc29b7e1*
  .text._ZN17craneli*17hfc52e290*
  .text._ZN17craneli*17hfd406d94*
- .text._ZN23craneli*17h05e36577*
  .text._ZN23craneli*17h0d73d7f5*
  .text._ZN23craneli*17h0da981bb*
  .text._ZN23craneli*17h2b5f1d5f*
  .text._ZN23craneli*17h2f69ee3b*
  .text._ZN23craneli*17h36413c1d*
  .text._ZN23craneli*17h37d86ddd*
- .text._ZN23craneli*17h40dad7e0*
+ .text._ZN23craneli*17h439316bd*
  .text._ZN23craneli*17h51b854db*
  .text._ZN23craneli*17h5590aaf0*
  .text._ZN23craneli*17h68b9156f*
@@ -3458,63 +3513,55 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h7a8879ab*
  .text._ZN23craneli*17h7b7a746f*
  .text._ZN23craneli*17h85d1dc25*
- .text._ZN23craneli*17h97e162f2*
  .text._ZN23craneli*17h9e5663c1*
- .text._ZN23craneli*17ha4ce2cc0*
  .text._ZN23craneli*17hc353734d*
  .text._ZN23craneli*17hc5fd2136*
  .text._ZN23craneli*17hc83bb00a*
- .text._ZN3std4sync*17h29310854*
  .text._ZN3std4sync*17h35fc4981*
  .text._ZN3std4sync*17h87c00908*
  .text._ZN3std4sync*17ha5b5c93b*
  .text._ZN3std4sync*17hc87ec30d*
- .text._ZN4core3ops*17h609f1153*
+ .text._ZN4core3ops*17hab7766de*
  .text._ZN4core3ops*17hfa4345f8*
- .text._ZN4core3ptr*17h2352ed60*
- .text._ZN4core3ptr*17hc9a3e0f8*
  .text._ZN4core5arr*17h6306ed04*
  .text._ZN4core5sli*17h0932b205*
  .text._ZN4core5sli*17h1e931a1a*
- .text._ZN4core5sli*17h527837fa*
- .text._ZN4core5sli*17h5cd6a906*
+ .text._ZN4core5sli*17h24147f37*
  .text._ZN4core5sli*17h655cbd53*
  .text._ZN4core5sli*17h68a3ac4c*
  .text._ZN4core5sli*17h6d59762a*
- .text._ZN4core5sli*17h726238aa*
- .text._ZN4core5sli*17hb3c90dc7*
  .text._ZN4core5sli*17hf59a9f74*
  .text._ZN4core5sli*17hf6007682*
  .text._ZN66_$LT$sm*17he7377fb1*
  .text._ZN69_$LT$sm*17h9d190fea*
- .text._ZN7uoplift4uops9generated10fn_end_sum17h*
+ .text._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
+ .text._ZN7uoplift2ir6Region12rewrite_uses17h*
+ .text._ZN7uoplift4uops9generated10fn_nonzero17h*
  .text._ZN7uoplift4uops9generated11fn_int_item17h*
  .text._ZN7uoplift4uops9generated12fn_different17h*
- .text._ZN7uoplift4uops9generated12fn_unbox_int17h*
+ .text._ZN7uoplift4uops9generated12uop__RERAISE17h*
  .text._ZN7uoplift4uops9generated13fn_add_to_sum17h*
- .text._ZN7uoplift4uops9generated13fn_real_power17h*
  .text._ZN7uoplift4uops9generated13uop__END_SEND17h*
  .text._ZN7uoplift4uops9generated13uop__GET_ITER17h*
  .text._ZN7uoplift4uops9generated14fn_guard_inert17h*
  .text._ZN7uoplift4uops9generated14fn_guard_tuple17h*
- .text._ZN7uoplift4uops9generated14fn_is_moderate17h*
  .text._ZN7uoplift4uops9generated14fn_number_less17h*
  .text._ZN7uoplift4uops9generated14uop__BUILD_SET17h*
- .text._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
  .text._ZN7uoplift4uops9generated15fn_is_character17h*
  .text._ZN7uoplift4uops9generated15fn_iterate_keys17h*
  .text._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
+ .text._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
  .text._ZN7uoplift4uops9generated16fn_iterate_items17h*
+ .text._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
  .text._ZN7uoplift4uops9generated16uop__CONTAINS_OP17h*
  .text._ZN7uoplift4uops9generated16uop__DELETE_NAME17h*
  .text._ZN7uoplift4uops9generated16uop__IMPORT_NAME17h*
- .text._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
- .text._ZN7uoplift4uops9generated16uop__STORE_DEREF17h*
  .text._ZN7uoplift4uops9generated17fn_expect_wrapped17h*
  .text._ZN7uoplift4uops9generated17fn_iterate_values17h*
  .text._ZN7uoplift4uops9generated17fn_resume_as_call17h*
+ .text._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
  .text._ZN7uoplift4uops9generated17uop__STORE_GLOBAL17h*
- .text._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
+ .text._ZN7uoplift4uops9generated18fn_enter_through_c17h*
  .text._ZN7uoplift4uops9generated18fn_enter_with_duty17h*
  .text._ZN7uoplift4uops9generated18fn_expect_receiver17h*
  .text._ZN7uoplift4uops9generated18uop__FOR_ITER_USTR17h*
@@ -3522,86 +3569,77 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
  .text._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
  .text._ZN7uoplift4uops9generated19fn_real_true_divide17h*
+ .text._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
  .text._ZN7uoplift4uops9generated19uop__GET_ITER_PLAIN17h*
  .text._ZN7uoplift4uops9generated19uop__SEND_GEN_FRAME17h*
  .text._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
- .text._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
- .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
- .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
+ .text._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
  .text._ZN7uoplift4uops9generated21uop__LOAD_BUILD_CLASS17h*
  .text._ZN7uoplift4uops9generated22fn_reversed_list_items17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_BOOL17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_LONG17h*
  .text._ZN7uoplift4uops9generated22uop__CONTAINS_OP_FRAME17h*
- .text._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
+ .text._ZN7uoplift4uops9generated23uop__CALL_MIN_KEY_FRAME17h*
  .text._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
- .text._ZN7uoplift4uops9generated23uop__FOR_ITER_MAP_FRAME17h*
  .text._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
- .text._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
+ .text._ZN7uoplift4uops9generated23uop__STORE_SUBSCR_FRAME17h*
  .text._ZN7uoplift4uops9generated24fn_expect_exact_receiver17h*
  .text._ZN7uoplift4uops9generated24fn_guard_resumable_class17h*
- .text._ZN7uoplift4uops9generated24uop__BINARY_OP_POWER_INT17h*
+ .text._ZN7uoplift4uops9generated24uop__CREATE_NEW_FRAME_KW17h*
+ .text._ZN7uoplift4uops9generated25uop__BINARY_OP_LSHIFT_INT17h*
  .text._ZN7uoplift4uops9generated25uop__SEND_ASYNC_GEN_FRAME17h*
+ .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FLOAT17h*
+ .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
  .text._ZN7uoplift4uops9generated25uop__UNPACK_SEQUENCE_LIST17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_OR_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
- .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
- .text._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
+ .text._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
  .text._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
- .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
- .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
- .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I1617h*
- .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I3217h*
- .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I6417h*
- .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U1617h*
- .text._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_LSHIFT_MASKED17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_MULTIPLY_BOOL17h*
- .text._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
+ .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
+ .text._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SQUARE_COMPLEX17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_FLOAT17h*
  .text._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_MIXED17h*
- .text._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_LIST_INT17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_TRUE_DIVIDE_INT17h*
- .text._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
  .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
  .text._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_MIXED17h*
  .text._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_MIXED17h*
  .text._ZN7uoplift4uops9generated9fn_finite17h*
  .text._ZN7uoplift7cpython4shim3sum3add17h*
  .text._ZN7uoplift7cpython4shim3sum3end17h*
- .text._ZN7uoplift7cpython4shim3sum5tuple17h*
  .text._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
- .text._ZN7uoplift7cpython4shim6finish13finish_binary17h*
+ .text._ZN7uoplift7cpython4shim6finish6finish17h*
  .text._ZN7uoplift7cpython4shim8programs4step17h*
- .text._ZN7uoplift7cpython5plain14order_to_depth17h*
  .text._ZN7uoplift7cpython6probes6values16is_large_product17h*
  .text._ZN7uoplift7cpython7helpers10exceptions14end_frame_with17h*
  .text._ZN7uoplift7cpython7helpers10statements11import_name17h*
- .text._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
- .text._ZN7uoplift7cpython7helpers5dicts13copy_keywords17h*
  .text._ZN7uoplift7cpython7helpers5dicts14dict_find_pair17h*
  .text._ZN7uoplift7cpython7helpers5names11delete_name17h*
  .text._ZN7uoplift7cpython7helpers5names16load_build_class17h*
- .text._ZN7uoplift7cpython7helpers7numbers9int_power17h*
  .text._ZN7uoplift7cpython7helpers7objects10new_method17h*
- .text._ZN7uoplift7cpython7helpers7objects7new_set17h*
  .text._ZN7uoplift7cpython7helpers7objects9new_slice17h*
  .text._ZN7uoplift7cpython7helpers7strings10code_point17h*
  .text._ZN7uoplift7cpython7helpers7strings11append_text17h*
  .text._ZN7uoplift7cpython7helpers7strings9character17h*
  .text._ZN7uoplift7cpython7helpers7strings9parse_int17h*
+ .text._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
  .text._ZN7uoplift7cpython7helpers9iteration12get_iterator17h*
+ .text._ZN7uoplift7cpython7helpers9iteration7new_map17h*
  .text._ZN7uoplift7cpython7helpers9iterators14new_dict_items17h*
  .text._ZN7uoplift7cpython7helpers9iterators15new_dict_values17h*
+ .text._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators22new_dict_keys_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators23new_dict_items_iterator17h*
  .text._ZN7uoplift7cpython7helpers9iterators24new_dict_values_iterator17h*
  .text._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
- .text._ZN7uoplift7cpython7helpers9sequences6unpack17h*
+ .text._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
  .text._ZN7uoplift7cpython8watcher*8Registry15members_changed17h*
- .text._ZN7uoplift7cpython8watchers17holds_plain_value17h*
- .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13send_in_frame17h*
+ .text._ZN7uoplift7cpython9self_te*10extensions11keeps_seven17h*
+ .text._ZN7uoplift7cpython9self_te*10extensions12deque_agrees17h*
  .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
  .text._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
  .text._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
@@ -3611,10 +3649,11 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
  .text._ZN8smallvec*17h106179e3*
  .text._ZN8smallvec*17h1254809d*
+ .text._ZN8smallvec*17h19c509fa*
  .text._ZN8smallvec*17h7eaa96e5*
  .text._ZN8smallvec*17h8132364a*
+ .text._ZN8smallvec*17h8180fdac*
  .text._ZN8smallvec*17h88cb09d0*
- .text._ZN8smallvec*17h8d52c626*
  .text._ZN8smallvec*17hea34c3c4*
  .text._ZN9regalloc*17h1be0cac9*
  .text.__divti3*
@@ -3627,7 +3666,9 @@ SECTIONS { .text.jit : {
  .text._RNvXse_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impxNtB9_7Display3fmt*
  .text._RNvXsj_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impiNtB9_7Display3fmt*
  .text._ZN103_$LT$a*17h4b367316*
+ .text._ZN133_$LT$s*17h54e6ea84*
  .text._ZN17craneli*17h0788459d*
+ .text._ZN17craneli*17h095b3f27*
  .text._ZN17craneli*17h113aaedd*
  .text._ZN17craneli*17h18b0d7f5*
  .text._ZN17craneli*17h1b5878d7*
@@ -3637,6 +3678,7 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17h32740a0a*
  .text._ZN17craneli*17h3627eb6a*
  .text._ZN17craneli*17h3fde78b1*
+ .text._ZN17craneli*17h3ff6c3d9*
  .text._ZN17craneli*17h49cad666*
  .text._ZN17craneli*17h4aa3066c*
  .text._ZN17craneli*17h57fb3011*
@@ -3651,11 +3693,13 @@ SECTIONS { .text.jit : {
  .text._ZN17craneli*17hb756aab3*
  .text._ZN17craneli*17hbb37dfdf*
  .text._ZN17craneli*17hbb8dd824*
+ .text._ZN17craneli*17hdce0961b*
  .text._ZN17craneli*17hdf6c243a*
  .text._ZN17craneli*17hf7b8dc98*
  .text._ZN17craneli*17hf8847911*
  .text._ZN17craneli*17hfdf9f6fe*
  .text._ZN23craneli*17h005480e7*
+ .text._ZN23craneli*17h05e36577*
  .text._ZN23craneli*17h063c79fa*
  .text._ZN23craneli*17h0b42a8a5*
  .text._ZN23craneli*17h0e9adf31*
@@ -3667,9 +3711,11 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h2c059013*
  .text._ZN23craneli*17h2cefb1f2*
  .text._ZN23craneli*17h35b33597*
+ .text._ZN23craneli*17h40dad7e0*
  .text._ZN23craneli*17h48f06ad7*
  .text._ZN23craneli*17h4bff822a*
  .text._ZN23craneli*17h4d904af0*
+ .text._ZN23craneli*17h51999239*
  .text._ZN23craneli*17h57a74525*
  .text._ZN23craneli*17h5c0ea45a*
  .text._ZN23craneli*17h5e4134eb*
@@ -3684,8 +3730,10 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17h812bd5f4*
  .text._ZN23craneli*17h8d34b9f4*
  .text._ZN23craneli*17h8fc1207b*
+ .text._ZN23craneli*17h97e162f2*
  .text._ZN23craneli*17h9cf36cd5*
  .text._ZN23craneli*17ha41b48cb*
+ .text._ZN23craneli*17ha4ce2cc0*
  .text._ZN23craneli*17ha72ca089*
  .text._ZN23craneli*17hab24c504*
  .text._ZN23craneli*17hab6cc82a*
@@ -3701,67 +3749,73 @@ SECTIONS { .text.jit : {
  .text._ZN23craneli*17hfc55be30*
  .text._ZN3std4sync*17h07e3bd39*
  .text._ZN3std4sync*17h13753cb2*
+ .text._ZN3std4sync*17h29310854*
+ .text._ZN3std4sync*17h3538ad49*
  .text._ZN3std4sync*17h35a89daa*
- .text._ZN3std4sync*17h54a54403*
+ .text._ZN3std4sync*17h45cf1ca7*
  .text._ZN3std4sync*17h62e42320*
  .text._ZN3std4sync*17h7998cf7e*
  .text._ZN3std4sync*17h852c9124*
  .text._ZN3std4sync*17h8ccfb1db*
  .text._ZN3std4sync*17h9137e431*
  .text._ZN3std4sync*17habbec39c*
+ .text._ZN3std4sync*17hb5889280*
  .text._ZN3std4sync*17hb8bbaccd*
  .text._ZN3std4sync*17hc0639b39*
  .text._ZN3std4sync*17hc633fbec*
  .text._ZN3std4sync*17hc93ea7ed*
  .text._ZN3std4sync*17heaa115cf*
  .text._ZN3std4sync*17hfda1fa25*
+ .text._ZN4core3ops*17h10b3d1f0*
  .text._ZN4core5sli*17h3270d292*
  .text._ZN4core5sli*17hb7f134c0*
  .text._ZN4core5sli*17hd3bc1b03*
- .text._ZN5alloc11c*17h9e9d862a*
+ .text._ZN4core6opt*17h93e780fa*
  .text._ZN5alloc5bo*17h0b20c19b*
  .text._ZN75_$LT$I$*17h5ec3f795*
  .text._ZN75_$LT$I$*17hf695fb96*
+ .text._ZN7uoplift4uops9generated10fn_end_sum17h*
+ .text._ZN7uoplift4uops9generated10fn_int_and17h*
  .text._ZN7uoplift4uops9generated10fn_operand17h*
  .text._ZN7uoplift4uops9generated11fn_low_bits17h*
  .text._ZN7uoplift4uops9generated11fn_unsigned17h*
  .text._ZN7uoplift4uops9generated12uop__DO_CALL17h*
- .text._ZN7uoplift4uops9generated12uop__RERAISE17h*
  .text._ZN7uoplift4uops9generated12uop__TO_BOOL17h*
- .text._ZN7uoplift4uops9generated14uop__BUILD_MAP17h*
+ .text._ZN7uoplift4uops9generated13fn_int_rshift17h*
+ .text._ZN7uoplift4uops9generated13fn_real_power17h*
+ .text._ZN7uoplift4uops9generated13fn_wide_point17h*
+ .text._ZN7uoplift4uops9generated14fn_is_moderate17h*
  .text._ZN7uoplift4uops9generated14uop__GET_ANEXT17h*
- .text._ZN7uoplift4uops9generated14uop__LOAD_NAME17h*
  .text._ZN7uoplift4uops9generated15fn_unwrap_yield17h*
+ .text._ZN7uoplift4uops9generated15fn_wrapping_add17h*
  .text._ZN7uoplift4uops9generated15uop__DICT_MERGE17h*
- .text._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
  .text._ZN7uoplift4uops9generated16fn_float_greater17h*
  .text._ZN7uoplift4uops9generated16fn_own_attribute17h*
  .text._ZN7uoplift4uops9generated16fn_real_subtract17h*
- .text._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
  .text._ZN7uoplift4uops9generated16uop__DELETE_ATTR17h*
  .text._ZN7uoplift4uops9generated16uop__IMPORT_FROM17h*
- .text._ZN7uoplift4uops9generated16uop__LOAD_GLOBAL17h*
- .text._ZN7uoplift4uops9generated16uop__LOAD_LOCALS17h*
- .text._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
- .text._ZN7uoplift4uops9generated17uop__LOAD_SPECIAL17h*
+ .text._ZN7uoplift4uops9generated16uop__RAISE_AGAIN17h*
+ .text._ZN7uoplift4uops9generated16uop__STORE_SLICE17h*
  .text._ZN7uoplift4uops9generated18fn_float_not_equal17h*
  .text._ZN7uoplift4uops9generated18fn_wrapping_lshift17h*
+ .text._ZN7uoplift4uops9generated18uop__DELETE_GLOBAL17h*
  .text._ZN7uoplift4uops9generated18uop__END_ASYNC_FOR17h*
- .text._ZN7uoplift4uops9generated18uop__MATCH_MAPPING17h*
  .text._ZN7uoplift4uops9generated18uop__SEND_GEN_CALL17h*
+ .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FLOAT17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
  .text._ZN7uoplift4uops9generated18uop__TO_BOOL_PLAIN17h*
- .text._ZN7uoplift4uops9generated19uop__MATCH_SEQUENCE17h*
  .text._ZN7uoplift4uops9generated19uop__UNARY_NEGATIVE17h*
- .text._ZN7uoplift4uops9generated19uop__UNPACK_EX_LIST17h*
  .text._ZN7uoplift4uops9generated20fn_real_floor_divide17h*
+ .text._ZN7uoplift4uops9generated20fn_rshift_gives_left17h*
  .text._ZN7uoplift4uops9generated20fn_wrapping_multiply17h*
+ .text._ZN7uoplift4uops9generated20fn_wrapping_subtract17h*
  .text._ZN7uoplift4uops9generated20uop__SEND_JUMP_TUPLE17h*
  .text._ZN7uoplift4uops9generated20uop__STORE_ATTR_SINK17h*
- .text._ZN7uoplift4uops9generated20uop__UNPACK_EX_TUPLE17h*
- .text._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
+ .text._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
+ .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
  .text._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_217h*
- .text._ZN7uoplift4uops9generated21uop__FORMAT_WITH_SPEC17h*
+ .text._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
+ .text._ZN7uoplift4uops9generated21uop__STORE_SLICE_LIST17h*
  .text._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
  .text._ZN7uoplift4uops9generated21uop__WRAP_ASYNC_YIELD17h*
  .text._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
@@ -3769,61 +3823,57 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift4uops9generated22uop__WITH_EXCEPT_START17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_BOOL17h*
  .text._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_LONG17h*
- .text._ZN7uoplift4uops9generated23uop__BINARY_OP_XOR_BOOL17h*
- .text._ZN7uoplift4uops9generated23uop__BINARY_OP_XOR_LONG17h*
- .text._ZN7uoplift4uops9generated23uop__STORE_SUBSCR_FRAME17h*
+ .text._ZN7uoplift4uops9generated24uop__BINARY_OP_POWER_INT17h*
  .text._ZN7uoplift4uops9generated24uop__GET_AITER_GENERATOR17h*
  .text._ZN7uoplift4uops9generated24uop__GET_ANEXT_GENERATOR17h*
- .text._ZN7uoplift4uops9generated25uop__BINARY_OP_LSHIFT_INT17h*
- .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FLOAT17h*
- .text._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
+ .text._ZN7uoplift4uops9generated25uop__BINARY_OP_RSHIFT_INT17h*
  .text._ZN7uoplift4uops9generated26uop__BINARY_OP_LSHIFT_LONG17h*
- .text._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_FLOAT17h*
+ .text._ZN7uoplift4uops9generated26uop__BINARY_OP_RSHIFT_LONG17h*
  .text._ZN7uoplift4uops9generated26uop__UNARY_POSITIVE_NUMBER17h*
  .text._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
  .text._ZN7uoplift4uops9generated27uop__FORMAT_WITH_SPEC_PLAIN17h*
  .text._ZN7uoplift4uops9generated27uop__RERAISE_FROM_ASYNC_FOR17h*
- .text._ZN7uoplift4uops9generated28uop__BINARY_OP_LSHIFT_MASKED17h*
- .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
  .text._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_LONG17h*
  .text._ZN7uoplift4uops9generated28uop__GET_AWAITABLE_COROUTINE17h*
- .text._ZN7uoplift4uops9generated2rt9push_many17h*
+ .text._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
  .text._ZN7uoplift4uops9generated30uop__BINARY_OP_RSHIFT_UNSIGNED17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_RSHIFT_UNCHANGED17h*
+ .text._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_TUPLE_INT17h*
  .text._ZN7uoplift4uops9generated9fn_fit_u817h*
+ .text._ZN7uoplift4uops9generated9fn_int_or17h*
+ .text._ZN7uoplift4uops9generated9fn_splice17h*
  .text._ZN7uoplift4uops9generated9uop__SEND17h*
  .text._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython3jit5entry17native_resumption17h*
  .text._ZN7uoplift7cpython4shim10async_send4fail17h*
+ .text._ZN7uoplift7cpython4shim3sum5tuple17h*
  .text._ZN7uoplift7cpython4shim6finish10comparison17h*
- .text._ZN7uoplift7cpython4shim6finish6length17h*
+ .text._ZN7uoplift7cpython4shim6finish13finish_binary17h*
  .text._ZN7uoplift7cpython4shim8pr*10async_send28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift7cpython5class47*lift..cpython..object..Obj$GT$16is_freed_quietly17h*
  .text._ZN7uoplift7cpython6probes10attributes11class_entry17h*
  .text._ZN7uoplift7cpython6probes10attributes12matched_name17h*
- .text._ZN7uoplift7cpython6probes10attributes12matches_self17h*
  .text._ZN7uoplift7cpython6probes10attributes12storage_sort17h*
  .text._ZN7uoplift7cpython6probes6values18starts_with_number17h*
  .text._ZN7uoplift7cpython6probes7library11list_method17h*
  .text._ZN7uoplift7cpython6probes8bytecode17reduction_operand17h*
- .text._ZN7uoplift7cpython6probes9*11binary_plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text._ZN7uoplift7cpython6probes9operators11loop_length17h*
- .text._ZN7uoplift7cpython6probes9operators15makes_generator17h*
- .text._ZN7uoplift7cpython6probes9operators18has_no_initializer17h*
+ .text._ZN7uoplift7cpython6probes9operators12only_keyword17h*
  .text._ZN7uoplift7cpython6probes9operators7defines17h*
  .text._ZN7uoplift7cpython7helpers10attributes12type_version17h*
- .text._ZN7uoplift7cpython7helpers10exceptions14ends_iteration17h*
+ .text._ZN7uoplift7cpython7helpers10attributes14note_attribute17h*
+ .text._ZN7uoplift7cpython7helpers10exceptions16active_exception17h*
  .text._ZN7uoplift7cpython7helpers10exceptions20ends_async_iteration17h*
  .text._ZN7uoplift7cpython7helpers10generators14new_async_send17h*
  .text._ZN7uoplift7cpython7helpers10generators15new_async_yield17h*
  .text._ZN7uoplift7cpython7helpers10generators15run_async_hooks17h*
  .text._ZN7uoplift7cpython7helpers10generators16send_to_iterator17h*
  .text._ZN7uoplift7cpython7helpers10statements11import_from17h*
+ .text._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
  .text._ZN7uoplift7cpython7helpers10statements11intrinsic_217h*
  .text._ZN7uoplift7cpython7helpers10statements12exit_context17h*
- .text._ZN7uoplift7cpython7helpers10statements12load_special17h*
  .text._ZN7uoplift7cpython7helpers5calls12random_float17h*
  .text._ZN7uoplift7cpython7helpers5dicts12set_find_int17h*
+ .text._ZN7uoplift7cpython7helpers5dicts13copy_keywords17h*
  .text._ZN7uoplift7cpython7helpers5dicts14merge_keywords17h*
  .text._ZN7uoplift7cpython7helpers5dicts15use_cache_entry17h*
  .text._ZN7uoplift7cpython7helpers5dicts9build_set17h*
@@ -3832,31 +3882,26 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7helpers5heaps4less17h*
  .text._ZN7uoplift7cpython7helpers5heaps8heap_pop17h*
  .text._ZN7uoplift7cpython7helpers5heaps9heap_push17h*
- .text._ZN7uoplift7cpython7helpers5names11load_global17h*
- .text._ZN7uoplift7cpython7helpers5names9load_name17h*
- .text._ZN7uoplift7cpython7helpers7numbers12power_modulo17h*
+ .text._ZN7uoplift7cpython7helpers5names13delete_global17h*
+ .text._ZN7uoplift7cpython7helpers7numbers12long_compare17h*
  .text._ZN7uoplift7cpython7helpers7numbers13long_low_bits17h*
- .text._ZN7uoplift7cpython7helpers7numbers15multiply_modulo17h*
  .text._ZN7uoplift7cpython7helpers7numbers15round_half_even17h*
  .text._ZN7uoplift7cpython7helpers7numbers16long_is_unsigned17h*
  .text._ZN7uoplift7cpython7helpers7numbers18float_floor_divide17h*
  .text._ZN7uoplift7cpython7helpers7numbers18unsigned_remainder17h*
- .text._ZN7uoplift7cpython7helpers7numbers7int_gcd17h*
- .text._ZN7uoplift7cpython7helpers7numbers8int_sqrt17h*
+ .text._ZN7uoplift7cpython7helpers7numbers9int_power17h*
  .text._ZN7uoplift7cpython7helpers7objects11new_complex17h*
  .text._ZN7uoplift7cpython7helpers7objects12new_unsigned17h*
- .text._ZN7uoplift7cpython7helpers7objects15new_named_tuple17h*
  .text._ZN7uoplift7cpython7helpers7strings11parse_float17h*
- .text._ZN7uoplift7cpython7helpers7strings12format_float17h*
  .text._ZN7uoplift7cpython7helpers7strings13decimal_width17h*
  .text._ZN7uoplift7cpython7helpers7strings15padded_int_text17h*
  .text._ZN7uoplift7cpython7helpers9decisions11plain_truth17h*
  .text._ZN7uoplift7cpython7helpers9decisions16plain_isinstance17h*
- .text._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
- .text._ZN7uoplift7cpython7helpers9iteration7new_map17h*
- .text._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
- .text._ZN7uoplift7cpython7helpers9sequences12list_of_part17h*
+ .text._ZN7uoplift7cpython7helpers9sequences10deque_item17h*
  .text._ZN7uoplift7cpython7helpers9sequences12list_to_fill17h*
+ .text._ZN7uoplift7cpython7helpers9sequences13replace_items17h*
+ .text._ZN7uoplift7cpython7helpers9sequences6unpack17h*
+ .text._ZN7uoplift7cpython7helpers9sequences9are_inert17h*
  .text._ZN7uoplift7cpython7runtime*7rebuild28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text._ZN7uoplift7cpython7runtime10generators6resume17h*
  .text._ZN7uoplift7cpython7runtime5calls4call17h*
@@ -3865,19 +3910,19 @@ SECTIONS { .text.jit : {
  .text._ZN7uoplift7cpython7runtime6frames14allocate_chunk17h*
  .text._ZN7uoplift7cpython7runtime6frames27allocate_for_current_thread17h*
  .text._ZN7uoplift7cpython7runtime6frames4push17h*
- .text._ZN7uoplift7cpython9evaluat*.cpython..evaluator..Evaluator$GT$12guard_caught17h*
  .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13call_in_frame17h*
+ .text._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13send_in_frame17h*
+ .text._ZN7uoplift7cpython9self_te*10extensions12cache_agrees17h*
  .text._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13send_in_frame17h*
  .text._ZN81_$LT$ar*17h73d86e69*
  .text._ZN81_$LT$ar*17ha090dd8e*
  .text._ZN8smallvec*17h15ab5380*
- .text._ZN8smallvec*17h724c4d8a*
+ .text._ZN93_$LT$co*17ha4a404c0*
  .text._ZN98_$LT$al*17hee265123*
  .text._ZN9hashbrow*17h38bbf691*
  .text._ZN9hashbrow*17h6783abd7*
  .text._ZN9hashbrow*17hc8a92bb8*
  .text._ZN9hashbrow*17hfc7e6dc8*
- .text.__modti3*
  .text.floor*
  .text.fmod*
  .text.rint*
@@ -3901,12 +3946,11 @@ SECTIONS { .text.jit : {
  .text._ZN102_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN102_$LT$cranelift_codege*e..MInst$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN103_$LT$alloc..vec..into*$core..iter..traits..iterator..Iterator$GT$4fold17h*
- .text._ZN104_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text._ZN105_$LT$cranelift_codege*elift_codegen..settings..Configurable$GT$6enable17h*
  .text._ZN106_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text._ZN106_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text._ZN106_$LT$regalloc2..ion..*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN107_$LT$pyo3..instance..*as$u20$pyo3..types..dict..PyDictMethods$GT$4iter17h*
- .text._ZN108_$LT$alloc..collectio*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN109_$LT$alloc..vec..extr*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text._ZN109_$LT$cranelift_codege*..convert..From$LT$$RF$$u5b$u8$u5d$$GT$$GT$4from17h*
  .text._ZN109_$LT$cranelift_codege*ft_codegen..machinst..MachInstLabelUse$GT$5patch17h*
@@ -3986,9 +4030,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir12*15InstructionData22branch_destination_mut17h*
  .text._ZN17cranelift_codegen2ir12*17OperandConstraint7resolve17h*
  .text._ZN17cranelift_codegen2ir12*8BlockArg15encode_as_value17h*
- .text._ZN17cranelift_codegen2ir12*9BlockCall3new17h*
  .text._ZN17cranelift_codegen2ir12*9BlockCall5block17h*
- .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10block_call17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10make_block17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph10value_type17h*
  .text._ZN17cranelift_codegen2ir3d*13DataFlowGraph12block_params17h*
@@ -4016,6 +4058,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ishl_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10sshr_imm_u17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder10ushr_imm_u17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder13call_indirect17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13sadd_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13smul_overflow17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder13ssub_overflow17h*
@@ -4031,6 +4074,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fcmp17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fdiv17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fmul17h*
+ .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fneg17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4fsub17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4iadd17h*
  .text._ZN17cranelift_codegen2ir7b*11InstBuilder4icmp17h*
@@ -4093,6 +4137,7 @@ SECTIONS { .text.jit : {
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovaq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovbq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmoveq_rm_raw17h*
+ .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovgq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovlq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovpq_rm_raw17h*
  .text._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_cmovsq_rm_raw17h*
@@ -4518,6 +4563,7 @@ SECTIONS { .text.jit : {
  .text._ZN23cranelift_assembler_x6*18cmovaq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovbq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmoveq_rm$LT$R$GT$6encode17h*
+ .text._ZN23cranelift_assembler_x6*18cmovgq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovlq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovpq_rm$LT$R$GT$6encode17h*
  .text._ZN23cranelift_assembler_x6*18cmovsq_rm$LT$R$GT$6encode17h*
@@ -4591,7 +4637,7 @@ SECTIONS { .text.jit : {
  .text._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
  .text._ZN3std6thread5local17LocalKey$LT$T$GT$15initialize_with17h*
  .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
- .text._ZN3std6thread7builder7Builder15spawn_unchecked17h*
+ .text._ZN3std6thread9lifecycle15spawn_unchecked17h*
  .text._ZN3std6thread9lifecycle18JoinInner$LT$T$GT$4join17h*
  .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
  .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
@@ -4614,8 +4660,6 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr60drop_in_place$LT$cranelift_codegen..result..CodegenError$GT$17h*
  .text._ZN4core3ptr60drop_in_place$LT$gimli..write..cfi..CallFrameInstruction$GT$17h*
  .text._ZN4core3ptr61drop_in_place$LT$cranelift_codegen..machinst..abi..SigSet$GT$17h*
- .text._ZN4core3ptr62drop_in_place*LT$cranelift_codegen..ir..dfg..DataFlowGraph$GT$17h*
- .text._ZN4core3ptr62drop_in_place*LT$std..thread..lifecycle..Packet$LT$i32$GT$$GT$17h*
  .text._ZN4core3ptr65drop_in_place*cranelift_module..module..ModuleDeclarations$GT$17h*
  .text._ZN4core3ptr71drop_in_place*ift_codegen..machinst..vcode..VCodeConstants$GT$17h*
  .text._ZN4core3ptr73drop_in_place*t_frontend..frontend..FunctionBuilderContext$GT$17h*
@@ -4625,6 +4669,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core3ptr89drop_in_place*x64..lower..isle..generated_code..CondResult$GT$17h*
  .text._ZN4core3ptr92drop_in_place*..lower..isle..generated_code..ConsumesFlags$GT$17h*
  .text._ZN4core3ptr92drop_in_place*..lower..isle..generated_code..ProducesFlags$GT$17h*
+ .text._ZN4core3ptr96drop_in_place*read..join_handle..JoinHandle$LT$i32$GT$$GT$$GT$17h*
  .text._ZN4core3ptr97drop_in_place*er..isle..generated_code..SideEffectNoResult$GT$17h*
  .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
  .text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
@@ -4640,6 +4685,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$20sort_unstable_by_key17h*
  .text._ZN4core5slice4sort6select18partition_at_index17h*
  .text._ZN4core5slice4sort6shared5pivot11median3_rec17h*
+ .text._ZN4core5slice4sort6shared9smallsort11insert_tail17h*
  .text._ZN4core5slice4sort6shared9smallsort12sort4_stable17h*
  .text._ZN4core5slice4sort6shared9smallsort12sort8_stable17h*
  .text._ZN4core5slice4sort6shared9smallsort19bidirectional_merge17h*
@@ -4649,6 +4695,7 @@ SECTIONS { .text.jit : {
  .text._ZN4core5slice4sort6stable9quicksort9quicksort17h*
  .text._ZN4core5slice4sort8unstabl*9quicksort9quicksort17h*
  .text._ZN4core5slice4sort8unstable7ipnsort17h*
+ .text._ZN4core6option15Option$LT$T$GT$11map_or_else17h*
  .text._ZN4pyo311conversions3std3m*s..btree..map..BTreeMap$LT$K$C$V$GT$$GT$7extract17h*
  .text._ZN4pyo311conversions3std6s*ct$u20$for$u20$alloc..string..String$GT$7extract17h*
  .text._ZN4pyo33err5PyErr4take17h*
@@ -4697,7 +4744,6 @@ SECTIONS { .text.jit : {
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$11extend_with17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
- .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h*
  .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain17h*
  .text._ZN5alloc3vec16in_place_collect18from_iter_in_place17h*
@@ -4720,7 +4766,7 @@ SECTIONS { .text.jit : {
  .text._ZN5gimli5write6writer6Writer11write_udata17h*
  .text._ZN5gimli5write6writer6Writer13write_sleb12817h*
  .text._ZN5gimli5write6writer6Writer13write_uleb12817h*
- .text._ZN5gimli5write6writer6Writer23write_initial_length_at17h*
+ .text._ZN5gimli5write6writer6Writer14write_udata_at17h*
  .text._ZN5gimli5write6writer6Writer8write_u817h*
  .text._ZN5gimli6leb1285write6Leb1285bytes17h*
  .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
@@ -4755,6 +4801,7 @@ SECTIONS { .text.jit : {
  .text._ZN80_$LT$smallvec..SmallVe*s$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h*
  .text._ZN81_$LT$arrayvec..array_s*$GT$$u20$as$u20$core..fmt..Write$GT$10write_char17h*
  .text._ZN81_$LT$arrayvec..array_s*$_$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
+ .text._ZN81_$LT$std..thread..life*$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN83_$LT$cranelift_assembl*LT$R$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text._ZN83_$LT$std..sync..poison*T$$u20$as$u20$core..default..Default$GT$7default17h*
  .text._ZN85_$LT$cranelift_assembl*LT$R$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -4783,7 +4830,6 @@ SECTIONS { .text.jit : {
  .text._ZN93_$LT$cranelift_codegen*ft_codegen..isa..TargetIsa$GT$16compile_function17h*
  .text._ZN93_$LT$cranelift_codegen*ft_codegen..isa..TargetIsa$GT$16emit_unwind_info17h*
  .text._ZN93_$LT$cranelift_codegen*odegen..isa..TargetIsa$GT$20page_size_align_log217h*
- .text._ZN94_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text._ZN96_$LT$alloc..collection*5clone13clone_subtree17h*
  .text._ZN97_$LT$alloc..vec..Vec$L*extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
  .text._ZN98_$LT$alloc..vec..Vec$L*om_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
