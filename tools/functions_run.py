@@ -6,19 +6,19 @@ import signal
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 TRACE_ME, PEEK_USER, POKE_USER, CONTINUE, SET_OPTIONS = 0, 3, 6, 7, 0x4200
 FOLLOW_THREADS, ANY_THREAD = 8, 0x40000000
 INSTRUCTION_POINTER = 16 * struct.calcsize("P")
 BREAKPOINT = b"\xcc"
-# A child of the program would inherit the breakpoints, but no tracer.
-LAUNCH = """
-import ctypes, os, runpy, signal, sys
-ctypes.CDLL(sys.argv.pop(1))
-del os.fork
+# Stops the process once the library is loaded. A forked child would inherit the breakpoints, but no tracer.
+SITE_CUSTOMIZE = """
+import ctypes, os, signal
+ctypes.CDLL({library!r})
+del os.fork, os.environ["PYTHONPATH"]
 signal.raise_signal(signal.SIGSTOP)
-runpy.run_module("uoplift", run_name="__main__")
 """
 
 ptrace = ctypes.CDLL(None).ptrace
@@ -37,16 +37,24 @@ def addresses(library: Path, process: int) -> dict[int, list[str]]:
     return names
 
 
+def start_stopped(library: Path, arguments: list[str]) -> int:
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "sitecustomize.py").write_text(SITE_CUSTOMIZE.format(library=str(library)))
+        process = os.fork()
+        if process == 0:
+            ptrace(TRACE_ME, 0, 0, 0)
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+            command = [sys.executable, "-m", "uoplift", *arguments]
+            os.execve(sys.executable, command, {**os.environ, "PYTHONPATH": directory})
+        while os.WSTOPSIG(os.waitpid(process, 0)[1]) != signal.SIGSTOP:
+            ptrace(CONTINUE, process, 0, 0)
+    return process
+
+
 def functions_run(library: Path, arguments: list[str]) -> set[str]:
     """The symbols of `library` that `python -m uoplift ARGUMENTS` runs."""
-    process = os.fork()
-    if process == 0:
-        ptrace(TRACE_ME, 0, 0, 0)
-        for stream in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        os.execv(sys.executable, [sys.executable, "-c", LAUNCH, str(library), *arguments])
-    while os.WSTOPSIG(os.waitpid(process, 0)[1]) != signal.SIGSTOP:
-        ptrace(CONTINUE, process, 0, 0)
+    process = start_stopped(library, arguments)
     ptrace(SET_OPTIONS, process, 0, FOLLOW_THREADS)
     names, found = addresses(library, process), set[str]()
     with open(f"/proc/{process}/mem", "r+b", buffering=0) as memory:

@@ -19,6 +19,8 @@ PROGRAMS = ["examples/*.py", "benches/scripts/*.py", "tests/conformance/*.py", "
 HASTY = ["--payback=1", "--compile-share=100", "--loop-threshold=8", "--call-threshold=8"]
 OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython"]
 PREFIX_LENGTH = 24
+# What the loader runs, and the stubs through which the library calls others.
+C_RUNTIME = "*(.plt .iplt) *crt*.o(.text)"
 
 
 def path_of(symbol: str) -> list[str]:
@@ -53,12 +55,12 @@ def main() -> None:
     # The more programs run a function, the nearer the front it goes. Each is placed by the first glob that it matches.
     tiers = [start_up, *({symbol for symbol in uses if uses[symbol] >= least} for least in (len(runs) // 2, 8, 3, 1))]
     groups = [{this_instance(symbol) for symbol in tier} for tier in tiers]
-    # Rust keeps what it takes to be cold apart, though some of that always runs. The rest is for a list gone stale.
-    groups.insert(3, {"unlikely.*"})
+    # These are for a list gone stale.
     groups += [{f"_ZN7uoplift{len(name)}{name}*" for name in OWN_MODULES}, {any_instance(symbol) for symbol in uses}]
-    lines, placed = [], set[str]()
+    lines, placed = [C_RUNTIME], set[str]()
     for group in groups:
-        lines += ["*(", *(f" .text.{glob}" for glob in sorted(group - placed)), ")"]
+        # The first star is for `.text.unlikely`: some of what Rust takes to be cold always runs.
+        lines += ["*(", *(f" .text*.{glob}" for glob in sorted(group - placed)), ")"]
         placed |= group
     script = ["/* Made by tools/link_order.py. */", "SECTIONS { .text.jit : {", *lines, "} } INSERT BEFORE .text;"]
     (ROOT / "link" / "order.ld").write_text("\n".join(script) + "\n")
