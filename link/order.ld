@@ -1,6 +1,6 @@
 /* Made by tools/link_order.py. */
 SECTIONS { .text.jit : {
-*(.plt .iplt) *crt*.o(.text)
+*(.plt .iplt) *crt*.o(.text) *(.text.*ARGV_INIT_ARRAY*)
 *(
  .text*.PyInit__native*
  .text*._RINvMNtCsgEmfK2I1SDS_4core3stre12trim_matchesNvMNtNtB5_4char7methodsc13is_whitespaceECsjrHSEGnQ3l9_3std*

@@ -20,7 +20,7 @@ HASTY = ["--payback=1", "--compile-share=100", "--loop-threshold=8", "--call-thr
 OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython"]
 PREFIX_LENGTH = 24
 # What the loader runs, and the stubs through which the library calls others.
-C_RUNTIME = "*(.plt .iplt) *crt*.o(.text)"
+ALWAYS_RUN = "*(.plt .iplt) *crt*.o(.text) *(.text.*ARGV_INIT_ARRAY*)"
 
 
 def path_of(symbol: str) -> list[str]:
@@ -57,7 +57,7 @@ def main() -> None:
     groups = [{this_instance(symbol) for symbol in tier} for tier in tiers]
     # These are for a list gone stale.
     groups += [{f"_ZN7uoplift{len(name)}{name}*" for name in OWN_MODULES}, {any_instance(symbol) for symbol in uses}]
-    lines, placed = [C_RUNTIME], set[str]()
+    lines, placed = [ALWAYS_RUN], set[str]()
     for group in groups:
         # The first star is for `.text.unlikely`: some of what Rust takes to be cold always runs.
         lines += ["*(", *(f" .text*.{glob}" for glob in sorted(group - placed)), ")"]
