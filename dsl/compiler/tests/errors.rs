@@ -88,6 +88,10 @@ fn net_stack_effects() {
         "with oparg 2, this case of CALL changes the depth by -1, but the one at t.uops:1:5 by -2",
     );
     reject(&format!("{general} instr CALL {{ @case => _CALL(oparg + 1); }}"), "wrong stack effect");
+    reject(
+        "uop _CALL(f -- res) for CALL fallback { res = f; } uop @_SAME(f -- f) for CALL { }",
+        "leaves an operand in place, which may be a borrowed reference",
+    );
 }
 
 #[test]

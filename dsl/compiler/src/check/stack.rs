@@ -1,4 +1,4 @@
-//! Checks that the cases of an instruction agree on its net stack effect.
+//! Checks that the cases of an instruction agree on its stack effect.
 
 use crate::defs::{Case, Formula, Slot, Tables};
 use crate::error::Result;
@@ -17,19 +17,42 @@ pub fn check_net_effects(defs: &Tables, const_order: &[usize]) -> Result<()> {
     }
     for instruction in defs.instructions.iter() {
         for oparg in SAMPLE_OPARGS {
-            let mut nets = instruction.cases.iter().filter_map(|case| Some((case, evaluator.net(case, oparg)?)));
-            if let Some((first, expected)) = nets.next()
-                && let Some((case, net)) = nets.find(|(_, net)| *net != expected)
-            {
-                return Err(case.pos.error(format!(
-                    "wrong stack effect: with oparg {oparg}, this case of {} changes the depth by {net:+}, \
-                     but the one at {} by {expected:+}",
-                    instruction.name.text, first.pos
-                )));
+            let mut effects = instruction.cases.iter().filter_map(|case| Some((case, evaluator.effect(case, oparg)?)));
+            let Some((first, expected)) = effects.next() else { continue };
+            for (case, effect) in effects {
+                if effect.net != expected.net {
+                    return Err(case.pos.error(format!(
+                        "wrong stack effect: with oparg {oparg}, this case of {} changes the depth by {:+}, \
+                         but the one at {} by {:+}",
+                        instruction.name.text, effect.net, first.pos, expected.net
+                    )));
+                }
+                if effect.has_result() != expected.has_result() {
+                    let (keeping, other) = if effect.has_result() { (first, case) } else { (case, first) };
+                    return Err(keeping.pos.error(format!(
+                        "this case of {} leaves an operand in place, which may be a borrowed reference, \
+                         where the one at {} pushes a result",
+                        instruction.name.text, other.pos
+                    )));
+                }
             }
         }
     }
     Ok(())
+}
+
+/// Depths, counted from the one at which the instruction starts.
+#[derive(Clone, Copy, Default)]
+struct StackEffect {
+    net: i64,
+    /// Nothing below this is touched.
+    floor: i64,
+}
+
+impl StackEffect {
+    fn has_result(self) -> bool {
+        self.net > self.floor
+    }
 }
 
 /// Evaluates formulas as the generated code would for the oldest release.
@@ -40,18 +63,20 @@ struct Evaluator<'a> {
 
 impl Evaluator<'_> {
     /// None if the case does not apply, is malformed for this oparg, or ends on another frame's stack.
-    fn net(&self, case: &Case, oparg: i64) -> Option<i64> {
+    fn effect(&self, case: &Case, oparg: i64) -> Option<StackEffect> {
         if self.formula(&case.when, oparg, 1)? == 0 {
             return None;
         }
-        case.steps.iter().try_fold(0_i64, |net, step| {
+        case.steps.iter().try_fold(StackEffect::default(), |StackEffect { net, floor }, step| {
             let opcode = &self.defs.opcodes[step.opcode];
             let uop = &self.defs.uops[opcode.uop];
             if uop.effects.has(Effects::SWITCHES_FRAME) {
                 return None;
             }
             let oparg = opcode.fixed_oparg.map(i64::from).or_else(|| self.formula(&step.oparg, oparg, oparg))?;
-            net.checked_add(self.depth(&uop.outputs, oparg)? - self.depth(&uop.inputs, oparg)?)
+            let bottom = net.checked_sub(self.depth(&uop.inputs[uop.kept..], oparg)?)?;
+            let net = bottom.checked_add(self.depth(&uop.outputs[uop.kept..], oparg)?)?;
+            Some(StackEffect { net, floor: floor.min(bottom) })
         })
     }
 
