@@ -8,6 +8,7 @@ mod dict;
 mod errors;
 pub mod evaluator;
 mod executors;
+mod float_flags;
 mod frame;
 mod generator;
 pub mod helpers;

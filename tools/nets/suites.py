@@ -30,6 +30,12 @@ SUITES = {
     "toolz": ["toolz/tests", "toolz/sandbox"],
     "pyflakes": ["pyflakes/test"],
 }
+# These compare results of `sys.getrefcount`, which the contract lets differ.
+COUNT_REFERENCES = {
+    "numpy/_core/tests/test_dtype.py::TestRecord::test_refcount_dictionary_setting",
+    "numpy/_core/tests/test_indexing.py::TestMultiIndexingAutomated::test_multidim",
+    "numpy/_core/tests/test_item_selection.py::TestTake::test_refcounting",
+}
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,7 @@ def differences(expected: Run, actual: Run) -> list[str]:
     lines = [
         f"{test}: {expected.outcomes.get(test, 'absent')} without the JIT, {outcome} with it"
         for test, outcome in actual.outcomes.items()
-        if outcome != expected.outcomes.get(test)
+        if outcome != expected.outcomes.get(test) and test not in COUNT_REFERENCES
     ]
     if missing := expected.outcomes.keys() - actual.outcomes.keys():
         lines.append(f"{len(missing)} tests did not run with the JIT")

@@ -133,7 +133,7 @@ pub fn catching<R>(action: impl FnOnce() -> R) -> Result<R, String> {
         }));
     });
     CATCHING.with(|(depth, _)| depth.update(|depth| depth + 1));
-    let result = panic::catch_unwind(AssertUnwindSafe(action));
+    let result = super::float_flags::quietly(|| panic::catch_unwind(AssertUnwindSafe(action)));
     CATCHING.with(|(depth, message)| {
         depth.update(|depth| depth - 1);
         result.map_err(|_| message.take())
