@@ -18,8 +18,8 @@ CPU_SECONDS = 0.35
 
 
 class Laps:
-    def __init__(self, given: dict[int, int] | None) -> None:
-        self.given = given
+    def __init__(self, given: dict[int, int] | None, note: Callable[[dict[int, int]], object]) -> None:
+        self.given, self.note = given, note
         self.made: dict[int, int] = {}
         """The warming laps of the loop on each line. Only its first run has any."""
 
@@ -33,6 +33,7 @@ class Laps:
             self.made[line], before = 0, self._own_regions()
             while self.made[line] < self.given.get(line, 0) if self.given is not None else self._is_cold(before):
                 self.made[line] += 1
+                self.note(self.made)
                 yield self.warming
         yield self.last
 

@@ -63,7 +63,9 @@ def run(options: dict[str, str] | None, laps: dict[int, int] | None, code: bytes
         os.close(0)
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
-        run_in_child(options, Laps(laps), code, report)
+        # A run that is killed leaves its laps too. They may be too many for the plain interpreter as well.
+        counter = Laps(laps, lambda made: os.pwrite(report, marshal.dumps(("{}", 0, made)), 0))
+        run_in_child(options, counter, code, report)
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
