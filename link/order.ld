@@ -84,13 +84,13 @@ SECTIONS { .text.jit : {
  .text*._ZN102_$LT$c*17h9618444f*
  .text*._ZN102_$LT$c*17ha025566f*
  .text*._ZN102_$LT$c*17hd727b541*
- .text*._ZN102_$LT$c*17hdf6b3e96*
  .text*._ZN102_$LT$c*17hfe7ade77*
  .text*._ZN103_$LT$p*17h478cb10c*
  .text*._ZN103_$LT$p*17h848cf954*
  .text*._ZN106_$LT$c*17h441bffe4*
  .text*._ZN106_$LT$c*17hd8e984d0*
  .text*._ZN107_$LT$p*17h7d81cff5*
+ .text*._ZN108_$LT$a*17hf2d69ca5*
  .text*._ZN109_$LT$a*17h279d6a8a*
  .text*._ZN111_$LT$a*17h33b025dd*
  .text*._ZN111_$LT$a*17hdfe73fa6*
@@ -138,7 +138,7 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ops*17hcb90597d*
  .text*._ZN4core3ptr*17ha97ddc81*
  .text*._ZN4core3ptr*17haca27d0c*
- .text*._ZN4core3ptr*17hee1d9846*
+ .text*._ZN4core3ptr*17hd80838b9*
  .text*._ZN4core3ptr348drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text*._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..compile..Queue$GT$17h*
  .text*._ZN4core3str*17h16891f83*
@@ -199,6 +199,7 @@ SECTIONS { .text.jit : {
  .text*._ZN5alloc7ra*17hf11521f5*
  .text*._ZN5alloc7ra*17hfb644b15*
  .text*._ZN63_$LT$on*17hf0289f21*
+ .text*._ZN68_$LT$al*17hc50c58e6*
  .text*._ZN76_$LT$py*17h5da50940*
  .text*._ZN76_$LT$uoplift..engine..*ns$u20$as$u20$core..default..Default$GT$7default17h*
  .text*._ZN7uoplift6engine7options4size17h*
@@ -256,9 +257,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython9self_test11call_method17h*
  .text*._ZN7uoplift7cpython9self_test13check_samples17h*
  .text*._ZN7uoplift9extension7_nati*9_PYO3_DEF18__pyo3_module_exec17h*
- .text*._ZN81_$LT$st*17h82339250*
  .text*._ZN83_$LT$st*17h7f248e2d*
- .text*._ZN84_$LT$uoplift..cpython.*T$$u20$as$u20$core..default..Default$GT$7default17h*
  .text*._ZN8pyo3_ffi*17h68b10c59*
  .text*._ZN8pyo3_ffi*17h8f14ec80*
  .text*._ZN92_$LT$Ex*17h78b18288*
@@ -266,6 +265,7 @@ SECTIONS { .text.jit : {
  .text*._ZN92_$LT$Ex*17hdbfa6d96*
  .text*._ZN92_$LT$Ex*17hdf44e0d2*
  .text*._ZN92_$LT$Ex*17he6e81f2a*
+ .text*._ZN94_$LT$al*17hba4623f9*
  .text*._ZN98_$LT$al*17h66199a4a*
  .text*._ZN98_$LT$al*17h8b2d146a*
  .text*._ZN98_$LT$al*17h9e0ef07c*
@@ -322,7 +322,6 @@ SECTIONS { .text.jit : {
  .text*._ZN101_$LT$c*17h110244f1*
  .text*._ZN101_$LT$c*17h9a24f391*
  .text*._ZN102_$LT$c*17h12ca937e*
- .text*._ZN102_$LT$c*17h18ac1b7f*
  .text*._ZN102_$LT$c*17h260111ee*
  .text*._ZN102_$LT$c*17h2a0040cc*
  .text*._ZN102_$LT$c*17h2a73547f*
@@ -336,13 +335,13 @@ SECTIONS { .text.jit : {
  .text*._ZN102_$LT$c*17h5cb4e5d7*
  .text*._ZN102_$LT$c*17h5e3ef01a*
  .text*._ZN102_$LT$c*17h6d6c46fd*
- .text*._ZN102_$LT$c*17h7175c052*
  .text*._ZN102_$LT$c*17h7bc4730d*
  .text*._ZN102_$LT$c*17h7e24162b*
  .text*._ZN102_$LT$c*17h89df085f*
  .text*._ZN102_$LT$c*17hab431289*
  .text*._ZN102_$LT$c*17hb1cf0ea8*
  .text*._ZN102_$LT$c*17hc82abba0*
+ .text*._ZN102_$LT$c*17he84313ba*
  .text*._ZN102_$LT$c*17head62e44*
  .text*._ZN102_$LT$c*17hed84e0de*
  .text*._ZN102_$LT$c*17hfabe81f3*
@@ -398,6 +397,7 @@ SECTIONS { .text.jit : {
  .text*._ZN115_$LT$c*17h43821300*
  .text*._ZN115_$LT$c*17h4bdc7453*
  .text*._ZN115_$LT$c*17he16bce0f*
+ .text*._ZN116_$LT$c*17h20d6abcc*
  .text*._ZN120_$LT$c*17h2a4ae275*
  .text*._ZN120_$LT$c*17h2a90ab03*
  .text*._ZN120_$LT$c*17h52b774c9*
@@ -453,6 +453,7 @@ SECTIONS { .text.jit : {
  .text*._ZN140_$LT$a*17hbbd5a888*
  .text*._ZN14target_*17h47b00d61*
  .text*._ZN153_$LT$$*17h701ba336*
+ .text*._ZN16craneli*17h023b6b36*
  .text*._ZN16craneli*17h0455299e*
  .text*._ZN16craneli*17h07a251c8*
  .text*._ZN16craneli*17h0ed4e59d*
@@ -525,6 +526,7 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h29a2f780*
  .text*._ZN17craneli*17h2bf67d97*
  .text*._ZN17craneli*17h2db2193d*
+ .text*._ZN17craneli*17h2de039cf*
  .text*._ZN17craneli*17h30a48bdd*
  .text*._ZN17craneli*17h311c88f8*
  .text*._ZN17craneli*17h31cc7e76*
@@ -562,6 +564,7 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h4fb1675d*
  .text*._ZN17craneli*17h4fd26a25*
  .text*._ZN17craneli*17h50833b7a*
+ .text*._ZN17craneli*17h50b1a407*
  .text*._ZN17craneli*17h50e5dd69*
  .text*._ZN17craneli*17h52263b97*
  .text*._ZN17craneli*17h52fb0987*
@@ -569,6 +572,7 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h535a9c83*
  .text*._ZN17craneli*17h53637a81*
  .text*._ZN17craneli*17h558b50a9*
+ .text*._ZN17craneli*17h573f4658*
  .text*._ZN17craneli*17h5772e33d*
  .text*._ZN17craneli*17h58a5ee13*
  .text*._ZN17craneli*17h58b4c3bf*
@@ -666,7 +670,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17hbb736678*
  .text*._ZN17craneli*17hbd98ebf9*
  .text*._ZN17craneli*17hbe80938d*
- .text*._ZN17craneli*17hbe88c6fe*
  .text*._ZN17craneli*17hbf2ec96a*
  .text*._ZN17craneli*17hbf74feb3*
  .text*._ZN17craneli*17hbfedecbe*
@@ -756,6 +759,7 @@ SECTIONS { .text.jit : {
  .text*._ZN23craneli*17h10566c06*
  .text*._ZN23craneli*17h12999ff1*
  .text*._ZN23craneli*17h12c2ee18*
+ .text*._ZN23craneli*17h1964d703*
  .text*._ZN23craneli*17h1a1a2642*
  .text*._ZN23craneli*17h1bb9f2d8*
  .text*._ZN23craneli*17h1f80162e*
@@ -848,14 +852,7 @@ SECTIONS { .text.jit : {
  .text*._ZN3std4sync*17hc5b8aadc*
  .text*._ZN3std4sync*17he1daebd5*
  .text*._ZN3std4sync*17hfca6c6a0*
- .text*._ZN3std6thre*17h067f97f3*
- .text*._ZN3std6thre*17h74c5064e*
- .text*._ZN3std6thre*17h79d9ce00*
  .text*._ZN3std6thre*17ha17deeec*
- .text*._ZN3std6thre*17hb710217d*
- .text*._ZN3std6thre*17hc67eba3e*
- .text*._ZN3std6thre*17hde392cb4*
- .text*._ZN3std6thre*17hfaa0e13c*
  .text*._ZN42_$LT$$R*17h0ed388d8*
  .text*._ZN44_$LT$$R*17h68d2529c*
  .text*._ZN4core3ops*17h00978c05*
@@ -870,7 +867,6 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ops*17h06f13cc9*
  .text*._ZN4core3ops*17h0717fe80*
  .text*._ZN4core3ops*17h08756c84*
- .text*._ZN4core3ops*17h08a3abb6*
  .text*._ZN4core3ops*17h08e0cf86*
  .text*._ZN4core3ops*17h0910a861*
  .text*._ZN4core3ops*17h0913e3a3*
@@ -1412,7 +1408,6 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
  .text*._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
  .text*._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
- .text*._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
  .text*._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
  .text*._ZN4core3ptr58drop_in_place$LT$uoplift..analysis..state..Unallocated$GT$17h*
  .text*._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..region..Region$GT$17h*
@@ -1461,6 +1456,7 @@ SECTIONS { .text.jit : {
  .text*._ZN4core5sli*17hb6aa1979*
  .text*._ZN4core5sli*17hbbac3fa5*
  .text*._ZN4core5sli*17hcc72cc7a*
+ .text*._ZN4core5sli*17hd0181be4*
  .text*._ZN4core5sli*17hd2ee0ce2*
  .text*._ZN4core5sli*17hd8340292*
  .text*._ZN4core5sli*17hd9b78c9a*
@@ -1475,6 +1471,7 @@ SECTIONS { .text.jit : {
  .text*._ZN50_$LT$dy*17hd33fdaa8*
  .text*._ZN50_$LT$dy*17hea3b416d*
  .text*._ZN5alloc11c*17h08915524*
+ .text*._ZN5alloc11c*17h11088d34*
  .text*._ZN5alloc11c*17h153a9484*
  .text*._ZN5alloc11c*17h188e3904*
  .text*._ZN5alloc11c*17h1c093c5c*
@@ -1485,7 +1482,6 @@ SECTIONS { .text.jit : {
  .text*._ZN5alloc11c*17h5647310a*
  .text*._ZN5alloc11c*17h61601b3d*
  .text*._ZN5alloc11c*17h64d6e1e3*
- .text*._ZN5alloc11c*17h68229043*
  .text*._ZN5alloc11c*17h6ec139b0*
  .text*._ZN5alloc11c*17h6ef73be5*
  .text*._ZN5alloc11c*17h7665e254*
@@ -1524,10 +1520,10 @@ SECTIONS { .text.jit : {
  .text*._ZN5alloc3ve*17h22c816ea*
  .text*._ZN5alloc3ve*17h266bbc32*
  .text*._ZN5alloc3ve*17h3804be96*
+ .text*._ZN5alloc3ve*17h3e88550d*
  .text*._ZN5alloc3ve*17h44d0e64c*
  .text*._ZN5alloc3ve*17h60e4e45b*
  .text*._ZN5alloc3ve*17h652c4be3*
- .text*._ZN5alloc3ve*17h692a264e*
  .text*._ZN5alloc3ve*17h8b65f138*
  .text*._ZN5alloc3ve*17hab14e7ef*
  .text*._ZN5alloc3ve*17had71644d*
@@ -1535,6 +1531,7 @@ SECTIONS { .text.jit : {
  .text*._ZN5alloc3ve*17hb7bd78ac*
  .text*._ZN5alloc3ve*17hca4bf1ea*
  .text*._ZN5alloc3ve*17hde251f9c*
+ .text*._ZN5alloc3ve*17hf0275ce6*
  .text*._ZN5alloc4sy*17h5844b5e2*
  .text*._ZN5alloc4sy*17hae3a8962*
  .text*._ZN5alloc4sy*17hbe7f5eb4*
@@ -1763,7 +1760,6 @@ SECTIONS { .text.jit : {
  .text*._ZN67_$LT$al*17h109c9a23*
  .text*._ZN67_$LT$al*17h5d1f5c73*
  .text*._ZN67_$LT$al*17h806aec2a*
- .text*._ZN68_$LT$al*17h5b43cadb*
  .text*._ZN68_$LT$uoplift..codegen.*ymbols..Stub$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
  .text*._ZN69_$LT$al*17hc779e27f*
  .text*._ZN70_$LT$al*17h07228b34*
@@ -1848,6 +1844,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated15uop__BUILD_LIST17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_EMPTY17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_INT_117h*
+ .text*._ZN7uoplift4uops9generated15uop__CALL_POW_317h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_RANGE17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_ROUND17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_STR_117h*
@@ -1904,6 +1901,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated19fn_default_instance17h*
  .text*._ZN7uoplift4uops9generated19fn_module_namespace17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_ABS_FRAME17h*
+ .text*._ZN7uoplift4uops9generated19uop__CALL_DICT_KEYS17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_ENUMERATE17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_FLOAT_STR17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_LEN_ARRAY17h*
@@ -1938,6 +1936,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated19uop__START_EXECUTOR17h*
  .text*._ZN7uoplift4uops9generated20fn_expect_same_class17h*
  .text*._ZN7uoplift4uops9generated20uop__BUILD_MAP_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated20uop__CALL_DICT_ITEMS17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_INT_METHOD17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_ISINSTANCE17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_ISSUBCLASS17h*
@@ -1958,11 +1957,11 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated20uop__ITER_CHECK_LIST17h*
  .text*._ZN7uoplift4uops9generated20uop__ITER_JUMP_RANGE17h*
  .text*._ZN7uoplift4uops9generated20uop__ITER_NEXT_RANGE17h*
- .text*._ZN7uoplift4uops9generated20uop__LOAD_ATTR_CLASS17h*
  .text*._ZN7uoplift4uops9generated20uop__POP_TOP_UNICODE17h*
  .text*._ZN7uoplift4uops9generated21fn_prepare_to_replace17h*
  .text*._ZN7uoplift4uops9generated21uop__BINARY_OP_REPEAT17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_ABS_COMPLEX17h*
+ .text*._ZN7uoplift4uops9generated21uop__CALL_DICT_VALUES17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_LEN_UNICODE17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_LIST_APPEND17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_LIST_EXTEND17h*
@@ -1989,10 +1988,10 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated22uop__CALL_FLOAT_METHOD17h*
  .text*._ZN7uoplift4uops9generated22uop__CREATE_INIT_FRAME17h*
  .text*._ZN7uoplift4uops9generated22uop__GUARD_NOS_UNICODE17h*
+ .text*._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
  .text*._ZN7uoplift4uops9generated22uop__POP_JUMP_IF_FALSE17h*
  .text*._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_DICT17h*
  .text*._ZN7uoplift4uops9generated23fn_reversed_tuple_items17h*
- .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LIST17h*
  .text*._ZN7uoplift4uops9generated23uop__BOUND_METHOD_FRAME17h*
  .text*._ZN7uoplift4uops9generated23uop__CALL_BUILTIN_PLAIN17h*
@@ -2033,6 +2032,8 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated29uop__LOAD_ATTR_PROPERTY_FRAME17h*
  .text*._ZN7uoplift4uops9generated2rt6concat17h*
  .text*._ZN7uoplift4uops9generated2rt8pop_many17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text*._ZN7uoplift4uops9generated30uop__LOAD_ATTR_MODULE_VARIABLE17h*
  .text*._ZN7uoplift4uops9generated30uop__STORE_ATTR_INSTANCE_VALUE17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_INPLACE_ADD_LIST17h*
@@ -2042,11 +2043,13 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_SUBSCR_DEFAULTDICT17h*
  .text*._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_LIST_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_MISSING_FRAME17h*
+ .text*._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated7execute17h*
  .text*._ZN7uoplift4uops9generated7fn_bind17h*
  .text*._ZN7uoplift4uops9generated7fn_real17h*
  .text*._ZN7uoplift4uops9generated8uop__NOP17h*
  .text*._ZN7uoplift4uops9generated9fn_expect17h*
+ .text*._ZN7uoplift4uops9generated9fn_lookup17h*
  .text*._ZN7uoplift4uops9generated9formula_117h*
  .text*._ZN7uoplift4uops9generated9uop__COPY17h*
  .text*._ZN7uoplift4uops9generated9uop__SWAP17h*
@@ -2056,7 +2059,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift5trace9recording9Recording3cut17h*
  .text*._ZN7uoplift5trace9recording9Recording4path17h*
  .text*._ZN7uoplift5trace9recording9Recording4push17h*
- .text*._ZN7uoplift5trace9recording9Recording6follow17h*
  .text*._ZN7uoplift5trace9recording9Recording9reachable17h*
  .text*._ZN7uoplift6engine5shape5Shape2of17h*
  .text*._ZN7uoplift6engine5stats5Stats12count_region17h*
@@ -2116,15 +2118,17 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7codegen5lower8Lowering4jump17h*
  .text*._ZN7uoplift7codegen5lower9r*ft..codegen..lower..Lowering$GT$14get_in_passing17h*
  .text*._ZN7uoplift7codegen5lower9r*oplift..codegen..lower..Lowering$GT$10fetch_word17h*
+ .text*._ZN7uoplift7codegen5stubs5build17h*
  .text*._ZN7uoplift7codegen5tools3elf5image17h*
- .text*._ZN7uoplift7codegen5tools8d*12Registration3new17h*
  .text*._ZN7uoplift7codegen6memory10Executable3new17h*
+ .text*._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift7codegen6spills6Spills4plan17h*
  .text*._ZN7uoplift7codegen6spills6Spills6source17h*
  .text*._ZN7uoplift7codegen6target6finish17h*
  .text*._ZN7uoplift7codegen6target8host_isa17h*
  .text*._ZN7uoplift7codegen8schedul*8Schedule3new17h*
  .text*._ZN7uoplift7codegen9load_stub17h*
+ .text*._ZN7uoplift7cpython11float_flags7quietly17h*
  .text*._ZN7uoplift7cpython3jit10ge*10Generation10invalidate17h*
  .text*._ZN7uoplift7cpython3jit10ge*10Generation5begin17h*
  .text*._ZN7uoplift7cpython3jit10ge*10Generation7regions17h*
@@ -2139,7 +2143,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython3jit4rot*4Rota7advance17h*
  .text*._ZN7uoplift7cpython3jit4rota6excuse17h*
  .text*._ZN7uoplift7cpython3jit4uni*4Unit12find_entries17h*
- .text*._ZN7uoplift7cpython3jit4uni*4Unit18current_generation17h*
  .text*._ZN7uoplift7cpython3jit4uni*4Unit3arm17h*
  .text*._ZN7uoplift7cpython3jit4uni*4Unit7discard17h*
  .text*._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
@@ -2169,6 +2172,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython3jit6region10after_exit17h*
  .text*._ZN7uoplift7cpython3jit7compile12limit_memory17h*
  .text*._ZN7uoplift7cpython3jit7compile13memory_in_use17h*
+ .text*._ZN7uoplift7cpython3jit7compile13note_recorded17h*
  .text*._ZN7uoplift7cpython3jit7compile7install17h*
  .text*._ZN7uoplift7cpython3jit7compile7request17h*
  .text*._ZN7uoplift7cpython3jit7compile8bytes_of17h*
@@ -2177,9 +2181,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython3jit7sampler11take_sample17h*
  .text*._ZN7uoplift7cpython3jit7sampler14expect_changes17h*
  .text*._ZN7uoplift7cpython3jit7sampler17yields_to_cpython17h*
- .text*._ZN7uoplift7cpython3jit7sampler3age17h*
  .text*._ZN7uoplift7cpython3jit7sampler6sample17h*
- .text*._ZN7uoplift7cpython3jit8catching17h*
  .text*._ZN7uoplift7cpython3jit8observer7meeting17h*
  .text*._ZN7uoplift7cpython3jit8observer8expanded17h*
  .text*._ZN7uoplift7cpython3jit8observer8obstacle17h*
@@ -2244,6 +2246,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython6probes9operators11constructor17h*
  .text*._ZN7uoplift7cpython6worker15Worker$LT$J$GT$11acknowledge17h*
  .text*._ZN7uoplift7cpython7helpers5calls12call_foreign17h*
+ .text*._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
  .text*._ZN7uoplift7cpython7helpers7objects8new_list17h*
  .text*._ZN7uoplift7cpython7helpers7objects9new_tuple17h*
  .text*._ZN7uoplift7cpython7helpers9sequences11list_append17h*
@@ -2251,6 +2254,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7runtime*4Plan3new17h*
  .text*._ZN7uoplift7cpython7runtime*7Freeing10free_other17h*
  .text*._ZN7uoplift7cpython7runtime*7Freeing17free_by_traversal17h*
+ .text*._ZN7uoplift7cpython7runtime*7Planner5build17h*
  .text*._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift7cpython7runtime*8Compiled5build17h*
  .text*._ZN7uoplift7cpython7runtime*8place_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -2259,6 +2263,8 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7runtime4free13holds_nothing17h*
  .text*._ZN7uoplift7cpython7runtime4free18is_plain_container17h*
  .text*._ZN7uoplift7cpython7runtime4free7release17h*
+ .text*._ZN7uoplift7cpython7runtime6Shared3get17h*
+ .text*._ZN7uoplift7cpython7runtime6boxing7box_int17h*
  .text*._ZN7uoplift7cpython8bytecode20interpreter_obstacle17h*
  .text*._ZN7uoplift7cpython8bytecode5lines17h*
  .text*._ZN7uoplift7cpython8bytecode8obstacle17h*
@@ -2442,10 +2448,12 @@ SECTIONS { .text.jit : {
  .text*._ZN8smallvec*17h80559046*
  .text*._ZN8smallvec*17h890f17d2*
  .text*._ZN8smallvec*17h90edc98d*
+ .text*._ZN8smallvec*17h9461c660*
  .text*._ZN8smallvec*17h96fec6b6*
  .text*._ZN8smallvec*17ha70d4656*
  .text*._ZN8smallvec*17hae6792e2*
  .text*._ZN8smallvec*17hb0906e2b*
+ .text*._ZN8smallvec*17hb3285318*
  .text*._ZN8smallvec*17hbba2e20b*
  .text*._ZN8smallvec*17hd502c0d9*
  .text*._ZN8smallvec*17hddf85a9e*
@@ -2486,6 +2494,8 @@ SECTIONS { .text.jit : {
  .text*._ZN98_$LT$al*17h60b6bae8*
  .text*._ZN98_$LT$al*17h9de6aa0e*
  .text*._ZN98_$LT$al*17he0a3d0bf*
+ .text*._ZN98_$LT$co*17h071e50e2*
+ .text*._ZN98_$LT$co*17had58d6b3*
  .text*._ZN98_$LT$cr*17h5cd57386*
  .text*._ZN98_$LT$cr*17hddc5f282*
  .text*._ZN99_$LT$al*17h09e2cb1a*
@@ -2635,6 +2645,7 @@ SECTIONS { .text.jit : {
  .text*._ZN153_$LT$$*17h3b106bf6*
  .text*._ZN16craneli*17h08895b76*
  .text*._ZN16craneli*17h634ce96d*
+ .text*._ZN17craneli*17h0481faa3*
  .text*._ZN17craneli*17h07739194*
  .text*._ZN17craneli*17h0a8869a3*
  .text*._ZN17craneli*17h0c8c0297*
@@ -2653,15 +2664,13 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h221bf2f7*
  .text*._ZN17craneli*17h25505520*
  .text*._ZN17craneli*17h28f7054f*
- .text*._ZN17craneli*17h2aacd8c8*
- .text*._ZN17craneli*17h2de039cf*
+ .text*._ZN17craneli*17h2f1756e1*
  .text*._ZN17craneli*17h31f1a5ed*
  .text*._ZN17craneli*17h3383b85b*
  .text*._ZN17craneli*17h3638f1eb*
  .text*._ZN17craneli*17h36da6278*
  .text*._ZN17craneli*17h388c1fdf*
  .text*._ZN17craneli*17h3a51880a*
- .text*._ZN17craneli*17h3ca8b1cd*
  .text*._ZN17craneli*17h3d7309c9*
  .text*._ZN17craneli*17h4136544d*
  .text*._ZN17craneli*17h42ecd341*
@@ -2669,13 +2678,13 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h456fa765*
  .text*._ZN17craneli*17h4a2244a5*
  .text*._ZN17craneli*17h4ba4d520*
- .text*._ZN17craneli*17h50b1a407*
  .text*._ZN17craneli*17h529d35b4*
  .text*._ZN17craneli*17h55abcd0b*
- .text*._ZN17craneli*17h573f4658*
  .text*._ZN17craneli*17h5992f666*
  .text*._ZN17craneli*17h5a86a89e*
  .text*._ZN17craneli*17h5aef36ac*
+ .text*._ZN17craneli*17h5db9a9fd*
+ .text*._ZN17craneli*17h612597b7*
  .text*._ZN17craneli*17h64011447*
  .text*._ZN17craneli*17h645fa576*
  .text*._ZN17craneli*17h682b7133*
@@ -2695,54 +2704,67 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h919f1465*
  .text*._ZN17craneli*17h92fab32e*
  .text*._ZN17craneli*17h95b049f5*
- .text*._ZN17craneli*17h9df907d3*
+ .text*._ZN17craneli*17h9bc670f8*
  .text*._ZN17craneli*17haad89788*
  .text*._ZN17craneli*17habf54562*
  .text*._ZN17craneli*17hb0b53552*
  .text*._ZN17craneli*17hb2603357*
  .text*._ZN17craneli*17hb7552b58*
  .text*._ZN17craneli*17hb87fe273*
+ .text*._ZN17craneli*17hbac0f9c7*
  .text*._ZN17craneli*17hbc3287f3*
  .text*._ZN17craneli*17hbde0e691*
+ .text*._ZN17craneli*17hbf1def53*
  .text*._ZN17craneli*17hc370b98d*
  .text*._ZN17craneli*17hc62b5f2c*
  .text*._ZN17craneli*17hc69e82ba*
+ .text*._ZN17craneli*17hc9e0a9d6*
  .text*._ZN17craneli*17hcbdebcac*
+ .text*._ZN17craneli*17hcdd4876f*
  .text*._ZN17craneli*17hcedf4f98*
  .text*._ZN17craneli*17hcf027c51*
+ .text*._ZN17craneli*17hcfe86eb7*
  .text*._ZN17craneli*17hd1848719*
  .text*._ZN17craneli*17hd621ed6d*
  .text*._ZN17craneli*17hd8da585e*
+ .text*._ZN17craneli*17hdc22658b*
  .text*._ZN17craneli*17hdd2bd5fe*
+ .text*._ZN17craneli*17he027a153*
  .text*._ZN17craneli*17he1d3af03*
  .text*._ZN17craneli*17he27eebc6*
  .text*._ZN17craneli*17he9dee6b5*
  .text*._ZN17craneli*17hecd2c19a*
  .text*._ZN17craneli*17hedb88868*
  .text*._ZN17craneli*17hf24bad73*
+ .text*._ZN17craneli*17hf502bfaf*
  .text*._ZN17craneli*17hf8055836*
  .text*._ZN17craneli*17hfbdf4206*
  .text*._ZN206_$LT$c*17hee448270*
  .text*._ZN23craneli*17h029d5c96*
  .text*._ZN23craneli*17h038fedb8*
+ .text*._ZN23craneli*17h04edaba6*
+ .text*._ZN23craneli*17h075593d9*
+ .text*._ZN23craneli*17h0c4f48df*
  .text*._ZN23craneli*17h132e00e6*
  .text*._ZN23craneli*17h1461f0f4*
- .text*._ZN23craneli*17h1964d703*
  .text*._ZN23craneli*17h1e472078*
  .text*._ZN23craneli*17h20257a17*
  .text*._ZN23craneli*17h3ef4b90a*
  .text*._ZN23craneli*17h3fdedd0b*
  .text*._ZN23craneli*17h4155ba81*
  .text*._ZN23craneli*17h483ae689*
- .text*._ZN23craneli*17h48e95ee5*
  .text*._ZN23craneli*17h599f3301*
  .text*._ZN23craneli*17h5d08f2f0*
  .text*._ZN23craneli*17h62eb52bc*
  .text*._ZN23craneli*17h65dd8e19*
  .text*._ZN23craneli*17h68bf5649*
  .text*._ZN23craneli*17h6d0cb739*
+ .text*._ZN23craneli*17h803c92a4*
  .text*._ZN23craneli*17h87d07aee*
+ .text*._ZN23craneli*17h8e52f5e6*
+ .text*._ZN23craneli*17h8f7a5230*
  .text*._ZN23craneli*17h92c57e94*
+ .text*._ZN23craneli*17h9a1c3642*
  .text*._ZN23craneli*17ha3ad66b6*
  .text*._ZN23craneli*17ha6a65eae*
  .text*._ZN23craneli*17hae46e53e*
@@ -2752,6 +2774,7 @@ SECTIONS { .text.jit : {
  .text*._ZN23craneli*17hcf99a837*
  .text*._ZN23craneli*17he5fb8b08*
  .text*._ZN23craneli*17hea66031f*
+ .text*._ZN23craneli*17hed61837f*
  .text*._ZN23craneli*17hef499ab6*
  .text*._ZN23craneli*17hf9f9a064*
  .text*._ZN23craneli*17hfc91e4cd*
@@ -2768,7 +2791,6 @@ SECTIONS { .text.jit : {
  .text*._ZN3std4sync*17h3f3190d6*
  .text*._ZN3std4sync*17h47002f80*
  .text*._ZN3std4sync*17h54d23cf4*
- .text*._ZN3std4sync*17h5ba6c482*
  .text*._ZN3std4sync*17h5d75d54b*
  .text*._ZN3std4sync*17h6172a621*
  .text*._ZN3std4sync*17h76aa5fbb*
@@ -2785,6 +2807,7 @@ SECTIONS { .text.jit : {
  .text*._ZN3std4sync*17hdd080f0b*
  .text*._ZN3std4sync*17hdd71129e*
  .text*._ZN3std4sync*17he72b6e95*
+ .text*._ZN3std4sync*17hec7b9f95*
  .text*._ZN3std4sync*17hf07e0e11*
  .text*._ZN3std4sync*17hfc0da9d8*
  .text*._ZN4core3ops*17h26cf5529*
@@ -2802,6 +2825,7 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
  .text*._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
  .text*._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
+ .text*._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
  .text*._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
  .text*._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
  .text*._ZN4core4has*17h69996460*
@@ -2812,18 +2836,12 @@ SECTIONS { .text.jit : {
  .text*._ZN4core5arr*17h6f4bfbdc*
  .text*._ZN4core5arr*17h8038ec09*
  .text*._ZN4core5sli*17h03ea1894*
- .text*._ZN4core5sli*17h090d6501*
  .text*._ZN4core5sli*17h0ae209ea*
- .text*._ZN4core5sli*17h17a07116*
  .text*._ZN4core5sli*17h22768c5e*
- .text*._ZN4core5sli*17h5074a06a*
  .text*._ZN4core5sli*17h516b35c3*
- .text*._ZN4core5sli*17h5707685e*
  .text*._ZN4core5sli*17h9cb521f2*
  .text*._ZN4core5sli*17haecd1051*
  .text*._ZN4core5sli*17hb9a29636*
- .text*._ZN4core5sli*17hd0181be4*
- .text*._ZN5alloc11c*17h11088d34*
  .text*._ZN5alloc11c*17h52db967d*
  .text*._ZN5alloc11c*17hb2897b57*
  .text*._ZN5alloc5bo*17hbd6a7c6a*
@@ -2832,10 +2850,7 @@ SECTIONS { .text.jit : {
  .text*._ZN5alloc7ra*17hf16a1246*
  .text*._ZN61_$LT$$u*17h1d14709f*
  .text*._ZN66_$LT$sm*17h24857ae8*
- .text*._ZN66_$LT$sm*17hbc1de3e4*
  .text*._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text*._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
- .text*._ZN7uoplift2ir6Region12rewrite_uses17h*
  .text*._ZN7uoplift4uops50_$LT$impl$u20$uoplift..uops..generated..Helper$GT$5param17h*
  .text*._ZN7uoplift4uops9generated10fn_decided17h*
  .text*._ZN7uoplift4uops9generated10fn_greater17h*
@@ -2854,7 +2869,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated12fn_find_item17h*
  .text*._ZN7uoplift4uops9generated12fn_not_equal17h*
  .text*._ZN7uoplift4uops9generated12fn_take_last17h*
- .text*._ZN7uoplift4uops9generated12fn_unbox_int17h*
  .text*._ZN7uoplift4uops9generated12uop__IS_NONE17h*
  .text*._ZN7uoplift4uops9generated13fn_add_member17h*
  .text*._ZN7uoplift4uops9generated13fn_ascii_text17h*
@@ -2863,6 +2877,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated13fn_membership17h*
  .text*._ZN7uoplift4uops9generated13fn_named_item17h*
  .text*._ZN7uoplift4uops9generated13fn_run_hidden17h*
+ .text*._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
  .text*._ZN7uoplift4uops9generated14fn_entry_value17h*
  .text*._ZN7uoplift4uops9generated14fn_exact_float17h*
  .text*._ZN7uoplift4uops9generated14fn_find_member17h*
@@ -2872,7 +2887,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated14uop__LOAD_ATTR17h*
  .text*._ZN7uoplift4uops9generated14uop__MAKE_CELL17h*
  .text*._ZN7uoplift4uops9generated14uop__SINK_ATTR17h*
- .text*._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
  .text*._ZN7uoplift4uops9generated15fn_character_of17h*
  .text*._ZN7uoplift4uops9generated15fn_coming_entry17h*
  .text*._ZN7uoplift4uops9generated15fn_expect_array17h*
@@ -2880,7 +2894,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated15fn_look_in_dict17h*
  .text*._ZN7uoplift4uops9generated15fn_spread_tuple17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_ALLOC17h*
- .text*._ZN7uoplift4uops9generated15uop__CALL_POW_317h*
  .text*._ZN7uoplift4uops9generated15uop__COMPARE_OP17h*
  .text*._ZN7uoplift4uops9generated15uop__LOAD_DEREF17h*
  .text*._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
@@ -2891,15 +2904,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated16fn_finish_simple17h*
  .text*._ZN7uoplift4uops9generated16fn_greater_equal17h*
  .text*._ZN7uoplift4uops9generated16fn_guard_private17h*
- .text*._ZN7uoplift4uops9generated16fn_iterate_items17h*
  .text*._ZN7uoplift4uops9generated16fn_iterate_range17h*
  .text*._ZN7uoplift4uops9generated16fn_load_variable17h*
  .text*._ZN7uoplift4uops9generated16fn_real_multiply17h*
- .text*._ZN7uoplift4uops9generated16uop__CONTAINS_OP17h*
  .text*._ZN7uoplift4uops9generated16uop__DELETE_FAST17h*
  .text*._ZN7uoplift4uops9generated16uop__PY_FRAME_EX17h*
  .text*._ZN7uoplift4uops9generated16uop__PY_FRAME_KW17h*
- .text*._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
  .text*._ZN7uoplift4uops9generated16uop__TO_BOOL_INT17h*
  .text*._ZN7uoplift4uops9generated16uop__TO_BOOL_SET17h*
  .text*._ZN7uoplift4uops9generated16uop__YIELD_VALUE17h*
@@ -2909,7 +2919,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated17uop__FOR_ITER_STR17h*
  .text*._ZN7uoplift4uops9generated17uop__GET_ITER_MAP17h*
  .text*._ZN7uoplift4uops9generated17uop__JUMP_FORWARD17h*
- .text*._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
  .text*._ZN7uoplift4uops9generated17uop__TO_BOOL_DICT17h*
  .text*._ZN7uoplift4uops9generated17uop__TO_BOOL_LIST17h*
  .text*._ZN7uoplift4uops9generated18fn_describe_values17h*
@@ -2926,9 +2935,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_BYTES17h*
  .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_TUPLE17h*
  .text*._ZN7uoplift4uops9generated19fn_default_argument17h*
- .text*._ZN7uoplift4uops9generated19fn_real_true_divide17h*
  .text*._ZN7uoplift4uops9generated19fn_spread_arguments17h*
- .text*._ZN7uoplift4uops9generated19uop__CALL_DICT_KEYS17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_LIST_COPY17h*
  .text*._ZN7uoplift4uops9generated19uop__COMPARE_OP_STR17h*
@@ -2939,7 +2946,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated19uop__PY_FRAME_EX_KW17h*
  .text*._ZN7uoplift4uops9generated20fn_allocate_instance17h*
  .text*._ZN7uoplift4uops9generated20uop__BINARY_OP_FRAME17h*
- .text*._ZN7uoplift4uops9generated20uop__CALL_DICT_ITEMS17h*
  .text*._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
  .text*._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
  .text*._ZN7uoplift4uops9generated20uop__CONTAINS_OP_SET17h*
@@ -2951,11 +2957,11 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated20uop__ITER_JUMP_BYTES17h*
  .text*._ZN7uoplift4uops9generated20uop__ITER_JUMP_TUPLE17h*
  .text*._ZN7uoplift4uops9generated20uop__ITER_NEXT_TUPLE17h*
+ .text*._ZN7uoplift4uops9generated20uop__LOAD_ATTR_CLASS17h*
  .text*._ZN7uoplift4uops9generated20uop__LOAD_FAST_CHECK17h*
  .text*._ZN7uoplift4uops9generated20uop__STORE_ATTR_SLOT17h*
  .text*._ZN7uoplift4uops9generated20uop__TO_BOOL_UNICODE17h*
  .text*._ZN7uoplift4uops9generated21fn_guard_worth_a_loop17h*
- .text*._ZN7uoplift4uops9generated21uop__CALL_DICT_VALUES17h*
  .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_FLOAT17h*
  .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_FRAME17h*
  .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
@@ -2971,19 +2977,17 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated21uop__RETURN_GENERATOR17h*
  .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_AND_INT17h*
  .text*._ZN7uoplift4uops9generated22uop__CALL_LIST_REVERSE17h*
- .text*._ZN7uoplift4uops9generated22uop__CONTAINS_OP_FRAME17h*
  .text*._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text*._ZN7uoplift4uops9generated22uop__FOR_ITER_GEN_CALL17h*
- .text*._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
  .text*._ZN7uoplift4uops9generated22uop__ITER_JUMP_UNICODE17h*
  .text*._ZN7uoplift4uops9generated22uop__LIST_EXTEND_PLAIN17h*
  .text*._ZN7uoplift4uops9generated22uop__REPLACE_WITH_TRUE17h*
  .text*._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
  .text*._ZN7uoplift4uops9generated22uop__STORE_ATTR_CACHED17h*
- .text*._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
  .text*._ZN7uoplift4uops9generated22uop__TO_BOOL_BYTEARRAY17h*
  .text*._ZN7uoplift4uops9generated22uop__TO_BOOL_FROZENSET17h*
  .text*._ZN7uoplift4uops9generated23fn_remainder_gives_left17h*
+ .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LONG17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_SLICE_PLAIN17h*
  .text*._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
@@ -3012,12 +3016,9 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated25uop__STORE_ATTR_WITH_HINT17h*
  .text*._ZN7uoplift4uops9generated26fn_simple_iterator_classes17h*
  .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_UNICODE17h*
- .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_OR_UNSIGNED17h*
  .text*._ZN7uoplift4uops9generated26uop__BOUND_METHOD_FRAME_KW17h*
  .text*._ZN7uoplift4uops9generated26uop__LOAD_ATTR_TUPLE_FIELD17h*
  .text*._ZN7uoplift4uops9generated26uop__STORE_GLOBAL_VARIABLE17h*
- .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
- .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
  .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_LIST_INT17h*
  .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_AND_UNSIGNED17h*
  .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_MULTIPLY_INT17h*
@@ -3027,26 +3028,18 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
  .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_IMAG17h*
  .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_REAL17h*
+ .text*._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
  .text*._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
- .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
- .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
- .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I1617h*
- .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I3217h*
- .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I6417h*
- .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U1617h*
- .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
  .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_REMAINDER_INT17h*
  .text*._ZN7uoplift4uops9generated28uop__GUARD_NOS_COMPACT_ASCII17h*
  .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_METHOD_CACHED17h*
  .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_NONDESCRIPTOR17h*
  .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_STATIC_METHOD17h*
- .text*._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
+ .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
  .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_MIXED17h*
  .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text*._ZN7uoplift4uops9generated29uop__GUARD_LOCALS_ARE_GLOBALS17h*
  .text*._ZN7uoplift4uops9generated29uop__LOAD_ATTR_CLASS_VARIABLE17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_I817h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_U817h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBTRACT_MASKED17h*
@@ -3063,14 +3056,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_BYTES_INT17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBTRACT_COMPLEX17h*
  .text*._ZN7uoplift4uops9generated31uop__LOAD_ATTR_DESCRIPTOR_FRAME17h*
- .text*._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
  .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_REMAINDER_UNSIGNED17h*
  .text*._ZN7uoplift4uops9generated33uop__LOAD_ATTR_INHERITED_VARIABLE17h*
  .text*._ZN7uoplift4uops9generated34uop__BINARY_OP_INPLACE_ADD_UNICODE17h*
  .text*._ZN7uoplift4uops9generated34uop__BINARY_OP_REMAINDER_UNCHANGED17h*
  .text*._ZN7uoplift4uops9generated34uop__LOAD_ATTR_CLASS_STATIC_METHOD17h*
  .text*._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_BYTEARRAY_INT17h*
- .text*._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
  .text*._ZN7uoplift4uops9generated7fn_look17h*
  .text*._ZN7uoplift4uops9generated7fn_take17h*
@@ -3079,9 +3070,9 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated8fn_nones17h*
  .text*._ZN7uoplift4uops9generated8fn_typed17h*
  .text*._ZN7uoplift4uops9generated9fn_finish17h*
- .text*._ZN7uoplift4uops9generated9fn_lookup17h*
  .text*._ZN7uoplift4uops9generated9fn_resume17h*
  .text*._ZN7uoplift4uops9generated9fn_within17h*
+ .text*._ZN7uoplift6engine5stats6Counts3add17h*
  .text*._ZN7uoplift7codegen4emit7Emitter5float17h*
  .text*._ZN7uoplift7codegen4emit7Emitter5store17h*
  .text*._ZN7uoplift7codegen4emit7Emitter9jump_with17h*
@@ -3156,8 +3147,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7helpers10attributes15attribute_place17h*
  .text*._ZN7uoplift7cpython7helpers10attributes9make_plan17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
- .text*._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
- .text*._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
  .text*._ZN7uoplift7cpython7helpers10generators13new_generator17h*
  .text*._ZN7uoplift7cpython7helpers10generators8allocate17h*
@@ -3172,7 +3161,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
  .text*._ZN7uoplift7cpython7helpers5dicts13dict_find_int17h*
  .text*._ZN7uoplift7cpython7helpers5dicts8set_find17h*
- .text*._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
  .text*._ZN7uoplift7cpython7helpers7numbers15compare_to_bool17h*
  .text*._ZN7uoplift7cpython7helpers7numbers9binary_op17h*
  .text*._ZN7uoplift7cpython7helpers7objects10new_credit17h*
@@ -3197,8 +3185,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7helpers9iterators10next_entry17h*
  .text*._ZN7uoplift7cpython7helpers9iterators17new_list_iterator17h*
  .text*._ZN7uoplift7cpython7helpers9iterators18new_tuple_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators23new_dict_items_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators26new_reversed_list_iterator17h*
  .text*._ZN7uoplift7cpython7helpers9iterators7new_zip17h*
  .text*._ZN7uoplift7cpython7helpers9sequences11list_extend17h*
  .text*._ZN7uoplift7cpython7helpers9sequences11plain_slice17h*
@@ -3206,14 +3192,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7helpers9sequences4find17h*
  .text*._ZN7uoplift7cpython7helpers9sequences7list_of17h*
  .text*._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
- .text*._ZN7uoplift7cpython7runtime*7Planner5build17h*
  .text*._ZN7uoplift7cpython7runtime13handle_events17h*
  .text*._ZN7uoplift7cpython7runtime4exit5build17h*
  .text*._ZN7uoplift7cpython7runtime4free10free_plain17h*
  .text*._ZN7uoplift7cpython7runtime4free4free17h*
  .text*._ZN7uoplift7cpython7runtime6boxing18box_int_and_refill17h*
  .text*._ZN7uoplift7cpython7runtime6boxing6refill17h*
- .text*._ZN7uoplift7cpython7runtime6boxing7box_int17h*
  .text*._ZN7uoplift7cpython7runtime9collected12new_instance17h*
  .text*._ZN7uoplift7cpython7runtime9collected20free_empty_generator17h*
  .text*._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
@@ -3222,7 +3206,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython8recorde*8Recorder5catch17h*
  .text*._ZN7uoplift7cpython8watchers13make_variable17h*
  .text*._ZN7uoplift7cpython8watchers15watch_shrinking17h*
- .text*._ZN7uoplift7cpython8watchers17holds_plain_value17h*
  .text*._ZN7uoplift7cpython8watchers21has_stopped_shrinking17h*
  .text*._ZN7uoplift7cpython9evaluat*$uoplift..cpython..evaluator..Evaluator$GT$4drop17h*
  .text*._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11yield_frame17h*
@@ -3236,11 +3219,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift8analysis10excep*ift..analysis..walker..Walker$GT$13catch_failure17h*
  .text*._ZN7uoplift8analysis10excep*u20$uoplift..analysis..walker..Walker$GT$6unwind17h*
  .text*._ZN7uoplift8analysis10gener*$u20$uoplift..analysis..walker..Walker$GT$5untag17h*
- .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
- .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
- .text*._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
  .text*._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17set_stack_pointer17h*
- .text*._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
  .text*._ZN7uoplift8analysis10gener*lift..analysis..walker..Walker$GT$12frame_inside17h*
  .text*._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
  .text*._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10write_back17h*
@@ -3259,7 +3238,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
  .text*._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18guard_native_stack17h*
  .text*._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14pop_seen_frame17h*
- .text*._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
  .text*._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12resume_frame17h*
  .text*._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11yield_frame17h*
  .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4drop17h*
@@ -3272,15 +3250,10 @@ SECTIONS { .text.jit : {
  .text*._ZN8smallvec*17h1065c52f*
  .text*._ZN8smallvec*17h160b78bd*
  .text*._ZN8smallvec*17h1f37e34c*
- .text*._ZN8smallvec*17h35b35aa3*
  .text*._ZN8smallvec*17h3f617d76*
  .text*._ZN8smallvec*17h8db9ae01*
- .text*._ZN8smallvec*17h9461c660*
  .text*._ZN8smallvec*17h9c3aa40d*
  .text*._ZN8smallvec*17ha24f10d0*
- .text*._ZN8smallvec*17ha85be8a0*
- .text*._ZN8smallvec*17haea8df05*
- .text*._ZN8smallvec*17hb3285318*
  .text*._ZN8smallvec*17hbb446594*
  .text*._ZN8smallvec*17hc0fae414*
  .text*._ZN8smallvec*17hc7da8b20*
@@ -3299,183 +3272,169 @@ SECTIONS { .text.jit : {
 *(
  .text*._RNSNvMs2_NtCsgEmfK2I1SDS_4core3numn10div_euclid5reify*
  .text*._RNvNtNtCs6IbZLaMqzNS_17compiler_builtins3int19specialized_div_rem12u128_div_rem*
+ .text*._RNvNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4fmod4fmod*
  .text*._ZN102_$LT$c*17h2658908f*
  .text*._ZN133_$LT$s*17hc148dc65*
- .text*._ZN17craneli*17h0481faa3*
+ .text*._ZN133_$LT$s*17hf8fc9728*
  .text*._ZN17craneli*17h0e4331de*
  .text*._ZN17craneli*17h1757f79d*
  .text*._ZN17craneli*17h253422f9*
- .text*._ZN17craneli*17h2f1756e1*
- .text*._ZN17craneli*17h5db9a9fd*
- .text*._ZN17craneli*17h612597b7*
+ .text*._ZN17craneli*17h3ca8b1cd*
  .text*._ZN17craneli*17h63f7770f*
  .text*._ZN17craneli*17h6e330d04*
- .text*._ZN17craneli*17h9bc670f8*
+ .text*._ZN17craneli*17h9df907d3*
  .text*._ZN17craneli*17hb674cec3*
- .text*._ZN17craneli*17hbac0f9c7*
- .text*._ZN17craneli*17hbf1def53*
- .text*._ZN17craneli*17hc9e0a9d6*
- .text*._ZN17craneli*17hcdd4876f*
- .text*._ZN17craneli*17hcfe86eb7*
+ .text*._ZN17craneli*17hbf7f297f*
  .text*._ZN17craneli*17hd01ea303*
- .text*._ZN17craneli*17hdc22658b*
- .text*._ZN17craneli*17he027a153*
  .text*._ZN17craneli*17he59da583*
  .text*._ZN17craneli*17hebfac697*
  .text*._ZN17craneli*17hec18dd68*
- .text*._ZN17craneli*17hf502bfaf*
  .text*._ZN17craneli*17hfc4b7806*
- .text*._ZN23craneli*17h04edaba6*
- .text*._ZN23craneli*17h075593d9*
- .text*._ZN23craneli*17h0c4f48df*
  .text*._ZN23craneli*17h19c90ac8*
  .text*._ZN23craneli*17h32671c80*
  .text*._ZN23craneli*17h3c38d0a0*
+ .text*._ZN23craneli*17h46352bed*
+ .text*._ZN23craneli*17h48e95ee5*
  .text*._ZN23craneli*17h4bcaaa55*
  .text*._ZN23craneli*17h56f312b2*
  .text*._ZN23craneli*17h62b07784*
  .text*._ZN23craneli*17h695b92f6*
  .text*._ZN23craneli*17h70535009*
  .text*._ZN23craneli*17h7b04bd0e*
- .text*._ZN23craneli*17h803c92a4*
- .text*._ZN23craneli*17h8e52f5e6*
  .text*._ZN23craneli*17h8f70efc1*
- .text*._ZN23craneli*17h8f7a5230*
- .text*._ZN23craneli*17h9a1c3642*
+ .text*._ZN23craneli*17ha1fce68d*
  .text*._ZN23craneli*17haa190a5f*
  .text*._ZN23craneli*17hba434c7d*
  .text*._ZN23craneli*17hbd4c913b*
  .text*._ZN23craneli*17hbf650573*
+ .text*._ZN23craneli*17hde3de402*
  .text*._ZN23craneli*17he0da44f0*
  .text*._ZN23craneli*17he5b3ac94*
- .text*._ZN23craneli*17hed61837f*
  .text*._ZN23craneli*17hf4f4a934*
  .text*._ZN23craneli*17hf60174d4*
  .text*._ZN23craneli*17hfbeb8331*
  .text*._ZN23craneli*17hfe499d00*
- .text*._ZN3std4sync*17h015a659e*
- .text*._ZN3std4sync*17h0186a569*
- .text*._ZN3std4sync*17h151f3de0*
- .text*._ZN3std4sync*17h16e32b39*
  .text*._ZN3std4sync*17h232487fd*
  .text*._ZN3std4sync*17h30abf38e*
- .text*._ZN3std4sync*17h41198de0*
- .text*._ZN3std4sync*17h591ba767*
- .text*._ZN3std4sync*17h5a6542c2*
  .text*._ZN3std4sync*17h7a8ba7d6*
- .text*._ZN3std4sync*17h7ff15b8b*
- .text*._ZN3std4sync*17h81724253*
- .text*._ZN3std4sync*17hb475bc89*
  .text*._ZN3std4sync*17hbc4e1216*
- .text*._ZN3std4sync*17hc1a69aef*
- .text*._ZN3std4sync*17hca02ee68*
- .text*._ZN3std4sync*17hef4306a5*
  .text*._ZN3std4sync*17hf5a8e5bb*
  .text*._ZN4core3ops*17h76287d3a*
  .text*._ZN4core5arr*17h46386fdf*
  .text*._ZN4core5arr*17hf89d7300*
  .text*._ZN4core5sli*17h01c57506*
  .text*._ZN4core5sli*17h05d9f1b7*
+ .text*._ZN4core5sli*17h090d6501*
+ .text*._ZN4core5sli*17h17a07116*
  .text*._ZN4core5sli*17h1c18e0ef*
  .text*._ZN4core5sli*17h3f0b8777*
+ .text*._ZN4core5sli*17h5074a06a*
  .text*._ZN4core5sli*17h7f790c55*
  .text*._ZN4core5sli*17h91dd6d90*
  .text*._ZN4core5sli*17hfe1e730f*
+ .text*._ZN66_$LT$sm*17hbc1de3e4*
  .text*._ZN69_$LT$sm*17hb16d9465*
  .text*._ZN75_$LT$I$*17h2924b891*
  .text*._ZN75_$LT$I$*17ha73fa864*
- .text*._ZN7uoplift4uops9generated10fn_end_sum17h*
+ .text*._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
+ .text*._ZN7uoplift2ir6Region12rewrite_uses17h*
  .text*._ZN7uoplift4uops9generated10uop__RAISE17h*
  .text*._ZN7uoplift4uops9generated11fn_int_item17h*
  .text*._ZN7uoplift4uops9generated12fn_different17h*
+ .text*._ZN7uoplift4uops9generated12fn_unbox_int17h*
  .text*._ZN7uoplift4uops9generated13fn_add_to_sum17h*
  .text*._ZN7uoplift4uops9generated13fn_real_power17h*
  .text*._ZN7uoplift4uops9generated13uop__END_SEND17h*
- .text*._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
  .text*._ZN7uoplift4uops9generated13uop__GET_ITER17h*
  .text*._ZN7uoplift4uops9generated14fn_guard_inert17h*
  .text*._ZN7uoplift4uops9generated14fn_guard_tuple17h*
- .text*._ZN7uoplift4uops9generated14fn_is_moderate17h*
  .text*._ZN7uoplift4uops9generated14fn_number_less17h*
  .text*._ZN7uoplift4uops9generated14uop__BUILD_SET17h*
+ .text*._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
  .text*._ZN7uoplift4uops9generated15fn_is_character17h*
  .text*._ZN7uoplift4uops9generated15fn_iterate_keys17h*
  .text*._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
  .text*._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
+ .text*._ZN7uoplift4uops9generated16fn_iterate_items17h*
  .text*._ZN7uoplift4uops9generated16fn_real_subtract17h*
- .text*._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
+ .text*._ZN7uoplift4uops9generated16uop__CONTAINS_OP17h*
  .text*._ZN7uoplift4uops9generated16uop__DELETE_NAME17h*
  .text*._ZN7uoplift4uops9generated16uop__IMPORT_NAME17h*
+ .text*._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
  .text*._ZN7uoplift4uops9generated16uop__STORE_DEREF17h*
  .text*._ZN7uoplift4uops9generated17fn_expect_wrapped17h*
  .text*._ZN7uoplift4uops9generated17fn_iterate_values17h*
- .text*._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
  .text*._ZN7uoplift4uops9generated17uop__STORE_GLOBAL17h*
+ .text*._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
  .text*._ZN7uoplift4uops9generated18fn_enter_through_c17h*
  .text*._ZN7uoplift4uops9generated18uop__FOR_ITER_USTR17h*
  .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
- .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
+ .text*._ZN7uoplift4uops9generated19fn_real_true_divide17h*
  .text*._ZN7uoplift4uops9generated19uop__GET_ITER_PLAIN17h*
  .text*._ZN7uoplift4uops9generated19uop__SEND_GEN_FRAME17h*
  .text*._ZN7uoplift4uops9generated20uop__LOAD_SUPER_ATTR17h*
- .text*._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
- .text*._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
  .text*._ZN7uoplift4uops9generated21uop__LOAD_BUILD_CLASS17h*
  .text*._ZN7uoplift4uops9generated22fn_reversed_list_items17h*
  .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_BOOL17h*
  .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_LONG17h*
- .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
+ .text*._ZN7uoplift4uops9generated22uop__CONTAINS_OP_FRAME17h*
+ .text*._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
  .text*._ZN7uoplift4uops9generated22uop__WITH_EXCEPT_START17h*
+ .text*._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
  .text*._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
  .text*._ZN7uoplift4uops9generated24fn_guard_resumable_class17h*
- .text*._ZN7uoplift4uops9generated24uop__BINARY_OP_POWER_INT17h*
  .text*._ZN7uoplift4uops9generated25uop__BINARY_OP_LSHIFT_INT17h*
  .text*._ZN7uoplift4uops9generated25uop__SEND_ASYNC_GEN_FRAME17h*
  .text*._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FLOAT17h*
- .text*._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
  .text*._ZN7uoplift4uops9generated25uop__UNPACK_SEQUENCE_LIST17h*
- .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
- .text*._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
- .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
+ .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_OR_UNSIGNED17h*
+ .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
+ .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
  .text*._ZN7uoplift4uops9generated27uop__FORMAT_WITH_SPEC_PLAIN17h*
- .text*._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
+ .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
+ .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
+ .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I1617h*
+ .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I3217h*
+ .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I6417h*
+ .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U1617h*
+ .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
  .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_LSHIFT_MASKED17h*
  .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_MULTIPLY_BOOL17h*
- .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
+ .text*._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
  .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SQUARE_COMPLEX17h*
  .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_FLOAT17h*
  .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_MIXED17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_LIST_INT17h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_TRUE_DIVIDE_INT17h*
+ .text*._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
+ .text*._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
  .text*._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_MIXED17h*
  .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_MIXED17h*
  .text*._ZN7uoplift4uops9generated9fn_finite17h*
- .text*._ZN7uoplift4uops9generated9fn_fit_u817h*
  .text*._ZN7uoplift7cpython4shim3sum3add17h*
  .text*._ZN7uoplift7cpython4shim3sum3end17h*
- .text*._ZN7uoplift7cpython4shim3sum5tuple17h*
- .text*._ZN7uoplift7cpython4shim6finish10comparison17h*
- .text*._ZN7uoplift7cpython4shim6finish6length17h*
+ .text*._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
+ .text*._ZN7uoplift7cpython4shim6finish13finish_binary17h*
  .text*._ZN7uoplift7cpython4shim8programs4step17h*
  .text*._ZN7uoplift7cpython6probes10attributes15assigned_member17h*
  .text*._ZN7uoplift7cpython6probes6values16is_large_product17h*
- .text*._ZN7uoplift7cpython6probes9operators7defines17h*
+ .text*._ZN7uoplift7cpython6probes9operators18has_no_initializer17h*
  .text*._ZN7uoplift7cpython7helpers10attributes20load_super_attribute17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions11instantiate17h*
+ .text*._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions14end_frame_with17h*
+ .text*._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions15raise_exception17h*
  .text*._ZN7uoplift7cpython7helpers10statements11import_name17h*
  .text*._ZN7uoplift7cpython7helpers10statements12exit_context17h*
+ .text*._ZN7uoplift7cpython7helpers5calls12random_float17h*
  .text*._ZN7uoplift7cpython7helpers5dicts12set_find_int17h*
  .text*._ZN7uoplift7cpython7helpers5dicts14dict_find_pair17h*
  .text*._ZN7uoplift7cpython7helpers5names11delete_name17h*
  .text*._ZN7uoplift7cpython7helpers5names16load_build_class17h*
- .text*._ZN7uoplift7cpython7helpers7numbers9int_power17h*
  .text*._ZN7uoplift7cpython7helpers7objects10new_method17h*
- .text*._ZN7uoplift7cpython7helpers7objects9new_slice17h*
  .text*._ZN7uoplift7cpython7helpers7strings10code_point17h*
- .text*._ZN7uoplift7cpython7helpers7strings11append_text17h*
  .text*._ZN7uoplift7cpython7helpers7strings9character17h*
  .text*._ZN7uoplift7cpython7helpers7strings9parse_int17h*
  .text*._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
@@ -3486,168 +3445,202 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7helpers9iterators15new_dict_values17h*
  .text*._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
  .text*._ZN7uoplift7cpython7helpers9iterators22new_dict_keys_iterator17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators23new_dict_items_iterator17h*
  .text*._ZN7uoplift7cpython7helpers9iterators24new_dict_values_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9sequences12list_to_fill17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators26new_reversed_list_iterator17h*
+ .text*._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
  .text*._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
+ .text*._ZN7uoplift7cpython7runtime5calls4call17h*
+ .text*._ZN7uoplift7cpython7runtime6boxing20box_float_and_refill17h*
  .text*._ZN7uoplift7cpython8watcher*8Registry15members_changed17h*
- .text*._ZN7uoplift7cpython9self_te*10extensions11keeps_seven17h*
+ .text*._ZN7uoplift7cpython8watchers17holds_plain_value17h*
+ .text*._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13call_in_frame17h*
  .text*._ZN7uoplift7cpython9self_te*10extensions12deque_agrees17h*
+ .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
+ .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
+ .text*._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
+ .text*._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
  .text*._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8immortal17h*
+ .text*._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
  .text*._ZN8smallvec*17h097eb6b6*
- .text*._ZN8smallvec*17h47bd6c8d*
+ .text*._ZN8smallvec*17h35b35aa3*
  .text*._ZN8smallvec*17h6e54cf06*
  .text*._ZN8smallvec*17h8ff31194*
  .text*._ZN8smallvec*17h954d5e4d*
+ .text*._ZN8smallvec*17ha85be8a0*
+ .text*._ZN8smallvec*17haea8df05*
  .text*.__divti3*
+ .text*.floor*
+ .text*.fmod*
 )
 *(
+ .text*._RINvNtNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math7support7modular20linear_mul_reductionyEBa_*
  .text*._RNvMNtCsgEmfK2I1SDS_4core3stre9from_utf8*
- .text*._RNvNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4fmod4fmod*
  .text*._RNvNtNtNtCsgEmfK2I1SDS_4core3num7dec2flt5parse12parse_number*
  .text*._RNvXs2_NtNtCsgEmfK2I1SDS_4core3num7dec2fltdNtNtNtB9_3str6traits7FromStr8from_str*
  .text*._RNvXse_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impxNtB9_7Display3fmt*
  .text*._RNvXsj_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impiNtB9_7Display3fmt*
  .text*._ZN103_$LT$a*17h7540394d*
- .text*._ZN133_$LT$s*17hf8fc9728*
+ .text*._ZN133_$LT$s*17hb703ac18*
+ .text*._ZN17craneli*17h1df13c78*
  .text*._ZN17craneli*17h1fe34851*
  .text*._ZN17craneli*17h292ed878*
  .text*._ZN17craneli*17h4b376b14*
+ .text*._ZN17craneli*17h4dd8bb03*
  .text*._ZN17craneli*17h55c0800b*
+ .text*._ZN17craneli*17h720398a6*
  .text*._ZN17craneli*17h7becc402*
  .text*._ZN17craneli*17h7df7de94*
  .text*._ZN17craneli*17h919bdce7*
- .text*._ZN17craneli*17hbf7f297f*
+ .text*._ZN17craneli*17ha92379cc*
+ .text*._ZN17craneli*17hbb9ad68f*
  .text*._ZN17craneli*17hc083a2b7*
  .text*._ZN17craneli*17hd4e9e072*
  .text*._ZN17craneli*17hf61efc4a*
  .text*._ZN23craneli*17h1e5c0410*
  .text*._ZN23craneli*17h2c4d438c*
  .text*._ZN23craneli*17h35e61826*
- .text*._ZN23craneli*17h46352bed*
+ .text*._ZN23craneli*17h38f1f462*
  .text*._ZN23craneli*17h4b9fa3a0*
  .text*._ZN23craneli*17h4f22fbe2*
+ .text*._ZN23craneli*17h58be408f*
+ .text*._ZN23craneli*17h6c9d44de*
  .text*._ZN23craneli*17h8b05622a*
  .text*._ZN23craneli*17h99f67663*
  .text*._ZN23craneli*17h9b191dad*
- .text*._ZN23craneli*17ha1fce68d*
  .text*._ZN23craneli*17ha34ec73a*
  .text*._ZN23craneli*17hb3094db4*
  .text*._ZN23craneli*17hda4cb643*
  .text*._ZN23craneli*17hddd2f391*
- .text*._ZN23craneli*17hde3de402*
  .text*._ZN23craneli*17he8e89a55*
  .text*._ZN23craneli*17hec99c3a9*
  .text*._ZN23craneli*17hed57baca*
+ .text*._ZN23craneli*17hfb516ce2*
  .text*._ZN23craneli*17hfbafcfa8*
+ .text*._ZN3std4sync*17h015a659e*
+ .text*._ZN3std4sync*17h0186a569*
  .text*._ZN3std4sync*17h0ad5e31b*
  .text*._ZN3std4sync*17h0f069188*
- .text*._ZN3std4sync*17h5dc9c2c4*
+ .text*._ZN3std4sync*17h151f3de0*
+ .text*._ZN3std4sync*17h16e32b39*
+ .text*._ZN3std4sync*17h41198de0*
+ .text*._ZN3std4sync*17h591ba767*
+ .text*._ZN3std4sync*17h5a6542c2*
+ .text*._ZN3std4sync*17h7ff15b8b*
+ .text*._ZN3std4sync*17h81724253*
  .text*._ZN3std4sync*17ha1bcd8d0*
+ .text*._ZN3std4sync*17hb475bc89*
+ .text*._ZN3std4sync*17hc1a69aef*
+ .text*._ZN3std4sync*17hca02ee68*
+ .text*._ZN3std4sync*17hef4306a5*
  .text*._ZN3std4sync*17hf2cec568*
  .text*._ZN3std4sync*17hf6616c8c*
  .text*._ZN4core3ops*17h6e0bdbb9*
+ .text*._ZN4core3ops*17hbaf9fdbe*
  .text*._ZN4core5sli*17h08b253f2*
  .text*._ZN4core5sli*17h369cb91c*
+ .text*._ZN4core5sli*17h5707685e*
  .text*._ZN4core5sli*17hbd2855a6*
- .text*._ZN4core6opt*17he01bb49a*
+ .text*._ZN5alloc11c*17h68229043*
  .text*._ZN5alloc5bo*17hcd91dbb1*
+ .text*._ZN7uoplift4uops9generated10fn_end_sum17h*
  .text*._ZN7uoplift4uops9generated10fn_int_and17h*
  .text*._ZN7uoplift4uops9generated10fn_operand17h*
  .text*._ZN7uoplift4uops9generated11fn_low_bits17h*
  .text*._ZN7uoplift4uops9generated11fn_unsigned17h*
  .text*._ZN7uoplift4uops9generated12uop__DO_CALL17h*
  .text*._ZN7uoplift4uops9generated12uop__RERAISE17h*
- .text*._ZN7uoplift4uops9generated12uop__TO_BOOL17h*
  .text*._ZN7uoplift4uops9generated13fn_int_rshift17h*
+ .text*._ZN7uoplift4uops9generated13fn_wide_point17h*
+ .text*._ZN7uoplift4uops9generated14fn_is_moderate17h*
+ .text*._ZN7uoplift4uops9generated14uop__BUILD_MAP17h*
  .text*._ZN7uoplift4uops9generated14uop__GET_ANEXT17h*
  .text*._ZN7uoplift4uops9generated15fn_unwrap_yield17h*
+ .text*._ZN7uoplift4uops9generated15fn_wrapping_add17h*
  .text*._ZN7uoplift4uops9generated15uop__DICT_MERGE17h*
+ .text*._ZN7uoplift4uops9generated15uop__DO_CALL_KW17h*
  .text*._ZN7uoplift4uops9generated16fn_float_greater17h*
  .text*._ZN7uoplift4uops9generated16fn_own_attribute17h*
+ .text*._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
  .text*._ZN7uoplift4uops9generated16uop__DELETE_ATTR17h*
- .text*._ZN7uoplift4uops9generated16uop__DICT_UPDATE17h*
  .text*._ZN7uoplift4uops9generated16uop__IMPORT_FROM17h*
- .text*._ZN7uoplift4uops9generated16uop__LIST_EXTEND17h*
  .text*._ZN7uoplift4uops9generated16uop__LOAD_GLOBAL17h*
- .text*._ZN7uoplift4uops9generated16uop__RAISE_AGAIN17h*
- .text*._ZN7uoplift4uops9generated16uop__STORE_SLICE17h*
+ .text*._ZN7uoplift4uops9generated17fn_real_remainder17h*
  .text*._ZN7uoplift4uops9generated17fn_resume_as_call17h*
- .text*._ZN7uoplift4uops9generated17uop__LOAD_SPECIAL17h*
+ .text*._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
+ .text*._ZN7uoplift4uops9generated17uop__GET_LEN_LIST17h*
  .text*._ZN7uoplift4uops9generated18fn_float_not_equal17h*
  .text*._ZN7uoplift4uops9generated18fn_wrapping_lshift17h*
  .text*._ZN7uoplift4uops9generated18uop__MATCH_MAPPING17h*
  .text*._ZN7uoplift4uops9generated18uop__SEND_FINISHED17h*
  .text*._ZN7uoplift4uops9generated18uop__SEND_GEN_CALL17h*
- .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
  .text*._ZN7uoplift4uops9generated19fn_guard_inert_kept17h*
  .text*._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
  .text*._ZN7uoplift4uops9generated19uop__MATCH_SEQUENCE17h*
  .text*._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
  .text*._ZN7uoplift4uops9generated19uop__UNARY_NEGATIVE17h*
+ .text*._ZN7uoplift4uops9generated19uop__UNPACK_EX_LIST17h*
  .text*._ZN7uoplift4uops9generated20fn_real_floor_divide17h*
  .text*._ZN7uoplift4uops9generated20fn_rshift_gives_left17h*
  .text*._ZN7uoplift4uops9generated20fn_wrapping_multiply17h*
+ .text*._ZN7uoplift4uops9generated20fn_wrapping_subtract17h*
  .text*._ZN7uoplift4uops9generated20uop__SEND_JUMP_TUPLE17h*
  .text*._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
+ .text*._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_217h*
+ .text*._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
  .text*._ZN7uoplift4uops9generated21uop__FORMAT_WITH_SPEC17h*
- .text*._ZN7uoplift4uops9generated21uop__STORE_SLICE_LIST17h*
  .text*._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
  .text*._ZN7uoplift4uops9generated21uop__WRAP_ASYNC_YIELD17h*
+ .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
  .text*._ZN7uoplift4uops9generated22uop__MATCH_CLASS_PLAIN17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_BOOL17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_LONG17h*
- .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_XOR_BOOL17h*
- .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_XOR_LONG17h*
- .text*._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
- .text*._ZN7uoplift4uops9generated23uop__STORE_SUBSCR_FRAME17h*
  .text*._ZN7uoplift4uops9generated24fn_expect_exact_receiver17h*
  .text*._ZN7uoplift4uops9generated24uop__GET_ANEXT_GENERATOR17h*
  .text*._ZN7uoplift4uops9generated25uop__BINARY_OP_RSHIFT_INT17h*
+ .text*._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
  .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_LSHIFT_LONG17h*
  .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
  .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_RSHIFT_LONG17h*
+ .text*._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
  .text*._ZN7uoplift4uops9generated26uop__UNARY_POSITIVE_NUMBER17h*
- .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
+ .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
  .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_LONG17h*
  .text*._ZN7uoplift4uops9generated28uop__GET_AWAITABLE_COROUTINE17h*
  .text*._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
+ .text*._ZN7uoplift4uops9generated2rt9push_many17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_RSHIFT_UNSIGNED17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_RSHIFT_UNCHANGED17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_TUPLE_INT17h*
- .text*._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_FLOAT17h*
  .text*._ZN7uoplift4uops9generated9fn_int_or17h*
- .text*._ZN7uoplift4uops9generated9fn_splice17h*
- .text*._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift7cpython3jit5entry17native_resumption17h*
- .text*._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
- .text*._ZN7uoplift7cpython4shim6finish13finish_binary17h*
+ .text*._ZN7uoplift7cpython4shim6finish10comparison17h*
+ .text*._ZN7uoplift7cpython4shim6finish6length17h*
  .text*._ZN7uoplift7cpython4shim8pr*10async_send28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text*._ZN7uoplift7cpython6probes10attributes11class_entry17h*
+ .text*._ZN7uoplift7cpython5plain14order_to_depth17h*
  .text*._ZN7uoplift7cpython6probes10attributes12matched_name17h*
- .text*._ZN7uoplift7cpython6probes10attributes12matches_self17h*
  .text*._ZN7uoplift7cpython6probes10attributes12storage_sort17h*
- .text*._ZN7uoplift7cpython6probes6values18starts_with_number17h*
- .text*._ZN7uoplift7cpython6probes7library11list_method17h*
  .text*._ZN7uoplift7cpython6probes8bytecode17reduction_operand17h*
- .text*._ZN7uoplift7cpython6probes9operators12only_keyword17h*
- .text*._ZN7uoplift7cpython6probes9operators15makes_generator17h*
- .text*._ZN7uoplift7cpython6probes9operators18has_no_initializer17h*
+ .text*._ZN7uoplift7cpython6probes9operators7defines17h*
  .text*._ZN7uoplift7cpython7helpers10attributes12type_version17h*
- .text*._ZN7uoplift7cpython7helpers10exceptions16active_exception17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions9end_frame17h*
  .text*._ZN7uoplift7cpython7helpers10generators14new_async_send17h*
  .text*._ZN7uoplift7cpython7helpers10generators15new_async_yield17h*
  .text*._ZN7uoplift7cpython7helpers10statements11import_from17h*
  .text*._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
  .text*._ZN7uoplift7cpython7helpers10statements11intrinsic_217h*
- .text*._ZN7uoplift7cpython7helpers10statements12load_special17h*
- .text*._ZN7uoplift7cpython7helpers5calls12random_float17h*
- .text*._ZN7uoplift7cpython7helpers5dicts11update_dict17h*
  .text*._ZN7uoplift7cpython7helpers5dicts13copy_keywords17h*
  .text*._ZN7uoplift7cpython7helpers5dicts14merge_keywords17h*
  .text*._ZN7uoplift7cpython7helpers5dicts15use_cache_entry17h*
+ .text*._ZN7uoplift7cpython7helpers5dicts9build_set17h*
  .text*._ZN7uoplift7cpython7helpers5heaps14heap_pop_place17h*
  .text*._ZN7uoplift7cpython7helpers5heaps15heap_push_place17h*
  .text*._ZN7uoplift7cpython7helpers5heaps4less17h*
@@ -3657,37 +3650,41 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython7helpers7numbers12long_compare17h*
  .text*._ZN7uoplift7cpython7helpers7numbers12power_modulo17h*
  .text*._ZN7uoplift7cpython7helpers7numbers13long_low_bits17h*
- .text*._ZN7uoplift7cpython7helpers7numbers15multiply_modulo17h*
+ .text*._ZN7uoplift7cpython7helpers7numbers15float_remainder17h*
  .text*._ZN7uoplift7cpython7helpers7numbers15round_half_even17h*
  .text*._ZN7uoplift7cpython7helpers7numbers16long_is_unsigned17h*
  .text*._ZN7uoplift7cpython7helpers7numbers18float_floor_divide17h*
  .text*._ZN7uoplift7cpython7helpers7numbers18unsigned_remainder17h*
+ .text*._ZN7uoplift7cpython7helpers7numbers7int_gcd17h*
+ .text*._ZN7uoplift7cpython7helpers7numbers8int_sqrt17h*
  .text*._ZN7uoplift7cpython7helpers7objects11new_complex17h*
  .text*._ZN7uoplift7cpython7helpers7objects12new_unsigned17h*
+ .text*._ZN7uoplift7cpython7helpers7objects15new_named_tuple17h*
+ .text*._ZN7uoplift7cpython7helpers7objects9new_slice17h*
+ .text*._ZN7uoplift7cpython7helpers7strings11append_text17h*
  .text*._ZN7uoplift7cpython7helpers7strings11parse_float17h*
+ .text*._ZN7uoplift7cpython7helpers7strings12format_float17h*
  .text*._ZN7uoplift7cpython7helpers7strings13decimal_width17h*
  .text*._ZN7uoplift7cpython7helpers7strings15padded_int_text17h*
- .text*._ZN7uoplift7cpython7helpers9decisions11plain_truth17h*
  .text*._ZN7uoplift7cpython7helpers9decisions16plain_isinstance17h*
  .text*._ZN7uoplift7cpython7helpers9sequences10deque_item17h*
- .text*._ZN7uoplift7cpython7helpers9sequences14extend_starred17h*
- .text*._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
+ .text*._ZN7uoplift7cpython7helpers9sequences12list_of_part17h*
+ .text*._ZN7uoplift7cpython7helpers9sequences12list_to_fill17h*
  .text*._ZN7uoplift7cpython7helpers9sequences6unpack17h*
- .text*._ZN7uoplift7cpython7helpers9sequences9are_inert17h*
+ .text*._ZN7uoplift7cpython7runtime*4Call13push_and_bind17h*
  .text*._ZN7uoplift7cpython7runtime*7rebuild28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift7cpython7runtime10generators6resume17h*
- .text*._ZN7uoplift7cpython7runtime5calls4call17h*
- .text*._ZN7uoplift7cpython7runtime6boxing20box_float_and_refill17h*
  .text*._ZN7uoplift7cpython7runtime6frames10deallocate17h*
  .text*._ZN7uoplift7cpython7runtime6frames14allocate_chunk17h*
  .text*._ZN7uoplift7cpython7runtime6frames27allocate_for_current_thread17h*
  .text*._ZN7uoplift7cpython7runtime6frames4push17h*
- .text*._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13call_in_frame17h*
  .text*._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13send_in_frame17h*
  .text*._ZN7uoplift7cpython9self_te*10extensions12cache_agrees17h*
+ .text*._ZN7uoplift7cpython9self_te*10extensions19tuple_getter_agrees17h*
  .text*._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13send_in_frame17h*
  .text*._ZN81_$LT$ar*17h3bdf9c13*
  .text*._ZN81_$LT$ar*17hb9a9d161*
+ .text*._ZN8smallvec*17h47bd6c8d*
  .text*._ZN8smallvec*17hde3dd8ef*
  .text*._ZN93_$LT$co*17h6ce07449*
  .text*._ZN98_$LT$al*17h57517aec*
@@ -3695,9 +3692,6 @@ SECTIONS { .text.jit : {
  .text*._ZN9hashbrow*17ha3437553*
  .text*._ZN9hashbrow*17hbb95d6dc*
  .text*._ZN9hashbrow*17hfd462dfe*
- .text*.__modti3*
- .text*.floor*
- .text*.fmod*
  .text*.rint*
 )
 *(
@@ -3727,6 +3721,7 @@ SECTIONS { .text.jit : {
  .text*._ZN106_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text*._ZN106_$LT$regalloc2..ion..*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text*._ZN107_$LT$pyo3..instance..*as$u20$pyo3..types..dict..PyDictMethods$GT$4iter17h*
+ .text*._ZN108_$LT$alloc..collectio*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text*._ZN109_$LT$alloc..vec..extr*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text*._ZN109_$LT$cranelift_codege*..convert..From$LT$$RF$$u5b$u8$u5d$$GT$$GT$4from17h*
  .text*._ZN109_$LT$cranelift_codege*ft_codegen..machinst..MachInstLabelUse$GT$5patch17h*
@@ -3745,6 +3740,7 @@ SECTIONS { .text.jit : {
  .text*._ZN115_$LT$pyo3..instance..*3add5inner17h*
  .text*._ZN115_$LT$pyo3..instance..*o3..types..module..PyModuleMethods$GT$9add_class17h*
  .text*._ZN115_$LT$pyo3..instance..*types..module..PyModuleMethods$GT$12add_function17h*
+ .text*._ZN116_$LT$core..iter..adap*7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN120_$LT$cranelift_codege*achinst..abi..ABIMachineSpec$GT$14gen_load_stack17h*
  .text*._ZN120_$LT$cranelift_codege*chinst..abi..ABIMachineSpec$GT$15gen_store_stack17h*
  .text*._ZN120_$LT$cranelift_codege*hinst..abi..ABIMachineSpec$GT$16compute_arg_locs17h*
@@ -3825,7 +3821,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder10ishl_imm_u17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder10sshr_imm_u17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder10ushr_imm_u17h*
- .text*._ZN17cranelift_codegen2ir7b*11InstBuilder13call_indirect17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder13sadd_overflow17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder13smul_overflow17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder13ssub_overflow17h*
@@ -3841,19 +3836,20 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fcmp17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fdiv17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fmul17h*
+ .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fneg17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fsub17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4iadd17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4icmp17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4imul17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4ishl17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4isub17h*
- .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4jump17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4load17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4sdiv17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4sqrt17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4sshr17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4udiv17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4umax17h*
+ .text*._ZN17cranelift_codegen2ir7b*11InstBuilder5floor17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder5store17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder6iconst17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder6select17h*
@@ -3893,6 +3889,7 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*..lower..isle..generated_code..MInst$GT$7is_move17h*
  .text*._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_imulq_rmi_sxb_raw17h*
  .text*._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_imulq_rmi_sxl_raw17h*
+ .text*._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_vroundsd_rvmi_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17gen_call_ind_info17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17put_in_xmm_mem_6417h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17simm32_from_value17h*
@@ -3934,6 +3931,7 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movrm17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movsx17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movzx17h*
+ .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_round17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_setcc17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code22constructor_is_nonzero17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code22constructor_put_in_gpr17h*
@@ -3969,6 +3967,7 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_extend_to_gpr17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_mov_from_preg17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_val_minus_one17h*
+ .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_x64_round_f6417h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code26constructor_cmp_and_choose17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code26constructor_is_nonzero_cmp17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code26constructor_x64_neg_paired17h*
@@ -4245,6 +4244,7 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*17testq_mr$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vaddsd_b$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vandpd_b$LT$R$GT$6encode17h*
+ .text*._ZN23cranelift_assembler_x6*17vcmppd_b$LT$R$GT$5visit17h*
  .text*._ZN23cranelift_assembler_x6*17vdivsd_b$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vmovsd_d$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vmulsd_b$LT$R$GT$6encode17h*
@@ -4273,6 +4273,7 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*19andq_i_sxl$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19cmovaeq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19cmovgeq_rm$LT$R$GT$6encode17h*
+ .text*._ZN23cranelift_assembler_x6*19cmovleq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19cmovneq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19movabsq_oi$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19orq_mi_sxb$LT$R$GT$6encode17h*
@@ -4294,6 +4295,7 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*21vcvtsi2sdq_b$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*22imulq_rmi_sxb$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*22imulq_rmi_sxl$LT$R$GT$6encode17h*
+ .text*._ZN23cranelift_assembler_x6*22vroundsd_rvmi$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*3mem19emit_modrm_sib_disp17h*
  .text*._ZN23cranelift_assembler_x6*5Scale3new17h*
  .text*._ZN23cranelift_assembler_x6*5visit10visit_mulx17h*
@@ -4319,7 +4321,6 @@ SECTIONS { .text.jit : {
  .text*._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
  .text*._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
  .text*._ZN3std6thread5local17LocalKey$LT$T$GT$15initialize_with17h*
- .text*._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
  .text*._ZN3std6thread9lifecycle15spawn_unchecked17h*
  .text*._ZN3std6thread9lifecycle18JoinInner$LT$T$GT$4join17h*
  .text*._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
@@ -4355,6 +4356,7 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ptr60drop_in_place$LT$cranelift_codegen..result..CodegenError$GT$17h*
  .text*._ZN4core3ptr60drop_in_place$LT$gimli..write..cfi..CallFrameInstruction$GT$17h*
  .text*._ZN4core3ptr61drop_in_place$LT$cranelift_codegen..machinst..abi..SigSet$GT$17h*
+ .text*._ZN4core3ptr62drop_in_place*LT$std..thread..lifecycle..Packet$LT$i32$GT$$GT$17h*
  .text*._ZN4core3ptr63drop_in_place*T$pyo3..err..err_state..PyErrStateNormalized$GT$17h*
  .text*._ZN4core3ptr65drop_in_place*cranelift_module..module..ModuleDeclarations$GT$17h*
  .text*._ZN4core3ptr68drop_in_place*oc..boxed..Box$LT$dyn$u20$core..any..Any$GT$$GT$17h*
@@ -4368,7 +4370,6 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ptr89drop_in_place*x64..lower..isle..generated_code..CondResult$GT$17h*
  .text*._ZN4core3ptr92drop_in_place*..lower..isle..generated_code..ConsumesFlags$GT$17h*
  .text*._ZN4core3ptr92drop_in_place*..lower..isle..generated_code..ProducesFlags$GT$17h*
- .text*._ZN4core3ptr96drop_in_place*read..join_handle..JoinHandle$LT$i32$GT$$GT$$GT$17h*
  .text*._ZN4core3ptr97drop_in_place*er..isle..generated_code..SideEffectNoResult$GT$17h*
  .text*._ZN4core3ptr99drop_in_place*oc2..ion..data_structures..SpillSlotData$GT$$GT$17h*
  .text*._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
@@ -4394,7 +4395,6 @@ SECTIONS { .text.jit : {
  .text*._ZN4core5slice4sort6stable9quicksort9quicksort17h*
  .text*._ZN4core5slice4sort8unstabl*9quicksort9quicksort17h*
  .text*._ZN4core5slice4sort8unstable7ipnsort17h*
- .text*._ZN4core6option15Option$LT$T$GT$11map_or_else17h*
  .text*._ZN4pyo311conversions3std3m*s..btree..map..BTreeMap$LT$K$C$V$GT$$GT$7extract17h*
  .text*._ZN4pyo311conversions3std3v*u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$7extract17h*
  .text*._ZN4pyo311conversions3std3vec16extract_sequence17h*
@@ -4502,7 +4502,6 @@ SECTIONS { .text.jit : {
  .text*._ZN80_$LT$smallvec..SmallVe*s$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h*
  .text*._ZN81_$LT$arrayvec..array_s*$GT$$u20$as$u20$core..fmt..Write$GT$10write_char17h*
  .text*._ZN81_$LT$arrayvec..array_s*$_$GT$$u20$as$u20$core..fmt..Write$GT$9write_str17h*
- .text*._ZN81_$LT$std..thread..life*$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN83_$LT$cranelift_assembl*LT$R$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN83_$LT$std..sync..poison*T$$u20$as$u20$core..default..Default$GT$7default17h*
  .text*._ZN85_$LT$cranelift_assembl*LT$R$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -4531,8 +4530,11 @@ SECTIONS { .text.jit : {
  .text*._ZN93_$LT$cranelift_codegen*ft_codegen..isa..TargetIsa$GT$16compile_function17h*
  .text*._ZN93_$LT$cranelift_codegen*ft_codegen..isa..TargetIsa$GT$16emit_unwind_info17h*
  .text*._ZN93_$LT$cranelift_codegen*odegen..isa..TargetIsa$GT$20page_size_align_log217h*
+ .text*._ZN94_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN96_$LT$alloc..collection*5clone13clone_subtree17h*
  .text*._ZN98_$LT$alloc..vec..Vec$L*om_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
+ .text*._ZN98_$LT$core..iter..adapt*$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text*._ZN98_$LT$core..iter..adapt*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text*._ZN98_$LT$cranelift_codegen*elift_codegen..settings..Configurable$GT$6enable17h*
  .text*._ZN98_$LT$cranelift_codegen*ranelift_codegen..settings..Configurable$GT$3set17h*
  .text*._ZN99_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
