@@ -5,6 +5,7 @@
 //! up in order when the frames are whole.
 
 use std::cell::UnsafeCell;
+use std::hint::select_unpredictable;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -164,6 +165,8 @@ impl Freeing {
             self.let_go(referent, depth);
         } else if has_weak_references(object, class) {
             return false;
+        } else if class.is(Known::Set) || class.is(Known::Frozenset) {
+            self.free_set(object, depth);
         } else if is_written_in_python(class) {
             return self.free_instance(object, class, depth);
         } else if let Some(generator) = Generator::of(object) {
@@ -176,6 +179,18 @@ impl Freeing {
             return false;
         }
         true
+    }
+
+    #[inline(never)]
+    fn free_set(&mut self, set: Obj, depth: u32) {
+        let (table, none) = (set.get::<Ptr>(Key::PySetObject_table), Obj::from(Known::None));
+        for index in 0..=set.get::<i64>(Key::PySetObject_mask) {
+            let key: Obj = table.offset(index * c(Key::sizeof_setentry)).get(Key::setentry_key);
+            // Which entries are empty cannot be predicted. The mark of a deleted one is immortal too.
+            self.let_go(select_unpredictable(key.is_null(), none, key), depth);
+        }
+        set.set(Key::PySetObject_used, 0_usize);
+        deallocate(set);
     }
 
     #[inline(always)]
@@ -330,7 +345,7 @@ fn holds_nothing(class: Obj) -> bool {
 /// Whether the object's `tp_dealloc` only lets go of what its `tp_traverse` visits, and of strings.
 fn is_plain_container(object: Obj, class: Obj) -> bool {
     use Known::*;
-    const ALWAYS: [Known; 24] = [
+    const ALWAYS: [Known; 22] = [
         SetIterator,
         Map,
         Method,
@@ -341,8 +356,6 @@ fn is_plain_container(object: Obj, class: Obj) -> bool {
         ListIterator,
         TupleIterator,
         ReversedListIterator,
-        Set,
-        Frozenset,
         DictKeys,
         DictValues,
         DictItems,
