@@ -97,6 +97,11 @@ impl Drop for Pages {
     }
 }
 
+/// Whether the system lets this process make pages executable.
+pub fn may_make_code() -> bool {
+    MmapMut::map_anon(1).and_then(MmapMut::make_exec).is_ok()
+}
+
 /// Gives a module its pages, and shares them with the [`Executable`], which outlives the module.
 #[derive(Clone, Debug, Default)]
 struct Provider(Arc<Mutex<Vec<Pages>>>);

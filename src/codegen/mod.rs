@@ -21,7 +21,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
 pub use emulator::Emulator;
-pub use memory::Executable;
+pub use memory::{Executable, may_make_code};
 pub use spills::{Place, Source, Spills};
 pub use symbols::{Addresses, CALLEE_RAISED, Routine, StandIns, Stub, Symbol};
 pub use target::Target;

@@ -8,8 +8,6 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::bytecode::{self, CodeUnit, Decoded};
 use super::frame::{Frame, Thread};
@@ -54,7 +52,7 @@ fn classes() -> &'static Classes {
     CLASSES.get().expect("the executor classes have been made")
 }
 
-/// Makes the three classes, once. It fails only for lack of memory.
+/// Makes the three classes, once. It fails only for lack of memory. The process must be allowed to make code.
 pub fn prepare(callbacks: Callbacks) -> Option<()> {
     if CLASSES.get().is_none() {
         // `dis` asks an executor for the instruction that it replaced.
@@ -72,6 +70,10 @@ pub fn prepare(callbacks: Callbacks) -> Option<()> {
         };
         CLASSES.get_or_init(|| classes);
     }
+    // CPython makes code of its own the first time that it invalidates an executor, and aborts if it cannot.
+    let mut rehearsal = Sentinel::new(NO_OWNER)?;
+    rehearsal.depend_on(classes().sentinel);
+    _Py_Executors_InvalidateDependency(Thread::current().interpreter(), classes().sentinel, 0);
     Some(())
 }
 
@@ -307,13 +309,6 @@ fn linked_executor(sentinel: Obj) -> Ptr {
 
 impl Sentinel {
     pub fn new(word: usize) -> Option<Sentinel> {
-        static REHEARSED: AtomicBool = AtomicBool::new(false);
-        if !REHEARSED.swap(true, Relaxed) {
-            // CPython allocates the first time that it invalidates an executor, and aborts if it cannot.
-            let mut first = Sentinel::new(NO_OWNER)?;
-            first.depend_on(classes().sentinel);
-            _Py_Executors_InvalidateDependency(Thread::current().interpreter(), classes().sentinel, 0);
-        }
         let list = ExecutorList::current();
         list.reserve()?;
         let sentinel = Sentinel { object: new_object(classes().sentinel, 0)?, dependencies: 0 };

@@ -226,3 +226,17 @@ def test_a_process_that_may_not_make_code_runs_interpreted():
         pytest.skip("the kernel is older than PR_SET_MDWE")
     assert (result.status, result.stdout) == (0, f"{sum(range(3_000_000))}\n"), result.stderr
     assert result.stats["steps_recorded"] and not result.stats["regions_compiled"]
+
+
+def test_a_process_that_starts_without_the_right_to_make_code_is_told_so():
+    result = harness.python(
+        "-c",
+        "import ctypes, os, sys\n"
+        "PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1\n"
+        "if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_long, (REFUSE_EXEC_GAIN, 0, 0, 0))): exit(77)\n"
+        "os.execv(sys.executable, [sys.executable, '-m', 'uoplift', '-c', 'print(sum(range(3_000_000)))'])",
+    )
+    if result.status == 77:
+        pytest.skip("the kernel is older than PR_SET_MDWE")
+    assert (result.status, result.stdout) == (0, f"{sum(range(3_000_000))}\n"), result.stderr
+    assert "no executable memory" in result.stderr

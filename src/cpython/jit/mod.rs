@@ -152,6 +152,9 @@ pub fn enable(options: Options) -> Result<(), &'static str> {
         return Ok(());
     }
     disable();
+    if !crate::codegen::may_make_code() {
+        return Err("the system gives this process no executable memory");
+    }
     let callbacks = Callbacks { site_gone: entry::site_gone, tripped: generation::tripped };
     executors::prepare(callbacks).ok_or("there is not enough memory")?;
     watchers::install(generation::assumption_failed)?;
