@@ -212,31 +212,28 @@ def test_no_page_is_writable_and_executable():
     """)
 
 
-def test_a_process_that_may_not_make_code_runs_interpreted():
-    result = harness.jit(
+def run_without_the_right_to_make_code(run, source):
+    result = run(
         "-c",
         "import ctypes\n"
         "PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1\n"
         "if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_long, (REFUSE_EXEC_GAIN, 0, 0, 0))): exit(77)\n"
-        "total = 0\n"
-        "for i in range(3_000_000): total += i\n"
-        "print(total)\n",
+        + source,
     )
     if result.status == 77:
         pytest.skip("the kernel is older than PR_SET_MDWE")
     assert (result.status, result.stdout) == (0, f"{sum(range(3_000_000))}\n"), result.stderr
+    return result
+
+
+HOT_SUM = "total = 0\nfor i in range(3_000_000): total += i\nprint(total)\n"
+
+
+def test_a_process_that_may_not_make_code_runs_interpreted():
+    result = run_without_the_right_to_make_code(harness.jit, HOT_SUM)
     assert result.stats["steps_recorded"] and not result.stats["regions_compiled"]
 
 
 def test_a_process_that_starts_without_the_right_to_make_code_is_told_so():
-    result = harness.python(
-        "-c",
-        "import ctypes, os, sys\n"
-        "PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1\n"
-        "if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_long, (REFUSE_EXEC_GAIN, 0, 0, 0))): exit(77)\n"
-        "os.execv(sys.executable, [sys.executable, '-m', 'uoplift', '-c', 'print(sum(range(3_000_000)))'])",
-    )
-    if result.status == 77:
-        pytest.skip("the kernel is older than PR_SET_MDWE")
-    assert (result.status, result.stdout) == (0, f"{sum(range(3_000_000))}\n"), result.stderr
-    assert "no executable memory" in result.stderr
+    restart = f"import os, sys; os.execv(sys.executable, [sys.executable, '-m', 'uoplift', '-c', {HOT_SUM!r}])"
+    assert "no executable memory" in run_without_the_right_to_make_code(harness.python, restart).stderr

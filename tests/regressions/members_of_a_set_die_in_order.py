@@ -1,5 +1,6 @@
 # mode: debug
 import sys
+import weakref
 
 log = []
 
@@ -25,6 +26,22 @@ def churn(shared):
     return members, frozen
 
 
+class Finalized(set):
+    def __del__(self):
+        log.append(sorted(self))
+
+
+def not_plain():
+    """These must not be emptied in place: a callback or a finalizer runs first."""
+    for number in range(60):
+        watched, derived = {Member(number)}, Finalized({number, 1000 + number})
+        reference = weakref.ref(watched, lambda _: log.append("callback"))
+        watched = derived = None
+        log.append(reference())
+    return watched, derived
+
+
+not_plain()
 shared = (1.5, sys.maxsize + 1)
 before = sys.getrefcount(shared)
 churn(shared)
