@@ -8,6 +8,7 @@ mod lower;
 mod memory;
 mod schedule;
 mod spills;
+mod stack;
 mod stubs;
 mod symbols;
 mod target;
@@ -23,6 +24,7 @@ use cranelift_frontend::FunctionBuilderContext;
 pub use emulator::Emulator;
 pub use memory::{Executable, may_make_code};
 pub use spills::{Place, Source, Spills};
+pub use stack::StackShare;
 pub use symbols::{Addresses, CALLEE_RAISED, Routine, StandIns, Stub, Symbol};
 pub use target::Target;
 

@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use super::object::Obj;
 use super::sys::{Ptr, c, imports};
+use crate::codegen::StackShare;
 use crate::layout::Key;
 
 imports! {
@@ -79,12 +80,32 @@ impl Thread {
         self.get(Key::PyThreadState_current_frame)
     }
 
-    /// Whether the C stack has ample room for a nested interpreter. The thread must be the calling one.
+    /// Whether the JIT may put anything more on the C stack. The thread must be the calling one.
     #[inline]
     pub fn has_stack_room(self) -> bool {
-        const MARGIN: usize = 128 << 10;
-        let limit: Ptr = self.get(Key::_PyThreadStateImpl_c_stack_soft_limit);
-        &raw const limit as usize > limit.0 + MARGIN
+        let (top, size) = self.c_stack();
+        let here = 0_u8;
+        top.wrapping_sub(&raw const here as usize) < StackShare::GENERAL.of(size)
+    }
+
+    /// Has the kernel map as much of the C stack as compiled code can take. The main thread's grows on demand, which a
+    /// limit that the program sets later could refuse with a signal.
+    pub fn map_stack_share(self) {
+        const FOR_HELPERS: usize = 64 << 10;
+        let (top, size) = self.c_stack();
+        let depth = StackShare::FRAMELESS.of(size) + FOR_HELPERS;
+        if self.has_stack_room() && depth < size {
+            // SAFETY: the address is in this thread's stack, far below the part in use. Where a store would fault, a
+            // system call only fails.
+            unsafe { libc::syscall(libc::SYS_clock_gettime, libc::CLOCK_MONOTONIC, top - depth) };
+        }
+    }
+
+    /// The top of the C stack, and how much of it CPython lets a program use.
+    #[inline]
+    fn c_stack(self) -> (usize, usize) {
+        let top: usize = self.get(Key::_PyThreadStateImpl_c_stack_top);
+        (top, top.wrapping_sub(self.get(Key::_PyThreadStateImpl_c_stack_soft_limit)))
     }
 
     #[inline]

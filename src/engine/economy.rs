@@ -199,6 +199,12 @@ impl Ledger {
     }
 }
 
+/// Whether a region loses, of whose `runs` so many were `unwound` to give the C stack back. Unwinding a call costs about
+/// what three save that return.
+pub fn recurses_too_deeply(runs: u64, unwound: u64) -> bool {
+    unwound >= MIN_EVIDENCE && unwound > runs / 4
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,16 +6,11 @@ use cranelift_codegen::ir::{self as clif, InstBuilder};
 
 use super::{Condition, Lowering, Mortality};
 use crate::codegen::emit::{Address, TRUSTED};
-use crate::codegen::{Routine, Stub};
+use crate::codegen::{Routine, StackShare, Stub};
 use crate::ir::{Inst, Kind, Release, SlotIndex, Value};
 use crate::layout::Key;
 use crate::trace::{Code, ConstId};
 use crate::uops::{Known, Ty};
-
-/// Compiled code calls nothing once the thread has used this much of its C stack.
-const NATIVE_STACK_BUDGET: i64 = 512 << 10;
-/// It also stays this far from CPython's own limit, which the interpreter alone would not have come near.
-const NATIVE_STACK_MARGIN: i64 = 64 << 10;
 
 impl<'r> Lowering<'_, 'r> {
     pub(super) fn code(&self, id: ConstId) -> &'r Code {
@@ -231,13 +226,17 @@ impl<'r> Lowering<'_, 'r> {
     }
 
     pub(super) fn has_stack_room(&mut self) -> Condition {
-        let pointer = self.emit.ins().get_stack_pointer(I64);
+        let share = if self.region.recurses { StackShare::FRAMELESS } else { StackShare::GENERAL };
         let top = self.emit.get(self.thread(), Key::_PyThreadStateImpl_c_stack_top);
-        let with_budget = self.emit.ins().iadd_imm_s(pointer, NATIVE_STACK_BUDGET);
-        let within_budget = self.emit.ins().icmp(IntCC::UnsignedGreaterThan, with_budget, top);
         let limit = self.emit.get(self.thread(), Key::_PyThreadStateImpl_c_stack_soft_limit);
-        let with_margin = self.emit.ins().iadd_imm_s(pointer, -NATIVE_STACK_MARGIN);
-        Condition::both(within_budget, self.emit.ins().icmp(IntCC::UnsignedGreaterThan, with_margin, limit))
+        let size = self.emit.ins().isub(top, limit);
+        let (part, most) =
+            (self.emit.ins().ushr_imm_u(size, i64::from(share.shift)), self.emit.word(share.most as i64));
+        let part = self.emit.ins().umin(part, most);
+        let allowed = self.emit.ins().iadd_imm_s(part, StackShare::BASE as i64);
+        let pointer = self.emit.ins().get_stack_pointer(I64);
+        let used = self.emit.ins().isub(top, pointer);
+        Condition::nonzero(self.emit.ins().icmp(IntCC::UnsignedLessThan, used, allowed))
     }
 }
 

@@ -90,6 +90,11 @@ site_entry!(site_reached => arrive);
 pub(super) extern "C" fn arrive(site: Site, frame: Frame, stack_pointer: Ptr, thread: Thread) -> Ptr {
     // SAFETY: a site owns a reference to its entry. Both may be gone once other code has run.
     let entry = unsafe { &*(site.word() as *const Entry) };
+    // Any operator can recurse through C, and would have a region's or a recorder's frames on the stack at each level.
+    if !thread.has_stack_room() {
+        frame.set(Key::_PyInterpreterFrame_stackpointer, stack_pointer);
+        return entry.start;
+    }
     if let Some(machine_code) = entry.machine_code.get() {
         frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(entry.local_count));
         return crossing::run_region(machine_code, frame, thread);

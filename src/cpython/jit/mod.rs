@@ -164,6 +164,7 @@ pub fn enable(options: Options) -> Result<(), &'static str> {
     runtime::set_resume_finder(entry::native_resumption);
     jit.options.replace(Arc::new(options));
     jit.enabled.set(true);
+    Thread::current().map_stack_share();
     sampler::start(Thread::current()).ok_or("no thread can be started").inspect_err(|_| disable())
 }
 

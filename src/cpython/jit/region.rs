@@ -67,7 +67,12 @@ pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, root: Frame
     }
     match info.reason {
         // Unwinding is what gives the C stack back.
-        Reason::Depth => crossing::interpret(next),
+        Reason::Depth => {
+            if info.count < 16 || info.count.is_multiple_of(16) {
+                guarded("record", || region.review_depth());
+            }
+            crossing::interpret(next)
+        }
         _ if hosted::has_exit_to_report() => crossing::interpret(next),
         _ => crossing::leave(root, next, thread, &region.generation),
     }
@@ -195,6 +200,17 @@ impl Region {
             _ => return Prospect::Incidental,
         };
         if is_cured || recording.is_outlined(step) { Prospect::Cured } else { Prospect::Lasting }
+    }
+
+    /// One exit for want of stack unwinds thousands of calls, so it cannot wait to be frequent.
+    fn review_depth(&self) {
+        let unwound = self.exits_taken().filter(|exit| matches!(exit.reason, Reason::Depth | Reason::Unwound));
+        if !jit().options().eager
+            && economy::recurses_too_deeply(self.runs(), unwound.map(|exit| exit.count).sum())
+            && let Some(entry) = self.installed_at()
+        {
+            entry.drop_out("native_stack");
+        }
     }
 
     /// Decides whether to compile a new version, keep this one, or give up.
