@@ -191,6 +191,14 @@ def reuse_boxes() -> float:
     return cells[-1]
 
 
+@program("--disable=track")
+def track() -> int:
+    a, b, c = 1, 2, 3
+    for i in range(ROUNDS):
+        a, b, c = b + i, c ^ a, (a + b) & 0xFFFFFF
+    return a
+
+
 @program("--disable=merge")
 def merge() -> int:
     """A long generator is followed in line either way. Merging spares making the short ones."""

@@ -30,6 +30,9 @@ pub enum Error {
     /// A uop of the trace asks for something impossible, such as a value from an empty stack.
     #[error("{0}")]
     Malformed(String),
+    /// The trace is too wide or too tangled to compile in a time that is proportional to its length.
+    #[error("{0}")]
+    TooComplex(String),
     /// The compiler failed, which is a bug in uoplift.
     #[error("{0}")]
     Fault(String),
@@ -85,11 +88,12 @@ impl Optimizer {
     ///
     /// # Errors
     ///
-    /// [`Error::Malformed`] if the trace could not have been recorded, or [`Error::Fault`].
+    /// [`Error::Malformed`] if the trace could not have been recorded, [`Error::TooComplex`] or [`Error::Fault`].
     pub fn optimize<'a>(&self, trace: &'a Trace) -> Result<Region<'a>, Error> {
         let mut settings = self.0.clone();
         settings.verify = true;
-        let optimized = guarded(|| pipeline::optimize(&trace.0, &settings))?;
+        let optimized = guarded(|| pipeline::unless_declined(pipeline::optimize(&trace.0, &settings)))?;
+        let optimized = optimized.map_err(|declined| Error::TooComplex(declined.to_string()))?;
         match optimized.report.malformed.first() {
             Some((origin, why)) => Err(Error::Malformed(format!("s{}: {why}", origin.step.0))),
             None => Ok(Region { trace: &trace.0, optimized }),

@@ -45,6 +45,8 @@ switches! {
     Merge = "merge",
     /// Lets a function that runs no foreign code call itself without frames.
     Recurse = "recurse",
+    /// Keeps locals in registers instead of in the frame.
+    Track = "track",
     /// Removes instructions and block parameters whose values are unused.
     DeadCode = "dead_code",
     /// Counts no reference to what something else keeps alive.

@@ -93,6 +93,7 @@ impl Walker<'_> {
         let edges = if outcome { blocks } else { [blocks[1], blocks[0]] }.map(Edge::to);
         self.region[self.block].end = Terminator::Branch(condition, edges);
 
+        self.budget.work += self.state.size();
         let saved = (self.state.clone(), self.progress.clone());
         self.block = blocks[0];
         self.assume(condition, outcome);
@@ -142,11 +143,16 @@ impl Walker<'_> {
         let start = self.step().position.start;
         let top = self.state.top_mut();
         (top.offset, top.resume) = (start, start);
-        self.state.slots.truncate(self.state.top().stack_base());
-        for mut slot in self.progress.first_stack.clone() {
+        self.state.slots.truncate(self.untouched_end());
+        for mut slot in self.progress.taken.clone().into_iter().rev() {
             slot.value = self.resolve(slot.value);
             self.state.slots.push(slot);
         }
+    }
+
+    /// The position after the slots that the step has not popped.
+    pub fn untouched_end(&self) -> usize {
+        self.state.slots.len().min(self.state.top().stack_base() + self.progress.untouched)
     }
 
     /// Ends a path on which the trace makes no sense.
@@ -160,6 +166,7 @@ impl Walker<'_> {
 
     pub fn leave(&mut self, reason: Reason) {
         let exit = self.exit_here(reason, &[]);
+        self.budget.grow(self.exit_size(exit));
         self.region[self.block].end = Terminator::Exit(exit);
     }
 

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::untracked::Contents;
 use crate::ir::{Kind, Value};
 use crate::lattice::Symbol;
 use crate::trace::ConstId;
@@ -77,6 +78,7 @@ pub struct Facts {
     symbols: FxHashMap<Value, Symbol>,
     expressions: FxHashMap<Expression, Value>,
     memory: Vec<(Location, Area, Value)>,
+    pub untracked: Contents,
     /// The number of frames that is known to be within the recursion limit.
     pub checked_depth: usize,
     pub has_stack_room: bool,
@@ -145,13 +147,18 @@ impl Facts {
             let twin = other.memory.iter().find(|entry| (entry.0, entry.2) == (*location, *content));
             twin.map(|twin| *area = if twin.1 == *area { *area } else { Area::whole(area.field) }).is_some()
         });
+        self.untracked.intersect(&other.untracked);
         self.checked_depth = self.checked_depth.min(other.checked_depth);
         self.has_stack_room &= other.has_stack_room;
         self.has_polled &= other.has_polled;
     }
 
-    /// Bounds the number of facts, sparing those about values that are `in_use`.
-    pub fn trim(&mut self, in_use: impl Fn(Value) -> bool) {
+    pub fn count(&self) -> usize {
+        self.symbols.len() + self.expressions.len() + self.memory.len()
+    }
+
+    /// Bounds the number of facts, sparing those about the first values that are `in_use`.
+    pub fn trim(&mut self, in_use: impl Iterator<Item = Value>) {
         fn cutoff(mut ages: Vec<Value>) -> Value {
             let surplus = ages.len() - MOST_FACTS;
             *ages.select_nth_unstable(surplus).1
@@ -162,7 +169,10 @@ impl Facts {
         }
         if self.symbols.len() > 2 * MOST_FACTS {
             let oldest = cutoff(self.symbols.keys().copied().collect());
-            self.symbols.retain(|&value, _| value >= oldest || in_use(value));
+            let spared = in_use.filter_map(|value| Some((value, self.symbol(value)?)));
+            let spared: Vec<_> = spared.take(MOST_FACTS * 3 / 4).collect();
+            self.symbols.retain(|&value, _| value >= oldest);
+            self.symbols.extend(spared);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The order in which a trace's steps are walked: its loops, and the copies that peeling adds.
 
+use super::budget::{Declined, MOST_NESTED_LOOPS};
 use crate::ir::graph::{Dominators, reverse_postorder};
 use crate::trace::{Link, Step, StepId, Trace};
 
@@ -35,7 +36,7 @@ impl Node {
 
 /// Numbers the nodes so that each loop is one run of them, and only edges to heads lead backwards.
 /// Also returns how many loops were peeled.
-pub fn schedule(trace: &Trace, peel: bool) -> (Vec<Node>, u32) {
+pub fn schedule(trace: &Trace, peel: bool) -> Result<(Vec<Node>, u32), Declined> {
     let node = |(index, step): (usize, &Step)| Node {
         step: StepId(index as u32),
         links: step.links.map(|link| link.map(StepId::index)),
@@ -43,7 +44,7 @@ pub fn schedule(trace: &Trace, peel: bool) -> (Vec<Node>, u32) {
         loop_end: None,
         irreducible: false,
     };
-    let mut nodes = arrange(trace.steps().iter().enumerate().map(node).collect());
+    let mut nodes = arrange(trace.steps().iter().enumerate().map(node).collect())?;
     let worth_peeling = |&(head, end): &(usize, usize)| {
         let body = &nodes[head..end];
         head > 0
@@ -55,12 +56,10 @@ pub fn schedule(trace: &Trace, peel: bool) -> (Vec<Node>, u32) {
     let loops = nodes.iter().enumerate().filter_map(|(head, node)| Some((head, node.loop_end?)));
     let chosen: Vec<_> = loops.filter(|_| peel).filter(worth_peeling).collect();
     if chosen.is_empty() {
-        return (nodes, 0);
+        return Ok((nodes, 0));
     }
-    for &(head, end) in &chosen {
-        peel_loop(&mut nodes, head, end);
-    }
-    (arrange(nodes), chosen.len() as u32)
+    peel_loops(&mut nodes, &chosen);
+    Ok((arrange(nodes)?, chosen.len() as u32))
 }
 
 /// Foreign code ends every invariant that peeling could have moved out of a loop.
@@ -70,21 +69,31 @@ pub fn runs_foreign_code(step: &Step) -> bool {
         || step.uops.iter().any(|uop| uop.opcode.info().effects.foreign && uop.runs_as_call() != Some(false))
 }
 
-fn peel_loop(nodes: &mut Vec<Node>, head: usize, end: usize) {
-    let copy = nodes.len();
-    for (index, node) in nodes.iter_mut().enumerate() {
-        if !(head..end).contains(&index) {
-            node.links.iter_mut().flatten().filter(|to| **to == head).for_each(|to| *to = copy);
+/// The loops do not overlap.
+fn peel_loops(nodes: &mut Vec<Node>, loops: &[(usize, usize)]) {
+    // For the head of each loop: its end, and the head of its first round.
+    let mut peeled = vec![None; nodes.len()];
+    let mut copy = nodes.len();
+    for &(head, end) in loops {
+        peeled[head] = Some((end, copy));
+        copy += end - head;
+    }
+    for (from, node) in nodes.iter_mut().enumerate() {
+        for to in node.links.iter_mut().flatten() {
+            *to = peeled[*to].filter(|&(end, _)| !(*to..end).contains(&from)).map_or(*to, |(_, copy)| copy);
         }
     }
-    for index in head..end {
-        let redirect = |to: usize| if to > head && to < end { to - head + copy } else { to };
-        let links = nodes[index].links.map(|link| link.map(redirect));
-        nodes.push(Node { links, first_round: true, ..nodes[index].clone() });
+    for &(head, end) in loops {
+        let copy = nodes.len();
+        for index in head..end {
+            let redirect = |to: usize| if to > head && to < end { to - head + copy } else { to };
+            let links = nodes[index].links.map(|link| link.map(redirect));
+            nodes.push(Node { links, first_round: true, ..nodes[index].clone() });
+        }
     }
 }
 
-fn arrange(nodes: Vec<Node>) -> Vec<Node> {
+fn arrange(nodes: Vec<Node>) -> Result<Vec<Node>, Declined> {
     let successors = |node: usize| nodes[node].successors();
     let mut order = reverse_postorder(nodes.len(), successors);
     let dominators = Dominators::new(nodes.len(), &order, successors);
@@ -101,6 +110,9 @@ fn arrange(nodes: Vec<Node>) -> Vec<Node> {
     for &head in &order {
         let closes = |&from: &usize| rank[from] >= rank[head] && dominators.dominates(head, from);
         let mut pending: Vec<usize> = predecessors[head].iter().copied().filter(closes).collect();
+        if !pending.is_empty() && keys[head].len() >= MOST_NESTED_LOOPS {
+            return Err(Declined("its loops are nested too deeply"));
+        }
         while let Some(node) = pending.pop() {
             if keys[node].last() != Some(&rank[head]) {
                 keys[node].push(rank[head]);
@@ -121,5 +133,5 @@ fn arrange(nodes: Vec<Node>) -> Vec<Node> {
         irreducible: predecessors[old].iter().any(|&from| rank[from] >= rank[old] && !dominators.dominates(old, from)),
         ..nodes[old].clone()
     };
-    order.iter().map(placed).collect()
+    Ok(order.iter().map(placed).collect())
 }

@@ -22,6 +22,7 @@ impl Walker<'_> {
     pub fn slot_index(&self, frame: &Frame, position: usize) -> SlotIndex {
         match position - frame.base {
             0 => self.member(Key::_PyInterpreterFrame_f_funcobj),
+            place if frame.base == 0 => self.region.tracked.slot(place - 1),
             place => place as SlotIndex - 1,
         }
     }
@@ -32,7 +33,7 @@ impl Walker<'_> {
 
     pub fn enter_root_frame(&mut self) {
         let code = self.step().code;
-        let locals = self.constants.code(code).map_or(0, |code| code.locals as usize);
+        let locals = self.constants.code(code).map_or(0, |code| code.locals as usize) - self.region.tracked.untracked();
         let pointer = self.fixed(Ty::Int, Def::Frame);
         let frame = Frame { pointer: Some(pointer), ..Frame::new(code, 0, locals) };
         self.state = State::default();
@@ -50,7 +51,7 @@ impl Walker<'_> {
         let stack = frame.stack_base()..self.state.slots.len();
         let pointer = frame.pointer.filter(|_| self.state.slots[stack.clone()].iter().all(|s| s.place == Place::Home));
         let pointer = pointer.ok_or(Stop::Malformed("the stack has been checked already"))?;
-        let integers = self.check_tags(pointer, frame.locals, stack.len(), tags)?;
+        let integers = self.check_tags(pointer, self.slot_index(&frame, stack.start) as usize, stack.len(), tags)?;
         for (position, integer) in stack.zip(integers) {
             let slot = self.state.slots[position];
             if integer.is_none() {
@@ -81,8 +82,11 @@ impl Walker<'_> {
     /// Learns which locals are null; the others in `considered` are not.
     pub fn assume_locals(&mut self, unbound: i64, considered: i64) {
         let frame = *self.state.top();
-        for local in (0..frame.locals.min(63)).filter(|local| considered >> local & 1 == 1) {
-            let position = frame.base + 1 + local;
+        for position in frame.base + 1..frame.stack_base() {
+            let local = self.slot_index(&frame, position);
+            if local >= 63 || considered >> local & 1 == 0 {
+                continue;
+            }
             if unbound >> local & 1 == 1 {
                 self.state.slots[position] = Slot { value: self.null_value(), place: Place::Shadowed };
             } else if self.state.slots[position].place == Place::Home {
@@ -95,7 +99,9 @@ impl Walker<'_> {
 
     pub fn local_position(&self, index: i64) -> Flow<usize> {
         let top = self.state.top();
-        let index = usize::try_from(index).ok().filter(|&index| index < top.locals);
+        let index = usize::try_from(index).ok();
+        let index = if top.base == 0 { index.and_then(|index| self.region.tracked.rank(index)) } else { index };
+        let index = index.filter(|&index| index < top.locals);
         Ok(top.base + 1 + index.ok_or(Stop::Malformed("there is no such local"))?)
     }
 

@@ -285,7 +285,7 @@ impl Walker<'_> {
                 self.emit(Kind::StoreSlot(self.slot_index(frame, position)), &[pointer, value], None);
             }
         }
-        self.set_stack_pointer(pointer, self.state.slots.len() - frame.base - 1);
+        self.set_stack_pointer(pointer, self.slot_index(frame, self.state.slots.len()) as usize);
     }
 
     /// Returns the caller's frame.

@@ -1,7 +1,8 @@
 //! Where paths meet: one block with parameters, and an edge to it from each path.
 
 use super::Rule;
-use super::facts::{Effect, Facts};
+use super::budget::{Declined, RECORD};
+use super::facts::{Area, Effect, Facts};
 use super::shape::{Fit, Form, Hints, Path, Shape};
 use super::state::{Pending, Place, Slot, State, Unboxed};
 use super::walker::Walker;
@@ -9,8 +10,11 @@ use crate::ir::{BlockId, Def, Edge, Reason, Terminator, Value};
 use crate::trace::Link;
 use crate::uops::Ty;
 
-/// Each attempt makes a shape more general, so only a fault could need this many.
-const MOST_ATTEMPTS: usize = 200;
+/// A change that moves on by one local in each round would take a walk for each local. So after this many walks, all
+/// that the loop assigns is taken to be any object, and after twice as many so is all else that varies.
+const MOST_EXACT_WALKS: usize = 8;
+/// Beyond this many, a loop's stores are told apart only by their fields.
+const MOST_EXACT_EFFECTS: usize = 64;
 
 /// A path that has reached a step. Its block is still open.
 #[derive(Clone, Debug)]
@@ -33,12 +37,17 @@ pub struct Meeting {
     linked_frames: usize,
     /// The loop has turned out to be more general than its head assumed.
     pub unsettled: bool,
+    is_widened: bool,
 }
 
 impl Meeting {
     pub fn add_effect(&mut self, effect: Effect) {
-        if !self.is_foreign() && !self.effects.contains(&effect) {
-            self.effects.push(effect);
+        let coarse = match effect {
+            Effect::Write(area) if self.effects.len() >= MOST_EXACT_EFFECTS => Effect::Write(Area::whole(area.field)),
+            _ => effect,
+        };
+        if !self.is_foreign() && !self.effects.iter().any(|&known| known == effect || known == coarse) {
+            self.effects.push(coarse);
             self.unsettled = true;
         }
     }
@@ -49,7 +58,7 @@ impl Meeting {
 
     /// Forgets what belongs to code that has been discarded.
     pub fn forget_blocks_from(&mut self, first: BlockId) {
-        self.arrivals.retain(|arrival| arrival.block < first);
+        while self.arrivals.pop_if(|arrival| arrival.block >= first).is_some() {}
         self.head.take_if(|head| head.0 >= first);
     }
 }
@@ -60,6 +69,7 @@ impl Walker<'_> {
         if target > self.node {
             let state = std::mem::take(&mut self.state);
             let is_near_miss = link == Link::Retry && self.progress.is_near_miss;
+            self.arrived.push(target);
             return self.meetings[target].arrivals.push(Arrival { block: self.block, state, is_near_miss });
         }
         let Some((block, shape)) = self.meetings[target].head.take() else {
@@ -87,6 +97,25 @@ impl Walker<'_> {
         }
         self.meetings[target].hints = hints;
         self.meetings[target].head = Some((block, shape));
+    }
+
+    /// Has a loop that has been walked this often without settling give up on precision.
+    pub fn widen(&mut self, head: usize, walks: usize) {
+        let (Some((_, shape)), Some(end)) = (&self.meetings[head].head, self.nodes[head].loop_end) else { return };
+        if walks < MOST_EXACT_WALKS {
+            return;
+        }
+        let is_assigned =
+            |position| matches!(self.assigned_by.get(position), Some(Some(node)) if (head..end).contains(node));
+        let is_kept = |position: usize| matches!(shape.nodes[shape.slots[position].0].form, Form::Keep);
+        let is_widened =
+            |&position: &usize| is_assigned(position) || walks >= 2 * MOST_EXACT_WALKS && !is_kept(position);
+        let positions: Vec<usize> = (0..shape.slots.len()).filter(is_widened).collect();
+        let meeting = &mut self.meetings[head];
+        positions
+            .into_iter()
+            .for_each(|position| meeting.hints.entry(Path::slot(position)).or_default().widen(position));
+        meeting.is_widened = true;
     }
 
     fn has_frames_like(&self, shape: &Shape) -> bool {
@@ -118,11 +147,11 @@ impl Walker<'_> {
     }
 
     /// Makes the current step's state and block from the paths that have reached it.
-    pub fn meet(&mut self, mut arrivals: Vec<Arrival>) -> Option<()> {
+    pub fn meet(&mut self, mut arrivals: Vec<Arrival>) -> Result<(), Declined> {
         let node = self.nodes[self.node].clone();
         if arrivals.len() == 1 && !node.is_head() {
-            Arrival { block: self.block, state: self.state, .. } = arrivals.pop()?;
-            return Some(());
+            Arrival { block: self.block, state: self.state, .. } = arrivals.swap_remove(0);
+            return Ok(());
         }
         let mut hints = std::mem::take(&mut self.meetings[self.node].hints);
         self.agree_on_frames(&mut arrivals, &hints);
@@ -137,12 +166,17 @@ impl Walker<'_> {
         let mut facts = if node.irreducible { Facts::default() } else { std::mem::take(&mut arrivals[0].state.facts) };
         arrivals[1..].iter().for_each(|arrival| facts.intersect(&arrival.state.facts));
         self.meetings[self.node].effects.iter().for_each(|&effect| facts.apply(effect));
+        self.budget.work += arrivals.len() * facts.count();
         self.block = block;
         self.instantiate(&shape, facts);
+        if self.meetings[self.node].is_widened {
+            self.count(Rule::WidenLoop);
+        }
         if node.is_head() {
+            self.state.facts.untracked = Default::default();
             self.meetings[self.node].head = Some((block, shape));
         }
-        Some(())
+        Ok(())
     }
 
     /// Leaves the same frames real on every path: the fewest, unless a loop would link more anyway.
@@ -183,20 +217,24 @@ impl Walker<'_> {
         arrivals: &mut [Arrival],
         hints: &mut Hints,
         may_keep: bool,
-    ) -> Option<(Shape, Vec<Vec<Option<Value>>>)> {
-        (0..MOST_ATTEMPTS).find_map(|_| {
+    ) -> Result<(Shape, Vec<Vec<Option<Value>>>), Declined> {
+        // Each attempt makes the shape more general.
+        'attempt: loop {
+            self.budget.check()?;
             let shape = self.on_path(&mut arrivals[0], |walker| walker.draw_shape(hints, may_keep));
             let mut all = Vec::with_capacity(arrivals.len());
             for arrival in arrivals.iter_mut() {
                 match self.on_path(arrival, |walker| walker.fit_shape(&shape, hints, false)) {
                     Fit::Exact(values) => all.push(values),
                     // The shape was drawn from the first state, so it is out of date if that changed.
-                    _ if all.is_empty() => return None,
+                    _ if all.is_empty() => continue 'attempt,
                     _ => {}
                 }
             }
-            (all.len() == arrivals.len()).then_some((shape, all))
-        })
+            if all.len() == arrivals.len() {
+                return Ok((shape, all));
+            }
+        }
     }
 
     fn jump_to(&mut self, target: BlockId, shape: &Shape, values: &[Option<Value>]) {
@@ -208,7 +246,18 @@ impl Walker<'_> {
         }
         let params = shape.nodes.iter().zip(values).filter(|(node, _)| matches!(node.form, Form::Param(..)));
         let args = params.map(|(_, value)| self.settle(value.expect("every node is bound"))).collect();
-        self.region[self.block].end = Terminator::Jump(Edge { target, args });
+        let edge = Edge { target, args };
+        self.budget.grow(RECORD * edge.args.len());
+        self.region[self.block].end = Terminator::Jump(edge);
+    }
+
+    /// A virtual value keeps its name if it can, or each join would add a value for every one of them.
+    fn carry_over(&mut self, name: Value, pending: Pending) -> Value {
+        if self.region[name].def != Def::Virtual || self.state.pending.contains_key(&name) {
+            return self.new_pending(pending);
+        }
+        self.state.pending.insert(name, pending);
+        name
     }
 
     /// Makes the state at the start of the current block, which gets the shape's parameters.
@@ -228,14 +277,17 @@ impl Walker<'_> {
                     self.count(Rule::JoinNumber);
                     let object = Some(values[object]).filter(|&object| object != self.constant(number.marker()));
                     let unchecked = unchecked && object.is_some();
-                    self.new_pending(Pending::Number(Unboxed { number, raw: values[raw], object, unchecked }))
+                    self.carry_over(
+                        node.sample,
+                        Pending::Number(Unboxed { number, raw: values[raw], object, unchecked }),
+                    )
                 }
                 Form::Object(object, parts) => {
                     self.count(Rule::JoinObject);
                     let mut object = (**object).clone();
                     let places = object.args.iter_mut().chain(object.stores.iter_mut().map(|store| &mut store.2));
                     places.zip(parts).for_each(|(place, &part)| *place = values[part]);
-                    self.new_pending(Pending::Object(object))
+                    self.carry_over(node.sample, Pending::Object(object))
                 }
             };
             values.push(value);

@@ -1,5 +1,6 @@
 //! The machine that the generated uops run on, which makes each of them its own abstract case.
 
+use super::budget::MOST_AT_ONCE;
 use super::releases::Loss;
 use super::state::{Place, Slot};
 use super::walker::Walker;
@@ -18,6 +19,22 @@ impl Walker<'_> {
 
     fn constant_id(&self, value: Value) -> Flow<ConstId> {
         self.symbol(value).constant().ok_or(Stop::Malformed("the uop needs a constant"))
+    }
+
+    /// Declines the trace if a step would have to deal with too many values at once.
+    fn limit(&mut self, count: usize, reason: &'static str) -> Flow<()> {
+        if count > MOST_AT_ONCE {
+            self.budget.refuse(reason);
+            return Err(Stop::Guard);
+        }
+        Ok(())
+    }
+
+    /// The code of a frame that is about to be inlined.
+    fn callee(&mut self, code: Value) -> Flow<ConstId> {
+        let id = self.constant_id(code)?;
+        self.limit(self.constants.code(id).map_or(0, |code| code.locals as usize), "a callee has too many locals")?;
+        Ok(id)
     }
 
     /// Passes on a value that the bytecode compiler or a guard has shown not to be null.
@@ -85,6 +102,11 @@ impl Machine for Walker<'_> {
     fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
         let value = self.peek(0, kind)?;
         let slot = self.state.slots.pop().expect("it has been seen");
+        if self.state.slots.len() < self.state.top().stack_base() + self.progress.untouched {
+            self.progress.untouched -= 1;
+            self.progress.taken.push(slot);
+        }
+        self.limit(self.progress.popped.len(), "an instruction has too many operands")?;
         let loss = self.vacate(slot, &{ *self.state.top() }, self.state.slots.len());
         self.progress.popped.push(loss);
         Ok(value)
@@ -211,7 +233,10 @@ impl Primitives for Walker<'_> {
     }
 
     fn local(&mut self, index: i64) -> Flow<Value> {
-        Ok(self.state.slots[self.local_position(index)?].value)
+        match self.untracked_slot(index) {
+            Some(slot) => Ok(self.load_untracked(slot)),
+            None => Ok(self.state.slots[self.local_position(index)?].value),
+        }
     }
 
     fn bound_local(&mut self, index: i64) -> Flow<Value> {
@@ -220,7 +245,13 @@ impl Primitives for Walker<'_> {
     }
 
     fn swap_local(&mut self, index: i64, value: Value) -> Flow<Value> {
-        self.set_local(index, value)?;
+        match self.untracked_slot(index) {
+            Some(slot) => self.store_untracked(slot, value),
+            None => {
+                self.note_assignment(self.local_position(index)?);
+                self.set_local(index, value)?;
+            }
+        }
         Ok(self.null_value())
     }
 
@@ -275,11 +306,17 @@ impl Primitives for Walker<'_> {
     }
 
     fn push_frame(&mut self, function: Value, code: Value, values: &[Value]) -> Flow<()> {
-        self.enter_frame(function, self.constant_id(code)?, values)
+        let code = self.callee(code)?;
+        self.enter_frame(function, code, values)
     }
 
     fn pop_frame(&mut self, value: Value) -> Flow<()> {
-        self.leave_frame(value);
+        // CPython has a loop that lets go of any number of locals.
+        if self.is_top_wide() {
+            self.leave_seen_frame(value)
+        } else {
+            self.leave_frame(value)
+        }
         Ok(())
     }
 
@@ -328,7 +365,8 @@ impl Primitives for Walker<'_> {
     }
 
     fn resume_frame(&mut self, body: Value, offset: i64, depth: i64, tags: i64, sent: Value) -> Flow<()> {
-        self.resume_generator(self.constant_id(body)?, offset as u32, depth as usize, tags, sent)
+        let code = self.callee(body)?;
+        self.resume_generator(code, offset as u32, depth as usize, tags, sent)
     }
 
     fn yield_frame(&mut self, value: Value, state: i64, silent: i64) -> Flow<()> {
@@ -336,7 +374,7 @@ impl Primitives for Walker<'_> {
     }
 
     fn finish_frame(&mut self, value: Value) -> Flow<()> {
-        self.finish_generator(value)
+        if self.is_top_wide() { self.pop_seen_frame(value) } else { self.finish_generator(value) }
     }
 
     fn send_in_frame(&mut self, receiver: Value, sent: Value) -> Flow<()> {

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod branches;
+mod budget;
 mod calls;
 mod exceptions;
 mod facts;
@@ -24,8 +25,10 @@ mod report;
 mod shape;
 mod snapshots;
 mod state;
+mod untracked;
 mod values;
 mod walker;
 
+pub use budget::Declined;
 pub use report::{GuardNote, Report, Rule};
 pub use walker::analyze;

@@ -1,5 +1,7 @@
 //! Identity, classes, and objects that stay virtual until they escape.
 
+use smallvec::SmallVec;
+
 use super::Rule;
 use super::state::{Pending, Unallocated};
 use super::walker::Walker;
@@ -59,14 +61,22 @@ impl Walker<'_> {
     }
 
     pub fn is_small(&self, object: &Unallocated) -> bool {
-        object.args.len() <= MOST_VIRTUAL_PARTS && object.args.iter().all(|&arg| self.nesting(arg) < MOST_VIRTUAL_DEPTH)
+        object.args.len() <= MOST_VIRTUAL_PARTS && object.args.iter().all(|&arg| self.is_shallow(arg))
     }
 
-    fn nesting(&self, value: Value) -> usize {
-        match self.pending(value) {
-            Some(pending @ Pending::Object(_)) => 1 + pending.parts().map(|part| self.nesting(part)).max().unwrap_or(0),
-            _ => 0,
+    /// Whether the value may become a part of another virtual object.
+    fn is_shallow(&self, value: Value) -> bool {
+        let mut level = SmallVec::<[Value; 8]>::from_slice(&[value]);
+        for _ in 0..MOST_VIRTUAL_DEPTH {
+            let objects = level.iter().filter_map(|&it| self.pending(it).filter(|it| matches!(it, Pending::Object(_))));
+            if objects.clone().next().is_none() {
+                return true;
+            }
+            level = objects.flat_map(Pending::parts).collect();
+            level.sort_unstable();
+            level.dedup();
         }
+        false
     }
 
     /// The value as a real object, which is made now if need be.
@@ -78,6 +88,7 @@ impl Walker<'_> {
             Some(Pending::Object(object)) => self.make_object(object.clone()),
         };
         self.count(Rule::Materialize);
+        self.budget.work += self.state.slots.len() + self.state.pending.len();
         self.state.replace(value, real);
         self.progress.guard_exit = None;
         real
@@ -135,7 +146,7 @@ impl Walker<'_> {
         if (truncates && storage != Storage::Size)
             || object.size().is_some_and(|size| size.0 == field)
             || object.stores.len() >= 2 * MOST_VIRTUAL_PARTS
-            || self.nesting(content) >= MOST_VIRTUAL_DEPTH
+            || !self.is_shallow(content)
             // A cycle would outlive its last reference, which a virtual object cannot.
             || self.state.leads_to(content, owner)
         {

@@ -49,6 +49,8 @@ rules! {
     Recurse = "recurse",
     Catch = "catch",
     UnwindFrame = "unwind_frame",
+    StoreUntracked = "store_untracked",
+    WidenLoop = "widen_loop",
 }
 
 /// One guard of a uop. A uop in a peeled loop is walked twice, and has notes for both copies.
@@ -73,6 +75,33 @@ pub struct Report {
     pub malformed: Vec<(Origin, &'static str)>,
     /// Empty unless [`crate::settings::Settings::explain`] is set.
     pub guards: Vec<GuardNote>,
-    /// The symbols on the stack after each uop, deepest first; likewise.
+    /// The symbols at the top of the stack after each uop, deepest first; likewise.
     pub stacks: Vec<(Origin, Vec<String>)>,
+    /// What the analysis cost, in words read or written, and how many of those make up the region.
+    pub work: usize,
+    pub size: usize,
+}
+
+/// A report as it was at some moment.
+pub(super) struct Mark {
+    counts: Report,
+    lengths: [usize; 3],
+}
+
+impl Report {
+    pub(super) fn mark(&self) -> Mark {
+        let Report { guards_recorded, guards_kept, .. } = *self;
+        Mark {
+            counts: Report { guards_recorded, guards_kept, rules: self.rules.clone(), ..Report::default() },
+            lengths: [self.malformed.len(), self.guards.len(), self.stacks.len()],
+        }
+    }
+
+    pub(super) fn roll_back(&mut self, Mark { counts, lengths: [malformed, guards, stacks] }: &Mark) {
+        (self.guards_recorded, self.guards_kept) = (counts.guards_recorded, counts.guards_kept);
+        self.rules.clone_from(&counts.rules);
+        self.malformed.truncate(*malformed);
+        self.guards.truncate(*guards);
+        self.stacks.truncate(*stacks);
+    }
 }

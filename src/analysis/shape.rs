@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::budget::NODE;
 use super::state::{Frame, Pending, Place, Unallocated, Unboxed};
 use super::walker::Walker;
 use crate::ir::{Def, Number, Value};
@@ -38,6 +39,8 @@ pub struct Hint {
     pub varies: bool,
     /// A virtual object cannot stay virtual here.
     real: bool,
+    /// Nor can a number stay unboxed.
+    boxed: bool,
     /// Some state has an unboxed number here.
     number: Option<Number>,
     unchecked: bool,
@@ -49,8 +52,16 @@ pub struct Hint {
 impl Default for Hint {
     fn default() -> Hint {
         let (group, symbol) = (Path::default(), Symbol::new_bottom());
-        let (varies, real, unchecked, stale, generalized) = Default::default();
-        Hint { group, varies, real, number: None, unchecked, stale, symbol, generalized }
+        let (varies, real, boxed, unchecked, stale, generalized) = Default::default();
+        Hint { group, varies, real, boxed, number: None, unchecked, stale, symbol, generalized }
+    }
+}
+
+impl Hint {
+    /// Makes the hint of the slot at `position` so general that every state fits.
+    pub fn widen(&mut self, position: usize) {
+        let (group, symbol) = (Path::slot(position), Symbol::new_unknown());
+        *self = Hint { group, symbol, varies: true, real: true, boxed: true, stale: true, generalized: true, ..*self };
     }
 }
 
@@ -157,6 +168,7 @@ impl Walker<'_> {
             let pointer = frame.pointer.map(|pointer| self.draw(&mut drawing, path, pointer));
             drawing.shape.frames.push((frame, pointer));
         }
+        self.budget.work += NODE * drawing.shape.nodes.len();
         drawing.shape
     }
 
@@ -172,7 +184,7 @@ impl Walker<'_> {
         let (ty, symbol) = (self.region[value].ty, self.symbol(value));
         let pending = self.pending(value).cloned();
         let own_number = if let Some(Pending::Number(unboxed)) = pending { Some(unboxed.number) } else { None };
-        let form = match (pending, hint.number.or(own_number).filter(|_| ty == Ty::Object)) {
+        let form = match (pending, hint.number.or(own_number).filter(|_| ty == Ty::Object && !hint.boxed)) {
             (Some(Pending::Object(mut object)), _) if !hint.real => {
                 let parts = Pending::Object(object.clone()).parts().collect::<SmallVec<[Value; 8]>>();
                 let nodes = parts.iter().enumerate().map(|(index, &part)| self.draw(drawing, path.part(index), part));
@@ -187,7 +199,8 @@ impl Walker<'_> {
                 Form::Number { number, raw, object, unchecked: unchecked || hint.unchecked }
             }
             (None, _) if !hint.varies && (drawing.may_keep || !self.region.is_computed(value)) => Form::Keep,
-            _ => Form::Param(ty, symbol.join(hint.symbol)),
+            _ if ty == Ty::Object => Form::Param(ty, symbol.join(hint.symbol)),
+            _ => Form::Param(ty, symbol.join(hint.symbol).meet(Symbol::new_not_null())),
         };
         drawing.shape.nodes.push(Node { form, sample: value, symbol, path });
         drawing.drawn.insert((value, hint.group, is_box), drawing.shape.nodes.len() - 1);
@@ -213,6 +226,7 @@ impl Walker<'_> {
     /// Fits the current state to a shape.
     pub fn fit_shape(&mut self, shape: &Shape, hints: &mut Hints, widens: bool) -> Fit {
         let (claimed, splits, escaping) = Default::default();
+        self.budget.work += NODE * shape.nodes.len() + shape.slots.len();
         let bound = vec![None; shape.nodes.len()];
         let mut fitting = Fitting { shape, hints, bound, claimed, splits, escaping, widens, poor: false };
         for (position, &(node, place)) in shape.slots.iter().enumerate() {
@@ -267,7 +281,8 @@ impl Walker<'_> {
         };
         match (&node.form, pending) {
             (Form::Keep, _) if value == node.sample => {}
-            (Form::Keep, _) | (Form::Param(..), Some(Pending::Number(_))) => {
+            (Form::Keep, _) => self.note_variation(fitting, path, node, value),
+            (Form::Param(..), Some(Pending::Number(_))) if !fitting.hints.get(&path).is_some_and(|hint| hint.boxed) => {
                 self.note_variation(fitting, path, node, value);
             }
             (&Form::Param(_, symbol), pending) => {

@@ -1,11 +1,19 @@
 //! Describing the abstract state to the runtime, for exits.
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::budget::RECORD;
 use super::releases::Loss;
 use super::state::{Pending, Place};
 use super::walker::Walker;
 use crate::ir::{Dying, Exit, ExitId, FrameSnapshot, Reason, SlotSource, Snapshot, Value, Virtual};
+
+#[derive(Default)]
+struct Virtuals {
+    listed: FxHashSet<Value>,
+    recipes: Vec<(Value, Virtual)>,
+}
 
 impl Walker<'_> {
     /// An exit with the frames as they are now.
@@ -14,10 +22,12 @@ impl Walker<'_> {
             Loss::Value(value) => Dying::Object(value),
             Loss::Slot { frame, index, bits, .. } => Dying::Slot { frame, index, bits },
         };
-        let mut snapshot = self.snapshot();
-        losses.iter().for_each(|loss| self.add_virtual(loss.value(), &mut snapshot.virtuals));
+        // Once the budget is spent, the region is discarded when the step ends.
+        let (snapshot, dying) = match self.budget.check() {
+            Ok(()) => (self.snapshot(losses), losses.iter().map(dying).collect()),
+            Err(_) => Default::default(),
+        };
         let snapshot = self.region.add_snapshot(snapshot);
-        let dying = losses.iter().map(dying).collect();
         self.region.add_exit(Exit { reason, step: self.origin.step, snapshot, dying, owned: Vec::new() })
     }
 
@@ -28,10 +38,11 @@ impl Walker<'_> {
             Some((_, exit)) => self.region.add_exit(Exit { reason, ..self.region[exit].clone() }),
             None => {
                 let top = *self.state.top();
-                let stack: SmallVec<[_; 8]> = SmallVec::from_slice(&self.state.slots[top.stack_base()..]);
+                let untouched = self.untouched_end();
+                let stack: SmallVec<[_; 8]> = SmallVec::from_slice(&self.state.slots[untouched..]);
                 self.rewind();
                 let exit = self.exit_here(reason, &[]);
-                self.state.slots.truncate(top.stack_base());
+                self.state.slots.truncate(untouched);
                 self.state.slots.extend(stack);
                 *self.state.top_mut() = top;
                 exit
@@ -41,14 +52,21 @@ impl Walker<'_> {
         exit
     }
 
-    fn snapshot(&self) -> Snapshot {
-        let mut snapshot = Snapshot::default();
+    /// About how many words describe an exit.
+    pub fn exit_size(&self, exit: ExitId) -> usize {
+        let (exit, snapshot) = (&self.region[exit], &self.region[self.region[exit].snapshot]);
+        let slots: usize = snapshot.frames.iter().map(|frame| frame.slots.len()).sum();
+        slots + RECORD * snapshot.virtuals.len() + exit.dying.len()
+    }
+
+    fn snapshot(&self, losses: &[Loss]) -> Snapshot {
+        let (mut snapshot, mut virtuals) = (Snapshot::default(), Virtuals::default());
         for (index, frame) in self.state.frames.iter().enumerate() {
             let source = |slot: &super::state::Slot| match slot.place {
                 Place::Home => SlotSource::Home,
                 Place::Shadowed => SlotSource::Shadowed(slot.value),
                 Place::Stale => {
-                    self.add_virtual(slot.value, &mut snapshot.virtuals);
+                    self.add_virtual(slot.value, &mut virtuals);
                     SlotSource::Write(slot.value)
                 }
             };
@@ -58,13 +76,16 @@ impl Walker<'_> {
             snapshot.frames.push(FrameSnapshot { code, pointer, in_generator, offset, resume, slots });
         }
         snapshot.result = self.state.slots.first().map(|slot| slot.value).filter(|_| self.state.frames.is_empty());
+        losses.iter().for_each(|loss| self.add_virtual(loss.value(), &mut virtuals));
+        snapshot.virtuals = virtuals.recipes;
+        snapshot.virtuals.shrink_to_fit();
         snapshot
     }
 
     /// Lists a virtual object after its parts.
-    fn add_virtual(&self, value: Value, virtuals: &mut Vec<(Value, Virtual)>) {
+    fn add_virtual(&self, value: Value, virtuals: &mut Virtuals) {
         let Some(pending) = self.pending(value) else { return };
-        if virtuals.iter().any(|entry| entry.0 == value) {
+        if !virtuals.listed.insert(value) {
             return;
         }
         pending.parts().for_each(|part| self.add_virtual(part, virtuals));
@@ -77,6 +98,6 @@ impl Walker<'_> {
             }
             Pending::Made(_) => unreachable!("frames hold the real object once it is made"),
         };
-        virtuals.push((value, recipe));
+        virtuals.recipes.push((value, recipe));
     }
 }

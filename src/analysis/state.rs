@@ -5,6 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::budget::RECORD;
 use super::facts::Facts;
 use crate::ir::{Number, Value};
 use crate::lattice;
@@ -39,6 +40,7 @@ impl Slot {
 pub struct Frame {
     pub code: ConstId,
     pub base: usize,
+    /// How many of its locals are tracked.
     pub locals: usize,
     /// The real frame. Those that have one come before those that do not.
     pub pointer: Option<Value>,
@@ -134,15 +136,34 @@ impl State {
 
     /// Whether `holder` is `value`, or is virtual and leads to it.
     pub fn leads_to(&self, holder: Value, value: Value) -> bool {
-        holder == value
-            || self.pending.get(&holder).is_some_and(|pending| pending.parts().any(|part| self.leads_to(part, value)))
+        holder == value || self.pending.contains_key(&holder) && self.any_leads_to([holder].into_iter(), value)
+    }
+
+    /// Each virtual object is opened once, as there may be exponentially many ways to it.
+    fn any_leads_to(&self, holders: impl Iterator<Item = Value>, value: Value) -> bool {
+        let (mut left, mut opened): (SmallVec<[Value; 32]>, SmallVec<[Value; 16]>) =
+            (holders.collect(), SmallVec::new());
+        while let Some(holder) = left.pop() {
+            match self.pending.get(&holder) {
+                _ if holder == value => return true,
+                Some(Pending::Object(_)) if opened.contains(&holder) => {}
+                Some(object @ Pending::Object(_)) => {
+                    opened.push(holder);
+                    left.extend(object.parts());
+                }
+                Some(other) => left.extend(other.parts()),
+                None => {}
+            }
+        }
+        false
     }
 
     /// Whether a frame still refers to `value`.
     pub fn holds(&self, value: Value) -> bool {
         self.slots.iter().any(|slot| slot.value == value)
+            || self.facts.untracked.holds(value)
             || (self.pending.values().any(|pending| pending.parts().any(|part| part == value))
-                && self.slots.iter().any(|slot| self.leads_to(slot.value, value)))
+                && self.any_leads_to(self.slots.iter().map(|slot| slot.value), value))
     }
 
     /// Puts the object that has been made wherever the virtual one was.
@@ -174,7 +195,15 @@ impl State {
                 }
             }
         }
-        let slots = &self.slots;
-        self.facts.trim(|value| slots.iter().any(|slot| slot.value == value));
+        self.trim_facts();
+    }
+
+    pub fn trim_facts(&mut self) {
+        self.facts.trim(self.slots.iter().map(|slot| slot.value));
+    }
+
+    /// About how many words a copy takes.
+    pub fn size(&self) -> usize {
+        self.slots.len() + RECORD * self.pending.len() + self.facts.count()
     }
 }

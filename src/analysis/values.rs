@@ -1,6 +1,7 @@
 //! Making values, and asking what is known of them.
 
 use super::Rule;
+use super::budget::RECORD;
 use super::facts::Expression;
 use super::state::Pending;
 use super::walker::Walker;
@@ -70,6 +71,7 @@ impl Walker<'_> {
 
     /// Appends an instruction to the current block.
     pub fn emit(&mut self, kind: Kind, args: &[Value], exit: Option<ExitId>) -> &mut Inst {
+        self.budget.grow(RECORD + args.len() + exit.map_or(0, |exit| self.exit_size(exit)));
         let insts = &mut self.region[self.block].insts;
         insts.push(Inst { exit, ..Inst::new(kind, args, self.origin) });
         insts.last_mut().expect("just pushed")

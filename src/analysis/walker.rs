@@ -1,13 +1,18 @@
 //! The walk over a trace's steps, and the search for each loop's fixed point.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
+use super::budget::{self, Budget, Declined};
 use super::calls::calls_root;
 use super::facts::{Effect, Expression};
 use super::flow::{self, Node};
 use super::join::{Arrival, Meeting};
 use super::releases::Loss;
+use super::report::Mark;
 use super::state::{Slot, State};
+use super::untracked::choose_tracked;
 use super::{Report, Rule};
 use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region};
 use crate::lattice::Symbol;
@@ -15,16 +20,19 @@ use crate::settings::{Settings, Switch};
 use crate::trace::{Constants, Link, Operand, Step, StepId, Trace};
 use crate::uops::{self, Stop};
 
-/// On average a step is walked three or four times. Far more means that something oscillates.
-const MOST_WALKS_PER_STEP: usize = 100;
 /// Virtual objects pile up in straight code until there are this many.
 const MOST_UNTIDY: usize = 48;
+/// Every exit describes the virtual objects, so they are all made once the frames lead to this many.
+const MOST_VIRTUALS: usize = 256;
+/// The notes show this many values of a stack.
+const MOST_NOTED: usize = 16;
 
 /// What the current step has done so far.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Progress {
-    /// The top frame's stack when the step began.
-    pub first_stack: SmallVec<[Slot; 8]>,
+    /// The top frame's stack when the step began: how many slots are still there, and the others, top first.
+    pub untouched: usize,
+    pub taken: SmallVec<[Slot; 4]>,
     /// Where failed guards leave, as long as the virtual objects stay as they are.
     pub guard_exit: Option<(Reason, ExitId)>,
     /// The latest guard was about something other than which class or object a value is.
@@ -55,7 +63,11 @@ pub(super) struct Walker<'a> {
     pub open_loops: Vec<usize>,
     /// An edge did not fit a head that is no open loop, so everything must be walked again.
     pub unsettled: bool,
-    walks_left: usize,
+    /// The nodes that paths have arrived at, in order.
+    pub arrived: Vec<usize>,
+    /// For each position of the pool, the node that has last assigned a local there.
+    pub assigned_by: Vec<Option<usize>>,
+    pub budget: Budget,
     /// No path has needed real frames so far, so the trace's function may call itself without them.
     pub may_recurse: bool,
 
@@ -69,20 +81,36 @@ pub(super) struct Walker<'a> {
     pub deciding_fact: Option<String>,
 }
 
-/// Turns a trace into a region, without reference counts. `None` if a loop finds no fixed point.
-pub fn analyze(trace: &Trace, settings: &Settings) -> Option<(Region, Report)> {
-    let (nodes, peeled) = flow::schedule(trace, settings.is_on(Switch::Peel));
+/// How much of everything there was before an attempt, so that what the attempt has made can be discarded.
+struct Checkpoint {
+    blocks: usize,
+    values: usize,
+    snapshots: usize,
+    exits: usize,
+    arrived: usize,
+    size: usize,
+    report: Mark,
+}
+
+/// Turns a trace into a region, without reference counts.
+pub fn analyze(trace: &Trace, settings: &Settings) -> Result<(Region, Report), Declined> {
+    let (nodes, peeled) = flow::schedule(trace, settings.is_on(Switch::Peel))?;
+    let mut region = Region::default();
+    region.tracked = choose_tracked(trace, &nodes, settings.is_on(Switch::Track));
+    let may_recurse = settings.is_on(Switch::Recurse) && region.tracked.is_all();
     let mut walker = Walker {
         trace,
         constants: trace.constants(),
         settings,
-        region: Region::default(),
+        region,
         report: Report::default(),
         symbols: Vec::new(),
         definitions: Vec::new(),
         meetings: nodes.iter().map(|_| Meeting::default()).collect(),
-        walks_left: MOST_WALKS_PER_STEP * nodes.len(),
-        may_recurse: settings.is_on(Switch::Recurse) && trace.steps().iter().any(|step| calls_root(trace, step)),
+        arrived: Vec::new(),
+        assigned_by: Vec::new(),
+        budget: Budget::new(nodes.len()),
+        may_recurse: may_recurse && trace.steps().iter().any(|step| calls_root(trace, step)),
         nodes,
         open_loops: Vec::new(),
         unsettled: true,
@@ -94,12 +122,15 @@ pub fn analyze(trace: &Trace, settings: &Settings) -> Option<(Region, Report)> {
         progress: Progress::default(),
         deciding_fact: None,
     };
+    let nothing = walker.checkpoint();
     while std::mem::take(&mut walker.unsettled) {
-        walker.restart();
+        walker.roll_back(&nothing, 0..walker.nodes.len());
+        walker.start();
         walker.walk(0, walker.nodes.len())?;
     }
     (0..peeled).for_each(|_| walker.count(Rule::PeelLoop));
-    Some((walker.region, walker.report))
+    let Budget { work, size, .. } = walker.budget;
+    Ok((walker.region, Report { work, size, ..walker.report }))
 }
 
 impl<'a> Walker<'a> {
@@ -127,13 +158,43 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn restart(&mut self) {
-        self.region.clear();
+    pub fn note_assignment(&mut self, position: usize) {
+        if self.assigned_by.len() <= position {
+            self.assigned_by.resize(position + 1, None);
+        }
+        self.assigned_by[position] = Some(self.node);
+    }
+
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            blocks: self.region.blocks.len(),
+            values: self.region.values.len(),
+            snapshots: self.region.snapshots.len(),
+            exits: self.region.exits.len(),
+            arrived: self.arrived.len(),
+            size: self.budget.size,
+            report: self.report.mark(),
+        }
+    }
+
+    /// Discards what a walk of these nodes has made.
+    fn roll_back(&mut self, checkpoint: &Checkpoint, nodes: Range<usize>) {
+        self.region.blocks.truncate(checkpoint.blocks);
+        self.region.truncate_values(checkpoint.values);
+        self.region.snapshots.truncate(checkpoint.snapshots);
+        self.region.exits.truncate(checkpoint.exits);
+        self.symbols.truncate(checkpoint.values);
+        self.definitions.truncate(checkpoint.values);
+        self.budget.size = checkpoint.size;
+        self.budget.work += nodes.len();
+        self.report.roll_back(&checkpoint.report);
+        for node in nodes.chain(self.arrived.drain(checkpoint.arrived..)) {
+            self.meetings[node].forget_blocks_from(BlockId(checkpoint.blocks as u32));
+        }
+    }
+
+    fn start(&mut self) {
         self.region.recurses = self.may_recurse;
-        self.symbols.clear();
-        self.definitions.clear();
-        self.report = Report::default();
-        self.meetings.iter_mut().for_each(|meeting| meeting.forget_blocks_from(BlockId::ENTRY));
         self.visit(0);
         self.block = self.region.add_block();
         self.enter_root_frame();
@@ -146,7 +207,7 @@ impl<'a> Walker<'a> {
         self.origin = Origin { step: self.nodes[node].step, uop: 0 };
     }
 
-    fn walk(&mut self, mut node: usize, end: usize) -> Option<()> {
+    fn walk(&mut self, mut node: usize, end: usize) -> Result<(), Declined> {
         while node < end {
             let arrivals = std::mem::take(&mut self.meetings[node].arrivals);
             let loop_end = self.nodes[node].loop_end;
@@ -165,53 +226,61 @@ impl<'a> Walker<'a> {
             }
             node = loop_end.unwrap_or(node + 1);
         }
-        Some(())
+        Ok(())
     }
 
     /// Walks a loop until its back edges fit its head, discarding the code of the other attempts.
-    fn walk_loop(&mut self, head: usize, end: usize, arrivals: Vec<Arrival>) -> Option<()> {
-        let region = &self.region;
-        let (blocks, snapshots, exits) = (region.blocks.len(), region.snapshots.len(), region.exits.len());
-        let lengths: Vec<usize> = arrivals.iter().map(|arrival| region[arrival.block].insts.len()).collect();
-        let report = self.report.clone();
+    fn walk_loop(&mut self, head: usize, end: usize, arrivals: Vec<Arrival>) -> Result<(), Declined> {
+        let checkpoint = self.checkpoint();
+        let lengths: Vec<usize> = arrivals.iter().map(|arrival| self.region[arrival.block].insts.len()).collect();
         self.open_loops.push(head);
-        loop {
+        for attempt in 1.. {
             self.meetings[head].unsettled = false;
             self.walk_node(head, arrivals.clone())?;
             self.walk(head + 1, end)?;
             if !self.meetings[head].unsettled {
-                self.open_loops.pop();
-                return Some(());
+                break;
             }
-            self.region.blocks.truncate(blocks);
-            self.region.snapshots.truncate(snapshots);
-            self.region.exits.truncate(exits);
+            self.widen(head, attempt);
+            self.roll_back(&checkpoint, head..end);
             for (arrival, &length) in arrivals.iter().zip(&lengths) {
                 self.region[arrival.block].insts.truncate(length);
             }
-            self.report.clone_from(&report);
-            self.meetings[head..].iter_mut().for_each(|meeting| meeting.forget_blocks_from(BlockId(blocks as u32)));
         }
+        self.open_loops.pop();
+        Ok(())
     }
 
-    fn walk_node(&mut self, node: usize, arrivals: Vec<Arrival>) -> Option<()> {
-        self.walks_left = self.walks_left.checked_sub(1)?;
+    fn walk_node(&mut self, node: usize, arrivals: Vec<Arrival>) -> Result<(), Declined> {
         self.visit(node);
         let is_near_miss = arrivals.iter().all(|arrival| arrival.is_near_miss);
         self.meet(arrivals)?;
+        // Looking for a value among the slots is the cheapest thing that a step does with each.
+        self.budget.work += budget::STEP + self.state.slots.len();
         self.run_step(is_near_miss);
-        Some(())
+        self.budget.check()
+    }
+
+    /// Keeps what the state knows within bounds.
+    fn bound_state(&mut self) {
+        self.state.trim_facts();
+        if self.state.pending.len() > MOST_UNTIDY + self.state.slots.len() {
+            self.budget.work += budget::NODE * self.state.pending.len();
+            self.state.tidy();
+            if self.state.pending.len() > MOST_VIRTUALS {
+                (0..self.state.slots.len()).for_each(|position| _ = self.real(self.state.slots[position].value));
+                self.state.tidy();
+            }
+        }
     }
 
     fn run_step(&mut self, is_near_miss: bool) {
         let step = self.step();
-        if self.state.pending.len() > MOST_UNTIDY + self.state.slots.len() {
-            self.state.tidy();
-        }
+        self.bound_state();
         let top = self.state.top_mut();
         (top.offset, top.resume) = (step.position.offset, step.position.end);
-        let first_stack = SmallVec::from_slice(&self.state.slots[self.state.top().stack_base()..]);
-        self.progress = Progress { first_stack, is_near_miss, ..Progress::default() };
+        let untouched = self.state.slots.len() - self.state.top().stack_base();
+        self.progress = Progress { untouched, is_near_miss, ..Progress::default() };
         if self.state.top().code != step.code {
             return self.give_up("the step belongs to another code object than its frame");
         }
@@ -236,7 +305,9 @@ impl<'a> Walker<'a> {
     fn note_stack(&mut self) {
         if self.settings.explain && !self.nodes[self.node].first_round {
             let stack = &self.state.slots[self.state.top().stack_base()..];
-            let symbols = stack.iter().map(|slot| self.describe(slot.value)).collect();
+            let (hidden, shown) = stack.split_at(stack.len().saturating_sub(MOST_NOTED));
+            let hidden = (!hidden.is_empty()).then(|| format!("{} more", hidden.len()));
+            let symbols = hidden.into_iter().chain(shown.iter().map(|slot| self.describe(slot.value))).collect();
             self.report.stacks.push((self.origin, symbols));
         }
     }

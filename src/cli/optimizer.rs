@@ -48,7 +48,9 @@ pub fn optimize(
     switches: &Switches,
     after_pass: &mut dyn FnMut(&'static str, &Region),
 ) -> Outcome<Optimized> {
-    guarded(input, || pipeline::optimize_observed(&input.file.trace, &switches.settings(), after_pass))
+    let mut optimize = || pipeline::optimize_observed(&input.file.trace, &switches.settings(), after_pass);
+    let optimized = guarded(input, || pipeline::unless_declined(optimize()))?;
+    optimized.map_err(|declined| Status::File.because(format!("{}: {declined}", input.name)))
 }
 
 /// Fails if the optimizer had to end a path at a uop that asks for something impossible.

@@ -62,7 +62,7 @@ pub struct FrameSnapshot {
     pub offset: u32,
     /// Where it continues.
     pub resume: u32,
-    /// The function, then the locals, then the stack.
+    /// The function, then the locals, then the stack. The outermost frame lists only its [`super::Tracked`] locals.
     pub slots: Vec<SlotSource>,
 }
 

@@ -93,6 +93,9 @@ pub enum Kind {
     Shadow(SlotIndex),
     /// `[frame, value]`: fills a slot, stealing the value. An unboxed int becomes a tagged integer.
     StoreSlot(SlotIndex),
+    /// `[frame, raw]`: puts a number in a slot, in the box that is there if nothing else refers to that. Yields the
+    /// tagged word that is left to close.
+    StoreSlotNumber(SlotIndex, Number),
     /// `[frame]`: sets `instr_ptr` to an offset in the code.
     SetPosition(ConstId, u32),
     /// `[parent, globals, builtins]`: links a new frame for the code. Its slots are left unset.
@@ -175,7 +178,7 @@ impl Kind {
             Call(helper) => helper.info().pure || helper.info().effects.allocates,
             Guard(_) | Store(_) | StoreNumber(..) | CloseSlot(..) | Shadow(_) | SetPosition(..) | PushFrame(_)
             | PopFrame(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume | StoreSlot(_) | HandleEvents | Drop(_)
-            | Incref | Decref(_) => false,
+            | StoreSlotNumber(..) | Incref | Decref(_) => false,
             _ => true,
         }
     }

@@ -9,6 +9,7 @@ pub mod graph;
 mod inst;
 pub mod print;
 mod renaming;
+mod tracked;
 pub mod verify;
 
 use std::ops::{Index, IndexMut};
@@ -18,6 +19,7 @@ pub use inst::*;
 pub use renaming::Renaming;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+pub use tracked::Tracked;
 
 use crate::trace::ConstId;
 use crate::uops::Ty;
@@ -143,18 +145,16 @@ pub struct Region {
     pub counted: bool,
     /// Whether it calls itself without frames. It then runs no foreign code, and its own frame may be a stand-in.
     pub recurses: bool,
+    pub tracked: Tracked,
     fixed: FxHashMap<(Ty, Def), Value>,
 }
 
 impl Region {
-    /// Empties the region but keeps its allocations.
-    pub fn clear(&mut self) {
-        self.blocks.clear();
-        self.values.clear();
-        self.snapshots.clear();
-        self.exits.clear();
-        self.fixed.clear();
-        (self.counted, self.recurses) = (false, false);
+    /// Forgets all but the first `count` values.
+    pub fn truncate_values(&mut self, count: usize) {
+        for info in self.values.drain(count..).filter(|info| !matches!(info.def, Def::Computed | Def::Virtual)) {
+            self.fixed.remove(&(info.ty, info.def));
+        }
     }
 
     pub fn add_block(&mut self) -> BlockId {

@@ -18,6 +18,9 @@ pub struct Pass {
     pub run: fn(&mut Region) -> bool,
 }
 
+/// One change can enable the next without end, and the region is correct after any number of rounds.
+pub const MOST_ROUNDS: usize = 8;
+
 /// These run in turn until none of them changes anything.
 pub const CLEANUPS: &[Pass] = &[
     Pass { name: "params", switch: Some(Switch::DeadCode), run: params::remove_trivial },

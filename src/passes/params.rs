@@ -1,31 +1,32 @@
 //! Removes block parameters that receive only one value.
 
-use crate::ir::{Region, Renaming, Value};
+use smallvec::SmallVec;
+
+use crate::ir::{Edge, Region, Renaming};
+
+/// One sweep finds all that forward edges show, and each further one sees through another level of loops.
+const MOST_SWEEPS: usize = 8;
 
 pub fn remove_trivial(region: &mut Region) -> bool {
     let mut renaming = Renaming::new(region);
     let order = region.block_order();
-    loop {
-        // `None` until an edge passes something, and the parameter itself once two values differ.
-        let mut received: Vec<Option<Value>> = vec![None; region.values.len()];
-        for edge in order.iter().flat_map(|&block| region[block].end.edges()) {
-            for (&param, &arg) in region[edge.target].params.iter().zip(&edge.args) {
-                let (arg, only) = (renaming.of(arg), &mut received[param.index()]);
-                if arg != param {
-                    *only = Some(if only.is_none_or(|only| only == arg) { arg } else { param });
-                }
-            }
-        }
+    let mut incoming = vec![SmallVec::<[&Edge; 2]>::new(); region.blocks.len()];
+    order.iter().flat_map(|&block| region[block].end.edges()).for_each(|edge| incoming[edge.target.index()].push(edge));
+    for _ in 0..MOST_SWEEPS {
         let mut progress = false;
-        for &param in order.iter().flat_map(|&block| &region[block].params) {
-            if let Some(only) = received[param.index()].filter(|_| !renaming.replaces(param)) {
-                progress |= renaming.replace(param, only);
+        for &block in &order {
+            for (index, &param) in region[block].params.iter().enumerate() {
+                let received = incoming[block.index()].iter().map(|edge| renaming.of(edge.args[index]));
+                let mut others = received.filter(|&arg| arg != param);
+                let only = others.next().filter(|&first| !renaming.replaces(param) && others.all(|arg| arg == first));
+                progress |= only.is_some_and(|only| renaming.replace(param, only));
             }
         }
         if !progress {
             break;
         }
     }
+    drop(incoming);
     region.retain_params(|param| !renaming.replaces(param));
     renaming.apply(region)
 }

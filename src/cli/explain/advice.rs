@@ -217,6 +217,10 @@ fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
             format!("`{}` has more paths than one region holds", at.function),
             "Try splitting it into smaller functions.",
         ),
+        ("too_complex", _) => (
+            format!("`{}` keeps too many values at once, or its loops are too tangled", at.function),
+            "Try splitting it into smaller functions.",
+        ),
         ("too_many_shapes", _) => {
             ("too many different types pass through here".to_owned(), "Try grouping the work by type.")
         }

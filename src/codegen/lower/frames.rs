@@ -72,6 +72,11 @@ impl<'r> Lowering<'_, 'r> {
             let none = self.emit.word(self.known(Known::None));
             counted = self.emit.ins().select(object, object, none);
         }
+        self.tag_if_immortal(object, counted)
+    }
+
+    /// `counted` is the object, or an immortal one in the place of null.
+    pub(super) fn tag_if_immortal(&mut self, object: clif::Value, counted: clif::Value) -> clif::Value {
         let Address(base, offset) = self.emit.member(counted, Key::PyObject_ob_refcnt);
         let count = self.emit.ins().uload32(TRUSTED, base, offset);
         let is_immortal = self.emit.ins().ushr_imm_u(count, 31);

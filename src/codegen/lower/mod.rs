@@ -319,6 +319,7 @@ impl Lowering<'_, '_> {
             Kind::CloseSlot(_, release) => self.close_slot(release, inst).into(),
             Kind::Shadow(slot) => self.shadow(slot, inst).into(),
             Kind::StoreSlot(slot) => self.store_slot(slot, inst).into(),
+            Kind::StoreSlotNumber(slot, number) => self.store_slot_number(slot, number, inst).into(),
             Kind::SetPosition(code, offset) => {
                 let [frame] = self.args(inst);
                 self.set_position(frame, code, offset).into()

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{self as clif, InstBuilder};
 use super::{Lowering, Mortality};
 use crate::codegen::emit::Address;
 use crate::codegen::{Routine, Stub};
-use crate::ir::{Inst, Number, Release};
+use crate::ir::{Inst, Number, Release, SlotIndex};
 use crate::layout::Key;
 use crate::uops::{Field, Known};
 
@@ -128,22 +128,53 @@ impl Lowering<'_, '_> {
         self.emit.set(object, Key::PyLongObject_long_value_ob_digit, digit);
     }
 
+    /// Overwrites a box of the number's class, or goes to `otherwise` if it is shared or would not do.
+    fn refill_box(&mut self, number: Number, old: clif::Value, raw: clif::Value, otherwise: clif::Block) {
+        let count = self.emit.load(I32, self.emit.member(old, Key::PyObject_ob_refcnt));
+        let is_unique = self.emit.compare(IntCC::Equal, count, 1);
+        self.emit.require(is_unique, true, otherwise);
+        if number == Number::Int {
+            let (_, is_small) = self.small_int_index(raw);
+            self.emit.require(is_small, false, otherwise);
+            let fits = self.fits_one_digit(raw);
+            self.emit.require(fits, true, otherwise);
+        }
+        self.fill_box(number, old, raw);
+    }
+
+    /// `[frame, raw]`
+    pub(super) fn store_slot_number(&mut self, index: SlotIndex, number: Number, inst: &Inst) -> clif::Value {
+        let ([frame, raw], tag) = (self.args(inst), self.emit.c(Key::Py_TAG_REFCNT));
+        let replace = if number == Number::Int { self.emit.block() } else { self.emit.cold_block() };
+        let (done, result) = self.emit.join();
+        let old = self.emit.load(I64, self.slot(frame, index));
+        let is_borrowed = self.emit.ins().band_imm_u(old, tag);
+        self.emit.require(is_borrowed, false, replace);
+        let class = self.emit.get(old, Key::PyObject_ob_type);
+        let is_alike = self.emit.compare(IntCC::Equal, class, self.known(number.class()));
+        self.emit.require(is_alike, true, replace);
+        self.refill_box(number, old, raw, replace);
+        let null = self.emit.word(tag);
+        self.emit.jump_with(done, null);
+
+        self.emit.switch(replace);
+        let (boxed, new) = self.emit.join();
+        self.new_box(number, raw, boxed);
+        self.emit.switch(boxed);
+        let word = if number == Number::Int { self.tag_if_immortal(new, new) } else { new };
+        self.emit.store(self.slot(frame, index), word);
+        self.emit.jump_with(done, old);
+        self.emit.switch(done);
+        result
+    }
+
     /// `[owner, pointer, index, raw, old]`
     pub(super) fn store_number(&mut self, field: Field, number: Number, inst: &Inst) -> clif::Value {
         let (raw, old) = (self.get(inst.args[3]), self.get(inst.args[4]));
         // Small ints are common, and never have a box of their own.
         let replace = if number == Number::Int { self.emit.block() } else { self.emit.cold_block() };
         let (done, result) = self.emit.join();
-        let count = self.emit.load(I32, self.emit.member(old, Key::PyObject_ob_refcnt));
-        let is_unique = self.emit.compare(IntCC::Equal, count, 1);
-        self.emit.require(is_unique, true, replace);
-        if number == Number::Int {
-            let (_, is_small) = self.small_int_index(raw);
-            self.emit.require(is_small, false, replace);
-            let fits = self.fits_one_digit(raw);
-            self.emit.require(fits, true, replace);
-        }
-        self.fill_box(number, old, raw);
+        self.refill_box(number, old, raw, replace);
         self.emit.jump_with(done, old);
 
         self.emit.switch(replace);

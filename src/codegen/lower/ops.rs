@@ -9,6 +9,8 @@ use crate::ir::{Inst, Value};
 use crate::uops::Op;
 use crate::uops::ops::INT_LIMIT;
 
+const MOST_CHECKED: usize = 8;
+
 impl Lowering<'_, '_> {
     pub(super) fn op(&mut self, op: Op, inst: &Inst) -> Lowered {
         if op.info().exits
@@ -97,6 +99,8 @@ impl Lowering<'_, '_> {
             }
             _ => return Condition::nonzero(self.emit.ins().iconst(I8, 1)),
         };
+        // Only the latest are worth looking through.
+        self.checked.drain(..self.checked.len().saturating_sub(MOST_CHECKED));
         self.checked.push((op, [inst.args[0], inst.args[1]], result));
         condition
     }

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::entry::{Entry, Phase};
 use super::region::Region;
 use super::{Generation, catching, guarded, jit, observer, rota, sampler, sweep, unit};
-use crate::analysis::Report;
+use crate::analysis::{Declined, Report};
 use crate::cpython::frame::Thread;
 use crate::cpython::object::Obj;
 use crate::cpython::runtime::Compiled;
@@ -51,10 +51,12 @@ pub struct Job {
     tag: usize,
 }
 
+type Built = Result<(Box<Compiled>, Report), Declined>;
+
 pub struct Finished {
     job: Job,
     /// The error is a stage and a message.
-    result: Result<(Box<Compiled>, Report), (&'static str, String)>,
+    result: Result<Built, (&'static str, String)>,
     cpu: Duration,
 }
 
@@ -78,25 +80,32 @@ fn stage<R, E: ToString>(
 }
 
 impl Job {
-    fn compile(&self) -> Result<(Box<Compiled>, Report), (&'static str, String)> {
+    fn compile(&self) -> Result<Built, (&'static str, String)> {
         let mut settings = self.options.settings();
         settings.origins = self.is_observed;
         let optimized = stage("optimize", || {
             if self.options.logs(Topic::Traces) {
                 say_with_listing(&format!("trace of {}", self.title), &text::print(&self.trace));
             }
-            let optimized = pipeline::optimize(&self.trace, &settings).map_err(|fault| fault.to_string())?;
+            let optimized = match pipeline::optimize(&self.trace, &settings) {
+                Err(pipeline::Error::Declined(declined)) => return Ok(Err(declined)),
+                result => result.map_err(|fault| fault.to_string())?,
+            };
             if self.options.logs(Topic::Ir) {
                 say_with_listing(&format!("IR of {}", self.title), &ir::print::region(&optimized.region, &self.trace));
             }
             // The recorder ran these very uops, so the analysis has no reason to refuse one.
             match optimized.report.malformed.first() {
                 Some((origin, problem)) => Err(format!("step {}, uop {}: {problem}", origin.step.0, origin.uop)),
-                None => Ok(optimized),
+                None => Ok(Ok(optimized)),
             }
         })?;
+        let optimized = match optimized {
+            Ok(optimized) => optimized,
+            Err(declined) => return Ok(Err(declined)),
+        };
         let build = || Compiled::build(optimized.region, &self.trace, self.validity_byte, self.tag, &settings);
-        Ok((stage("codegen", build)?, optimized.report))
+        Ok(Ok((stage("codegen", build)?, optimized.report)))
     }
 }
 
@@ -209,7 +218,16 @@ fn install(Finished { job, result, cpu }: Finished) {
         jit.queue.borrow_mut().in_flight.extract_if(.., |region| Rc::as_ptr(region) as usize == job.tag).next();
     let Some((entry, region)) = region.and_then(|region| Some((region.entry.upgrade()?, region))) else { return };
     let (compiled, report) = match result {
-        Ok(built) => built,
+        Ok(Ok(built)) => built,
+        Ok(Err(declined)) => {
+            jit.log(|| format!("declined {} in {cpu:.2?}: {}", job.title, declined.0));
+            entry.stop_growing("too_complex");
+            // Recording it again would give the same trace.
+            if let Phase::Dropped(_) = entry.phase.get() {
+                entry.phase.set(Phase::Dropped(Duration::MAX));
+            }
+            return;
+        }
         Err((stage, message)) => {
             jit.fault(stage, &message);
             return entry.stop_growing("fault");

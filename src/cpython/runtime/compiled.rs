@@ -189,7 +189,7 @@ fn only_exits(mut region: Region) -> Region {
     }
     let mut kept = Region::default();
     (kept.values, kept.snapshots, kept.exits) = (region.values, region.snapshots, region.exits);
-    kept.recurses = region.recurses;
+    (kept.recurses, kept.tracked) = (region.recurses, region.tracked);
     kept.values.shrink_to_fit();
     kept.snapshots.shrink_to_fit();
     kept.exits.shrink_to_fit();

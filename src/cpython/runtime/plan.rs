@@ -103,7 +103,7 @@ impl Plan {
         planner.build_virtuals();
         let dying = planner.set_apart_dying(exit);
         for (depth, frame) in (1..).zip(frames) {
-            planner.fill(frame, depth < frames.len() || exit.reason == Reason::Unwound);
+            planner.fill(frame, depth == 1, depth < frames.len() || exit.reason == Reason::Unwound);
         }
         let result = region[exit.snapshot].result.map(|result| planner.hand_out(result));
         let first_release = planner.actions.len();
@@ -203,7 +203,7 @@ impl Planner<'_> {
         self.code(frame).offset(c(Key::PyCodeObject_co_code_adaptive) + 2 * i64::from(offset))
     }
 
-    fn fill(&mut self, frame: &FrameSnapshot, is_calling: bool) {
+    fn fill(&mut self, frame: &FrameSnapshot, is_root: bool, is_calling: bool) {
         self.actions.push(match (frame.pointer, frame.slots[0]) {
             (Some(pointer), _) => Action::SelectFrame(self.source(pointer)),
             (None, _) if frame.in_generator => Action::EnterGenerator,
@@ -213,7 +213,8 @@ impl Planner<'_> {
             (None, _) => unreachable!("a frame that does not exist has nothing in its slots"),
         });
         let slots = [layout().frame_slot(Key::_PyInterpreterFrame_f_funcobj)].into_iter().chain(0..);
-        for (slot, &content) in slots.zip(&frame.slots) {
+        let contents = if is_root { self.region.tracked.spread(&frame.slots) } else { frame.slots.clone() };
+        for (slot, &content) in slots.zip(&contents) {
             let action = match (content, self.actions.last_mut()) {
                 (SlotSource::Write(value), _) if self.region[value].ty == Ty::Int => {
                     Action::WriteTagged { slot, int: self.source(value) }
@@ -231,7 +232,7 @@ impl Planner<'_> {
         }
         self.actions.push(Action::Position {
             instruction: self.instruction(frame, frame.offset),
-            stack_end: frame.slots.len() as SlotIndex - 1,
+            stack_end: contents.len() as SlotIndex - 1,
             return_offset: is_calling.then(|| frame.resume.wrapping_sub(frame.offset) as u16),
         });
     }

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! A frame's slots are its function, locals and stack. `_` is a slot that still holds its own
-//! reference, and `~v` one that shows `v` as borrowed.
+//! reference, and `~v` one that shows `v` as borrowed. If only some locals are tracked, each has its number before it.
 
 mod names;
 
@@ -186,8 +186,8 @@ impl<'a> Printer<'a> {
         let Some(exit) = self.region.exits.get(id.0 as usize) else { return };
         let mut text = format!("{name}: {} at s{}", exit.reason.name(), exit.step.0);
         if let Some(snapshot) = self.region.snapshots.get(exit.snapshot.0 as usize) {
-            for frame in &snapshot.frames {
-                text = text + ", " + &self.frame(frame);
+            for (depth, frame) in snapshot.frames.iter().enumerate() {
+                text = text + ", " + &self.frame(frame, depth == 0 && !self.region.tracked.is_all());
             }
             if let Some(result) = snapshot.result {
                 text = text + ", returning " + &self.value(result);
@@ -210,7 +210,7 @@ impl<'a> Printer<'a> {
         let _ = writeln!(self.out, "{text}");
     }
 
-    fn frame(&mut self, frame: &FrameSnapshot) -> String {
+    fn frame(&mut self, frame: &FrameSnapshot, is_wide: bool) -> String {
         let code = self.trace.constants().code(frame.code);
         let mut text = format!("{}@{}", code.map_or("?".into(), |code| printable(&code.name)), frame.offset);
         if frame.resume != frame.offset {
@@ -227,7 +227,14 @@ impl<'a> Printer<'a> {
             })
             .collect();
         let (function, rest) = slots.split_at(slots.len().min(1));
-        let (locals, stack) = rest.split_at(rest.len().min(code.map_or(0, |code| code.locals as usize)));
+        let tracked = &self.region.tracked;
+        let count = code.map_or(0, |code| code.locals as usize) - if is_wide { tracked.untracked() } else { 0 };
+        let (locals, stack) = rest.split_at(rest.len().min(count));
+        let label = |(rank, text): (usize, &String)| match is_wide {
+            true => format!("{}:{text}", tracked.slot(rank)),
+            false => text.clone(),
+        };
+        let locals: Vec<_> = locals.iter().enumerate().map(label).collect();
         format!("{text} [{} | {} | {}]", function.concat(), locals.join(", "), stack.join(", "))
     }
 

@@ -46,6 +46,7 @@ pub fn kind(kind: Kind, trace: &Trace) -> String {
         Kind::CloseSlot(index, release) => format!("close_slot{}[{}]", suffix(release), slot(index, trace)),
         Kind::Shadow(index) => format!("shadow[{}]", slot(index, trace)),
         Kind::StoreSlot(index) => format!("store_slot[{}]", slot(index, trace)),
+        Kind::StoreSlotNumber(index, number) => format!("store_slot_{}[{}]", number.class().name(), slot(index, trace)),
         Kind::SetPosition(_, offset) => format!("set_position[{offset}]"),
         Kind::PushFrame(code) => format!("push_frame[{}]", name(code)),
         Kind::Recurse(frames) => format!("recurse[{frames}]"),

@@ -6,7 +6,7 @@ use super::{Checked, Subject, require};
 use crate::ir::{Def, Dying, ExitId, Inst, Kind, SlotIndex, SlotSource};
 use crate::layout::Key;
 
-/// The slots of the entry frame that some path has closed or shadowed.
+/// The tracked slots of the entry frame that some path has closed or shadowed.
 type Touched = BTreeSet<SlotIndex>;
 
 pub(super) fn check(subject: &Subject) -> Checked {
@@ -28,7 +28,7 @@ pub(super) fn check(subject: &Subject) -> Checked {
 fn touches(inst: &Inst, subject: &Subject) -> Option<SlotIndex> {
     match inst.kind {
         Kind::CloseSlot(index, _) | Kind::Shadow(index) if subject.region[inst.args[0]].def == Def::Frame => {
-            Some(index)
+            Some(index).filter(|&index| !subject.region.tracked.is_untracked(index))
         }
         _ => None,
     }
@@ -56,7 +56,7 @@ fn check_exit(id: ExitId, touched: &Touched, subject: &Subject) -> Checked {
     let exit = &region[id];
     let function = subject.trace.layout().frame_slot(Key::_PyInterpreterFrame_f_funcobj);
     let Some(root) = region[exit.snapshot].frames.first() else { return Ok(()) };
-    let indices = std::iter::once(function).chain(0..);
+    let indices = std::iter::once(function).chain((0..).map(|rank| region.tracked.slot(rank)));
     for (index, _) in indices.zip(&root.slots).filter(|(_, slot)| **slot == SlotSource::Home) {
         let problem = |what: &str| format!("exit e{} leaves slot {index} as it is, but {what}", id.0);
         require(!touched.contains(&index), || problem("a path has closed or shadowed it"))?;

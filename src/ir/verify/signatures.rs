@@ -63,6 +63,7 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         Kind::Address | Kind::UnboxWide => (of(&[Object]), Some(Int)),
         Kind::LoadSlot(_) if found.len() > 1 => (of(&[Int, Object]), Some(Object)),
         Kind::StoreSlot(_) => (smallvec![Some(Int), None], None),
+        Kind::StoreSlotNumber(_, number) => (of(&[Int, number.ty()]), Some(Int)),
         Kind::Resume => (of(&[Object, Object]), Some(Object)),
         Kind::Immortal | Kind::LoadSlot(_) => (of(&[Int]), Some(Object)),
         Kind::Choose => {

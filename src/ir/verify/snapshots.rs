@@ -16,7 +16,8 @@ pub(super) fn check(snapshot: &Snapshot, subject: &Subject) -> Checked {
         (Some(_), Some(_)) => return Err("the snapshot has both frames and a result".to_owned()),
     }
     for (depth, frame) in snapshot.frames.iter().enumerate() {
-        check_frame(frame, snapshot, subject).map_err(|problem| format!("frame {depth}: {problem}"))?;
+        let untracked = if depth == 0 { subject.region.tracked.untracked() } else { 0 };
+        check_frame(frame, untracked, snapshot, subject).map_err(|problem| format!("frame {depth}: {problem}"))?;
     }
     for (index, (value, object)) in snapshot.virtuals.iter().enumerate() {
         let first = snapshot.virtuals[..index].iter().all(|(other, _)| other != value);
@@ -32,11 +33,11 @@ pub(super) fn described(value: Value, snapshot: &Snapshot, subject: &Subject) ->
     require(known, || format!("v{} is virtual, but the snapshot does not describe it", value.0))
 }
 
-fn check_frame(frame: &FrameSnapshot, snapshot: &Snapshot, subject: &Subject) -> Checked {
+fn check_frame(frame: &FrameSnapshot, untracked: usize, snapshot: &Snapshot, subject: &Subject) -> Checked {
     let region = subject.region;
     let code = subject.trace.constants().code(frame.code).ok_or("its code is not a code object")?;
     let stack_start = 1 + code.locals as usize;
-    let count = frame.slots.len();
+    let count = frame.slots.len() + untracked;
     require(count >= stack_start, || format!("{count} slots cannot hold a function and {} locals", code.locals))?;
     require(count <= code.frame_size as usize, || format!("{count} slots overflow a frame of {}", code.frame_size))?;
     require(frame.pointer.is_none_or(|pointer| region[pointer].ty == Ty::Int), || "bad frame pointer".to_owned())?;
@@ -47,7 +48,7 @@ fn check_frame(frame: &FrameSnapshot, snapshot: &Snapshot, subject: &Subject) ->
         })?;
         let (SlotSource::Shadowed(value) | SlotSource::Write(value)) = *slot else { continue };
         let ty = region[value].ty;
-        let fits = ty == Ty::Object || ty == Ty::Int && written && index >= stack_start;
+        let fits = ty == Ty::Object || ty == Ty::Int && written && index + untracked >= stack_start;
         require(fits, || format!("slot {index} cannot hold {}, which is {ty:?}", subject.name(value)))?;
         described(value, snapshot, subject)?;
     }

@@ -148,7 +148,9 @@ impl Ledger<'_> {
     fn secure_against(&mut self, inst: &Inst, is_over: &impl Fn(Value) -> bool) {
         match inst.kind {
             Kind::Decref(_) => self.part_with(inst.args[0]),
-            Kind::CloseSlot(index, _) => self.secure(|_, support| support.needs_slot(index)),
+            Kind::CloseSlot(index, _) | Kind::StoreSlotNumber(index, _) => {
+                self.secure(|_, support| support.needs_slot(index))
+            }
             Kind::Store(field) if inst.result.is_some() => {
                 let field = self.fields(field, inst);
                 self.secure(|value, support| support.fields.meets(field) && !is_over(value));
