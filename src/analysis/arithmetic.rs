@@ -7,6 +7,7 @@ use super::walker::Walker;
 use crate::ir::{Def, Kind, Value};
 use crate::lattice::{Range, Symbol};
 use crate::settings::Switch;
+use crate::uops::rounding::{EXACT, is_same_in_every_mode};
 use crate::uops::{Flow, Op, Ty, ops};
 
 fn is_commutative(op: Op) -> bool {
@@ -34,7 +35,7 @@ impl Walker<'_> {
         let ty = op.info().result;
         if self.is_on(Switch::Fold) {
             let bits: Option<SmallVec<[u64; 3]>> = args.iter().map(|&arg| self.region.bits(arg)).collect();
-            if let Some(bits) = bits {
+            if let Some(bits) = bits.filter(|bits| is_same_in_every_mode(op, bits)) {
                 self.count(Rule::FoldConstant);
                 self.because(|_| "its operands are constants".to_owned());
                 let result = ops::evaluate(op, &bits);
@@ -117,17 +118,19 @@ impl Walker<'_> {
             (Equal | LessEqual, ..) if b == Some(a) => self.bool_value(true),
             (Less | Below, ..) if b == Some(a) => self.bool_value(false),
             (Subtract | IntSubtract | Xor, ..) if b == Some(a) => self.int_value(0),
-            (Select, ..) => args[if self.region.bits(a)? != 0 { 1 } else { 2 }],
+            (Select | FloatSelect, ..) => args[if self.region.bits(a)? != 0 { 1 } else { 2 }],
             (FloatDivide, Some(bits), _) => {
                 // Multiplying by the reciprocal rounds alike only if that is exact.
-                let reciprocal = f64::from_bits(bits as u64).recip();
-                if bits << 12 != 0 || !reciprocal.is_normal() {
-                    return None;
-                }
+                let divisor = f64::from_bits(bits as u64);
+                let reciprocal = (bits << 12 == 0 && divisor.is_normal()).then(|| divisor.recip());
+                let reciprocal = reciprocal.filter(|reciprocal| reciprocal.is_normal())?;
                 let reciprocal = self.fixed(Ty::Float, Def::Bits(reciprocal.to_bits()));
                 self.calculate(FloatMultiply, &[a, reciprocal])
             }
-            (FloatEqual, Some(0), Some((Kind::Op(IntToFloat), int))) => self.calculate_with(Equal, int, 0),
+            (IntToNearestFloat, ..) if self.is_between(a, -EXACT, EXACT) => self.calculate(IntToFloat, &[a]),
+            (FloatEqual, Some(0), Some((Kind::Op(IntToFloat | IntToNearestFloat), int))) => {
+                self.calculate_with(Equal, int, 0)
+            }
             _ => return None,
         })
     }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::ir::{Def, Inst, Kind, Region, Renaming, Terminator, Value};
+use crate::uops::rounding::is_same_in_every_mode;
 use crate::uops::{Ty, ops};
 
 pub fn fold(region: &mut Region) -> bool {
@@ -36,7 +37,10 @@ pub fn fold(region: &mut Region) -> bool {
 fn simplified(region: &mut Region, inst: &Inst) -> Option<Value> {
     let constants = || inst.args.iter().map(|&arg| region.bits(arg)).collect::<Option<SmallVec<[u64; 3]>>>();
     let (ty, bits) = match inst.kind {
-        Kind::Op(op) => (op.info().result, ops::evaluate(op, &constants()?)?),
+        Kind::Op(op) => {
+            let bits = constants().filter(|bits| is_same_in_every_mode(op, bits))?;
+            (op.info().result, ops::evaluate(op, &bits)?)
+        }
         Kind::Succeeds(op) => (Ty::Bool, ops::evaluate(op, &constants()?).is_some().into()),
         Kind::Same if inst.args[0] == inst.args[1] => (Ty::Bool, 1),
         Kind::Same if !inst.args.iter().any(|&arg| region.is_computed(arg)) => (Ty::Bool, 0),

@@ -3,6 +3,7 @@
 mod machine;
 mod metadata;
 pub mod ops;
+pub mod rounding;
 
 #[allow(clippy::all, unused, non_snake_case)]
 mod generated {

@@ -1,6 +1,6 @@
-//! The meaning of each op. The evaluator runs this, and constant folding reuses it.
+//! The meaning of each op. The evaluator runs this, and constant folding reuses it where [`rounding`] allows.
 
-use super::Op;
+use super::{Op, rounding};
 
 /// Applies `op` to raw bits: two's complement ints, IEEE doubles, and 0 or 1 for booleans.
 /// `None` means that the op exits.
@@ -29,7 +29,7 @@ pub fn evaluate(op: Op, args: &[u64]) -> Option<u64> {
         Op::LessEqual => u64::from(int(0) <= int(1)),
         Op::Equal => u64::from(args[0] == args[1]),
         Op::Below => u64::from(args[0] < args[1]),
-        Op::Select => args[if args[0] != 0 { 1 } else { 2 }],
+        Op::Select | Op::FloatSelect => args[if args[0] != 0 { 1 } else { 2 }],
         Op::Not => args[0] ^ 1,
         Op::BoolToInt => args[0],
         Op::FloatAdd => (float(0) + float(1)).to_bits(),
@@ -39,12 +39,15 @@ pub fn evaluate(op: Op, args: &[u64]) -> Option<u64> {
         Op::FloatNegate => (-float(0)).to_bits(),
         Op::FloatAbs => float(0).abs().to_bits(),
         Op::FloatSqrt => float(0).sqrt().to_bits(),
+        // Rust's functions look at the bits, whereas the processor may take a subnormal number for zero.
+        Op::FloatFloor | Op::FloatCeil if float(0) == 0.0 => args[0] >> 63 << 63,
         Op::FloatFloor => float(0).floor().to_bits(),
         Op::FloatCeil => float(0).ceil().to_bits(),
         Op::FloatLess => u64::from(float(0) < float(1)),
         Op::FloatLessEqual => u64::from(float(0) <= float(1)),
         Op::FloatEqual => u64::from(float(0) == float(1)),
         Op::IntToFloat => (int(0) as f64).to_bits(),
+        Op::IntToNearestFloat => rounding::nearest_float(int(0)).to_bits(),
         Op::FloatToInt if float(0).abs() < INT_LIMIT => float(0) as i64 as u64,
         Op::FloatToInt => return None,
     })

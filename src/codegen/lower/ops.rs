@@ -38,7 +38,7 @@ impl Lowering<'_, '_> {
             Op::LessEqual => self.compare(IntCC::SignedLessThanOrEqual, inst).into(),
             Op::Equal => self.compare(IntCC::Equal, inst).into(),
             Op::Below => self.compare(IntCC::UnsignedLessThan, inst).into(),
-            Op::Select => self.choose(inst).into(),
+            Op::Select | Op::FloatSelect => self.choose(inst).into(),
             Op::Not => (!self.condition(inst.args[0])).into(),
             Op::Both | Op::Either => {
                 let (a, b) = (self.condition(inst.args[0]), self.condition(inst.args[1]));
@@ -64,6 +64,7 @@ impl Lowering<'_, '_> {
             Op::FloatLessEqual => apply!(fcmp(FloatCC::LessThanOrEqual,; a, b)),
             Op::FloatEqual => apply!(fcmp(FloatCC::Equal,; a, b)),
             Op::IntToFloat => apply!(fcvt_from_sint(F64,; a)),
+            Op::IntToNearestFloat => self.nearest_float(inst).into(),
             Op::FloatToInt => apply!(fcvt_to_sint_sat(I64,; a)),
         }
     }
@@ -103,6 +104,38 @@ impl Lowering<'_, '_> {
         self.checked.drain(..self.checked.len().saturating_sub(MOST_CHECKED));
         self.checked.push((op, [inst.args[0], inst.args[1]], result));
         condition
+    }
+
+    /// The steps of [`crate::uops::rounding::nearest_float`].
+    fn nearest_float(&mut self, inst: &Inst) -> clif::Value {
+        let ([value], digits) = (self.args(inst), i64::from(f64::MANTISSA_DIGITS));
+        let (wide, done) = (self.emit.cold_block(), self.emit.block());
+        let result = self.emit.builder.append_block_param(done, F64);
+        let top = self.emit.ins().sshr_imm_u(value, digits);
+        let top = self.emit.ins().iadd_imm_s(top, 1);
+        let is_exact = self.emit.compare(IntCC::UnsignedLessThan, top, 2);
+        self.emit.require(is_exact, true, wide);
+        let exact = self.emit.ins().fcvt_from_sint(F64, value);
+        self.emit.jump_with(done, exact);
+
+        self.emit.switch(wide);
+        let magnitude = self.emit.ins().iabs(value);
+        let (most, zeros) = (self.emit.word(63 - digits), self.emit.ins().clz(magnitude));
+        let shift = self.emit.ins().isub(most, zeros);
+        let halves = self.emit.ins().sshr(value, shift);
+        let restored = self.emit.ins().ishl(halves, shift);
+        let has_more = self.emit.ins().icmp(IntCC::NotEqual, restored, value);
+        let (has_more, below) = (self.emit.ins().uextend(I64, has_more), self.emit.ins().sshr_imm_u(halves, 1));
+        let goes_up = self.emit.ins().bor(below, has_more);
+        let goes_up = self.emit.ins().band_imm_u(goes_up, 1);
+        let rounded = self.emit.ins().iadd(halves, goes_up);
+        let (rounded, two) = (self.emit.ins().sshr_imm_u(rounded, 1), self.emit.word(2));
+        let scale = self.emit.ins().ishl(two, shift);
+        let [rounded, scale] = [rounded, scale].map(|int| self.emit.ins().fcvt_from_sint(F64, int));
+        let nearest = self.emit.ins().fmul(rounded, scale);
+        self.emit.jump_with(done, nearest);
+        self.emit.switch(done);
+        result
     }
 
     fn checked_sum(&mut self, op: Op, inst: &Inst) -> (clif::Value, Condition) {

@@ -100,8 +100,12 @@ pub(super) extern "C" fn int_sqrt(a: i64) -> i64 {
     a.unsigned_abs().isqrt() as i64
 }
 
+/// Rust's own ways of rounding depend on the thread's rounding direction. Every step here is exact.
 pub(super) extern "C" fn round_half_even(x: f64) -> f64 {
-    x.round_ties_even()
+    let below = x.abs().floor();
+    let fraction = x.abs() - below;
+    let goes_up = fraction > 0.5 || fraction == 0.5 && below as i64 & 1 == 1;
+    (below + f64::from(goes_up)).copysign(x)
 }
 
 pub(super) extern "C" fn unsigned_remainder(bits: u64, modulus: u64) -> u64 {

@@ -10,6 +10,7 @@ use crate::cpython::plain::{ascii, text_equal};
 use crate::cpython::sys::{Ptr, imports};
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::rounding::{is_moderate, rounds_to_nearest};
 
 imports! {
     static _PyEval_ConversionFuncs;
@@ -120,11 +121,12 @@ pub(super) extern "C" fn parse_int(text: Obj) -> i64 {
     value.unwrap_or(i64::MIN)
 }
 
-/// Rust rounds as CPython does, and accepts nothing that CPython does not.
+/// Rust accepts nothing that CPython does not. It rounds alike in the usual direction, and far from underflow.
 pub(super) extern "C" fn parse_float(text: Obj) -> f64 {
     let text =
         ascii(text).filter(|text| text.len() <= MAX_WIDTH).and_then(|text| str::from_utf8(text.trim_ascii()).ok());
-    text.and_then(|text| text.parse().ok()).unwrap_or(f64::NAN)
+    let value = text.filter(|_| rounds_to_nearest()).and_then(|text| text.parse::<f64>().ok());
+    value.filter(|value| is_moderate(value.to_bits())).unwrap_or(f64::NAN)
 }
 
 pub(super) extern "C" fn format_simple(value: Obj) -> Obj {
