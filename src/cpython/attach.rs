@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::frame::Thread;
 use super::sys::{self, Ptr, find_symbol, imports};
-use super::{helpers, object, runtime, self_test};
+use super::{class, helpers, object, runtime, self_test};
 use crate::layout::{Key, Layout};
 
 imports! {
@@ -43,6 +43,7 @@ fn bind(version: &str) -> Result<(), String> {
     sys::bind(layout).map_err(missing)?;
     let differs = |what| format!("this build of CPython {version} differs from our layout table in {what}");
     self_test::check_published(layout).map_err(differs)?;
+    class::intern_names().ok_or("there is not enough memory")?;
     object::bind_known().and_then(|()| helpers::bind()).and_then(|()| runtime::bind()).map_err(missing)?;
     self_test::check_samples(layout).map_err(differs)
 }

@@ -1,5 +1,9 @@
 //! What can be read off a class without running any code.
 
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashSet;
+
 use super::object::{Obj, Owned};
 use super::sys::{Ptr, c, imports};
 use crate::layout::Key;
@@ -8,27 +12,49 @@ use crate::uops::Known;
 imports! {
     static PyObject_GenericGetAttr;
     static PyObject_GenericSetAttr;
+    fn PyUnicode_InternFromString(text: *const libc::c_char) -> Owned;
+    fn PyErr_Clear();
     fn PyType_IsSubtype(class: Obj, base: Obj) -> i32;
     fn PyType_GetDict(class: Obj) -> Owned;
     fn _PyType_Lookup(class: Obj, name: Obj) -> Obj;
     fn _PyDictKeys_StringLookupSplit(keys: Ptr, name: Obj) -> isize;
 }
 
-/// An interned string that lives for ever, made on first use.
+/// A name in the source, with the string that stands for it.
+pub struct Name(pub &'static str, pub OnceLock<Obj>);
+
+#[linkme::distributed_slice]
+pub static NAMES: [Name];
+
+/// An interned string that lives for ever.
 macro_rules! interned {
     ($text:literal) => {{
-        static CACHE: std::sync::OnceLock<$crate::cpython::object::Obj> = std::sync::OnceLock::new();
-        *CACHE.get_or_init(|| $crate::cpython::class::intern_text($text))
+        use $crate::cpython::class::{NAMES, Name};
+        #[linkme::distributed_slice(NAMES)]
+        static NAME: Name = Name($text, std::sync::OnceLock::new());
+        *NAME.1.get().expect("the names have been interned")
     }};
 }
 pub(crate) use interned;
 
-pub fn intern_text(text: &str) -> Obj {
-    imports! {
-        fn PyUnicode_InternFromString(text: *const libc::c_char) -> Obj;
-    }
+/// Makes every string that [`interned!`] names, so that no later use can run out of memory.
+pub fn intern_names() -> Option<()> {
+    NAMES.iter().try_for_each(|name| name.1.set(try_intern(name.0)?.release()).ok())
+}
+
+/// Null, with an exception set, if there is no memory for it.
+pub fn intern_text(text: &str) -> Owned {
     let text = std::ffi::CString::new(text).expect("a name has no null character");
-    PyUnicode_InternFromString(text.as_ptr()).present().expect("there is memory for a name")
+    PyUnicode_InternFromString(text.as_ptr())
+}
+
+/// The same for a probe, which must raise nothing.
+pub fn try_intern(text: &str) -> Option<Owned> {
+    let name = intern_text(text).present();
+    if name.is_none() {
+        PyErr_Clear();
+    }
+    name
 }
 
 /// What an object is to the lookup of attributes.
@@ -45,8 +71,7 @@ impl Obj {
 
     /// Whether it is no descriptor, and can never become one.
     pub fn is_plain_value(self) -> bool {
-        let is_fixed = self.class().has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) && !self.is_a(Known::Module);
-        is_fixed && !self.has_get() && !self.has_set()
+        !self.class().can_be_replaced() && !self.has_get() && !self.has_set()
     }
 
     /// Whether calling it with the instance first is the same as binding it and calling that.
@@ -75,6 +100,20 @@ impl Obj {
     /// The method resolution order, which starts with the class itself. An unfinished or dying class has none.
     pub fn ancestors<'a>(self) -> &'a [Obj] {
         self.get::<Obj>(Key::PyTypeObject_tp_mro).present().map_or(&[], Obj::tuple_items)
+    }
+
+    /// Whether the method resolution order starts with the class and holds just its direct and indirect bases. A custom
+    /// `mro()` may return any classes, but CPython keeps a class's slots up to date only with those.
+    pub fn descends_from_its_mro(self) -> bool {
+        let bases = |class: &Obj| class.get::<Obj>(Key::PyTypeObject_tp_bases).tuple_items();
+        let order = self.ancestors();
+        let inherited: FxHashSet<Obj> = order.iter().flat_map(bases).copied().collect();
+        order.first() == Some(&self) && inherited == order[1..].iter().copied().collect()
+    }
+
+    /// Whether an instance's `__class__` can be assigned.
+    pub fn can_be_replaced(self) -> bool {
+        !self.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) || self.is_subclass_of(Known::Module.into())
     }
 
     /// The class's own dict, borrowed.

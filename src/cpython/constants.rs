@@ -48,7 +48,7 @@ impl Interner {
         if let Some(&id) = self.ids.get(&object) {
             return id;
         }
-        let class = (!can_be_replaced(object.class())).then(|| self.intern_to_depth(constants, object.class(), depth));
+        let class = (!object.class().can_be_replaced()).then(|| self.intern_to_depth(constants, object.class(), depth));
         let mut fields = Vec::new();
         for (field, index) in immutable_fields(object) {
             let place = place_of(object, field, index);
@@ -86,7 +86,7 @@ impl Interner {
             watchers::watch_code(self.dependent, object);
             Content::Code(self.code(object))
         } else if class.has_flag(Key::Py_TPFLAGS_TYPE_SUBCLASS) {
-            Content::Class { name: class_name(object), mutable: can_be_replaced(object) }
+            Content::Class { name: class_name(object), mutable: object.can_be_replaced() }
         } else if class.is(Known::Function) {
             Content::Other(format!(
                 "function {}",
@@ -114,11 +114,6 @@ impl Interner {
 
 fn class_name(class: Obj) -> String {
     class.get::<Ptr>(Key::PyTypeObject_tp_name).c_string().to_string_lossy().into_owned()
-}
-
-/// Whether an instance's `__class__` can be assigned.
-fn can_be_replaced(class: Obj) -> bool {
-    !class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) || class.is_subclass_of(Known::Module.into())
 }
 
 fn place_of(object: Obj, field: Field, index: u32) -> Ptr {

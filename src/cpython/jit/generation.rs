@@ -150,7 +150,9 @@ pub(super) fn assumption_failed(dependent: Dependent) {
 }
 
 pub(super) fn tripped(word: usize) {
-    if invalidate(Dependent(word as u64), "invalidated_by_cpython") {
+    if word == unit::ALL_SITES {
+        unit::disarm_all();
+    } else if invalidate(Dependent(word as u64), "invalidated_by_cpython") {
         sampler::notice_disarming();
     }
 }

@@ -10,19 +10,14 @@ use std::time::Duration;
 use super::entry::Entry;
 use super::{Generation, guarded, hosted, jit, rota, sampler};
 use crate::cpython::bytecode::{self, Decoded};
-use crate::cpython::executors::Site;
+use crate::cpython::executors::{Sentinel, Site};
 use crate::cpython::frame::Thread;
 use crate::cpython::object::Obj;
-use crate::cpython::runtime;
-use crate::cpython::sys::{c, imports};
+use crate::cpython::sys::c;
+use crate::cpython::{runtime, watchers};
 use crate::engine::policy::{Callee, EntryKind};
 use crate::layout::Key;
 use crate::uops::Known;
-
-imports! {
-    fn PyCode_AddWatcher(callback: extern "C" fn(i32, Obj) -> i32) -> i32;
-    fn PyErr_Clear();
-}
 
 /// The pointer through which compiled code runs a frame of some code. Invalid code may still hold its address, so
 /// the memory is reused but never freed.
@@ -139,7 +134,7 @@ impl Unit {
     /// Puts sites on the code, unless it has them, a host installs them or a tool is watching it. Says whether it did.
     pub(super) fn arm(self: &Rc<Unit>, thread: Thread) -> bool {
         let is_exempt = self.armed.get() || hosted::is_hosted() || self.code.is(Known::InitCleanup);
-        if is_exempt || bytecode::obstacle(thread, self.code).is_some() {
+        if is_exempt || bytecode::obstacle(thread, self.code).is_some() || guard_sites().is_none() {
             return false;
         }
         if self.entries.get().is_none() {
@@ -188,12 +183,30 @@ impl Unit {
     }
 }
 
+/// The word of the sentinel that stands for all sites. No generation has this number.
+pub(super) const ALL_SITES: usize = 0;
+
+/// CPython removes all its executors before it installs a frame evaluator, which may be a copy of the interpreter that
+/// cannot run them. It does not know of our sites, so one sentinel listens on their behalf.
+fn guard_sites() -> Option<()> {
+    static SENTINEL: Mutex<Option<Sentinel>> = Mutex::new(None);
+    let mut sentinel = SENTINEL.lock().unwrap_or_else(PoisonError::into_inner);
+    if !sentinel.as_ref().is_some_and(Sentinel::has_room) {
+        *sentinel = Some(Sentinel::new(ALL_SITES)?);
+    }
+    Some(())
+}
+
+pub(super) fn disarm_all() {
+    let units: Vec<_> = jit().units.borrow().values().cloned().collect();
+    units.iter().flat_map(|unit| unit.entries()).for_each(|entry| entry.detach());
+}
+
 /// Takes a code watcher for the life of the process.
 pub(super) fn watch_code_objects() -> Result<(), &'static str> {
     static WATCHING: OnceLock<()> = OnceLock::new();
-    if WATCHING.get().is_none() && PyCode_AddWatcher(code_event) < 0 {
-        PyErr_Clear();
-        return Err("no code watcher is free");
+    if WATCHING.get().is_none() {
+        watchers::add_code_watcher(code_event)?;
     }
     WATCHING.get_or_init(|| ());
     Ok(())

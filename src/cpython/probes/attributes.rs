@@ -16,8 +16,20 @@ imports! {
     fn PyType_Modified(class: Obj);
 }
 
+/// Whether the value could yet become a descriptor. The interpreter's special forms do not expect that of a module.
 fn is_mutable_kind(value: Obj) -> bool {
     !value.class().has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE)
+}
+
+/// Whether a metaclass leaves it to its classes to answer for a name, for as long as it does not change.
+pub(super) fn is_left_to_class(meta: Obj, name: Obj) -> bool {
+    meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type)
+        && meta.lookup(name).is_none_or(|rival| !rival.has_set() && !is_mutable_kind(rival))
+}
+
+/// Whether a class that holds this gives the very same when asked for it.
+pub(super) fn gives_itself(found: Obj) -> bool {
+    [Known::Function, Known::MethodDescriptor, Known::WrapperDescriptor].iter().any(|&it| found.is_a(it))
 }
 
 /// `storing` is 0, 1 or `DIRECTLY`.
@@ -53,6 +65,7 @@ pub(super) fn slot_offset(_: &Context, args: Args) -> Option<i64> {
 
 pub(super) fn dict_attribute(cx: &Context, args: Args) -> Option<i64> {
     left_to_instance(args)?;
+    cx.watch(args.object(0))?;
     dict_offset(cx, args)
 }
 
@@ -112,13 +125,7 @@ pub(super) fn inherited(cx: &Context, args: Args) -> Option<Obj> {
 
 pub(super) fn class_attribute(cx: &Context, args: Args) -> Option<Obj> {
     let (class, name, sort) = (args.object(0), args.object(1), args.text(2));
-    let meta = class.class();
-    require(meta.shares_slot(Key::PyTypeObject_tp_getattro, Known::Type))?;
-    require(meta.lookup(name).is_none_or(|rival| !rival.has_set() && !is_mutable_kind(rival)))?;
-    // Without an instance, these descriptors give themselves.
-    let gives_itself = |found: Obj| {
-        [Known::Function, Known::MethodDescriptor, Known::WrapperDescriptor].iter().any(|&it| found.is_a(it))
-    };
+    require(is_left_to_class(class.class(), name))?;
     settle(
         cx,
         args,
@@ -128,6 +135,7 @@ pub(super) fn class_attribute(cx: &Context, args: Args) -> Option<Obj> {
 
 pub(super) fn assigned_member(cx: &Context, args: Args) -> Option<Obj> {
     let (class, name) = (args.object(0), args.object(1));
+    require(!class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE))?;
     require(class.class().shares_slot(Key::PyTypeObject_tp_setattro, Known::Type))?;
     require(class.class().lookup(name).is_none() && args.object(2).is_plain_value())?;
     let members = watchers::loose_member(cx.dependent, class, name).filter(|&found| found == class.members())?;
@@ -154,7 +162,7 @@ pub(super) fn super_method(_: &Context, args: Args) -> Option<Obj> {
 pub(super) fn special_method(_: &Context, args: Args) -> Option<Obj> {
     let class = args.object(0);
     require(!class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE))?;
-    class.lookup(args.name(1)).filter(|found| found.is_a(Known::Function))
+    class.lookup(args.name(1)?).filter(|found| found.is_a(Known::Function))
 }
 
 pub(super) fn inline_capacity(cx: &Context, args: Args) -> i64 {

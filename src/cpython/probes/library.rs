@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use rustc_hash::FxHashSet;
 
 use super::{Args, Context, require};
-use crate::cpython::class::{intern_text, interned};
+use crate::cpython::class::{interned, try_intern};
 use crate::cpython::helpers::takes;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::self_test::extensions::{array_agrees, cache_agrees, deque_agrees, tuple_getter_agrees};
@@ -71,7 +71,7 @@ pub(super) fn method_definition(_: &Context, args: Args) -> Option<Ptr> {
     };
     let name = text_at(definition, Key::PyMethodDef_ml_name);
     require(args.text(2).split_whitespace().any(|listed| listed == name) && takes(definition, args.int(3) as usize))?;
-    let descriptor = class.lookup(Owned(intern_text(name)).0).filter(|found| found.is_a(Known::MethodDescriptor))?;
+    let descriptor = class.lookup(try_intern(name)?.0).filter(|found| found.is_a(Known::MethodDescriptor))?;
     let is_own = descriptor.get::<Obj>(Key::PyDescrObject_d_type) == class;
     (is_own && descriptor.get::<Ptr>(Key::PyMethodDescrObject_d_method) == definition).then_some(definition)
 }
@@ -88,12 +88,18 @@ pub(super) fn bindable_definition(_: &Context, args: Args) -> Option<Ptr> {
     (i64::from(definition.get::<i32>(Key::PyMethodDef_ml_flags)) & c(Key::METH_METHOD) == 0).then_some(definition)
 }
 
-pub(super) fn list_method(_: &Context, args: Args) -> Option<Obj> {
-    Obj::from(Known::List).lookup(args.name(0))
+/// What a built-in class holds under a name, unless C code has replaced it with something of another sort.
+fn built_in_member(cx: &Context, class: Known, name: Obj, sort: Known) -> Option<Obj> {
+    cx.watch(class.into())?.lookup(name).filter(|found| found.is_a(sort))
 }
 
-pub(super) fn object_method(_: &Context, args: Args) -> Option<Obj> {
-    Obj::from(Known::Object).lookup(args.name(1)).filter(|&method| method == args.object(0))
+pub(super) fn list_method(cx: &Context, args: Args) -> Option<Obj> {
+    built_in_member(cx, Known::List, args.name(0)?, Known::MethodDescriptor)
+}
+
+pub(super) fn object_method(cx: &Context, args: Args) -> Option<Obj> {
+    built_in_member(cx, Known::Object, args.name(1)?, Known::WrapperDescriptor)
+        .filter(|&method| method == args.object(0))
 }
 
 /// The class that `value` is a method of, bound or not, or else an instance of.
@@ -189,5 +195,5 @@ pub(super) fn interned_name(_: &Context, args: Args) -> Option<Obj> {
     let name = args.object(0);
     require(name.is_a(Known::Unicode))?;
     let text = Some(name.text(usize::MAX)).filter(|text| !text.contains('\0'))?;
-    (Owned(intern_text(&text)).0 == name).then(|| pin(name))
+    (try_intern(&text)?.0 == name).then(|| pin(name))
 }

@@ -25,7 +25,7 @@ use namespaces::*;
 use operators::*;
 use values::*;
 
-use super::class::intern_text;
+use super::class::try_intern;
 use super::frame::{Frame, Thread};
 use super::object::Obj;
 use super::sys::Ptr;
@@ -81,11 +81,12 @@ impl Args<'_> {
         STRINGS[self.0[index] as usize]
     }
 
-    /// The same, as a Python string.
-    fn name(self, index: usize) -> Obj {
+    /// The same, as a Python string, if there is memory for that.
+    fn name(self, index: usize) -> Option<Obj> {
         use std::sync::OnceLock;
         static NAMES: [OnceLock<Obj>; STRINGS.len()] = [const { OnceLock::new() }; STRINGS.len()];
-        *NAMES[self.0[index] as usize].get_or_init(|| intern_text(self.text(index)))
+        let place = &NAMES[self.0[index] as usize];
+        place.get().copied().or_else(|| try_intern(self.text(index)).map(|name| *place.get_or_init(|| name.release())))
     }
 }
 

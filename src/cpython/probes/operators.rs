@@ -1,8 +1,9 @@
 //! Probes of operators that are written in Python. The classes that they are given are already watched.
 
+use super::attributes::{gives_itself, is_left_to_class};
 use super::{Args, Context, require};
 use crate::cpython::bytecode::{has_flag, offset_of};
-use crate::cpython::class::interned;
+use crate::cpython::class::{interned, try_intern};
 use crate::cpython::object::Obj;
 use crate::cpython::plain::compares_by_identity;
 use crate::cpython::shim::{self, AFTER_IN_PLACE, Duty, Operator, Program};
@@ -40,15 +41,15 @@ fn python_function(found: Obj) -> Option<Obj> {
 }
 
 pub(super) fn only_keyword(_: &Context, args: Args) -> Option<()> {
-    require(args.object(0).tuple_items() == [args.name(1)])
+    require(args.object(0).tuple_items() == [args.name(1)?])
 }
 
 pub(super) fn makes_generator(_: &Context, args: Args) -> Option<()> {
     require(has_flag(args.object(0).get(Key::PyFunctionObject_func_code), Key::CO_GENERATOR))
 }
 
-pub(super) fn defines(_: &Context, args: Args) -> bool {
-    args.object(0).lookup(args.name(1)).is_some()
+pub(super) fn defines(_: &Context, args: Args) -> Option<bool> {
+    Some(args.object(0).lookup(args.name(1)?).is_some())
 }
 
 fn is_mutable(class: Obj) -> bool {
@@ -67,24 +68,34 @@ fn is_built_in_sequence(class: Obj) -> bool {
     slots.into_iter().any(|slot| class.has_slot(PyTypeObject_tp_as_sequence, slot))
 }
 
+/// A subclass that has its own reflected method goes first. CPython finds out by getting the attribute from both
+/// classes, in which descriptors and metaclasses have a say. No guard would notice one metaclass replacing another.
+fn share_method(base: Obj, subclass: Obj, name: Obj) -> bool {
+    let found = base.lookup(name);
+    base.is_a(Known::Type)
+        && subclass.is_a(Known::Type)
+        && found == subclass.lookup(name)
+        && found.is_none_or(gives_itself)
+}
+
 fn binary_plan(args: Args) -> Option<(Obj, i64)> {
     let (oparg, left, right) = (args.int(0), args.object(1), args.object(2));
     let operator = Operator::from_oparg(oparg)?;
-    let find = |class: Obj, prefix| class.lookup(operator.method(prefix).0);
+    let [plain, reflected, in_place] = ["", "r", "i"].map(|prefix| try_intern(&operator.method(prefix)));
+    let (plain, reflected, in_place) = (plain?, reflected?, in_place?);
     require(!is_built_in_sequence(left) && !is_built_in_sequence(right))?;
     let (method, duty) = if is_mutable(left) {
-        // A subclass that has its own reflected method goes first.
-        require(!right.is_subclass_of(left) || find(right, "r") == find(left, "r"))?;
-        match find(left, "i").filter(|_| operator.in_place) {
+        require(left == right || !right.is_subclass_of(left) || share_method(left, right, reflected.0))?;
+        match left.lookup(in_place.0).filter(|_| operator.in_place) {
             Some(method) => (method, Duty::Binary.with(oparg | AFTER_IN_PLACE)),
-            None => (find(left, "")?, Duty::Binary.with(oparg)),
+            None => (left.lookup(plain.0)?, Duty::Binary.with(oparg)),
         }
     } else {
         // These classes decline any operand that is not one of them.
         let numbers = [Known::Int, Known::Float, Known::Bool].map(Obj::from);
         require(numbers.contains(&left) && is_mutable(right))?;
         require(!numbers.into_iter().any(|number| right.is_subclass_of(number)))?;
-        (find(right, "r")?, Duty::Reflected.with(oparg))
+        (right.lookup(reflected.0)?, Duty::Reflected.with(oparg))
     };
     Some((python_function(method)?, duty))
 }
@@ -141,12 +152,7 @@ pub(super) fn constructor(cx: &Context, args: Args) -> Option<Obj> {
     let meta = class.class();
     require(is_mutable(class) && has_no_initializer(cx, args))?;
     require(class.type_slot(Key::PyTypeObject_tp_vectorcall).is_null())?;
-    require(
-        [Key::PyTypeObject_tp_call, Key::PyTypeObject_tp_getattro]
-            .into_iter()
-            .all(|it| meta.shares_slot(it, Known::Type)),
-    )?;
-    require(meta.lookup(name).is_none_or(|rival| !rival.has_set()))?;
+    require(meta.shares_slot(Key::PyTypeObject_tp_call, Known::Type) && is_left_to_class(meta, name))?;
     let wrapper = class.lookup(name).filter(|found| found.is_a(Known::Staticmethod))?;
     python_function(wrapper.get(Key::MethodWrapper_function)).map(|_| wrapper)
 }

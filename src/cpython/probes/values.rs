@@ -82,7 +82,7 @@ pub(super) fn subclass(cx: &Context, args: Args) -> Option<Obj> {
 }
 
 pub(super) fn heir(cx: &Context, args: Args) -> Option<Obj> {
-    let (class, base, name) = (args.object(0).class(), args.object(1), args.name(2));
+    let (class, base, name) = (args.object(0).class(), args.object(1), args.name(2)?);
     require(class.is_subclass_of(base) && class.lookup(name) == base.lookup(name))?;
     cx.watch(class)
 }
@@ -115,6 +115,6 @@ pub(super) fn is_large_product(_: &Context, args: Args) -> Option<()> {
     require(args.int(0).checked_mul(args.int(1)).is_none_or(|product| product.unsigned_abs() >= 1 << 62))
 }
 
-pub(super) fn text(_: &Context, args: Args) -> Obj {
+pub(super) fn text(_: &Context, args: Args) -> Option<Obj> {
     args.name(0)
 }

@@ -122,8 +122,8 @@ impl Operator {
     }
 
     /// The name of a method. The prefix is empty, `r` or `i`.
-    pub fn method(self, prefix: &str) -> Owned {
-        Owned(intern_text(&format!("__{prefix}{}__", self.stem)))
+    pub fn method(self, prefix: &str) -> String {
+        format!("__{prefix}{}__", self.stem)
     }
 }
 
@@ -221,7 +221,7 @@ fn finish_binary(detail: i64, remaining: &[&str], left: Obj, right: Obj, mut res
         if !result.0.is(Known::NotImplemented) || !prefix.is_empty() && left.class() == right.class() {
             break;
         }
-        match _PyObject_LookupSpecial(receiver, operator.method(prefix).0).present() {
+        match _PyObject_LookupSpecial(receiver, intern_text(&operator.method(prefix)).present()?.0).present() {
             Some(method) => result = PyObject_CallOneArg(method.0, argument).present()?,
             None if PyErr_Occurred().is_null() => {}
             None => return None,

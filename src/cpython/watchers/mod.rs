@@ -3,6 +3,7 @@
 //! Compiled code keeps no user object alive. Every mortal constant is held by a watched class, dict
 //! entry or code object, and CPython calls a watcher before that holder lets go.
 
+mod bases;
 mod registry;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -25,7 +26,7 @@ imports! {
     fn PyType_ClearWatcher(id: i32) -> i32;
     fn PyType_Watch(id: i32, class: Obj) -> i32;
     fn PyCode_AddWatcher(callback: extern "C" fn(i32, Obj) -> i32) -> i32;
-    fn _PyType_LookupSubclasses(class: Obj) -> Obj;
+    fn PyCode_ClearWatcher(id: i32) -> i32;
     fn PyObject_Hash(object: Obj) -> i64;
     fn PyErr_Clear();
 }
@@ -55,26 +56,38 @@ pub fn install(on_change: fn(Dependent)) -> Result<(), &'static str> {
     if INSTALLED.get().is_some() {
         return Ok(());
     }
-    let refuse = |reason| {
-        PyErr_Clear();
-        Err(reason)
+    bases::intercept().ok_or("`type.__bases__` has been replaced")?;
+    let dict_watcher = take_id(|| PyDict_AddWatcher(dict_event), PyDict_ClearWatcher);
+    let type_watcher = take_id(|| PyType_AddWatcher(type_event), PyType_ClearWatcher);
+    let refusal = match (dict_watcher, type_watcher) {
+        (None, _) => "no dict watcher is free",
+        (_, None) => "no type watcher is free",
+        (Some(dict_watcher), Some(type_watcher)) => match add_code_watcher(code_event) {
+            Ok(()) => {
+                INSTALLED.get_or_init(|| Installed { dict_watcher, type_watcher, on_change });
+                return Ok(());
+            }
+            Err(reason) => reason,
+        },
     };
-    let dict_watcher = PyDict_AddWatcher(dict_event);
-    if dict_watcher < 0 {
-        return refuse("no dict watcher is free");
-    }
-    let type_watcher = PyType_AddWatcher(type_event);
-    if type_watcher < 0 {
-        PyDict_ClearWatcher(dict_watcher);
-        return refuse("no type watcher is free");
-    }
-    if PyCode_AddWatcher(code_event) < 0 {
-        PyDict_ClearWatcher(dict_watcher);
-        PyType_ClearWatcher(type_watcher);
-        return refuse("no code watcher is free");
-    }
-    INSTALLED.get_or_init(|| Installed { dict_watcher, type_watcher, on_change });
-    Ok(())
+    dict_watcher.map(PyDict_ClearWatcher);
+    type_watcher.map(PyType_ClearWatcher);
+    Err(refusal)
+}
+
+/// Takes a code watcher for the life of the process.
+pub fn add_code_watcher(callback: extern "C" fn(i32, Obj) -> i32) -> Result<(), &'static str> {
+    take_id(|| PyCode_AddWatcher(callback), PyCode_ClearWatcher).map(drop).ok_or("no code watcher is free")
+}
+
+/// Takes the last free id but one, which a program is least likely to miss. It may count on getting the first ones or
+/// the last, or clear one that it believes to be unused.
+fn take_id(add: impl Fn() -> i32, clear: fn(i32) -> i32) -> Option<i32> {
+    let mut ids: Vec<_> = std::iter::repeat_with(add).take_while(|&id| id >= 0).collect();
+    PyErr_Clear();
+    let taken = (!ids.is_empty()).then(|| ids.remove(ids.len().saturating_sub(2)));
+    ids.into_iter().for_each(|id| _ = clear(id));
+    taken
 }
 
 /// Forgets every dependent, so that nothing is reported until there are new ones.
@@ -109,10 +122,6 @@ extern "C" fn dict_event(event: i32, dict: Obj, key: Obj, value: Obj) -> i32 {
         }
         return 0;
     }
-    // A class leaves the dict of its base's subclasses, where it is found by its address.
-    if let Some(address) = (deleted && key.is_a(Known::Int)).then(|| key.int_value()).flatten() {
-        report(|registry| registry.take(Subject::Bases(Obj::from_bits(address as u64))));
-    }
     // A key that is no string could claim to equal any name.
     report(|registry| registry.namespace_lost(dict));
     0
@@ -133,12 +142,18 @@ extern "C" fn code_event(event: i32, code: Obj) -> i32 {
 
 /// Depends on what `class` and its bases hold, though a plain value needs [`watch_member`] too. Declines if
 /// they keep changing, or if the class is still being made, as when its metaclass's `mro` sees it.
+///
+/// Built-in classes are watched too: C code may change one, provided that it calls `PyType_Modified`.
 pub fn watch_class(dependent: Dependent, class: Obj) -> Option<()> {
     if !class.has_flag(Key::Py_TPFLAGS_READY) {
         return None;
     }
-    if is_watched_whole(dependent, class) || registry().has(dependent, Subject::Bases(class)) {
+    let members = Subject::Members(class.members());
+    if is_watched_whole(dependent, class) || registry().has(dependent, members) {
         return Some(());
+    }
+    if bases::are_changing() && !class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) {
+        return None;
     }
     let id = installed().type_watcher;
     if class.get::<u8>(Key::PyTypeObject_tp_watched) >> id & 1 == 0 {
@@ -154,25 +169,21 @@ pub fn watch_class(dependent: Dependent, class: Obj) -> Option<()> {
 }
 
 fn is_watched_whole(dependent: Dependent, class: Obj) -> bool {
-    !class.has_flag(Key::Py_TPFLAGS_HEAPTYPE) || registry().has(dependent, Subject::Class(class))
+    registry().has(dependent, Subject::Class(class))
 }
 
 /// A type watcher does not say what has changed, so a class that counts its instances could never be
-/// relied on. One that has changed before is watched through its dicts instead.
+/// relied on. One that has changed before is watched through its dicts instead, which are emptied when it dies.
 fn watch_by_members(dependent: Dependent, class: Obj) -> Option<()> {
-    let mut subjects = Vec::new();
-    for &ancestor in class.ancestors().iter().filter(|it| it.has_flag(Key::Py_TPFLAGS_HEAPTYPE)) {
-        let members = ancestor.members();
-        let siblings = _PyType_LookupSubclasses(ancestor.get(Key::PyTypeObject_tp_base)).present()?;
-        if !Keys::of(members).is(Key::DICT_KEYS_UNICODE) || !registry().has_stable_members(members) {
-            return None;
-        }
-        for dict in [members, siblings] {
-            PyDict_Watch(installed().dict_watcher, dict);
-        }
-        subjects.extend([Subject::Members(members), Subject::Bases(ancestor)]);
+    let dicts: Vec<_> = class.ancestors().iter().map(|ancestor| ancestor.members()).collect();
+    let is_fit = |&dict: &Obj| Keys::of(dict).is(Key::DICT_KEYS_UNICODE) && registry().has_stable_members(dict);
+    if !class.descends_from_its_mro() || !dicts.iter().all(is_fit) {
+        return None;
     }
-    subjects.into_iter().for_each(|subject| registry().add(dependent, subject));
+    for members in dicts {
+        PyDict_Watch(installed().dict_watcher, members);
+        registry().add(dependent, Subject::Members(members));
+    }
     Some(())
 }
 
@@ -189,8 +200,7 @@ pub fn loose_member(dependent: Dependent, class: Obj, name: Obj) -> Option<Obj> 
         return None;
     }
     let holder = class.ancestors().iter().find(|it| Keys::of(it.members()).value_of_name(name).is_some())?;
-    let is_loose = !holder.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE) && holds_plain_value(holder.members(), name);
-    is_loose.then(|| holder.members())
+    holds_plain_value(holder.members(), name).then(|| holder.members())
 }
 
 /// Depends on the very object that a watched class holds under a name.

@@ -15,9 +15,8 @@ pub type NameHash = i64;
 pub enum Subject {
     /// The class lives, and neither it nor a base changes.
     Class(Obj),
-    /// The class lives and keeps its bases.
-    Bases(Obj),
-    /// Nothing changes in this dict of a class, except that a plain value may replace another.
+    /// The class that has this dict lives and keeps its bases. Nothing changes in the dict, except that a plain value
+    /// may replace another.
     Members(Obj),
     /// No recorder has found that the class's instances have reached their final size.
     Shrinking(Obj),
