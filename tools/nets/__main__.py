@@ -5,7 +5,7 @@ import random
 import sys
 from pathlib import Path
 
-from tools.nets import bisect, fuzz, modes, mutants, suites
+from tools.nets import bisect, cpython, debian, fuzz, modes, mutants, suites
 from tools.nets.generator import generate
 from tools.nets.rules import FEATURES
 from tools.nets.runner import Runner
@@ -43,6 +43,11 @@ def run_bisect(arguments: argparse.Namespace) -> bool:
 def run_suites(arguments: argparse.Namespace) -> bool:
     suites.install()
     return all([suites.check(name, arguments.modes) for name in arguments.names or suites.SUITES])
+
+
+def run_cpython(arguments: argparse.Namespace) -> bool:
+    python = arguments.python.absolute() if arguments.python else debian.interpreter()
+    return cpython.check(python, arguments.names or list(cpython.GROUPS), arguments.modes)
 
 
 def run_mutants(arguments: argparse.Namespace) -> bool:
@@ -115,6 +120,15 @@ def parser() -> argparse.ArgumentParser:
     command.set_defaults(run=run_suites)
     command.add_argument("names", nargs="*", choices=suites.SUITES, metavar="SUITE", help=", ".join(suites.SUITES))
     command.add_argument("--modes", type=mode_list, default="default,eager")
+
+    command = commands.add_parser("cpython", help="run CPython's own regression tests")
+    command.set_defaults(run=run_cpython)
+    groups = ", ".join(cpython.GROUPS)
+    command.add_argument(
+        "names", nargs="*", metavar="MODULE", help=f"such as test_dict, or one of {groups} (default all)"
+    )
+    command.add_argument("--modes", type=mode_list, default="default,eager")
+    command.add_argument("--python", type=Path, help="a CPython that has its tests (default: fetch Debian's)")
 
     command = commands.add_parser("mutants", help="plant bugs in a copy of the JIT, and see which the fuzzer finds")
     command.set_defaults(run=run_mutants)

@@ -5,10 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -19,9 +20,11 @@ REQUIREMENTS = Path(__file__).with_name("suites.txt")
 PACKAGES = Path(sys.prefix, "suites")
 """Apart from site-packages, so that the suites' pytest plug-ins stay out of our own tests."""
 BASELINES = PACKAGES / "baselines"
+SQLALCHEMY = PACKAGES / "sqlalchemy-source"
+"""Its wheel has no tests. They use SQLite, in memory."""
 ENDING = "(the process)"
 
-# Arguments for pytest, relative to PACKAGES.
+# Arguments for pytest, relative to PACKAGES unless DIRECTORIES names another.
 SUITES = {
     "sympy": ["sympy/core/tests", "-m", "not slow and not tooslow"],
     "networkx": ["networkx"],
@@ -29,7 +32,21 @@ SUITES = {
     "numpy": ["numpy/_core/tests", "-m", "not slow"],
     "toolz": ["toolz/tests", "toolz/sandbox"],
     "pyflakes": ["pyflakes/test"],
+    "pandas": [
+        "pandas/tests/copy_view",
+        *(
+            f"pandas/tests/indexing/test_{name}.py"
+            for name in ("at", "chaining_and_caching", "iloc", "indexing", "loc")
+        ),
+        *("-m", "not slow and not network and not db", "-W", "error::pandas.errors.ChainedAssignmentError"),
+    ],
+    "sqlalchemy": [
+        *(f"test/orm/test_{name}.py" for name in ("attributes", "collection", "query", "session", "unitofworkv2")),
+        *("test/base/test_events.py", "test/base/test_result.py", "test/base/test_utils.py"),
+    ],
+    "cytoolz": ["cytoolz/tests"],
 }
+DIRECTORIES = {"sqlalchemy": SQLALCHEMY}
 # These compare results of `sys.getrefcount`, which the contract lets differ.
 COUNT_REFERENCES = {
     "numpy/_core/tests/test_dtype.py::TestRecord::test_refcount_dictionary_setting",
@@ -45,12 +62,30 @@ class Run:
     faults: int
     seconds: float
 
+    def summary(self) -> str:
+        counts = Counter(self.outcomes.values()).most_common()
+        return f"{', '.join(f'{n} {outcome}' for outcome, n in counts)} in {self.seconds:.0f} s"
+
+
+def unpack_sqlalchemy_tests() -> None:
+    pinned = next(line for line in REQUIREMENTS.read_text().splitlines() if line.startswith("sqlalchemy=="))
+    shutil.rmtree(SQLALCHEMY, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary=sqlalchemy"]
+        subprocess.run([*pip, "--dest", scratch, pinned], check=True)
+        with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
+            archive.extractall(scratch)
+        shutil.move(next(Path(scratch).glob("*/")), SQLALCHEMY)
+    # The tests would prefer this to the installed package, which has its Cython modules compiled.
+    shutil.rmtree(SQLALCHEMY / "lib")
+
 
 def install() -> None:
     stamp = PACKAGES / REQUIREMENTS.name
     if not stamp.exists() or stamp.read_text() != REQUIREMENTS.read_text():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--root-user-action=ignore"]
         subprocess.run([*pip, "--target", PACKAGES, "--requirement", REQUIREMENTS], check=True)
+        unpack_sqlalchemy_tests()
         shutil.rmtree(BASELINES, ignore_errors=True)
         stamp.write_text(REQUIREMENTS.read_text())
 
@@ -90,14 +125,13 @@ def run(arguments: Sequence[str], mode: Mode | None, directory: Path = PACKAGES)
     return Run(outcomes, stats.get("regions_compiled", 0), faults, time.monotonic() - start)
 
 
-def baseline(name: str) -> Run:
-    """A suite's run without the JIT, which is kept until the interpreter or the packages change."""
-    path, key = BASELINES / f"{name}.json", [sys.version, *SUITES[name]]
-    if path.exists() and (kept := json.loads(path.read_text()))["key"] == key:
-        return Run(**kept["run"])
-    fresh = run(SUITES[name], None)
+def kept[*Arguments](path: Path, key: list[str], make: Callable[[*Arguments], Run], *arguments: *Arguments) -> Run:
+    """A run without the JIT, which is kept in a file until `key` changes."""
+    if path.exists() and (stored := json.loads(path.read_text()))["key"] == key:
+        return Run(**stored["run"])
+    fresh = make(*arguments)
     if ENDING not in fresh.outcomes:
-        BASELINES.mkdir(exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps({"key": key, "run": asdict(fresh)}))
     return fresh
 
@@ -117,12 +151,12 @@ def differences(expected: Run, actual: Run) -> list[str]:
 
 def check(name: str, modes: Sequence[Mode]) -> bool:
     """Print how a suite fares, and return whether every mode agrees with the interpreter."""
-    expected = baseline(name)
-    counts = Counter(expected.outcomes.values())
-    print(f"{name}: {', '.join(f'{n} {outcome}' for outcome, n in counts.most_common())} in {expected.seconds:.0f} s")
-    agrees = counts["passed"] > 0
+    arguments, directory = SUITES[name], DIRECTORIES.get(name, PACKAGES)
+    expected = kept(BASELINES / f"{name}.json", [sys.version, *arguments], run, arguments, None, directory)
+    print(f"{name}: {expected.summary()}", flush=True)
+    agrees = "passed" in expected.outcomes.values()
     for mode in modes:
-        actual = run(SUITES[name], mode)
+        actual = run(arguments, mode, directory)
         found = differences(expected, actual)
         print(f"  {mode.name}: {len(found)} differences, {actual.regions} regions, {actual.seconds:.0f} s", flush=True)
         for line in found:
