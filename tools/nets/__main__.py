@@ -5,7 +5,7 @@ import random
 import sys
 from pathlib import Path
 
-from tools.nets import bisect, cpython, debian, fuzz, modes, mutants, suites
+from tools.nets import bisect, cost, cpython, debian, fuzz, modes, mutants, suites
 from tools.nets.generator import generate
 from tools.nets.rules import FEATURES
 from tools.nets.runner import Runner
@@ -24,6 +24,18 @@ def run_fuzz(arguments: argparse.Namespace) -> bool:
             print(tally.coverage())
         for group in tally.by_signature()[: arguments.shrink]:
             print("wrote", fuzz.save(runner, group[0], arguments.out, arguments.shrink_seconds), flush=True)
+    return not tally.findings
+
+
+def run_cost(arguments: argparse.Namespace) -> bool:
+    first = random.randrange(10**9) if arguments.seed is None else arguments.seed
+    print(f"seeds from {first}", flush=True)
+    seeds = range(first, first + arguments.count)
+    tally = cost.search(seeds, arguments.features, arguments.program_seconds, arguments.seconds)
+    print(tally.summary(), flush=True)
+    for finding in tally.findings:
+        path = cost.save(*finding, arguments.out, arguments.program_seconds, arguments.shrink_seconds)
+        print("wrote", path, flush=True)
     return not tally.findings
 
 
@@ -103,6 +115,18 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--shrink", type=int, default=3, metavar="N", help="kinds of failure to shrink (default 3)")
     command.add_argument("--shrink-seconds", type=float, default=60, metavar="S", help="for each (default 60)")
     command.add_argument("--out", type=Path, default=FINDINGS, help="where shrunk programs go (default target/nets)")
+
+    command = commands.add_parser("cost", help="find generated programs that the JIT makes slower or larger")
+    command.set_defaults(run=run_cost)
+    command.add_argument("--count", type=int, default=100, help="programs to run (default 100)")
+    command.add_argument("--seconds", type=float, help="stop after this long")
+    command.add_argument("--seed", type=int, help="the first seed (default: a fresh one)")
+    command.add_argument("--features", type=feature_list, default=FEATURES, help=f"some of {', '.join(FEATURES)}")
+    command.add_argument(
+        "--program-seconds", type=float, default=0.4, metavar="S", help="each takes the interpreter (default 0.4)"
+    )
+    command.add_argument("--shrink-seconds", type=float, default=60, metavar="S", help="for each (default 60)")
+    command.add_argument("--out", type=Path, default=FINDINGS, help="where programs go (default target/nets)")
 
     command = commands.add_parser("show", help="print the program for a seed")
     command.set_defaults(run=run_show)

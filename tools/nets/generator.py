@@ -18,10 +18,15 @@ MAX_CALL_COST = 120
 MAX_NESTING = 6
 """Blocks that may be open where a statement opens another at random."""
 ATTEMPTS = 12
+WIDTHS = (5, 20, 40, 70, 70, 200)
+"""How often the lines marked `# each` are repeated."""
+WORKLOAD = Mode("cost", rounds=20_000, brief=True)
+"""A workload is told its rounds when it runs. These only time its changes."""
 
 # The runner supplies `plan_laps`. Without it, the program still runs.
 _PLAN = 'laps = globals().get("plan_laps", lambda a, b: lambda: [a] * 200 + [b])(range({0}), range({0}, {1}))'
 
+_EACH = re.compile(r"(?:^.*  # each\n)+", re.MULTILINE)
 _CHOICE = re.compile(r"`([^`]*)`")
 _VARIABLE = re.compile(r"\?([+=.^]?)([a-z]+)(\d?)")
 _BOUND_INSIDE = re.compile(r"(?:lambda|(?<!^async) for) \?\+([a-z]+\d?)")
@@ -55,9 +60,7 @@ def generate(seed: int, mode: Mode, features: Collection[str] = FEATURES) -> Pro
     if mode.waits:
         # Its operations are called from C and once a round, which is too seldom for them to be compiled.
         features = set(features) - {"operations"} or features
-    # A few features at a time: mixing all of them in each program would leave no loop that the optimizer can see into.
-    share = rng.choice((0.1, 0.25, 0.25, 0.5, 0.8))
-    chosen = frozenset(name for name in sorted(features) if rng.random() < max(share, 2 / len(features)))
+    chosen = _choose(rng, features)
     writer = _Writer(rng, rules_for(chosen), mode)
     source = writer.source
     source.lines.append(f"# seed {seed}: {' '.join(sorted(chosen))}")
@@ -70,8 +73,40 @@ def generate(seed: int, mode: Mode, features: Collection[str] = FEATURES) -> Pro
     source.lines.append("gc.disable()" if observable else f"gc.set_threshold({rng.choice((5, 50, 2000))})")
     writer.statements("$Program", 0)
     source.dedent(0)
-    text = "\n".join(source.lines) + "\n"
+    text = widen("\n".join(source.lines) + "\n", rng.choice(WIDTHS))
     return Program(seed, _in_laps(text, rounds) if mode.waits else text, prelude_lines)
+
+
+def workload(seed: int, features: Collection[str] = FEATURES) -> str:
+    """Write the program of the cost mode for a seed. It has yet to be widened, and given its `ROUNDS`."""
+    rng = random.Random(seed)
+    chosen = _choose(rng, features) | {"wide"} & set(features)
+    writer = _Writer(rng, rules_for(chosen), WORKLOAD)
+    writer.statements("$*Prelude", 0)
+    writer.statements("$Tools", 0)
+    writer.statements("$Workload", 0)
+    writer.source.dedent(0)
+    text = "\n".join(writer.source.lines).replace(f"range({WORKLOAD.rounds})", "range(ROUNDS)")
+    return f"# seed {seed}: {' '.join(sorted(chosen))}\nROUNDS = 1\n{text}\n"
+
+
+def widen(text: str, width: int) -> str:
+    """Repeat each run of lines that are marked `# each`."""
+
+    def repeat(match: re.Match[str]) -> str:
+        lines = match[0].replace("  # each", "")
+        return "".join(
+            lines.replace("EACH", str(n)).replace("NEXT", str((n + 1) % width)).replace("OTHER", str(n * n * 7 % width))
+            for n in range(width)
+        )
+
+    return _EACH.sub(repeat, text)
+
+
+def _choose(rng: random.Random, features: Collection[str]) -> frozenset[str]:
+    """A few features at a time: mixing all of them in each program would leave no loop that the optimizer can see into."""
+    share = rng.choice((0.1, 0.25, 0.25, 0.5, 0.8))
+    return frozenset(name for name in sorted(features) if rng.random() < max(share, 2 / len(features)))
 
 
 def _in_laps(text: str, rounds: int) -> str:

@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 
 DIRECTORY = Path(__file__).with_name("grammar")
-CORE = "core"
-FEATURES = tuple(sorted(path.stem for path in DIRECTORY.glob("*.txt") if path.stem != CORE))
+CORE = ("core", "cost")
+"""The files that are no features."""
+FEATURES = tuple(sorted(path.stem for path in DIRECTORY.glob("*.txt") if path.stem not in CORE))
 PLACES = frozenset({"loop", "function", "generator", "async"})
 
 _HEADER = re.compile(r"== (?P<symbol>\w+)(?P<attributes>(?: (?:leaf|weight=[\d.]+|in=\w+|with=[\w,]+))*)")
@@ -46,7 +47,7 @@ def _section(header: str, body: list[str], feature: str, origin: str) -> list[Ru
         raise ValueError(f"{origin}: cannot read the heading {header!r}")
     attributes = dict(word.partition("=")[::2] for word in match["attributes"].split())
     place = attributes.get("in")
-    features = frozenset([feature, *filter(None, attributes.get("with", "").split(","))]) - {CORE}
+    features = frozenset([feature, *filter(None, attributes.get("with", "").split(","))]) - set(CORE)
     if unknown := (features - set(FEATURES)) or ({place} - PLACES - {None}):
         raise ValueError(f"{origin}: unknown name in the heading: {unknown}")
     symbol = match["symbol"]
@@ -61,7 +62,7 @@ def _section(header: str, body: list[str], feature: str, origin: str) -> list[Ru
 @cache
 def all_rules() -> tuple[Rule, ...]:
     """Return every rule, the core's first."""
-    return tuple(rule for name in (CORE, *FEATURES) for rule in parse((DIRECTORY / f"{name}.txt").read_text(), name))
+    return tuple(rule for name in (*CORE, *FEATURES) for rule in parse((DIRECTORY / f"{name}.txt").read_text(), name))
 
 
 def rules_for(features: frozenset[str]) -> dict[str, list[Rule]]:
