@@ -118,7 +118,7 @@ class Examination:
     def cost(self, source: str, rounds: int, jit: bool) -> Cost:
         key = with_rounds(source, rounds), jit
         cost = self.run(*key)
-        self.best[key] = Cost(*map(min, cost, self.best.get(key, cost)))
+        self.best[key] = Cost(*map(min, cost, self.best.get(key, cost), strict=True))
         return self.best[key]
 
     def look(self) -> Failure | None:

@@ -104,7 +104,7 @@ def widen(text: str, width: int) -> str:
 
 
 def _choose(rng: random.Random, features: Collection[str]) -> frozenset[str]:
-    """A few features at a time: mixing all of them in each program would leave no loop that the optimizer can see into."""
+    """A few features at a time: mixing all of them would leave no loop that the optimizer can see into."""
     share = rng.choice((0.1, 0.25, 0.25, 0.5, 0.8))
     return frozenset(name for name in sorted(features) if rng.random() < max(share, 2 / len(features)))
 
