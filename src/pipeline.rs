@@ -1,7 +1,7 @@
 //! From a trace to an optimized region. Nothing here touches an interpreter.
 
 use crate::analysis::{self, Declined, Report};
-use crate::ir::{Region, verify};
+use crate::ir::{Kind, Region, verify};
 use crate::passes;
 use crate::settings::{Settings, Stage, Switch};
 use crate::trace::Trace;
@@ -73,5 +73,7 @@ pub fn optimize_observed(
     settings.enter(Stage::Refcounts);
     passes::count_references(&mut region, settings.is_on(Switch::Borrow));
     finish(LAST_PASS, &region)?;
+    // These have stayed for the verifier.
+    region.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !matches!(inst.kind, Kind::Holds(_))));
     Ok(Optimized { region, report })
 }

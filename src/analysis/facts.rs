@@ -131,7 +131,7 @@ impl Facts {
             }
             Effect::Foreign => {
                 // Even what cannot change is cheaper to compute again than to keep across a call.
-                self.expressions.retain(|expression, _| matches!(expression.kind, Kind::Unbox(_) | Kind::LoadSlot(_)));
+                self.expressions.retain(|it, _| matches!(it.kind, Kind::Unbox(_) | Kind::LoadSlot(_) | Kind::Choose));
                 self.memory.clear();
                 self.symbols.values_mut().for_each(Symbol::forget_version);
                 self.checked_depth = 0;

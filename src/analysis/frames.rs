@@ -1,6 +1,7 @@
 //! Frames: entering and leaving them, and making them real for foreign code.
 
 use super::Rule;
+use super::references::has_exact_count;
 use super::releases::Loss;
 use super::state::{Frame, Place, Slot, State};
 use super::walker::Walker;
@@ -35,30 +36,27 @@ impl Walker<'_> {
         let code = self.step().code;
         let locals = self.constants.code(code).map_or(0, |code| code.locals as usize) - self.region.tracked.untracked();
         let pointer = self.fixed(Ty::Int, Def::Frame);
-        let frame = Frame { pointer: Some(pointer), ..Frame::new(code, 0, locals) };
+        let frame = Frame { pointer: Some(pointer), has_unchecked_stack: true, ..Frame::new(code, 0, locals) };
         self.state = State::default();
         self.state.frames.push(frame);
         for position in 0..frame.stack_base() + self.trace.stack_depth() as usize {
             let symbol = if position == 0 { Symbol::new_not_null() } else { Symbol::new_unknown() };
             let value = self.compute(Kind::LoadSlot(self.slot_index(&frame, position)), &[pointer], Ty::Object, symbol);
-            self.state.slots.push(Slot { value, place: Place::Home });
+            self.state.slots.push(Slot::new(value, Place::Home));
         }
     }
 
-    /// Checks which slots of a real frame's stack hold integers, and takes over the others.
-    pub fn take_stack(&mut self, tags: i64) -> Flow<()> {
+    /// Checks which slots of a real frame's stack hold integers. The others stay at home.
+    pub fn check_stack(&mut self, tags: i64) -> Flow<()> {
         let frame = *self.state.top();
         let stack = frame.stack_base()..self.state.slots.len();
-        let pointer = frame.pointer.filter(|_| self.state.slots[stack.clone()].iter().all(|s| s.place == Place::Home));
+        let pointer = frame.pointer.filter(|_| frame.has_unchecked_stack);
         let pointer = pointer.ok_or(Stop::Malformed("the stack has been checked already"))?;
         let integers = self.check_tags(pointer, self.slot_index(&frame, stack.start) as usize, stack.len(), tags)?;
         for (position, integer) in stack.zip(integers) {
-            let slot = self.state.slots[position];
-            if integer.is_none() {
-                self.take_over(slot, &frame, position);
-            }
-            self.state.slots[position] = Slot::stale(integer.unwrap_or(slot.value));
+            integer.inspect(|&integer| self.state.slots[position] = Slot::stale(integer));
         }
+        self.state.top_mut().has_unchecked_stack = false;
         self.progress.changed_frames = true;
         Ok(())
     }
@@ -88,7 +86,7 @@ impl Walker<'_> {
                 continue;
             }
             if unbound >> local & 1 == 1 {
-                self.state.slots[position] = Slot { value: self.null_value(), place: Place::Shadowed };
+                self.state.slots[position] = Slot::new(self.null_value(), Place::Shadowed);
             } else if self.state.slots[position].place == Place::Home {
                 let value = self.state.slots[position].value;
                 self.symbols[value.index()].set_not_null();
@@ -107,11 +105,18 @@ impl Walker<'_> {
 
     pub fn set_local(&mut self, index: i64, value: Value) -> Flow<()> {
         let position = self.local_position(index)?;
-        let value = self.resolve(value);
-        let old = self.state.slots[position];
-        if old.value != value {
-            self.state.slots[position] = Slot::stale(value);
-            let loss = self.vacate(old, &{ *self.state.top() }, position);
+        let (new, old) = (self.new_slot(value), self.state.slots[position]);
+        if old.value == new.value && (old.place != Place::Home || !has_exact_count(self.symbol(old.value))) {
+            self.state.slots[position].borrowed = new.borrowed;
+            return Ok(());
+        }
+        self.state.slots[position] = new;
+        let frame = *self.state.top();
+        if old.place == Place::Home && self.symbol(old.value).class() == Some(Known::Unicode.into()) {
+            // At once, so that a string which the step goes on to extend has no other reference.
+            self.take_over(old, &frame, position);
+        } else {
+            let loss = self.vacate(old, &frame, position);
             self.progress.displaced.push(loss);
         }
         Ok(())
@@ -159,8 +164,8 @@ impl Walker<'_> {
         let locals = self.constants.code(code).ok_or(Stop::Malformed("a frame needs a code object"))?.locals as usize;
         let base = self.state.slots.len();
         for &value in [function].iter().chain(values) {
-            let value = self.resolve(value);
-            self.state.slots.push(Slot::stale(value));
+            let slot = self.pass(value);
+            self.state.slots.push(slot);
         }
         let null = self.null_value();
         self.state.slots.resize(base + 1 + locals.max(values.len()), Slot::stale(null));

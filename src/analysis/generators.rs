@@ -156,7 +156,9 @@ impl Walker<'_> {
         if base < self.state.top().stack_base() + 2 || depth > 63 {
             return Err(Stop::Malformed("there is no generator to resume"));
         }
-        let frame = Frame { offset, resume: offset, in_generator: true, ..Frame::new(code, base, locals) };
+        // A generator has made its arguments strong, and only a constant can be borrowed since.
+        let frame =
+            Frame { offset, resume: offset, in_generator: true, strong_locals: !0, ..Frame::new(code, base, locals) };
         let generator = self.generator_of(&frame);
         let slots = match self.unpack_frame(generator, 1 + locals + depth, tags << 1, locals) {
             Some(slots) => slots,
@@ -216,7 +218,7 @@ impl Walker<'_> {
                 || {
                     let kind = Kind::LoadSlot(self.slot_index(frame, position));
                     let symbol = if position == frame.base { Symbol::new_not_null() } else { Symbol::new_unknown() };
-                    Slot { value: self.compute(kind, &[pointer, generator], Ty::Object, symbol), place: Place::Home }
+                    Slot::new(self.compute(kind, &[pointer, generator], Ty::Object, symbol), Place::Home)
                 },
                 Slot::stale,
             )
@@ -275,14 +277,19 @@ impl Walker<'_> {
         fits
     }
 
-    /// Gives the top frame's real slots references of their own.
+    /// Gives the top frame's real slots the references that the interpreter's would have.
     pub fn write_back(&mut self, frame: &Frame, pointer: Value) {
         for position in frame.base..self.state.slots.len() {
             let slot = self.state.slots[position];
             if slot.place == Place::Stale || (slot.place == Place::Shadowed && !self.is_uncounted(slot.value)) {
                 let value = self.real(slot.value);
-                self.consume(value);
-                self.emit(Kind::StoreSlot(self.slot_index(frame, position)), &[pointer, value], None);
+                let index = self.slot_index(frame, position);
+                if self.always_borrows(slot.borrowed) {
+                    self.emit(Kind::Shadow(index), &[pointer, value], None);
+                } else {
+                    self.consume(value);
+                    self.emit(Kind::StoreSlot(index), &[pointer, value], None);
+                }
             }
         }
         self.set_stack_pointer(pointer, self.slot_index(frame, self.state.slots.len()) as usize);

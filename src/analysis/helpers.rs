@@ -40,6 +40,7 @@ impl Walker<'_> {
         }
         let exit = (info.effects.raises && !catches).then(|| self.exit_here(Reason::Raised, &self.losses()));
         if info.effects.foreign {
+            self.show_counts();
             self.after_foreign_code();
         } else if !info.writes.is_empty() {
             self.cause(Effect::Helper);

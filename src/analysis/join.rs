@@ -3,7 +3,7 @@
 use super::Rule;
 use super::budget::{Declined, RECORD};
 use super::facts::{Area, Effect, Facts};
-use super::shape::{Fit, Form, Hints, Path, Shape};
+use super::shape::{Borrowing, Fit, Form, Hints, Path, Shape};
 use super::state::{Pending, Place, Slot, State, Unboxed};
 use super::walker::Walker;
 use crate::ir::{BlockId, Def, Edge, Reason, Terminator, Value};
@@ -204,6 +204,7 @@ impl Walker<'_> {
 
     /// Before a loop that runs foreign code, writes what would otherwise be written in every round.
     fn show_invariants(&mut self, linked: usize, hints: &Hints) {
+        self.prepare_counts(|position| hints.get(&Path::slot(position)).is_none_or(|hint| !hint.varies));
         for index in 0..linked {
             self.show_locals(index, |_, position| hints.get(&Path::slot(position)).is_none_or(|hint| !hint.stale));
             if index + 1 < self.state.frames.len() {
@@ -292,7 +293,14 @@ impl Walker<'_> {
             };
             values.push(value);
         }
-        self.state.slots.extend(shape.slots.iter().map(|&(node, place)| Slot { value: values[node], place }));
+        for (&(node, place), &borrowing) in shape.slots.iter().zip(&shape.borrowing) {
+            let borrowed = match borrowing {
+                Borrowing::Ignored => None,
+                Borrowing::Same(borrowed) => borrowed,
+                Borrowing::Varies(node) => Some(values[node]),
+            };
+            self.state.slots.push(Slot { value: values[node], place, borrowed });
+        }
         for &(mut frame, pointer) in &shape.frames {
             frame.pointer = pointer.map(|node| values[node]);
             self.state.frames.push(frame);

@@ -2,7 +2,7 @@
 
 use super::budget::MOST_AT_ONCE;
 use super::releases::Loss;
-use super::state::{Place, Slot};
+use super::state::Slot;
 use super::walker::Walker;
 use crate::ir::{Def, Kind, Number, Reason, Value};
 use crate::lattice::Symbol;
@@ -35,6 +35,14 @@ impl Walker<'_> {
         let id = self.constant_id(code)?;
         self.limit(self.constants.code(id).map_or(0, |code| code.locals as usize), "a callee has too many locals")?;
         Ok(id)
+    }
+
+    /// A value that the step has popped is not let go if it is pushed again.
+    fn push_slot(&mut self, slot: Slot) {
+        if let Some(position) = self.progress.popped.iter().rposition(|&popped| popped == Loss::Value(slot.value)) {
+            self.progress.popped.remove(position);
+        }
+        self.state.slots.push(slot);
     }
 
     /// Passes on a value that the bytecode compiler or a guard has shown not to be null.
@@ -86,7 +94,7 @@ impl Machine for Walker<'_> {
     fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
         let stack = &self.state.slots[self.state.top().stack_base()..];
         let slot = *stack.iter().rev().nth(depth).ok_or(Stop::Malformed("the stack is too shallow for the uop"))?;
-        if slot.place == Place::Home && self.state.frames.len() == 1 {
+        if self.state.top().has_unchecked_stack {
             return Err(Stop::Malformed("the trace uses its stack without _START_EXECUTOR"));
         }
         // A loop's position is an integer or null, and which of them is tested by trying.
@@ -101,6 +109,7 @@ impl Machine for Walker<'_> {
     #[inline(never)]
     fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
         let value = self.peek(0, kind)?;
+        let borrowed = self.borrowed_at(self.state.slots.len() - 1);
         let slot = self.state.slots.pop().expect("it has been seen");
         if self.state.slots.len() < self.state.top().stack_base() + self.progress.untouched {
             self.progress.untouched -= 1;
@@ -109,16 +118,27 @@ impl Machine for Walker<'_> {
         self.limit(self.progress.popped.len(), "an instruction has too many operands")?;
         let loss = self.vacate(slot, &{ *self.state.top() }, self.state.slots.len());
         self.progress.popped.push(loss);
+        self.progress.inputs.push((value, borrowed));
+        if borrowed.is_some() && matches!(loss, Loss::Value(_)) {
+            self.progress.borrowed_operands.push((value, borrowed));
+        }
         Ok(value)
     }
 
     #[inline(never)]
     fn push(&mut self, value: Value) -> Flow<()> {
-        let value = self.resolve(value);
-        if let Some(position) = self.progress.popped.iter().rposition(|&popped| popped == Loss::Value(value)) {
-            self.progress.popped.remove(position);
+        let slot = self.new_slot(value);
+        self.push_slot(slot);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn push_input(&mut self, value: Value, depth: usize) -> Flow<()> {
+        let input = self.progress.inputs[depth];
+        if let Some(position) = self.progress.borrowed_operands.iter().position(|&operand| operand == input) {
+            self.progress.borrowed_operands.remove(position);
         }
-        self.state.slots.push(Slot::stale(value));
+        self.push_slot(Slot { borrowed: input.1, ..Slot::stale(self.resolve(value)) });
         Ok(())
     }
 
@@ -255,6 +275,36 @@ impl Primitives for Walker<'_> {
         Ok(self.null_value())
     }
 
+    fn local_is_borrowed(&mut self, index: i64) -> Flow<Value> {
+        let borrowed = match self.untracked_slot(index) {
+            Some(slot) => {
+                let (frame, value) = (self.fixed(Ty::Int, Def::Frame), self.load_untracked(slot));
+                self.is_tagged_borrowed(frame, slot, value)
+            }
+            None => self.borrowed_at(self.local_position(index)?),
+        };
+        Ok(self.condition_of(borrowed))
+    }
+
+    fn input_is_borrowed(&mut self, depth: i64) -> Flow<Value> {
+        let borrowed = self.borrowed_input(depth as usize)?;
+        Ok(self.condition_of(borrowed))
+    }
+
+    #[inline(never)]
+    fn lend(&mut self, value: Value, condition: Value) -> Flow<()> {
+        // Saying that an immortal object is borrowed would only make paths differ.
+        if let Some(condition) = self.borrowed_if(condition).filter(|_| !self.is_uncounted(self.resolve(value))) {
+            self.progress.lent.push((value, Some(condition)));
+        }
+        Ok(())
+    }
+
+    fn assume_strong(&mut self, locals: i64) -> Flow<()> {
+        self.state.top_mut().strong_locals = locals;
+        Ok(())
+    }
+
     fn frame_function(&mut self) -> Flow<Value> {
         Ok(self.state.slots[self.state.top().base].value)
     }
@@ -272,7 +322,7 @@ impl Primitives for Walker<'_> {
     }
 
     fn guard_stack_tags(&mut self, mask: i64) -> Flow<()> {
-        self.take_stack(mask)
+        self.check_stack(mask)
     }
 
     fn jump(&mut self, distance: i64) -> Flow<()> {

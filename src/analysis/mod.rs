@@ -20,6 +20,7 @@ mod machine;
 mod memory;
 mod numbers;
 mod objects;
+mod references;
 mod releases;
 mod report;
 mod shape;

@@ -61,6 +61,9 @@ impl Walker<'_> {
         let mut popped = std::mem::take(&mut self.progress.popped);
         popped.retain(|loss| !matches!(*loss, Loss::Value(other) if self.resolve(other) == value));
         self.progress.popped = popped;
+        let mut operands = std::mem::take(&mut self.progress.borrowed_operands);
+        operands.retain(|operand| self.resolve(operand.0) != value);
+        self.progress.borrowed_operands = operands;
     }
 
     /// The step's losses that matter: of real objects that may have no other owner, and of slots.

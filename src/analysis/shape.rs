@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::budget::NODE;
+use super::references::{Borrowed, has_exact_count};
 use super::state::{Frame, Pending, Place, Unallocated, Unboxed};
 use super::walker::Walker;
 use crate::ir::{Def, Number, Value};
-use crate::lattice::Symbol;
+use crate::lattice::{Range, Symbol};
 use crate::uops::Ty;
 
 /// Names a slot or a part of what it holds, alike in every walk.
@@ -45,6 +46,8 @@ pub struct Hint {
     number: Option<Number>,
     unchecked: bool,
     pub stale: bool,
+    /// The slot borrows in some states and not in others.
+    may_borrow: bool,
     symbol: Symbol,
     generalized: bool,
 }
@@ -52,8 +55,8 @@ pub struct Hint {
 impl Default for Hint {
     fn default() -> Hint {
         let (group, symbol) = (Path::default(), Symbol::new_bottom());
-        let (varies, real, boxed, unchecked, stale, generalized) = Default::default();
-        Hint { group, varies, real, boxed, number: None, unchecked, stale, symbol, generalized }
+        let (varies, real, boxed, unchecked, stale, may_borrow, generalized) = Default::default();
+        Hint { group, varies, real, boxed, number: None, unchecked, stale, may_borrow, symbol, generalized }
     }
 }
 
@@ -61,7 +64,8 @@ impl Hint {
     /// Makes the hint of the slot at `position` so general that every state fits.
     pub fn widen(&mut self, position: usize) {
         let (group, symbol) = (Path::slot(position), Symbol::new_unknown());
-        *self = Hint { group, symbol, varies: true, real: true, boxed: true, stale: true, generalized: true, ..*self };
+        let [varies, real, boxed, stale, may_borrow, generalized] = [true; _];
+        *self = Hint { group, symbol, varies, real, boxed, stale, may_borrow, generalized, ..*self };
     }
 }
 
@@ -92,11 +96,22 @@ pub struct Node {
     path: Path,
 }
 
+/// Whether a slot borrows its value.
+#[derive(Clone, Copy, Debug)]
+pub enum Borrowing {
+    /// It is at home, or its count does not matter and it is taken to be strong.
+    Ignored,
+    Same(Borrowed),
+    /// This node, a parameter, says so.
+    Varies(usize),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
     /// Parts come before what holds them.
     pub nodes: Vec<Node>,
     pub slots: Vec<(usize, Place)>,
+    pub borrowing: Vec<Borrowing>,
     /// Each frame, with the node of its pointer.
     pub frames: Vec<(Frame, Option<usize>)>,
 }
@@ -161,6 +176,8 @@ impl Walker<'_> {
             let is_real = matches!(drawing.shape.nodes[node].form, Form::Keep | Form::Param(..));
             let stays = is_real && !hints.get(&path).is_some_and(|hint| hint.stale);
             drawing.shape.slots.push((node, if stays { slot.place } else { Place::Stale }));
+            let borrowing = self.draw_borrowing(&mut drawing, position);
+            drawing.shape.borrowing.push(borrowing);
         }
         for (index, mut frame) in self.state.frames.clone().into_iter().enumerate() {
             let path = Path::frame(index);
@@ -170,6 +187,47 @@ impl Walker<'_> {
         }
         self.budget.work += NODE * drawing.shape.nodes.len();
         drawing.shape
+    }
+
+    fn draw_borrowing(&mut self, drawing: &mut Drawing, position: usize) -> Borrowing {
+        let ((node, place), path) = (drawing.shape.slots[position], Path::slot(position));
+        let node = &drawing.shape.nodes[node];
+        let matters = match node.form {
+            Form::Keep => self.region[node.sample].ty == Ty::Object && has_exact_count(node.symbol),
+            Form::Param(ty, symbol) => ty == Ty::Object && has_exact_count(symbol),
+            Form::Number { .. } => false,
+            Form::Object(..) => true,
+        };
+        if place == Place::Home || !matters {
+            return Borrowing::Ignored;
+        }
+        let borrowed = self.borrowed_at(position);
+        let is_available = drawing.may_keep || borrowed.is_none_or(|condition| !self.region.is_computed(condition));
+        if is_available && !drawing.hints.get(&path).is_some_and(|hint| hint.may_borrow) {
+            return Borrowing::Same(borrowed);
+        }
+        let (sample, symbol) = (self.condition_of(borrowed), Symbol::new_range(Range::BOOL));
+        drawing.shape.nodes.push(Node { form: Form::Param(Ty::Bool, symbol), sample, symbol, path });
+        Borrowing::Varies(drawing.shape.nodes.len() - 1)
+    }
+
+    fn fit_borrowing(&mut self, fitting: &mut Fitting, position: usize) {
+        match fitting.shape.borrowing[position] {
+            Borrowing::Ignored => {}
+            // Null and immortal objects are not counted either way.
+            Borrowing::Same(expected)
+                if self.is_uncounted(self.state.slots[position].value)
+                    && expected.is_none_or(|condition| !self.region.is_computed(condition)) => {}
+            Borrowing::Same(expected) => {
+                if self.borrowed_at(position) != expected {
+                    fitting.hint(Path::slot(position)).may_borrow = true;
+                }
+            }
+            Borrowing::Varies(node) => {
+                let borrowed = self.borrowed_at(position);
+                fitting.bound[node] = Some(self.condition_of(borrowed));
+            }
+        }
     }
 
     fn draw(&mut self, drawing: &mut Drawing, path: Path, value: Value) -> usize {
@@ -232,8 +290,11 @@ impl Walker<'_> {
         for (position, &(node, place)) in shape.slots.iter().enumerate() {
             let (slot, path) = (self.state.slots[position], Path::slot(position));
             self.fit(&mut fitting, path, node, slot.value);
+            self.fit_borrowing(&mut fitting, position);
             if place != Place::Stale && place != slot.place {
-                fitting.hint(path).stale = true;
+                let hint = fitting.hint(path);
+                // Finding that the tag of a slot at home differs from any other would take another walk.
+                (hint.stale, hint.may_borrow) = (true, hint.may_borrow || place == Place::Home);
             }
         }
         for (index, &(expected, node)) in shape.frames.iter().enumerate() {

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::budget::RECORD;
 use super::releases::Loss;
-use super::state::{Pending, Place};
+use super::state::{Pending, Place, Slot};
 use super::walker::Walker;
 use crate::ir::{Dying, Exit, ExitId, FrameSnapshot, Reason, SlotSource, Snapshot, Value, Virtual};
 
@@ -62,12 +62,13 @@ impl Walker<'_> {
     fn snapshot(&self, losses: &[Loss]) -> Snapshot {
         let (mut snapshot, mut virtuals) = (Snapshot::default(), Virtuals::default());
         for (index, frame) in self.state.frames.iter().enumerate() {
-            let source = |slot: &super::state::Slot| match slot.place {
-                Place::Home => SlotSource::Home,
-                Place::Shadowed => SlotSource::Shadowed(slot.value),
-                Place::Stale => {
+            let source = |slot: &Slot| match (slot.place, slot.borrowed) {
+                (Place::Home, _) => SlotSource::Home,
+                (Place::Shadowed, None) => SlotSource::Shadowed(slot.value),
+                (Place::Shadowed, Some(condition)) => SlotSource::ShadowedBorrowed(slot.value, condition),
+                (Place::Stale, borrowed) => {
                     self.add_virtual(slot.value, &mut virtuals);
-                    SlotSource::Write(slot.value)
+                    borrowed.map_or(SlotSource::Write(slot.value), |it| SlotSource::WriteBorrowed(slot.value, it))
                 }
             };
             let slots = self.state.slots[self.state.window(index)].iter().map(source).collect();

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::budget::RECORD;
 use super::facts::Facts;
+use super::references::Borrowed;
 use crate::ir::{Number, Value};
 use crate::lattice;
 use crate::trace::ConstId;
@@ -27,11 +28,17 @@ pub enum Place {
 pub struct Slot {
     pub value: Value,
     pub place: Place,
+    /// As in the interpreter. A slot that is at home says so itself, by its tag.
+    pub borrowed: Borrowed,
 }
 
 impl Slot {
+    pub fn new(value: Value, place: Place) -> Slot {
+        Slot { value, place, borrowed: None }
+    }
+
     pub fn stale(value: Value) -> Slot {
-        Slot { value, place: Place::Stale }
+        Slot::new(value, Place::Stale)
     }
 }
 
@@ -51,12 +58,29 @@ pub struct Frame {
     pub shown_offset: Option<u32>,
     /// The frame lives in the generator under the top of its caller's stack.
     pub in_generator: bool,
+    /// It is not yet known which slots of its stack hold integers.
+    pub has_unchecked_stack: bool,
+    /// A bit for each local that is taken to be strong while it is at home. The last bit stands for all the others.
+    pub strong_locals: i64,
 }
 
 impl Frame {
     /// An inlined frame at its start.
     pub fn new(code: ConstId, base: usize, locals: usize) -> Frame {
-        Frame { code, base, locals, pointer: None, offset: 0, resume: 0, shown_offset: None, in_generator: false }
+        let (pointer, offset, resume, shown_offset, in_generator, has_unchecked_stack, strong_locals) =
+            Default::default();
+        Frame {
+            code,
+            base,
+            locals,
+            pointer,
+            offset,
+            resume,
+            shown_offset,
+            in_generator,
+            has_unchecked_stack,
+            strong_locals,
+        }
     }
 
     pub fn stack_base(&self) -> usize {

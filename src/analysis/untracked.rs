@@ -9,7 +9,7 @@ use super::Rule;
 use super::facts::Expression;
 use super::flow::Node;
 use super::releases::Loss;
-use super::state::{Pending, Unboxed};
+use super::state::{Pending, Slot, Unboxed};
 use super::walker::Walker;
 use crate::ir::{Def, Kind, Number, Release, SlotIndex, Tracked, Value};
 use crate::lattice::Symbol;
@@ -127,7 +127,7 @@ impl Walker<'_> {
     pub fn store_untracked(&mut self, slot: SlotIndex, value: Value) {
         self.count(Rule::StoreUntracked);
         let (frame, old) = (self.fixed(Ty::Int, Def::Frame), self.load_untracked(slot));
-        let value = self.resolve(value);
+        let Slot { value, borrowed, .. } = self.new_slot(value);
         let mut symbol = self.symbol(value);
         symbol.forget_version();
         let unboxed = match self.pending(value) {
@@ -141,8 +141,12 @@ impl Walker<'_> {
             None => {
                 let args: SmallVec<[Value; 2]> = [frame, self.real(value)].into();
                 let bits = self.compute(Kind::SlotBits(slot), &[frame], Ty::Int, Symbol::new_not_null());
-                self.consume(args[1]);
-                self.emit(Kind::StoreSlot(slot), &args, None);
+                if self.always_borrows(borrowed) {
+                    self.emit(Kind::Shadow(slot), &args, None);
+                } else {
+                    self.consume(args[1]);
+                    self.emit(Kind::StoreSlot(slot), &args, None);
+                }
                 bits
             }
         };

@@ -9,12 +9,13 @@ use super::calls::calls_root;
 use super::facts::{Effect, Expression};
 use super::flow::{self, Node};
 use super::join::{Arrival, Meeting};
+use super::references::Borrowed;
 use super::releases::Loss;
 use super::report::Mark;
 use super::state::{Slot, State};
 use super::untracked::choose_tracked;
 use super::{Report, Rule};
-use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region};
+use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region, Value};
 use crate::lattice::Symbol;
 use crate::settings::{Settings, Switch};
 use crate::trace::{Constants, Link, Operand, Step, StepId, Trace};
@@ -40,6 +41,11 @@ pub(super) struct Progress {
     /// Let go when the step ends: first what it displaced, then what it popped or made.
     pub displaced: SmallVec<[Loss; 2]>,
     pub popped: SmallVec<[Loss; 4]>,
+    /// Those of the popped values that may have been borrowed.
+    pub borrowed_operands: SmallVec<[(Value, Borrowed); 2]>,
+    /// What the current uop has popped, top first, and what it has lent to its next slots.
+    pub inputs: SmallVec<[(Value, Borrowed); 4]>,
+    pub lent: SmallVec<[(Value, Borrowed); 2]>,
     pub ran_foreign_code: bool,
     pub handles_events: bool,
     pub changed_frames: bool,
@@ -291,6 +297,8 @@ impl<'a> Walker<'a> {
         for (index, uop) in step.uops.iter().enumerate() {
             self.origin.uop = index as u16;
             self.operands = &uop.operands;
+            self.progress.inputs.clear();
+            self.progress.lent.clear();
             match uops::execute(self, uop.opcode, uop.oparg.into()) {
                 Ok(()) if self.progress.returned => return,
                 Ok(()) => self.note_stack(),

@@ -8,7 +8,7 @@
 use rustc_hash::FxHashMap;
 
 use super::schedule::{Point, Schedule};
-use crate::ir::{Def, Dying, Exit, ExitId, Inst, Kind, Region, SlotSource, SnapshotId, Terminator, Value};
+use crate::ir::{Def, Dying, Exit, ExitId, Inst, Kind, Region, SnapshotId, Terminator, Value};
 use crate::trace::Trace;
 
 /// A value gets its own word if the exits of more snapshots than this need it.
@@ -190,9 +190,7 @@ fn for_each_need(region: &Region, exit: &Exit, mut visit: impl FnMut(Value)) {
     for frame in &snapshot.frames {
         frame.pointer.into_iter().for_each(&mut visit);
         for slot in &frame.slots {
-            if let SlotSource::Write(value) = *slot {
-                visit(value);
-            }
+            slot.written().into_iter().chain(slot.borrowed()).for_each(&mut visit);
         }
     }
     snapshot.virtuals.iter().flat_map(|(_, object)| object.parts()).chain(snapshot.result).for_each(&mut visit);

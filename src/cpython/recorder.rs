@@ -40,8 +40,11 @@ fn abandoned<T>(reason: &'static str) -> Result<T, Halt> {
 }
 
 /// The `_START_EXECUTOR` step, which stands for no instruction.
-const START: &[Expansion] =
-    &[Expansion { rank: Rank::Fallback, applies: |_, _| true, uops: &[(Opcode::StartExecutor, |_, _| 0)] }];
+const START: &[Expansion] = &[Expansion {
+    rank: Rank::Fallback,
+    applies: |_, _| true,
+    uops: &[(Opcode::StartExecutor, |_, _| 0), (Opcode::AssumeStrongLocals, |_, _| 0)],
+}];
 
 /// How much patience one round of an inlined loop uses up.
 const INLINED_ROUND: u32 = 10;

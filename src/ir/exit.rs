@@ -43,12 +43,38 @@ impl Virtual {
 /// What to do about one slot of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotSource {
-    /// Nothing: the slot still holds its own reference.
+    /// Nothing: the slot is as the region found it.
     Home,
     /// The slot shows this value as borrowed, unless foreign code has replaced it. Make it strong.
     Shadowed(Value),
     /// Write this value. An unboxed int becomes a tagged integer.
     Write(Value),
+    /// As those two, but the reference stays borrowed if the second value, a condition, holds.
+    ShadowedBorrowed(Value, Value),
+    WriteBorrowed(Value, Value),
+}
+
+impl SlotSource {
+    pub fn value(self) -> Option<Value> {
+        use SlotSource::*;
+        match self {
+            Home => None,
+            Shadowed(value) | Write(value) | ShadowedBorrowed(value, _) | WriteBorrowed(value, _) => Some(value),
+        }
+    }
+
+    /// The value, unless the frame shows it already.
+    pub fn written(self) -> Option<Value> {
+        self.value().filter(|_| matches!(self, SlotSource::Write(_) | SlotSource::WriteBorrowed(..)))
+    }
+
+    /// The condition under which the slot borrows.
+    pub fn borrowed(self) -> Option<Value> {
+        match self {
+            SlotSource::ShadowedBorrowed(_, condition) | SlotSource::WriteBorrowed(_, condition) => Some(condition),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -81,9 +107,7 @@ impl Snapshot {
         for frame in &self.frames {
             frame.pointer.into_iter().for_each(&mut visit);
             for slot in &frame.slots {
-                if let SlotSource::Shadowed(value) | SlotSource::Write(value) = *slot {
-                    visit(value);
-                }
+                slot.value().into_iter().chain(slot.borrowed()).for_each(&mut visit);
             }
         }
         self.virtuals.iter().flat_map(|(_, object)| object.parts()).chain(self.result).for_each(visit);
@@ -93,8 +117,12 @@ impl Snapshot {
         for frame in &mut self.frames {
             frame.pointer.iter_mut().for_each(&mut visit);
             for slot in &mut frame.slots {
-                if let SlotSource::Shadowed(value) | SlotSource::Write(value) = slot {
-                    visit(value);
+                match slot {
+                    SlotSource::Home => {}
+                    SlotSource::Shadowed(value) | SlotSource::Write(value) => visit(value),
+                    SlotSource::ShadowedBorrowed(value, condition) | SlotSource::WriteBorrowed(value, condition) => {
+                        [value, condition].into_iter().for_each(&mut visit);
+                    }
                 }
             }
         }

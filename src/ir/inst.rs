@@ -126,6 +126,9 @@ pub enum Kind {
     /// Attends to the eval breaker if it is set, and takes its exit if that raises.
     HandleEvents,
 
+    /// `[strong..., borrowed...]`: what the interpreter's frames would refer to during the next instruction, a call of
+    /// foreign code. This many are strong, each for one reference. It makes no code of its own.
+    Holds(u32),
     /// `[object]`: the interpreter lets go of the value here.
     Drop(Release),
     /// `[object]`. Only the reference-counting pass makes these two.
@@ -178,7 +181,7 @@ impl Kind {
             Call(helper) => helper.info().pure || helper.info().effects.allocates,
             Guard(_) | Store(_) | StoreNumber(..) | CloseSlot(..) | Shadow(_) | SetPosition(..) | PushFrame(_)
             | PopFrame(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume | StoreSlot(_) | HandleEvents | Drop(_)
-            | StoreSlotNumber(..) | Incref | Decref(_) => false,
+            | StoreSlotNumber(..) | Holds(_) | Incref | Decref(_) => false,
             _ => true,
         }
     }

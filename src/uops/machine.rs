@@ -60,7 +60,10 @@ pub trait Machine {
     /// Removes the top slot. Unless it is pushed or stored again, the value is let go when the
     /// instruction ends, in the order of the pops.
     fn pop(&mut self, kind: SlotKind) -> Flow<Self::Value>;
+    /// The slot gets a strong reference, unless the uop has said that it borrows the value.
     fn push(&mut self, value: Self::Value) -> Flow<()>;
+    /// Pushes the input that the uop has popped from `depth` below the top, as strong or as borrowed as it was.
+    fn push_input(&mut self, value: Self::Value, depth: usize) -> Flow<()>;
 
     /// Leaves for the interpreter, at the start of the instruction, unless `condition` holds.
     fn guard(&mut self, condition: Self::Value) -> Flow<()>;

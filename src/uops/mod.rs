@@ -50,6 +50,16 @@ impl Helper {
     pub fn sequence_start(self) -> Option<usize> {
         self.info().params.iter().position(|param| param.sequence)
     }
+
+    /// Whether it changes its first argument in place, if it is given the only reference to that.
+    pub fn works_in_place(self) -> bool {
+        self == Helper::AppendText
+    }
+
+    /// Whether what it does can depend on the counts of its arguments.
+    pub fn reads_counts(self) -> bool {
+        self.info().effects.foreign || self.works_in_place()
+    }
 }
 
 impl Field {

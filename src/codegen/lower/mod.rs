@@ -347,7 +347,7 @@ impl Lowering<'_, '_> {
 
             Kind::Incref => self.incref_value(inst.args[0]).into(),
             Kind::Decref(release) => self.decref_value(release, inst).into(),
-            Kind::Drop(_) => panic!("a counted region has no drops"),
+            Kind::Drop(_) | Kind::Holds(_) => panic!("{:?} is only for counting references", inst.kind),
         }
     }
 }

@@ -43,6 +43,9 @@ impl Evaluator<'_> {
         }
         for (_, value) in args.iter().enumerate().filter(|&(index, _)| helper.param(index).stolen) {
             value.object().incref();
+            if helper.reads_counts() {
+                self.disown(value.object());
+            }
         }
 
         self.is_past_guards |= info.effects.foreign || !info.writes.is_empty();

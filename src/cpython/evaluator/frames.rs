@@ -18,10 +18,6 @@ imports! {
     fn PyErr_NoMemory() -> Obj;
 }
 
-fn new_reference(object: Obj) -> StackRef {
-    StackRef::stolen(object.incref())
-}
-
 /// The `f_locals` of a new frame of this function, as a new reference.
 fn namespace(function: Obj, code: Obj) -> Obj {
     let is_optimized = bytecode::has_flag(code, Key::CO_OPTIMIZED);
@@ -47,8 +43,8 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn start_frame(&mut self, function: Obj, code: Obj, values: &[Value]) -> Flow<()> {
-        let slots: SmallVec<[StackRef; 8]> = values.iter().map(|value| new_reference(value.object())).collect();
-        let (function_slot, code_slot) = (new_reference(function), new_reference(code));
+        let (function_slot, code_slot) = (self.pass(function), StackRef::stolen(code.incref()));
+        let slots: SmallVec<[StackRef; 8]> = values.iter().map(|value| self.pass(value.object())).collect();
         // A constructor's second frame comes with the same instruction, whose values must last until then.
         if !code.is_hidden_code() {
             self.commit();
@@ -122,10 +118,16 @@ impl Evaluator<'_> {
 
     /// Calls `values[0]` as `CALL` does, handing it the only references to arguments that have no others.
     pub(super) fn call_anything(&mut self, keywords: Obj, values: &[Value]) -> Flow<()> {
-        let mut values: SmallVec<[Obj; 8]> = values.iter().map(|value| value.object().incref()).collect();
+        let (mut objects, mut lent) = (SmallVec::<[Obj; 8]>::new(), 0);
+        for (index, value) in (0..).zip(values) {
+            let slot = self.pass(value.object());
+            let is_lent = !slot.is_strong() && index < u64::BITS;
+            lent |= u64::from(is_lent).unbounded_shl(index);
+            objects.push(if is_lent { slot.object() } else { slot.into_owned() });
+        }
         keywords.incref();
         self.commit();
-        let result = runtime::call(self.thread, &mut values, keywords);
+        let result = runtime::call(self.thread, &mut objects, keywords, lent);
         keywords.decref();
         self.receive(result)
     }

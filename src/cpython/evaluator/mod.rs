@@ -3,7 +3,7 @@
 //! It runs one expansion of one instruction. Until that has passed its last guard nothing may have
 //! changed, so pushes and pops go to an overlay, which is either committed or dropped.
 //!
-//! A [`Value`] owns nothing. Each slot of the overlay has its own reference, and whatever else the
+//! A [`Value`] owns nothing. Each slot of the overlay is as strong or as borrowed as in the interpreter, and whatever else the
 //! body has come by is held until the instruction ends. Those held references go first, so that an
 //! object's last one is given up where the interpreter would give it up.
 
@@ -11,6 +11,7 @@ mod foreign;
 mod frames;
 mod generators;
 mod primitives;
+mod references;
 
 use smallvec::SmallVec;
 
@@ -148,6 +149,10 @@ pub struct Evaluator<'a> {
     /// Values that were overwritten or dropped. They go before the popped ones.
     displaced: SmallVec<[Dying; 2]>,
     popped: SmallVec<[Dying; 8]>,
+    /// What the running uop has popped, top first.
+    inputs: SmallVec<[StackRef; 8]>,
+    /// The values that the running uop's next slots are to borrow.
+    lent: SmallVec<[Obj; 4]>,
     /// An instance that was allocated for a call which may yet be refused.
     unborn: Option<Obj>,
     next: Ptr,
@@ -177,6 +182,8 @@ impl<'a> Evaluator<'a> {
             held: SmallVec::new(),
             displaced: SmallVec::new(),
             popped: SmallVec::new(),
+            inputs: SmallVec::new(),
+            lent: SmallVec::new(),
             unborn: None,
             next: frame.instruction(position.end),
             depth_change: 0,
@@ -191,7 +198,9 @@ impl<'a> Evaluator<'a> {
     pub fn run(&mut self, uops: impl Iterator<Item = (Opcode, i64)>) -> Result<Outcome, Refusal> {
         let flow = uops.enumerate().try_for_each(|(index, (opcode, oparg))| {
             self.uop = index;
-            uops::execute(self, opcode, oparg).inspect(|()| self.keep_borrowed(opcode, oparg))
+            self.inputs.clear();
+            self.lent.clear();
+            uops::execute(self, opcode, oparg)
         });
         let is_cut_short = flow == Err(Stop::Raised) && !self.is_past_guards;
         let mut ending = match flow {
@@ -209,23 +218,6 @@ impl<'a> Evaluator<'a> {
             }
         }
         Ok(Outcome { ending, finalizes: self.finalizes, depth_change: self.depth_change, is_cut_short })
-    }
-
-    /// Leaves a local, and the receiver of its method, borrowed as the interpreter does. C code can tell: numpy
-    /// resizes only an array that has one reference.
-    fn keep_borrowed(&mut self, opcode: Opcode, oparg: i64) {
-        let Some(top) = self.pushed.last_mut().filter(|top| top.is_strong()) else { return };
-        let borrowed = StackRef::borrowed(top.object());
-        let is_borrowed = match opcode.info().variant_of.map_or(opcode, |variant| variant.0) {
-            Opcode::LoadFastBorrow => true,
-            Opcode::LoadAttrMethod | Opcode::LoadAttrMethodCached | Opcode::LoadAttr => {
-                oparg & 1 == 1 && self.popped.first().is_some_and(|owner| owner.slot == borrowed)
-            }
-            _ => false,
-        };
-        if is_borrowed {
-            std::mem::replace(top, borrowed).close();
-        }
     }
 
     fn events_raise(&self) -> bool {
@@ -271,8 +263,14 @@ impl<'a> Evaluator<'a> {
         self.hold(object.incref())
     }
 
-    fn stack_base(&self) -> Ptr {
-        self.frame.slot(self.frame.local_count())
+    /// The slot `depth` below the top of the stack as the overlay has it.
+    fn stack_slot(&self, depth: usize) -> Flow<StackRef> {
+        let Some(below) = depth.checked_sub(self.pushed.len()) else {
+            return Ok(self.pushed[self.pushed.len() - 1 - depth]);
+        };
+        let slot = self.top.offset(-8 * (below as i64 + 1));
+        let base = self.frame.slot(self.frame.local_count());
+        if slot < base { Err(Stop::Malformed("stack_underflow")) } else { Ok(slot.read()) }
     }
 
     fn observe(&mut self, probe: Probe, args: &[Value], is_object: bool) -> Flow<u64> {
@@ -358,11 +356,7 @@ impl Machine for Evaluator<'_> {
 
     #[inline(never)]
     fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
-        let Some(below) = depth.checked_sub(self.pushed.len()) else {
-            return read_slot(self.pushed[self.pushed.len() - 1 - depth], kind);
-        };
-        let slot = self.top.offset(-8 * (below as i64 + 1));
-        if slot < self.stack_base() { Err(Stop::Malformed("stack_underflow")) } else { read_slot(slot.read(), kind) }
+        read_slot(self.stack_slot(depth)?, kind)
     }
 
     #[inline(never)]
@@ -373,17 +367,21 @@ impl Machine for Evaluator<'_> {
             Dying { slot: self.top.read(), on_stack: true }
         });
         self.popped.push(dying);
+        self.inputs.push(dying.slot);
         Ok(value)
     }
 
     #[inline(never)]
     fn push(&mut self, value: Value) -> Flow<()> {
-        let is_object = value.ty == Ty::Object;
-        self.pushed.push(if is_object {
-            StackRef::stolen(value.object().incref())
-        } else {
-            StackRef::tagged(value.int())
-        });
+        let slot = if value.ty == Ty::Object { self.new_slot(value.object()) } else { StackRef::tagged(value.int()) };
+        self.pushed.push(slot);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn push_input(&mut self, _: Value, depth: usize) -> Flow<()> {
+        let slot = self.input(depth)?;
+        self.pushed.push(if slot.is_strong() { StackRef::stolen(slot.object().incref()) } else { slot });
         Ok(())
     }
 

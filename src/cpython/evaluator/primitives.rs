@@ -102,8 +102,26 @@ impl Primitives for Evaluator<'_> {
     fn swap_local(&mut self, index: i64, value: Value) -> Flow<Value> {
         let slot = self.frame.slot(index);
         self.displaced.push(Dying { slot: slot.read(), on_stack: false });
-        slot.write(StackRef::stolen(value.object().incref()));
+        slot.write(self.new_slot(value.object()));
         Ok(Value::NULL)
+    }
+
+    fn local_is_borrowed(&mut self, index: i64) -> Flow<Value> {
+        Ok((!self.frame.slot(index).read::<StackRef>().is_strong()).into())
+    }
+
+    fn input_is_borrowed(&mut self, depth: i64) -> Flow<Value> {
+        Ok((!self.input(depth as usize)?.is_strong()).into())
+    }
+
+    #[inline(never)]
+    fn lend(&mut self, value: Value, condition: Value) -> Flow<()> {
+        self.lent.extend(condition.holds().then(|| value.object()));
+        Ok(())
+    }
+
+    fn assume_strong(&mut self, _locals: i64) -> Flow<()> {
+        Ok(())
     }
 
     fn frame_function(&mut self) -> Flow<Value> {

@@ -56,8 +56,15 @@ pub(super) extern "C" fn float_floor_divide(a: f64, b: f64) -> f64 {
     }
 }
 
-pub(super) extern "C" fn compare_to_bool(left: Obj, right: Obj, operator: i64) -> i64 {
-    let result = PyObject_RichCompare(left, right, operator as i32);
+pub(super) extern "C" fn compare_to_bool(
+    left: Obj,
+    borrowed_left: Obj,
+    right: Obj,
+    borrowed_right: Obj,
+    operator: i64,
+) -> i64 {
+    let operands = (left.present().unwrap_or(borrowed_left), right.present().unwrap_or(borrowed_right));
+    let result = PyObject_RichCompare(operands.0, operands.1, operator as i32);
     right.decref();
     left.decref();
     result.0.present().map_or(-1, |result| PyObject_IsTrue(result).into())

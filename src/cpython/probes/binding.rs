@@ -113,7 +113,9 @@ pub(super) fn keeps_arguments(_: &Context, args: Args) -> Option<bool> {
     let fills_dict = sources.iter().any(|source| matches!(source, Source::SurplusKeywords(1..)));
     let is_given = |slot: u32| sources.get(slot as usize).and_then(position).is_some();
     let rebinds = instructions(code).flat_map(rebound).any(|(is_slot, slot)| is_slot && is_given(slot));
-    Some(sources.iter().filter_map(position).is_sorted() && !fills_dict && !rebinds)
+    let calls = [Key::op_CALL, Key::op_CALL_KW, Key::op_CALL_FUNCTION_EX];
+    let hands_on = instructions(code).any(|instruction| calls.iter().any(|&call| instruction.is(call)));
+    Some(sources.iter().filter_map(position).is_sorted() && !fills_dict && !rebinds && !hands_on)
 }
 
 pub(super) fn source(_: &Context, args: Args) -> Option<i64> {

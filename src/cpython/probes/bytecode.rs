@@ -1,9 +1,14 @@
 //! Probes of the instructions around the one being recorded.
 
+use rustc_hash::FxHashSet;
+
 use super::{Args, Context, require};
 use crate::cpython::bytecode::{Decoded, decode, instructions, offset_of};
+use crate::cpython::generator::Generator;
+use crate::cpython::object::Obj;
 use crate::cpython::sys::c;
 use crate::layout::Key;
+use crate::uops::Known;
 use crate::uops::numbers::{CONSTANT, GLOBAL, LOCAL, SMALL_INT, TOP_LEVEL_NAME};
 
 pub(super) fn preceding(cx: &Context) -> Option<Decoded> {
@@ -44,6 +49,50 @@ pub(super) fn rebound(instruction: Decoded) -> impl Iterator<Item = Variable> {
         () => [None; 2],
     };
     variables.into_iter().flatten()
+}
+
+/// A borrowed reference comes into a frame as an argument, and gets into other locals only by being copied.
+pub(super) fn strong_locals(cx: &Context, _: Args) -> i64 {
+    use Key::*;
+    const COPIES: [Key; 8] = [
+        op_LOAD_FAST,
+        op_LOAD_FAST_CHECK,
+        op_LOAD_FAST_LOAD_FAST,
+        op_LOAD_FAST_AND_CLEAR,
+        op_STORE_FAST_LOAD_FAST,
+        op_COPY,
+        op_SWAP,
+        op_LOAD_CONST,
+    ];
+    const JUMPS: [Key; 3] = [op_JUMP_FORWARD, op_POP_JUMP_IF_FALSE, op_POP_JUMP_IF_TRUE];
+    let code = cx.frame.code();
+    let parameters = [PyCodeObject_co_argcount, PyCodeObject_co_kwonlyargcount].map(|member| code.get::<i32>(member));
+    let parameters = if Generator::owning(cx.frame).is_some() { 0 } else { parameters[0] + parameters[1] };
+    let (mut strong, mut jump_targets) = (i64::MAX << parameters.min(63) & i64::MAX, FxHashSet::default());
+    // How many values on top of the stack an instruction has just made.
+    let mut made = 0;
+    for instruction in instructions(code) {
+        if jump_targets.contains(&instruction.position.start) {
+            made = 0;
+        }
+        let stores = rebound(instruction).filter(|variable| variable.0).map(|variable| variable.1);
+        let stored = stores.fold(0, |count, local| {
+            strong &= !(i64::from(count >= made) << local.min(63));
+            count + 1
+        });
+        let is_scalar = instruction.is(op_LOAD_CONST)
+            && !code.get::<Obj>(PyCodeObject_co_consts).tuple_items()[instruction.oparg as usize].is_a(Known::Tuple);
+        made = match () {
+            () if COPIES.iter().any(|&it| instruction.is(it)) => u32::from(is_scalar),
+            () if instruction.is(op_UNPACK_SEQUENCE) => instruction.oparg + made.saturating_sub(1),
+            () if stored > 0 => made.saturating_sub(stored),
+            () => 1,
+        };
+        if JUMPS.iter().any(|&it| instruction.is(it)) {
+            jump_targets.insert(instruction.position.end + instruction.oparg);
+        }
+    }
+    strong
 }
 
 pub(super) fn holds_all_parts(cx: &Context, _: Args) -> bool {

@@ -59,10 +59,10 @@ fn word_of(result: Obj) -> usize {
     if result.is_null() { GONE } else { result.0.0 }
 }
 
-/// Calls `values[0]` with the other values, of which the first may be null. It takes over all of them, and gives null
-/// if the call raises.
-pub fn call(thread: Thread, values: &mut [Obj], keywords: Obj) -> Obj {
-    match (Call { thread, values, keywords, lent: 0 }).run(false) {
+/// Calls `values[0]` with the other values, of which the first may be null. It takes over all but those whose
+/// bits are set in `lent`, and gives null if the call raises.
+pub fn call(thread: Thread, values: &mut [Obj], keywords: Obj, lent: u64) -> Obj {
+    match (Call { thread, values, keywords, lent }).run(false) {
         GONE => Obj::NULL,
         result => Obj(Ptr(result)),
     }

@@ -105,7 +105,13 @@ pub(super) fn carry_out(actions: &[Action], thread: Thread, buffer: &mut [u64], 
             Action::WriteTagged { slot, int } => {
                 frame.slot(slot.into()).write(StackRef::tagged(int.read(buffer) as i64))
             }
-            Action::Strengthen { first, end } => (first..end).for_each(|slot| strengthen(frame.slot(slot.into()))),
+            Action::WriteBorrowed { slot, object, condition } => {
+                let (object, is_borrowed) = (object_at(object), condition.read(buffer) != 0);
+                let word = if is_borrowed { StackRef::borrowed(object) } else { StackRef::stolen(object.incref()) };
+                frame.slot(slot.into()).write(word);
+            }
+            Action::Strengthen { slot, unless } if unless.read(buffer) == 0 => strengthen(frame.slot(slot.into())),
+            Action::Strengthen { .. } => {}
             Action::Position { instruction, stack_end, return_offset } => {
                 frame.set(Key::_PyInterpreterFrame_instr_ptr, instruction);
                 frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(stack_end.into()));

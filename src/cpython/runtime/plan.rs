@@ -46,15 +46,20 @@ pub(super) enum Action {
         object: Source,
         moves: bool,
     },
+    /// It makes a reference unless `condition` holds.
+    WriteBorrowed {
+        slot: SlotIndex,
+        object: Source,
+        condition: Source,
+    },
     WriteTagged {
         slot: SlotIndex,
         int: Source,
     },
-    /// Makes the borrowed references in some slots strong. One that is at home may have been lent by compiled code
-    /// that is about to leave as well.
+    /// Makes the reference in a slot strong, if it is borrowed, unless a condition holds.
     Strengthen {
-        first: SlotIndex,
-        end: SlotIndex,
+        slot: SlotIndex,
+        unless: Source,
     },
     /// `return_offset` is for a frame that is in a call.
     Position {
@@ -207,7 +212,7 @@ impl Planner<'_> {
         self.actions.push(match (frame.pointer, frame.slots[0]) {
             (Some(pointer), _) => Action::SelectFrame(self.source(pointer)),
             (None, _) if frame.in_generator => Action::EnterGenerator,
-            (None, SlotSource::Write(function)) => {
+            (None, SlotSource::Write(function) | SlotSource::WriteBorrowed(function, _)) => {
                 Action::PushFrame { code: self.code(frame), function: self.source(function) }
             }
             (None, _) => unreachable!("a frame that does not exist has nothing in its slots"),
@@ -215,18 +220,22 @@ impl Planner<'_> {
         let slots = [layout().frame_slot(Key::_PyInterpreterFrame_f_funcobj)].into_iter().chain(0..);
         let contents = if is_root { self.region.tracked.spread(&frame.slots) } else { frame.slots.clone() };
         for (slot, &content) in slots.zip(&contents) {
-            let action = match (content, self.actions.last_mut()) {
-                (SlotSource::Write(value), _) if self.region[value].ty == Ty::Int => {
+            let action = match content {
+                SlotSource::Write(value) if self.region[value].ty == Ty::Int => {
                     Action::WriteTagged { slot, int: self.source(value) }
                 }
-                (SlotSource::Write(value), _) => {
+                SlotSource::Write(value) => {
                     Action::Write { slot, object: self.source(value), moves: self.pass_on(value) }
                 }
-                (_, Some(Action::Strengthen { end, .. })) if *end == slot => {
-                    *end += 1;
-                    continue;
+                SlotSource::WriteBorrowed(value, condition) => {
+                    Action::WriteBorrowed { slot, object: self.source(value), condition: self.source(condition) }
                 }
-                _ => Action::Strengthen { first: slot, end: slot + 1 },
+                SlotSource::ShadowedBorrowed(_, condition) => {
+                    Action::Strengthen { slot, unless: self.source(condition) }
+                }
+                // A region that calls itself lends the function, and is about to leave as well.
+                SlotSource::Home if slot >= 0 || !self.region.recurses => continue,
+                SlotSource::Home | SlotSource::Shadowed(_) => Action::Strengthen { slot, unless: Source::Constant(0) },
             };
             self.actions.push(action);
         }

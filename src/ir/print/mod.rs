@@ -10,7 +10,8 @@
 //! ```
 //!
 //! A frame's slots are its function, locals and stack. `_` is a slot that still holds its own
-//! reference, and `~v` one that shows `v` as borrowed. If only some locals are tracked, each has its number before it.
+//! reference, and `~v` one that shows `v` already. The interpreter only borrows `&v`.
+//! If only some locals are tracked, each has its number before it.
 
 mod names;
 
@@ -224,6 +225,8 @@ impl<'a> Printer<'a> {
                 SlotSource::Home => "_".to_owned(),
                 SlotSource::Shadowed(value) => format!("~{}", self.value(value)),
                 SlotSource::Write(value) => self.value(value),
+                SlotSource::ShadowedBorrowed(value, condition) => format!("~{}", self.borrowed(value, condition)),
+                SlotSource::WriteBorrowed(value, condition) => self.borrowed(value, condition),
             })
             .collect();
         let (function, rest) = slots.split_at(slots.len().min(1));
@@ -236,6 +239,14 @@ impl<'a> Printer<'a> {
         };
         let locals: Vec<_> = locals.iter().enumerate().map(label).collect();
         format!("{text} [{} | {} | {}]", function.concat(), locals.join(", "), stack.join(", "))
+    }
+
+    fn borrowed(&mut self, value: Value, condition: Value) -> String {
+        match self.region.bits(condition) {
+            Some(0) => self.value(value),
+            Some(_) => format!("&{}", self.value(value)),
+            None => format!("&{} if {}", self.value(value), self.value(condition)),
+        }
     }
 
     fn virtual_object(&mut self, object: &Virtual) -> String {

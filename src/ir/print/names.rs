@@ -50,6 +50,7 @@ pub fn kind(kind: Kind, trace: &Trace) -> String {
         Kind::SetPosition(_, offset) => format!("set_position[{offset}]"),
         Kind::PushFrame(code) => format!("push_frame[{}]", name(code)),
         Kind::Recurse(frames) => format!("recurse[{frames}]"),
+        Kind::Holds(strong) => format!("holds[{strong}]"),
         Kind::PopFrame(_) => "pop_frame".to_owned(),
         Kind::RunFrame(code) => format!("run_frame[{}]", name(code)),
         Kind::Drop(release) => format!("drop{}", suffix(release)),

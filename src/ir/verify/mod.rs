@@ -1,5 +1,6 @@
 //! Checks of a region that share no code with the passes that they watch over.
 
+mod borrows;
 mod homes;
 mod recursion;
 mod references;
@@ -22,8 +23,8 @@ pub fn structure(region: &Region, trace: &Trace) -> Checked {
     homes::check(&subject)
 }
 
-/// Checks that references balance on every path, edge and exit of a counted region whose
-/// [`structure`] is sound.
+/// Checks a counted region whose [`structure`] is sound: references balance on every path, edge and exit, foreign code
+/// finds the interpreter's counts, and every object is alive where it is used.
 pub fn references(region: &Region, trace: &Trace) -> Checked {
     references::check(&Subject::new(region, trace)?)
 }

@@ -1,15 +1,16 @@
-//! Follows the references that compiled code owns along every path.
+//! Follows the references that compiled code owns along every path. They must balance, and where counts are read they
+//! must be the interpreter's.
 
 use std::collections::BTreeMap;
 
-use super::{Checked, Subject, require};
+use super::{Checked, Subject, borrows, require};
 use crate::ir::{Def, Edge, ExitId, Holding, Inst, Kind, Terminator, Value};
 use crate::uops::{Returns, Ty};
 
 /// How many references are held to each value. No count is zero.
-type Held = BTreeMap<Value, u32>;
+pub(super) type Held = BTreeMap<Value, u32>;
 
-struct Checker<'a> {
+pub(super) struct Counter<'a> {
     subject: &'a Subject<'a>,
     /// Whether references to a value count: it is an object that may be mortal.
     counted: Vec<bool>,
@@ -23,17 +24,28 @@ pub(super) fn check(subject: &Subject) -> Checked {
     for result in insts.filter(|inst| inst.kind.holding() == Holding::Immortal).filter_map(|inst| inst.result) {
         counted[result.index()] = false;
     }
-    let checker = Checker { subject, counted };
+    let counter = Counter { subject, counted };
     let mut entries: Vec<Option<Held>> = vec![None; region.blocks.len()];
     for &block in &subject.order {
         // Reverse postorder visits a predecessor first, so only the entry block starts from nothing.
         let mut held = entries[block.index()].clone().unwrap_or_default();
-        for inst in &region[block].insts {
-            checker.inst(inst, &mut held).map_err(|problem| subject.at_inst(block, inst, problem))?;
+        let (insts, mut holds) = (&region[block].insts, None);
+        for (index, inst) in insts.iter().enumerate() {
+            let mut check = || {
+                counter.count(inst, &mut held)?;
+                match inst.kind {
+                    Kind::Holds(strong) => holds = Some(inst.args.split_at(strong as usize)),
+                    Kind::Incref | Kind::Decref(_) => {}
+                    Kind::Call(helper) if helper.works_in_place() => counter.in_place(&insts[index..], &held)?,
+                    _ => holds.take().map_or(Ok(()), |(strong, borrowed)| counter.shown(strong, borrowed, &held))?,
+                }
+                Ok(())
+            };
+            check().map_err(|problem| subject.at_inst(block, inst, problem))?;
         }
-        checker.terminator(&region[block].end, held, &mut entries).map_err(|problem| subject.at_end(block, problem))?;
+        counter.terminator(&region[block].end, held, &mut entries).map_err(|problem| subject.at_end(block, problem))?;
     }
-    Ok(())
+    borrows::check(subject, &counter, &entries)
 }
 
 fn describe(held: &Held) -> String {
@@ -48,7 +60,40 @@ fn yields_reference(kind: Kind) -> bool {
     }
 }
 
-impl Checker<'_> {
+impl Counter<'_> {
+    pub(super) fn is_counted(&self, value: Value) -> bool {
+        self.counted[value.index()]
+    }
+
+    /// Foreign code finds one reference for each strong slot of the interpreter, and none for a borrowed one.
+    fn shown(&self, strong: &[Value], borrowed: &[Value], held: &Held) -> Checked {
+        let mut expected = Held::new();
+        strong.iter().for_each(|&value| self.acquire(value, &mut expected));
+        strong.iter().chain(borrowed).try_for_each(|value| {
+            let [found, expected] = [held, &expected].map(|counts| counts.get(value).copied().unwrap_or(0));
+            require(found == expected, || {
+                format!("v{} has {found} references where the frames have {expected}", value.0)
+            })
+        })
+    }
+
+    /// The first of `insts` changes its operand in place if it has been given the only reference. So compiled code may
+    /// keep another only for a frame that has one too, and the local that held the operand must be empty by now.
+    fn in_place(&self, insts: &[Inst], held: &Held) -> Checked {
+        let (region, trace, call) = (self.subject.region, self.subject.trace, &insts[0]);
+        let operand = call.args[0];
+        if let Some(exit) = call.exit.filter(|_| held.contains_key(&operand)) {
+            let mut is_in_a_frame = false;
+            region[region[exit].snapshot].for_each_value(|value| is_in_a_frame |= value == operand);
+            require(is_in_a_frame, || format!("a second reference to v{} keeps it from changing in place", operand.0))?;
+        }
+        let locals = trace.constants().code(trace.step(call.origin.step).code).map_or(0, |code| code.locals as i32);
+        let empties_local =
+            |inst: &Inst| matches!(inst.kind, Kind::CloseSlot(index, _) if (0..locals).contains(&index));
+        let is_late = insts.iter().take_while(|inst| inst.origin.step == call.origin.step).any(empties_local);
+        require(!is_late, || format!("a local still refers to v{}, which keeps it from changing in place", operand.0))
+    }
+
     fn acquire(&self, value: Value, held: &mut Held) {
         if self.counted[value.index()] {
             *held.entry(value).or_default() += 1;
@@ -63,7 +108,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn inst(&self, inst: &Inst, held: &mut Held) -> Checked {
+    pub(super) fn count(&self, inst: &Inst, held: &mut Held) -> Checked {
         match inst.kind {
             Kind::Incref => self.acquire(inst.args[0], held),
             Kind::Decref(_) => self.consume(inst.args[0], held)?,

@@ -99,6 +99,7 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         Kind::CallInFrame => (smallvec![Some(Object); found.len().max(3)], Some(Object)),
         Kind::IsValid | Kind::NoEvents | Kind::HasStackRoom | Kind::Lucky => (of(&[]), Some(Bool)),
         Kind::RecursionRemaining => (of(&[]), Some(Int)),
+        Kind::Holds(strong) => (smallvec![Some(Object); found.len().max(strong as usize)], None),
         Kind::Drop(_) | Kind::Incref | Kind::Decref(_) => (of(&[Object]), None),
     }
 }

@@ -1,7 +1,7 @@
 //! A snapshot says all that the interpreter needs, in a form that the exit routine can build.
 
 use super::{Checked, Subject, require};
-use crate::ir::{Def, FrameSnapshot, SlotSource, Snapshot, Value, Virtual};
+use crate::ir::{Def, FrameSnapshot, Snapshot, Value, Virtual};
 use crate::uops::Ty;
 
 pub(super) fn check(snapshot: &Snapshot, subject: &Subject) -> Checked {
@@ -42,11 +42,13 @@ fn check_frame(frame: &FrameSnapshot, untracked: usize, snapshot: &Snapshot, sub
     require(count <= code.frame_size as usize, || format!("{count} slots overflow a frame of {}", code.frame_size))?;
     require(frame.pointer.is_none_or(|pointer| region[pointer].ty == Ty::Int), || "bad frame pointer".to_owned())?;
     for (index, slot) in frame.slots.iter().enumerate() {
-        let written = matches!(slot, SlotSource::Write(_));
+        let written = slot.written().is_some();
         require(written || frame.pointer.is_some() || frame.in_generator, || {
             format!("slot {index} of a virtual frame is not written")
         })?;
-        let (SlotSource::Shadowed(value) | SlotSource::Write(value)) = *slot else { continue };
+        let Some(value) = slot.value() else { continue };
+        let is_condition = |condition: Value| region[condition].ty == Ty::Bool && region[value].ty == Ty::Object;
+        require(slot.borrowed().is_none_or(is_condition), || format!("slot {index} cannot be borrowed like that"))?;
         let ty = region[value].ty;
         let fits = ty == Ty::Object || ty == Ty::Int && written && index + untracked >= stack_start;
         require(fits, || format!("slot {index} cannot hold {}, which is {ty:?}", subject.name(value)))?;

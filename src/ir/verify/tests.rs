@@ -3,7 +3,7 @@
 use super::{references, structure};
 use crate::ir::*;
 use crate::trace::{Link, StepId, Trace, text};
-use crate::uops::{Helper, Op, Ty};
+use crate::uops::{Field, Helper, Op, Ty};
 
 const LOOP: BlockId = BlockId(1);
 const DONE: BlockId = BlockId(2);
@@ -189,4 +189,113 @@ fn a_stolen_argument_is_consumed_unless_lent() {
     };
     assert_eq!(verdict(call(0b10)), Ok(()));
     rejects("but [] is held", call(0));
+}
+
+impl Sample {
+    /// Replaces the way out of the loop with these instructions, which may use the result of an earlier one by its
+    /// position. `next` is owned there, and is returned.
+    fn finish_with(&mut self, steps: &[(Kind, &[Operand])]) {
+        let mut results = Vec::new();
+        for &(kind, operands) in steps {
+            let args: Vec<_> = (operands.iter())
+                .map(|operand| match *operand {
+                    Next => self.next,
+                    Frame => self.frame,
+                    Null => self.region.fixed(Ty::Object, Def::Null),
+                    Int(value) => self.region.int(value),
+                    Made(position) => results[position],
+                })
+                .collect();
+            let ty = match kind {
+                Kind::Load(_) | Kind::LoadSlot(_) | Kind::Call(Helper::AppendText) => Some(Ty::Object),
+                Kind::Store(_) if args.len() > 4 => Some(Ty::Object),
+                Kind::Call(Helper::PyObjectIsTrue) => Some(Ty::Int),
+                _ => None,
+            };
+            let result = ty.map(|ty| self.region.add_value(ty, Def::Computed, true));
+            results.push(result.unwrap_or(self.frame));
+            self.region[DONE].insts.push(inst(kind, &args, result));
+        }
+    }
+}
+
+enum Operand {
+    Next,
+    Frame,
+    Null,
+    Int(i64),
+    Made(usize),
+}
+
+use Operand::{Frame, Int, Made, Next, Null};
+
+const QUIET: Kind = Kind::Decref(Release::Quiet);
+const FOREIGN: Kind = Kind::Call(Helper::PyObjectIsTrue);
+const LOAD_ITEM: (Kind, &[Operand]) = (Kind::Load(Field::ListItem), &[Next, Next, Int(0)]);
+const LOOK_AT_FIRST: (Kind, &[Operand]) = (Kind::Address, &[Made(0)]);
+
+#[test]
+fn a_borrowed_value_must_outlive_whatever_could_free_it() {
+    let store: [(Kind, &[Operand]); 2] =
+        [(Kind::Store(Field::ListItem), &[Next, Next, Int(0), Null, Made(0)]), (QUIET, &[Made(1)])];
+    let after =
+        |threat: &[(Kind, &[Operand])]| verdict(|s| s.finish_with(&[&[LOAD_ITEM], threat, &[LOOK_AT_FIRST]].concat()));
+    assert_eq!(after(&[]), Ok(()));
+    assert_eq!(after(&[(Kind::CloseSlot(1, Release::Quiet), &[Frame, Frame])]), Ok(()));
+    for threat in [&store[..], &[(FOREIGN, &[Next])]] {
+        assert!(after(threat).unwrap_err().contains("may have been freed"));
+    }
+    let secured = [LOAD_ITEM, (Kind::Incref, &[Made(0)]), (FOREIGN, &[Next]), LOOK_AT_FIRST, (QUIET, &[Made(0)])];
+    assert_eq!(verdict(|s| s.finish_with(&secured)), Ok(()));
+
+    let load_slot: (Kind, &[Operand]) = (Kind::LoadSlot(0), &[Frame]);
+    let after_closing = |slot| {
+        verdict(|s| {
+            s.finish_with(&[load_slot, (Kind::CloseSlot(slot, Release::Quiet), &[Frame, Frame]), LOOK_AT_FIRST])
+        })
+    };
+    assert_eq!(after_closing(1), Ok(()));
+    assert!(after_closing(0).unwrap_err().contains("may have been freed"));
+}
+
+#[test]
+fn a_part_dies_with_its_holder_and_an_argument_must_last_through_the_call() {
+    rejects("may have been freed", |s| s.finish_with(&[LOAD_ITEM, (FOREIGN, &[Made(0)])]));
+    rejects("may have been freed", |s| {
+        let part = s.region.add_value(Ty::Object, Def::Computed, false);
+        let load = inst(Kind::Load(Field::TupleItem), &[s.item, s.item, s.region.int(0)], Some(part));
+        s.region[LOOP].insts.insert(2, load);
+        s.append(DONE, Kind::Address, &[part]);
+    });
+}
+
+#[test]
+fn foreign_code_finds_the_counts_of_the_frames() {
+    let call = |strong: u32, listed: &'static [Operand]| {
+        move |s: &mut Sample| s.finish_with(&[(Kind::Holds(strong), listed), (FOREIGN, &[Next])])
+    };
+    assert_eq!(verdict(call(1, &[Next])), Ok(()));
+    rejects("has 1 references where the frames have 2", call(2, &[Next, Next]));
+    rejects("has 1 references where the frames have 0", call(0, &[Next]));
+}
+
+#[test]
+fn nothing_of_ours_keeps_a_string_from_growing_in_place() {
+    let append: [(Kind, &[Operand]); 3] =
+        [(Kind::Incref, &[Next]), (Kind::Call(Helper::AppendText), &[Next, Null]), (QUIET, &[Made(1)])];
+    rejects("a local still refers to", |s| {
+        s.finish_with(&[&append[..], &[(Kind::CloseSlot(0, Release::Quiet), &[Frame, Frame])]].concat());
+    });
+    let with_exit = |is_in_a_frame: bool| {
+        move |s: &mut Sample| {
+            s.finish_with(&append);
+            let mut snapshot = s.region[SNAPSHOT].clone();
+            snapshot.frames[0].slots[2] = if is_in_a_frame { SlotSource::Write(s.next) } else { SlotSource::Home };
+            let exit =
+                Exit { snapshot: s.region.add_snapshot(snapshot), owned: vec![s.next], ..s.region[EXIT].clone() };
+            s.region[DONE].insts[1].exit = Some(s.region.add_exit(exit));
+        }
+    };
+    assert_eq!(verdict(with_exit(true)), Ok(()));
+    rejects("keeps it from changing in place", with_exit(false));
 }

@@ -3,12 +3,16 @@
 //! A value stays borrowed until what supports it is about to change, and only then gets a
 //! reference of its own. That reference moves where it is stolen, and otherwise goes at the
 //! value's `Drop` or after its last use. Where paths meet, a value that one of them owns is owned.
+//!
+//! Foreign code reads counts, so before a call of it a `Holds` lists the references that the
+//! interpreter's frames would have, and each value in it gets exactly that many. A value that the
+//! frames only borrow has none for the length of the call.
 
 mod ledger;
 mod liveness;
 mod support;
 
-use ledger::{Holdings, Ledger};
+use ledger::{Holdings, Ledger, references};
 use liveness::Liveness;
 use support::Hold;
 
@@ -81,15 +85,25 @@ impl Counter<'_> {
         let origin = block.insts.first().map_or(Origin { step: StepId(0), uop: 0 }, |inst| inst.origin);
         let mut ledger = self.ledger(held, origin);
         ledger.retire(&self.liveness.unused_params[id.index()]);
+        let mut listed_last = None;
         for (inst, last) in block.insts.iter().zip(&self.liveness.last_uses[id.index()]) {
+            if let Kind::Holds(strong) = inst.kind {
+                ledger.match_interpreter(inst, strong as usize);
+                listed_last = Some(last);
+                continue;
+            }
             let passes = inst.args.first().filter(|_| inst.kind == Kind::Guard(true));
             ledger.enter(inst, last, passes.and_then(|condition| self.class_checks[condition.index()]));
+            match listed_last.take() {
+                Some(listed) => ledger.leave_interpreter(&listed.iter().chain(last).copied().collect()),
+                None => ledger.retire(last),
+            }
         }
         let mut end = block.end.clone();
         match &mut end {
             Terminator::Exit(exit) => *exit = ledger.exit(*exit),
-            Terminator::Return(value) if matches!(ledger.hold(*value), Some(Hold::Borrowed(_))) => {
-                ledger.count(Kind::Incref, *value);
+            Terminator::Return(value) if let Some(hold) = ledger.hold(*value) => {
+                ledger.recount(*value, hold.references(), 1);
             }
             _ => {}
         }
@@ -109,7 +123,9 @@ impl Counter<'_> {
         let arriving = |(value, source): (Value, Value)| {
             let support = ledger.support_of(source);
             let lasts = ledger.may_borrow_value(value) && support.root.is_none_or(|root| root != value && stays(root));
-            (value, if lasts { Hold::Borrowed(support) } else { Hold::Owned })
+            // A parameter takes one reference.
+            let count = ledger.hold(source).filter(|_| stays(value)).map_or(1, |hold| hold.references().max(1));
+            (value, if lasts { Hold::Borrowed(support) } else { Hold::Owned(count) })
         };
         let mut arriving: Holdings = self.sources(edge).map(arriving).collect();
         let entry = &mut self.entries[edge.target.index()];
@@ -123,10 +139,10 @@ impl Counter<'_> {
     }
 
     fn adjust(&self, held: &Holdings, edge: &Edge, origin: Origin) -> Vec<Inst> {
-        let mut spare: Vec<Value> = held.iter().filter(|entry| entry.1 == Hold::Owned).map(|entry| entry.0).collect();
+        let mut spare = references(held);
         let mut insts = Vec::new();
         for ((_, source), (_, hold)) in self.sources(edge).zip(self.entries[edge.target.index()].iter().flatten()) {
-            if *hold == Hold::Owned && self.liveness.is_counted(source) {
+            for _ in (0..hold.references()).filter(|_| self.liveness.is_counted(source)) {
                 match spare.iter().position(|&value| value == source) {
                     Some(position) => _ = spare.remove(position),
                     None => insts.push(Inst::new(Kind::Incref, &[source], origin)),
@@ -168,8 +184,7 @@ fn install(region: &mut Region, counted: Vec<Option<Counted>>, entries: &[Option
             }
         }
         for &(value, hold) in entries[index].iter().flatten() {
-            region.values[value.index()].borrowed |=
-                hold != Hold::Owned && region.blocks[index].params.contains(&value);
+            region.values[value.index()].borrowed |= !hold.is_owned() && region.blocks[index].params.contains(&value);
         }
         (region.blocks[index].insts, region.blocks[index].end) = (insts, end);
     }

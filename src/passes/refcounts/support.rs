@@ -10,15 +10,17 @@ pub struct Fields(u128);
 impl Fields {
     /// Stands for all that only foreign code can change.
     pub const FOREIGN: Fields = Fields(1);
+    /// Stands for the references that the frames hold during the next instruction, and no longer.
+    pub const FRAMES: Fields = Fields(2);
     /// All the others.
-    pub const CONTENTS: Fields = Fields(!1);
+    pub const CONTENTS: Fields = Fields(!3);
 
     /// The field at this index, if that is a constant.
     pub fn of(field: Field, index: Option<u64>) -> Fields {
         match (field, index) {
             (Field::Attribute, Some(offset)) => Fields(1 << (96 + offset / 8 % 32)),
             (Field::Attribute, None) => Fields(u128::MAX << 96),
-            _ => Fields(1 << (1 + field as u32 % 95)),
+            _ => Fields(1 << (2 + field as u32 % 94)),
         }
     }
 
@@ -50,6 +52,10 @@ impl Support {
 
     pub fn root(owned: Value) -> Support {
         Support { root: Some(owned), ..Support::default() }
+    }
+
+    pub fn frames() -> Support {
+        Support { fields: Fields::FRAMES, ..Support::default() }
     }
 
     pub fn until_foreign_code(self) -> Support {
@@ -94,16 +100,25 @@ impl Support {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
-    Owned,
+    /// By this many references, at least one.
+    Owned(u32),
     Borrowed(Support),
 }
 
 impl Hold {
+    pub fn references(self) -> u32 {
+        if let Hold::Owned(count) = self { count } else { 0 }
+    }
+
+    pub fn is_owned(self) -> bool {
+        self.references() > 0
+    }
+
     /// What serves for both.
     pub fn union(self, other: Hold) -> Hold {
         match (self, other) {
-            (Hold::Borrowed(one), Hold::Borrowed(other)) => one.union(other).map_or(Hold::Owned, Hold::Borrowed),
-            _ => Hold::Owned,
+            (Hold::Borrowed(one), Hold::Borrowed(other)) => one.union(other).map_or(Hold::Owned(1), Hold::Borrowed),
+            _ => Hold::Owned(self.references().max(other.references())),
         }
     }
 }

@@ -96,29 +96,39 @@ fn uop(out: &mut String, defs: &Definitions, uop: &Uop) {
     writer.block(out, &uop.body.stmts, 2, "break 'body");
     emit!(out, "    }}");
     for (slot, local) in pushed() {
-        match &slot.size {
-            Some(size) => emit!(out, "    rt::push_many(m, &{}, {})?;", writer.local(local), writer.expr(&size.expr)),
-            None => emit!(out, "    m.push({})?;", writer.local(local)),
+        let value = writer.local(local);
+        let input = uop.inputs.iter().position(|input| input.name.text == slot.name.text);
+        let carried = input.filter(|_| !uop.body.locals[local].assigned).map(|index| depth_of(uop, index));
+        match (&slot.size, carried) {
+            (Some(size), None) => emit!(out, "    rt::push_many(m, &{value}, {})?;", writer.expr(&size.expr)),
+            (Some(size), Some(depth)) => {
+                emit!(out, "    rt::push_inputs(m, &{value}, {}, {depth})?;", writer.expr(&size.expr));
+            }
+            (None, None) => emit!(out, "    m.push({value})?;"),
+            (None, Some(depth)) => emit!(out, "    m.push_input({value}, {depth})?;"),
         }
     }
     emit!(out, "    Ok(())\n}}\n");
 }
 
+/// An expression for the number of slots above an input.
+fn depth_of(uop: &Uop, index: usize) -> String {
+    let size = |above: usize| if uop.inputs[above].size.is_some() { format!("size{above}") } else { "1".to_owned() };
+    let sizes: Vec<_> = (index + 1..uop.inputs.len()).map(size).collect();
+    if sizes.is_empty() { "0".to_owned() } else { sizes.join(" + ") }
+}
+
 /// Peeks at the kept inputs that the body reads, then pops the rest.
 fn read_inputs(out: &mut String, writer: &Writer, uop: &Uop) {
-    let mut sizes = Vec::new();
     for (index, slot) in uop.inputs.iter().enumerate() {
-        sizes.push(slot.size.as_ref().map_or("1".to_owned(), |size| {
+        if let Some(size) = &slot.size {
             emit!(out, "    let size{index} = rt::size({})?;", writer.expr(&size.expr));
-            format!("size{index}")
-        }));
+        }
     }
     let named = uop.inputs.iter().enumerate().filter_map(|(index, slot)| Some((index, slot, uop.local(slot)?)));
     let (kept, popped): (Vec<_>, Vec<_>) = named.partition(|(index, ..)| *index < uop.kept);
     for (index, slot, local) in kept.into_iter().filter(|(.., local)| uop.body.locals[*local].read) {
-        let above = &sizes[index + 1..];
-        let depth = if above.is_empty() { "0".to_owned() } else { above.join(" + ") };
-        let (binding, kind) = (writer.binding(local), slot_kind(slot));
+        let (binding, kind, depth) = (writer.binding(local), slot_kind(slot), depth_of(uop, index));
         match slot.size {
             Some(_) => emit!(out, "    let {binding} = rt::peek_many(m, {depth}, size{index}, {kind})?;"),
             None => emit!(out, "    let {binding} = m.peek({depth}, {kind})?;"),
