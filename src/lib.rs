@@ -20,6 +20,8 @@ pub use api::{Error, Optimizer, Region, Target, Trace};
 #[doc(hidden)]
 pub mod analysis;
 #[doc(hidden)]
+pub mod arena;
+#[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod codegen;

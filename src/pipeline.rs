@@ -22,7 +22,7 @@ pub fn unless_declined<T>(result: Result<T, Error>) -> Result<Result<T, Declined
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Optimized {
     pub region: Region,
     pub report: Report,

@@ -1,4 +1,4 @@
-"""The native module's life in this process: loading it, attaching it, and what must happen at fork and exit."""
+"""The native module's life in this process: loading it, attaching it, and what must happen at exit."""
 
 from __future__ import annotations
 
@@ -130,9 +130,6 @@ def _register_handlers(native: ModuleType) -> None:
     global _handlers_registered
     if not _handlers_registered:
         _handlers_registered = True
-        os.register_at_fork(
-            before=native.before_fork, after_in_parent=native.after_fork, after_in_child=native.after_fork
-        )
         atexit.register(native.shutdown)
 
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::input::{Input, Inputs};
 use super::listing::Place;
-use super::optimizer::{self, Switches, guarded};
+use super::optimizer::{self, Switches, bounded, guarded};
 use super::output::{Output, Paint, Row, counted};
 use super::{Outcome, Status};
 use crate::codegen::{self, Assembly, Target};
@@ -58,7 +58,8 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Outcome {
     let target = arguments.target;
     arguments.inputs.for_each(out, |input, out| {
         let optimized = optimizer::optimize(input, &arguments.switches, &mut |_, _| {})?;
-        let assembly = guarded(input, || codegen::assemble(&optimized.region, &input.file.trace, target))?;
+        // SAFETY: assembling only computes its result.
+        let assembly = unsafe { bounded(input, || codegen::assemble(&optimized.region, &input.file.trace, target)) }?;
         let code = guarded(input, || disassemble(&assembly, target, input))?;
         let size = assembly.bytes.len();
         if arguments.json {

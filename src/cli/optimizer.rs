@@ -1,5 +1,6 @@
 //! Runs the optimizer on a file, with the options that all commands share.
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -7,6 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use super::input::Input;
 use super::{Outcome, Status};
 use crate::analysis::Report;
+use crate::arena::{self, Limits};
 use crate::ir::Region;
 use crate::pipeline::{self, Optimized};
 use crate::settings::{Settings, Switch};
@@ -43,13 +45,37 @@ pub fn guarded<T, E: ToString>(input: &Input, work: impl FnOnce() -> Result<T, E
     Err(Status::Wrong.because(format!("{}: {problem}", input.name)))
 }
 
+/// As [`guarded`], and refuses the input if the work needs too much memory.
+///
+/// # Safety
+/// As for [`arena::Task::new`].
+pub unsafe fn bounded<T: Clone, E: ToString>(input: &Input, work: impl Fn() -> Result<T, E>) -> Outcome<T> {
+    const LIMITS: Limits = Limits { heap: 512 << 20, stack: 16 << 20 };
+    // SAFETY: the caller's promise.
+    let result =
+        guarded(input, || match unsafe { arena::run(LIMITS, || work().map_err(|error| error.to_string())) } {
+            Ok(result) => result.map(Some),
+            Err(arena::Error::Exhausted) => Ok(None),
+            Err(error) => Err(error.to_string()),
+        })?;
+    result.ok_or_else(|| {
+        let (name, most) = (&input.name, LIMITS.heap >> 20);
+        Status::File
+            .because(format!("{name}: compiling the trace needs more than {most} MB, or more memory than is free"))
+    })
+}
+
 pub fn optimize(
     input: &Input,
     switches: &Switches,
     after_pass: &mut dyn FnMut(&'static str, &Region),
 ) -> Outcome<Optimized> {
-    let mut optimize = || pipeline::optimize_observed(&input.file.trace, &switches.settings(), after_pass);
-    let optimized = guarded(input, || pipeline::unless_declined(optimize()))?;
+    let (settings, after_pass) = (switches.settings(), RefCell::new(after_pass));
+    // SAFETY: the observer can only read the region.
+    let observe = |pass, region: &Region| unsafe { arena::outside(|| after_pass.borrow_mut()(pass, region)) };
+    let optimize = || pipeline::optimize_observed(&input.file.trace, &settings, &mut &observe);
+    // SAFETY: apart from that, the optimizer only computes its result.
+    let optimized = unsafe { bounded(input, || pipeline::unless_declined(optimize())) }?;
     optimized.map_err(|declined| Status::File.because(format!("{}: {declined}", input.name)))
 }
 

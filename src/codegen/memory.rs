@@ -6,9 +6,11 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cranelift_codegen::Context;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::ir::Signature;
+use cranelift_codegen::isa::unwind::UnwindInfo;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_jit::{BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule};
-use cranelift_module::{Linkage, Module, ModuleError, ModuleReloc, ModuleResult, default_libcall_names};
+use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleReloc, ModuleResult, default_libcall_names};
 use memmap2::MmapMut;
 
 use super::Error;
@@ -123,6 +125,32 @@ impl JITMemoryProvider for Provider {
     }
 }
 
+/// A compiled function that has no address yet.
+#[derive(Clone)]
+pub(super) struct Blob {
+    bytes: Vec<u8>,
+    alignment: u32,
+    signature: Signature,
+    /// Only a processor without rounding instructions needs any: it calls the C library.
+    relocations: Vec<ModuleReloc>,
+    unwind: Option<UnwindInfo>,
+}
+
+impl Blob {
+    pub(super) fn new(context: &Context, isa: &dyn TargetIsa) -> Blob {
+        let compiled = super::compiled(context);
+        // It will be the only function of its module.
+        let relocate = |reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, FuncId::from_u32(0));
+        Blob {
+            bytes: compiled.code_buffer().to_vec(),
+            alignment: compiled.buffer.alignment,
+            signature: context.func.signature.clone(),
+            relocations: compiled.buffer.relocs().iter().map(relocate).collect(),
+            unwind: compiled.create_unwind_info(isa).ok().flatten(),
+        }
+    }
+}
+
 /// A function in this process's memory. Dropping it frees the code, which must not be running.
 #[derive(Debug)]
 pub struct Executable {
@@ -134,14 +162,8 @@ pub struct Executable {
 }
 
 impl Executable {
-    /// Places the function that `context` has compiled.
-    pub(super) fn new(
-        name: &str,
-        isa: &OwnedTargetIsa,
-        context: &Context,
-        settings: &Settings,
-    ) -> Result<Executable, Error> {
-        let compiled = super::compiled(context);
+    pub(super) fn new(name: &str, isa: &OwnedTargetIsa, blob: &Blob, settings: &Settings) -> Result<Executable, Error> {
+        let Blob { bytes, alignment, signature, relocations, unwind } = blob;
         let classify = |wrap: fn(io::Error) -> Error| {
             move |error| match error {
                 ModuleError::Allocation { err } => wrap(err),
@@ -155,24 +177,17 @@ impl Executable {
 
         settings.enter(Stage::Memory);
         // Under `perf record`, the module writes this name to the perf map.
-        let id =
-            module.declare_function(name, Linkage::Local, &context.func.signature).map_err(classify(Error::Memory))?;
-        // Only a processor without rounding instructions needs any: it calls the C library.
-        let relocations = compiled.buffer.relocs().iter();
-        let relocations: Vec<_> =
-            relocations.map(|reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, id)).collect();
-        let bytes = compiled.code_buffer();
-        let alignment = compiled.buffer.alignment.into();
-        module.define_function_bytes(id, alignment, bytes, &relocations).map_err(classify(Error::Memory))?;
+        let id = module.declare_function(name, Linkage::Local, signature).map_err(classify(Error::Memory))?;
+        module.define_function_bytes(id, (*alignment).into(), bytes, relocations).map_err(classify(Error::Memory))?;
 
         settings.enter(Stage::Protect);
         module.finalize_definitions().map_err(classify(Error::Protect))?;
         let start = module.get_finalized_function(id) as usize;
         let code = start..start + bytes.len();
-        let is_region = context.func.signature.call_conv == isa.default_call_conv();
+        let is_region = signature.call_conv == isa.default_call_conv();
         let (entry, registration) = match Emulator::preloaded() {
             Some(emulator) => (emulator.place(bytes, is_region), None),
-            None => (start, Registration::new(name, code.clone(), compiled, &**isa)),
+            None => (start, unwind.as_ref().and_then(|unwind| Registration::new(name, code.clone(), unwind, &**isa))),
         };
         Ok(Executable { code, entry, _registration: registration, pages })
     }

@@ -14,7 +14,6 @@ mod symbols;
 mod target;
 mod tools;
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use cranelift_codegen::control::ControlPlane;
@@ -22,6 +21,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
 pub use emulator::Emulator;
+use memory::Blob;
 pub use memory::{Executable, may_make_code};
 pub use spills::{Place, Source, Spills};
 pub use stack::StackShare;
@@ -31,6 +31,7 @@ pub use target::Target;
 use self::emit::Emitter;
 use self::schedule::Schedule;
 use self::tools::Line;
+use crate::arena::{self, Limits};
 use crate::ir::{Origin, Region};
 use crate::layout::Layout;
 use crate::settings::{Perf, Settings, Stage};
@@ -44,6 +45,8 @@ pub enum Error {
     Memory(std::io::Error),
     #[error("code cannot be made executable: {0}")]
     Protect(std::io::Error),
+    #[error(transparent)]
+    Arena(#[from] arena::Error),
 }
 
 /// The uops that ranges of a region's code came from, in ascending order.
@@ -56,7 +59,7 @@ pub fn origin_at(origins: &Origins, offset: u32) -> Option<Origin> {
 }
 
 /// The machine code of a region. It is position independent.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Assembly {
     pub bytes: Vec<u8>,
     pub origins: Origins,
@@ -81,29 +84,60 @@ pub struct Loaded {
     pub spills: Spills,
 }
 
-/// Compiles a region into this process.
-pub fn load(region: &Region, trace: &Trace, addresses: &dyn Addresses, settings: &Settings) -> Result<Loaded, Error> {
+/// A region's code for this process, as plain data.
+#[derive(Clone)]
+pub struct Generated {
+    blob: Blob,
+    origins: Origins,
+    spills: Spills,
+}
+
+/// Makes what [`generate`] would otherwise make on first use, so that it can run as an [`arena::Task`].
+pub fn prepare(settings: &Settings) -> Result<(), Error> {
+    target::host_isa(settings.verify).map(drop)
+}
+
+pub fn generate(
+    region: &Region,
+    trace: &Trace,
+    addresses: &dyn Addresses,
+    settings: &Settings,
+) -> Result<Generated, Error> {
     settings.enter(Stage::Codegen);
     let (isa, schedule) = (target::host_isa(settings.verify)?, Schedule::new(region));
     let spills = Spills::plan(region, trace, &schedule);
     let wants_origins = settings.origins || settings.perf == Some(Perf::Jitdump);
     let build = |emitter: Emitter| lower::region(emitter, region, trace, &schedule, &spills, wants_origins);
-    let line = |offset, step| {
-        let step = trace.step(step);
-        let code = trace.constants().code(step.code).expect("a step's code is a code object");
-        (code, Line { offset, file: &code.file, number: step.position.line })
-    };
-    let (root, start) = line(0, StepId(0));
-    let name = format!("py::{}:{}:{}", root.name, start.file, start.number).replace(char::is_control, " ");
-    let (code, origins) = compile(&*isa, trace.layout(), addresses, build, |context, origins| {
-        Ok((Executable::new(&name, &isa, context, settings)?, locate(context, &origins)))
+    let (blob, origins) = compile(&*isa, trace.layout(), addresses, build, |context, origins| {
+        Ok((Blob::new(context, &*isa), locate(context, &origins)))
     })?;
-    if let Some(format) = settings.perf {
-        let mut lines: Vec<_> = origins.iter().map(|(range, origin)| line(range.start, origin.step).1).collect();
-        lines.dedup_by_key(|line| (line.file, line.number));
-        tools::announce(format, &name, code.bytes(), &lines);
+    Ok(Generated { blob, origins, spills })
+}
+
+impl Generated {
+    /// Puts the code into executable memory, and tells the native tools of it.
+    pub fn place(self, trace: &Trace, settings: &Settings) -> Result<Loaded, Error> {
+        let Generated { blob, origins, spills } = self;
+        let line = |offset, step| {
+            let step = trace.step(step);
+            let code = trace.constants().code(step.code).expect("a step's code is a code object");
+            (code, Line { offset, file: &code.file, number: step.position.line })
+        };
+        let (root, start) = line(0, StepId(0));
+        let name = format!("py::{}:{}:{}", root.name, start.file, start.number).replace(char::is_control, " ");
+        let code = Executable::new(&name, &target::host_isa(settings.verify)?, &blob, settings)?;
+        if let Some(format) = settings.perf {
+            let mut lines: Vec<_> = origins.iter().map(|(range, origin)| line(range.start, origin.step).1).collect();
+            lines.dedup_by_key(|line| (line.file, line.number));
+            tools::announce(format, &name, code.bytes(), &lines);
+        }
+        Ok(Loaded { code, origins, spills })
     }
-    Ok(Loaded { code, origins, spills })
+}
+
+/// Compiles a region into this process.
+pub fn load(region: &Region, trace: &Trace, addresses: &dyn Addresses, settings: &Settings) -> Result<Loaded, Error> {
+    generate(region, trace, addresses, settings)?.place(trace, settings)
 }
 
 /// Compiles a stub into this process. The stubs before it in [`Stub::ALL`] must have addresses.
@@ -114,8 +148,13 @@ pub fn load_stub(
     perf: Option<Perf>,
 ) -> Result<Executable, Error> {
     let (isa, name) = (target::host_isa(false)?, format!("uoplift::{stub:?}"));
-    let place = |context: &Context, ()| Executable::new(&name, &isa, context, &Settings::default());
-    let code = compile(&*isa, layout, addresses, |emitter| stubs::build(emitter, stub), place)?;
+    let generate = || {
+        let finish = |context: &Context, ()| Ok(Blob::new(context, &*isa));
+        compile(&*isa, layout, addresses, |emitter| stubs::build(emitter, stub), finish).map_err(|it| it.to_string())
+    };
+    // SAFETY: compiling only computes its result.
+    let blob = unsafe { arena::run(Limits::SMALL, generate) }?.map_err(Error::Cranelift)?;
+    let code = Executable::new(&name, &isa, &blob, &Settings::default())?;
     if let Some(format) = perf {
         tools::announce(format, &name, code.bytes(), &[]);
     }
@@ -130,24 +169,12 @@ fn compile<B, T>(
     build: impl FnOnce(Emitter) -> B,
     finish: impl FnOnce(&Context, B) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    /// The tables for a function of more instructions take megabytes, which are given back.
-    const LARGEST_KEPT: usize = 3000;
-    thread_local! {
-        /// Allocations to reuse. They are taken out while in use, so a panic leaves no half-built state behind.
-        static SPARE: RefCell<Option<Box<(Context, FunctionBuilderContext)>>> = const { RefCell::new(None) };
-    }
-    let mut state = SPARE.take().unwrap_or_else(|| Box::new((Context::new(), FunctionBuilderContext::new())));
-    let (context, builder) = &mut *state;
-    let built = build(Emitter::new(&mut context.func, builder, isa, layout, addresses));
+    let mut context = Context::new();
+    let built = build(Emitter::new(&mut context.func, &mut FunctionBuilderContext::new(), isa, layout, addresses));
     context
         .compile(isa, &mut ControlPlane::default())
         .map_err(|error| Error::Cranelift(format!("{:?}", error.inner)))?;
-    let result = finish(context, built);
-    if context.func.dfg.num_insts() <= LARGEST_KEPT {
-        context.clear();
-        SPARE.set(Some(state));
-    }
-    result
+    finish(&context, built)
 }
 
 fn compiled(context: &Context) -> &CompiledCode {

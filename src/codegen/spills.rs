@@ -40,7 +40,7 @@ impl Source {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Spills {
     places: Vec<Place>,
     /// The different contents of the scratch area. The first is empty.

@@ -42,20 +42,6 @@ fn options() -> Vec<Row> {
     Options::TABLE.to_vec()
 }
 
-#[pyfunction]
-fn before_fork() {
-    if attach::is_bound_here() {
-        jit::before_fork();
-    }
-}
-
-#[pyfunction]
-fn after_fork() {
-    if attach::is_bound_here() {
-        jit::after_fork();
-    }
-}
-
 /// The interpreter is about to be torn down, and our thread must not outlive it.
 #[pyfunction]
 fn shutdown() {
@@ -68,13 +54,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(is_enabled, module)?)?;
     module.add_function(wrap_pyfunction!(stats_json, module)?)?;
     module.add_function(wrap_pyfunction!(options, module)?)?;
-    module.add_function(wrap_pyfunction!(before_fork, module)?)?;
-    module.add_function(wrap_pyfunction!(after_fork, module)?)?;
     module.add_function(wrap_pyfunction!(shutdown, module)?)?;
     super::library::release_loader_pages();
     inspect::register(module)?;
     launch::register(module)
 }
-
-#[global_allocator]
-static ALLOCATOR: super::runtime::Allocator = super::runtime::Allocator;

@@ -3,6 +3,7 @@
 
 pub mod budget;
 pub mod economy;
+pub mod forks;
 pub mod journal;
 pub mod options;
 pub mod policy;

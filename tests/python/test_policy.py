@@ -81,13 +81,12 @@ def test_code_is_compiled_only_once_that_would_have_paid(payback, compiled):
 
 def test_an_idle_process_is_left_alone_and_takes_its_own_signals():
     run("""
-        import signal
+        import resource, signal
         run_until(lambda: regions("squares"), squares)
-        before = int(our_thread()["voluntary_ctxt_switches"])
+        assert int(our_thread()["SigBlk"], 16) >> signal.SIGINT - 1 & 1
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
         time.sleep(1)
-        status = our_thread()
-        assert int(status["voluntary_ctxt_switches"]) - before < 100, "a tick in every period"
-        assert int(status["SigBlk"], 16) >> signal.SIGINT - 1 & 1
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw - before < 100, "a tick in every period"
     """)
 
 

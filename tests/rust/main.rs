@@ -1,5 +1,6 @@
 //! The tests of the crate's public interface, in one executable because each costs a link.
 
+mod arena;
 mod cli;
 mod lattice;
 mod machine_code;

@@ -221,6 +221,13 @@ fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
             format!("`{}` keeps too many values at once, or its loops are too tangled", at.function),
             "Try splitting it into smaller functions.",
         ),
+        ("out_of_memory", _) => (
+            format!("there was too little memory to compile `{}`", at.function),
+            "Try a larger `max_memory`, or splitting it into smaller functions.",
+        ),
+        ("no_thread", _) => {
+            ("the process has no room for the compiler's thread".to_owned(), "Try raising `ulimit -u`.")
+        }
         ("too_many_shapes", _) => {
             ("too many different types pass through here".to_owned(), "Try grouping the work by type.")
         }

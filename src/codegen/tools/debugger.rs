@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
-use cranelift_codegen::CompiledCode;
 use cranelift_codegen::gimli::LittleEndian;
 use cranelift_codegen::gimli::write::{Address, EhFrame, EndianVec, FrameTable};
 use cranelift_codegen::isa::TargetIsa;
@@ -71,8 +70,8 @@ unsafe impl Send for Registration {}
 unsafe impl Sync for Registration {}
 
 impl Registration {
-    pub fn new(name: &str, code: Range<usize>, compiled: &CompiledCode, isa: &dyn TargetIsa) -> Option<Registration> {
-        let image = elf::image(name, code.clone(), &eh_frame(code.start, compiled, isa)?);
+    pub fn new(name: &str, code: Range<usize>, unwind: &UnwindInfo, isa: &dyn TargetIsa) -> Option<Registration> {
+        let image = elf::image(name, code.clone(), &eh_frame(code.start, unwind, isa)?);
         let entry = Entry { next: null_mut(), previous: null_mut(), image: image.as_ptr(), size: image.len() as u64 };
         let entry = Box::into_raw(Box::new(entry));
         let _lock = LIST.lock().unwrap_or_else(PoisonError::into_inner);
@@ -121,8 +120,8 @@ unsafe fn notify(action: Action, entry: *mut Entry) {
     __jit_debug_register_code();
 }
 
-fn eh_frame(address: usize, compiled: &CompiledCode, isa: &dyn TargetIsa) -> Option<Vec<u8>> {
-    let UnwindInfo::SystemV(info) = compiled.create_unwind_info(isa).ok()?? else { return None };
+fn eh_frame(address: usize, unwind: &UnwindInfo, isa: &dyn TargetIsa) -> Option<Vec<u8>> {
+    let UnwindInfo::SystemV(info) = unwind else { return None };
     let mut table = FrameTable::default();
     let common = table.add_cie(isa.create_systemv_cie()?);
     table.add_fde(common, info.to_fde(Address::Constant(address as u64)));

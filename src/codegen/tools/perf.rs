@@ -1,8 +1,9 @@
 //! The two files through which Linux `perf` learns of generated code.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use memmap2::{Mmap, MmapOptions};
@@ -45,7 +46,8 @@ const DEBUG_INFO: u32 = 2;
 
 struct Dump {
     process: u32,
-    file: File,
+    /// No descriptor is kept, since the program may close it and get the same number for a file of its own.
+    path: PathBuf,
     functions: u64,
     /// `perf inject` finds the file by this executable mapping of it.
     _marker: Mmap,
@@ -55,22 +57,23 @@ impl Dump {
     /// The file's name is fixed, and CPython's `-X perf_jit` has taken the one in `/tmp` itself.
     fn create(process: u32) -> io::Result<Dump> {
         let parent = std::env::var_os("JITDUMPDIR").map_or_else(std::env::temp_dir, Into::into);
-        let directory = parent.join(format!("uoplift-{process}-{}", now()));
+        let directory = std::path::absolute(parent)?.join(format!("uoplift-{process}-{}", now()));
         DirBuilder::new().mode(0o700).create(&directory)?;
-        let mut file = private().read(true).write(true).open(directory.join(format!("jit-{process}.dump")))?;
+        let path = directory.join(format!("jit-{process}.dump"));
+        let mut file = private().read(true).write(true).open(&path)?;
         let mut header = Vec::new();
         put!(header; MAGIC, 1_u32, FILE_HEADER_SIZE, u32::from(elf::MACHINE), 0_u32, process, now(), 0_u64);
         file.write_all(&header)?;
         // SAFETY: nothing reads through the mapping.
         let marker = unsafe { MmapOptions::new().map_exec(&file) }?;
-        Ok(Dump { process, file, functions: 0, _marker: marker })
+        Ok(Dump { process, path, functions: 0, _marker: marker })
     }
 
     fn record(&mut self, kind: u32, body: &[u8]) -> io::Result<()> {
         let mut record = Vec::new();
         put!(record; kind, (RECORD_HEADER_SIZE + body.len()) as u32, now());
         record.extend_from_slice(body);
-        self.file.write_all(&record)
+        private().create(false).append(true).open(&self.path)?.write_all(&record)
     }
 }
 

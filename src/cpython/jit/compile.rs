@@ -4,29 +4,30 @@
 //! about to be free. So the hottest goes first, with everything that was recorded meanwhile.
 
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
 use super::entry::{Entry, Phase};
+use super::job::{Failure, Job, Order};
 use super::region::Region;
-use super::{Generation, catching, guarded, jit, observer, rota, sampler, sweep, unit};
-use crate::analysis::{Declined, Report};
+use super::{Generation, guarded, jit, observer, rota, sampler, sweep, unit};
+use crate::arena::{self, Limits};
 use crate::cpython::frame::Thread;
 use crate::cpython::object::Obj;
-use crate::cpython::runtime::Compiled;
 use crate::cpython::sys::Ptr;
-use crate::cpython::worker::{self, cpu_time};
-use crate::engine::options::{Options, Topic, stage_name};
+use crate::cpython::worker::{self, Job as _, cpu_time};
+use crate::engine::options::{Options, Topic};
 use crate::engine::shape::Shape;
 use crate::settings::Stage;
 use crate::trace::{Trace, text};
 use crate::wording::{say, say_with_listing};
-use crate::{ir, pipeline};
 
-/// One being compiled, and one to follow it without a pause.
-const MAX_IN_FLIGHT: usize = 2;
+/// Why code is left to the interpreter in a process that has no room for our thread.
+pub const NO_THREAD: &str = "no_thread";
+/// How long the compiler's memory is kept for the next job.
+const KEEP_SPARES: Duration = Duration::from_millis(500);
 /// With its constants.
 const MAX_BYTES_PER_STEP: usize = 2048;
 
@@ -38,75 +39,7 @@ pub struct Queue {
     started: u32,
     /// Steps recorded since memory was last added up.
     steps_unchecked: usize,
-}
-
-pub struct Job {
-    trace: Trace,
-    options: Arc<Options>,
-    /// For people: the job's number, and where the trace starts.
-    title: String,
-    validity_byte: usize,
-    is_observed: bool,
-    /// The address of the [`Region`] that is waiting for the result.
-    tag: usize,
-}
-
-type Built = Result<(Box<Compiled>, Report), Declined>;
-
-pub struct Finished {
-    job: Job,
-    /// The error is a stage and a message.
-    result: Result<Built, (&'static str, String)>,
-    cpu: Duration,
-}
-
-impl worker::Job for Job {
-    type Output = Finished;
-
-    fn run(self) -> Finished {
-        let before = cpu_time();
-        let result = self.compile().map_err(|(stage, message)| {
-            (self.options.inject_fault.map_or(stage, stage_name), format!("{}: {message}", self.title))
-        });
-        Finished { result, cpu: cpu_time() - before, job: self }
-    }
-}
-
-fn stage<R, E: ToString>(
-    name: &'static str,
-    action: impl FnOnce() -> Result<R, E>,
-) -> Result<R, (&'static str, String)> {
-    catching(action).and_then(|result| result.map_err(|error| error.to_string())).map_err(|message| (name, message))
-}
-
-impl Job {
-    fn compile(&self) -> Result<Built, (&'static str, String)> {
-        let mut settings = self.options.settings();
-        settings.origins = self.is_observed;
-        let optimized = stage("optimize", || {
-            if self.options.logs(Topic::Traces) {
-                say_with_listing(&format!("trace of {}", self.title), &text::print(&self.trace));
-            }
-            let optimized = match pipeline::optimize(&self.trace, &settings) {
-                Err(pipeline::Error::Declined(declined)) => return Ok(Err(declined)),
-                result => result.map_err(|fault| fault.to_string())?,
-            };
-            if self.options.logs(Topic::Ir) {
-                say_with_listing(&format!("IR of {}", self.title), &ir::print::region(&optimized.region, &self.trace));
-            }
-            // The recorder ran these very uops, so the analysis has no reason to refuse one.
-            match optimized.report.malformed.first() {
-                Some((origin, problem)) => Err(format!("step {}, uop {}: {problem}", origin.step.0, origin.uop)),
-                None => Ok(Ok(optimized)),
-            }
-        })?;
-        let optimized = match optimized {
-            Ok(optimized) => optimized,
-            Err(declined) => return Ok(Err(declined)),
-        };
-        let build = || Compiled::build(optimized.region, &self.trace, self.validity_byte, self.tag, &settings);
-        Ok(Ok((stage("codegen", build)?, optimized.report)))
-    }
+    last_installed: Option<Instant>,
 }
 
 /// Has the entry compiled, from what will have been recorded by the time its turn comes.
@@ -129,25 +62,33 @@ pub fn is_at_work() -> bool {
 }
 
 /// Installs what the compiler has finished, and gives it more to do.
-pub fn collect(finished: Vec<Finished>) {
-    finished.into_iter().for_each(install);
+pub fn collect(finished: worker::Jobs) {
+    finished.into_iter().for_each(|job| job.collect());
     dispatch();
+    if jit().queue.borrow_mut().last_installed.take_if(|time| time.elapsed() > KEEP_SPARES).is_some() {
+        arena::release_spares();
+    }
 }
 
 fn dispatch() {
-    let jit = jit();
     while let Some(entry) = take_hottest() {
-        match prepare(&entry) {
-            Some(job) if job.options.eager => install(worker::Job::run(job)),
-            Some(job) => jit.worker.borrow().submit(job),
-            None => {}
+        let is_eager = jit().options().eager;
+        if !is_eager && !worker::make_ready() {
+            entry.stop_growing(NO_THREAD);
+        } else if let Some(mut job) = prepare(&entry) {
+            if is_eager {
+                job.run(&AtomicBool::new(false));
+                install(job);
+            } else {
+                worker::submit(Box::new(job));
+            }
         }
     }
 }
 
 fn take_hottest() -> Option<Rc<Entry>> {
     let mut queue = jit().queue.borrow_mut();
-    if queue.in_flight.len() >= MAX_IN_FLIGHT {
+    if queue.in_flight.len() >= worker::MAX_JOBS {
         return None;
     }
     queue.waiting.retain(|entry| matches!(entry.phase.get(), Phase::Queued));
@@ -184,18 +125,32 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
         }
     }
     let title = format!("region {number}, {}", region.location);
-    let job = Job {
-        trace,
-        options,
-        title,
-        is_observed: observer::is_on(),
-        validity_byte: generation.validity_byte(),
-        tag: Rc::as_ptr(&region) as usize,
-    };
+    if options.logs(Topic::Traces) {
+        say_with_listing(&format!("trace of {title}"), &text::print(&trace));
+    }
+    let (limits, mut settings) = (working_limits(&options, &trace), options.settings());
+    settings.origins = observer::is_on();
+    let (validity_byte, tag) = (generation.validity_byte(), Rc::as_ptr(&region) as usize);
+    let job = Job::new(Order { trace, options, settings, title, validity_byte, tag }, limits);
     let mut queue = jit.queue.borrow_mut();
     queue.started = number;
     queue.in_flight.push(region);
     Some(job)
+}
+
+/// The compiler gets a third of `max_memory` if that is left, and little of a limit that the program has to live within.
+fn working_limits(options: &Options, trace: &Trace) -> Limits {
+    /// The analysis recurses over objects that hold each other.
+    const STACK_PER_STEP: usize = 512;
+    let share_of = |resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: the pointer is to an `rlimit`.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur as usize / 32
+    };
+    let left = options.max_memory.saturating_sub(memory_in_use()).min(options.max_memory / 3);
+    let heap = left.min(share_of(libc::RLIMIT_AS)).min(share_of(libc::RLIMIT_DATA));
+    Limits { heap: heap.max(Limits::SMALL.heap), stack: STACK_PER_STEP * trace.steps().len() }
 }
 
 /// The entries that the trace runs through start from nothing: only what still reaches the interpreter counts for them.
@@ -211,16 +166,21 @@ fn mark_covered(entry: &Rc<Entry>, trace: &Trace) {
     }
 }
 
-fn install(Finished { job, result, cpu }: Finished) {
-    let jit = jit();
+pub fn install(job: Job) {
+    let (jit, order, cpu, memory) = (jit(), job.order.clone(), job.cpu, job.memory());
+    let mut queue = jit.queue.borrow_mut();
+    let region = queue.in_flight.extract_if(.., |region| Rc::as_ptr(region) as usize == order.tag).next();
+    queue.last_installed = Some(Instant::now());
+    drop(queue);
+    let before = cpu_time();
+    let result = job.finish();
+    let cpu = cpu + (cpu_time() - before);
     jit.count(|stats| stats.compile_seconds += cpu);
-    let region =
-        jit.queue.borrow_mut().in_flight.extract_if(.., |region| Rc::as_ptr(region) as usize == job.tag).next();
     let Some((entry, region)) = region.and_then(|region| Some((region.entry.upgrade()?, region))) else { return };
     let (compiled, report) = match result {
-        Ok(Ok(built)) => built,
-        Ok(Err(declined)) => {
-            jit.log(|| format!("declined {} in {cpu:.2?}: {}", job.title, declined.0));
+        Ok(built) => built,
+        Err(Failure::Declined(declined)) => {
+            jit.log(|| format!("declined {} in {cpu:.2?}: {}", order.title, declined.0));
             entry.stop_growing("too_complex");
             // Recording it again would give the same trace.
             if let Phase::Dropped(_) = entry.phase.get() {
@@ -228,7 +188,12 @@ fn install(Finished { job, result, cpu }: Finished) {
             }
             return;
         }
-        Err((stage, message)) => {
+        Err(Failure::OutOfMemory) => {
+            jit.log(|| format!("abandoned {} after {cpu:.2?}: out of memory", order.title));
+            jit.count(|stats| stats.abandoned.add("out_of_memory", 1));
+            return entry.stop_growing("out_of_memory");
+        }
+        Err(Failure::Fault(stage, message)) => {
             jit.fault(stage, &message);
             return entry.stop_growing("fault");
         }
@@ -237,23 +202,23 @@ fn install(Finished { job, result, cpu }: Finished) {
     if !region.generation.is_valid() || !matches!(entry.phase.get(), Phase::Queued) {
         return jit.count(|stats| stats.abandoned.add("invalidated", 1));
     }
-    if guarded("install", || job.options.settings().enter(Stage::Install)).is_none() {
+    if guarded("install", || order.options.settings().enter(Stage::Install)).is_none() {
         return entry.stop_growing("fault");
     }
     jit.log(|| {
-        let (steps, bytes) = (job.trace.steps().len(), compiled.code_size());
-        format!("compiled {}: {steps} instructions to {bytes} bytes in {cpu:.2?}", job.title)
+        let (steps, bytes) = (order.trace.steps().len(), compiled.code_size());
+        format!("compiled {}: {steps} instructions to {bytes} bytes in {cpu:.2?} and {} MB", order.title, memory >> 20)
     });
-    jit.count(|stats| stats.count_compilation(&job.trace, &report));
-    region.set_code(compiled, &job.options);
-    observer::installed(&region, entry.head, &job.trace, cpu);
+    jit.count(|stats| stats.count_compilation(&order.trace, &report));
+    region.set_code(compiled, &order.options);
+    observer::installed(&region, entry.head, &order.trace, cpu);
     entry.versions.update(|versions| versions + 1);
     entry.phase.set(Phase::Compiled);
     entry.account.borrow_mut().forgone = 0.0;
     entry.forgoing_since.take();
     entry.set_region(Some(region));
     sampler::expect_changes();
-    limit_memory(&job.options);
+    limit_memory(&order.options);
 }
 
 fn bytes_of(generation: &Generation) -> usize {
@@ -268,6 +233,10 @@ pub fn memory_in_use() -> usize {
 /// Recordings take memory too. Adding it all up is slow, so that waits until they may have used up the headroom.
 pub fn note_recorded(steps: u32) {
     let (queue, options) = (&jit().queue, jit().options());
+    // A child that was expected to end at once has no thread, but has turned out to have hot code.
+    if !options.eager && !worker::is_running() {
+        worker::resume();
+    }
     queue.borrow_mut().steps_unchecked += steps as usize;
     if queue.borrow().steps_unchecked * MAX_BYTES_PER_STEP > headroom(&options) {
         limit_memory(&options);

@@ -13,6 +13,7 @@ mod crossing;
 mod entry;
 mod generation;
 pub mod hosted;
+mod job;
 pub mod observer;
 mod region;
 mod rota;
@@ -33,7 +34,7 @@ use super::frame::Thread;
 use super::object::Obj;
 use super::runtime;
 use super::watchers::{self, Dependent};
-use super::worker::Worker;
+use super::worker;
 use crate::engine::options::{Options, Topic};
 use crate::engine::stats::Stats;
 use crate::wording::say;
@@ -50,7 +51,6 @@ struct Jit {
     dead_generations: RefCell<Vec<Rc<Generation>>>,
     dead_regions: RefCell<Vec<Rc<region::Region>>>,
     queue: RefCell<compile::Queue>,
-    worker: RefCell<Worker<compile::Job>>,
     sampler: sampler::State,
     rota: rota::Rota,
     observer: std::cell::OnceCell<observer::Observer>,
@@ -114,30 +114,33 @@ impl Jit {
 }
 
 thread_local! {
-    /// How many calls of [`catching`] are under way, and what the last panic inside one said.
-    static CATCHING: (Cell<u32>, Cell<String>) = const { (Cell::new(0), Cell::new(String::new())) };
+    /// How many calls of [`catching`] are under way.
+    static CATCHING: Cell<u32> = const { Cell::new(0) };
+    /// What the last panic inside one said. Its first use registers a destructor, which calls `malloc`.
+    static MESSAGE: Cell<String> = const { Cell::new(String::new()) };
 }
 
-/// Runs `action`, and turns a panic into its message.
-pub fn catching<R>(action: impl FnOnce() -> R) -> Result<R, String> {
+/// Keeps the panics that [`catching`] catches from being printed.
+fn quieten_panics() {
     static QUIET_HOOK: Once = Once::new();
     QUIET_HOOK.call_once(|| {
         let loud = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            CATCHING.with(|(depth, message)| {
-                message.set(info.to_string());
-                if depth.get() == 0 || std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value == "full") {
-                    loud(info);
-                }
-            });
+            MESSAGE.set(info.to_string());
+            if CATCHING.get() == 0 || std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value == "full") {
+                loud(info);
+            }
         }));
     });
-    CATCHING.with(|(depth, _)| depth.update(|depth| depth + 1));
+}
+
+/// Runs `action`, and turns a panic into its message.
+pub fn catching<R>(action: impl FnOnce() -> R) -> Result<R, String> {
+    quieten_panics();
+    CATCHING.set(CATCHING.get() + 1);
     let result = super::float_flags::quietly(|| panic::catch_unwind(AssertUnwindSafe(action)));
-    CATCHING.with(|(depth, message)| {
-        depth.update(|depth| depth - 1);
-        result.map_err(|_| message.take())
-    })
+    CATCHING.set(CATCHING.get() - 1);
+    result.map_err(|_| MESSAGE.take())
 }
 
 /// Runs part of the JIT for a caller in C, and counts a panic as a fault.
@@ -165,15 +168,16 @@ pub fn enable(options: Options) -> Result<(), &'static str> {
     jit.options.replace(Arc::new(options));
     jit.enabled.set(true);
     Thread::current().map_stack_share();
-    sampler::start(Thread::current()).ok_or("no thread can be started").inspect_err(|_| disable())
+    sampler::start(Thread::current());
+    Ok(())
 }
 
 /// Gives all code back to the interpreter. Compiled code that is running leaves at its next check.
 pub fn disable() {
     let jit = jit();
     if jit.enabled.replace(false) {
-        jit.worker.borrow_mut().stop();
-        jit.worker.take();
+        worker::stop();
+        crate::arena::release_spares();
         jit.queue.take();
         jit.rota.clear();
         jit.units.take().values().for_each(|unit| unit.give_back());
@@ -189,13 +193,11 @@ pub fn is_enabled() -> bool {
 }
 
 pub fn before_fork() {
-    jit().worker.borrow_mut().stop();
+    worker::pause();
 }
 
 pub fn after_fork() {
-    if is_enabled() {
-        sampler::restart_soon(Thread::current());
-    }
+    sampler::start_soon(Thread::current());
 }
 
 pub fn stats() -> Stats {

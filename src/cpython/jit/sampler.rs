@@ -10,8 +10,8 @@ use super::{compile, disable, guarded, hosted, jit, rota, sweep, unit};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
-use crate::cpython::worker::call_soon;
-use crate::cpython::{attach, bytecode};
+use crate::cpython::worker::{self, call_soon};
+use crate::cpython::{attach, bytecode, runtime};
 use crate::engine::policy;
 use crate::layout::Key;
 use crate::uops::Known;
@@ -47,49 +47,54 @@ pub fn expect_changes() {
     jit().sampler.hurried.set(policy::HURRIED_SAMPLES);
 }
 
-pub fn start(thread: Thread) -> Option<()> {
+pub fn start(thread: Thread) {
     jit().sampler.disarmed.set(false);
-    if !jit().arms_everything() {
-        return start_thread(thread);
-    }
-    arm_everything(thread);
-    Some(())
+    if jit().arms_everything() { arm_everything(thread) } else { start_thread(thread) }
 }
 
-fn start_thread(thread: Thread) -> Option<()> {
+fn start_thread(thread: Thread) {
     let (jit, options) = (jit(), jit().options());
     let period = policy::sample_period(&options, Duration::ZERO);
     jit.sampler.age.take();
     jit.sampler.period.set(period);
-    jit.worker.borrow_mut().start(thread.interpreter(), take_sample, period, options.compile_share)
+    worker::start(thread.interpreter(), take_sample, period, options.compile_share);
 }
 
-/// Starts the thread at the next safe point, by when `fork` has finished counting threads.
-pub fn restart_soon(thread: Thread) {
-    extern "C" fn restart(_: Ptr) -> i32 {
+/// Starts the thread at the next safe point, if it is wanted and is not running.
+pub fn start_soon(thread: Thread) {
+    extern "C" fn start(_: Ptr) -> i32 {
         let jit = jit();
-        if jit.enabled.get() && (!jit.arms_everything() || jit.sampler.disarmed.get()) {
+        if jit.enabled.get() && (!jit.arms_everything() || jit.sampler.disarmed.get()) && !worker::is_running() {
             start_thread(Thread::current());
         }
         0
     }
-    call_soon(thread.interpreter(), restart);
+    call_soon(thread.interpreter(), start);
 }
 
 /// CPython has taken sites or regions away.
 pub fn notice_disarming() {
     let jit = jit();
     if jit.enabled.get() && jit.arms_everything() && !jit.sampler.disarmed.replace(true) {
-        restart_soon(Thread::current());
+        start_soon(Thread::current());
     }
 }
 
 extern "C" fn take_sample(_: Ptr) -> i32 {
     let thread = Thread::current();
     if jit().enabled.get() && !yields_to_cpython(thread) {
-        guarded("sample", || sample(thread));
+        guarded("sample", || if worker::is_running() { sample(thread) } else { resume_thread() });
     }
     0
+}
+
+/// The thread has ended for a `fork` or while the program was blocked, so no running time has been measured.
+fn resume_thread() {
+    let finished = worker::acknowledge(jit().sampler.period.get());
+    if !worker::resume() {
+        jit().count(|stats| stats.left_interpreted.add(compile::NO_THREAD, 1));
+    }
+    compile::collect(finished);
 }
 
 /// Switches off if CPython's JIT has come on since start-up. The two cannot share a code object.
@@ -109,9 +114,15 @@ fn sample(thread: Thread) {
     let age = if is_hurried { Duration::ZERO } else { state.age.get() };
     let elapsed = state.period.replace(policy::sample_period(&options, age));
     state.age.update(|age| age + elapsed);
-    let finished = jit.worker.borrow().acknowledge(state.period.get());
-    compile::collect(finished);
+    compile::collect(worker::acknowledge(state.period.get()));
+    // A thread that gave up just now has left no other pending call behind.
+    if !worker::is_running() {
+        worker::resume();
+    }
     jit.count(|stats| stats.samples += 1);
+    if !runtime::hold_ballast() {
+        return;
+    }
 
     if let Some(obstacle) = running_code(thread).next().and_then(|code| bytecode::obstacle(thread, code)) {
         jit.count(|stats| stats.left_interpreted.add(obstacle, 1));

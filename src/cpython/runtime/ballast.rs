@@ -1,9 +1,8 @@
 //! Address space that is given back when memory runs out at a point where nothing can be raised.
 //!
-//! Compiled code exists only while the ballast is held. Dropping it pays for the way to the next poll, where all
+//! The JIT arms, records and runs code only while the ballast is held. Dropping it pays for the way to the next poll, where all
 //! compiled code is discarded and the program gets its `MemoryError`.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
@@ -19,8 +18,8 @@ imports! {
     fn PyErr_Clear();
 }
 
-/// Room for several of CPython's arenas and for a compilation. Its pages are never touched.
-const SIZE: usize = 16 << 20;
+/// Room for a few of CPython's arenas. Its pages are never touched.
+const SIZE: usize = 4 << 20;
 
 static BALLAST: AtomicPtr<libc::c_void> = AtomicPtr::new(std::ptr::null_mut());
 static OWES_ERROR: AtomicBool = AtomicBool::new(false);
@@ -41,7 +40,7 @@ pub fn hold_ballast() -> bool {
 }
 
 /// Says whether there was any. It needs no GIL, and allocates nothing.
-fn drop_ballast() -> bool {
+pub(super) fn drop_ballast() -> bool {
     let mapping = BALLAST.swap(std::ptr::null_mut(), Relaxed);
     if !mapping.is_null() {
         // SAFETY: nothing refers to the mapping, and only one caller gets it.
@@ -90,37 +89,5 @@ fn make_room() {
     raise_memory_error_soon();
     if !drop_ballast() {
         abort_for_memory();
-    }
-}
-
-/// The system's allocator, which drops the ballast rather than let Rust abort.
-pub struct Allocator;
-
-#[inline(always)]
-fn retrying(attempt: impl Fn() -> *mut u8) -> *mut u8 {
-    let block = attempt();
-    if block.is_null() && drop_ballast() { attempt() } else { block }
-}
-
-// SAFETY: each call is passed on as it is, and a failed one has had no effect.
-unsafe impl GlobalAlloc for Allocator {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: see above.
-        retrying(|| unsafe { System.alloc(layout) })
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: see above.
-        retrying(|| unsafe { System.alloc_zeroed(layout) })
-    }
-
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: see above.
-        retrying(|| unsafe { System.realloc(block, layout, size) })
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: see above.
-        unsafe { System.dealloc(block, layout) }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Shared;
 use super::plan::Plan;
-use crate::codegen::{self, Addresses, Error, Loaded, Origins, Symbol};
+use crate::codegen::{self, Addresses, Error, Generated, Loaded, Origins, Symbol};
 use crate::ir::{Exit, ExitId, FrameSnapshot, Reason, Region, Snapshot};
 use crate::settings::Settings;
 use crate::trace::{ConstId, Constants, StepId, Trace};
@@ -70,14 +70,15 @@ pub struct ExitInfo {
     pub count: u64,
 }
 
-struct OwnAddresses {
+#[derive(Clone, Copy)]
+pub struct RegionAddresses {
     shared: &'static Shared,
     validity: usize,
     counters: usize,
     context: usize,
 }
 
-impl Addresses for OwnAddresses {
+impl Addresses for RegionAddresses {
     fn address(&self, symbol: Symbol) -> usize {
         match symbol {
             Symbol::Validity => self.validity,
@@ -88,9 +89,61 @@ impl Addresses for OwnAddresses {
     }
 }
 
+/// The parts of a [`Compiled`] whose addresses are in its code.
+pub struct Shell {
+    place: Box<MaybeUninit<Compiled>>,
+    counters: Box<Counters>,
+    shared: &'static Shared,
+    validity: usize,
+}
+
+/// The rest, as plain data. Making it needs no GIL and changes nothing.
+#[derive(Clone)]
+pub struct Draft {
+    code: Generated,
+    region: Region,
+}
+
+impl Draft {
+    /// Compiles a counted region.
+    pub fn new(
+        region: Region,
+        trace: &Trace,
+        addresses: &RegionAddresses,
+        settings: &Settings,
+    ) -> Result<Draft, Error> {
+        Ok(Draft { code: codegen::generate(&region, trace, addresses, settings)?, region: only_exits(region) })
+    }
+}
+
+impl Shell {
+    /// `validity` is the address of the byte that `IsValid` reads.
+    pub fn new(validity: usize, settings: &Settings) -> Result<Shell, Error> {
+        codegen::prepare(settings)?;
+        Ok(Shell { place: Box::new_uninit(), counters: Box::default(), shared: Shared::get(settings)?, validity })
+    }
+
+    pub fn addresses(&self) -> RegionAddresses {
+        let (counters, context) = (&raw const *self.counters as usize, self.place.as_ptr() as usize);
+        RegionAddresses { shared: self.shared, validity: self.validity, counters, context }
+    }
+
+    /// `tag` is for the caller to know the region by.
+    pub fn fill(self, draft: Draft, trace: &Trace, tag: usize, settings: &Settings) -> Result<Box<Compiled>, Error> {
+        let (Shell { place, mut counters, .. }, Draft { code, region }) = (self, draft);
+        let loaded = code.place(trace, settings)?;
+        counters.address = loaded.code.address();
+        let exit_states: Box<[_]> = region.exits.iter().map(|_| ExitState::default()).collect();
+        let memory_size =
+            loaded.code.memory_size() + loaded.spills.memory_size() + heap_size(&region) + size_of_val(&*exit_states);
+        let constants = trace.constants().clone();
+        let root = trace.steps()[0].code;
+        Ok(Box::write(place, Compiled { loaded, region, constants, root, counters, exit_states, memory_size, tag }))
+    }
+}
+
 impl Compiled {
-    /// Compiles a counted region, without needing the GIL. `validity` is the address of the byte that `IsValid`
-    /// reads, and `tag` is for the caller to know the region by.
+    /// Makes a [`Shell`] and a [`Draft`], and fills the one with the other.
     pub fn build(
         region: Region,
         trace: &Trace,
@@ -98,23 +151,9 @@ impl Compiled {
         tag: usize,
         settings: &Settings,
     ) -> Result<Box<Compiled>, Error> {
-        let place: Box<MaybeUninit<Compiled>> = Box::new_uninit();
-        let mut counters = Box::<Counters>::default();
-        let addresses = OwnAddresses {
-            shared: Shared::get(settings)?,
-            validity,
-            counters: &raw const *counters as usize,
-            context: place.as_ptr() as usize,
-        };
-        let loaded = codegen::load(&region, trace, &addresses, settings)?;
-        counters.address = loaded.code.address();
-        let region = only_exits(region);
-        let exit_states: Box<[_]> = region.exits.iter().map(|_| ExitState::default()).collect();
-        let memory_size =
-            loaded.code.memory_size() + loaded.spills.memory_size() + heap_size(&region) + size_of_val(&*exit_states);
-        let constants = trace.constants().clone();
-        let root = trace.steps()[0].code;
-        Ok(Box::write(place, Compiled { loaded, region, constants, root, counters, exit_states, memory_size, tag }))
+        let shell = Shell::new(validity, settings)?;
+        let draft = Draft::new(region, trace, &shell.addresses(), settings)?;
+        shell.fill(draft, trace, tag, settings)
     }
 
     /// The address of the region's function, an [`super::Entry`].
@@ -171,7 +210,7 @@ impl Compiled {
     }
 }
 
-/// Drops the blocks, the contents of the snapshots that optimization has left without an exit, and spare capacity.
+/// Drops the blocks, and the contents of the snapshots that optimization has left without an exit.
 fn only_exits(mut region: Region) -> Region {
     let mut is_used = vec![false; region.snapshots.len()];
     for block in region.block_order().into_iter().map(|id| &region[id]) {
@@ -183,16 +222,10 @@ fn only_exits(mut region: Region) -> Region {
         if !is_used {
             *snapshot = Snapshot::default();
         }
-        snapshot.frames.iter_mut().for_each(|frame| frame.slots.shrink_to_fit());
-        snapshot.frames.shrink_to_fit();
-        snapshot.virtuals.shrink_to_fit();
     }
     let mut kept = Region::default();
     (kept.values, kept.snapshots, kept.exits) = (region.values, region.snapshots, region.exits);
     (kept.recurses, kept.tracked) = (region.recurses, region.tracked);
-    kept.values.shrink_to_fit();
-    kept.snapshots.shrink_to_fit();
-    kept.exits.shrink_to_fit();
     kept
 }
 

@@ -41,10 +41,13 @@ pub(super) extern "C" fn leave(compiled: &Compiled, buffer: *mut u64) -> usize {
     let buffer = unsafe { std::slice::from_raw_parts_mut(buffer, compiled.loaded.spills.size()) };
     let (thread, root) = (Thread(Ptr(buffer[Spills::THREAD as usize] as usize)), root_of(buffer));
     let (id, plan) = plan_of(compiled, buffer);
-    compiled.exit_states[id.0 as usize].count.bump();
+    // The callers in a recursion without frames leave only because the innermost call did, and count for its exit.
+    let is_unwinding = compiled.region.recurses && recursion::is_unwinding();
+    let cause = if is_unwinding { recursion::innermost_exit() } else { id };
+    compiled.exit_states[cause.0 as usize].count.bump();
     let word = match compiled.region[id].reason {
         _ if compiled.region.recurses && recursion::is_stand_in(buffer) => recursion::put_off(compiled, buffer),
-        _ if compiled.region.recurses && recursion::is_unwinding() => {
+        _ if is_unwinding => {
             let (innermost, next) = recursion::rebuild(compiled, thread, buffer);
             hand_over(compiled, innermost, thread, root, next)
         }

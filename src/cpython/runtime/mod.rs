@@ -1,5 +1,6 @@
 //! What compiled code calls, and the compiled regions of this process.
 
+mod allocator;
 mod ballast;
 mod boxing;
 mod calls;
@@ -18,11 +19,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
-pub use ballast::{Allocator, hold_ballast, insist};
+pub use ballast::{hold_ballast, insist};
 pub use boxing::{box_float, box_int};
 pub use calls::{Entry, GONE, call, run_in_interpreter, set_entry_finder};
 pub use collected::{free_spare_instances, new_instance, new_tuple, reuse_generator};
-pub use compiled::{Compiled, ExitInfo};
+pub use compiled::{Compiled, Draft, ExitInfo, RegionAddresses, Shell};
 pub use exit::set_exit_hook;
 pub use frames::{push as push_frame, unlink as unlink_frame};
 pub use free::release;
@@ -90,7 +91,7 @@ struct Shared {
 }
 
 impl Shared {
-    /// Compiles the stubs on first use. It needs no GIL.
+    /// Compiles the stubs on first use.
     fn get(settings: &Settings) -> Result<&'static Shared, Error> {
         static SHARED: OnceLock<Shared> = OnceLock::new();
         if let Some(shared) = SHARED.get() {

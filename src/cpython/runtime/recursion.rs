@@ -33,6 +33,11 @@ pub(super) fn is_unwinding() -> bool {
     !put_off_exits().is_empty()
 }
 
+/// The exit that began the unwinding.
+pub(super) fn innermost_exit() -> ExitId {
+    ExitId(put_off_exits()[Spills::EXIT as usize] as u32)
+}
+
 fn root_code(compiled: &Compiled) -> (Obj, usize) {
     let code = Obj(Ptr(compiled.constants[compiled.root].address));
     (code, code.get::<i32>(Key::PyCodeObject_co_nlocalsplus) as usize)
