@@ -1,7 +1,8 @@
 """Measure what the JIT takes from the process: how long it holds up `fork`, exit and Ctrl-C, and address space.
 
 The program keeps making long functions hot, so the compiler is at work most of the time, and each event comes at a
-random moment. Times are by the wall clock, so they need an idle machine. Exit and Ctrl-C last until the process is gone.
+random moment. Times are by the wall clock, so they need an idle machine. Exit and Ctrl-C last until the process
+is gone.
 """
 
 import argparse

@@ -87,7 +87,7 @@ impl<I, T> Task<I, T> {
             }
         };
         context.with_heap(|heap| heap.set_limit(limits.heap));
-        let (stack_end, borrowed) = (stack.limit().get(), (&raw const **&context, Arc::as_ptr(&input)));
+        let (stack_end, borrowed) = (stack.limit().get(), (&raw const *context, Arc::as_ptr(&input)));
         // SAFETY: the task owns what the coroutine borrows, in places that do not move.
         let coroutine = unsafe {
             Coroutine::with_stack_unchecked(stack, move |yielder, ()| {

@@ -221,3 +221,18 @@ def test_the_thread_leaves_a_blocked_program_and_comes_back():
         assert os.system(f"timeout 100 sh -c '{watch}'") == 0
         run_until_compiled(copy(squares))
     """)
+
+
+@pytest.mark.parametrize(("steps", "status"), [(20, 0), (20_000, 3)])
+def test_the_command_refuses_a_trace_that_it_has_no_memory_for(steps, status, tmp_path):
+    head = 'uoplift-trace 1\nconst $f = code "f" locals 1\nin $f\n'
+    step = "- _LOAD_FAST(0) _TO_BOOL _POP_TOP"
+    (tmp_path / "long.trace").write_text(head + f"{step}\n" * steps + f"{step} next exit\n")
+    source = """
+        import uoplift._native as native
+        resource.setrlimit(resource.RLIMIT_AS, ((status("VmSize") << 10) + (48 << 20), resource.RLIM_INFINITY))
+        sys.exit(native.cli(["uoplift", "asm", "long.trace"]))
+    """
+    result = harness.python("-c", PRELUDE + textwrap.dedent(source), cwd=tmp_path)
+    assert result.status == status, result.stderr
+    assert ("long.trace: compiling the trace needs more" in result.stderr) == bool(status)
