@@ -2,9 +2,9 @@
 
 use crate::analysis::{self, Declined, Report};
 use crate::ir::{Kind, Region, verify};
-use crate::passes;
 use crate::settings::{Settings, Stage, Switch};
 use crate::trace::Trace;
+use crate::{codegen, passes};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -75,5 +75,6 @@ pub fn optimize_observed(
     finish(LAST_PASS, &region)?;
     // These have stayed for the verifier.
     region.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !matches!(inst.kind, Kind::Holds(_))));
+    codegen::cut_long_blocks(&mut region, settings.part_size());
     Ok(Optimized { region, report })
 }

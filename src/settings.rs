@@ -92,6 +92,8 @@ pub struct Settings {
     pub origins: bool,
     pub inject_fault: Option<Stage>,
     pub perf: Option<Perf>,
+    /// The bytes that the compiler may use.
+    pub working_memory: Option<usize>,
 }
 
 impl Settings {
@@ -101,6 +103,12 @@ impl Settings {
 
     pub fn is_on(&self, switch: Switch) -> bool {
         self.disabled >> switch as u32 & 1 == 0
+    }
+
+    /// How many simple instructions of a large region Cranelift is given at once. They take a sixth of the memory.
+    pub fn part_size(&self) -> usize {
+        const BYTES_PER_INSTRUCTION: usize = 2500;
+        (self.working_memory.unwrap_or(usize::MAX) / 6 / BYTES_PER_INSTRUCTION).clamp(1, 2048)
     }
 
     /// Marks the start of a stage.

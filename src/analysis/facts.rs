@@ -1,6 +1,6 @@
 //! What is known on one path: refined symbols, computed expressions and the contents of memory.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::untracked::Contents;
 use crate::ir::{Kind, Value};
@@ -134,6 +134,7 @@ impl Facts {
                 self.expressions.retain(|it, _| matches!(it.kind, Kind::Unbox(_) | Kind::LoadSlot(_) | Kind::Choose));
                 self.memory.clear();
                 self.symbols.values_mut().for_each(Symbol::forget_version);
+                self.untracked.forget_loaded();
                 self.checked_depth = 0;
             }
         }
@@ -151,6 +152,15 @@ impl Facts {
         self.checked_depth = self.checked_depth.min(other.checked_depth);
         self.has_stack_room &= other.has_stack_room;
         self.has_polled &= other.has_polled;
+    }
+
+    /// Forgets all but what these values are, and gives back the memory.
+    pub fn keep_only(&mut self, values: &FxHashSet<Value>) {
+        self.symbols.retain(|value, _| values.contains(value));
+        self.expressions.retain(|it, _| matches!(it.kind, Kind::Unbox(_)) && values.contains(&it.args[0]));
+        self.symbols.shrink_to_fit();
+        self.expressions.shrink_to_fit();
+        self.memory = Vec::new();
     }
 
     pub fn count(&self) -> usize {

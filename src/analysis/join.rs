@@ -13,6 +13,8 @@ use crate::uops::Ty;
 /// A change that moves on by one local in each round would take a walk for each local. So after this many walks, all
 /// that the loop assigns is taken to be any object, and after twice as many so is all else that varies.
 const MOST_EXACT_WALKS: usize = 8;
+/// Each path that waits at a step has a copy of the facts. Those that come after this many keep few.
+const MOST_FULL_ARRIVALS: usize = 64;
 /// Beyond this many, a loop's stores are told apart only by their fields.
 const MOST_EXACT_EFFECTS: usize = 64;
 
@@ -67,7 +69,10 @@ impl Walker<'_> {
     /// Ends the current path at the start of another step.
     pub fn arrive(&mut self, target: usize, link: Link) {
         if target > self.node {
-            let state = std::mem::take(&mut self.state);
+            let mut state = std::mem::take(&mut self.state);
+            if self.meetings[target].arrivals.len() >= MOST_FULL_ARRIVALS {
+                state.shrink();
+            }
             let is_near_miss = link == Link::Retry && self.progress.is_near_miss;
             self.arrived.push(target);
             return self.meetings[target].arrivals.push(Arrival { block: self.block, state, is_near_miss });
@@ -249,6 +254,7 @@ impl Walker<'_> {
         let args = params.map(|(_, value)| self.settle(value.expect("every node is bound"))).collect();
         let edge = Edge { target, args };
         self.budget.grow(RECORD * edge.args.len());
+        self.budget.moves += edge.args.len();
         self.region[self.block].end = Terminator::Jump(edge);
     }
 

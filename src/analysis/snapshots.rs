@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::budget::RECORD;
+use super::budget::{self, RECORD};
 use super::releases::Loss;
 use super::state::{Pending, Place, Slot};
 use super::walker::Walker;
@@ -56,7 +56,7 @@ impl Walker<'_> {
     pub fn exit_size(&self, exit: ExitId) -> usize {
         let (exit, snapshot) = (&self.region[exit], &self.region[self.region[exit].snapshot]);
         let slots: usize = snapshot.frames.iter().map(|frame| frame.slots.len()).sum();
-        slots + RECORD * snapshot.virtuals.len() + exit.dying.len()
+        budget::size_of_slots(slots) + RECORD * snapshot.virtuals.len() + exit.dying.len()
     }
 
     fn snapshot(&self, losses: &[Loss]) -> Snapshot {

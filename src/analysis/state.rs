@@ -222,6 +222,14 @@ impl State {
         self.trim_facts();
     }
 
+    /// Forgets the facts that are not about what the frames hold.
+    pub fn shrink(&mut self) {
+        self.tidy();
+        let raw = |pending: &Pending| if let Pending::Number(unboxed) = pending { Some(unboxed.raw) } else { None };
+        let parts = self.pending.values().flat_map(|pending| pending.parts().chain(raw(pending)));
+        self.facts.keep_only(&self.slots.iter().map(|slot| slot.value).chain(parts).collect());
+    }
+
     pub fn trim_facts(&mut self) {
         self.facts.trim(self.slots.iter().map(|slot| slot.value));
     }

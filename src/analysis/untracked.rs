@@ -17,10 +17,11 @@ use crate::settings::Switch;
 use crate::trace::{Trace, Uop};
 use crate::uops::{Opcode, Ty};
 
-/// A trace that uses no more locals than this has them all tracked.
+/// A trace that uses no more locals than this has them all tracked, at the first attempt.
 const MOST_TRACKED: usize = 64;
-/// Where some must stay in the frame, the less used gain too little from being tracked.
-const MOST_TRACKED_OF_MANY: usize = 16;
+/// Otherwise at most this many are, and only those that are used this many times as much as the median one.
+pub const FEW_TRACKED: usize = 16;
+const PROMINENCE: u64 = 3;
 /// What a path remembers of untracked locals.
 const MOST_CONTENTS: usize = 16;
 /// A use counts for 2 to the power of this for each loop around it.
@@ -33,11 +34,19 @@ fn local_of(uop: &Uop) -> Option<usize> {
         .then_some(uop.oparg as usize)
 }
 
+/// How many locals to track.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tracking {
+    None,
+    Few,
+    Many,
+}
+
 /// Picks the locals that are used most.
-pub fn choose_tracked(trace: &Trace, nodes: &[Node], may_track: bool) -> Tracked {
+pub fn choose_tracked(trace: &Trace, nodes: &[Node], tracking: Tracking) -> Tracked {
     let root = trace.steps()[0].code;
     let count = trace.constants().code(root).map_or(0, |code| code.locals);
-    if may_track && count as usize <= MOST_TRACKED {
+    if tracking == Tracking::Many && count as usize <= MOST_TRACKED {
         return Tracked::default();
     }
     let mut weights = vec![0_u64; count as usize];
@@ -56,10 +65,12 @@ pub fn choose_tracked(trace: &Trace, nodes: &[Node], may_track: bool) -> Tracked
             }
         }
     }
-    let mut used: Vec<u32> = (0..count).filter(|&local| may_track && weights[local as usize] > 0).collect();
-    if used.len() > MOST_TRACKED {
-        used.sort_by_key(|&local| std::cmp::Reverse(weights[local as usize]));
-        used.truncate(MOST_TRACKED_OF_MANY);
+    let weight = |local: &u32| weights[*local as usize];
+    let mut used: Vec<u32> = (0..count).filter(|local| tracking != Tracking::None && weight(local) > 0).collect();
+    if used.len() > if tracking == Tracking::Many { MOST_TRACKED } else { FEW_TRACKED } {
+        used.sort_by_key(|local| std::cmp::Reverse(weight(local)));
+        let least = PROMINENCE * weight(&used[used.len() / 2]);
+        used.truncate(used.partition_point(|local| weight(local) >= least).min(FEW_TRACKED));
     }
     Tracked::only(used, count)
 }
@@ -91,6 +102,11 @@ impl Contents {
 
     pub fn holds(&self, value: Value) -> bool {
         self.0.iter().any(|entry| entry.1 == Content::Loaded(value))
+    }
+
+    /// A value that outlived foreign code without being in a slot could have a reference that the interpreter has not.
+    pub fn forget_loaded(&mut self) {
+        self.0.retain(|entry| !matches!(entry.1, Content::Loaded(_)));
     }
 
     pub fn intersect(&mut self, other: &Contents) {

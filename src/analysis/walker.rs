@@ -13,9 +13,9 @@ use super::references::Borrowed;
 use super::releases::Loss;
 use super::report::Mark;
 use super::state::{Slot, State};
-use super::untracked::choose_tracked;
+use super::untracked::{FEW_TRACKED, Tracking, choose_tracked};
 use super::{Report, Rule};
-use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region, Value};
+use crate::ir::{BlockId, ExitId, Kind, Origin, Reason, Region, Tracked, Value};
 use crate::lattice::Symbol;
 use crate::settings::{Settings, Switch};
 use crate::trace::{Constants, Link, Operand, Step, StepId, Trace};
@@ -23,8 +23,9 @@ use crate::uops::{self, Stop};
 
 /// Virtual objects pile up in straight code until there are this many.
 const MOST_UNTIDY: usize = 48;
-/// Every exit describes the virtual objects, so they are all made once the frames lead to this many.
-const MOST_VIRTUALS: usize = 256;
+/// Every exit describes the virtual objects, so they are all made once the frames lead to this many more than they
+/// have slots.
+const MOST_VIRTUALS: usize = 96;
 /// The notes show this many values of a stack.
 const MOST_NOTED: usize = 16;
 
@@ -63,7 +64,7 @@ pub(super) struct Walker<'a> {
     pub symbols: Vec<Symbol>,
     pub definitions: Vec<Option<Expression>>,
 
-    pub nodes: Vec<Node>,
+    pub nodes: &'a [Node],
     pub meetings: Vec<Meeting>,
     /// The heads of the loops that are being walked, outermost first.
     pub open_loops: Vec<usize>,
@@ -73,7 +74,7 @@ pub(super) struct Walker<'a> {
     pub arrived: Vec<usize>,
     /// For each position of the pool, the node that has last assigned a local there.
     pub assigned_by: Vec<Option<usize>>,
-    pub budget: Budget,
+    pub budget: &'a mut Budget,
     /// No path has needed real frames so far, so the trace's function may call itself without them.
     pub may_recurse: bool,
 
@@ -95,14 +96,39 @@ struct Checkpoint {
     exits: usize,
     arrived: usize,
     size: usize,
+    moves: usize,
     report: Mark,
 }
 
 /// Turns a trace into a region, without reference counts.
 pub fn analyze(trace: &Trace, settings: &Settings) -> Result<(Region, Report), Declined> {
     let (nodes, peeled) = flow::schedule(trace, settings.is_on(Switch::Peel))?;
+    let tracking = if settings.is_on(Switch::Track) { Tracking::Many } else { Tracking::None };
+    let tracked = choose_tracked(trace, &nodes, tracking);
+    let count = trace.constants().code(trace.steps()[0].code).map_or(0, |code| code.locals as usize);
+    // If tracking many locals turns out to be dear, there is a second attempt.
+    let fewer = (count - tracked.untracked() > FEW_TRACKED).then(|| choose_tracked(trace, &nodes, Tracking::Few));
+    let fewer = fewer.filter(|fewer| fewer.untracked() > tracked.untracked());
+    let mut budget = Budget::new(nodes.len(), fewer.is_some());
+    let mut result = walk_trace(trace, settings, &nodes, tracked, &mut budget);
+    if let (Err(_), Some(fewer)) = (&result, fewer) {
+        budget.start_over();
+        result = walk_trace(trace, settings, &nodes, fewer, &mut budget);
+    }
+    let (region, mut report) = result?;
+    report.rules.extend((peeled > 0).then_some((Rule::PeelLoop, peeled)));
+    Ok((region, Report { work: budget.work, size: budget.size, ..report }))
+}
+
+fn walk_trace(
+    trace: &Trace,
+    settings: &Settings,
+    nodes: &[Node],
+    tracked: Tracked,
+    budget: &mut Budget,
+) -> Result<(Region, Report), Declined> {
     let mut region = Region::default();
-    region.tracked = choose_tracked(trace, &nodes, settings.is_on(Switch::Track));
+    region.tracked = tracked;
     let may_recurse = settings.is_on(Switch::Recurse) && region.tracked.is_all();
     let mut walker = Walker {
         trace,
@@ -115,7 +141,7 @@ pub fn analyze(trace: &Trace, settings: &Settings) -> Result<(Region, Report), D
         meetings: nodes.iter().map(|_| Meeting::default()).collect(),
         arrived: Vec::new(),
         assigned_by: Vec::new(),
-        budget: Budget::new(nodes.len()),
+        budget,
         may_recurse: may_recurse && trace.steps().iter().any(|step| calls_root(trace, step)),
         nodes,
         open_loops: Vec::new(),
@@ -134,9 +160,7 @@ pub fn analyze(trace: &Trace, settings: &Settings) -> Result<(Region, Report), D
         walker.start();
         walker.walk(0, walker.nodes.len())?;
     }
-    (0..peeled).for_each(|_| walker.count(Rule::PeelLoop));
-    let Budget { work, size, .. } = walker.budget;
-    Ok((walker.region, Report { work, size, ..walker.report }))
+    Ok((walker.region, walker.report))
 }
 
 impl<'a> Walker<'a> {
@@ -179,6 +203,7 @@ impl<'a> Walker<'a> {
             exits: self.region.exits.len(),
             arrived: self.arrived.len(),
             size: self.budget.size,
+            moves: self.budget.moves,
             report: self.report.mark(),
         }
     }
@@ -191,7 +216,7 @@ impl<'a> Walker<'a> {
         self.region.exits.truncate(checkpoint.exits);
         self.symbols.truncate(checkpoint.values);
         self.definitions.truncate(checkpoint.values);
-        self.budget.size = checkpoint.size;
+        (self.budget.size, self.budget.moves) = (checkpoint.size, checkpoint.moves);
         self.budget.work += nodes.len();
         self.report.roll_back(&checkpoint.report);
         for node in nodes.chain(self.arrived.drain(checkpoint.arrived..)) {
@@ -273,7 +298,7 @@ impl<'a> Walker<'a> {
         if self.state.pending.len() > MOST_UNTIDY + self.state.slots.len() {
             self.budget.work += budget::NODE * self.state.pending.len();
             self.state.tidy();
-            if self.state.pending.len() > MOST_VIRTUALS {
+            if self.state.pending.len() > MOST_VIRTUALS + self.state.slots.len() {
                 (0..self.state.slots.len()).for_each(|position| _ = self.real(self.state.slots[position].value));
                 self.state.tidy();
             }

@@ -3,7 +3,8 @@
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{F64X2, I64, Type};
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, InstBuilder, InstructionData, MemFlagsData, SigRef, Signature, Value,
+    AbiParam, Block, ExtFuncData, ExternalName, Function, InstBuilder, InstructionData, MemFlagsData, SigRef,
+    Signature, UserExternalName, Value,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContext};
@@ -248,6 +249,16 @@ impl<'a> Emitter<'a> {
     /// Calls a C function that returns a word.
     pub fn call_for_word(&mut self, callee: Value, args: &[Value]) -> Value {
         self.call(callee, args, Some(I64)).expect("the signature has a result")
+    }
+
+    /// Calls a part of the region. The relocation names it by its number.
+    pub fn call_part(&mut self, part: u32, buffer: Value) -> Value {
+        let signature = Shape(self.c_convention(), [I64].into_iter().collect(), Some(I64)).signature();
+        let signature = self.builder.import_signature(signature);
+        let name = ExternalName::user(self.builder.func.declare_imported_user_function(UserExternalName::new(0, part)));
+        let callee = self.builder.import_function(ExtFuncData { name, signature, colocated: true, patchable: false });
+        let call = self.ins().call(callee, &[buffer]);
+        self.builder.inst_results(call)[0]
     }
 
     /// Calls a stub whose argument is in place.

@@ -5,15 +5,13 @@ use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cranelift_codegen::Context;
-use cranelift_codegen::ir::Signature;
-use cranelift_codegen::isa::unwind::UnwindInfo;
-use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_jit::{BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule};
-use cranelift_module::{FuncId, Linkage, Module, ModuleError, ModuleReloc, ModuleResult, default_libcall_names};
+use cranelift_module::{Linkage, Module, ModuleError, ModuleResult, default_libcall_names};
 use memmap2::MmapMut;
 
 use super::Error;
+use super::blob::Blob;
 use super::emulator::Emulator;
 use super::tools::Registration;
 use crate::settings::{Settings, Stage};
@@ -125,32 +123,6 @@ impl JITMemoryProvider for Provider {
     }
 }
 
-/// A compiled function that has no address yet.
-#[derive(Clone)]
-pub(super) struct Blob {
-    bytes: Vec<u8>,
-    alignment: u32,
-    signature: Signature,
-    /// Only a processor without rounding instructions needs any: it calls the C library.
-    relocations: Vec<ModuleReloc>,
-    unwind: Option<UnwindInfo>,
-}
-
-impl Blob {
-    pub(super) fn new(context: &Context, isa: &dyn TargetIsa) -> Blob {
-        let compiled = super::compiled(context);
-        // It will be the only function of its module.
-        let relocate = |reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, FuncId::from_u32(0));
-        Blob {
-            bytes: compiled.code_buffer().to_vec(),
-            alignment: compiled.buffer.alignment,
-            signature: context.func.signature.clone(),
-            relocations: compiled.buffer.relocs().iter().map(relocate).collect(),
-            unwind: compiled.create_unwind_info(isa).ok().flatten(),
-        }
-    }
-}
-
 /// A function in this process's memory. Dropping it frees the code, which must not be running.
 #[derive(Debug)]
 pub struct Executable {
@@ -163,7 +135,7 @@ pub struct Executable {
 
 impl Executable {
     pub(super) fn new(name: &str, isa: &OwnedTargetIsa, blob: &Blob, settings: &Settings) -> Result<Executable, Error> {
-        let Blob { bytes, alignment, signature, relocations, unwind } = blob;
+        let Blob { bytes, alignment, signature, relocations, unwind, .. } = blob;
         let classify = |wrap: fn(io::Error) -> Error| {
             move |error| match error {
                 ModuleError::Allocation { err } => wrap(err),
@@ -187,7 +159,7 @@ impl Executable {
         let is_region = signature.call_conv == isa.default_call_conv();
         let (entry, registration) = match Emulator::preloaded() {
             Some(emulator) => (emulator.place(bytes, is_region), None),
-            None => (start, unwind.as_ref().and_then(|unwind| Registration::new(name, code.clone(), unwind, &**isa))),
+            None => (start, Registration::new(name, code.clone(), unwind, &**isa)),
         };
         Ok(Executable { code, entry, _registration: registration, pages })
     }

@@ -2,10 +2,12 @@
 //!
 //! Nothing here touches an interpreter: offsets come from the trace's layout and addresses from [`Addresses`].
 
+mod blob;
 mod emit;
 mod emulator;
 mod lower;
 mod memory;
+mod parts;
 mod schedule;
 mod spills;
 mod stack;
@@ -21,14 +23,16 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
 pub use emulator::Emulator;
-use memory::Blob;
 pub use memory::{Executable, may_make_code};
+pub use parts::cut_long_blocks;
 pub use spills::{Place, Source, Spills};
 pub use stack::StackShare;
 pub use symbols::{Addresses, CALLEE_RAISED, Routine, StandIns, Stub, Symbol};
 pub use target::Target;
 
+use self::blob::Blob;
 use self::emit::Emitter;
+use self::lower::Lowerer;
 use self::schedule::Schedule;
 use self::tools::Line;
 use crate::arena::{self, Limits};
@@ -67,12 +71,9 @@ pub struct Assembly {
 
 /// Compiles a region for people to read, with stand-ins for the runtime's addresses.
 pub fn assemble(region: &Region, trace: &Trace, target: Target) -> Result<Assembly, Error> {
-    let (isa, schedule) = (target.isa(cfg!(debug_assertions))?, Schedule::new(region));
-    let spills = Spills::plan(region, trace, &schedule);
-    let build = |emitter: Emitter| lower::region(emitter, region, trace, &schedule, &spills, true);
-    compile(&*isa, trace.layout(), &StandIns, build, |context, origins| {
-        Ok(Assembly { bytes: compiled(context).code_buffer().to_vec(), origins: locate(context, &origins) })
-    })
+    let (isa, settings) = (target.isa(cfg!(debug_assertions))?, Settings::default());
+    let Generated { blob, origins, .. } = generate_for(&*isa, region, trace, &StandIns, settings.part_size(), true)?;
+    Ok(Assembly { bytes: blob.bytes, origins })
 }
 
 /// A region in this process's memory.
@@ -104,13 +105,33 @@ pub fn generate(
     settings: &Settings,
 ) -> Result<Generated, Error> {
     settings.enter(Stage::Codegen);
-    let (isa, schedule) = (target::host_isa(settings.verify)?, Schedule::new(region));
-    let spills = Spills::plan(region, trace, &schedule);
     let wants_origins = settings.origins || settings.perf == Some(Perf::Jitdump);
-    let build = |emitter: Emitter| lower::region(emitter, region, trace, &schedule, &spills, wants_origins);
-    let (blob, origins) = compile(&*isa, trace.layout(), addresses, build, |context, origins| {
-        Ok((Blob::new(context, &*isa), locate(context, &origins)))
-    })?;
+    generate_for(&*target::host_isa(settings.verify)?, region, trace, addresses, settings.part_size(), wants_origins)
+}
+
+fn generate_for(
+    isa: &dyn TargetIsa,
+    region: &Region,
+    trace: &Trace,
+    addresses: &dyn Addresses,
+    part_size: usize,
+    wants_origins: bool,
+) -> Result<Generated, Error> {
+    let schedule = Schedule::new(region, part_size);
+    let spills = Spills::plan(region, trace, &schedule);
+    let mut lowerer = Lowerer::new(region, trace, &schedule, &spills);
+    let mut function = |part: Option<usize>| {
+        let build = |emitter: Emitter| lowerer.function(emitter, part, wants_origins);
+        compile(isa, trace.layout(), addresses, build, |context, origins| {
+            Ok((Blob::new(context, isa), locate(context, &origins)))
+        })
+    };
+    let (mut blob, mut origins) = function(None)?;
+    for part in (0..schedule.parts.ranges.len()).filter(|_| !schedule.parts.is_whole()) {
+        let (code, located) = function(Some(part))?;
+        let start = blob.append(part, code);
+        origins.extend(located.into_iter().map(|(range, origin)| (start + range.start..start + range.end, origin)));
+    }
     Ok(Generated { blob, origins, spills })
 }
 

@@ -6,6 +6,7 @@
 
 use smallvec::SmallVec;
 
+use super::parts::Parts;
 use crate::ir::graph::{Dominators, reverse_postorder};
 use crate::ir::{Block, BlockId, Edge, Kind, Region, Terminator};
 
@@ -28,6 +29,9 @@ pub struct Point {
 }
 
 impl Point {
+    /// Nothing is near it.
+    pub const NOWHERE: Point = Point { position: 0, span: u32::MAX, block: 0, depth: 0, in_small_loop: false };
+
     /// Moves past an instruction, to where its result is defined and its exit is taken.
     pub fn pass(&mut self, kind: Kind) {
         self.position += 1;
@@ -58,6 +62,7 @@ pub struct Schedule {
     /// For each block, which of its edges it would rather fall through to.
     preferred_edges: Vec<usize>,
     dominators: Dominators,
+    pub parts: Parts,
 }
 
 /// What the loops of a region mean for one block.
@@ -77,11 +82,11 @@ fn successors(region: &Region, block: usize) -> impl DoubleEndedIterator<Item = 
 }
 
 impl Schedule {
-    pub fn new(region: &Region) -> Schedule {
+    pub fn new(region: &Region, part_size: usize) -> Schedule {
         let count = region.blocks.len();
         let any_order = reverse_postorder(count, |block| successors(region, block));
         let dominators = Dominators::new(count, &any_order, |block| successors(region, block));
-        let nesting = find_loops(region, &any_order, &dominators);
+        let mut nesting = find_loops(region, &any_order, &dominators, |_| 0);
 
         // Staying in a loop comes before leaving it, which keeps each loop in one piece.
         let merit = |edge: &Edge| (nesting[edge.target.index()].depth, !is_cold(region, edge.target));
@@ -94,16 +99,30 @@ impl Schedule {
             (0..edges.len()).map(move |index| edges[index ^ first].target.index())
         });
 
+        let parts = Parts::new(region, &order, part_size);
+        if !parts.is_whole() {
+            nesting = find_loops(region, &order, &dominators, |block| parts.part_of(block));
+        }
+
         let mut positions = vec![0; count];
         let mut position = 0;
         for &block in &order {
             positions[block] = position;
             position += region.blocks[block].insts.len() as u32 + 1;
         }
+        // No register survives the way from another part. Nor may one be counted on where a path that has been through
+        // another part may come back.
+        let mut starts_span: Vec<bool> = nesting.iter().map(|nesting| nesting.heads_large_loop).collect();
+        for &block in order.iter().filter(|_| !parts.is_whole()) {
+            starts_span[block] |= parts.entrance(BlockId(block as u32)).is_some();
+            for next in successors(region, block).filter(|&next| positions[next] <= positions[block]) {
+                starts_span[next] |= !dominators.dominates(next, block);
+            }
+        }
         let mut spans = vec![None; count];
         let mut start_of = |block: usize| {
-            let Nesting { depth, in_small_loop, heads_large_loop } = nesting[block];
-            let span = spans[block].filter(|_| !heads_large_loop).unwrap_or(positions[block]);
+            let Nesting { depth, in_small_loop, .. } = nesting[block];
+            let span = spans[block].filter(|_| !starts_span[block]).unwrap_or(positions[block]);
             let start = Point { position: positions[block], span, block: block as u32, depth, in_small_loop };
             let mut end = start;
             region.blocks[block].insts.iter().for_each(|inst| end.pass(inst.kind));
@@ -114,7 +133,7 @@ impl Schedule {
             start
         };
         let blocks = order.into_iter().map(|block| (BlockId(block as u32), start_of(block))).collect();
-        Schedule { blocks, preferred_edges, dominators }
+        Schedule { blocks, preferred_edges, dominators, parts }
     }
 
     pub fn preferred_edge(&self, block: BlockId) -> usize {
@@ -128,7 +147,12 @@ impl Schedule {
 }
 
 /// A loop is a head and the blocks that lead back to it. `order` is a reverse postorder.
-fn find_loops(region: &Region, order: &[usize], dominators: &Dominators) -> Vec<Nesting> {
+fn find_loops(
+    region: &Region,
+    order: &[usize],
+    dominators: &Dominators,
+    part_of: impl Fn(usize) -> u32,
+) -> Vec<Nesting> {
     let count = region.blocks.len();
     let mut predecessors = vec![SmallVec::<[usize; 2]>::new(); count];
     let mut jumps_back = vec![Vec::new(); count];
@@ -155,6 +179,7 @@ fn find_loops(region: &Region, order: &[usize], dominators: &Dominators) -> Vec<
         }
         let mut insts = members.iter().flat_map(|&block| &region.blocks[block].insts);
         let is_small = insts.by_ref().take(SMALL_LOOP).all(|inst| !calls(inst.kind)) && insts.next().is_none();
+        let is_small = is_small && members.iter().all(|&block| part_of(block) == part_of(head));
         nesting[head].heads_large_loop = !is_small;
         for block in members {
             nesting[block].depth += 1;

@@ -60,6 +60,8 @@ impl Spills {
     pub const CALLER: u32 = 3;
     /// The number of the exit that is being taken, in its low half.
     pub const EXIT: u32 = 4;
+    /// Between two parts of a large region, the same word says where to go on.
+    pub const ENTRANCE: u32 = Spills::EXIT;
 
     pub(super) fn plan(region: &Region, trace: &Trace, schedule: &Schedule) -> Spills {
         let constant = |id| Place::Constant(trace.constants()[id].address as u64);
@@ -137,7 +139,9 @@ impl Spills {
         let words = |exit: ExitId| {
             lists[list_of_exit[exit.0 as usize] as usize].len() + region[region[exit].snapshot].virtuals.len()
         };
-        let size = scratch + exits.iter().map(|&exit| words(exit) as u32).max().unwrap_or(0);
+        let entered = schedule.blocks.iter().filter(|block| schedule.parts.entrance(block.0).is_some());
+        let passed = entered.map(|block| region[block.0].params.len());
+        let size = scratch + exits.iter().map(|&exit| words(exit)).chain(passed).max().unwrap_or(0) as u32;
         Spills { places, lists, list_of_exit, scratch, size }
     }
 
@@ -178,9 +182,14 @@ impl Spills {
         self.list_of_exit[exit.0 as usize] as usize
     }
 
+    /// The words of the scratch area, which also takes the arguments of an edge between two parts.
+    pub(super) fn scratch(&self) -> std::ops::RangeFrom<u32> {
+        self.scratch..
+    }
+
     /// The words that the exits with this list number write.
     pub(super) fn stores(&self, number: usize) -> impl Iterator<Item = (u32, Value)> {
-        (self.scratch..).zip(self.lists[number].iter().copied())
+        self.scratch().zip(self.lists[number].iter().copied())
     }
 }
 

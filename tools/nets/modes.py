@@ -39,6 +39,7 @@ MODES = {
         Mode("default", rounds=600, brief=True),
         Mode("background", HASTY, rounds=100),
         Mode("cramped", EAGER | {"max_memory": "40K", "max_trace_length": "120", "max_inline_size": "0"}),
+        Mode("parts", EAGER | {"max_memory": "1M"}),
         Mode("stress", EAGER | {"stress_exits": "true"}),
         Mode("debug", EAGER, allocator="debug"),
         *(Mode(f"no-{switch}", EAGER | {"disable": switch}) for switch in SWITCHES),

@@ -17,8 +17,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn exits(&mut self) {
-        let blocks = std::mem::take(&mut self.exit_blocks);
-        let taken = (0..).map(ExitId).zip(blocks).filter_map(|(exit, block)| Some((exit, block?)));
+        let taken = std::mem::take(&mut self.exit_blocks).into_iter().map(|(exit, block)| (ExitId(exit), block));
         let mut taken: Vec<_> = taken.map(|(exit, block)| (self.spills.list_number(exit), exit, block)).collect();
         if taken.is_empty() {
             return;
@@ -46,7 +45,7 @@ impl Lowering<'_, '_> {
         }
         self.emit.switch(leave);
         let context = self.emit.symbol(Symbol::Context);
-        let buffer = self.emit.ins().stack_addr(I64, self.spill_buffer, 0);
+        let buffer = self.spill_address();
         let routine = self.emit.symbol(Symbol::Routine(Routine::Exit));
         let word = self.emit.call_for_word(routine, &[context, buffer]);
         self.emit.ins().return_(&[word]);

@@ -2,12 +2,16 @@
 
 mod calls;
 mod conditions;
+mod entrances;
 mod exits;
 mod frames;
 mod numbers;
 mod objects;
 mod ops;
 mod registers;
+
+use std::collections::BTreeMap;
+use std::mem::take;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I8, I64, Type};
@@ -63,10 +67,12 @@ struct Lowering<'a, 'r> {
     last_seen: Vec<Point>,
     /// The values that are known not to be immortal.
     mortal: Vec<bool>,
+    /// Those of the function that is being built.
     blocks: Vec<Option<clif::Block>>,
     /// The cold block of each exit that some instruction takes.
-    exit_blocks: Vec<Option<clif::Block>>,
-    spill_buffer: StackSlot,
+    exit_blocks: BTreeMap<u32, clif::Block>,
+    /// A part is given the buffer instead.
+    spill_buffer: Option<StackSlot>,
     /// Its address, which folds into the loads and stores that use it.
     spill_base: clif::Value,
     /// Where sequences are passed to helpers. It grows to fit the longest.
@@ -75,43 +81,75 @@ struct Lowering<'a, 'r> {
     checked: Vec<(Op, [Value; 2], clif::Value)>,
 }
 
-/// If `locate` is set, each instruction's source location is an index into the result.
-pub fn region(
-    mut emit: Emitter,
-    region: &Region,
-    trace: &Trace,
-    schedule: &Schedule,
-    spills: &Spills,
-    locate: bool,
-) -> Vec<Origin> {
-    let [frame, thread] = emit.begin(emit.c_convention(), Some(I64));
-    let mut buffer = |words: usize| {
-        emit.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * words as u32, 3))
-    };
-    let (spill_buffer, argument_buffer) = (buffer(spills.size()), buffer(0));
-    let spill_base = emit.ins().stack_addr(I64, spill_buffer, 0);
-    let mut lowering = Lowering {
-        emit,
-        region,
-        trace,
-        spills,
-        schedule,
-        point: Point::default(),
-        values: vec![Lowered::Nothing; region.values.len() + 1],
-        last_seen: vec![Point::default(); region.values.len() + 1],
-        spill_base,
-        mortal: vec![false; region.values.len()],
-        blocks: vec![None; region.blocks.len()],
-        exit_blocks: vec![None; region.exits.len()],
-        spill_buffer,
-        argument_buffer,
-        checked: Vec::new(),
-    };
-    let mut origins = Vec::new();
-    lowering.define_arguments(frame, thread);
-    lowering.body(locate.then_some(&mut origins));
-    lowering.emit.finish();
-    origins
+/// Builds the functions of a region, one after another.
+pub struct Lowerer<'r> {
+    region: &'r Region,
+    trace: &'r Trace,
+    schedule: &'r Schedule,
+    spills: &'r Spills,
+    /// The tables of [`Lowering`] that are as long as the region, which all its parts share.
+    values: Vec<Lowered>,
+    last_seen: Vec<Point>,
+    mortal: Vec<bool>,
+    blocks: Vec<Option<clif::Block>>,
+}
+
+impl<'r> Lowerer<'r> {
+    pub fn new(region: &'r Region, trace: &'r Trace, schedule: &'r Schedule, spills: &'r Spills) -> Self {
+        let (count, blocks) = (region.values.len(), vec![None; region.blocks.len()]);
+        // A whole region has its arguments in registers at its start.
+        let last_seen = vec![if schedule.parts.is_whole() { Point::default() } else { Point::NOWHERE }; count + 1];
+        let (values, mortal) = (vec![Lowered::Nothing; count + 1], vec![false; count]);
+        Lowerer { region, trace, schedule, spills, values, last_seen, mortal, blocks }
+    }
+
+    /// Builds the region's own function, or one of its parts, which must come in order. If `locate` is set, each
+    /// instruction's source location is an index into the result.
+    pub fn function(&mut self, mut emit: Emitter, part: Option<usize>, locate: bool) -> Vec<Origin> {
+        let Lowerer { region, trace, schedule, spills, .. } = *self;
+        let convention = emit.c_convention();
+        let new_buffer = |emit: &mut Emitter, words: usize| {
+            emit.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * words as u32, 3))
+        };
+        let arguments = part.is_none().then(|| emit.begin(convention, Some(I64)));
+        let spill_buffer = part.is_none().then(|| new_buffer(&mut emit, spills.size()));
+        let spill_base = match spill_buffer {
+            Some(buffer) => emit.ins().stack_addr(I64, buffer, 0),
+            None => emit.begin::<1>(convention, Some(I64))[0],
+        };
+        let mut lowering = Lowering {
+            argument_buffer: new_buffer(&mut emit, 0),
+            emit,
+            region,
+            trace,
+            spills,
+            schedule,
+            point: Point::default(),
+            values: take(&mut self.values),
+            last_seen: take(&mut self.last_seen),
+            mortal: take(&mut self.mortal),
+            blocks: take(&mut self.blocks),
+            exit_blocks: BTreeMap::new(),
+            spill_buffer,
+            spill_base,
+            checked: Vec::new(),
+        };
+        if let Some([frame, thread]) = arguments {
+            lowering.define_arguments(frame, thread);
+            lowering.count(0);
+        }
+        let mut origins = Vec::new();
+        match part.or(schedule.parts.is_whole().then_some(0)) {
+            Some(part) => {
+                lowering.body(&schedule.blocks[schedule.parts.ranges[part].clone()], locate.then_some(&mut origins))
+            }
+            None => lowering.call_parts(),
+        }
+        let Lowering { emit, values, last_seen, mortal, blocks, .. } = lowering;
+        emit.finish();
+        (self.values, self.last_seen, self.mortal, self.blocks) = (values, last_seen, mortal, blocks);
+        origins
+    }
 }
 
 fn machine_type(ty: Ty) -> Type {
@@ -123,9 +161,9 @@ fn machine_type(ty: Ty) -> Type {
 }
 
 impl Lowering<'_, '_> {
-    fn body(&mut self, mut origins: Option<&mut Vec<Origin>>) {
-        let (region, schedule) = (self.region, self.schedule);
-        for &(id, _) in &schedule.blocks {
+    fn body(&mut self, blocks: &[(BlockId, Point)], mut origins: Option<&mut Vec<Origin>>) {
+        let region = self.region;
+        for &(id, _) in blocks {
             let block = if schedule::is_cold(region, id) { self.emit.cold_block() } else { self.emit.block() };
             self.blocks[id.index()] = Some(block);
             for &param in &region[id].params {
@@ -133,10 +171,12 @@ impl Lowering<'_, '_> {
                 self.values[param.index()] = value.into();
             }
         }
-        self.count(0);
-        self.jump(&Edge::to(BlockId::ENTRY));
+        match self.schedule.parts.is_whole() {
+            true => self.jump(&Edge::to(BlockId::ENTRY)),
+            false => self.enter_part(blocks.iter().map(|block| block.0)),
+        }
 
-        for &(id, start) in &schedule.blocks {
+        for &(id, start) in blocks {
             let block = &region[id];
             self.emit.switch(self.blocks[id.index()].expect("it can be reached"));
             self.point = start;
@@ -163,6 +203,12 @@ impl Lowering<'_, '_> {
         }
         self.emit.builder.set_srcloc(SourceLoc::default());
         self.exits();
+        blocks.iter().for_each(|(id, _)| self.blocks[id.index()] = None);
+    }
+
+    /// The buffer as an argument. It is worked out anew if it can be, so that it holds no register until here.
+    fn spill_address(&mut self) -> clif::Value {
+        self.spill_buffer.map_or(self.spill_base, |buffer| self.emit.ins().stack_addr(I64, buffer, 0))
     }
 
     fn yields_mortal(&self, inst: &Inst) -> bool {
@@ -221,17 +267,18 @@ impl Lowering<'_, '_> {
     }
 
     fn exit_block(&mut self, exit: ExitId) -> clif::Block {
-        *self.exit_blocks[exit.0 as usize].get_or_insert_with(|| self.emit.cold_block())
+        *self.exit_blocks.entry(exit.0).or_insert_with(|| self.emit.cold_block())
     }
 
     fn jump(&mut self, edge: &Edge) {
+        let Some(target) = self.blocks[edge.target.index()] else { return self.leave_part(edge) };
         let args: SmallVec<[BlockArg; 8]> = edge.args.iter().map(|&arg| self.get_in_passing(arg).into()).collect();
-        let target = self.block_of(edge);
         self.emit.ins().jump(target, &args);
     }
 
-    fn block_of(&self, edge: &Edge) -> clif::Block {
-        self.blocks[edge.target.index()].expect("it can be reached")
+    /// The target of an edge that needs no code of its own.
+    fn block_of(&self, edge: &Edge) -> Option<clif::Block> {
+        self.blocks[edge.target.index()].filter(|_| edge.args.is_empty())
     }
 
     fn branch(&mut self, condition: Value, edges: &[Edge; 2], preferred: usize) {
@@ -241,16 +288,18 @@ impl Lowering<'_, '_> {
             (value, holds_if_nonzero) = (self.emit.opposite(value), !holds_if_nonzero);
         }
         // Arguments are made on their own edge, where the other edge does not pay for them.
-        let blocks = edges.each_ref().map(|edge| match edge.args.is_empty() {
-            true => self.block_of(edge),
-            false if schedule::is_cold(self.region, edge.target) => self.emit.cold_block(),
-            false => self.emit.block(),
+        let blocks = edges.each_ref().map(|edge| match self.block_of(edge) {
+            Some(block) => block,
+            None if schedule::is_cold(self.region, edge.target) => self.emit.cold_block(),
+            None => self.emit.block(),
         });
         let [nonzero, zero] = if holds_if_nonzero { blocks } else { [blocks[1], blocks[0]] };
         self.emit.ins().brif(value, nonzero, &[], zero, &[]);
-        for (edge, block) in edges.iter().zip(blocks).filter(|(edge, _)| !edge.args.is_empty()) {
-            self.emit.switch(block);
-            self.jump(edge);
+        for (edge, block) in edges.iter().zip(blocks) {
+            if self.block_of(edge).is_none() {
+                self.emit.switch(block);
+                self.jump(edge);
+            }
         }
     }
 

@@ -70,7 +70,12 @@ unsafe impl Send for Registration {}
 unsafe impl Sync for Registration {}
 
 impl Registration {
-    pub fn new(name: &str, code: Range<usize>, unwind: &UnwindInfo, isa: &dyn TargetIsa) -> Option<Registration> {
+    pub fn new(
+        name: &str,
+        code: Range<usize>,
+        unwind: &[(u32, UnwindInfo)],
+        isa: &dyn TargetIsa,
+    ) -> Option<Registration> {
         let image = elf::image(name, code.clone(), &eh_frame(code.start, unwind, isa)?);
         let entry = Entry { next: null_mut(), previous: null_mut(), image: image.as_ptr(), size: image.len() as u64 };
         let entry = Box::into_raw(Box::new(entry));
@@ -120,11 +125,13 @@ unsafe fn notify(action: Action, entry: *mut Entry) {
     __jit_debug_register_code();
 }
 
-fn eh_frame(address: usize, unwind: &UnwindInfo, isa: &dyn TargetIsa) -> Option<Vec<u8>> {
-    let UnwindInfo::SystemV(info) = unwind else { return None };
+fn eh_frame(address: usize, unwind: &[(u32, UnwindInfo)], isa: &dyn TargetIsa) -> Option<Vec<u8>> {
     let mut table = FrameTable::default();
     let common = table.add_cie(isa.create_systemv_cie()?);
-    table.add_fde(common, info.to_fde(Address::Constant(address as u64)));
+    for (offset, info) in unwind {
+        let UnwindInfo::SystemV(info) = info else { return None };
+        table.add_fde(common, info.to_fde(Address::Constant(address as u64 + u64::from(*offset))));
+    }
     let mut section = EhFrame(EndianVec::new(LittleEndian));
     table.write_eh_frame(&mut section).ok()?;
     let mut bytes = section.0.into_vec();

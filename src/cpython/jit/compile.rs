@@ -129,7 +129,7 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
         say_with_listing(&format!("trace of {title}"), &text::print(&trace));
     }
     let (limits, mut settings) = (working_limits(&options, &trace), options.settings());
-    settings.origins = observer::is_on();
+    (settings.origins, settings.working_memory) = (observer::is_on(), Some(limits.heap));
     let (validity_byte, tag) = (generation.validity_byte(), Rc::as_ptr(&region) as usize);
     let job = Job::new(Order { trace, options, settings, title, validity_byte, tag }, limits);
     let mut queue = jit.queue.borrow_mut();

@@ -14,6 +14,7 @@ mod support;
 
 use ledger::{Holdings, Ledger, references};
 use liveness::Liveness;
+use rustc_hash::FxHashMap;
 use support::Hold;
 
 use crate::ir::{BlockId, Edge, Exit, ExitId, Inst, Kind, Number, Origin, Region, Release, Terminator, Value};
@@ -158,7 +159,7 @@ impl Counter<'_> {
 fn install(region: &mut Region, counted: Vec<Option<Counted>>, entries: &[Option<Holdings>]) {
     region.exits.clear();
     let mut snapshots: Vec<_> = std::mem::take(&mut region.snapshots).into_iter().map(Err).collect();
-    let mut edge_blocks: Vec<BlockId> = Vec::new();
+    let mut edge_blocks = EdgeBlocks::default();
     for (index, counted) in counted.into_iter().enumerate() {
         let Some(Counted { mut insts, exits, mut end, adjustments }) = counted else { continue };
         let first = region.exits.len() as u32;
@@ -191,16 +192,15 @@ fn install(region: &mut Region, counted: Vec<Option<Counted>>, entries: &[Option
     region.counted = true;
 }
 
+/// By their edge and their counts.
+type EdgeBlocks = FxHashMap<(Edge, Vec<(Kind, Value)>), BlockId>;
+
 /// A block that makes these counts and then follows the edge. Identical ones are shared.
-fn edge_block(region: &mut Region, known: &mut Vec<BlockId>, edge: &Edge, counts: Vec<Inst>) -> BlockId {
-    let end = Terminator::Jump(edge.clone());
-    let same_counts =
-        |insts: &[Inst]| insts.iter().map(|i| (i.kind, &i.args)).eq(counts.iter().map(|i| (i.kind, &i.args)));
-    if let Some(&twin) = known.iter().find(|&&block| region[block].end == end && same_counts(&region[block].insts)) {
-        return twin;
-    }
-    let block = region.add_block();
-    (region[block].cold, region[block].insts, region[block].end) = (region[edge.target].cold, counts, end);
-    known.push(block);
-    block
+fn edge_block(region: &mut Region, known: &mut EdgeBlocks, edge: &Edge, counts: Vec<Inst>) -> BlockId {
+    let key = (edge.clone(), counts.iter().map(|count| (count.kind, count.args[0])).collect());
+    *known.entry(key).or_insert_with(|| {
+        let (block, end) = (region.add_block(), Terminator::Jump(edge.clone()));
+        (region[block].cold, region[block].insts, region[block].end) = (region[edge.target].cold, counts, end);
+        block
+    })
 }
