@@ -2,7 +2,7 @@
 
 use super::budget::MOST_AT_ONCE;
 use super::releases::Loss;
-use super::state::Slot;
+use super::state::{Place, Slot};
 use super::walker::Walker;
 use crate::ir::{Def, Kind, Number, Reason, Value};
 use crate::lattice::Symbol;
@@ -94,7 +94,7 @@ impl Machine for Walker<'_> {
     fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
         let stack = &self.state.slots[self.state.top().stack_base()..];
         let slot = *stack.iter().rev().nth(depth).ok_or(Stop::Malformed("the stack is too shallow for the uop"))?;
-        if self.state.top().has_unchecked_stack {
+        if self.state.top().has_unchecked_stack && slot.place == Place::Home {
             return Err(Stop::Malformed("the trace uses its stack without _START_EXECUTOR"));
         }
         // A loop's position is an integer or null, and which of them is tested by trying.
