@@ -13,7 +13,7 @@ use crate::lattice::{Range, Symbol};
 use crate::layout::Key;
 use crate::settings::Switch;
 use crate::trace::ConstId;
-use crate::uops::{Field, Flow, Helper, Op, Stop, Ty};
+use crate::uops::{Field, Flow, Helper, Known, Op, Stop, Ty};
 
 /// The arguments of [`Helper::NewGenerator`].
 const POSITION: usize = 2;
@@ -313,10 +313,22 @@ impl Walker<'_> {
         self.progress.returned = true;
     }
 
+    /// A hidden frame holds its argument a second time only to let go of it last, which is moot for a virtual generator
+    /// that has finished.
+    fn forget_spare_references(&mut self, generator: Value) {
+        let [.., caller, own] = self.state.frames[..] else { return };
+        if self.pending(generator).is_some() && self.constants.code(caller.code).is_some_and(|code| code.is_hidden) {
+            let none = self.constant(Known::None);
+            let spare = self.state.slots[caller.stack_base()..own.base - 2].iter_mut();
+            spare.filter(|slot| slot.value == generator).for_each(|slot| *slot = Slot::stale(none));
+        }
+    }
+
     pub fn finish_generator(&mut self, value: Value) -> Flow<()> {
         let frame = self.check_generator_frame()?;
         let generator = frame.in_generator.then(|| self.generator_of(&frame));
         if let Some(generator) = generator {
+            self.forget_spare_references(generator);
             // A virtual one keeps its function to the end, so that end must be near.
             let holders = self.state.slots.iter().filter(|slot| self.state.leads_to(slot.value, generator)).count();
             if holders > 1 || self.state.leads_to(self.resolve(value), generator) {

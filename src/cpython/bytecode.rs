@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use super::frame::Thread;
 use super::object::Obj;
 use super::sys::{Ptr, c, imports};
+use super::tracers::objects_are_traced;
 use crate::layout::Key;
 use crate::trace::Position;
 use crate::uops::Instruction;
@@ -151,12 +152,14 @@ pub fn instrumentation_version(thread: Thread) -> i64 {
     thread.get::<i64>(Key::PyThreadState_eval_breaker) & !c(Key::_PY_EVAL_EVENTS_MASK)
 }
 
-/// Why no code may be recorded now: a tracer, profiler or monitor, or a replaced frame evaluator.
+/// Why no code may be recorded now: a tracer, profiler or monitor, a tool that watches objects, or a replaced
+/// frame evaluator.
 pub fn interpreter_obstacle(thread: Thread) -> Option<&'static str> {
-    let interpreter = thread.interpreter();
-    if any_tool(interpreter.at(Key::PyInterpreterState_monitors), Key::sizeof__Py_GlobalMonitors) {
+    if has_global_monitor(thread) {
         Some("monitored")
-    } else if !interpreter.get::<Ptr>(Key::PyInterpreterState_eval_frame).is_null() {
+    } else if objects_are_traced() {
+        Some("objects_traced")
+    } else if !thread.interpreter().get::<Ptr>(Key::PyInterpreterState_eval_frame).is_null() {
         Some("frame_evaluator")
     } else {
         None
@@ -174,9 +177,17 @@ pub fn obstacle(thread: Thread, code: Obj) -> Option<&'static str> {
         PyErr_Clear();
         return Some("out_of_memory");
     }
-    let monitoring = code.get::<Ptr>(Key::PyCodeObject__co_monitoring).non_null()?;
-    any_tool(monitoring.at(Key::_PyCoMonitoringData_active_monitors), Key::sizeof__Py_LocalMonitors)
-        .then_some("monitored")
+    is_monitored(thread, code).then_some("monitored")
+}
+
+/// Whether a tool gets events from a frame that is running this code.
+pub fn is_monitored(thread: Thread, code: Obj) -> bool {
+    let has_tool = |it: Ptr| any_tool(it.at(Key::_PyCoMonitoringData_active_monitors), Key::sizeof__Py_LocalMonitors);
+    has_global_monitor(thread) || code.get::<Ptr>(Key::PyCodeObject__co_monitoring).non_null().is_some_and(has_tool)
+}
+
+fn has_global_monitor(thread: Thread) -> bool {
+    any_tool(thread.interpreter().at(Key::PyInterpreterState_monitors), Key::sizeof__Py_GlobalMonitors)
 }
 
 fn any_tool(monitors: Ptr, size: Key) -> bool {

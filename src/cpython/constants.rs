@@ -108,6 +108,7 @@ impl Interner {
             locals: code.get(Key::PyCodeObject_co_nlocalsplus),
             frame_size: code.get(Key::PyCodeObject_co_framesize),
             entry_cell: (self.entry_cell)(code),
+            is_hidden: code.is_hidden_code(),
         }
     }
 }

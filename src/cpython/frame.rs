@@ -157,7 +157,7 @@ impl Frame {
     /// Whether it lies on its thread's data stack, as a generator's does not.
     #[inline]
     pub fn is_plain(self) -> bool {
-        i64::from(self.get::<u8>(Key::_PyInterpreterFrame_owner)) == c(Key::FRAME_OWNED_BY_THREAD)
+        i64::from(self.get::<u8>(Key::_PyInterpreterFrame_owner)) != c(Key::FRAME_OWNED_BY_GENERATOR)
     }
 
     /// Whether it has a frame object.

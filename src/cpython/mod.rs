@@ -32,5 +32,6 @@ pub mod runtime;
 mod self_test;
 mod shim;
 mod sys;
+mod tracers;
 pub mod watchers;
 mod worker;

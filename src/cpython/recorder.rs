@@ -19,6 +19,7 @@ use super::jit::{self, Generation, Unit};
 use super::probes::Context;
 use super::runtime::unwinding::{self, Cause};
 use super::sys::{self, Ptr, c};
+use super::tracers::objects_are_traced;
 use crate::engine::economy;
 use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
@@ -201,6 +202,9 @@ impl<'a> Recorder<'a> {
     }
 
     fn check_validity(&self) -> Result<(), Halt> {
+        if objects_are_traced() {
+            return abandoned("objects_traced");
+        }
         if self.generation.is_valid() { Ok(()) } else { abandoned("invalidated") }
     }
 

@@ -44,6 +44,8 @@ pub struct Code {
     pub frame_size: u32,
     /// The address of the pointer through which a frame of this code is run; not kept in files.
     pub entry_cell: usize,
+    /// Whether the program never sees a frame of it; not kept in files.
+    pub is_hidden: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +102,7 @@ impl Constants {
                     locals: 0,
                     frame_size: init_cleanup_frame_size,
                     entry_cell: 0,
+                    is_hidden: true,
                 }),
                 _ if known.info().class == Known::Type => Content::Class { name, mutable: known == Known::Module },
                 _ => Content::Other(name),

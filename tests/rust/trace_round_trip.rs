@@ -28,7 +28,15 @@ fn operand() -> impl Strategy<Value = Operand> {
 
 fn code() -> impl Strategy<Value = Content> {
     (name(), name(), any::<u32>(), 0..300_u32, 1..300_u32).prop_map(|(name, file, first_line, locals, room)| {
-        Content::Code(Code { name, file, first_line, locals, frame_size: locals + room, entry_cell: 0 })
+        Content::Code(Code {
+            name,
+            file,
+            first_line,
+            locals,
+            frame_size: locals + room,
+            entry_cell: 0,
+            is_hidden: false,
+        })
     })
 }
 

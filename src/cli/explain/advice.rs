@@ -209,7 +209,7 @@ fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
             "Try moving it out of the hot loop, or the loop's other work into a function.",
         ),
         ("exception", _) => ("an exception is raised here".to_owned(), EXCEPTION_REMEDY),
-        ("monitored" | "frame_evaluator", _) => (
+        ("monitored" | "objects_traced" | "frame_evaluator", _) => (
             "a debugger, profiler or coverage tool is watching".to_owned(),
             "Nothing is compiled meanwhile. Try without it.",
         ),

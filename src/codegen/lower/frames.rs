@@ -153,16 +153,21 @@ impl<'r> Lowering<'_, 'r> {
         let Address(_, stack_base) = self.slot(frame, code.locals as SlotIndex);
         let stack_base = self.emit.ins().iadd_imm_s(frame, i64::from(stack_base));
         self.emit.set(frame, Key::_PyInterpreterFrame_stackpointer, stack_base);
-        self.set_small_members(frame);
+        // A hidden frame without a function, and so without globals, stands for one of CPython's own.
+        let is_hidden = code.is_hidden && self.constant(inst.args[1]) != Some(0);
+        self.set_small_members(
+            frame,
+            if is_hidden { Key::FRAME_OWNED_BY_INTERPRETER } else { Key::FRAME_OWNED_BY_THREAD },
+        );
         self.emit.set(thread, Key::PyThreadState_current_frame, frame);
         self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), -1);
         frame
     }
 
-    fn set_small_members(&mut self, frame: clif::Value) {
+    fn set_small_members(&mut self, frame: clif::Value, owner: Key) {
         let members = [
             (Key::_PyInterpreterFrame_return_offset, I16, 0),
-            (Key::_PyInterpreterFrame_owner, I8, self.emit.c(Key::FRAME_OWNED_BY_THREAD)),
+            (Key::_PyInterpreterFrame_owner, I8, self.emit.c(owner)),
             (Key::_PyInterpreterFrame_visited, I8, 0),
         ];
         let start = self.emit.c(members[0].0);

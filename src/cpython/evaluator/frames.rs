@@ -7,7 +7,7 @@ use crate::cpython::bytecode;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::runtime;
-use crate::cpython::sys::{c, imports};
+use crate::cpython::sys::imports;
 use crate::layout::Key;
 use crate::uops::{Flow, Known, Stop};
 
@@ -66,7 +66,7 @@ impl Evaluator<'_> {
         frame.set(Key::_PyInterpreterFrame_frame_obj, Obj::NULL);
         frame.set(Key::_PyInterpreterFrame_instr_ptr, frame.instruction(0));
         frame.set(Key::_PyInterpreterFrame_return_offset, 0_u16);
-        frame.set(Key::_PyInterpreterFrame_owner, c(Key::FRAME_OWNED_BY_THREAD) as u8);
+        frame.set(Key::_PyInterpreterFrame_owner, Frame::owner_for(code, function));
         frame.set(Key::_PyInterpreterFrame_visited, 0_u8);
         let filled = frame.local_count().max(slots.len() as i64);
         for index in 0..filled {
@@ -102,6 +102,7 @@ impl Evaluator<'_> {
                 self.finalizes |= close(local);
             }
         }
+        dying.reveal();
         _PyEval_FrameClearAndPop(self.thread, dying);
         self.receive(result)
     }

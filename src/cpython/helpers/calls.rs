@@ -4,6 +4,7 @@ use super::built;
 use crate::cpython::bytecode::has_flag;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::{_PyRuntime, Obj, Owned};
+use crate::cpython::shim;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -13,6 +14,7 @@ imports! {
     fn PyFunction_New(code: Obj, globals: Obj) -> Obj;
     fn _PyFunction_SetVersion(function: Obj, version: u32);
     fn _Py_Check_ArgsIterable(thread: Thread, callable: Obj, args: Obj) -> i32;
+    fn _Py_CheckFunctionResult(thread: Thread, callable: Obj, result: Obj, place: Ptr) -> Obj;
     fn PySequence_Tuple(iterable: Obj) -> Owned;
     fn PyObject_Vectorcall(callable: Obj, args: Ptr, positional: usize, keywords: Obj) -> Obj;
     fn PyObject_Call(callable: Obj, args: Obj, keywords: Obj) -> Obj;
@@ -109,22 +111,36 @@ pub fn takes(definition: Ptr, count: usize) -> bool {
         || flags & !c(Key::METH_KEYWORDS) == c(Key::METH_FASTCALL)
 }
 
-pub(super) extern "C" fn call_foreign(callable: Obj, keywords: Obj, args: Ptr, count: usize) -> Obj {
+pub(super) extern "C" fn call_foreign(thread: Thread, callable: Obj, keywords: Obj, args: Ptr, count: usize) -> Obj {
+    // The finisher looks for the hidden frame that calls it.
+    if thread.frame().is_hidden() && Some(callable) != shim::finisher() {
+        return call_from_hidden_frame(thread, callable, keywords, args, count);
+    }
+    // A C function must either return something or set an exception.
+    let checked = |result: Obj| {
+        let is_in_order = !result.is_null() && thread.get::<Obj>(Key::PyThreadState_current_exception).is_null();
+        if is_in_order { result } else { _Py_CheckFunctionResult(thread, callable, result, Ptr::NULL) }
+    };
     if !keywords.is_null() {
         return PyObject_Vectorcall(callable, args, count - keywords.size(), keywords);
     }
     if callable.is_a(Known::BuiltinFunction) {
         let definition = callable.get(Key::PyCFunctionObject_m_ml);
         if takes(definition, count) {
-            return call_plain(definition, callable.get(Key::PyCFunctionObject_m_self), args, count);
+            return checked(call_plain(definition, callable.get(Key::PyCFunctionObject_m_self), args, count));
         }
     } else if callable.is_a(Known::MethodDescriptor) && count > 0 {
         let (definition, receiver): (Ptr, Obj) = (callable.get(Key::PyMethodDescrObject_d_method), args.read());
         if receiver.class() == callable.get(Key::PyDescrObject_d_type) && takes(definition, count - 1) {
-            return call_plain(definition, receiver, args.offset(8), count - 1);
+            return checked(call_plain(definition, receiver, args.offset(8), count - 1));
         }
     }
     PyObject_Vectorcall(callable, args, count, Obj::NULL)
+}
+
+#[cold]
+fn call_from_hidden_frame(thread: Thread, callable: Obj, keywords: Obj, args: Ptr, count: usize) -> Obj {
+    thread.without_hidden_frames(|| call_foreign(thread, callable, keywords, args, count))
 }
 
 pub(super) extern "C" fn has_audit_hooks() -> i64 {

@@ -127,7 +127,7 @@ pub(super) extern "C" fn set_find_pair(set: Obj, first: i64, second: i64) -> i64
     find_member(set, [first, second])
 }
 
-pub(super) extern "C" fn set_insert(set: Obj, key: Obj) -> i64 {
+pub extern "C" fn set_insert(set: Obj, key: Obj) -> i64 {
     _PySet_AddTakeRef(set, key).into()
 }
 

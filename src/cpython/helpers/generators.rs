@@ -73,7 +73,7 @@ pub(super) extern "C" fn new_generator(
     generator.0
 }
 
-pub(super) extern "C" fn send_to_iterator(receiver: Obj, sent: Obj) -> Obj {
+pub extern "C" fn send_to_iterator(receiver: Obj, sent: Obj) -> Obj {
     let mut result = Obj::NULL;
     let outcome = PyIter_Send(receiver, sent, &mut result);
     set_second_result((i64::from(outcome) == c(Key::PYGEN_RETURN)).into());

@@ -24,7 +24,12 @@ pub(super) extern "C" fn get_iterator(iterable: Obj, mode: i64) -> Obj {
     if iterator.0 < 8 { Obj::NULL } else { iterator.into_owned() }
 }
 
-pub(super) extern "C" fn next_item(iterator: Obj) -> Obj {
+pub(super) extern "C" fn next_item(thread: Thread, iterator: Obj) -> Obj {
+    thread.without_hidden_frames(|| next_plain_item(iterator))
+}
+
+#[inline]
+pub extern "C" fn next_plain_item(iterator: Obj) -> Obj {
     let item =
         iterator.class().type_slot(Key::PyTypeObject_tp_iternext).function::<extern "C" fn(Obj) -> Obj>()(iterator);
     if !item.is_null() {
@@ -42,10 +47,6 @@ pub(super) extern "C" fn next_item(iterator: Obj) -> Obj {
     Known::Exhausted.into()
 }
 
-pub(super) extern "C" fn next_plain_item(iterator: Obj) -> Obj {
-    next_item(iterator)
-}
-
 /// `inner` holds one iterator, which is its own.
 pub(super) extern "C" fn new_map(inner: Obj, function: Obj) -> Obj {
     let args = [function, inner.tuple_items()[0]];
@@ -56,7 +57,7 @@ pub(super) extern "C" fn new_map(inner: Obj, function: Obj) -> Obj {
 #[repr(C)]
 struct ItemAndPosition(Obj, i64);
 
-pub(super) extern "C" fn item_at(sequence: Obj, index: i64) -> Obj {
+pub extern "C" fn item_at(sequence: Obj, index: i64) -> Obj {
     let slot = sequence.class().type_slot(Key::PyTypeObject__tp_iteritem);
     let ItemAndPosition(item, following) =
         slot.function::<extern "C" fn(Obj, i64) -> ItemAndPosition>()(sequence, index);

@@ -28,15 +28,19 @@ use attributes::*;
 pub use calls::takes;
 use calls::*;
 use decisions::*;
+pub use dicts::set_insert;
 use dicts::*;
 use exceptions::*;
+pub use generators::send_to_iterator;
 use generators::*;
 use heaps::*;
 use iteration::*;
+pub use iteration::{item_at, next_plain_item};
 use iterators::*;
 use names::*;
 use numbers::*;
 use objects::*;
+pub use sequences::list_append;
 use sequences::*;
 pub use statements::special_method_entry;
 use statements::*;
@@ -77,7 +81,7 @@ fn set_second_result(value: i64) {
     SECOND_RESULT.store(value, Relaxed);
 }
 
-extern "C" fn second_result() -> i64 {
+pub extern "C" fn second_result() -> i64 {
     SECOND_RESULT.load(Relaxed)
 }
 

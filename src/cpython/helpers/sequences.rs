@@ -28,6 +28,9 @@ imports! {
     fn PyByteArray_Resize(bytes: Obj, size: usize) -> i32;
     fn PyErr_ExceptionMatches(class: Obj) -> i32;
     fn PyErr_Clear();
+    fn PyTuple_GetSlice(tuple: Obj, low: usize, high: usize) -> Obj;
+    fn PyObject_GC_IsTracked(object: Obj) -> i32;
+    fn PyObject_GC_Track(object: Obj);
     fn _PyList_AppendTakeRefListResize(list: Obj, item: Obj) -> i32;
 }
 
@@ -41,7 +44,7 @@ pub(super) extern "C" fn unpack(iterable: Obj, before: i64, after: i64) -> Obj {
     tuple_of(&items)
 }
 
-pub(super) extern "C" fn list_append(list: Obj, item: Obj) -> i64 {
+pub extern "C" fn list_append(list: Obj, item: Obj) -> i64 {
     let size = list.size();
     // A list that is being sorted has a capacity of -1.
     if size as isize >= list.get(Key::PyListObject_allocated) {
@@ -147,6 +150,14 @@ pub(super) extern "C" fn plain_slice(sequence: Obj, start: Obj, stop: Obj, step:
     }
     let slice = PySlice_New(start, stop, step);
     slice.0.present().map_or(Obj::NULL, |slice| PyObject_GetItem(sequence, slice))
+}
+
+pub(super) extern "C" fn subscript_tuple(tuple: Obj, low: usize, high: usize) -> Obj {
+    let part = PyTuple_GetSlice(tuple, low, high);
+    if !part.is_null() && part != tuple && part.size() > 0 && PyObject_GC_IsTracked(part) == 0 {
+        PyObject_GC_Track(part);
+    }
+    part
 }
 
 /// The items of a list or a tuple.

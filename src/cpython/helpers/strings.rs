@@ -28,11 +28,8 @@ imports! {
 /// The widest field that `padded_int_text` fills, and the longest number that is parsed here.
 const MAX_WIDTH: usize = 40;
 
-/// A string of these ASCII characters. One of a single character is CPython's own copy.
+/// A new string of these ASCII characters.
 fn new_text(text: &[u8]) -> Obj {
-    if let &[single] = text {
-        return PyUnicode_FromOrdinal(single.into());
-    }
     let made = PyUnicode_New(text.len(), 127);
     if !made.is_null() {
         let characters = made.at(Key::sizeof_PyASCIIObject);
@@ -82,7 +79,8 @@ pub(super) extern "C" fn int_text(value: i64) -> Obj {
 }
 
 pub(super) extern "C" fn decimal_width(spec: Obj) -> i64 {
-    let Some(spec) = ascii(spec) else { return 0 };
+    // An empty spec means `str`.
+    let Some(spec) = ascii(spec).filter(|spec| !spec.is_empty()) else { return 0 };
     let digits = spec.strip_suffix(b"d").unwrap_or(spec);
     let sign = if digits.starts_with(b"0") { -1 } else { 1 };
     decimal(digits).filter(|&width| width <= MAX_WIDTH as i64).map_or(digits.is_empty().into(), |width| sign * width)
@@ -92,7 +90,8 @@ pub(super) extern "C" fn padded_int_text(value: i64, width: i64) -> Obj {
     let (mut text, size) = (ArrayString::<MAX_WIDTH>::new(), width.unsigned_abs() as usize);
     let written = if width < 0 { write!(text, "{value:0size$}") } else { write!(text, "{value:size$}") };
     written.expect("the width is limited");
-    new_text(text.as_bytes())
+    // Unlike `str`, formatting with a spec gives CPython's own copy of a single character.
+    if let &[single] = text.as_bytes() { character(single.into()) } else { new_text(text.as_bytes()) }
 }
 
 pub(super) extern "C" fn float_text(value: f64) -> Obj {

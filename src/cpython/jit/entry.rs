@@ -14,6 +14,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::recorder::{Halt, Recorder};
 use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, c};
+use crate::cpython::tracers::objects_are_traced;
 use crate::engine::economy::{self, Account, Search};
 use crate::engine::policy::{self, EntryKind};
 use crate::engine::stats::Location;
@@ -88,12 +89,18 @@ site_entry!(site_reached => arrive);
 
 #[inline]
 pub(super) extern "C" fn arrive(site: Site, frame: Frame, stack_pointer: Ptr, thread: Thread) -> Ptr {
+    crossing::hand_back(reach(site, frame, stack_pointer, thread), frame, thread)
+}
+
+/// Runs the site's region or counts the arrival, and gives a word as a region does.
+#[inline(always)]
+pub(super) fn reach(site: Site, frame: Frame, stack_pointer: Ptr, thread: Thread) -> usize {
     // SAFETY: a site owns a reference to its entry. Both may be gone once other code has run.
     let entry = unsafe { &*(site.word() as *const Entry) };
     // Any operator can recurse through C, and would have a region's or a recorder's frames on the stack at each level.
-    if !thread.has_stack_room() {
+    if !thread.has_stack_room() || objects_are_traced() {
         frame.set(Key::_PyInterpreterFrame_stackpointer, stack_pointer);
-        return entry.start;
+        return crossing::interpret(entry.start);
     }
     if let Some(machine_code) = entry.machine_code.get() {
         frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(entry.local_count));
@@ -101,7 +108,7 @@ pub(super) extern "C" fn arrive(site: Site, frame: Frame, stack_pointer: Ptr, th
     }
     frame.set(Key::_PyInterpreterFrame_stackpointer, stack_pointer);
     entry.countdown.update(|left| left.saturating_sub(entry.stride.get()));
-    if entry.countdown.get() == 0 { visit(site, thread) } else { entry.start }
+    crossing::interpret(if entry.countdown.get() == 0 { visit(site, thread) } else { entry.start })
 }
 
 /// The region that runs a new frame of this code.
@@ -120,7 +127,7 @@ pub fn native_resumption(frame: Frame) -> Option<runtime::Entry> {
     let site = Site::at(code, bytecode::offset_of(code, at) + u32::from(is_new))?;
     // SAFETY: a site owns a reference to its entry.
     let entry = unsafe { &*(site.word() as *const Entry) };
-    let machine_code = entry.machine_code.get()?;
+    let machine_code = entry.machine_code.get().filter(|_| !objects_are_traced())?;
     frame.set(Key::_PyInterpreterFrame_stackpointer, frame.slot(entry.local_count));
     Some(machine_code)
 }

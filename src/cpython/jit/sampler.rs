@@ -9,7 +9,7 @@ use super::entry::Phase;
 use super::{compile, disable, guarded, hosted, jit, rota, sweep, unit};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
-use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::sys::{Ptr, imports};
 use crate::cpython::worker::{self, call_soon};
 use crate::cpython::{attach, bytecode, runtime};
 use crate::engine::policy;
@@ -150,8 +150,7 @@ fn sample(thread: Thread) {
 fn running_code(thread: Thread) -> impl Iterator<Item = Obj> {
     let present = |frame: Frame| (!frame.is_null()).then_some(frame);
     let frames = std::iter::successors(present(thread.frame()), move |frame| present(frame.previous()));
-    let is_python =
-        |frame: &Frame| i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner)) < c(Key::FRAME_OWNED_BY_INTERPRETER);
+    let is_python = |frame: &Frame| !frame.is_entry();
     frames.filter(is_python).map(Frame::code).filter(|code| code.is_a(Known::Code) && !code.is(Known::InitCleanup))
 }
 

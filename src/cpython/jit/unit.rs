@@ -97,6 +97,11 @@ pub fn expect_native_calls(thread: Thread, unit: &Rc<Unit>) {
 }
 
 impl Unit {
+    /// For code that was made unheard by the code watchers.
+    pub fn notice_new_code(code: Obj) {
+        code_event(c(Key::PY_CODE_EVENT_CREATE) as i32, code);
+    }
+
     pub fn line(&self, offset: u32) -> u32 {
         if self.code.is_hidden_code() {
             0

@@ -138,6 +138,7 @@ pub(super) fn assigned_member(cx: &Context, args: Args) -> Option<Obj> {
     require(!class.has_flag(Key::Py_TPFLAGS_IMMUTABLETYPE))?;
     require(class.class().shares_slot(Key::PyTypeObject_tp_setattro, Known::Type))?;
     require(class.class().lookup(name).is_none() && args.object(2).is_plain_value())?;
+    require(!watchers::others_watch_classes())?;
     let members = watchers::loose_member(cx.dependent, class, name).filter(|&found| found == class.members())?;
     watchers::watch_namespace(cx.dependent, members);
     // The assignment would do this anyway.

@@ -95,26 +95,6 @@ pub(super) fn strong_locals(cx: &Context, _: Args) -> i64 {
     strong
 }
 
-pub(super) fn holds_all_parts(cx: &Context, _: Args) -> bool {
-    let code = cx.frame.code();
-    let offset = offset_of(code, cx.frame.get(Key::_PyInterpreterFrame_instr_ptr));
-    let Some(head) = instructions(code).find(|it| it.position.offset == offset) else { return false };
-    let mut body = following(cx).take_while(|it| it.position.start < head.position.end + head.oparg);
-    let (mut unassigned, mut targets) = (1, Vec::new());
-    while unassigned > 0 {
-        let Some(next) = body.next() else { return false };
-        let known = targets.len();
-        targets.extend(rebound(next));
-        match targets.len() - known {
-            0 if next.is(Key::op_UNPACK_SEQUENCE) => unassigned += next.oparg as isize - 1,
-            0 => return false,
-            stored => unassigned -= stored as isize,
-        }
-    }
-    let are_distinct = (0..targets.len()).all(|index| !targets[..index].contains(&targets[index]));
-    targets.len() > 1 && are_distinct && body.flat_map(rebound).all(|variable| !targets.contains(&variable))
-}
-
 /// Where a load gets its value, in the form that `dsl/modular.uops` takes apart.
 fn origin(load: Decoded) -> Option<i64> {
     let (sort, index) = match () {

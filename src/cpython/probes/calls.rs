@@ -1,6 +1,7 @@
 //! Probes of callables.
 
 use super::{Args, Context, require};
+use crate::cpython::bytecode::has_flag;
 use crate::cpython::class::interned;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
@@ -42,6 +43,24 @@ fn allocates_plainly(class: Obj) -> bool {
 pub(super) fn initializer(_: &Context, args: Args) -> Option<Obj> {
     require(allocates_plainly(args.object(0)))?;
     args.object(0).lookup(interned!("__init__")).filter(|found| found.is_a(Known::Function))
+}
+
+/// Whether the function has only positional parameters, and how many.
+fn simple_arity(function: Obj) -> Option<i64> {
+    let code: Obj = function.get(Key::PyFunctionObject_func_code);
+    require(!has_flag(code, Key::CO_VARARGS) && !has_flag(code, Key::CO_VARKEYWORDS))?;
+    (code.get::<i32>(Key::PyCodeObject_co_kwonlyargcount) == 0)
+        .then(|| code.get::<i32>(Key::PyCodeObject_co_argcount).into())
+}
+
+pub(super) fn has_spare_parameters(_: &Context, args: Args) -> Option<()> {
+    require(simple_arity(args.object(0)) != Some(args.int(1)))
+}
+
+pub(super) fn initializes_through_c(cx: &Context, args: Args) -> Option<()> {
+    require(args.object(0).is_class() && args.object(0).has_flag(Key::Py_TPFLAGS_READY))?;
+    let init = initializer(cx, args)?;
+    require(!args.object(0).is_a(Known::Type) || simple_arity(init).is_none())
 }
 
 pub(super) fn needs_no_initializer(_: &Context, args: Args) -> Option<()> {

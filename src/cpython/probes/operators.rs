@@ -14,6 +14,9 @@ use crate::uops::Known;
 pub(super) fn shim_code(cx: &Context, args: Args) -> Option<Obj> {
     let program = match args.text(0) {
         "operator" => Program::Operator,
+        "condition" => Program::Condition,
+        "descriptor" => Program::Lookup { arguments: 2 },
+        "property" => Program::Lookup { arguments: 0 },
         "collect" => Program::Collect,
         name @ ("list" | "sorted") => Program::List { sorts: name == "sorted" },
         "set" => Program::Set,

@@ -168,6 +168,7 @@ impl Replay {
         while thread.frame() != base {
             let frame = thread.frame();
             runtime::unlink_frame(thread, frame);
+            frame.reveal();
             _PyEval_FrameClearAndPop(thread, frame);
         }
     }

@@ -110,7 +110,7 @@ impl Call<'_> {
         {
             return self.run_python(first, natively);
         }
-        let mut result = self.run_c(first);
+        let mut result = self.thread.without_hidden_frames(|| self.run_c(first));
         if result.is_null() || !self.thread.get::<Ptr>(Key::PyThreadState_current_exception).is_null() {
             result = _Py_CheckFunctionResult(self.thread, callable, result, Ptr::NULL);
         }

@@ -3,7 +3,7 @@
 use super::ballast::insist;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
-use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::sys::{Ptr, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -12,8 +12,8 @@ imports! {
     fn _PyThreadState_PopFrame(thread: Thread, frame: Frame);
 }
 
-/// Links a frame that is at its start. The caller sets the function, the locals and the stack pointer. The frames
-/// that only glue others together have no function.
+/// Links a frame that is at its start. The caller sets the function, the locals and the stack pointer. CPython's own
+/// frames that only glue others together have no function.
 #[inline]
 pub fn push(thread: Thread, code: Obj, function: Obj, previous: Frame) -> Frame {
     let frame = allocate(thread, code.get::<i32>(Key::PyCodeObject_co_framesize) as usize);
@@ -26,7 +26,7 @@ pub fn push(thread: Thread, code: Obj, function: Obj, previous: Frame) -> Frame 
     frame.set(Key::_PyInterpreterFrame_frame_obj, Obj::NULL);
     frame.set(Key::_PyInterpreterFrame_instr_ptr, code.at(Key::PyCodeObject_co_code_adaptive));
     frame.set(Key::_PyInterpreterFrame_return_offset, 0_u16);
-    frame.set(Key::_PyInterpreterFrame_owner, c(Key::FRAME_OWNED_BY_THREAD) as u8);
+    frame.set(Key::_PyInterpreterFrame_owner, Frame::owner_for(code, function));
     frame.set(Key::_PyInterpreterFrame_visited, 0_u8);
     link(thread, frame);
     frame

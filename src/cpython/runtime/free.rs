@@ -15,6 +15,7 @@ use super::{boxing, collected};
 use crate::cpython::generator::Generator;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::tracers::objects_are_traced;
 use crate::layout::Key;
 use crate::uops::{Known, numbers};
 
@@ -77,6 +78,11 @@ pub(super) extern "C" fn free_plain(object: Obj) -> usize {
 
 /// [`crate::codegen::Routine::Free`]
 pub(super) extern "C" fn free(object: Obj) -> usize {
+    // The call that had this as an argument may have installed the tool.
+    if objects_are_traced() {
+        object.incref().decref();
+        return 1;
+    }
     let mut freeing = Freeing::default();
     freeing.free(object, MAX_DEPTH);
     usize::from(freeing.finish())
@@ -85,6 +91,10 @@ pub(super) extern "C" fn free(object: Obj) -> usize {
 /// Gives up a reference, which may be null, and says if compiled code would have had to exit to do so.
 #[inline]
 pub fn release(object: Obj) -> bool {
+    if objects_are_traced() {
+        object.decref();
+        return false;
+    }
     let mut freeing = Freeing::default();
     freeing.let_go(object, MAX_DEPTH);
     freeing.finish()
@@ -285,9 +295,17 @@ impl Freeing {
             held.chunks_exact_mut(2).for_each(|pair| pair.swap(0, 1));
         } else if class.is(Known::Slice) {
             held.rotate_right(1);
+        } else if class.0 == PyFilter_Type() {
+            held.reverse();
         } else if class.is(Known::Function) {
-            let closure: Obj = object.get(Key::PyFunctionObject_func_closure);
-            held.sort_by_key(|&referent| referent == closure);
+            let last = [
+                Key::PyFunctionObject_func_closure,
+                Key::PyFunctionObject_func_annotations,
+                Key::PyFunctionObject_func_annotate,
+                Key::PyFunctionObject_func_typeparams,
+            ]
+            .map(|member| object.get::<Obj>(member));
+            held.sort_by_key(|referent| last.iter().position(|member| member == referent));
         }
         deallocate(object);
         for &referent in &held {

@@ -121,5 +121,6 @@ pub fn add_traceback(frame: Frame, exception: Obj) {
 pub fn end_frame(thread: Thread) {
     let frame = thread.frame();
     frames::unlink(thread, frame);
+    frame.reveal();
     _PyEval_FrameClearAndPop(thread, frame);
 }

@@ -2,6 +2,8 @@
 
 use super::finisher;
 use crate::cpython::class::interned;
+use crate::cpython::frame::Thread;
+use crate::cpython::jit::Unit;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{c, imports};
 use crate::layout::Key;
@@ -19,7 +21,7 @@ imports! {
 }
 
 /// More than any of the programs needs.
-const STACK_SIZE: i32 = 12;
+const STACK_SIZE: i32 = 14;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Label {
@@ -85,8 +87,18 @@ fn bytecode(lines: &[Line]) -> Vec<u8> {
     bytes
 }
 
+/// Runs `make` unheard by code watchers, for the program has not made this code. Ours are told afterwards.
+fn unwatched(make: impl FnOnce() -> Option<Obj>) -> Option<Obj> {
+    let watchers = Thread::current().interpreter().at(Key::PyInterpreterState_active_code_watchers);
+    let active: u8 = watchers.read();
+    watchers.write(0_u8);
+    let code = make();
+    watchers.write(active);
+    code.inspect(|&code| Unit::notice_new_code(code))
+}
+
 /// The code has two locals, the credit and one more, and one constant, the finisher.
-pub fn assemble(lines: &[Line]) -> Option<Obj> {
+pub fn assemble(lines: &[Line], future_flags: i64) -> Option<Obj> {
     let tuple = |items: &[Obj]| PyTuple_FromArray(items.as_ptr(), items.len());
     let bytes = |bytes: &[u8]| PyBytes_FromStringAndSize(bytes.as_ptr(), bytes.len());
     let locals = [interned!("credit"), interned!("extra")];
@@ -99,13 +111,13 @@ pub fn assemble(lines: &[Line]) -> Option<Obj> {
         bytes(&exception_table(lines)),
     ];
     let [bytecode, constants, variables, none, no_bytes, handlers] = parts.each_ref().map(|part| part.0);
-    let (name, flags) = (interned!("<builtin>"), (c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS)) as i32);
+    let (name, flags) = (interned!("<builtin>"), c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS) | future_flags);
     #[rustfmt::skip]
-    let code = parts.iter().all(|part| !part.0.is_null()).then(|| PyUnstable_Code_New(
-        0, 0, locals.len() as i32, STACK_SIZE, flags, bytecode, constants, none, variables, none, none,
+    let make = || PyUnstable_Code_New(
+        0, 0, locals.len() as i32, STACK_SIZE, flags as i32, bytecode, constants, none, variables, none, none,
         name, name, name, 0, no_bytes, handlers,
-    ));
-    let code = code.and_then(Obj::present);
+    ).present();
+    let code = parts.iter().all(|part| !part.0.is_null()).then(|| unwatched(make)).flatten();
     if code.is_none() {
         PyErr_Clear();
     }

@@ -22,6 +22,7 @@ imports! {
     fn _PyGen_SetStopIterationValue(value: Obj) -> i32;
     fn PyErr_GivenExceptionMatches(exception: Obj, class: Obj) -> i32;
     fn PyErr_SetRaisedException(exception: Obj);
+    fn _PyObject_SetAttributeErrorContext(owner: Obj, name: Obj) -> i32;
     fn PyErr_SetNone(class: Obj);
     static PyExc_StopIteration;
     fn PyTuple_GetSlice(tuple: Obj, low: usize, high: usize) -> Owned;
@@ -79,12 +80,13 @@ duties! {
     EndAsync = END_ASYNC,
     FailAsync = FAIL_ASYNC,
     Pass = PASS,
+    FailLookup = FAIL_LOOKUP,
 }
 
 /// In the detail of [`Duty::Binary`], above the operator: the method was the in-place one.
 pub const AFTER_IN_PLACE: i64 = 1 << 5;
 /// In the oparg of `COMPARE_OP`: the result is to be made a bool.
-pub(super) const WANTS_BOOL: i64 = 1 << 4;
+pub(super) const WANTS_BOOL: i64 = numbers::WANTS_BOOL;
 
 impl Duty {
     pub fn with(self, detail: i64) -> i64 {
@@ -188,6 +190,11 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
         }
         Duty::EndAsync => async_send::fail(first, None),
         Duty::FailAsync => async_send::fail(first, Some(result)),
+        Duty::FailLookup => {
+            PyErr_SetRaisedException(result.release());
+            _PyObject_SetAttributeErrorContext(first, second);
+            None
+        }
         Duty::Stop => {
             if first.is(Known::None) {
                 PyErr_SetNone(PyExc_StopIteration().read());
@@ -201,7 +208,7 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
     finished.map_or(Obj::NULL, Owned::release)
 }
 
-fn boolean(value: bool) -> Owned {
+pub(super) fn boolean(value: bool) -> Owned {
     Owned(if value { Known::TrueObject } else { Known::FalseObject }.into())
 }
 
@@ -244,7 +251,7 @@ fn finish_comparison(oparg: i64, left: Obj, right: Obj, mut result: Owned) -> Op
         result = reflected.function::<extern "C" fn(Obj, Obj, i32) -> Owned>()(right, left, swapped).present()?;
     }
     if !result.0.is(Known::NotImplemented) {
-        return if oparg & WANTS_BOOL == 0 { Some(result) } else { truth(result.0).map(boolean) };
+        return Some(result);
     }
     if operator == c(Key::Py_EQ) || operator == c(Key::Py_NE) {
         return Some(boolean((left == right) == (operator == c(Key::Py_EQ))));
@@ -300,8 +307,7 @@ pub fn loop_length(frame: Frame) -> u32 {
 /// The frame that the hidden one returns to. A nested interpreter puts a frame of its own between them.
 fn caller() -> Frame {
     let previous = Thread::current().frame().previous();
-    let owner = i64::from(previous.get::<u8>(Key::_PyInterpreterFrame_owner));
-    if owner == c(Key::FRAME_OWNED_BY_INTERPRETER) { previous.previous() } else { previous }
+    if previous.is_entry() { previous.previous() } else { previous }
 }
 
 fn return_past(distance: u32) {

@@ -4,6 +4,8 @@
 mod assembler;
 mod async_send;
 mod finish;
+mod frames;
+pub mod interpreter;
 mod programs;
 mod sum;
 

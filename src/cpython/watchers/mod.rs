@@ -12,6 +12,7 @@ pub use registry::Dependent;
 use registry::{NameHash, Registry, Subject};
 
 use super::dict::Keys;
+use super::frame::Thread;
 use super::object::Obj;
 use super::plain::ascii;
 use super::sys::{c, imports};
@@ -117,7 +118,8 @@ extern "C" fn dict_event(event: i32, dict: Obj, key: Obj, value: Obj) -> i32 {
         let name = hash(key);
         report(|registry| if added { registry.name_added(dict, name) } else { registry.name_changed(dict, name) });
         let is_needed = registry().is_needed(Subject::Members(dict));
-        if is_needed && !(modified && value.is_plain_value() && holds_plain_value(dict, key)) {
+        let is_loose = || modified && value.is_plain_value() && holds_plain_value(dict, key);
+        if is_needed && (!is_loose() || others_watch_classes()) {
             report(|registry| registry.members_changed(dict));
         }
         return 0;
@@ -177,7 +179,7 @@ fn is_watched_whole(dependent: Dependent, class: Obj) -> bool {
 fn watch_by_members(dependent: Dependent, class: Obj) -> Option<()> {
     let dicts: Vec<_> = class.ancestors().iter().map(|ancestor| ancestor.members()).collect();
     let is_fit = |&dict: &Obj| Keys::of(dict).is(Key::DICT_KEYS_UNICODE) && registry().has_stable_members(dict);
-    if !class.descends_from_its_mro() || !dicts.iter().all(is_fit) {
+    if others_watch_classes() || !class.descends_from_its_mro() || !dicts.iter().all(is_fit) {
         return None;
     }
     for members in dicts {
@@ -185,6 +187,15 @@ fn watch_by_members(dependent: Dependent, class: Obj) -> Option<()> {
         registry().add(dependent, Subject::Members(members));
     }
     Some(())
+}
+
+/// Such a watcher hears of a change only if a lookup has given the class a version since the last. So no lookup may be
+/// left out for a class that keeps changing.
+pub fn others_watch_classes() -> bool {
+    let callbacks = Thread::current().interpreter().at(Key::PyInterpreterState_type_watchers);
+    // The first is for CPython's own optimizer.
+    let mut watchers = (0..).zip(callbacks.slice::<usize>(c(Key::TYPE_MAX_WATCHERS) as usize)).skip(1);
+    watchers.any(|(id, &callback)| callback != 0 && id != installed().type_watcher)
 }
 
 /// Whether the dict of a class has a plain value under a name that means nothing to the class itself.

@@ -62,7 +62,7 @@ fn code(lexer: &mut Lexer) -> Parsed<Code> {
     if frame_size <= locals {
         return Err(lexer.error(at, format!("a frame of {frame_size} slots is too small for {locals} locals")));
     }
-    Ok(Code { name, file, first_line, locals, frame_size, entry_cell: 0 })
+    Ok(Code { name, file, first_line, locals, frame_size, entry_cell: 0, is_hidden: false })
 }
 
 fn field<'a>(lexer: &mut Lexer<'a>) -> Parsed<(Field, u32, Reference<'a>)> {

@@ -17,7 +17,7 @@ use crate::codegen;
 use crate::cpython::bytecode;
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::Obj;
-use crate::cpython::sys::{Ptr, c, imports};
+use crate::cpython::sys::{Ptr, imports};
 use crate::cpython::worker::process_cpu_time;
 use crate::engine::journal::{Line, Samples};
 use crate::layout::Key;
@@ -172,9 +172,7 @@ impl Profile {
     fn locate(&mut self, thread: Thread) -> Option<Spot> {
         let present = |frame: Frame| frame.non_null().map(Frame);
         let frames = || std::iter::successors(present(thread.frame()), |frame| present(frame.previous()));
-        let is_entry = |frame: &Frame| {
-            i64::from(frame.get::<u8>(Key::_PyInterpreterFrame_owner)) == c(Key::FRAME_OWNED_BY_INTERPRETER)
-        };
+        let is_entry = |frame: &Frame| frame.is_entry();
         // Each activation of the interpreter keeps such a frame among its C locals.
         let limit = frames().find(is_entry)?.0.0;
         let mut walk = Walk { regions: &self.regions, limit, depth: None, stack: 0, ending: None };

@@ -1,0 +1,72 @@
+"""The programs in tests/routines compare our copies of CPython's C routines with the originals."""
+
+import pytest
+
+import harness
+
+FOLDER = harness.ROOT / "tests" / "routines"
+PROGRAMS = sorted(path for path in FOLDER.glob("*.py") if path.name != "driver.py")
+
+
+@pytest.mark.parametrize("options", [(), ("--stress-exits",)], ids=" ".join)
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+def test_program_agrees_with_the_interpreter(program, options):
+    expected = harness.python(program)
+    assert expected.status == 0, expected.stderr
+    actual = harness.jit("--eager", *options, program)
+    harness.assert_same(actual, expected)
+    assert harness.regions_run(actual.stats, file=program.name) or harness.regions_run(actual.stats, file="<string>")
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for key, value in table.items()",
+        "for key, value in enumerate(rows)",
+        "for key, (value, other) in enumerate(rows, 1)",
+        "for key, value in zip(rows, rows)",
+        "for index, (key, value) in enumerate(table.items())",
+    ],
+)
+def test_a_loop_that_owns_its_iterator_steps_it_in_line(loop):
+    source = f"""
+        def hot(table, rows):
+            total = 0
+            {loop}:
+                total += value is not key
+            return total
+        rows = [([], []), ([], [])]
+        print(sum(map(hot, [dict(enumerate(rows))] * 300, [rows] * 300)))
+    """
+    assert "call.next_item" not in harness.operations(source, function="hot")
+
+
+@pytest.mark.parametrize(
+    ("start", "stop"),
+    [
+        ("tracemalloc.start()", "tracemalloc.stop()"),
+        ("watcher = _testcapi.add_func_watcher(lambda *event: None)", "_testcapi.clear_func_watcher(watcher)"),
+    ],
+)
+def test_code_is_compiled_again_once_a_tool_has_gone(start, stop):
+    source = f"""
+        import _testcapi, tracemalloc
+        def during(n): return [i * 2 for i in range(n)][-1]
+        def after(n): return [i * 2 for i in range(n)][-1]
+        {start}
+        print(during(1000))
+        {stop}
+        print(after(1000))
+    """
+    stats = harness.compare(source)
+    assert harness.regions_run(stats, function="after") and not harness.regions_run(stats, function="during")
+
+
+@pytest.mark.parametrize("call", ["sum({})", "max({})", "min(({}), key=abs)"])
+def test_a_generator_that_a_builtin_consumes_stays_virtual(call):
+    source = f"""
+        def hot(numbers):
+            return {call.format("2 * number for number in numbers")}
+        print(sum(map(hot, [[1, 2, 3], [2, 3, 1, 7]] * 300)))
+    """
+    assert "call.new_generator" not in harness.operations(source, function="hot")
