@@ -3,7 +3,7 @@
 use super::Rule;
 use super::references::has_exact_count;
 use super::releases::Loss;
-use super::state::{Frame, Place, Slot, State};
+use super::state::{Frame, Pending, Place, Slot, State};
 use super::walker::Walker;
 use crate::ir::{Def, Kind, Reason, Release, SlotIndex, Terminator, Value};
 use crate::lattice::{Range, Symbol};
@@ -225,6 +225,21 @@ impl Walker<'_> {
         for index in 0..count {
             self.show_locals(index, |_, _| true);
             self.show_position(index);
+        }
+        self.make_new_generators();
+    }
+
+    /// A generator takes its names from its function when it is allocated, and foreign code may rename that.
+    fn make_new_generators(&mut self) {
+        let (zero, created) = (self.int_value(0), self.trace.layout().get(Key::FRAME_CREATED));
+        for position in 0..self.state.slots.len() {
+            let value = self.state.slots[position].value;
+            if matches!(self.pending(value), Some(Pending::Object(object)) if object.helper == Helper::NewGenerator) {
+                let state = self.load_field(Field::GeneratorState, value, zero);
+                if self.known_int(state) == Some(created) {
+                    self.real(value);
+                }
+            }
         }
     }
 

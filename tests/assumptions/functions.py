@@ -4,7 +4,7 @@ import _testcapi
 import types
 from functools import cache, partial
 
-from driver import across
+from driver import across, case
 
 
 def maker(tag):
@@ -52,3 +52,19 @@ for route, reach in ROUTES.items():
             read = reach(function)
             read.__code__ = read.__code__.replace()
             across(read, partial(change, function), name=f"{route}_{sort}_{has_version}")
+
+
+@case
+def generator_keeps_the_name_that_its_function_had():
+    def numbers():
+        yield 1
+
+    names = ["first"]
+
+    def rename():
+        numbers.__name__ = numbers.__qualname__ = names[-1]
+
+    rename()
+    across(
+        lambda: (numbers(), rename())[0].__qualname__, partial(names.append, "second"), partial(names.append, "third")
+    )
