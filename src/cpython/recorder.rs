@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::bytecode::{self, Decoded};
 use super::evaluator::{Ending, Evaluator, Observation, Operands, Outcome, Refusal};
+use super::float_flags;
 use super::frame::{Frame, Thread};
 use super::generator::{self, Generator};
 use super::jit::hosted::{allows, allows_inlining};
@@ -112,7 +113,7 @@ impl<'a> Recorder<'a> {
 
     /// `patience` is how many known steps it follows in search of a new one.
     pub fn run(&mut self, patience: u32) -> Halt {
-        let Err(halt) = self.record(patience);
+        let Err(halt) = float_flags::with_traps(|| self.record(patience));
         if self.in_first_run && matches!(halt, Halt::Abandoned(_)) {
             self.saving -= economy::EXIT;
         }

@@ -1,5 +1,6 @@
 """What compiled code takes for constant is changed under it, by the programs in tests/assumptions."""
 
+import platform
 import re
 
 import pytest
@@ -89,3 +90,38 @@ def test_a_probe_that_finds_no_memory_declines():
         print(loop({39: "found"}, _testcapi.set_nomemory, _testcapi.remove_mem_hooks))
     """)
     assert harness.regions_run(stats, function="loop")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="few other processors can trap")
+@pytest.mark.parametrize("options", [("--eager",), ()], ids=["eager", "default"])
+def test_floating_point_traps_are_the_programs_alone(options):
+    source = """
+        import ctypes
+        import os
+        import uoplift
+        libm = ctypes.CDLL("libm.so.6")
+        INVALID, DIVISION, OVERFLOW = 1, 4, 8
+        def hot(traps):
+            total, seen = 0.0, set()
+            for n in range(300):
+                total += n * 0.5
+                if n == 3:
+                    libm.feenableexcept(traps)
+                elif n > 3 and n % 50 == 4:
+                    seen.add(libm.fegetexcept())
+            return total, seen
+        def work(traps):
+            before = len(uoplift.stats()["regions"])
+            hot.__code__ = hot.__code__.replace()
+            print(hot(traps), flush=True)
+            while uoplift.is_enabled() and len(uoplift.stats()["regions"]) == before:
+                [hot(traps) for _ in range(100)]
+            print(hot(traps), libm.fegetexcept(), flush=True)
+        work(INVALID | DIVISION)
+        if os.fork() == 0:
+            work(OVERFLOW)
+            os._exit(0)
+        print(os.wait()[1])
+        libm.fedisableexcept(INVALID | DIVISION)
+    """
+    assert harness.regions_run(harness.compare(source, options=options), function="hot")

@@ -209,6 +209,8 @@ pub fn acknowledge(period: Duration) -> Jobs {
 }
 
 fn work() {
+    // A thread inherits the floating-point traps of the one that starts it.
+    super::float_flags::suspend_traps();
     let mut used_before = process_cpu_time();
     while take_turn(&mut used_before).is_some() && has_room_for_thread() {}
     with_state(|state| state.running = false);
