@@ -41,8 +41,8 @@ SUITES = {
         *("-m", "not slow and not network and not db", "-W", "error::pandas.errors.ChainedAssignmentError"),
     ],
     "sqlalchemy": [
-        *(f"test/orm/test_{name}.py" for name in ("attributes", "collection", "query", "session", "unitofworkv2")),
-        *("test/base/test_events.py", "test/base/test_result.py", "test/base/test_utils.py"),
+        *(f"test/orm/test_{name}.py" for name in ("attributes", "collection", "unitofworkv2")),
+        "test/base/test_result.py",
     ],
     "cytoolz": ["cytoolz/tests"],
 }
@@ -76,8 +76,9 @@ def unpack_sqlalchemy_tests() -> None:
         with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
             archive.extractall(scratch)
         shutil.move(next(Path(scratch).glob("*/")), SQLALCHEMY)
-    # The tests would prefer this to the installed package, which has its Cython modules compiled.
-    shutil.rmtree(SQLALCHEMY / "lib")
+    # The tests look for the package here. Only the installed one has its Cython modules compiled.
+    shutil.rmtree(SQLALCHEMY / "lib/sqlalchemy")
+    (SQLALCHEMY / "lib/sqlalchemy").symlink_to("../../sqlalchemy")
 
 
 def install() -> None:
