@@ -26,11 +26,14 @@ def long_function(length):
 
 event, seconds = sys.argv[1], float(sys.argv[2])
 functions = [long_function(length) for length in (20, 50, 100, 150, 200, 250, 300, 350)]
-print("ready", flush=True)
 end = time.monotonic() + seconds
-while event == "Ctrl-C" or time.monotonic() < end:
-    for function in functions:
-        function()
+try:
+    print("ready", flush=True)
+    while event == "Ctrl-C" or time.monotonic() < end:
+        for function in functions:
+            function()
+except KeyboardInterrupt:
+    sys.exit()
 if event == "fork":
     start = time.monotonic()
     if not os.fork():
@@ -57,9 +60,7 @@ ENGINES = {
 def held_up(engine: list[str], event: str, delay: float) -> float:
     """The seconds that the event takes, `delay` seconds into the program's work."""
     command = [*engine, "-c", PROGRAM, event, str(delay)]
-    with subprocess.Popen(
-        command, env=common.environment(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as process:
+    with subprocess.Popen(command, env=common.environment(), stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout
         process.stdout.readline()
         if event == "Ctrl-C":

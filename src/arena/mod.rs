@@ -14,7 +14,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use allocator::Allocator;
 use allocator::{Context, Stop, with_context};
-use arrayvec::ArrayVec;
 use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult};
 use memmap2::MmapMut;
@@ -48,14 +47,14 @@ struct Spare(DefaultStack, Box<Context>);
 // SAFETY: nothing runs on it.
 unsafe impl Send for Spare {}
 
-fn spares() -> MutexGuard<'static, ArrayVec<Spare, 2>> {
-    static SPARES: Mutex<ArrayVec<Spare, 2>> = Mutex::new(ArrayVec::new_const());
-    SPARES.lock().unwrap_or_else(PoisonError::into_inner)
+fn spare() -> MutexGuard<'static, Option<Spare>> {
+    static SPARE: Mutex<Option<Spare>> = Mutex::new(None);
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Gives the arenas that are kept for the next tasks back to the system.
-pub fn release_spares() {
-    spares().clear();
+/// Gives the arena that is kept for the next task back to the system.
+pub fn release_spare() {
+    spare().take();
 }
 
 /// A function at work on its input.
@@ -79,7 +78,8 @@ impl<I, T> Task<I, T> {
     /// across one, and it puts what it allocates nowhere but in its result: not in a lazy static either.
     pub unsafe fn new(input: Arc<I>, work: fn(&I) -> T, limits: Limits) -> Result<Task<I, T>, Error> {
         let is_reusable = limits.stack <= Limits::SMALL.stack;
-        let Spare(stack, context) = match is_reusable.then(|| spares().pop()).flatten() {
+        let spare = spare().take().filter(|_| is_reusable);
+        let Spare(stack, context) = match spare {
             Some(spare) => spare,
             None => {
                 let stack = DefaultStack::new(limits.stack.max(Limits::SMALL.stack)).map_err(|_| Error::Exhausted)?;
@@ -172,7 +172,7 @@ impl<I, T> Drop for Task<I, T> {
         // SAFETY: this is its last use.
         let context = unsafe { ManuallyDrop::take(&mut self.context) };
         if let Some(stack) = stack {
-            _ = spares().try_push(Spare(stack, context));
+            *spare() = Some(Spare(stack, context));
         }
     }
 }

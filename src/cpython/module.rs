@@ -45,7 +45,9 @@ fn options() -> Vec<Row> {
 /// The interpreter is about to be torn down, and our thread must not outlive it.
 #[pyfunction]
 fn shutdown() {
-    disable();
+    if attach::is_bound_here() {
+        jit::shut_down();
+    }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

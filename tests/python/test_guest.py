@@ -187,8 +187,23 @@ def test_a_call_that_needs_a_single_thread_succeeds():
     """)
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="it needs capabilities")
+def test_a_capability_that_one_thread_has_kept_can_be_used():
+    compare("""
+        run_until_compiled(squares)
+        libc, PR_SET_KEEPCAPS = ctypes.CDLL(None), 8
+        header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+        assert libc.capget(header, sets) == 0 and libc.prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) == 0
+        os.setuid(1_000_000)
+        assert libc.capset(header, sets) == 0
+        os.setgid(1_000_000)
+        os.setuid(0)
+    """)
+
+
 WORKERS = {
     "processes": "os.fork() or (squares(100_000), os.close(writer), os.read(reader, 1), os._exit(0))",
+    "subprocesses": "kept.append(subprocess.Popen('/bin/cat', stdin=reader, cwd='/'))",
     "threads": "threading.Thread(target=os.read, args=(reader, 1)).start()",
 }
 
@@ -197,8 +212,9 @@ WORKERS = {
 @pytest.mark.parametrize("start", WORKERS.values(), ids=WORKERS)
 def test_as_many_workers_fit_under_a_limit(start):
     source = f"""
+        import subprocess
         run_until_compiled(squares)
-        reader, writer = os.pipe()
+        kept, (reader, writer) = [], os.pipe()
         resource.setrlimit(resource.RLIMIT_NPROC, (12, 12))
         os.setresuid(1_000_000 + os.getpid(), 1_000_000, 0)
         count = 0

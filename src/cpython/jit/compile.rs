@@ -27,7 +27,7 @@ use crate::wording::{say, say_with_listing};
 /// Why code is left to the interpreter in a process that has no room for our thread.
 pub const NO_THREAD: &str = "no_thread";
 /// How long the compiler's memory is kept for the next job.
-const KEEP_SPARES: Duration = Duration::from_millis(500);
+const KEEP_SPARE: Duration = Duration::from_millis(500);
 /// With its constants.
 const MAX_BYTES_PER_STEP: usize = 2048;
 
@@ -65,8 +65,8 @@ pub fn is_at_work() -> bool {
 pub fn collect(finished: worker::Jobs) {
     finished.into_iter().for_each(|job| job.collect());
     dispatch();
-    if jit().queue.borrow_mut().last_installed.take_if(|time| time.elapsed() > KEEP_SPARES).is_some() {
-        arena::release_spares();
+    if jit().queue.borrow_mut().last_installed.take_if(|time| time.elapsed() > KEEP_SPARE).is_some() {
+        arena::release_spare();
     }
 }
 
@@ -146,7 +146,7 @@ fn working_limits(options: &Options, trace: &Trace) -> Limits {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: the pointer is to an `rlimit`.
         unsafe { libc::getrlimit(resource, &mut limit) };
-        limit.rlim_cur as usize / 32
+        limit.rlim_cur as usize / 64
     };
     let left = options.max_memory.saturating_sub(memory_in_use()).min(options.max_memory / 3);
     let heap = left.min(share_of(libc::RLIMIT_AS)).min(share_of(libc::RLIMIT_DATA));

@@ -177,7 +177,7 @@ pub fn disable() {
     let jit = jit();
     if jit.enabled.replace(false) {
         worker::stop();
-        crate::arena::release_spares();
+        crate::arena::release_spare();
         jit.queue.take();
         jit.rota.clear();
         jit.units.take().values().for_each(|unit| unit.give_back());
@@ -186,6 +186,14 @@ pub fn disable() {
         runtime::free_spare_instances();
         sweep();
     }
+}
+
+/// As [`disable`], in a process that is about to end. Freeing a thousand regions would hold that up for 30 ms.
+pub fn shut_down() {
+    for generation in jit().generations.borrow().values() {
+        std::mem::forget((generation.regions(), generation.clone()));
+    }
+    disable();
 }
 
 pub fn is_enabled() -> bool {

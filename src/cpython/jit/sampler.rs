@@ -57,7 +57,9 @@ fn start_thread(thread: Thread) {
     let period = policy::sample_period(&options, Duration::ZERO);
     jit.sampler.age.take();
     jit.sampler.period.set(period);
-    worker::start(thread.interpreter(), take_sample, period, options.compile_share);
+    if !worker::start(thread.interpreter(), take_sample, period, options.compile_share) {
+        jit.count(|stats| stats.left_interpreted.add(compile::NO_THREAD, 1));
+    }
 }
 
 /// Starts the thread at the next safe point, if it is wanted and is not running.

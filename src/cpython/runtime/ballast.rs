@@ -18,8 +18,8 @@ imports! {
     fn PyErr_Clear();
 }
 
-/// Room for a few of CPython's arenas. Its pages are never touched.
-const SIZE: usize = 4 << 20;
+/// Room for one of CPython's arenas and as much again. Its pages are never touched.
+const SIZE: usize = 2 << 20;
 
 static BALLAST: AtomicPtr<libc::c_void> = AtomicPtr::new(std::ptr::null_mut());
 static OWES_ERROR: AtomicBool = AtomicBool::new(false);

@@ -31,7 +31,9 @@ unsafe impl Sync for Forking {}
 static FORKING: Forking = Forking(UnsafeCell::new(None));
 /// The last fork was not worth threads.
 static IS_BRIEF: AtomicBool = AtomicBool::new(false);
-static IS_BRIEF_CHILD: AtomicBool = AtomicBool::new(false);
+/// No safe point has been reached since this process was forked. If that was done without the GIL none may ever be, and
+/// a thread that is gone may hold any lock.
+static IS_NEW_CHILD: AtomicBool = AtomicBool::new(false);
 static SAFE_POINTS_LEFT: AtomicU32 = AtomicU32::new(0);
 
 pub fn install() {
@@ -41,7 +43,14 @@ pub fn install() {
 
 extern "C" fn before() {
     let mut thread = lock(&THREAD);
-    end_thread(&mut thread);
+    if end_thread(&mut thread) || !IS_NEW_CHILD.load(Relaxed) {
+        plan_restart();
+    }
+    // SAFETY: the lock is held.
+    unsafe { *FORKING.0.get() = Some(thread) };
+}
+
+fn plan_restart() {
     let judge = |state: &mut State| {
         let is_brief = !state.forks.allows_threads(read_clock(libc::CLOCK_MONOTONIC), children_cpu_time());
         (is_brief, state.jobs.is_empty() && state.finished.is_empty())
@@ -50,15 +59,13 @@ extern "C" fn before() {
     IS_BRIEF.store(is_brief, Relaxed);
     SAFE_POINTS_LEFT.store(if is_brief && is_idle { SAFE_POINTS } else { 0 }, Relaxed);
     if is_brief {
-        crate::arena::release_spares();
+        crate::arena::release_spare();
     }
     post();
-    // SAFETY: the lock is held.
-    unsafe { *FORKING.0.get() = Some(thread) };
 }
 
 extern "C" fn in_child() {
-    IS_BRIEF_CHILD.store(IS_BRIEF.load(Relaxed), Relaxed);
+    IS_NEW_CHILD.store(true, Relaxed);
     unlock();
 }
 
@@ -77,7 +84,7 @@ pub fn puts_off_thread() -> bool {
         }
         0
     }
-    if IS_BRIEF_CHILD.swap(false, Relaxed) {
+    if IS_NEW_CHILD.swap(false, Relaxed) && IS_BRIEF.load(Relaxed) {
         SAFE_POINTS_LEFT.store(0, Relaxed);
         with_state(|state| state.outstanding = false);
         return true;

@@ -85,8 +85,8 @@ fn with_state<R>(action: impl FnOnce(&mut State) -> R) -> Option<R> {
     lock(&STATE).as_mut().map(action)
 }
 
-/// Begins sampling. `on_sample` must call [`acknowledge`], and then [`resume`] unless the thread is running.
-pub fn start(interpreter: Ptr, on_sample: PendingCall, period: Duration, share: u32) {
+/// Begins sampling, and [`resume`]s. `on_sample` must call [`acknowledge`], and resume unless the thread is running.
+pub fn start(interpreter: Ptr, on_sample: PendingCall, period: Duration, share: u32) -> bool {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     static HOOKS: Once = Once::new();
     HOOKS.call_once(|| {
@@ -106,7 +106,7 @@ pub fn start(interpreter: Ptr, on_sample: PendingCall, period: Duration, share: 
         parked: false,
         running: false,
     });
-    resume();
+    resume()
 }
 
 /// Ends sampling, and abandons the jobs.
