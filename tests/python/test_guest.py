@@ -78,9 +78,13 @@ def test_a_program_that_fits_a_limit_carries_on(options, limit, field, megabytes
     compare(source, (*options, "--loop-threshold=20", "--payback=0"))
 
 
-@pytest.mark.parametrize(("max_memory", "fits"), [("1M", False), ("400M", True)])
+@pytest.mark.parametrize(("max_memory", "fits"), [("12M", False), ("400M", True)])
 def test_max_memory_covers_the_compiler(max_memory, fits):
-    source = "print(long_function(300)(), squares())"
+    source = """
+        body = "".join(f"        x += len(str(x + {k}).strip())\\n" for k in range(400))
+        exec(f"def long():\\n    x = 1\\n    for _ in range(50):\\n{body}    return x")
+        print(long(), squares())
+    """
     stats = compare(source, ("--eager", "--patience=100000", f"--max-memory={max_memory}"))
     assert ("out_of_memory" not in stats["abandoned"]) == fits
     assert harness.regions_run(stats, function="long" if fits else "squares")
