@@ -108,8 +108,8 @@ def handlers(size: int) -> str:
 @program
 def linked_objects(size: int) -> str:
     before = ["class Node:", "    __slots__ = 'left', 'right'"]
-    body = ["first = node = Node()", *_each(size, "node.left = node.right = Node()", "node = node.left")]
-    return _kernel([], body, "first.left is first.right", before)
+    body = ["kept[0] = first = node = Node()", *_each(size, "node.left = node.right = Node()", "node = node.left")]
+    return _kernel(["kept = [None]"], body, "first.left is first.right", before)
 
 
 def _trace(steps: Iterable[str], count: int = 1, stack: int = 0) -> str:
@@ -174,3 +174,10 @@ def random_jumps(size: int) -> str:
 @trace
 def shared_parts(size: int) -> str:
     return _trace((["- _LOAD_FAST(0)"] * 24 + ["- _BUILD_TUPLE(24)", "- _SWAP_FAST(0) _POP_TOP"]) * (size // 10))
+
+
+@trace
+def long_texts(size: int) -> str:
+    text = "x" * 20 * size
+    header = ["uoplift-trace 1", f'const $f = code "{text}" from "{text}":1', f'const $s = str "{text}"', "in $f"]
+    return "\n".join([*header, f"line 1 | {text}", *["- _LOAD_CONST(0)[$s]", "- _POP_TOP"] * size, ""])

@@ -30,7 +30,11 @@ pub fn printable(text: &str) -> String {
 
 /// The start of a name that may be too long for a message.
 pub fn shorten(name: &str) -> &str {
-    name.char_indices().nth(80).map_or(name, |(end, _)| &name[..end])
+    first_characters(name, 80)
+}
+
+pub fn first_characters(text: &str, count: usize) -> &str {
+    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
 }
 
 /// Says that `name` is no `what`, and which candidate it looks like a misspelling of.

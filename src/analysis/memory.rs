@@ -53,6 +53,7 @@ impl Walker<'_> {
 
     fn load_constant(&mut self, field: Field, owner: Value, index: Value) -> Option<Value> {
         let constant = &self.constants[self.symbol(owner).constant().filter(|_| self.is_on(Switch::Fold))?];
+        self.budget.work += constant.fields.len();
         let content = match constant.field(field, self.known_int(index)?.try_into().ok()?)? {
             Operand::Const(id) if field.info().storage == Storage::Object => self.constant(id),
             Operand::Int(bits) if field.info().storage != Storage::Object => {

@@ -44,8 +44,7 @@ def test_a_wide_program_is_compiled_with_linear_work(name, tmp_path):
         assert harness.regions_run(stats, function="kernel") and "too_complex" not in stats["left_interpreted"]
         return max((path.read_text() for path in folder.iterdir()), key=len)
 
-    size = 2 * PROGRAM_SIZE if name == "linked_objects" else PROGRAM_SIZE
-    assert_linear(sizes(trace(size)), sizes(trace(FACTOR * size)))
+    assert_linear(sizes(trace(PROGRAM_SIZE)), sizes(trace(FACTOR * PROGRAM_SIZE)))
 
 
 @pytest.mark.parametrize("name", sorted(TRACES.keys() - DECLINED - {"deep_stack"}))
@@ -97,3 +96,10 @@ def test_a_change_that_moves_on_by_one_local_in_each_round_settles(size, widened
     assert harness.regions_run(stats, function="kernel")
     assert bool(stats["rules"]["widen_loop"]) == widened
     assert bool(stats["rules"]["store_untracked"]) == (size == 200)
+
+
+def test_a_long_chain_of_virtual_objects_is_made_real():
+    # Each is reached in two ways from the one before, so there are 2 ** 300 ways to the last.
+    source = PROGRAMS["linked_objects"](300).replace("kept[0] = ", "") + "print(kernel(50), kernel(50))"
+    stats = harness.compare(source)
+    assert harness.regions_run(stats, function="kernel") and stats["rules"]["materialize"]

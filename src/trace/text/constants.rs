@@ -6,6 +6,7 @@ use super::lexer::{Lexer, Parsed, Sort, Token};
 use super::limits;
 use crate::trace::{Code, ConstId, Constant, Constants, Content, Operand};
 use crate::uops::{Field, Known};
+use crate::wording::first_characters;
 
 /// The room that a frame has beyond its locals, unless the file says otherwise.
 const DEFAULT_FRAME_ROOM: u32 = 64;
@@ -38,23 +39,27 @@ fn reference<'a>(lexer: &mut Lexer<'a>) -> Parsed<Reference<'a>> {
     }
 }
 
+fn text(lexer: &mut Lexer, most: usize) -> Parsed<String> {
+    Ok(first_characters(&lexer.string()?, most).to_owned())
+}
+
 fn content(lexer: &mut Lexer) -> Parsed<Content> {
     let sort = lexer.take(Sort::Word, "`int`, `float`, `str`, `class`, `code` or `other`")?;
     Ok(match sort.text {
         "int" => Content::Int(lexer.int()?),
         "float" if lexer.accept("bits")? => Content::Float(f64::from_bits(lexer.total()?)),
         "float" => Content::Float(lexer.float()?),
-        "str" => Content::Text(lexer.string()?),
-        "class" => Content::Class { name: lexer.string()?, mutable: lexer.accept("mutable")? },
+        "str" => Content::Text(text(lexer, limits::TEXT)?),
+        "class" => Content::Class { name: text(lexer, limits::TEXT)?, mutable: lexer.accept("mutable")? },
         "code" => Content::Code(code(lexer)?),
-        "other" => Content::Other(lexer.string()?),
+        "other" => Content::Other(text(lexer, limits::TEXT)?),
         _ => return Err(lexer.unknown("sort of constant", sort, SORTS)),
     })
 }
 
 fn code(lexer: &mut Lexer) -> Parsed<Code> {
-    let name = lexer.string()?;
-    let file = if lexer.accept("from")? { lexer.string()? } else { String::new() };
+    let name = text(lexer, limits::TEXT)?;
+    let file = if lexer.accept("from")? { text(lexer, limits::PATH)? } else { String::new() };
     let first_line = if lexer.accept(":")? { lexer.count(u32::MAX)? } else { 0 };
     let locals = if lexer.accept("locals")? { lexer.count(limits::SLOTS)? } else { 0 };
     let at = lexer.current;

@@ -16,7 +16,7 @@ pub use state::{Object, State, Term};
 pub use steps::link_keyword;
 
 use super::{StepId, Trace};
-use crate::wording::printable;
+use crate::wording::{first_characters, printable};
 
 /// The first word of a trace file. The version follows it.
 pub const MAGIC: &str = "uoplift-trace";
@@ -32,6 +32,10 @@ pub mod limits {
     pub const SLOTS: u32 = 1 << 16;
     /// Of positions in code, and of opargs.
     pub const OFFSET: u32 = 1 << 28;
+    /// The characters that are kept of a name, a constant or a source line, and of a path. A listing may repeat one for
+    /// each step.
+    pub const TEXT: usize = 256;
+    pub const PATH: usize = 1024;
     /// Of brackets.
     pub const NESTING: usize = 16;
 }
@@ -43,8 +47,9 @@ pub struct Source(BTreeMap<String, BTreeMap<u32, String>>);
 impl Source {
     pub fn insert(&mut self, file: &str, line: u32, text: &str) {
         let text = printable(&text.trim().replace('\t', " "));
+        let text = first_characters(&text, limits::TEXT).trim_end();
         if !text.is_empty() {
-            self.0.entry(file.to_owned()).or_default().insert(line, text);
+            self.0.entry(file.to_owned()).or_default().insert(line, text.to_owned());
         }
     }
 
