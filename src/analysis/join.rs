@@ -3,7 +3,7 @@
 use super::Rule;
 use super::budget::{Declined, RECORD};
 use super::facts::{Area, Effect, Facts};
-use super::shape::{Borrowing, Fit, Form, Hints, Path, Shape};
+use super::shape::{Bindings, Borrowing, Fit, Form, Hints, Path, Shape};
 use super::state::{Pending, Place, Slot, State, Unboxed};
 use super::walker::Walker;
 use crate::ir::{BlockId, Def, Edge, Reason, Terminator, Value};
@@ -223,7 +223,7 @@ impl Walker<'_> {
         arrivals: &mut [Arrival],
         hints: &mut Hints,
         may_keep: bool,
-    ) -> Result<(Shape, Vec<Vec<Option<Value>>>), Declined> {
+    ) -> Result<(Shape, Vec<Bindings>), Declined> {
         // Each attempt makes the shape more general.
         'attempt: loop {
             self.budget.check()?;

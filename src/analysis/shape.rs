@@ -116,10 +116,12 @@ pub struct Shape {
     pub frames: Vec<(Frame, Option<usize>)>,
 }
 
+/// The value of each node.
+pub type Bindings = Vec<Option<Value>>;
+
 /// How a state fits a shape.
 pub enum Fit {
-    /// The value of each node.
-    Exact(Vec<Option<Value>>),
+    Exact(Bindings),
     /// Virtual objects had to be made, so it must be tried again.
     Changed,
     /// The hints have grown.
@@ -138,7 +140,7 @@ struct Drawing<'a> {
 struct Fitting<'a> {
     shape: &'a Shape,
     hints: &'a mut Hints,
-    bound: Vec<Option<Value>>,
+    bound: Bindings,
     /// The node that each virtual value has become.
     claimed: FxHashMap<Value, usize>,
     /// The first path at which a node met a value that it could not share.
