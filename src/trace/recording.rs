@@ -58,8 +58,8 @@ pub struct Recording {
     /// By the place of the call and the code called.
     paths: FxHashMap<(Place, ConstId), CallPath>,
     outlined: Vec<CallPath>,
-    /// For each step that closes a loop of the outermost frame, the offset of the loop's head.
-    outer_loops: FxHashMap<StepId, u32>,
+    /// For each step: if it closes a loop of the outermost frame, the offset of the loop's head.
+    outer_loops: Vec<Option<u32>>,
 }
 
 impl Recording {
@@ -73,7 +73,7 @@ impl Recording {
             starts: FxHashMap::default(),
             paths: FxHashMap::default(),
             outlined: Vec::new(),
-            outer_loops: FxHashMap::default(),
+            outer_loops: Vec::new(),
         }
     }
 
@@ -128,9 +128,8 @@ impl Recording {
 
     fn push(&mut self, step: Step, setting: Setting) -> StepId {
         let id = StepId(self.steps.len() as u32);
-        if setting.depth == 0 && step.closes_loop() {
-            self.outer_loops.insert(id, step.position.end - step.uops[1].oparg);
-        }
+        let closes_outer_loop = setting.depth == 0 && step.closes_loop();
+        self.outer_loops.push(closes_outer_loop.then(|| step.position.end - step.uops[1].oparg));
         self.steps.push(step);
         self.settings.push(setting);
         id
@@ -179,9 +178,10 @@ impl Recording {
         self.settings[id.index()]
     }
 
-    /// Whether the step belongs in a trace that starts at `head`: see [`Recording::follow`].
+    /// Whether the step belongs in a trace that starts at the loop head `head`. The loops around that one are out of
+    /// scope: entered in the middle they would compile badly, and they get regions of their own.
     pub fn is_in_scope(&self, id: StepId, head: u32) -> bool {
-        self.outer_loops.get(&id).is_none_or(|&other| other >= head)
+        self.outer_loops[id.index()].is_none_or(|other| other >= head)
     }
 
     pub fn step(&self, id: StepId) -> &Step {
@@ -192,13 +192,6 @@ impl Recording {
         &mut self.steps[id.index()]
     }
 
-    /// Follows a link within the scope of a trace that starts at the loop head `head`. The loops
-    /// around that one are out of scope: entered in the middle they would compile badly, and they
-    /// get regions of their own.
-    pub fn follow(&self, from: StepId, link: Link, head: u32) -> Option<StepId> {
-        self.step(from).link(link).filter(|&to| self.is_in_scope(to, head))
-    }
-
     /// The steps in scope from `entry`, which comes first.
     pub fn reachable(&self, entry: StepId, head: u32) -> Vec<StepId> {
         let mut seen = vec![false; self.steps.len()];
@@ -206,7 +199,7 @@ impl Recording {
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut seen[id.index()], true) {
                 found.push(id);
-                pending.extend(Link::ALL.into_iter().rev().filter_map(|link| self.follow(id, link, head)));
+                pending.extend(self.step(id).successors().rev().filter(|&to| self.is_in_scope(to, head)));
             }
         }
         found

@@ -63,6 +63,8 @@ pub struct Unit {
     pub(super) route: hosted::Route,
     callee: Cell<Option<Callee>>,
     lines: OnceCell<Box<[u32]>>,
+    /// What the probe of that name has found, outside a generator and in one. It reads all the code, and every loop asks.
+    pub strong_locals: [OnceCell<i64>; 2],
 }
 
 pub fn unit(code: Obj) -> Rc<Unit> {
@@ -79,6 +81,7 @@ pub fn unit(code: Obj) -> Rc<Unit> {
         route: hosted::Route::default(),
         callee: Cell::new(None),
         lines: OnceCell::new(),
+        strong_locals: Default::default(),
     };
     jit().units.borrow_mut().entry(code).or_insert_with(|| Rc::new(new())).clone()
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::{Args, Context, require};
 use crate::cpython::bytecode::{Decoded, decode, instructions, offset_of};
 use crate::cpython::generator::Generator;
+use crate::cpython::jit;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::c;
 use crate::layout::Key;
@@ -51,8 +52,13 @@ pub(super) fn rebound(instruction: Decoded) -> impl Iterator<Item = Variable> {
     variables.into_iter().flatten()
 }
 
-/// A borrowed reference comes into a frame as an argument, and gets into other locals only by being copied.
 pub(super) fn strong_locals(cx: &Context, _: Args) -> i64 {
+    let (code, in_generator) = (cx.frame.code(), Generator::owning(cx.frame).is_some());
+    *jit::unit(code).strong_locals[usize::from(in_generator)].get_or_init(|| find_strong_locals(code, in_generator))
+}
+
+/// A borrowed reference comes into a frame as an argument, and gets into other locals only by being copied.
+fn find_strong_locals(code: Obj, in_generator: bool) -> i64 {
     use Key::*;
     const COPIES: [Key; 8] = [
         op_LOAD_FAST,
@@ -65,9 +71,8 @@ pub(super) fn strong_locals(cx: &Context, _: Args) -> i64 {
         op_LOAD_CONST,
     ];
     const JUMPS: [Key; 3] = [op_JUMP_FORWARD, op_POP_JUMP_IF_FALSE, op_POP_JUMP_IF_TRUE];
-    let code = cx.frame.code();
     let parameters = [PyCodeObject_co_argcount, PyCodeObject_co_kwonlyargcount].map(|member| code.get::<i32>(member));
-    let parameters = if Generator::owning(cx.frame).is_some() { 0 } else { parameters[0] + parameters[1] };
+    let parameters = if in_generator { 0 } else { parameters[0] + parameters[1] };
     let (mut strong, mut jump_targets) = (i64::MAX << parameters.min(63) & i64::MAX, FxHashSet::default());
     // How many values on top of the stack an instruction has just made.
     let mut made = 0;
