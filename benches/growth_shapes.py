@@ -107,9 +107,9 @@ def handlers(size: int) -> str:
 
 @program
 def linked_objects(size: int) -> str:
-    before = ["class Node:", "    __slots__ = 'left', 'right'"]
+    before = ["kept = [None]", "class Node:", "    __slots__ = 'left', 'right'"]
     body = ["kept[0] = first = node = Node()", *_each(size, "node.left = node.right = Node()", "node = node.left")]
-    return _kernel(["kept = [None]"], body, "first.left is first.right", before)
+    return _kernel([], body, "first.left is first.right", before)
 
 
 def _trace(steps: Iterable[str], count: int = 1, stack: int = 0) -> str:

@@ -75,7 +75,7 @@ def test_generated_programs_with_every_kind_of_instruction(emulator):
     missing, regions, with_exits = instruction_names(), 0, 0
     with Runner({"LD_PRELOAD": emulator}) as runner:
         for seed in range(-1, 150):
-            mode = MODES["stress" if seed % 3 == 0 else "eager"]
+            mode = MODES[("stress", "eager", "parts", "stress", "eager", "no-track")[seed % 6]]
             source = ANY_CALL if seed < 0 else generate(seed, mode).source
             outcomes = runner.both(source, replace(mode, options=mode.options | {"log": "ir"}) if missing else mode)
             if not outcomes:
