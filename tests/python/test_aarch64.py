@@ -12,6 +12,7 @@ import pytest
 import harness
 from tools.nets.generator import generate
 from tools.nets.modes import MODES
+from tools.nets.rules import FEATURES
 from tools.nets.runner import Runner, compare
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the emulator's host is x86-64")
@@ -57,9 +58,9 @@ def test_random_regions_of_every_op(emulator, tmp_path):
 def instruction_names():
     """A pattern for how each kind of instruction is printed, from its declaration. Ops have their own test."""
     declaration = re.search(r"(?s)pub enum Kind \{(.*?)\n\}", (harness.ROOT / "src/ir/inst.rs").read_text())[1]
-    kinds = set(re.findall(r"(?m)^    ([A-Z]\w+)", declaration)) - {"Nop", "Drop", "Op"}
+    kinds = set(re.findall(r"(?m)^    ([A-Z]\w+)", declaration)) - {"Nop", "Drop", "Holds", "Op"}
     names = {re.sub(r"(?<=.)([A-Z])", r"_\1", kind).lower() for kind in kinds}
-    by_number = {"box": "box", "unbox": "unbox", "store_number": "store"}
+    by_number = {"box": "box", "unbox": "unbox", "store_number": "store", "store_slot_number": "store_slot"}
     return names - by_number.keys() | {f"{stem}_{number}" for stem in by_number.values() for number in ("int", "float")}
 
 
@@ -73,10 +74,12 @@ for i in range(50):
 
 def test_generated_programs_with_every_kind_of_instruction(emulator):
     missing, regions, with_exits = instruction_names(), 0, 0
+    # The emulated processor does not follow the floating-point mode of the host.
+    features = set(FEATURES) - {"rounding"}
     with Runner({"LD_PRELOAD": emulator}) as runner:
         for seed in range(-1, 150):
             mode = MODES[("stress", "eager", "parts", "stress", "eager", "no-track")[seed % 6]]
-            source = ANY_CALL if seed < 0 else generate(seed, mode).source
+            source = ANY_CALL if seed < 0 else generate(seed, mode, features).source
             outcomes = runner.both(source, replace(mode, options=mode.options | {"log": "ir"}) if missing else mode)
             if not outcomes:
                 continue
