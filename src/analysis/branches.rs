@@ -183,6 +183,7 @@ impl Walker<'_> {
             let exit = self.exit_here(Reason::Invalidated, &[]);
             self.check(valid, true, exit);
         }
+        self.count_pass(link);
         self.follow(link);
     }
 

@@ -34,7 +34,7 @@ impl Walker<'_> {
         self.state.slots.truncate(frame.base);
         self.state.frames.pop();
         self.progress.changed_frames = true;
-        let lent = self.lend_arguments(&slots, usize::from(!recurses), !recurses);
+        let lent = self.lend_arguments(&slots, &mut args);
         if recurses {
             self.recurse(callers as u32, &args, lent)
         } else {
@@ -63,9 +63,9 @@ impl Walker<'_> {
         let mut args = self.all_real(values);
         let slots: Vec<Slot> = values.iter().map(|&value| self.pass(value)).collect();
         args.iter().for_each(|&arg| self.consume(arg));
-        let lent = self.lend_arguments(&slots, 1, true);
         args.insert(0, self.real(keywords));
         self.show_frames();
+        let lent = self.lend_arguments(&slots, &mut args);
         self.call_out(Kind::CallInFrame, &args, lent);
     }
 

@@ -62,7 +62,7 @@ impl Walker<'_> {
         self.c(member) - self.c(Key::PyGenObject_gi_iframe)
     }
 
-    fn slot_offset(&self, index: SlotIndex) -> i64 {
+    pub fn slot_offset(&self, index: SlotIndex) -> i64 {
         self.c(Key::_PyInterpreterFrame_localsplus) + 8 * i64::from(index)
     }
 
@@ -282,14 +282,7 @@ impl Walker<'_> {
         for position in frame.base..self.state.slots.len() {
             let slot = self.state.slots[position];
             if slot.place == Place::Stale || (slot.place == Place::Shadowed && !self.is_uncounted(slot.value)) {
-                let value = self.real(slot.value);
-                let index = self.slot_index(frame, position);
-                if self.always_borrows(slot.borrowed) {
-                    self.emit(Kind::Shadow(index), &[pointer, value], None);
-                } else {
-                    self.consume(value);
-                    self.emit(Kind::StoreSlot(index), &[pointer, value], None);
-                }
+                self.write_slot(pointer, self.slot_index(frame, position), slot);
             }
         }
         self.set_stack_pointer(pointer, self.slot_index(frame, self.state.slots.len()) as usize);

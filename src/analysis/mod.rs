@@ -20,6 +20,7 @@ mod machine;
 mod memory;
 mod numbers;
 mod objects;
+mod progress;
 mod references;
 mod releases;
 mod report;
@@ -31,5 +32,6 @@ mod values;
 mod walker;
 
 pub use budget::Declined;
+pub use progress::counts_passes;
 pub use report::{GuardNote, Report, Rule};
 pub use walker::analyze;

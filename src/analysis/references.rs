@@ -15,7 +15,7 @@ use super::walker::Walker;
 use crate::ir::{Def, Kind, SlotIndex, Value};
 use crate::lattice::Symbol;
 use crate::layout::Key;
-use crate::uops::{Flow, Known, Op, Stop, Ty};
+use crate::uops::{Field, Flow, Known, Op, Stop, Ty};
 
 /// The condition under which a slot borrows its value, or `None` if it is strong.
 pub type Borrowed = Option<Value>;
@@ -99,21 +99,37 @@ impl Walker<'_> {
         Slot { borrowed: input.and_then(|position| self.progress.inputs.remove(position).1), ..Slot::stale(value) }
     }
 
-    /// For the slots that a call of Python code is given: which of them it borrows, as bits, counting from `first`.
-    /// One that may be either is lent too, and stays among the step's operands to be counted there.
-    pub fn lend_arguments(&mut self, arguments: &[Slot], first: usize, runs_foreign_code: bool) -> u32 {
-        let mut lent = 0;
-        for (index, slot) in (first as u32..u32::BITS).zip(arguments).filter(|(_, slot)| slot.borrowed.is_some()) {
-            let value = self.resolve(slot.value);
-            if self.always_borrows(slot.borrowed) {
-                lent |= 1 << index;
-            } else if runs_foreign_code && self.is_counted_exactly(value) && self.state.holds(value) {
-                lent |= 1 << index;
-                self.progress.popped.push(Loss::Value(value));
-                self.progress.borrowed_operands.push((value, slot.borrowed));
+    /// For a call of Python code whose `args` end with the values of `slots`: the bits of those that the callee borrows.
+    /// One that may be either is replaced with the word that its slot is to hold.
+    pub fn lend_arguments(&mut self, slots: &[Slot], args: &mut [Value]) -> u32 {
+        let (mut lent, first) = (0, args.len() - slots.len());
+        for (index, slot) in (first..u32::BITS as usize).zip(slots) {
+            match slot.borrowed {
+                Some(_) if self.always_borrows(slot.borrowed) => lent |= 1 << index,
+                Some(condition) if self.is_counted_exactly(args[index]) => {
+                    let operands = [condition, args[index]];
+                    args[index] = self.compute(Kind::StackRef, &operands, Ty::Int, Symbol::new_not_null());
+                }
+                _ => {}
             }
         }
         lent
+    }
+
+    /// Fills a slot of a real frame with the reference that the interpreter's would hold.
+    pub fn write_slot(&mut self, frame: Value, index: SlotIndex, slot: Slot) {
+        let value = self.real(slot.value);
+        match slot.borrowed {
+            Some(_) if self.always_borrows(slot.borrowed) => _ = self.emit(Kind::Shadow(index), &[frame, value], None),
+            Some(condition) if self.is_counted_exactly(value) => {
+                let word = self.compute(Kind::StackRef, &[condition, value], Ty::Int, Symbol::new_not_null());
+                self.poke_member(Field::Word, frame, self.slot_offset(index), word);
+            }
+            _ => {
+                self.consume(value);
+                self.emit(Kind::StoreSlot(index), &[frame, value], None);
+            }
+        }
     }
 
     /// Has the counts be the interpreter's during the next instruction, which runs foreign code.

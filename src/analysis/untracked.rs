@@ -3,8 +3,6 @@
 //! Every exit and every join deals with each local that is tracked. Tracking a bounded number of them is what keeps
 //! compiling linear. The others are read and written where the interpreter has them, so exits need not mention them.
 
-use smallvec::SmallVec;
-
 use super::Rule;
 use super::facts::Expression;
 use super::flow::Node;
@@ -155,14 +153,9 @@ impl Walker<'_> {
                 self.compute(Kind::StoreSlotNumber(slot, number), &[frame, raw], Ty::Int, Symbol::new_not_null())
             }
             None => {
-                let args: SmallVec<[Value; 2]> = [frame, self.real(value)].into();
+                let value = self.real(value);
                 let bits = self.compute(Kind::SlotBits(slot), &[frame], Ty::Int, Symbol::new_not_null());
-                if self.always_borrows(borrowed) {
-                    self.emit(Kind::Shadow(slot), &args, None);
-                } else {
-                    self.consume(args[1]);
-                    self.emit(Kind::StoreSlot(slot), &args, None);
-                }
+                self.write_slot(frame, slot, Slot { borrowed, ..Slot::stale(value) });
                 bits
             }
         };

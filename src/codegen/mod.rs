@@ -27,7 +27,7 @@ pub use memory::{Executable, may_make_code};
 pub use parts::cut_long_blocks;
 pub use spills::{Place, Source, Spills};
 pub use stack::StackShare;
-pub use symbols::{Addresses, CALLEE_RAISED, Routine, StandIns, Stub, Symbol};
+pub use symbols::{Addresses, CALLEE_RAISED, HAS_STACK_REFS, Routine, StandIns, Stub, Symbol};
 pub use target::Target;
 
 use self::blob::Blob;

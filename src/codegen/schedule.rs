@@ -45,6 +45,11 @@ impl Point {
         self.span == earlier.span && (self.in_small_loop || self.position.abs_diff(earlier.position) <= REACH)
     }
 
+    /// Whether few values can be in registers here, since they all left them a moment ago.
+    pub fn is_early_in_span(self) -> bool {
+        !self.in_small_loop && self.span > 0 && self.position - self.span <= REACH / 3
+    }
+
     /// Counts a use at `later` as the last one.
     pub fn touch(&mut self, later: Point) {
         self.position = later.position;

@@ -5,6 +5,8 @@ use crate::uops::{Helper, Known};
 
 /// The odd word by which a callee says that it has ended with an exception.
 pub const CALLEE_RAISED: i64 = 3;
+/// In the `lent` of [`Routine::Call`]: some values are tagged words, which say for themselves whether they are lent.
+pub const HAS_STACK_REFS: u64 = 1 << 63;
 
 /// A C function of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +80,8 @@ pub enum Symbol {
     Interpreter,
     /// The byte that is set while the region's assumptions hold.
     Validity,
-    /// Three words: how often the region has been entered, how often it has been left, and its own address.
+    /// Four words: how often the region has been entered, how often it has been left, its own address, and how often
+    /// it has come back to its start. The sign bit of the last makes it leave there.
     Counters,
     /// What [`Routine::Exit`] knows the region by.
     Context,

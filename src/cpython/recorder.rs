@@ -436,6 +436,10 @@ impl<'a> Recorder<'a> {
                 let is_new_coroutine = generator.0.is_a(Known::Coroutine) && generator.state() == c(Key::FRAME_CREATED);
                 let is_chain = generator.delegate().is_some_and(|delegate| delegate.frame().code() == unit.code)
                     || !is_new_coroutine && is_running();
+                // A relay gains nothing from being compiled for its own sake: the interpreter resumes it as cheaply.
+                if is_chain && decoded.is(Key::op_FOR_ITER) {
+                    return false;
+                }
                 let leaves = whole.leaves || is_chain;
                 let callee = Callee { has_loop: false, instructions: whole.instructions / 2, leaves, ..whole };
                 self.inlines(&unit, callee, self.depth as usize + 1)

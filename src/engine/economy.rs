@@ -52,9 +52,14 @@ pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32)
     }
 }
 
-/// The savings that must have been forgone before a trace of this many steps is compiled.
+/// What compiling a trace of this many steps takes.
+pub fn cost(steps: usize) -> Duration {
+    Duration::from_nanos((PRICE_PER_REGION + PRICE_PER_STEP * steps as f64) as u64)
+}
+
+/// The savings that must have been forgone before it is compiled.
 pub fn price(options: &Options, steps: usize) -> f64 {
-    (PRICE_PER_REGION + PRICE_PER_STEP * steps as f64) * f64::from(options.payback) / 100.0
+    cost(steps).as_nanos() as f64 * f64::from(options.payback) / 100.0
 }
 
 /// A factor on the price. Code that keeps being discarded has less time in which to pay. And code that another region

@@ -2,6 +2,7 @@
 //! statistics. Nothing here touches an interpreter.
 
 pub mod budget;
+pub mod caution;
 pub mod economy;
 pub mod forks;
 pub mod journal;
@@ -9,3 +10,4 @@ pub mod options;
 pub mod policy;
 pub mod shape;
 pub mod stats;
+pub mod trial;

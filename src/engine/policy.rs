@@ -72,6 +72,9 @@ pub fn probation(drops: u32) -> Duration {
     Duration::from_millis(50) * 4_u32.saturating_pow(drops)
 }
 
+/// A region that was measured to lose counts as having been dropped this many times more.
+pub const DROPS_FOR_LOSING: u32 = 2;
+
 /// The time between samples, once the program has run for `age`. Each costs tens of microseconds in a virtual machine,
 /// and matters less the longer the program has run.
 pub fn sample_period(options: &Options, age: Duration) -> Duration {

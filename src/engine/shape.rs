@@ -21,6 +21,7 @@ pub struct Shape {
     /// For each step, which of its links lead somewhere.
     links: Vec<[bool; Link::COUNT]>,
     pub loops: bool,
+    pub counts_passes: bool,
     /// The longest of the shortest ways to each return, if the outermost frame is seen to return.
     pub steps_to_return: Option<u32>,
 }
@@ -28,6 +29,7 @@ pub struct Shape {
 impl Shape {
     pub fn of(trace: &Trace) -> Shape {
         let mut shape = Shape { distances: vec![u32::MAX; trace.steps().len()], ..Shape::default() };
+        shape.counts_passes = crate::analysis::counts_passes(trace);
         shape.links = trace.steps().iter().map(|step| step.links.map(|link| link.is_some())).collect();
         let mut pending = VecDeque::from([(StepId(0), 0)]);
         while let Some((id, distance)) = pending.pop_front() {

@@ -96,6 +96,9 @@ pub enum Kind {
     /// `[frame, raw]`: puts a number in a slot, in the box that is there if nothing else refers to that. Yields the
     /// tagged word that is left to close.
     StoreSlotNumber(SlotIndex, Number),
+    /// `[condition, object]`: a tagged word for a frame's slot, which a call of Python code also takes as an argument. It
+    /// is borrowed if the condition holds, and otherwise a new reference.
+    StackRef,
     /// `[frame]`: sets `instr_ptr` to an offset in the code.
     SetPosition(ConstId, u32),
     /// `[parent, globals, builtins]`: links a new frame for the code. Its slots are left unset.
@@ -118,6 +121,8 @@ pub enum Kind {
     IsValid,
     /// Whether the eval breaker is clear.
     NoEvents,
+    /// Counts a pass through the region's start. False if the interpreter is to have a turn.
+    CountPass,
     /// Whether the C stack has room for a nested call.
     HasStackRoom,
     RecursionRemaining,
@@ -181,7 +186,7 @@ impl Kind {
             Call(helper) => helper.info().pure || helper.info().effects.allocates,
             Guard(_) | Store(_) | StoreNumber(..) | CloseSlot(..) | Shadow(_) | SetPosition(..) | PushFrame(_)
             | PopFrame(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume | StoreSlot(_) | HandleEvents | Drop(_)
-            | StoreSlotNumber(..) | Holds(_) | Incref | Decref(_) => false,
+            | StoreSlotNumber(..) | CountPass | StackRef | Holds(_) | Incref | Decref(_) => false,
             _ => true,
         }
     }

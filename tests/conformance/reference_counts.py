@@ -219,7 +219,12 @@ CLASSES = [type(f"Class{k}", (Thing,), {}) for k in range(12)]
 @shape
 def c_methods(thing, holder, i):
     items = [thing]
-    return items.count(Counted()), sorted(items, key=plain) and count(items)
+    return (
+        items.count(Counted()),
+        list(map(count, items)),
+        list(map(plain, items)),
+        sorted(items, key=plain) and count(items),
+    )
 
 
 class Counted:

@@ -180,6 +180,72 @@ def test_a_region_that_stops_paying_is_dropped():
     assert stats["left_interpreted"]["does_not_pay"]
 
 
+def test_a_region_that_is_measured_to_lose_is_dropped_and_one_that_wins_is_not():
+    # The first function dawdles whenever it has been entered as compiled code since it last looked.
+    stats = run("""
+        class Dawdler:
+            runs = 0
+
+            def __pow__(self, other):
+                runs = sum(region["runs"] for region in regions("loser"))
+                if runs != self.runs:
+                    sum(range(30_000))
+                self.runs = runs
+
+        def loser(dawdler, i):
+            total = 0
+            for k in range(20):
+                total += k * 1.5 + i * 2.5
+            return dawdler ** total if i % 200 == 0 else total
+
+        def lose(dawdler=Dawdler()):
+            for _ in map(functools.partial(loser, dawdler), range(20_000)):
+                pass
+
+        def winner(n=200_000):
+            total = 0.0
+            for i in range(n):
+                total = (total * 0.5 + i * 1.5 - i * 0.25 + i * i * 0.125) / (i + 1.0) + len(repr(None))
+            return total
+
+        import functools
+        run_until(lambda: regions("winner"), winner)
+        samples = uoplift.stats()["samples"]
+        run_until(lambda: uoplift.stats()["samples"] > samples + 100, winner)
+        assert not uoplift.stats()["discarded"].get("measured_slower")
+        run_until(lambda: uoplift.stats()["discarded"].get("measured_slower"), lose)
+    """)
+    assert stats["left_interpreted"]["measured_slower"]
+
+
+def test_a_relay_of_generators_is_left_to_the_interpreter():
+    stats = run("""
+        def relay(source):
+            for item in source:
+                yield item
+
+        def drain():
+            stream = iter(range(10_000))
+            for _ in range(20):
+                stream = relay(stream)
+            return sum(stream)
+
+        run_until(lambda: uoplift.stats()["left_interpreted"].get("nothing_to_gain", 0) >= 2, drain)
+    """)
+    assert not harness.regions_run(stats, function="relay")
+
+
+def test_functions_that_do_not_stay_hot_are_soon_left_alone():
+    stats = run("""
+        for k in range(600):
+            space = {}
+            exec(f"def f(n):\\n s = 0\\n for i in range(n): s = (s + i * {k}) % 1009", space)
+            space["f"](25_000)
+        run_until(lambda: regions("squares"), squares)
+    """)
+    assert stats["regions_compiled"] < 60
+
+
 def test_memory_is_capped_and_hot_code_comes_back():
     source = """
         for n in range(150):

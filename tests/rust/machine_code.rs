@@ -144,7 +144,7 @@ fn interpret(region: &Region, inputs: &[u64], seen: &mut Vec<Op>) -> (ExitId, Ve
 /// A runtime whose exit routine copies the spill buffer and returns the exit's number.
 #[derive(Default)]
 struct Recorder {
-    counters: Mutex<[u64; 2]>,
+    counters: Mutex<[u64; 4]>,
     buffer: Mutex<Vec<u64>>,
 }
 

@@ -47,12 +47,6 @@ SUITES = {
     "cytoolz": ["cytoolz/tests"],
 }
 DIRECTORIES = {"sqlalchemy": SQLALCHEMY}
-# These compare results of `sys.getrefcount`, which the contract lets differ.
-COUNT_REFERENCES = {
-    "numpy/_core/tests/test_dtype.py::TestRecord::test_refcount_dictionary_setting",
-    "numpy/_core/tests/test_indexing.py::TestMultiIndexingAutomated::test_multidim",
-    "numpy/_core/tests/test_item_selection.py::TestTake::test_refcounting",
-}
 
 
 @dataclass(frozen=True)
@@ -141,7 +135,7 @@ def differences(expected: Run, actual: Run) -> list[str]:
     lines = [
         f"{test}: {expected.outcomes.get(test, 'absent')} without the JIT, {outcome} with it"
         for test, outcome in actual.outcomes.items()
-        if outcome != expected.outcomes.get(test) and test not in COUNT_REFERENCES
+        if outcome != expected.outcomes.get(test)
     ]
     if missing := expected.outcomes.keys() - actual.outcomes.keys():
         lines.append(f"{len(missing)} tests did not run with the JIT")

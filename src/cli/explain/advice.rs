@@ -242,6 +242,10 @@ fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
             format!("`{}` is reached too seldom for compiling to pay", at.function),
             "See whether its time is in C, or in the functions that it calls.",
         ),
+        ("measured_slower", _) => (
+            format!("`{}` was measured to run slower when compiled", at.function),
+            "See whether its time is in C, or in the functions that it calls.",
+        ),
         ("nothing_to_gain" | "does_not_pay", _) => (
             format!("`{}` does too little between two exits for compiling to pay", at.function),
             "Try calling it from a loop that is compiled, or see what else is said of this function.",

@@ -7,11 +7,11 @@ use smallvec::SmallVec;
 
 use super::{Lowered, Lowering, machine_type};
 use crate::codegen::emit::Address;
-use crate::codegen::{CALLEE_RAISED, Routine, Spills, Symbol};
+use crate::codegen::{CALLEE_RAISED, HAS_STACK_REFS, Routine, Spills, Symbol};
 use crate::ir::{Inst, Value};
 use crate::layout::Key;
 use crate::trace::ConstId;
-use crate::uops::{Helper, Returns};
+use crate::uops::{Helper, Returns, Ty};
 
 impl Lowering<'_, '_> {
     /// Room on the native stack, until the next call has returned.
@@ -54,11 +54,30 @@ impl Lowering<'_, '_> {
         result.into()
     }
 
+    /// `[condition, object]`
+    pub(super) fn stack_ref(&mut self, inst: &Inst) -> clif::Value {
+        let (object, (lent, (done, word))) = (inst.args[1], (self.emit.block(), self.emit.join()));
+        let condition = self.condition(inst.args[0]);
+        self.require(!condition, lent);
+        self.incref_value(object);
+        let strong = self.stolen_word(object);
+        self.emit.jump_with(done, strong);
+        self.emit.switch(lent);
+        let borrowed = self.borrowed_word(object);
+        self.emit.jump_with(done, borrowed);
+        self.emit.switch(done);
+        word
+    }
+
     /// Writes a call's arguments from `first` on, which are a function and its locals, to a frame.
     fn fill_frame(&mut self, frame: clif::Value, inst: &Inst, first: usize) {
         let slots = [self.emit.layout.frame_slot(Key::_PyInterpreterFrame_f_funcobj)].into_iter().chain(0..);
         for ((position, &value), index) in inst.args.iter().enumerate().skip(first).zip(slots) {
-            let word = if inst.is_lent(position) { self.borrowed_word(value) } else { self.stolen_word(value) };
+            let word = match self.region[value].ty {
+                Ty::Int => self.get(value),
+                _ if inst.is_lent(position) => self.borrowed_word(value),
+                _ => self.stolen_word(value),
+            };
             self.emit.store(self.slot(frame, index), word);
         }
     }
@@ -106,7 +125,9 @@ impl Lowering<'_, '_> {
     /// `[keywords, callable, receiver, args...]`
     pub(super) fn call_in_frame(&mut self, inst: &Inst) -> clif::Value {
         let [values, count] = self.sequence(&inst.args[1..]);
-        let ([keywords], lent) = (self.args(inst), self.emit.word((inst.lent >> 1).into()));
+        let has_words = inst.args.iter().any(|&arg| self.region[arg].ty == Ty::Int);
+        let lent = u64::from(inst.lent >> 1) | if has_words { HAS_STACK_REFS } else { 0 };
+        let ([keywords], lent) = (self.args(inst), self.emit.word(lent as i64));
         let callee = self.emit.symbol(Symbol::Routine(Routine::Call));
         let word = self.emit.call_for_word(callee, &[self.thread(), values, count, keywords, lent]);
         self.result_of_callee(word, inst)

@@ -369,6 +369,7 @@ impl Lowering<'_, '_> {
             Kind::Shadow(slot) => self.shadow(slot, inst).into(),
             Kind::StoreSlot(slot) => self.store_slot(slot, inst).into(),
             Kind::StoreSlotNumber(slot, number) => self.store_slot_number(slot, number, inst).into(),
+            Kind::StackRef => self.stack_ref(inst).into(),
             Kind::SetPosition(code, offset) => {
                 let [frame] = self.args(inst);
                 self.set_position(frame, code, offset).into()
@@ -386,6 +387,13 @@ impl Lowering<'_, '_> {
                 self.emit.load(I8, Address(byte, 0)).into()
             }
             Kind::NoEvents => (!Condition::nonzero(self.events())).into(),
+            Kind::CountPass => {
+                let passes = Address(self.emit.symbol(Symbol::Counters), 24);
+                let count = self.emit.load(I64, passes);
+                let count = self.emit.ins().iadd_imm_s(count, 1);
+                self.emit.store(passes, count);
+                Condition::nonzero(self.emit.compare(IntCC::SignedGreaterThanOrEqual, count, 0)).into()
+            }
             Kind::HasStackRoom => self.has_stack_room().into(),
             Kind::RecursionRemaining => self.recursion_remaining().into(),
             Kind::Lucky => {

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{self as clif, InstBuilder};
 
 use super::{Lowered, Lowering};
 use crate::codegen::emit::{Address, TRUSTED};
-use crate::codegen::{Routine, Stub};
+use crate::codegen::{Routine, Stub, Symbol};
 use crate::ir::{Def, Inst, Release, Value};
 use crate::layout::Key;
 use crate::uops::{Field, Storage};
@@ -144,13 +144,23 @@ impl Lowering<'_, '_> {
         self.emit.ins().brif(count, done, &[], dead, &[]);
 
         self.emit.switch(dead);
-        if release == Release::Exit {
-            let set_aside = self.emit.ask_stub(Stub::Recycling(Routine::FreePlain), object);
-            let exit = self.exit_of(inst);
-            self.emit.ins().brif(set_aside, exit, &[], done, &[]);
+        let routine = if release == Release::Exit { Routine::FreePlain } else { Routine::Free };
+        // Where few values are in registers, a stub that saves them all would only cost.
+        let set_aside = if release == Release::Foreign || self.point.is_early_in_span() {
+            let callee = self.emit.symbol(Symbol::Routine(routine));
+            Some(self.emit.call_for_word(callee, &[object]))
+        } else if release == Release::Exit {
+            Some(self.emit.ask_stub(Stub::Recycling(routine), object))
         } else {
-            self.emit.call_stub(Stub::Recycling(Routine::Free), object);
-            self.emit.jump(done);
+            self.emit.call_stub(Stub::Recycling(routine), object);
+            None
+        };
+        match set_aside.filter(|_| release == Release::Exit) {
+            Some(set_aside) => {
+                let exit = self.exit_of(inst);
+                self.emit.ins().brif(set_aside, exit, &[], done, &[]);
+            }
+            None => self.emit.jump(done),
         }
         self.emit.switch(done);
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::region::Region;
 use super::rota::{self, Duty};
-use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, observer, sampler, sweep};
+use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, observer, sampler, sweep, trial};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::{Site, site_entry};
 use crate::cpython::frame::{Frame, Thread};
@@ -15,6 +15,7 @@ use crate::cpython::recorder::{Halt, Recorder};
 use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, c};
 use crate::cpython::tracers::objects_are_traced;
+use crate::engine::caution::Activity;
 use crate::engine::economy::{self, Account, Search};
 use crate::engine::policy::{self, EntryKind};
 use crate::engine::stats::Location;
@@ -161,7 +162,7 @@ pub fn site_gone(word: usize) {
 
 impl Entry {
     pub fn new(unit: &Rc<Unit>, kind: EntryKind, head: u32, sites: Vec<Decoded>) -> Entry {
-        let threshold = policy::entry_threshold(&jit().options(), kind, 0);
+        let threshold = policy::entry_threshold(&jit().options(), kind, jit().caution.borrow().doublings());
         Entry {
             machine_code: Cell::new(None),
             countdown: Cell::new(threshold),
@@ -275,7 +276,8 @@ impl Entry {
 
     fn explore_anew(&self) {
         let setbacks = self.unit.upgrade().map_or(0, |unit| unit.setbacks.get());
-        self.count_down_from(policy::entry_threshold(&jit().options(), self.kind, setbacks));
+        let doublings = setbacks.saturating_add(jit().caution.borrow().doublings());
+        self.count_down_from(policy::entry_threshold(&jit().options(), self.kind, doublings));
         self.account.take();
         self.forgoing_since.take();
         self.last_visit.set((sampler::age(), false));
@@ -308,6 +310,17 @@ impl Entry {
         self.detach();
     }
 
+    /// The same for a region that has been measured, and is not likely to do better soon.
+    pub fn drop_out_for_long(self: &Rc<Entry>, reason: &'static str) {
+        self.drops.update(|drops| drops + policy::DROPS_FOR_LOSING);
+        self.drop_out(reason);
+    }
+
+    pub fn activity(&self) -> Option<Activity> {
+        let runs = self.region().map_or(0, |region| region.runs());
+        Some(Activity { runs, time: self.unit.upgrade()?.total_time.get() })
+    }
+
     /// Gives a dropped entry another chance, when its unit is next armed.
     pub fn revive(&self) {
         if let (Phase::Dropped(_), Some(unit)) = (self.phase.get(), self.unit.upgrade()) {
@@ -324,7 +337,12 @@ impl Entry {
         unit.entries().iter().rfind(|other| self.kind == EntryKind::Loop && surrounds(other)).cloned()
     }
 
-    fn count_down_from(&self, arrivals: u32) {
+    /// The arrivals since the countdown last started.
+    pub fn uncounted_arrivals(&self) -> u32 {
+        self.interval.get().saturating_sub(self.countdown.get())
+    }
+
+    pub fn count_down_from(&self, arrivals: u32) {
         self.countdown.set(arrivals);
         self.interval.set(arrivals);
     }
@@ -353,6 +371,9 @@ impl Entry {
         let arrivals = u64::from(self.interval.get());
         // Recursion can come back here before the visit is over, and may find paths that this one will not.
         self.count_down_from(if jit().options().eager { self.interval.get() } else { RECOUNT });
+        if trial::count_arrivals(self, arrivals as u32) {
+            return;
+        }
         let (Phase::Exploring, Some(unit)) = (self.phase.get(), self.unit.upgrade()) else {
             return self.heat.update(|heat| heat + arrivals);
         };
@@ -382,17 +403,21 @@ impl Entry {
                 EntryKind::Loop => 0.0,
             };
             self.account.borrow_mut().note_visit(arrivals, findings.saving - overhead, findings.search);
-            self.decide(thread, &unit, self.price(&generation));
+            self.decide(thread, &unit, &generation);
         }
     }
 
     /// After a visit: compiles the entry, gives it up, or sets the time of the next visit.
-    fn decide(self: &Rc<Entry>, thread: Thread, unit: &Rc<Unit>, price: f64) {
-        let account = *self.account.borrow();
+    fn decide(self: &Rc<Entry>, thread: Thread, unit: &Rc<Unit>, generation: &Generation) {
+        let (price, account) = (self.price(generation), *self.account.borrow());
         jit().log_visit(|| format!("visited {}: {account}, of {:.0} us", self.location(unit), price / 1e3));
         if jit().options().eager
             || account.is_due(price) && !self.defers(unit, price, economy::short_loop_starts(account.arrivals))
         {
+            if !jit().options().eager {
+                let cost = economy::cost(self.size(generation));
+                jit().caution.borrow_mut().note_bet(Rc::downgrade(self), unit.total_time.get(), cost);
+            }
             compile::request(self);
         } else if account.is_hopeless() {
             self.drop_out("nothing_to_gain");
@@ -407,7 +432,7 @@ impl Entry {
     pub fn defers(&self, unit: &Unit, price: f64, enough: u64) -> bool {
         let is_candidate = |outer: &Rc<Entry>| matches!(outer.phase.get(), Phase::Exploring | Phase::Queued);
         let Some(outer) = self.outer(unit).filter(is_candidate) else { return false };
-        let uncounted = outer.interval.get() - outer.countdown.get();
+        let uncounted = outer.uncounted_arrivals();
         let arrivals = outer.account.borrow().arrivals + u64::from(uncounted);
         let defers = arrivals >= enough && self.account.borrow_mut().pass_on(&mut outer.account.borrow_mut(), price);
         if defers {

@@ -18,11 +18,12 @@ pub mod observer;
 mod region;
 mod rota;
 mod sampler;
+mod trial;
 mod unit;
 
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::{Arc, LazyLock, Once};
 
 pub use generation::{Generation, discard_all};
@@ -35,6 +36,7 @@ use super::object::Obj;
 use super::runtime;
 use super::watchers::{self, Dependent};
 use super::worker;
+use crate::engine::caution::Caution;
 use crate::engine::options::{Options, Topic};
 use crate::engine::stats::Stats;
 use crate::wording::say;
@@ -53,6 +55,8 @@ struct Jit {
     queue: RefCell<compile::Queue>,
     sampler: sampler::State,
     rota: rota::Rota,
+    trial: trial::State,
+    caution: RefCell<Caution<Weak<entry::Entry>>>,
     observer: std::cell::OnceCell<observer::Observer>,
     host: hosted::State,
     /// The last number that [`Jit::fresh_number`] gave out.
@@ -180,6 +184,7 @@ pub fn disable() {
         crate::arena::release_spare();
         jit.queue.take();
         jit.rota.clear();
+        jit.caution.take();
         jit.units.take().values().for_each(|unit| unit.give_back());
         watchers::uninstall();
         jit.host.active.set(false);

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use super::entry::{Entry, Phase};
-use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, unit};
+use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, sampler, unit};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
 use crate::cpython::sys::Ptr;
@@ -14,6 +14,7 @@ use crate::engine::options::Options;
 use crate::engine::policy;
 use crate::engine::shape::Shape;
 use crate::engine::stats::{Counts, Location, RegionStats, Stats};
+use crate::engine::trial::Schedule;
 use crate::ir::{ExitId, Reason};
 use crate::trace::{Recording, StepId, Trace};
 
@@ -34,6 +35,8 @@ struct Code {
     looks: Box<[Cell<Look>]>,
     /// How long samples had found the function on the stack when this was installed.
     time_before: Duration,
+    trials: Cell<Schedule>,
+    is_suspended: Cell<bool>,
 }
 
 /// The counts at which an exit was last looked at, and will next be.
@@ -101,7 +104,9 @@ impl Region {
     pub fn set_code(&self, compiled: Box<Compiled>, options: &Options) {
         let looks =
             compiled.exits().map(|_| Cell::new(Look { last: 0, next: options.exit_threshold.into() })).collect();
-        self.code.get_or_init(|| Code { compiled, looks, time_before: self.function_time() });
+        let time_before = self.function_time();
+        let trials = Cell::new(Schedule::new(sampler::age(), time_before));
+        self.code.get_or_init(|| Code { compiled, looks, time_before, trials, is_suspended: Cell::new(false) });
     }
 
     fn code(&self) -> &Code {
@@ -125,6 +130,27 @@ impl Region {
         self.code().compiled.entries()
     }
 
+    /// How often the program has been at its start, in compiled code, if that is counted.
+    pub fn passes(&self) -> Option<u64> {
+        self.code().compiled.passes().filter(|_| self.shape.counts_passes)
+    }
+
+    /// Whether its speed is to be measured now.
+    pub fn takes_trial(&self) -> bool {
+        let mut trials = self.code().trials.get();
+        let is_due = trials.take_turn(sampler::age(), self.function_time());
+        self.code().trials.set(trials);
+        is_due
+    }
+
+    /// While it is suspended, the interpreter runs in its place and its entry counts the arrivals.
+    pub fn set_suspended(&self, is_suspended: bool) {
+        if self.code().is_suspended.replace(is_suspended) != is_suspended {
+            self.code().compiled.set_suspended(is_suspended);
+            self.installed_at().inspect(|entry| entry.set_machine_code((!is_suspended).then(|| self.machine_code())));
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         self.code().compiled.is_running()
     }
@@ -146,7 +172,7 @@ impl Region {
     }
 
     /// The entry, if this is the region that it runs.
-    fn installed_at(&self) -> Option<Rc<Entry>> {
+    pub fn installed_at(&self) -> Option<Rc<Entry>> {
         self.entry.upgrade().filter(|entry| entry.region().is_some_and(|region| std::ptr::eq(&*region, self)))
     }
 

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::entry::Phase;
-use super::{compile, disable, guarded, hosted, jit, rota, sweep, unit};
+use super::{compile, disable, guarded, hosted, jit, rota, sweep, trial, unit};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, imports};
@@ -44,7 +44,12 @@ pub fn age() -> Duration {
 
 /// New code is running, so whatever it leaves to the interpreter is about to be hot.
 pub fn expect_changes() {
-    jit().sampler.hurried.set(policy::HURRIED_SAMPLES);
+    hurry(policy::HURRIED_SAMPLES);
+}
+
+/// Has at least this many of the next samples taken at the shortest period.
+pub fn hurry(samples: u32) {
+    jit().sampler.hurried.update(|hurried| hurried.max(samples));
 }
 
 pub fn start(thread: Thread) {
@@ -131,6 +136,7 @@ fn sample(thread: Thread) {
     } else if options.eager && state.disarmed.replace(false) {
         arm_everything(thread);
     }
+    jit.caution.borrow_mut().advance(|entry| entry.upgrade()?.activity());
     for (depth, code) in running_code(thread).take(FRAMES_SAMPLED).enumerate() {
         let unit = unit(code);
         unit.total_time.update(|time| time + elapsed);
@@ -145,6 +151,7 @@ fn sample(thread: Thread) {
         unit.arm(thread);
     }
     jit.rota.advance(thread);
+    trial::advance(running_code(thread).take(FRAMES_SAMPLED).map(unit));
     sweep();
 }
 

@@ -45,7 +45,7 @@ fn expands_to(expansion: &Expansion, oparg: i64, given: &[(Opcode, i64)], layout
 /// The error says what is missing, if the step is part of an expansion.
 pub fn meaning(uops: &[Uop], layout: &Layout) -> Result<Meaning, String> {
     let given = spell(uops);
-    if given == [(Opcode::StartExecutor, 0)] {
+    if let [(Opcode::StartExecutor, 0)] | [(Opcode::StartExecutor, 0), (Opcode::AssumeStrongLocals, 0)] = given[..] {
         return Ok(None);
     }
     let opargs: Vec<i64> = given.iter().flat_map(|&(_, oparg)| [oparg, oparg >> 1]).chain(0..256).collect();

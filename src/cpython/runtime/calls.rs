@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
-use super::{frames, release};
+use super::frames;
+use crate::codegen::HAS_STACK_REFS;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
@@ -74,10 +75,17 @@ pub(super) extern "C" fn call_in_frame(
     values: *mut Obj,
     count: usize,
     keywords: Obj,
-    lent: u64,
+    mut lent: u64,
 ) -> usize {
     // SAFETY: compiled code passes a buffer of its own, with at least the callable and the receiver.
     let values = unsafe { std::slice::from_raw_parts_mut(values, count) };
+    if lent & HAS_STACK_REFS != 0 {
+        lent &= !HAS_STACK_REFS;
+        for (index, value) in (0..u32::BITS).zip(values.iter_mut()) {
+            let word = StackRef(value.bits());
+            (*value, lent) = (word.object(), lent | u64::from(!word.is_strong()) << index);
+        }
+    }
     Call { thread, values, keywords, lent }.run(true)
 }
 
@@ -98,7 +106,7 @@ impl Call<'_> {
             self.values[0] = callable.get::<Obj>(Key::PyMethodObject_im_func).incref();
             self.values[1] = callable.get::<Obj>(Key::PyMethodObject_im_self).incref();
             if !self.is_lent(0) {
-                release(callable);
+                callable.decref();
             }
             self.lent &= !0b11;
         }
@@ -115,7 +123,7 @@ impl Call<'_> {
             result = _Py_CheckFunctionResult(self.thread, callable, result, Ptr::NULL);
         }
         for index in (0..self.values.len()).rev().filter(|&index| !self.is_lent(index)) {
-            release(self.values[index]);
+            self.values[index].decref();
         }
         word_of(result)
     }

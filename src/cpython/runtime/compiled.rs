@@ -37,7 +37,11 @@ pub(super) struct Counters {
     /// By a return or an exit.
     pub(super) left: Counter,
     address: usize,
+    came_back: Counter,
 }
+
+/// The bit of `came_back` that makes the region leave.
+const SUSPENDED: u64 = 1 << 63;
 
 #[derive(Debug, Default)]
 pub(super) struct ExitState {
@@ -191,6 +195,17 @@ impl Compiled {
     /// How often the region has been entered.
     pub fn entries(&self) -> u64 {
         self.counters.entered.get()
+    }
+
+    /// How often it has been at its start, if it has not called itself there without counting.
+    pub fn passes(&self) -> Option<u64> {
+        (!self.region.recurses).then(|| self.entries() + (self.counters.came_back.get() & !SUSPENDED))
+    }
+
+    /// While it is suspended, a run that is under way leaves when it next comes back to its start.
+    pub fn set_suspended(&self, is_suspended: bool) {
+        let count = self.counters.came_back.get() & !SUSPENDED;
+        self.counters.came_back.0.store(if is_suspended { count | SUSPENDED } else { count }, Relaxed);
     }
 
     /// Whether the code is on some thread's stack. Ask with the GIL held.

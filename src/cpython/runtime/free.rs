@@ -27,6 +27,7 @@ imports! {
     fn PyImport_ImportModule(name: *const libc::c_char) -> Owned;
     fn PyObject_GetAttrString(object: Obj, name: *const libc::c_char) -> Owned;
     fn PyErr_Clear();
+    fn _Py_Dealloc(object: Obj);
 }
 
 /// Anything nested deeper is set aside, because CPython knows how to free it without recursion.
@@ -71,7 +72,7 @@ pub(super) extern "C" fn free_plain(object: Obj) -> usize {
     freeing.free(object, MAX_DEPTH);
     let any = !freeing.set_aside.is_empty();
     if any {
-        hand_over(freeing.set_aside);
+        hand_over(freeing.set_aside.into_vec());
     }
     usize::from(any)
 }
@@ -83,8 +84,15 @@ pub(super) extern "C" fn free(object: Obj) -> usize {
         object.incref().decref();
         return 1;
     }
-    let mut freeing = Freeing::default();
-    freeing.free(object, MAX_DEPTH);
+    if boxing::recycle(object) {
+        return 0;
+    }
+    // The frames are in order, so CPython frees all but the classes for which there is a quicker way.
+    let (class, mut freeing) = (object.class(), Freeing::default());
+    let is_quicker = class.is(Known::Tuple) || class.is(Known::List) || class.is(Known::Generator);
+    if !(is_quicker || is_written_in_python(class)) || !freeing.free_container(object, class, MAX_DEPTH - 1) {
+        _Py_Dealloc(object);
+    }
     usize::from(freeing.finish())
 }
 
@@ -102,7 +110,7 @@ pub fn release(object: Obj) -> bool {
 
 #[derive(Default)]
 struct Freeing {
-    set_aside: Vec<Obj>,
+    set_aside: SmallVec<[Obj; 4]>,
 }
 
 impl Freeing {

@@ -24,9 +24,20 @@ pub fn set_resume_finder(finder: fn(Frame) -> Option<Entry>) {
 
 /// [`crate::codegen::Routine::Resume`]
 pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) -> usize {
+    let generator = Generator(generator);
+    if generator.state() == c(Key::FRAME_SUSPENDED_YIELD_FROM) {
+        return resume_chain(thread, generator, sent);
+    }
+    let exceptions = generator.stack_on(thread.frame(), thread.get(Key::PyThreadState_exc_info));
+    set_top(thread, generator.frame(), exceptions, frames::recursion_remaining(thread) - 1);
+    // As a tail call it leaves no return address, of which the processor predicts only a few dozen.
+    run(generator, sent, thread)
+}
+
+#[inline(never)]
+fn resume_chain(thread: Thread, outermost: Generator, sent: StackRef) -> usize {
     // From a `SEND` to its `YIELD_VALUE`, in bytes. The generator is suspended just after that.
     let to_yield = 2 * c(Key::YIELD_RETURN_OFFSET);
-    let outermost = Generator(generator);
     let (mut generator, mut caller) = (outermost, thread.frame());
     let mut exceptions: Ptr = thread.get(Key::PyThreadState_exc_info);
     let mut remaining = frames::recursion_remaining(thread);
@@ -82,7 +93,7 @@ pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) 
 }
 
 /// Runs the current frame, a generator's, from the point at which it was suspended.
-#[inline]
+#[inline(always)]
 fn run(generator: Generator, sent: StackRef, thread: Thread) -> usize {
     generator.receive(sent);
     let entry = RESUME_FINDER.get().and_then(|finder| finder(generator.frame()));

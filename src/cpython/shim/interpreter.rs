@@ -7,7 +7,7 @@ use crate::cpython::executors::Site;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::helpers::{item_at, list_append, next_plain_item, second_result, send_to_iterator, set_insert};
 use crate::cpython::object::{Obj, Owned};
-use crate::cpython::runtime::{box_int, unwinding};
+use crate::cpython::runtime::{self, box_int, unwinding};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key::{self, *};
 use crate::uops::Known;
@@ -123,7 +123,7 @@ impl Stack {
             }
             // Only the empty one is ever built.
             () if is(op_BUILD_TUPLE) => self.push(PyTuple_New(0)),
-            () if is(op_CALL) => self.call(oparg)?,
+            () if is(op_CALL) => self.call(oparg, thread)?,
             () if is(op_COMPARE_OP) => {
                 self.replace(2, PyObject_RichCompare(self.object(2), self.object(1), oparg as i32 >> 5))?;
                 if i64::from(oparg) & WANTS_BOOL != 0 {
@@ -162,7 +162,13 @@ impl Stack {
         Some(0)
     }
 
-    fn call(self, count: u32) -> Option<()> {
+    fn call(self, count: u32, thread: Thread) -> Option<()> {
+        if self.object(count + 2).is_a(Known::Function) {
+            // The program has made the references that the callee's frame is to have.
+            let mut values: smallvec::SmallVec<[Obj; 6]> = (0..count + 2).map(|_| self.pop().into_owned()).collect();
+            values.reverse();
+            return self.replace(0, Owned(runtime::call(thread, &mut values, Obj::NULL, 0)));
+        }
         let values = (1..=count + 1).rev().map(|depth| self.object(depth)).filter(|value| !value.is_null());
         let args: smallvec::SmallVec<[Obj; 4]> = values.collect();
         self.replace(count + 2, PyObject_Vectorcall(self.object(count + 2), args.as_ptr(), args.len(), Obj::NULL))

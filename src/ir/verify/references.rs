@@ -82,7 +82,7 @@ impl Counter<'_> {
     fn in_place(&self, insts: &[Inst], held: &Held) -> Checked {
         let (region, trace, call) = (self.subject.region, self.subject.trace, &insts[0]);
         let operand = call.args[0];
-        if let Some(exit) = call.exit.filter(|_| held.contains_key(&operand)) {
+        if let Some(exit) = call.exit.filter(|_| held.contains_key(&operand) && call.args[1] != operand) {
             let mut is_in_a_frame = false;
             region[region[exit].snapshot].for_each_value(|value| is_in_a_frame |= value == operand);
             require(is_in_a_frame, || format!("a second reference to v{} keeps it from changing in place", operand.0))?;

@@ -6,7 +6,7 @@ use super::{Checked, require};
 use crate::ir::{Inst, Kind, Region, Release, Value};
 use crate::uops::Ty::{self, Bool, Int, Object};
 
-/// `None` stands for a pointer to load through, which is an object or an address.
+/// `None` stands for an object or a word, such as an address to load through.
 type Params = SmallVec<[Option<Ty>; 8]>;
 
 pub(super) fn check(inst: &Inst, region: &Region) -> Checked {
@@ -90,14 +90,15 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         Kind::SetPosition(..) | Kind::PopFrame(_) => (of(&[Int]), None),
         Kind::PushFrame(_) => (of(&[Int, Object, Object]), Some(Int)),
         Kind::CanPop => (of(&[Int]), Some(Bool)),
+        Kind::StackRef => (of(&[Bool, Object]), Some(Int)),
         Kind::RunFrame(_) => {
-            let mut params: Params = smallvec![Some(Object); found.len().max(2)];
+            let mut params: Params = smallvec![None; found.len().max(2)];
             params[0] = Some(Int);
             (params, Some(Object))
         }
-        Kind::Recurse(_) => (smallvec![Some(Object); found.len().max(1)], Some(Object)),
-        Kind::CallInFrame => (smallvec![Some(Object); found.len().max(3)], Some(Object)),
-        Kind::IsValid | Kind::NoEvents | Kind::HasStackRoom | Kind::Lucky => (of(&[]), Some(Bool)),
+        Kind::Recurse(_) => (smallvec![None; found.len().max(1)], Some(Object)),
+        Kind::CallInFrame => (smallvec![None; found.len().max(3)], Some(Object)),
+        Kind::IsValid | Kind::NoEvents | Kind::CountPass | Kind::HasStackRoom | Kind::Lucky => (of(&[]), Some(Bool)),
         Kind::RecursionRemaining => (of(&[]), Some(Int)),
         Kind::Holds(strong) => (smallvec![Some(Object); found.len().max(strong as usize)], None),
         Kind::Drop(_) | Kind::Incref | Kind::Decref(_) => (of(&[Object]), None),
