@@ -18,8 +18,9 @@ import common
 from growth_shapes import PROGRAMS, TRACES, Shape
 
 FACTOR, MOST_GROWTH = 10, 15
-NOISE_MS, NOISE_MB = 2.0, 1.0
-"""Smaller figures count as this much, since they say more of the measuring than of the compiler."""
+PROGRAM_NOISE, PROCESS_NOISE = (2.0, 1.0), (20.0, 5.0)
+"""Smaller times and sizes count as this much, since they say more of the measuring than of the compiler. The figures of
+a trace file are differences between processes, which are coarser."""
 
 DRIVER = """
 import re, sys, time, uoplift
@@ -94,7 +95,7 @@ def main() -> None:
             size, fixed = (options.size, Cost(0, 0, False)) if name in PROGRAMS else (options.trace_size, start_up)
             small, large = (measure(shapes[name], size * factor, options.rounds, folder) for factor in (1, FACTOR))
             row = [name, str(size)]
-            for index, noise in enumerate((NOISE_MS, NOISE_MB)):
+            for index, noise in enumerate(PROGRAM_NOISE if name in PROGRAMS else PROCESS_NOISE):
                 before, after = (max(cost[index] - fixed[index], noise) for cost in (small, large))
                 row += [f"{before:.0f}", f"{after:.0f}", "declined" if large.declined else f"{after / before:.1f}x"]
                 worst = max(worst, 0 if large.declined else after / before)
