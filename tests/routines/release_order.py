@@ -1,5 +1,7 @@
 """Builtins and operators that call back into Python let go of things in the order that their C code does."""
 
+import sys
+
 from driver import Noisy, check, log
 
 
@@ -173,6 +175,40 @@ class Forgetful:
 @check
 def calls_that_the_interpreter_makes_through_c(n):
     Forgetful(Noisy("first"), Noisy("second"))[Noisy("key")]
+
+
+class Leaving(Noisy):
+    def __get__(self, instance, owner):
+        del owner.field, self
+        log.append("got")
+
+    __set__ = __get__
+
+
+class Deserted:
+    pass
+
+
+@check
+def descriptor_that_removes_itself(n):
+    Deserted.field = Leaving("descriptor")
+    return Deserted().field
+
+
+class Counted:
+    def __get__(self, instance, owner):
+        return sys.getrefcount(self), sys.getrefcount(instance)
+
+    __set__ = __get__
+
+
+class Counting:
+    field = Counted()
+
+
+@check
+def descriptor_is_held_by_the_lookup(n):
+    return Counting().field
 
 
 @check

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{self as clif, InstBuilder};
 
 use super::{Condition, Lowering, Mortality};
 use crate::codegen::emit::{Address, TRUSTED};
-use crate::codegen::{Routine, StackShare, Stub};
+use crate::codegen::{Routine, StackShare, Stub, Symbol};
 use crate::ir::{Inst, Kind, Release, SlotIndex, Value};
 use crate::layout::Key;
 use crate::trace::{Code, ConstId};
@@ -211,6 +211,17 @@ impl<'r> Lowering<'_, 'r> {
             let code = self.emit.word(self.address_of(code));
             self.decref(code, Mortality::Mortal, Release::Quiet, inst);
         }
+    }
+
+    /// Whether the region's assumptions hold, and there is neither a reference tracer nor a function watcher.
+    pub(super) fn is_valid(&mut self) -> Condition {
+        let (byte, interpreter) = (self.emit.symbol(Symbol::Validity), self.emit.symbol(Symbol::Interpreter));
+        let valid = self.emit.load(I8, Address(byte, 0));
+        let tracer = self.emit.get(interpreter, Key::interpreter_ref_tracer);
+        let Address(base, offset) = self.emit.member(interpreter, Key::PyInterpreterState_active_func_watchers);
+        let watchers = self.emit.ins().uload8(I64, TRUSTED, base, offset);
+        let tools = self.emit.ins().bor(tracer, watchers);
+        self.conjunction(Condition::nonzero(valid), !Condition::nonzero(tools))
     }
 
     /// Nonzero if the eval breaker is set.

@@ -382,10 +382,7 @@ impl Lowering<'_, '_> {
             Kind::Resume => self.resume(inst).into(),
             Kind::CallInFrame => self.call_in_frame(inst).into(),
 
-            Kind::IsValid => {
-                let byte = self.emit.symbol(Symbol::Validity);
-                self.emit.load(I8, Address(byte, 0)).into()
-            }
+            Kind::IsValid => self.is_valid().into(),
             Kind::NoEvents => (!Condition::nonzero(self.events())).into(),
             Kind::CountPass => {
                 let passes = Address(self.emit.symbol(Symbol::Counters), 24);

@@ -18,7 +18,8 @@ pub enum Program {
     Operator,
     /// The same, and it then takes the truth of the result.
     Condition,
-    /// Starts with `owner name` and then a call of a descriptor's getter that has this oparg.
+    /// Starts with `owner name` and then a call of a descriptor's getter that has this oparg. Its local may hold the
+    /// descriptor.
     Lookup { arguments: u8 },
     /// Starts with `callable receiver list iterable`, fills the list and passes it to the callable.
     Collect,
