@@ -95,8 +95,8 @@ pub fn is_fresh_callee(frame: Frame, root: Frame, step: &Step) -> bool {
     frame != root && frame.stack().is_empty() && (at.is(Key::op_NOP) || at.starts_function())
 }
 
-/// A frame without a function runs the interpreter's or our own glue, whose bytecode is real. The step's [`Meaning`]
-/// does not serve here: instructions such as `END_FOR` and `POP_TOP` expand to the same uops.
+/// A frame that is hidden or has no function runs our glue or the interpreter's, whose bytecode is real. The step's
+/// [`Meaning`] does not serve here: instructions such as `END_FOR` and `POP_TOP` expand to the same uops.
 fn is_glue_in_place(step: &Step, frame: Frame, next: Ptr) -> bool {
     let start = step.position.start;
     if frame.instruction(start) != next || start as usize >= frame.code().size() {
@@ -109,7 +109,7 @@ fn is_glue_in_place(step: &Step, frame: Frame, next: Ptr) -> bool {
 
 /// `next` is where the frame is.
 pub fn check(step: &Step, meaning: Meaning, frame: Frame, root: Frame, next: Ptr) -> Result<(), Breach> {
-    if !frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object().is_a(Known::Function) {
+    if frame.is_hidden() || !frame.get::<StackRef>(Key::_PyInterpreterFrame_f_funcobj).object().is_a(Known::Function) {
         return require(is_glue_in_place(step, frame, next), "is out of place");
     }
     let Some((instruction, oparg)) = meaning else { return Ok(()) };
