@@ -125,6 +125,11 @@ impl Options {
         overlay(Options { loop_threshold, call_threshold, exit_threshold, ..options })
     }
 
+    /// Whether what the JIT spends has to be earned.
+    pub fn pays_back(&self) -> bool {
+        !self.eager && self.payback > 0
+    }
+
     pub fn logs(&self, topic: Topic) -> bool {
         self.log.contains(&topic)
     }

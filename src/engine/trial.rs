@@ -22,7 +22,7 @@ const CLEAR_WIN: f64 = 1.5;
 const COUNTING_NANOSECONDS: f64 = 8.0;
 const MOST_COUNTING: f64 = 0.45;
 
-const FEWEST_PAIRS: usize = 5;
+const FEWEST_PAIRS: usize = 8;
 const MOST_PAIRS: usize = 24;
 /// These two are logarithms of speed ratios: the least loss that matters, and what a single pair can count for.
 const TOLERATED_LOSS: f64 = 0.03;

@@ -12,9 +12,9 @@ use crate::cpython::executors::{Site, site_entry};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::recorder::{Halt, Recorder};
-use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, c};
 use crate::cpython::tracers::objects_are_traced;
+use crate::cpython::{runtime, worker};
 use crate::engine::caution::Activity;
 use crate::engine::economy::{self, Account, Search};
 use crate::engine::policy::{self, EntryKind};
@@ -381,6 +381,13 @@ impl Entry {
             // What reaches it now may soon be running in the region that includes it.
             return self.count_down_from(arrivals.max(RECOUNT.into()) as u32);
         }
+        // Without the thread there are no samples, by which the budget would grow.
+        if jit().options().pays_back() && !jit().recording_budget.borrow().allows_visit() && worker::is_running() {
+            // The next visit stands for these arrivals too.
+            self.count_down_from((arrivals as u32).saturating_mul(2).max(RECOUNT));
+            self.countdown.update(|left| left / 2);
+            return rota::excuse(self, 0);
+        }
         sweep();
         if bytecode::obstacle(thread, unit.code).is_some() || observer::is_capturing() {
             return;
@@ -416,6 +423,7 @@ impl Entry {
         {
             if !jit().options().eager {
                 let cost = economy::cost(self.size(generation));
+                jit().recording_budget.borrow_mut().refund(cost);
                 jit().caution.borrow_mut().note_bet(Rc::downgrade(self), unit.total_time.get(), cost);
             }
             compile::request(self);
@@ -465,9 +473,13 @@ impl Entry {
         });
         self.recorders.update(|count| count - 1);
         *next = recorder.next;
+        let time = started.elapsed().saturating_sub(recorder.time_in_calls);
+        if from.is_none() {
+            jit().recording_budget.borrow_mut().spend(time);
+        }
         jit().count(|stats| {
             stats.steps_recorded += u64::from(recorder.steps_added);
-            stats.record_seconds += started.elapsed().saturating_sub(recorder.time_in_calls);
+            stats.record_seconds += time;
         });
         compile::note_recorded(recorder.steps_added);
         match halt {

@@ -36,6 +36,7 @@ use super::object::Obj;
 use super::runtime;
 use super::watchers::{self, Dependent};
 use super::worker;
+use crate::engine::budget::RecordingBudget;
 use crate::engine::caution::Caution;
 use crate::engine::options::{Options, Topic};
 use crate::engine::stats::Stats;
@@ -56,6 +57,7 @@ struct Jit {
     sampler: sampler::State,
     rota: rota::Rota,
     trial: trial::State,
+    recording_budget: RefCell<RecordingBudget>,
     caution: RefCell<Caution<Weak<entry::Entry>>>,
     observer: std::cell::OnceCell<observer::Observer>,
     host: hosted::State,

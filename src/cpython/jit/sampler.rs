@@ -23,6 +23,8 @@ imports! {
 
 /// The callers of a running function are likely to be hot too.
 const FRAMES_SAMPLED: usize = 8;
+/// That a function with more loops than this dominates the samples says little about each of them.
+const MOST_ENTRIES_EXCUSED: usize = 16;
 
 #[derive(Default)]
 pub struct State {
@@ -136,6 +138,7 @@ fn sample(thread: Thread) {
     } else if options.eager && state.disarmed.replace(false) {
         arm_everything(thread);
     }
+    jit.recording_budget.borrow_mut().earn(elapsed);
     jit.caution.borrow_mut().advance(|entry| entry.upgrade()?.activity());
     for (depth, code) in running_code(thread).take(FRAMES_SAMPLED).enumerate() {
         let unit = unit(code);
@@ -144,7 +147,7 @@ fn sample(thread: Thread) {
             unit.own_time.update(|time| time + elapsed);
             let has_served = |phase| matches!(phase, Phase::Dropped(until) if until <= unit.own_time.get());
             unit.entries().iter().filter(|entry| has_served(entry.phase.get())).for_each(|entry| entry.revive());
-            if state.last_code.replace(code) == code {
+            if state.last_code.replace(code) == code && unit.entries().len() <= MOST_ENTRIES_EXCUSED {
                 unit.entries().iter().for_each(|entry| rota::excuse(entry, 1));
             }
         }
