@@ -2,12 +2,21 @@
 SECTIONS { .text.jit : {
 *(.plt .iplt) *crt*.o(.text) *(.text.*ARGV_INIT_ARRAY*)
 *(
+ .text*._ZN7uoplift7cpython3jit5entry12site_reached*
+ .text*._ZN7uoplift7cpython3jit5entry6arrive*
+ .text*._ZN7uoplift7cpython3jit6region10after_exit*
+ .text*._ZN7uoplift7cpython3jit8crossing*
+ .text*._ZN7uoplift7cpython6worker4fork*
+ .text*._ZN7uoplift7cpython6worker6arrive*
+ .text*._ZN7uoplift7cpython7runtime4exit*
+ .text*._ZN7uoplift7cpython7runtime4free*
+ .text*._ZN7uoplift7cpython7runtime6boxing*
+)
+*(
  .text*.PyInit__native*
  .text*._RINvMNtCsgEmfK2I1SDS_4core3stre12trim_matchesNvMNtNtB5_4char7methodsc13is_whitespaceECsjrHSEGnQ3l9_3std*
  .text*._RINvMNtNtCsjrHSEGnQ3l9_3std4sync9once_lockINtB3_8OnceLockINtNtB5_14reentrant_lock13ReentrantLockINtNtCsgEmfK2I1SDS_4core4cell7RefCellINtNtNtNtB7_2io8buffered10linewriter10LineWriterNtNtB2e_5stdio9StdoutRawEEEE10initializeNCINvB2_11get_or_initNCNvB2V_7cleanup0E0zEB7_*
- .text*._RINvNtCsgEmfK2I1SDS_4core3ptr13drop_in_placeSINtNtCslNYArtu3iFV_5alloc5boxed3BoxDINtNtNtB4_3ops8function6FnOnceuEp6OutputuNtNtB4_6marker4SendEL_EECsjrHSEGnQ3l9_3std*
  .text*._RINvNtCsjrHSEGnQ3l9_3std2io19default_read_to_endRNtNtB4_2fs4FileEB4_*
- .text*._RINvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local6native5eager7destroyINtNtCsgEmfK2I1SDS_4core4cell4CellNtNtNtBa_6thread9spawnhook10SpawnHooksEEBa_*
  .text*._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_*
  .text*._RINvNvMs2_NtCslNYArtu3iFV_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECsjrHSEGnQ3l9_3std*
  .text*._RINvNvNtCsjrHSEGnQ3l9_3std2io19default_read_to_end16small_probe_readRNtNtB6_2fs4FileEB6_*
@@ -17,18 +26,16 @@ SECTIONS { .text.jit : {
  .text*._RNvCsfLfy6EI15iL_7___rustc12___rust_alloc*
  .text*._RNvCsfLfy6EI15iL_7___rustc14___rust_dealloc*
  .text*._RNvCsfLfy6EI15iL_7___rustc14___rust_realloc*
+ .text*._RNvCsfLfy6EI15iL_7___rustc19___rust_alloc_zeroed*
  .text*._RNvCsfLfy6EI15iL_7___rustc35___rust_no_alloc_shim_is_unstable_v2*
+ .text*._RNvMNtCsgEmfK2I1SDS_4core4timeNtB2_8Duration13from_secs_f64*
  .text*._RNvMNtCsjrHSEGnQ3l9_3std4timeNtB2_7Instant3now*
  .text*._RNvMNtCslNYArtu3iFV_5alloc6stringNtB2_6String11try_reserve*
- .text*._RNvMNtNtCsjrHSEGnQ3l9_3std6thread2idNtB2_8ThreadId3new*
- .text*._RNvMNtNtCsjrHSEGnQ3l9_3std6thread7builderNtB2_7Builder4name*
  .text*._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync6poison7condvarNtB2_7Condvar10notify_one*
  .text*._RNvMNtNtNtCsjrHSEGnQ3l9_3std4sync9nonpoison7condvarNtB2_7Condvar10notify_one*
  .text*._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec3now*
  .text*._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar12wait_timeout*
  .text*._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar21wait_optional_timeout*
- .text*._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread3new*
- .text*._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB5_6Thread4join*
  .text*._RNvMs0_NtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync4once5futexNtB5_4Once4call*
  .text*._RNvMs16_NtCsjrHSEGnQ3l9_3std4pathNtB6_4Path12__starts_with*
  .text*._RNvMs3_NtNtCsgEmfK2I1SDS_4core3ffi5c_strNtB5_4CStr19from_bytes_with_nul*
@@ -38,15 +45,14 @@ SECTIONS { .text.jit : {
  .text*._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components25parse_next_component_back*
  .text*._RNvMs8_NtCsjrHSEGnQ3l9_3std4pathNtB5_10Components7as_path*
  .text*._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread6threadNtB4_6Thread3new*
- .text*._RNvMs_NtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB4_15ChildSpawnHooks3run*
  .text*._RNvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtB4_7CString19__from_vec_unchecked*
  .text*._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter3pad*
  .text*._RNvMsi_NtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unixNtB5_4File6open_c*
- .text*._RNvMsn_NtCslNYArtu3iFV_5alloc4syncINtB5_3ArcNtNtNtCsjrHSEGnQ3l9_3std6thread6thread5InnerNtNtBM_5alloc6SystemE9drop_slowBM_*
  .text*._RNvMsr_NtCsjrHSEGnQ3l9_3std4pathNtB5_7PathBuf3pop*
  .text*._RNvNtCsgEmfK2I1SDS_4core3fmt5write*
  .text*._RNvNtCsjrHSEGnQ3l9_3std2fs24buffer_capacity_required*
  .text*._RNvNtCsjrHSEGnQ3l9_3std2rt7cleanup*
+ .text*._RNvNtCsjrHSEGnQ3l9_3std7process2id*
  .text*._RNvNtCsjrHSEGnQ3l9_3std7process4exit*
  .text*._RNvNtCslNYArtu3iFV_5alloc4sync32arcinner_layout_for_value_layout*
  .text*._RNvNtNtCsgEmfK2I1SDS_4core3str8converts9from_utf8*
@@ -58,19 +64,13 @@ SECTIONS { .text.jit : {
  .text*._RNvNtNtCsjrHSEGnQ3l9_3std6thread7current12init_current*
  .text*._RNvNtNtCsjrHSEGnQ3l9_3std6thread7current7current*
  .text*._RNvNtNtCsjrHSEGnQ3l9_3std6thread9functions21available_parallelism*
- .text*._RNvNtNtCsjrHSEGnQ3l9_3std6thread9spawnhook15run_spawn_hooks*
  .text*._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys2fs4unix9try_statx*
  .text*._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys6random5linux19hashmap_random_keys*
  .text*._RNvNtNtNtCsjrHSEGnQ3l9_3std3sys6random5linux9getrandom*
- .text*._RNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local11destructors10linux_like8register*
  .text*._RNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local5guard3key6enable*
  .text*._RNvNtNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix14stack_overflow3imp12drop_handler*
- .text*._RNvNtNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix14stack_overflow3imp12make_handler*
- .text*._RNvNvMs0_NtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unixNtB7_6Thread3new12thread_start*
  .text*._RNvNvNtCslNYArtu3iFV_5alloc3fmt6format12format_inner*
- .text*._RNvNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys12thread_local5guard3key6enable3run*
- .text*._RNvXNtNtCsjrHSEGnQ3l9_3std6thread9spawnhookNtB2_10SpawnHooksNtNtNtCsgEmfK2I1SDS_4core3ops4drop4Drop4drop*
- .text*._RNvXNtNtNtCsjrHSEGnQ3l9_3std6thread6thread18thread_name_stringNtB2_16ThreadNameStringINtNtCsgEmfK2I1SDS_4core7convert4FromNtNtCslNYArtu3iFV_5alloc6string6StringE4from*
+ .text*._RNvXs0_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
  .text*._RNvXs0_NvMs_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtBa_7CString3newReNtB5_11SpecNewImpl13spec_new_impl*
  .text*._RNvXs1Y_NtCsjrHSEGnQ3l9_3std4pathNtB6_9ComponentNtNtCsgEmfK2I1SDS_4core3cmp9PartialEq2eq*
  .text*._RNvXs7_NtCsjrHSEGnQ3l9_3std2fsRNtB5_4FileNtNtB7_2io4Read14read_to_string*
@@ -81,75 +81,78 @@ SECTIONS { .text.jit : {
  .text*._RNvXsi_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits8iterator8Iterator4next*
  .text*._RNvXsj_NtCsjrHSEGnQ3l9_3std4pathNtB5_10ComponentsNtNtNtNtCsgEmfK2I1SDS_4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
  .text*._RNvYNCNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys6thread4unix7cgroups8quota_v10INtNtNtCsgEmfK2I1SDS_4core3ops8function6FnOnceTRNtNtBe_4path4PathEE9call_onceBe_*
+ .text*._ZN100_$LT$uoplift..cpython*s$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h*
+ .text*._ZN102_$LT$c*17h8b4d9906*
  .text*._ZN102_$LT$c*17h9618444f*
- .text*._ZN102_$LT$c*17ha025566f*
- .text*._ZN102_$LT$c*17hd727b541*
- .text*._ZN102_$LT$c*17hfe7ade77*
  .text*._ZN103_$LT$p*17h478cb10c*
  .text*._ZN103_$LT$p*17h848cf954*
- .text*._ZN106_$LT$c*17h441bffe4*
- .text*._ZN106_$LT$c*17hd8e984d0*
+ .text*._ZN106_$LT$c*17h45b7d5d3*
+ .text*._ZN106_$LT$c*17h75b453f6*
+ .text*._ZN106_$LT$c*17hb6bd2f94*
+ .text*._ZN106_$LT$c*17hbe4ed6ee*
+ .text*._ZN106_$LT$c*17hd5f981e5*
  .text*._ZN107_$LT$p*17h7d81cff5*
- .text*._ZN108_$LT$a*17hf2d69ca5*
- .text*._ZN109_$LT$a*17h279d6a8a*
- .text*._ZN111_$LT$a*17h33b025dd*
- .text*._ZN111_$LT$a*17hdfe73fa6*
- .text*._ZN111_$LT$a*17hf736f799*
- .text*._ZN113_$LT$c*17h5471f21e*
+ .text*._ZN109_$LT$a*17hd2c2ef02*
+ .text*._ZN111_$LT$a*17h1199f802*
+ .text*._ZN111_$LT$a*17h93b97779*
+ .text*._ZN111_$LT$a*17ha6a58a0c*
+ .text*._ZN113_$LT$c*17hfa634ce3*
+ .text*._ZN115_$LT$p*17h085a3b10*
  .text*._ZN115_$LT$p*17h1ac82e31*
- .text*._ZN115_$LT$p*17h426cdf06*
  .text*._ZN115_$LT$p*17h999ee441*
  .text*._ZN115_$LT$p*17he0518daa*
  .text*._ZN115_$LT$p*17hf6aa7c14*
  .text*._ZN135_$LT$p*17hb3f0a253*
  .text*._ZN196_$LT$$*17hbe37e5b1*
  .text*._ZN199_$LT$$*17hcd5deea1*
- .text*._ZN3std3sys9*17h7d5f5d3d*
- .text*._ZN3std3sys9*17heaf5faf3*
- .text*._ZN3std4sync*17h042efd22*
- .text*._ZN3std4sync*17h05de93da*
- .text*._ZN3std4sync*17h06200218*
- .text*._ZN3std4sync*17h0e9d416c*
+ .text*._ZN3std4sync*17h03f51347*
+ .text*._ZN3std4sync*17h05b4d808*
+ .text*._ZN3std4sync*17h08f93bd5*
  .text*._ZN3std4sync*17h13a5e3cf*
+ .text*._ZN3std4sync*17h16ab7c2b*
  .text*._ZN3std4sync*17h1bccce40*
- .text*._ZN3std4sync*17h34ba15c4*
- .text*._ZN3std4sync*17h40f47420*
- .text*._ZN3std4sync*17h57a2b11d*
- .text*._ZN3std4sync*17h59f9c789*
- .text*._ZN3std4sync*17h63c127ab*
- .text*._ZN3std4sync*17h6b7bc8c8*
- .text*._ZN3std4sync*17h7054c7c2*
- .text*._ZN3std4sync*17h724ba78c*
- .text*._ZN3std4sync*17h9fbb8790*
- .text*._ZN3std4sync*17ha1f94e66*
- .text*._ZN3std4sync*17ha44989d4*
- .text*._ZN3std4sync*17ha742ca9c*
- .text*._ZN3std4sync*17ha7d2d804*
- .text*._ZN3std4sync*17hb3b2ebc8*
- .text*._ZN3std4sync*17hc9b297a5*
- .text*._ZN3std4sync*17hd5026ff9*
+ .text*._ZN3std4sync*17h1bd025f2*
+ .text*._ZN3std4sync*17h3cbbeafe*
+ .text*._ZN3std4sync*17h43078b58*
+ .text*._ZN3std4sync*17h43f8eabc*
+ .text*._ZN3std4sync*17h4f57b53c*
+ .text*._ZN3std4sync*17h58dfb9a2*
+ .text*._ZN3std4sync*17h7352089f*
+ .text*._ZN3std4sync*17h743637be*
+ .text*._ZN3std4sync*17h7852078a*
+ .text*._ZN3std4sync*17h8417450e*
+ .text*._ZN3std4sync*17h8a3650ed*
+ .text*._ZN3std4sync*17h9a63e3c5*
+ .text*._ZN3std4sync*17ha2297e14*
+ .text*._ZN3std4sync*17ha886fa95*
+ .text*._ZN3std4sync*17hb10d3b97*
+ .text*._ZN3std4sync*17hca5928b2*
+ .text*._ZN3std4sync*17hd27b9997*
+ .text*._ZN3std4sync*17he05067df*
+ .text*._ZN3std4sync*17heaca68bc*
+ .text*._ZN3std4sync*17heb0cb7d6*
+ .text*._ZN3std4sync*17hf56b9b7d*
+ .text*._ZN3std4sync*17hfa4dfa76*
+ .text*._ZN3std4sync*17hfe05a996*
  .text*._ZN3std4sync*17hfe17136e*
- .text*._ZN3std4sync*17hfef053ba*
- .text*._ZN3std6thre*17h1562557c*
- .text*._ZN3std6thre*17h6b456bd7*
  .text*._ZN44_$LT$$R*17h646d7dd7*
- .text*._ZN4core3ops*17h86b51ed0*
- .text*._ZN4core3ops*17hbc677074*
- .text*._ZN4core3ops*17hcb90597d*
+ .text*._ZN4core3ops*17h1ffbc636*
+ .text*._ZN4core3ops*17h36207d64*
+ .text*._ZN4core3ops*17h487ca910*
+ .text*._ZN4core3ops*17h5c299a13*
  .text*._ZN4core3ptr*17ha97ddc81*
  .text*._ZN4core3ptr*17haca27d0c*
- .text*._ZN4core3ptr*17hd80838b9*
  .text*._ZN4core3ptr348drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text*._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..compile..Queue$GT$17h*
- .text*._ZN4core3str*17h16891f83*
  .text*._ZN4core3str*17h22815234*
- .text*._ZN4core4ite*17h0aecc3ac*
- .text*._ZN4core5arr*17hcd21da93*
- .text*._ZN4core5arr*17hceaedc6c*
+ .text*._ZN4core3str*17h7ef046b8*
+ .text*._ZN4core4ite*17habe5680e*
+ .text*._ZN4core4ite*17hde4e3be7*
+ .text*._ZN4core5arr*17h597a485d*
+ .text*._ZN4core5arr*17h85bf4b1b*
+ .text*._ZN4pyo311co*17h4887bdb0*
  .text*._ZN4pyo311co*17h4db9bad7*
- .text*._ZN4pyo311co*17h78790cf6*
- .text*._ZN4pyo311co*17h7b128c34*
- .text*._ZN4pyo311co*17h93fb8dd2*
+ .text*._ZN4pyo311co*17h8714a33b*
  .text*._ZN4pyo33err*17hf85e908a*
  .text*._ZN4pyo34syn*17h178236b5*
  .text*._ZN4pyo34syn*17h5e943043*
@@ -157,54 +160,57 @@ SECTIONS { .text.jit : {
  .text*._ZN4pyo34syn*17ha4f4bea1*
  .text*._ZN4pyo34syn*17hd09ce68b*
  .text*._ZN4pyo35imp*17h32d6b7b7*
+ .text*._ZN4pyo35imp*17h357b6829*
  .text*._ZN4pyo35imp*17h3ad762c8*
- .text*._ZN4pyo35imp*17h3eb38acd*
- .text*._ZN4pyo35imp*17ha29d3a36*
- .text*._ZN4pyo35imp*17habe3e092*
- .text*._ZN4pyo35imp*17hb8a408e2*
+ .text*._ZN4pyo35imp*17h579497ff*
+ .text*._ZN4pyo35imp*17h6f8fc770*
+ .text*._ZN4pyo35imp*17h728e5cbc*
+ .text*._ZN4pyo35imp*17h7d0899e3*
+ .text*._ZN4pyo35imp*17h90be8f64*
  .text*._ZN4pyo35imp*17hcf2c4566*
- .text*._ZN4pyo35imp*17he05924c1*
- .text*._ZN4pyo35imp*17he2a0fa7a*
- .text*._ZN4pyo35imp*17he50190bd*
+ .text*._ZN4pyo35imp*17he2f3b1d4*
+ .text*._ZN4pyo35imp*17hf2168afe*
  .text*._ZN4pyo35typ*17h1571052c*
- .text*._ZN4pyo35typ*17h42f69ded*
  .text*._ZN4pyo35typ*17h62d66091*
- .text*._ZN4pyo35typ*17h6c4ff2c8*
  .text*._ZN4pyo35typ*17h8ed50095*
+ .text*._ZN4pyo35typ*17h9dacafaa*
+ .text*._ZN4pyo35typ*17hb0d6d962*
  .text*._ZN4pyo36mar*17h69e9fb4d*
  .text*._ZN4pyo36mar*17hbf827534*
  .text*._ZN4pyo36mar*17hd2988c93*
+ .text*._ZN4pyo37pyc*17h02511a50*
  .text*._ZN4pyo37pyc*17h20016b17*
- .text*._ZN4pyo37pyc*17h91b9515c*
  .text*._ZN4pyo37ver*17he28f1639*
  .text*._ZN4pyo38int*17h4a7e0a09*
- .text*._ZN5alloc11c*17h724f1a38*
- .text*._ZN5alloc11c*17hbaddfe56*
- .text*._ZN5alloc11c*17hd626324f*
- .text*._ZN5alloc11c*17hf3b167d2*
- .text*._ZN5alloc4sy*17ha921a61a*
- .text*._ZN5alloc4sy*17hb935af53*
- .text*._ZN5alloc4sy*17hf7d241f8*
- .text*._ZN5alloc7ra*17h20be92eb*
+ .text*._ZN5alloc11c*17h0ced6168*
+ .text*._ZN5alloc11c*17h5523cc81*
+ .text*._ZN5alloc11c*17ha6f0f9c1*
+ .text*._ZN5alloc11c*17hce8449f6*
+ .text*._ZN5alloc4sy*17haf30d5ff*
+ .text*._ZN5alloc7ra*17h0dc94f88*
+ .text*._ZN5alloc7ra*17h22943f6e*
  .text*._ZN5alloc7ra*17h2b1a267d*
  .text*._ZN5alloc7ra*17h3a432ef1*
- .text*._ZN5alloc7ra*17h4514ba1d*
- .text*._ZN5alloc7ra*17h51a4c00a*
- .text*._ZN5alloc7ra*17h6ba1efda*
- .text*._ZN5alloc7ra*17h7ba8083b*
+ .text*._ZN5alloc7ra*17h3a9bd77f*
+ .text*._ZN5alloc7ra*17h4038e244*
+ .text*._ZN5alloc7ra*17h55f344f2*
+ .text*._ZN5alloc7ra*17h6efb6e3a*
  .text*._ZN5alloc7ra*17h7d4bd148*
- .text*._ZN5alloc7ra*17habaf1b21*
  .text*._ZN5alloc7ra*17hd7c2915b*
  .text*._ZN5alloc7ra*17he65e16ae*
  .text*._ZN5alloc7ra*17hf11521f5*
- .text*._ZN5alloc7ra*17hfb644b15*
+ .text*._ZN5alloc7ra*17hfefe7270*
  .text*._ZN63_$LT$on*17hf0289f21*
- .text*._ZN68_$LT$al*17hc50c58e6*
+ .text*._ZN64_$LT$me*17h4857d5fd*
  .text*._ZN76_$LT$py*17h5da50940*
  .text*._ZN76_$LT$uoplift..engine..*ns$u20$as$u20$core..default..Default$GT$7default17h*
+ .text*._ZN79_$LT$uoplift..cpython.*ntinel$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN7memmap21*17hfce79e20*
+ .text*._ZN7memmap27*17h958d6fb4*
+ .text*._ZN7memmap27*17ha95aa01f*
+ .text*._ZN7uoplift5arena13release_spare17h*
  .text*._ZN7uoplift6engine7options4size17h*
  .text*._ZN7uoplift6engine7options6number28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text*._ZN7uoplift6engine7options7Options5parse17h*
  .text*._ZN7uoplift6engine7options7boolean17h*
  .text*._ZN7uoplift6layout6Layout13candidate_for17h*
  .text*._ZN7uoplift6layout6Layout13candidate_for5split17h*
@@ -215,9 +221,11 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython3jit7disable17h*
  .text*._ZN7uoplift7cpython3jit7sampler12start_thread17h*
  .text*._ZN7uoplift7cpython3jit7sampler5start17h*
+ .text*._ZN7uoplift7cpython3jit9shut_down17h*
+ .text*._ZN7uoplift7cpython3sys11find_symbol17h*
  .text*._ZN7uoplift7cpython3sys4bind17h*
  .text*._ZN7uoplift7cpython4shim10sink_class17h*
- .text*._ZN7uoplift7cpython4shim12credit_class17h*
+ .text*._ZN7uoplift7cpython5class11intern_text17h*
  .text*._ZN7uoplift7cpython6attach15running_version17h*
  .text*._ZN7uoplift7cpython6attach4bind17h*
  .text*._ZN7uoplift7cpython6launch11Interpreter7restart17h*
@@ -225,61 +233,72 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython6launch4wide17h*
  .text*._ZN7uoplift7cpython6launch8register17h*
  .text*._ZN7uoplift7cpython6module19__pyfunction_enable17h*
- .text*._ZN7uoplift7cpython6module20__pyfunction_disable17h*
  .text*._ZN7uoplift7cpython6module20__pyfunction_options17h*
  .text*._ZN7uoplift7cpython6module21__pyfunction_shutdown17h*
  .text*._ZN7uoplift7cpython6module8register17h*
  .text*._ZN7uoplift7cpython6object10bind_known17h*
- .text*._ZN7uoplift7cpython6worker15Worker$LT$J$GT$4stop17h*
- .text*._ZN7uoplift7cpython6worker15Worker$LT$J$GT$5start17h*
+ .text*._ZN7uoplift7cpython6worker10end_thread17h*
+ .text*._ZN7uoplift7cpython6worker4fork15puts_off_thread17h*
+ .text*._ZN7uoplift7cpython6worker4post17h*
  .text*._ZN7uoplift7cpython6worker4work17h*
+ .text*._ZN7uoplift7cpython6worker5start17h*
+ .text*._ZN7uoplift7cpython6worker6*12NativeThread4join17h*
+ .text*._ZN7uoplift7cpython6worker6*12NativeThread5spawn17h*
+ .text*._ZN7uoplift7cpython6worker6*5spawn5start17h*
+ .text*._ZN7uoplift7cpython6worker6arrive17h*
+ .text*._ZN7uoplift7cpython6worker6resume17h*
+ .text*._ZN7uoplift7cpython6worker6thread27prefer_static_thread_locals17h*
+ .text*._ZN7uoplift7cpython6worker9intercept7install17h*
  .text*._ZN7uoplift7cpython7helpers11own_address17h*
  .text*._ZN7uoplift7cpython7helpers4bind17h*
  .text*._ZN7uoplift7cpython7inspect8register17h*
  .text*._ZN7uoplift7cpython7library20release_loader_pages17h*
  .text*._ZN7uoplift7cpython7runtime4free4bind17h*
  .text*._ZN7uoplift7cpython7runtime9collected20free_spare_instances17h*
+ .text*._ZN7uoplift7cpython8watcher*5bases9intercept17h*
  .text*._ZN7uoplift7cpython8watcher*8Registry4take17h*
  .text*._ZN7uoplift7cpython8watchers10code_event17h*
+ .text*._ZN7uoplift7cpython8watchers16add_code_watcher17h*
+ .text*._ZN7uoplift7cpython8watchers7install17h*
  .text*._ZN7uoplift7cpython8watchers9uninstall17h*
+ .text*._ZN7uoplift7cpython9executo*8Sentinel3new17h*
+ .text*._ZN7uoplift7cpython9executors13free_sentinel17h*
+ .text*._ZN7uoplift7cpython9executors13free_tripwire17h*
  .text*._ZN7uoplift7cpython9executors7prepare17h*
  .text*._ZN7uoplift7cpython9self_te*11interpreter5check17h*
  .text*._ZN7uoplift7cpython9self_te*7objects18combined_iterators17h*
  .text*._ZN7uoplift7cpython9self_te*7objects18sequence_iterators17h*
+ .text*._ZN7uoplift7cpython9self_te*7objects5check17h*
  .text*._ZN7uoplift7cpython9self_te*7objects5dicts17h*
- .text*._ZN7uoplift7cpython9self_te*7objects5holds17h*
  .text*._ZN7uoplift7cpython9self_te*7objects6ranges17h*
  .text*._ZN7uoplift7cpython9self_te*7objects8wrappers17h*
  .text*._ZN7uoplift7cpython9self_te*9executors11right_entry17h*
  .text*._ZN7uoplift7cpython9self_te*9executors4echo17h*
- .text*._ZN7uoplift7cpython9self_te*9executors5check17h*
- .text*._ZN7uoplift7cpython9self_te*9published5check17h*
  .text*._ZN7uoplift7cpython9self_test11call_method17h*
  .text*._ZN7uoplift7cpython9self_test13check_samples17h*
+ .text*._ZN7uoplift7cpython9self_test15check_published17h*
  .text*._ZN7uoplift9extension7_nati*9_PYO3_DEF18__pyo3_module_exec17h*
- .text*._ZN83_$LT$st*17h7f248e2d*
+ .text*._ZN83_$LT$st*17h75f6a6a9*
  .text*._ZN8pyo3_ffi*17h68b10c59*
  .text*._ZN8pyo3_ffi*17h8f14ec80*
- .text*._ZN92_$LT$Ex*17h78b18288*
- .text*._ZN92_$LT$Ex*17hb87dc3dd*
- .text*._ZN92_$LT$Ex*17hdbfa6d96*
- .text*._ZN92_$LT$Ex*17hdf44e0d2*
- .text*._ZN92_$LT$Ex*17he6e81f2a*
- .text*._ZN94_$LT$al*17hba4623f9*
- .text*._ZN98_$LT$al*17h66199a4a*
- .text*._ZN98_$LT$al*17h8b2d146a*
- .text*._ZN98_$LT$al*17h9e0ef07c*
- .text*._ZN98_$LT$al*17hab8490f5*
- .text*._ZN98_$LT$al*17hee63da80*
- .text*._ZN98_$LT$uoplift..cpython.*re..alloc..global..GlobalAlloc$GT$12alloc_zeroed17h*
- .text*._ZN98_$LT$uoplift..cpython.*s$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h*
- .text*._ZN98_$LT$uoplift..cpython.*u20$core..alloc..global..GlobalAlloc$GT$7realloc17h*
- .text*._ZN99_$LT$al*17he7d9885e*
- .text*._ZN9hashbrow*17h2d175537*
- .text*._ZN9hashbrow*17h5534bfab*
- .text*._ZN9hashbrow*17h64ee4e84*
- .text*._ZN9hashbrow*17ha97a435e*
- .text*._ZN9hashbrow*17hc0a9c9d2*
+ .text*._ZN92_$LT$Ex*17h0d5a77fb*
+ .text*._ZN92_$LT$Ex*17h66f144e8*
+ .text*._ZN92_$LT$Ex*17ha365e8c8*
+ .text*._ZN92_$LT$Ex*17hb72c3919*
+ .text*._ZN92_$LT$Ex*17hbb314c80*
+ .text*._ZN94_$LT$al*17h8c436f51*
+ .text*._ZN98_$LT$al*17h2974a0e2*
+ .text*._ZN98_$LT$al*17h455608a9*
+ .text*._ZN98_$LT$al*17h4b551301*
+ .text*._ZN98_$LT$al*17h883de7a7*
+ .text*._ZN98_$LT$al*17h97e9e510*
+ .text*._ZN98_$LT$al*17hdb823d64*
+ .text*._ZN98_$LT$al*17he37b32ba*
+ .text*._ZN98_$LT$al*17he82d4c81*
+ .text*._ZN99_$LT$al*17h54e11f75*
+ .text*._ZN9hashbrow*17h19433658*
+ .text*._ZN9hashbrow*17h6f9ef43a*
+ .text*._ZN9hashbrow*17heba3cbbb*
  .text*._ZN9once_cel*17h06644a16*
  .text*._ZN9once_cel*17h072ece04*
  .text*._ZN9once_cel*17h3c2dbed1*
@@ -288,19 +307,19 @@ SECTIONS { .text.jit : {
  .text*._ZN9once_cel*17hc83ceaab*
  .text*._ZN9once_cel*17hd1f33b6c*
  .text*.__do_global_dtors_aux*
+ .text*.__pthread_atfork*
  .text*._fini*
  .text*.deregister_tm_clones*
+ .text*.pthread_atfork*
 )
 *(
  .text*._RNCNvNtNtNtCsjrHSEGnQ3l9_3std3sys3env4unix6getenv0B9_*
- .text*._RNvCsfLfy6EI15iL_7___rustc19___rust_alloc_zeroed*
- .text*._RNvMNtCsgEmfK2I1SDS_4core4timeNtB2_8Duration13from_secs_f64*
+ .text*._RNvMNtCsgEmfK2I1SDS_4core4timeNtB2_8Duration11checked_sub*
  .text*._RNvMNtCsjrHSEGnQ3l9_3std4timeNtB2_7Instant7elapsed*
  .text*._RNvMNtCslNYArtu3iFV_5alloc6stringNtB2_6String15from_utf8_lossy*
  .text*._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys3pal4unix4timeNtB2_8Timespec12sub_timespec*
  .text*._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex14lock_contended*
  .text*._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync5mutex5futexNtB2_5Mutex4wake*
- .text*._RNvMNtNtNtNtCsjrHSEGnQ3l9_3std3sys4sync7condvar5futexNtB2_7Condvar4wait*
  .text*._RNvMsD_NtNtCslNYArtu3iFV_5alloc3ffi5c_strNtNtNtCsgEmfK2I1SDS_4core3ffi5c_str4CStr15to_string_lossy*
  .text*._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter12pad_integral*
  .text*._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter25debug_tuple_field1_finish*
@@ -313,7 +332,6 @@ SECTIONS { .text.jit : {
  .text*._RNvNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB7_9Formatter12pad_integral12write_prefix*
  .text*._RNvXs2_NtNtCsgEmfK2I1SDS_4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
  .text*._RNvXs2_NtNtCsjrHSEGnQ3l9_3std4hash6randomNtB5_13DefaultHasherNtNtCsgEmfK2I1SDS_4core4hash6Hasher5write*
- .text*._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone*
  .text*._RNvXs8_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impmNtB9_7Display3fmt*
  .text*._RNvXsb_NtCsgEmfK2I1SDS_4core3fmtNtB5_9FormatterNtB5_5Write9write_str*
  .text*._RNvXsq_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core3fmt7Display3fmt*
@@ -321,83 +339,86 @@ SECTIONS { .text.jit : {
  .text*._ZN101_$LT$c*17h07936f4a*
  .text*._ZN101_$LT$c*17h110244f1*
  .text*._ZN101_$LT$c*17h9a24f391*
+ .text*._ZN102_$LT$c*17h08744b35*
+ .text*._ZN102_$LT$c*17h0ec5ced9*
  .text*._ZN102_$LT$c*17h12ca937e*
- .text*._ZN102_$LT$c*17h260111ee*
- .text*._ZN102_$LT$c*17h2a0040cc*
- .text*._ZN102_$LT$c*17h2a73547f*
- .text*._ZN102_$LT$c*17h2adb8146*
- .text*._ZN102_$LT$c*17h2e8047a6*
- .text*._ZN102_$LT$c*17h3a41248b*
- .text*._ZN102_$LT$c*17h3eb454a8*
- .text*._ZN102_$LT$c*17h447f764f*
- .text*._ZN102_$LT$c*17h45554be8*
+ .text*._ZN102_$LT$c*17h1bae35d5*
+ .text*._ZN102_$LT$c*17h25014460*
+ .text*._ZN102_$LT$c*17h2a1fd76b*
+ .text*._ZN102_$LT$c*17h2a3d129a*
+ .text*._ZN102_$LT$c*17h2b1d6e06*
+ .text*._ZN102_$LT$c*17h30d46746*
+ .text*._ZN102_$LT$c*17h438879c9*
+ .text*._ZN102_$LT$c*17h4b3db42d*
+ .text*._ZN102_$LT$c*17h4fd2808a*
+ .text*._ZN102_$LT$c*17h509daddc*
  .text*._ZN102_$LT$c*17h52f7bab3*
- .text*._ZN102_$LT$c*17h5cb4e5d7*
- .text*._ZN102_$LT$c*17h5e3ef01a*
- .text*._ZN102_$LT$c*17h6d6c46fd*
- .text*._ZN102_$LT$c*17h7bc4730d*
- .text*._ZN102_$LT$c*17h7e24162b*
- .text*._ZN102_$LT$c*17h89df085f*
- .text*._ZN102_$LT$c*17hab431289*
- .text*._ZN102_$LT$c*17hb1cf0ea8*
+ .text*._ZN102_$LT$c*17h5f0102d8*
+ .text*._ZN102_$LT$c*17h5fdffa57*
+ .text*._ZN102_$LT$c*17h6210f3b4*
+ .text*._ZN102_$LT$c*17h7a15299e*
+ .text*._ZN102_$LT$c*17h7e566e29*
+ .text*._ZN102_$LT$c*17h9dee9523*
+ .text*._ZN102_$LT$c*17hb888b9b3*
+ .text*._ZN102_$LT$c*17hbcb3dc5a*
+ .text*._ZN102_$LT$c*17hbecb3ef3*
  .text*._ZN102_$LT$c*17hc82abba0*
- .text*._ZN102_$LT$c*17he84313ba*
- .text*._ZN102_$LT$c*17head62e44*
- .text*._ZN102_$LT$c*17hed84e0de*
- .text*._ZN102_$LT$c*17hfabe81f3*
- .text*._ZN103_$LT$a*17h8c904464*
+ .text*._ZN102_$LT$c*17hca91c455*
+ .text*._ZN102_$LT$c*17hcd2f3fad*
+ .text*._ZN102_$LT$c*17he10532d3*
+ .text*._ZN102_$LT$c*17hefce7aa8*
+ .text*._ZN103_$LT$a*17he16a08f4*
  .text*._ZN105_$LT$c*17h129289c8*
  .text*._ZN105_$LT$c*17h57a5f0ae*
- .text*._ZN106_$LT$c*17h21cceddf*
- .text*._ZN106_$LT$c*17h40063dd6*
- .text*._ZN106_$LT$c*17h4e854016*
- .text*._ZN106_$LT$c*17h573ba846*
- .text*._ZN106_$LT$c*17h6448974b*
- .text*._ZN106_$LT$c*17h6a1bcef2*
- .text*._ZN106_$LT$c*17h8f35c548*
- .text*._ZN106_$LT$c*17h92de1424*
- .text*._ZN106_$LT$c*17hf762ef3c*
+ .text*._ZN106_$LT$c*17h0f6e924b*
+ .text*._ZN106_$LT$c*17h408b0d6c*
+ .text*._ZN106_$LT$c*17h41fdcd49*
+ .text*._ZN106_$LT$c*17h466dfef9*
+ .text*._ZN106_$LT$c*17h76794caa*
+ .text*._ZN106_$LT$c*17h97fbb229*
+ .text*._ZN106_$LT$c*17hc0fcd6ae*
+ .text*._ZN106_$LT$c*17hcde12e30*
  .text*._ZN106_$LT$r*17h21f68696*
- .text*._ZN106_$LT$uoplift..cpython*uoplift..codegen..symbols..Addresses$GT$7address17h*
  .text*._ZN109_$LT$c*17h1060f89f*
+ .text*._ZN109_$LT$uoplift..cpython*uoplift..codegen..symbols..Addresses$GT$7address17h*
+ .text*._ZN10corosen*17h5f4aba8e*
+ .text*._ZN10corosen*17h80e98cb1*
+ .text*._ZN10corosen*17heac09067*
  .text*._ZN110_$LT$c*17he609e098*
  .text*._ZN110_$LT$c*17hee4cc042*
- .text*._ZN111_$LT$a*17h077940ce*
- .text*._ZN111_$LT$a*17h0bd8d374*
- .text*._ZN111_$LT$a*17h0c68e111*
- .text*._ZN111_$LT$a*17h1530d335*
- .text*._ZN111_$LT$a*17h1a06397d*
- .text*._ZN111_$LT$a*17h2080748c*
- .text*._ZN111_$LT$a*17h26dd0094*
- .text*._ZN111_$LT$a*17h4728ea08*
- .text*._ZN111_$LT$a*17h4f71b535*
- .text*._ZN111_$LT$a*17h54974a08*
- .text*._ZN111_$LT$a*17h55c15177*
- .text*._ZN111_$LT$a*17h649ff8eb*
- .text*._ZN111_$LT$a*17h680e2742*
- .text*._ZN111_$LT$a*17h6a6c86ff*
- .text*._ZN111_$LT$a*17h7ca9a3ce*
- .text*._ZN111_$LT$a*17h887e806f*
- .text*._ZN111_$LT$a*17h88c0fb44*
- .text*._ZN111_$LT$a*17h9959c86f*
- .text*._ZN111_$LT$a*17h9a3a314e*
- .text*._ZN111_$LT$a*17ha2f6db71*
- .text*._ZN111_$LT$a*17hb16d6103*
- .text*._ZN111_$LT$a*17hc30f3b38*
- .text*._ZN111_$LT$a*17hcbb9368d*
- .text*._ZN111_$LT$a*17hd07b0c6c*
- .text*._ZN111_$LT$a*17hd9df5d02*
- .text*._ZN111_$LT$a*17he047b00f*
- .text*._ZN111_$LT$a*17hf7e60fe6*
- .text*._ZN113_$LT$c*17h68d47b20*
+ .text*._ZN111_$LT$a*17h138b08b5*
+ .text*._ZN111_$LT$a*17h15de2e10*
+ .text*._ZN111_$LT$a*17h17931450*
+ .text*._ZN111_$LT$a*17h2cba02a8*
+ .text*._ZN111_$LT$a*17h479a00ef*
+ .text*._ZN111_$LT$a*17h5b42536b*
+ .text*._ZN111_$LT$a*17h62cd30ab*
+ .text*._ZN111_$LT$a*17h86fe6fd7*
+ .text*._ZN111_$LT$a*17h982beecd*
+ .text*._ZN111_$LT$a*17h9c285912*
+ .text*._ZN111_$LT$a*17had14ffc4*
+ .text*._ZN111_$LT$a*17hae078819*
+ .text*._ZN111_$LT$a*17hb140a160*
+ .text*._ZN111_$LT$a*17hbfc70b75*
+ .text*._ZN111_$LT$a*17hcb629a2c*
+ .text*._ZN111_$LT$a*17hd1d44518*
+ .text*._ZN111_$LT$a*17hd3bec9c8*
+ .text*._ZN111_$LT$a*17hd68f3541*
+ .text*._ZN111_$LT$a*17hdb060cfe*
+ .text*._ZN111_$LT$a*17hde394e27*
+ .text*._ZN111_$LT$a*17he8b69574*
+ .text*._ZN111_$LT$a*17hea2cb067*
+ .text*._ZN111_$LT$a*17hf3225e09*
+ .text*._ZN111_$LT$a*17hf8c1775e*
+ .text*._ZN111_$LT$a*17hff491da4*
+ .text*._ZN111_$LT$a*17hffc1c4a1*
  .text*._ZN113_$LT$c*17h6f38b05d*
- .text*._ZN113_$LT$c*17h708824e6*
+ .text*._ZN113_$LT$c*17h99ceefa8*
  .text*._ZN113_$LT$c*17hf921a01a*
  .text*._ZN115_$LT$c*17h1d88d039*
  .text*._ZN115_$LT$c*17h43821300*
  .text*._ZN115_$LT$c*17h4bdc7453*
  .text*._ZN115_$LT$c*17he16bce0f*
- .text*._ZN116_$LT$c*17h20d6abcc*
  .text*._ZN120_$LT$c*17h2a4ae275*
  .text*._ZN120_$LT$c*17h2a90ab03*
  .text*._ZN120_$LT$c*17h52b774c9*
@@ -406,42 +427,43 @@ SECTIONS { .text.jit : {
  .text*._ZN122_$LT$c*17h4931f33d*
  .text*._ZN125_$LT$c*17hf034383f*
  .text*._ZN128_$LT$c*17h77308f71*
+ .text*._ZN133_$LT$s*17h01d4bac8*
+ .text*._ZN133_$LT$s*17h0643b8ee*
+ .text*._ZN133_$LT$s*17h0ad802ba*
+ .text*._ZN133_$LT$s*17h0cb8dd7c*
+ .text*._ZN133_$LT$s*17h29f3a833*
  .text*._ZN133_$LT$s*17h2d39218c*
- .text*._ZN133_$LT$s*17h300e5851*
- .text*._ZN133_$LT$s*17h31b4d5f6*
- .text*._ZN133_$LT$s*17h3488ba9e*
- .text*._ZN133_$LT$s*17h3a327689*
- .text*._ZN133_$LT$s*17h3c4b1aa5*
- .text*._ZN133_$LT$s*17h40187e6c*
- .text*._ZN133_$LT$s*17h41779f79*
+ .text*._ZN133_$LT$s*17h32ba0cef*
+ .text*._ZN133_$LT$s*17h3f10e54a*
  .text*._ZN133_$LT$s*17h4a78e72c*
- .text*._ZN133_$LT$s*17h4aa5aff5*
- .text*._ZN133_$LT$s*17h4aee1835*
- .text*._ZN133_$LT$s*17h4c7d5e1c*
- .text*._ZN133_$LT$s*17h5302cbc2*
- .text*._ZN133_$LT$s*17h54ff2d2d*
- .text*._ZN133_$LT$s*17h5c95189e*
- .text*._ZN133_$LT$s*17h69c1b53c*
- .text*._ZN133_$LT$s*17h6e847d5e*
- .text*._ZN133_$LT$s*17h763d3880*
- .text*._ZN133_$LT$s*17h79160540*
- .text*._ZN133_$LT$s*17h7e88d373*
- .text*._ZN133_$LT$s*17h8303e529*
- .text*._ZN133_$LT$s*17h8ad452b8*
- .text*._ZN133_$LT$s*17h98d0b7c6*
+ .text*._ZN133_$LT$s*17h5034d451*
+ .text*._ZN133_$LT$s*17h5a6e1c5c*
+ .text*._ZN133_$LT$s*17h5edc7667*
+ .text*._ZN133_$LT$s*17h728c1aef*
+ .text*._ZN133_$LT$s*17h75186c89*
+ .text*._ZN133_$LT$s*17h804199f1*
+ .text*._ZN133_$LT$s*17h8ea80700*
+ .text*._ZN133_$LT$s*17h939399df*
+ .text*._ZN133_$LT$s*17h9e7b4fbe*
+ .text*._ZN133_$LT$s*17h9ecfa79b*
  .text*._ZN133_$LT$s*17ha0a3dbcd*
- .text*._ZN133_$LT$s*17ha0b0032a*
- .text*._ZN133_$LT$s*17ha35b1b28*
- .text*._ZN133_$LT$s*17ha98a2dba*
- .text*._ZN133_$LT$s*17hbb90b730*
- .text*._ZN133_$LT$s*17hbe228e18*
- .text*._ZN133_$LT$s*17hcb6d68a8*
- .text*._ZN133_$LT$s*17hdfc078d5*
+ .text*._ZN133_$LT$s*17ha32bedcf*
+ .text*._ZN133_$LT$s*17hab336719*
+ .text*._ZN133_$LT$s*17hacad8e4d*
+ .text*._ZN133_$LT$s*17hbd2ea96f*
+ .text*._ZN133_$LT$s*17hc0f5bdac*
+ .text*._ZN133_$LT$s*17hc41377af*
+ .text*._ZN133_$LT$s*17hc760fcde*
+ .text*._ZN133_$LT$s*17hc8904a60*
+ .text*._ZN133_$LT$s*17hd95c24cc*
+ .text*._ZN133_$LT$s*17hdc421e07*
+ .text*._ZN133_$LT$s*17he1cec7b5*
+ .text*._ZN133_$LT$s*17he265e479*
  .text*._ZN133_$LT$s*17he469aa4f*
- .text*._ZN133_$LT$s*17he779f481*
- .text*._ZN133_$LT$s*17hf6082ba5*
- .text*._ZN133_$LT$s*17hfe5df1b2*
+ .text*._ZN133_$LT$s*17heb2f94a5*
+ .text*._ZN133_$LT$s*17hf8ded03b*
  .text*._ZN136_$LT$c*17h9cd9de25*
+ .text*._ZN136_$LT$s*17h49ea7956*
  .text*._ZN139_$LT$s*17hc3a01151*
  .text*._ZN139_$LT$s*17hd08f9952*
  .text*._ZN13craneli*17h41dd5357*
@@ -450,20 +472,19 @@ SECTIONS { .text.jit : {
  .text*._ZN13craneli*17h7ef0eec4*
  .text*._ZN13craneli*17h94e2ebb0*
  .text*._ZN13craneli*17hd0e4869a*
- .text*._ZN140_$LT$a*17hbbd5a888*
+ .text*._ZN140_$LT$a*17h5b640290*
+ .text*._ZN142_$LT$a*17h2e0be548*
  .text*._ZN14target_*17h47b00d61*
  .text*._ZN153_$LT$$*17h701ba336*
- .text*._ZN16craneli*17h023b6b36*
- .text*._ZN16craneli*17h0455299e*
+ .text*._ZN16craneli*17h04472b76*
  .text*._ZN16craneli*17h07a251c8*
+ .text*._ZN16craneli*17h08e4fed6*
  .text*._ZN16craneli*17h0ed4e59d*
- .text*._ZN16craneli*17h1337651e*
  .text*._ZN16craneli*17h1646229e*
  .text*._ZN16craneli*17h184d94c2*
- .text*._ZN16craneli*17h2b3f2975*
  .text*._ZN16craneli*17h2c127015*
  .text*._ZN16craneli*17h39526970*
- .text*._ZN16craneli*17h46673b6f*
+ .text*._ZN16craneli*17h4409a4a5*
  .text*._ZN16craneli*17h7736ed01*
  .text*._ZN16craneli*17h7c8ca14d*
  .text*._ZN16craneli*17h80b82a3d*
@@ -472,6 +493,7 @@ SECTIONS { .text.jit : {
  .text*._ZN16craneli*17h8dc50c61*
  .text*._ZN16craneli*17h96f625d6*
  .text*._ZN16craneli*17ha0c6060c*
+ .text*._ZN16craneli*17hab70da73*
  .text*._ZN16craneli*17hac2aec53*
  .text*._ZN16craneli*17hafc5bf00*
  .text*._ZN16craneli*17hb8ba3bee*
@@ -483,16 +505,12 @@ SECTIONS { .text.jit : {
  .text*._ZN16craneli*17he48e1ebe*
  .text*._ZN16craneli*17he93239ec*
  .text*._ZN16craneli*17hf0adffcd*
- .text*._ZN16craneli*17hfc3629c7*
  .text*._ZN17craneli*17h0074d55a*
  .text*._ZN17craneli*17h01b25d4d*
  .text*._ZN17craneli*17h03494823*
- .text*._ZN17craneli*17h03975238*
  .text*._ZN17craneli*17h03df3dd5*
- .text*._ZN17craneli*17h05ed9567*
  .text*._ZN17craneli*17h074d3bbd*
  .text*._ZN17craneli*17h089d6c6f*
- .text*._ZN17craneli*17h09672058*
  .text*._ZN17craneli*17h0b6ddf56*
  .text*._ZN17craneli*17h0c784a3c*
  .text*._ZN17craneli*17h0ee62284*
@@ -506,15 +524,11 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h15cc2120*
  .text*._ZN17craneli*17h162c4e0a*
  .text*._ZN17craneli*17h1813936a*
- .text*._ZN17craneli*17h1895c904*
  .text*._ZN17craneli*17h18ca0d0f*
  .text*._ZN17craneli*17h18d152f0*
  .text*._ZN17craneli*17h192c5792*
- .text*._ZN17craneli*17h199867f0*
  .text*._ZN17craneli*17h19e1309d*
  .text*._ZN17craneli*17h1bccbaf6*
- .text*._ZN17craneli*17h1fb81efd*
- .text*._ZN17craneli*17h20f15e4f*
  .text*._ZN17craneli*17h210a2c9e*
  .text*._ZN17craneli*17h21beda0a*
  .text*._ZN17craneli*17h23ab7841*
@@ -526,15 +540,15 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h29a2f780*
  .text*._ZN17craneli*17h2bf67d97*
  .text*._ZN17craneli*17h2db2193d*
- .text*._ZN17craneli*17h2de039cf*
  .text*._ZN17craneli*17h30a48bdd*
  .text*._ZN17craneli*17h311c88f8*
  .text*._ZN17craneli*17h31cc7e76*
  .text*._ZN17craneli*17h32b9c1d8*
  .text*._ZN17craneli*17h338b8405*
+ .text*._ZN17craneli*17h34512058*
  .text*._ZN17craneli*17h3456c4d2*
  .text*._ZN17craneli*17h34916a21*
- .text*._ZN17craneli*17h3578e94f*
+ .text*._ZN17craneli*17h358ca18b*
  .text*._ZN17craneli*17h35e248d7*
  .text*._ZN17craneli*17h3a833161*
  .text*._ZN17craneli*17h3af2f594*
@@ -543,58 +557,43 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h3df4b5dc*
  .text*._ZN17craneli*17h3e909d5b*
  .text*._ZN17craneli*17h3e9c3cf4*
- .text*._ZN17craneli*17h41b4e51e*
- .text*._ZN17craneli*17h4209811e*
  .text*._ZN17craneli*17h4230ec2d*
  .text*._ZN17craneli*17h42ad40bf*
  .text*._ZN17craneli*17h42b835f7*
- .text*._ZN17craneli*17h43e3de8e*
  .text*._ZN17craneli*17h444a9618*
- .text*._ZN17craneli*17h4668b6b5*
  .text*._ZN17craneli*17h477b8048*
  .text*._ZN17craneli*17h479fe88c*
  .text*._ZN17craneli*17h4822c57a*
- .text*._ZN17craneli*17h49450a23*
  .text*._ZN17craneli*17h4af8d035*
- .text*._ZN17craneli*17h4d92178e*
  .text*._ZN17craneli*17h4e943441*
- .text*._ZN17craneli*17h4ea4f5f5*
  .text*._ZN17craneli*17h4f3846c8*
  .text*._ZN17craneli*17h4f671e5e*
  .text*._ZN17craneli*17h4fb1675d*
  .text*._ZN17craneli*17h4fd26a25*
  .text*._ZN17craneli*17h50833b7a*
- .text*._ZN17craneli*17h50b1a407*
  .text*._ZN17craneli*17h50e5dd69*
  .text*._ZN17craneli*17h52263b97*
  .text*._ZN17craneli*17h52fb0987*
- .text*._ZN17craneli*17h53473dc1*
  .text*._ZN17craneli*17h535a9c83*
- .text*._ZN17craneli*17h53637a81*
  .text*._ZN17craneli*17h558b50a9*
- .text*._ZN17craneli*17h573f4658*
  .text*._ZN17craneli*17h5772e33d*
  .text*._ZN17craneli*17h58a5ee13*
  .text*._ZN17craneli*17h58b4c3bf*
- .text*._ZN17craneli*17h594ff001*
  .text*._ZN17craneli*17h59eb4be3*
  .text*._ZN17craneli*17h5b138be2*
  .text*._ZN17craneli*17h5b9dfdcf*
- .text*._ZN17craneli*17h5c044e14*
  .text*._ZN17craneli*17h5c67af25*
  .text*._ZN17craneli*17h5f0700f5*
  .text*._ZN17craneli*17h5ff18d71*
  .text*._ZN17craneli*17h62ee8e77*
  .text*._ZN17craneli*17h63f91576*
  .text*._ZN17craneli*17h66de64b5*
- .text*._ZN17craneli*17h69247d7a*
  .text*._ZN17craneli*17h6a36955a*
- .text*._ZN17craneli*17h6b730f14*
  .text*._ZN17craneli*17h6bcaf61d*
  .text*._ZN17craneli*17h6e8d3784*
  .text*._ZN17craneli*17h6f2f490b*
- .text*._ZN17craneli*17h718eff6b*
  .text*._ZN17craneli*17h71b8d2c5*
+ .text*._ZN17craneli*17h721a6672*
  .text*._ZN17craneli*17h722672fb*
  .text*._ZN17craneli*17h728370e2*
  .text*._ZN17craneli*17h732703e6*
@@ -605,22 +604,17 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h778a7f5f*
  .text*._ZN17craneli*17h784da67d*
  .text*._ZN17craneli*17h79fe8ddc*
- .text*._ZN17craneli*17h7a31232b*
  .text*._ZN17craneli*17h7a76af12*
  .text*._ZN17craneli*17h7aa40d29*
  .text*._ZN17craneli*17h7ab4f4f0*
  .text*._ZN17craneli*17h7b767367*
- .text*._ZN17craneli*17h7d8ace90*
  .text*._ZN17craneli*17h802d2a9b*
  .text*._ZN17craneli*17h81118578*
  .text*._ZN17craneli*17h811370c9*
  .text*._ZN17craneli*17h8203a3ed*
  .text*._ZN17craneli*17h850d1b8f*
  .text*._ZN17craneli*17h894ba82f*
- .text*._ZN17craneli*17h8a206643*
- .text*._ZN17craneli*17h8acdf41a*
- .text*._ZN17craneli*17h8af640e0*
- .text*._ZN17craneli*17h8ba76b5c*
+ .text*._ZN17craneli*17h8ba29ab0*
  .text*._ZN17craneli*17h8bfca464*
  .text*._ZN17craneli*17h8c867a52*
  .text*._ZN17craneli*17h8e12099b*
@@ -628,17 +622,13 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17h9053fb9c*
  .text*._ZN17craneli*17h9091860d*
  .text*._ZN17craneli*17h90d349ce*
- .text*._ZN17craneli*17h90dd48a1*
  .text*._ZN17craneli*17h91f59d5a*
- .text*._ZN17craneli*17h926180ca*
  .text*._ZN17craneli*17h9273b8ed*
  .text*._ZN17craneli*17h928f5bf4*
  .text*._ZN17craneli*17h9378be25*
  .text*._ZN17craneli*17h938eb7ca*
  .text*._ZN17craneli*17h939fa12a*
  .text*._ZN17craneli*17h93fc7858*
- .text*._ZN17craneli*17h96af0533*
- .text*._ZN17craneli*17h9b4483e7*
  .text*._ZN17craneli*17h9c4c15c0*
  .text*._ZN17craneli*17h9fdbf119*
  .text*._ZN17craneli*17ha0aebd28*
@@ -646,26 +636,21 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17ha1c3f04b*
  .text*._ZN17craneli*17ha2ebcd3b*
  .text*._ZN17craneli*17ha3ab5906*
- .text*._ZN17craneli*17ha51d25cf*
  .text*._ZN17craneli*17ha56ea3c0*
  .text*._ZN17craneli*17ha6d2d80e*
  .text*._ZN17craneli*17ha769df0a*
  .text*._ZN17craneli*17ha907dcb0*
- .text*._ZN17craneli*17ha908b955*
  .text*._ZN17craneli*17haa8feb53*
  .text*._ZN17craneli*17haac43249*
+ .text*._ZN17craneli*17hac45944c*
  .text*._ZN17craneli*17hac4edaff*
- .text*._ZN17craneli*17hacf64c8b*
  .text*._ZN17craneli*17hb00d07be*
- .text*._ZN17craneli*17hb08208a5*
  .text*._ZN17craneli*17hb410b1bb*
- .text*._ZN17craneli*17hb41cf1bc*
  .text*._ZN17craneli*17hb6a2b652*
  .text*._ZN17craneli*17hb6e6d8ef*
  .text*._ZN17craneli*17hb70e6125*
  .text*._ZN17craneli*17hb7221a59*
  .text*._ZN17craneli*17hb9cfc7d9*
- .text*._ZN17craneli*17hbb354e85*
  .text*._ZN17craneli*17hbb6e5e79*
  .text*._ZN17craneli*17hbb736678*
  .text*._ZN17craneli*17hbd98ebf9*
@@ -676,13 +661,9 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17hc1eebee0*
  .text*._ZN17craneli*17hc263691f*
  .text*._ZN17craneli*17hc278fbf9*
- .text*._ZN17craneli*17hc2e74209*
- .text*._ZN17craneli*17hc3d64836*
  .text*._ZN17craneli*17hc4d5e4f4*
  .text*._ZN17craneli*17hc4dbb2a7*
- .text*._ZN17craneli*17hc639984c*
  .text*._ZN17craneli*17hc66e59fb*
- .text*._ZN17craneli*17hc8ae180b*
  .text*._ZN17craneli*17hcd9901ff*
  .text*._ZN17craneli*17hce349673*
  .text*._ZN17craneli*17hce8d90f4*
@@ -694,7 +675,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17hd65261f1*
  .text*._ZN17craneli*17hd786288b*
  .text*._ZN17craneli*17hd9ab7c13*
- .text*._ZN17craneli*17hdd5a6591*
  .text*._ZN17craneli*17hde75d6bd*
  .text*._ZN17craneli*17hdee3120c*
  .text*._ZN17craneli*17hdf0823d1*
@@ -704,27 +684,23 @@ SECTIONS { .text.jit : {
  .text*._ZN17craneli*17he12e9ba0*
  .text*._ZN17craneli*17he37c1f2c*
  .text*._ZN17craneli*17he45b9dce*
- .text*._ZN17craneli*17he465559d*
  .text*._ZN17craneli*17he4ba97b0*
  .text*._ZN17craneli*17he51439e6*
  .text*._ZN17craneli*17he68f082f*
  .text*._ZN17craneli*17he6c093d3*
  .text*._ZN17craneli*17he7af5f23*
- .text*._ZN17craneli*17hea87f7df*
  .text*._ZN17craneli*17heaa75d09*
  .text*._ZN17craneli*17heb15583c*
  .text*._ZN17craneli*17hf30c3e47*
  .text*._ZN17craneli*17hf30c7409*
  .text*._ZN17craneli*17hf35cf02d*
+ .text*._ZN17craneli*17hf58ccefa*
  .text*._ZN17craneli*17hf5a12b96*
  .text*._ZN17craneli*17hf6787c1d*
  .text*._ZN17craneli*17hf7b9609a*
  .text*._ZN17craneli*17hf858a2a6*
  .text*._ZN17craneli*17hf8dc532b*
- .text*._ZN17craneli*17hf993bc03*
- .text*._ZN17craneli*17hfac4b6ff*
  .text*._ZN17craneli*17hfbd09501*
- .text*._ZN17craneli*17hfc351751*
  .text*._ZN17craneli*17hfdc5e6e6*
  .text*._ZN17craneli*17hfef9f25a*
  .text*._ZN18craneli*17h18f6227d*
@@ -751,1072 +727,977 @@ SECTIONS { .text.jit : {
  .text*._ZN206_$LT$c*17h8872f8b4*
  .text*._ZN206_$LT$c*17hbf4940d4*
  .text*._ZN206_$LT$c*17hf3b933bc*
- .text*._ZN23craneli*17h03fa9a26*
- .text*._ZN23craneli*17h055ac826*
  .text*._ZN23craneli*17h08d6ebe2*
  .text*._ZN23craneli*17h0bf13621*
  .text*._ZN23craneli*17h0cf79d89*
- .text*._ZN23craneli*17h10566c06*
  .text*._ZN23craneli*17h12999ff1*
  .text*._ZN23craneli*17h12c2ee18*
- .text*._ZN23craneli*17h1964d703*
- .text*._ZN23craneli*17h1a1a2642*
  .text*._ZN23craneli*17h1bb9f2d8*
- .text*._ZN23craneli*17h1f80162e*
  .text*._ZN23craneli*17h225aa3fb*
- .text*._ZN23craneli*17h235d0955*
  .text*._ZN23craneli*17h258d6001*
- .text*._ZN23craneli*17h367cf223*
- .text*._ZN23craneli*17h378eb163*
- .text*._ZN23craneli*17h3a171108*
- .text*._ZN23craneli*17h41f3bfe7*
- .text*._ZN23craneli*17h46daa572*
  .text*._ZN23craneli*17h4891e597*
  .text*._ZN23craneli*17h4b952d97*
- .text*._ZN23craneli*17h51d4b588*
  .text*._ZN23craneli*17h537121e4*
  .text*._ZN23craneli*17h53c488dc*
- .text*._ZN23craneli*17h56ab0b1d*
- .text*._ZN23craneli*17h579bfb8c*
  .text*._ZN23craneli*17h5afd4aa6*
  .text*._ZN23craneli*17h5bba89bf*
- .text*._ZN23craneli*17h5f9d1dc5*
  .text*._ZN23craneli*17h68a8eb97*
- .text*._ZN23craneli*17h6ab69366*
  .text*._ZN23craneli*17h6e3f52ab*
  .text*._ZN23craneli*17h6fb1e738*
- .text*._ZN23craneli*17h724e5264*
  .text*._ZN23craneli*17h73d1883d*
- .text*._ZN23craneli*17h75702023*
- .text*._ZN23craneli*17h7a6e74dc*
  .text*._ZN23craneli*17h7d693b58*
- .text*._ZN23craneli*17h7ee35552*
  .text*._ZN23craneli*17h81ee6d1f*
  .text*._ZN23craneli*17h860608e3*
  .text*._ZN23craneli*17h87f07d25*
  .text*._ZN23craneli*17h8834c10d*
  .text*._ZN23craneli*17h88d5f179*
  .text*._ZN23craneli*17h8c29d789*
- .text*._ZN23craneli*17h91b6c03b*
  .text*._ZN23craneli*17h9b76f77c*
- .text*._ZN23craneli*17h9c44aaca*
- .text*._ZN23craneli*17h9d4d9bcf*
- .text*._ZN23craneli*17h9e542986*
  .text*._ZN23craneli*17h9f381e8f*
- .text*._ZN23craneli*17ha5b69a75*
- .text*._ZN23craneli*17haca4e225*
- .text*._ZN23craneli*17hb1a49e64*
  .text*._ZN23craneli*17hb472ee1c*
  .text*._ZN23craneli*17hb72c3f41*
- .text*._ZN23craneli*17hb8aaa854*
  .text*._ZN23craneli*17hbcd23b51*
  .text*._ZN23craneli*17hc6810a34*
  .text*._ZN23craneli*17hc97e0194*
  .text*._ZN23craneli*17hca050aa3*
  .text*._ZN23craneli*17hca2ff703*
- .text*._ZN23craneli*17hcac13eeb*
- .text*._ZN23craneli*17hcaf1fe28*
  .text*._ZN23craneli*17hcc705d30*
  .text*._ZN23craneli*17hd2d36a1e*
- .text*._ZN23craneli*17hd33b24e3*
  .text*._ZN23craneli*17hd549a0c3*
  .text*._ZN23craneli*17hd8d21fae*
  .text*._ZN23craneli*17hd91367b4*
  .text*._ZN23craneli*17hdb8c62a6*
- .text*._ZN23craneli*17he691d847*
- .text*._ZN23craneli*17hedab8b8f*
  .text*._ZN23craneli*17heff3ca83*
  .text*._ZN23craneli*17hf766bac0*
  .text*._ZN23craneli*17hfbc71983*
  .text*._ZN23craneli*17hfd620f17*
  .text*._ZN24craneli*17hc4758977*
- .text*._ZN3std3sys1*17h9a25f04e*
- .text*._ZN3std3sys1*17hd64618dd*
- .text*._ZN3std4sync*17h01d08ab4*
- .text*._ZN3std4sync*17h0d7f7525*
- .text*._ZN3std4sync*17h2c0925ec*
- .text*._ZN3std4sync*17h3eb364fd*
- .text*._ZN3std4sync*17h5c4f37dc*
- .text*._ZN3std4sync*17h61596da9*
- .text*._ZN3std4sync*17h6f33264b*
- .text*._ZN3std4sync*17h758c42ca*
- .text*._ZN3std4sync*17h7df90750*
- .text*._ZN3std4sync*17h81561b8b*
- .text*._ZN3std4sync*17h8e9f0b0c*
- .text*._ZN3std4sync*17h90757d16*
- .text*._ZN3std4sync*17h9a2e73af*
- .text*._ZN3std4sync*17ha5cbd48e*
- .text*._ZN3std4sync*17hab8cc9c4*
- .text*._ZN3std4sync*17hbf35d447*
- .text*._ZN3std4sync*17hc5900a7d*
- .text*._ZN3std4sync*17hc5b8aadc*
- .text*._ZN3std4sync*17he1daebd5*
- .text*._ZN3std4sync*17hfca6c6a0*
- .text*._ZN3std6thre*17ha17deeec*
- .text*._ZN42_$LT$$R*17h0ed388d8*
- .text*._ZN44_$LT$$R*17h68d2529c*
- .text*._ZN4core3ops*17h00978c05*
- .text*._ZN4core3ops*17h00988aa1*
- .text*._ZN4core3ops*17h027558b0*
- .text*._ZN4core3ops*17h03591439*
- .text*._ZN4core3ops*17h036fd08a*
- .text*._ZN4core3ops*17h037cdea8*
- .text*._ZN4core3ops*17h041b4a4e*
- .text*._ZN4core3ops*17h05a05b70*
- .text*._ZN4core3ops*17h063037cf*
- .text*._ZN4core3ops*17h06f13cc9*
- .text*._ZN4core3ops*17h0717fe80*
- .text*._ZN4core3ops*17h08756c84*
- .text*._ZN4core3ops*17h08e0cf86*
- .text*._ZN4core3ops*17h0910a861*
- .text*._ZN4core3ops*17h0913e3a3*
- .text*._ZN4core3ops*17h0915c156*
- .text*._ZN4core3ops*17h09b716fa*
- .text*._ZN4core3ops*17h09c695f6*
- .text*._ZN4core3ops*17h09d6b22b*
- .text*._ZN4core3ops*17h0a39b0e0*
- .text*._ZN4core3ops*17h0a679833*
- .text*._ZN4core3ops*17h0a965c72*
- .text*._ZN4core3ops*17h0aee43bb*
- .text*._ZN4core3ops*17h0bebcabe*
- .text*._ZN4core3ops*17h0de4299e*
- .text*._ZN4core3ops*17h0ef17e0a*
- .text*._ZN4core3ops*17h0efeb96f*
- .text*._ZN4core3ops*17h0f5321ee*
- .text*._ZN4core3ops*17h0f61cde2*
- .text*._ZN4core3ops*17h1004a5e1*
- .text*._ZN4core3ops*17h10c0ed79*
- .text*._ZN4core3ops*17h10c49326*
- .text*._ZN4core3ops*17h124f162c*
- .text*._ZN4core3ops*17h125be577*
- .text*._ZN4core3ops*17h12a611b5*
- .text*._ZN4core3ops*17h12bc2c66*
- .text*._ZN4core3ops*17h12d5ed05*
- .text*._ZN4core3ops*17h131fa2ee*
- .text*._ZN4core3ops*17h132506af*
- .text*._ZN4core3ops*17h13582ff8*
- .text*._ZN4core3ops*17h139bc8c0*
- .text*._ZN4core3ops*17h13a1f62d*
- .text*._ZN4core3ops*17h13cb56b7*
- .text*._ZN4core3ops*17h1462b880*
- .text*._ZN4core3ops*17h156f30b5*
- .text*._ZN4core3ops*17h168ab0cd*
- .text*._ZN4core3ops*17h1700dd65*
- .text*._ZN4core3ops*17h1730c6eb*
- .text*._ZN4core3ops*17h1799ba1b*
- .text*._ZN4core3ops*17h17e3524d*
- .text*._ZN4core3ops*17h17f702bb*
- .text*._ZN4core3ops*17h18898ed0*
- .text*._ZN4core3ops*17h1955b3b7*
- .text*._ZN4core3ops*17h196c1f58*
- .text*._ZN4core3ops*17h19ba1b75*
- .text*._ZN4core3ops*17h1beb8c92*
- .text*._ZN4core3ops*17h1ccc6991*
- .text*._ZN4core3ops*17h1ccffeaa*
- .text*._ZN4core3ops*17h1dd2392b*
- .text*._ZN4core3ops*17h1e089372*
- .text*._ZN4core3ops*17h1e3a524c*
- .text*._ZN4core3ops*17h1f1c6055*
- .text*._ZN4core3ops*17h1f69bd57*
- .text*._ZN4core3ops*17h20940c91*
- .text*._ZN4core3ops*17h20d7d311*
- .text*._ZN4core3ops*17h20d888e1*
- .text*._ZN4core3ops*17h20e901fb*
- .text*._ZN4core3ops*17h21b12496*
- .text*._ZN4core3ops*17h227fd28f*
- .text*._ZN4core3ops*17h229fcf73*
- .text*._ZN4core3ops*17h2319fc3c*
- .text*._ZN4core3ops*17h2373588a*
- .text*._ZN4core3ops*17h2380603d*
- .text*._ZN4core3ops*17h24a2d95d*
- .text*._ZN4core3ops*17h25018b69*
- .text*._ZN4core3ops*17h252fc0f0*
- .text*._ZN4core3ops*17h256170da*
- .text*._ZN4core3ops*17h2561b10e*
- .text*._ZN4core3ops*17h25b8abc6*
- .text*._ZN4core3ops*17h273aa8d2*
- .text*._ZN4core3ops*17h2741d829*
- .text*._ZN4core3ops*17h283fc7ab*
- .text*._ZN4core3ops*17h28517cdc*
- .text*._ZN4core3ops*17h28b06a1d*
- .text*._ZN4core3ops*17h290c60e0*
- .text*._ZN4core3ops*17h292d168e*
- .text*._ZN4core3ops*17h2a570268*
- .text*._ZN4core3ops*17h2b04a498*
- .text*._ZN4core3ops*17h2b29039e*
- .text*._ZN4core3ops*17h2b3f952a*
- .text*._ZN4core3ops*17h2b566ec8*
- .text*._ZN4core3ops*17h2b8db45f*
- .text*._ZN4core3ops*17h2ca15da8*
- .text*._ZN4core3ops*17h2da05b32*
- .text*._ZN4core3ops*17h2df29ad7*
- .text*._ZN4core3ops*17h2e6a618c*
- .text*._ZN4core3ops*17h2f73ea67*
- .text*._ZN4core3ops*17h2f865ea2*
- .text*._ZN4core3ops*17h2f8aa86d*
- .text*._ZN4core3ops*17h2fa655dd*
- .text*._ZN4core3ops*17h2fd77993*
- .text*._ZN4core3ops*17h30a4f894*
- .text*._ZN4core3ops*17h313c9b96*
- .text*._ZN4core3ops*17h318d9241*
- .text*._ZN4core3ops*17h31ddcc38*
- .text*._ZN4core3ops*17h338d7653*
- .text*._ZN4core3ops*17h34841a21*
- .text*._ZN4core3ops*17h358962fa*
- .text*._ZN4core3ops*17h36b90219*
- .text*._ZN4core3ops*17h37591173*
- .text*._ZN4core3ops*17h375a875c*
- .text*._ZN4core3ops*17h37626325*
- .text*._ZN4core3ops*17h380dacbd*
- .text*._ZN4core3ops*17h394c54e3*
- .text*._ZN4core3ops*17h3971e909*
- .text*._ZN4core3ops*17h3a2b2569*
- .text*._ZN4core3ops*17h3a7fe82c*
- .text*._ZN4core3ops*17h3ad7f70f*
- .text*._ZN4core3ops*17h3ae40d19*
- .text*._ZN4core3ops*17h3ae4ba43*
- .text*._ZN4core3ops*17h3b042aed*
- .text*._ZN4core3ops*17h3bf20ea3*
- .text*._ZN4core3ops*17h3c0afcd4*
- .text*._ZN4core3ops*17h3c917f56*
- .text*._ZN4core3ops*17h3cbfafc5*
- .text*._ZN4core3ops*17h3ccdaad7*
- .text*._ZN4core3ops*17h3cd39464*
- .text*._ZN4core3ops*17h3ef226e3*
- .text*._ZN4core3ops*17h3f2c6a52*
- .text*._ZN4core3ops*17h3f87cae7*
- .text*._ZN4core3ops*17h3fcaea36*
- .text*._ZN4core3ops*17h40f1ef6d*
- .text*._ZN4core3ops*17h41124536*
- .text*._ZN4core3ops*17h41eb2fa4*
- .text*._ZN4core3ops*17h41f1f7f3*
- .text*._ZN4core3ops*17h41f522dd*
- .text*._ZN4core3ops*17h42782670*
- .text*._ZN4core3ops*17h42fdb8be*
- .text*._ZN4core3ops*17h433bbde5*
- .text*._ZN4core3ops*17h44174ebe*
- .text*._ZN4core3ops*17h444677a6*
- .text*._ZN4core3ops*17h46fac469*
- .text*._ZN4core3ops*17h47208cdb*
- .text*._ZN4core3ops*17h4767374c*
- .text*._ZN4core3ops*17h476e4016*
- .text*._ZN4core3ops*17h478b5e60*
- .text*._ZN4core3ops*17h47fec160*
- .text*._ZN4core3ops*17h48931d9b*
- .text*._ZN4core3ops*17h48bfbf36*
- .text*._ZN4core3ops*17h4a964478*
- .text*._ZN4core3ops*17h4be3c849*
- .text*._ZN4core3ops*17h4be419d4*
- .text*._ZN4core3ops*17h4c7c4dfd*
- .text*._ZN4core3ops*17h4c9a1d3d*
- .text*._ZN4core3ops*17h4cae9598*
- .text*._ZN4core3ops*17h4ceb32c6*
- .text*._ZN4core3ops*17h4e927f58*
- .text*._ZN4core3ops*17h4ecda16f*
- .text*._ZN4core3ops*17h4f068969*
- .text*._ZN4core3ops*17h4fe8289f*
- .text*._ZN4core3ops*17h50e01843*
- .text*._ZN4core3ops*17h5171d37f*
- .text*._ZN4core3ops*17h51b09358*
- .text*._ZN4core3ops*17h53439f9a*
- .text*._ZN4core3ops*17h53b287b7*
- .text*._ZN4core3ops*17h53b91dea*
- .text*._ZN4core3ops*17h54e8de0c*
- .text*._ZN4core3ops*17h54ed18b9*
- .text*._ZN4core3ops*17h5527a9c8*
- .text*._ZN4core3ops*17h556b1df9*
- .text*._ZN4core3ops*17h55923178*
- .text*._ZN4core3ops*17h55ea339d*
- .text*._ZN4core3ops*17h566f742f*
- .text*._ZN4core3ops*17h5676c3ac*
- .text*._ZN4core3ops*17h56a3f2f8*
- .text*._ZN4core3ops*17h56b6847e*
- .text*._ZN4core3ops*17h587f4f85*
- .text*._ZN4core3ops*17h58f8b884*
- .text*._ZN4core3ops*17h5a3a440f*
- .text*._ZN4core3ops*17h5bbd232d*
- .text*._ZN4core3ops*17h5c4c79b1*
- .text*._ZN4core3ops*17h5c53ccd4*
- .text*._ZN4core3ops*17h5cd5c38b*
- .text*._ZN4core3ops*17h5d355adf*
- .text*._ZN4core3ops*17h5ddf690e*
- .text*._ZN4core3ops*17h5f6fb295*
- .text*._ZN4core3ops*17h5fd9b586*
- .text*._ZN4core3ops*17h609a88da*
- .text*._ZN4core3ops*17h61cd90a1*
- .text*._ZN4core3ops*17h62b255ab*
- .text*._ZN4core3ops*17h63206e63*
- .text*._ZN4core3ops*17h635ee186*
- .text*._ZN4core3ops*17h64763e02*
- .text*._ZN4core3ops*17h64f22f97*
- .text*._ZN4core3ops*17h6525c8ac*
- .text*._ZN4core3ops*17h656c15ff*
- .text*._ZN4core3ops*17h658c501d*
- .text*._ZN4core3ops*17h6626e371*
- .text*._ZN4core3ops*17h662f7e48*
- .text*._ZN4core3ops*17h6657e58b*
- .text*._ZN4core3ops*17h66be12ac*
- .text*._ZN4core3ops*17h676166fd*
- .text*._ZN4core3ops*17h686b4c1f*
- .text*._ZN4core3ops*17h6974bd42*
- .text*._ZN4core3ops*17h6a08be54*
- .text*._ZN4core3ops*17h6a667c0c*
- .text*._ZN4core3ops*17h6ac2ab8f*
- .text*._ZN4core3ops*17h6ad6e9a6*
- .text*._ZN4core3ops*17h6be67ecf*
- .text*._ZN4core3ops*17h6c42926a*
- .text*._ZN4core3ops*17h6c660397*
- .text*._ZN4core3ops*17h6d67bf49*
- .text*._ZN4core3ops*17h6df720b6*
- .text*._ZN4core3ops*17h6e6ac2c7*
- .text*._ZN4core3ops*17h6e96bfec*
- .text*._ZN4core3ops*17h6ea3ed13*
- .text*._ZN4core3ops*17h6ebadd28*
- .text*._ZN4core3ops*17h6f7d28d8*
- .text*._ZN4core3ops*17h7027587b*
- .text*._ZN4core3ops*17h709ee084*
- .text*._ZN4core3ops*17h70adb3a8*
- .text*._ZN4core3ops*17h70affbb8*
- .text*._ZN4core3ops*17h70b67a84*
- .text*._ZN4core3ops*17h70b6b80d*
- .text*._ZN4core3ops*17h70b9babb*
- .text*._ZN4core3ops*17h70d1403f*
- .text*._ZN4core3ops*17h7177164e*
- .text*._ZN4core3ops*17h718880a2*
- .text*._ZN4core3ops*17h71f63bdd*
- .text*._ZN4core3ops*17h7282f066*
- .text*._ZN4core3ops*17h72e8fef0*
- .text*._ZN4core3ops*17h72f407ef*
- .text*._ZN4core3ops*17h73004ee2*
- .text*._ZN4core3ops*17h746542fb*
- .text*._ZN4core3ops*17h752b9407*
- .text*._ZN4core3ops*17h75375afd*
- .text*._ZN4core3ops*17h75b61235*
- .text*._ZN4core3ops*17h76047a50*
- .text*._ZN4core3ops*17h7607f7d1*
- .text*._ZN4core3ops*17h77710b8d*
- .text*._ZN4core3ops*17h77923643*
- .text*._ZN4core3ops*17h77e07e7e*
- .text*._ZN4core3ops*17h7846b8db*
- .text*._ZN4core3ops*17h78f84516*
- .text*._ZN4core3ops*17h79377d66*
- .text*._ZN4core3ops*17h79746f41*
- .text*._ZN4core3ops*17h79c8fac1*
- .text*._ZN4core3ops*17h7a09f62c*
- .text*._ZN4core3ops*17h7aff2072*
- .text*._ZN4core3ops*17h7b8a1b85*
- .text*._ZN4core3ops*17h7bfb039e*
- .text*._ZN4core3ops*17h7cfb710c*
- .text*._ZN4core3ops*17h7d113c70*
- .text*._ZN4core3ops*17h7d1b6eb8*
- .text*._ZN4core3ops*17h7efffe9e*
- .text*._ZN4core3ops*17h7f3bb39f*
- .text*._ZN4core3ops*17h7f8c247a*
- .text*._ZN4core3ops*17h7fa76713*
- .text*._ZN4core3ops*17h804c93be*
- .text*._ZN4core3ops*17h80541df2*
- .text*._ZN4core3ops*17h81249af6*
- .text*._ZN4core3ops*17h81574922*
- .text*._ZN4core3ops*17h818a8650*
- .text*._ZN4core3ops*17h8194fde7*
- .text*._ZN4core3ops*17h82ac3cd3*
- .text*._ZN4core3ops*17h8326660a*
- .text*._ZN4core3ops*17h8368f193*
- .text*._ZN4core3ops*17h83e18e95*
- .text*._ZN4core3ops*17h84527bfb*
- .text*._ZN4core3ops*17h84d94e1c*
- .text*._ZN4core3ops*17h86359d02*
- .text*._ZN4core3ops*17h87466286*
- .text*._ZN4core3ops*17h87514dd8*
- .text*._ZN4core3ops*17h87cbd45d*
- .text*._ZN4core3ops*17h87dc3a9c*
- .text*._ZN4core3ops*17h887e2241*
- .text*._ZN4core3ops*17h89165589*
- .text*._ZN4core3ops*17h89fdaa93*
- .text*._ZN4core3ops*17h8a5f2ef0*
- .text*._ZN4core3ops*17h8b59558c*
- .text*._ZN4core3ops*17h8cc87c16*
- .text*._ZN4core3ops*17h8cf1a27d*
- .text*._ZN4core3ops*17h8dd1654c*
- .text*._ZN4core3ops*17h8e0e0611*
- .text*._ZN4core3ops*17h8ee27b67*
- .text*._ZN4core3ops*17h9037ea4e*
- .text*._ZN4core3ops*17h909a42b7*
- .text*._ZN4core3ops*17h90fbab96*
- .text*._ZN4core3ops*17h92758a94*
- .text*._ZN4core3ops*17h92d3bdeb*
- .text*._ZN4core3ops*17h936ef942*
- .text*._ZN4core3ops*17h938c6acf*
- .text*._ZN4core3ops*17h94995bd9*
- .text*._ZN4core3ops*17h951de254*
- .text*._ZN4core3ops*17h95a03903*
- .text*._ZN4core3ops*17h95a1b3ab*
- .text*._ZN4core3ops*17h965c940b*
- .text*._ZN4core3ops*17h9679d21b*
- .text*._ZN4core3ops*17h96ce71ed*
- .text*._ZN4core3ops*17h978d8312*
- .text*._ZN4core3ops*17h97c5f1e7*
- .text*._ZN4core3ops*17h980ca7f3*
- .text*._ZN4core3ops*17h980f467f*
- .text*._ZN4core3ops*17h9820a914*
- .text*._ZN4core3ops*17h9860e311*
- .text*._ZN4core3ops*17h991979d2*
- .text*._ZN4core3ops*17h997b163b*
- .text*._ZN4core3ops*17h99d21457*
- .text*._ZN4core3ops*17h9adbc75c*
- .text*._ZN4core3ops*17h9bfb2b4c*
- .text*._ZN4core3ops*17h9c7c28bb*
- .text*._ZN4core3ops*17h9cc3c944*
- .text*._ZN4core3ops*17h9e22c423*
- .text*._ZN4core3ops*17h9f7a6db8*
- .text*._ZN4core3ops*17h9fab1643*
- .text*._ZN4core3ops*17ha0cd70ab*
- .text*._ZN4core3ops*17ha0f0c309*
- .text*._ZN4core3ops*17ha14f22ae*
- .text*._ZN4core3ops*17ha265f537*
- .text*._ZN4core3ops*17ha27fcd88*
- .text*._ZN4core3ops*17ha3399351*
- .text*._ZN4core3ops*17ha3528ba0*
- .text*._ZN4core3ops*17ha4c336d8*
- .text*._ZN4core3ops*17ha4fd4d45*
- .text*._ZN4core3ops*17ha53bf4b3*
- .text*._ZN4core3ops*17ha5591b03*
- .text*._ZN4core3ops*17ha6094d26*
- .text*._ZN4core3ops*17ha6813e29*
- .text*._ZN4core3ops*17ha6aa7003*
- .text*._ZN4core3ops*17ha702b709*
- .text*._ZN4core3ops*17ha73fd58a*
- .text*._ZN4core3ops*17ha8114f06*
- .text*._ZN4core3ops*17ha858a6cd*
- .text*._ZN4core3ops*17ha89cd12b*
- .text*._ZN4core3ops*17ha8b55aa0*
- .text*._ZN4core3ops*17ha931d641*
- .text*._ZN4core3ops*17ha97f2589*
- .text*._ZN4core3ops*17ha987ea51*
- .text*._ZN4core3ops*17ha99105d5*
- .text*._ZN4core3ops*17ha9d43ab3*
- .text*._ZN4core3ops*17ha9d7b4d1*
- .text*._ZN4core3ops*17haae49ed3*
- .text*._ZN4core3ops*17hab04f34a*
- .text*._ZN4core3ops*17habea0385*
- .text*._ZN4core3ops*17hac55de5e*
- .text*._ZN4core3ops*17had828bee*
- .text*._ZN4core3ops*17hadcc2525*
- .text*._ZN4core3ops*17hae99051c*
- .text*._ZN4core3ops*17haebb1c47*
- .text*._ZN4core3ops*17hb034bf3f*
- .text*._ZN4core3ops*17hb0f6056c*
- .text*._ZN4core3ops*17hb1fbe56e*
- .text*._ZN4core3ops*17hb2130c6c*
- .text*._ZN4core3ops*17hb2bc2c65*
- .text*._ZN4core3ops*17hb30199eb*
- .text*._ZN4core3ops*17hb44c91ab*
- .text*._ZN4core3ops*17hb4aaeb85*
- .text*._ZN4core3ops*17hb5082f1b*
- .text*._ZN4core3ops*17hb522ee00*
- .text*._ZN4core3ops*17hb53610b9*
- .text*._ZN4core3ops*17hb69f7b94*
- .text*._ZN4core3ops*17hb6d49dec*
- .text*._ZN4core3ops*17hb78e346c*
- .text*._ZN4core3ops*17hb7a569e3*
- .text*._ZN4core3ops*17hb7ed7cb0*
- .text*._ZN4core3ops*17hb8178f53*
- .text*._ZN4core3ops*17hb81d42ed*
- .text*._ZN4core3ops*17hb8993a6c*
- .text*._ZN4core3ops*17hb8b08b67*
- .text*._ZN4core3ops*17hb9ae2e9a*
- .text*._ZN4core3ops*17hbad3324e*
- .text*._ZN4core3ops*17hbbfb17d4*
- .text*._ZN4core3ops*17hbc5d6191*
- .text*._ZN4core3ops*17hbc70aee7*
- .text*._ZN4core3ops*17hbd260c63*
- .text*._ZN4core3ops*17hbdd01837*
- .text*._ZN4core3ops*17hbe1d88ce*
- .text*._ZN4core3ops*17hbe2b51e8*
- .text*._ZN4core3ops*17hbe602786*
- .text*._ZN4core3ops*17hbef235db*
- .text*._ZN4core3ops*17hbefaf9c4*
- .text*._ZN4core3ops*17hbf3a842a*
- .text*._ZN4core3ops*17hbf807352*
- .text*._ZN4core3ops*17hc003afe8*
- .text*._ZN4core3ops*17hc033fcd3*
- .text*._ZN4core3ops*17hc0805877*
- .text*._ZN4core3ops*17hc09fc37e*
- .text*._ZN4core3ops*17hc1316b20*
- .text*._ZN4core3ops*17hc163ff4c*
- .text*._ZN4core3ops*17hc21ae2bd*
- .text*._ZN4core3ops*17hc22c76ec*
- .text*._ZN4core3ops*17hc254638c*
- .text*._ZN4core3ops*17hc255fe4e*
- .text*._ZN4core3ops*17hc28efcc8*
- .text*._ZN4core3ops*17hc346876b*
- .text*._ZN4core3ops*17hc3f71d3c*
- .text*._ZN4core3ops*17hc4628400*
- .text*._ZN4core3ops*17hc497562d*
- .text*._ZN4core3ops*17hc4ac9218*
- .text*._ZN4core3ops*17hc5b7369e*
- .text*._ZN4core3ops*17hc63f7bd4*
- .text*._ZN4core3ops*17hc69c719c*
- .text*._ZN4core3ops*17hc6b76b35*
- .text*._ZN4core3ops*17hc80ced6d*
- .text*._ZN4core3ops*17hc928ac34*
- .text*._ZN4core3ops*17hc9befc58*
- .text*._ZN4core3ops*17hc9c6c1a5*
- .text*._ZN4core3ops*17hcad3068a*
- .text*._ZN4core3ops*17hcb4324ea*
- .text*._ZN4core3ops*17hcb7a119a*
- .text*._ZN4core3ops*17hcbb3ab72*
- .text*._ZN4core3ops*17hcd9953d9*
- .text*._ZN4core3ops*17hcda1eae6*
- .text*._ZN4core3ops*17hcf0a579e*
- .text*._ZN4core3ops*17hcf3afeb5*
- .text*._ZN4core3ops*17hcfe11f21*
- .text*._ZN4core3ops*17hcfefe44d*
- .text*._ZN4core3ops*17hd11f58e0*
- .text*._ZN4core3ops*17hd1a1d84f*
- .text*._ZN4core3ops*17hd2b80ef6*
- .text*._ZN4core3ops*17hd2c5388f*
- .text*._ZN4core3ops*17hd304f728*
- .text*._ZN4core3ops*17hd3088de4*
- .text*._ZN4core3ops*17hd3a4b83e*
- .text*._ZN4core3ops*17hd3bf96c1*
- .text*._ZN4core3ops*17hd51e7907*
- .text*._ZN4core3ops*17hd5b3f64e*
- .text*._ZN4core3ops*17hd6d8fa56*
- .text*._ZN4core3ops*17hd7f03f40*
- .text*._ZN4core3ops*17hd98a478c*
- .text*._ZN4core3ops*17hd99da936*
- .text*._ZN4core3ops*17hda349e32*
- .text*._ZN4core3ops*17hdbaa6673*
- .text*._ZN4core3ops*17hdc129403*
- .text*._ZN4core3ops*17hdc6569b0*
- .text*._ZN4core3ops*17hdc898b92*
- .text*._ZN4core3ops*17hdd3167c5*
- .text*._ZN4core3ops*17hdd86d3be*
- .text*._ZN4core3ops*17hdd9b6e39*
- .text*._ZN4core3ops*17hde84874e*
- .text*._ZN4core3ops*17hde9e66f2*
- .text*._ZN4core3ops*17hdf5302a5*
- .text*._ZN4core3ops*17he0056b5e*
- .text*._ZN4core3ops*17he07b7e35*
- .text*._ZN4core3ops*17he17800fe*
- .text*._ZN4core3ops*17he25e7da3*
- .text*._ZN4core3ops*17he27572cd*
- .text*._ZN4core3ops*17he3671fb2*
- .text*._ZN4core3ops*17he3d5e8bc*
- .text*._ZN4core3ops*17he49369ae*
- .text*._ZN4core3ops*17he49d74b5*
- .text*._ZN4core3ops*17he54437dc*
- .text*._ZN4core3ops*17he6b8a15c*
- .text*._ZN4core3ops*17he7252a6d*
- .text*._ZN4core3ops*17hea2dccbb*
- .text*._ZN4core3ops*17hea3d16d3*
- .text*._ZN4core3ops*17heb02dbf0*
- .text*._ZN4core3ops*17hed738565*
- .text*._ZN4core3ops*17hede0ed20*
- .text*._ZN4core3ops*17hee391b03*
- .text*._ZN4core3ops*17heebcd2ec*
- .text*._ZN4core3ops*17hef8e971b*
- .text*._ZN4core3ops*17hf0b43ff0*
- .text*._ZN4core3ops*17hf1392247*
- .text*._ZN4core3ops*17hf1465378*
- .text*._ZN4core3ops*17hf1ef91de*
- .text*._ZN4core3ops*17hf20b20d9*
- .text*._ZN4core3ops*17hf28273bb*
- .text*._ZN4core3ops*17hf2be2326*
- .text*._ZN4core3ops*17hf335d302*
- .text*._ZN4core3ops*17hf34e41df*
- .text*._ZN4core3ops*17hf4fbf9bf*
- .text*._ZN4core3ops*17hf61f3ab5*
- .text*._ZN4core3ops*17hf68c3c5e*
- .text*._ZN4core3ops*17hf770c7bb*
- .text*._ZN4core3ops*17hf78013a6*
- .text*._ZN4core3ops*17hf874dfe7*
- .text*._ZN4core3ops*17hf8a0871e*
- .text*._ZN4core3ops*17hf92020e2*
- .text*._ZN4core3ops*17hf949b0e6*
- .text*._ZN4core3ops*17hf94a6d84*
- .text*._ZN4core3ops*17hf9cde254*
- .text*._ZN4core3ops*17hf9f05e71*
- .text*._ZN4core3ops*17hfa064509*
- .text*._ZN4core3ops*17hfa6fa2b8*
- .text*._ZN4core3ops*17hfaee38bb*
- .text*._ZN4core3ops*17hfb29b808*
- .text*._ZN4core3ops*17hfbaa7540*
- .text*._ZN4core3ops*17hfbb2a82e*
- .text*._ZN4core3ops*17hfc2cd410*
- .text*._ZN4core3ops*17hfc34ce67*
- .text*._ZN4core3ops*17hfc596ed2*
- .text*._ZN4core3ops*17hfc756fa5*
- .text*._ZN4core3ops*17hfc8b49d8*
- .text*._ZN4core3ops*17hffb2e635*
- .text*._ZN4core3ops*17hffc34223*
+ .text*._ZN3std4sync*17h1a61e7fe*
+ .text*._ZN3std4sync*17h26547538*
+ .text*._ZN3std4sync*17h3445ca22*
+ .text*._ZN3std4sync*17h388a0a84*
+ .text*._ZN3std4sync*17h432cd34c*
+ .text*._ZN3std4sync*17h44b822d6*
+ .text*._ZN3std4sync*17h49c8bc6c*
+ .text*._ZN3std4sync*17h55d93795*
+ .text*._ZN3std4sync*17h62741ac9*
+ .text*._ZN3std4sync*17h789c935c*
+ .text*._ZN3std4sync*17h7ef56523*
+ .text*._ZN3std4sync*17h9c727821*
+ .text*._ZN3std4sync*17hcef572da*
+ .text*._ZN3std4sync*17hef897427*
+ .text*._ZN42_$LT$$R*17h066dd985*
+ .text*._ZN44_$LT$$R*17h579699e3*
+ .text*._ZN4core3ops*17h0038815f*
+ .text*._ZN4core3ops*17h00b2ebc8*
+ .text*._ZN4core3ops*17h0175e19c*
+ .text*._ZN4core3ops*17h0229520b*
+ .text*._ZN4core3ops*17h0307cdd2*
+ .text*._ZN4core3ops*17h054c0321*
+ .text*._ZN4core3ops*17h059484f2*
+ .text*._ZN4core3ops*17h05fc1770*
+ .text*._ZN4core3ops*17h061681c1*
+ .text*._ZN4core3ops*17h063afe18*
+ .text*._ZN4core3ops*17h0706406e*
+ .text*._ZN4core3ops*17h0710de8b*
+ .text*._ZN4core3ops*17h07235a60*
+ .text*._ZN4core3ops*17h0746c74f*
+ .text*._ZN4core3ops*17h07adfb07*
+ .text*._ZN4core3ops*17h07b04b78*
+ .text*._ZN4core3ops*17h083d3745*
+ .text*._ZN4core3ops*17h08bcc6f6*
+ .text*._ZN4core3ops*17h08be33bc*
+ .text*._ZN4core3ops*17h0901613d*
+ .text*._ZN4core3ops*17h0935d091*
+ .text*._ZN4core3ops*17h093c96e2*
+ .text*._ZN4core3ops*17h097b5e0c*
+ .text*._ZN4core3ops*17h0a6b1e16*
+ .text*._ZN4core3ops*17h0aa97ff4*
+ .text*._ZN4core3ops*17h0b4fdabf*
+ .text*._ZN4core3ops*17h0bb53a6e*
+ .text*._ZN4core3ops*17h0bdccd88*
+ .text*._ZN4core3ops*17h0db5e417*
+ .text*._ZN4core3ops*17h0e8f38e2*
+ .text*._ZN4core3ops*17h0ed32767*
+ .text*._ZN4core3ops*17h0f2446ed*
+ .text*._ZN4core3ops*17h0f2624e5*
+ .text*._ZN4core3ops*17h0f4a4702*
+ .text*._ZN4core3ops*17h0f5bfe75*
+ .text*._ZN4core3ops*17h109343fb*
+ .text*._ZN4core3ops*17h113adb6b*
+ .text*._ZN4core3ops*17h115900fd*
+ .text*._ZN4core3ops*17h11665c01*
+ .text*._ZN4core3ops*17h11673f02*
+ .text*._ZN4core3ops*17h11cf3ab1*
+ .text*._ZN4core3ops*17h11db1017*
+ .text*._ZN4core3ops*17h120b53a6*
+ .text*._ZN4core3ops*17h1219d0ff*
+ .text*._ZN4core3ops*17h12a4166f*
+ .text*._ZN4core3ops*17h12d41cc0*
+ .text*._ZN4core3ops*17h1371bbe0*
+ .text*._ZN4core3ops*17h145b5c4c*
+ .text*._ZN4core3ops*17h14a9609a*
+ .text*._ZN4core3ops*17h14be4c24*
+ .text*._ZN4core3ops*17h14bfd6aa*
+ .text*._ZN4core3ops*17h1567a666*
+ .text*._ZN4core3ops*17h1587543d*
+ .text*._ZN4core3ops*17h161547b4*
+ .text*._ZN4core3ops*17h165590b9*
+ .text*._ZN4core3ops*17h1663b7d7*
+ .text*._ZN4core3ops*17h16e3329a*
+ .text*._ZN4core3ops*17h176b1063*
+ .text*._ZN4core3ops*17h177f396c*
+ .text*._ZN4core3ops*17h17aba090*
+ .text*._ZN4core3ops*17h180e98f1*
+ .text*._ZN4core3ops*17h186dafd3*
+ .text*._ZN4core3ops*17h1926c800*
+ .text*._ZN4core3ops*17h19df1763*
+ .text*._ZN4core3ops*17h1a4a9bd2*
+ .text*._ZN4core3ops*17h1a86a10e*
+ .text*._ZN4core3ops*17h1c251062*
+ .text*._ZN4core3ops*17h1c2db97d*
+ .text*._ZN4core3ops*17h1c6762e7*
+ .text*._ZN4core3ops*17h1d045487*
+ .text*._ZN4core3ops*17h1db09eff*
+ .text*._ZN4core3ops*17h1df6af7b*
+ .text*._ZN4core3ops*17h1e93aa29*
+ .text*._ZN4core3ops*17h1ea35887*
+ .text*._ZN4core3ops*17h1f41d078*
+ .text*._ZN4core3ops*17h1f7057b8*
+ .text*._ZN4core3ops*17h20112250*
+ .text*._ZN4core3ops*17h2015d2d0*
+ .text*._ZN4core3ops*17h2082fdd3*
+ .text*._ZN4core3ops*17h21497d50*
+ .text*._ZN4core3ops*17h21fddf33*
+ .text*._ZN4core3ops*17h222f7e10*
+ .text*._ZN4core3ops*17h23287c70*
+ .text*._ZN4core3ops*17h234f8871*
+ .text*._ZN4core3ops*17h23ad77f8*
+ .text*._ZN4core3ops*17h23ae1f1e*
+ .text*._ZN4core3ops*17h25744966*
+ .text*._ZN4core3ops*17h25775113*
+ .text*._ZN4core3ops*17h2630e113*
+ .text*._ZN4core3ops*17h266a4b20*
+ .text*._ZN4core3ops*17h26919738*
+ .text*._ZN4core3ops*17h26c0d62d*
+ .text*._ZN4core3ops*17h28104ced*
+ .text*._ZN4core3ops*17h283881aa*
+ .text*._ZN4core3ops*17h28d62553*
+ .text*._ZN4core3ops*17h2926464f*
+ .text*._ZN4core3ops*17h299db878*
+ .text*._ZN4core3ops*17h29bf69eb*
+ .text*._ZN4core3ops*17h2ca0f383*
+ .text*._ZN4core3ops*17h2e075646*
+ .text*._ZN4core3ops*17h2f8ddb99*
+ .text*._ZN4core3ops*17h2fc6df82*
+ .text*._ZN4core3ops*17h2fdf067d*
+ .text*._ZN4core3ops*17h3039ec72*
+ .text*._ZN4core3ops*17h3110919a*
+ .text*._ZN4core3ops*17h311bdd23*
+ .text*._ZN4core3ops*17h317e3852*
+ .text*._ZN4core3ops*17h32ec9883*
+ .text*._ZN4core3ops*17h33909c6f*
+ .text*._ZN4core3ops*17h33e092ef*
+ .text*._ZN4core3ops*17h341f36e3*
+ .text*._ZN4core3ops*17h342f37dc*
+ .text*._ZN4core3ops*17h342fec0c*
+ .text*._ZN4core3ops*17h34361de3*
+ .text*._ZN4core3ops*17h361b697c*
+ .text*._ZN4core3ops*17h36762e46*
+ .text*._ZN4core3ops*17h367a45e3*
+ .text*._ZN4core3ops*17h38dfd6f2*
+ .text*._ZN4core3ops*17h39e08c4e*
+ .text*._ZN4core3ops*17h3a1fce63*
+ .text*._ZN4core3ops*17h3a42fd63*
+ .text*._ZN4core3ops*17h3a987192*
+ .text*._ZN4core3ops*17h3a9d8744*
+ .text*._ZN4core3ops*17h3b330f51*
+ .text*._ZN4core3ops*17h3b76c6bf*
+ .text*._ZN4core3ops*17h3ba8a58c*
+ .text*._ZN4core3ops*17h3c0091c6*
+ .text*._ZN4core3ops*17h3c1ee2bb*
+ .text*._ZN4core3ops*17h3c8823b1*
+ .text*._ZN4core3ops*17h3d2efe4e*
+ .text*._ZN4core3ops*17h3d305ea8*
+ .text*._ZN4core3ops*17h3ec40815*
+ .text*._ZN4core3ops*17h3fcabb17*
+ .text*._ZN4core3ops*17h40246992*
+ .text*._ZN4core3ops*17h4028379f*
+ .text*._ZN4core3ops*17h402c04ae*
+ .text*._ZN4core3ops*17h402f3db0*
+ .text*._ZN4core3ops*17h40676c90*
+ .text*._ZN4core3ops*17h40cb9b75*
+ .text*._ZN4core3ops*17h415f6e04*
+ .text*._ZN4core3ops*17h4196e9e6*
+ .text*._ZN4core3ops*17h419c0e03*
+ .text*._ZN4core3ops*17h43772b8e*
+ .text*._ZN4core3ops*17h4389b64d*
+ .text*._ZN4core3ops*17h438d6460*
+ .text*._ZN4core3ops*17h4494046a*
+ .text*._ZN4core3ops*17h44b25001*
+ .text*._ZN4core3ops*17h45299a8a*
+ .text*._ZN4core3ops*17h455986f3*
+ .text*._ZN4core3ops*17h46090ebb*
+ .text*._ZN4core3ops*17h46bc9d54*
+ .text*._ZN4core3ops*17h488b60d8*
+ .text*._ZN4core3ops*17h48a8cc64*
+ .text*._ZN4core3ops*17h48e0a5d3*
+ .text*._ZN4core3ops*17h4a2a5c5e*
+ .text*._ZN4core3ops*17h4a4df894*
+ .text*._ZN4core3ops*17h4ace1d80*
+ .text*._ZN4core3ops*17h4b10a349*
+ .text*._ZN4core3ops*17h4c2abee5*
+ .text*._ZN4core3ops*17h4c4b906d*
+ .text*._ZN4core3ops*17h4cd0021f*
+ .text*._ZN4core3ops*17h4d58e57d*
+ .text*._ZN4core3ops*17h4d6ffc54*
+ .text*._ZN4core3ops*17h4df747d2*
+ .text*._ZN4core3ops*17h4f75cfe2*
+ .text*._ZN4core3ops*17h502beafe*
+ .text*._ZN4core3ops*17h503dae9c*
+ .text*._ZN4core3ops*17h5080f806*
+ .text*._ZN4core3ops*17h51e6517c*
+ .text*._ZN4core3ops*17h5454fad8*
+ .text*._ZN4core3ops*17h54721649*
+ .text*._ZN4core3ops*17h54f862b3*
+ .text*._ZN4core3ops*17h558821fb*
+ .text*._ZN4core3ops*17h558af927*
+ .text*._ZN4core3ops*17h55971aa7*
+ .text*._ZN4core3ops*17h55e85c01*
+ .text*._ZN4core3ops*17h5629a1a1*
+ .text*._ZN4core3ops*17h5659269d*
+ .text*._ZN4core3ops*17h565fb6f8*
+ .text*._ZN4core3ops*17h56b8bb4f*
+ .text*._ZN4core3ops*17h574e0570*
+ .text*._ZN4core3ops*17h57518397*
+ .text*._ZN4core3ops*17h5771b314*
+ .text*._ZN4core3ops*17h57e4f877*
+ .text*._ZN4core3ops*17h57fad17e*
+ .text*._ZN4core3ops*17h587e4aec*
+ .text*._ZN4core3ops*17h58aad0b8*
+ .text*._ZN4core3ops*17h5aa79336*
+ .text*._ZN4core3ops*17h5aab491b*
+ .text*._ZN4core3ops*17h5b728c0d*
+ .text*._ZN4core3ops*17h5bd08b77*
+ .text*._ZN4core3ops*17h5cabc91d*
+ .text*._ZN4core3ops*17h5d11eec7*
+ .text*._ZN4core3ops*17h5d8c90ad*
+ .text*._ZN4core3ops*17h5ed0bdb7*
+ .text*._ZN4core3ops*17h5f81541c*
+ .text*._ZN4core3ops*17h604e0aaf*
+ .text*._ZN4core3ops*17h60b85812*
+ .text*._ZN4core3ops*17h60f45f8f*
+ .text*._ZN4core3ops*17h61342c1a*
+ .text*._ZN4core3ops*17h61890317*
+ .text*._ZN4core3ops*17h61d6fb9f*
+ .text*._ZN4core3ops*17h62274f5b*
+ .text*._ZN4core3ops*17h63be8255*
+ .text*._ZN4core3ops*17h65253d1a*
+ .text*._ZN4core3ops*17h65301733*
+ .text*._ZN4core3ops*17h653b56d3*
+ .text*._ZN4core3ops*17h663e7a64*
+ .text*._ZN4core3ops*17h6666f63f*
+ .text*._ZN4core3ops*17h66c9bc75*
+ .text*._ZN4core3ops*17h67c56c2b*
+ .text*._ZN4core3ops*17h67c62048*
+ .text*._ZN4core3ops*17h68d6e296*
+ .text*._ZN4core3ops*17h6911644d*
+ .text*._ZN4core3ops*17h6af67b49*
+ .text*._ZN4core3ops*17h6b7b03b5*
+ .text*._ZN4core3ops*17h6b7d0913*
+ .text*._ZN4core3ops*17h6b9e3008*
+ .text*._ZN4core3ops*17h6c46bd9b*
+ .text*._ZN4core3ops*17h6c4c6d0a*
+ .text*._ZN4core3ops*17h6c559055*
+ .text*._ZN4core3ops*17h6e1a0a10*
+ .text*._ZN4core3ops*17h6e52ddbc*
+ .text*._ZN4core3ops*17h6fe52fd1*
+ .text*._ZN4core3ops*17h7017a3df*
+ .text*._ZN4core3ops*17h71c4411a*
+ .text*._ZN4core3ops*17h7269d25f*
+ .text*._ZN4core3ops*17h72d3afea*
+ .text*._ZN4core3ops*17h737cbdf2*
+ .text*._ZN4core3ops*17h7396b1eb*
+ .text*._ZN4core3ops*17h7620a8b1*
+ .text*._ZN4core3ops*17h76928d84*
+ .text*._ZN4core3ops*17h76ad2332*
+ .text*._ZN4core3ops*17h77a87085*
+ .text*._ZN4core3ops*17h77dac8b9*
+ .text*._ZN4core3ops*17h77de2e84*
+ .text*._ZN4core3ops*17h7846fba6*
+ .text*._ZN4core3ops*17h7894ea14*
+ .text*._ZN4core3ops*17h78ce9dd2*
+ .text*._ZN4core3ops*17h79618bf6*
+ .text*._ZN4core3ops*17h799b87fd*
+ .text*._ZN4core3ops*17h7a4b93e4*
+ .text*._ZN4core3ops*17h7a78aafa*
+ .text*._ZN4core3ops*17h7af41b7a*
+ .text*._ZN4core3ops*17h7b1368de*
+ .text*._ZN4core3ops*17h7b2a200b*
+ .text*._ZN4core3ops*17h7bd87116*
+ .text*._ZN4core3ops*17h7c62ad31*
+ .text*._ZN4core3ops*17h7c984607*
+ .text*._ZN4core3ops*17h7cb2c62c*
+ .text*._ZN4core3ops*17h7cbbce86*
+ .text*._ZN4core3ops*17h7f586202*
+ .text*._ZN4core3ops*17h7ff1cb4e*
+ .text*._ZN4core3ops*17h803b99c7*
+ .text*._ZN4core3ops*17h80cca5a1*
+ .text*._ZN4core3ops*17h80df65a5*
+ .text*._ZN4core3ops*17h81529e57*
+ .text*._ZN4core3ops*17h81640192*
+ .text*._ZN4core3ops*17h81a9ac34*
+ .text*._ZN4core3ops*17h81c50ba6*
+ .text*._ZN4core3ops*17h826d21db*
+ .text*._ZN4core3ops*17h8294c017*
+ .text*._ZN4core3ops*17h83306891*
+ .text*._ZN4core3ops*17h8331fed2*
+ .text*._ZN4core3ops*17h837cf3a2*
+ .text*._ZN4core3ops*17h846832cf*
+ .text*._ZN4core3ops*17h84da4758*
+ .text*._ZN4core3ops*17h8545a309*
+ .text*._ZN4core3ops*17h875bd933*
+ .text*._ZN4core3ops*17h880bc6fe*
+ .text*._ZN4core3ops*17h88c92958*
+ .text*._ZN4core3ops*17h89792bf1*
+ .text*._ZN4core3ops*17h8a515bb0*
+ .text*._ZN4core3ops*17h8abb44f5*
+ .text*._ZN4core3ops*17h8b82f571*
+ .text*._ZN4core3ops*17h8bc28200*
+ .text*._ZN4core3ops*17h8c313b0a*
+ .text*._ZN4core3ops*17h8c545aaa*
+ .text*._ZN4core3ops*17h8cec4f91*
+ .text*._ZN4core3ops*17h8cf643d4*
+ .text*._ZN4core3ops*17h8d1f6934*
+ .text*._ZN4core3ops*17h8d9ad877*
+ .text*._ZN4core3ops*17h8e015f4c*
+ .text*._ZN4core3ops*17h8e0d3267*
+ .text*._ZN4core3ops*17h8fdb0c8b*
+ .text*._ZN4core3ops*17h90665ceb*
+ .text*._ZN4core3ops*17h90817cf1*
+ .text*._ZN4core3ops*17h908f3cee*
+ .text*._ZN4core3ops*17h909fd1a1*
+ .text*._ZN4core3ops*17h91319194*
+ .text*._ZN4core3ops*17h9231ab9e*
+ .text*._ZN4core3ops*17h9268582a*
+ .text*._ZN4core3ops*17h9286d1a2*
+ .text*._ZN4core3ops*17h9317ab4e*
+ .text*._ZN4core3ops*17h931ee447*
+ .text*._ZN4core3ops*17h93d8e377*
+ .text*._ZN4core3ops*17h941837a8*
+ .text*._ZN4core3ops*17h96614294*
+ .text*._ZN4core3ops*17h966e4efc*
+ .text*._ZN4core3ops*17h96804699*
+ .text*._ZN4core3ops*17h978602c0*
+ .text*._ZN4core3ops*17h97ef5509*
+ .text*._ZN4core3ops*17h984229d8*
+ .text*._ZN4core3ops*17h98e69949*
+ .text*._ZN4core3ops*17h99b3160c*
+ .text*._ZN4core3ops*17h99bba787*
+ .text*._ZN4core3ops*17h99c83a2f*
+ .text*._ZN4core3ops*17h99edc6ff*
+ .text*._ZN4core3ops*17h9a5eca18*
+ .text*._ZN4core3ops*17h9ab3b5d3*
+ .text*._ZN4core3ops*17h9c4b54d6*
+ .text*._ZN4core3ops*17h9cf05373*
+ .text*._ZN4core3ops*17h9d000552*
+ .text*._ZN4core3ops*17h9d0fac4e*
+ .text*._ZN4core3ops*17h9e0cdd3c*
+ .text*._ZN4core3ops*17h9eee9307*
+ .text*._ZN4core3ops*17h9fafa4e2*
+ .text*._ZN4core3ops*17ha0937526*
+ .text*._ZN4core3ops*17ha0f54010*
+ .text*._ZN4core3ops*17ha123e412*
+ .text*._ZN4core3ops*17ha319c339*
+ .text*._ZN4core3ops*17ha4e8ca7c*
+ .text*._ZN4core3ops*17ha5702b1e*
+ .text*._ZN4core3ops*17ha7e4ecf5*
+ .text*._ZN4core3ops*17ha8ab60ab*
+ .text*._ZN4core3ops*17ha8bccb58*
+ .text*._ZN4core3ops*17ha900796a*
+ .text*._ZN4core3ops*17ha9751fc0*
+ .text*._ZN4core3ops*17ha9ab2dd0*
+ .text*._ZN4core3ops*17haa004628*
+ .text*._ZN4core3ops*17haa1d871f*
+ .text*._ZN4core3ops*17haabd931e*
+ .text*._ZN4core3ops*17haac876fa*
+ .text*._ZN4core3ops*17haad821c8*
+ .text*._ZN4core3ops*17haae27eca*
+ .text*._ZN4core3ops*17hac2d0130*
+ .text*._ZN4core3ops*17hac461df7*
+ .text*._ZN4core3ops*17hacb70f32*
+ .text*._ZN4core3ops*17hade05a5a*
+ .text*._ZN4core3ops*17haebc4703*
+ .text*._ZN4core3ops*17haefd59f6*
+ .text*._ZN4core3ops*17haf47cc35*
+ .text*._ZN4core3ops*17haf6abf4a*
+ .text*._ZN4core3ops*17haf6b1762*
+ .text*._ZN4core3ops*17hb0723c88*
+ .text*._ZN4core3ops*17hb0958fd1*
+ .text*._ZN4core3ops*17hb0ad1183*
+ .text*._ZN4core3ops*17hb1673ba5*
+ .text*._ZN4core3ops*17hb25fa84e*
+ .text*._ZN4core3ops*17hb3fc10f6*
+ .text*._ZN4core3ops*17hb42c6ece*
+ .text*._ZN4core3ops*17hb435270d*
+ .text*._ZN4core3ops*17hb4511ddb*
+ .text*._ZN4core3ops*17hb5424298*
+ .text*._ZN4core3ops*17hb571dd91*
+ .text*._ZN4core3ops*17hb5ce03e2*
+ .text*._ZN4core3ops*17hb5ce8a47*
+ .text*._ZN4core3ops*17hb6897be8*
+ .text*._ZN4core3ops*17hb693622b*
+ .text*._ZN4core3ops*17hb7b751a2*
+ .text*._ZN4core3ops*17hb8d27fe1*
+ .text*._ZN4core3ops*17hbbf40e64*
+ .text*._ZN4core3ops*17hbc957f2a*
+ .text*._ZN4core3ops*17hbc9d7b6d*
+ .text*._ZN4core3ops*17hbd3e0955*
+ .text*._ZN4core3ops*17hbd65f895*
+ .text*._ZN4core3ops*17hbd813701*
+ .text*._ZN4core3ops*17hbe41900f*
+ .text*._ZN4core3ops*17hbe9364ba*
+ .text*._ZN4core3ops*17hbeb66887*
+ .text*._ZN4core3ops*17hbf37a7fa*
+ .text*._ZN4core3ops*17hbf45cf3d*
+ .text*._ZN4core3ops*17hc17c57b9*
+ .text*._ZN4core3ops*17hc1840467*
+ .text*._ZN4core3ops*17hc211c1da*
+ .text*._ZN4core3ops*17hc32ef9d5*
+ .text*._ZN4core3ops*17hc378a57a*
+ .text*._ZN4core3ops*17hc3b9a9b6*
+ .text*._ZN4core3ops*17hc3cf883d*
+ .text*._ZN4core3ops*17hc43d99bb*
+ .text*._ZN4core3ops*17hc57d0fad*
+ .text*._ZN4core3ops*17hc63fd248*
+ .text*._ZN4core3ops*17hc6615db4*
+ .text*._ZN4core3ops*17hc66270c9*
+ .text*._ZN4core3ops*17hc66a8cf2*
+ .text*._ZN4core3ops*17hc6e9c619*
+ .text*._ZN4core3ops*17hc759b97e*
+ .text*._ZN4core3ops*17hc773a794*
+ .text*._ZN4core3ops*17hc93ccf98*
+ .text*._ZN4core3ops*17hc96fc7e5*
+ .text*._ZN4core3ops*17hc9910363*
+ .text*._ZN4core3ops*17hc9ca80a6*
+ .text*._ZN4core3ops*17hc9d24b75*
+ .text*._ZN4core3ops*17hca1a005d*
+ .text*._ZN4core3ops*17hca40c913*
+ .text*._ZN4core3ops*17hca449ce9*
+ .text*._ZN4core3ops*17hca950ef1*
+ .text*._ZN4core3ops*17hca9abc58*
+ .text*._ZN4core3ops*17hcb4dae82*
+ .text*._ZN4core3ops*17hcb5b55e3*
+ .text*._ZN4core3ops*17hcb5e3bf8*
+ .text*._ZN4core3ops*17hcb9f0314*
+ .text*._ZN4core3ops*17hcc0aac59*
+ .text*._ZN4core3ops*17hcc147783*
+ .text*._ZN4core3ops*17hcc32a7a9*
+ .text*._ZN4core3ops*17hcca979e6*
+ .text*._ZN4core3ops*17hccab7fe5*
+ .text*._ZN4core3ops*17hcd6fa7a2*
+ .text*._ZN4core3ops*17hcd9626e9*
+ .text*._ZN4core3ops*17hce2ef9a8*
+ .text*._ZN4core3ops*17hcf9e1a54*
+ .text*._ZN4core3ops*17hd092ad8e*
+ .text*._ZN4core3ops*17hd2449add*
+ .text*._ZN4core3ops*17hd2d1f95c*
+ .text*._ZN4core3ops*17hd2f6d43c*
+ .text*._ZN4core3ops*17hd333072f*
+ .text*._ZN4core3ops*17hd384c28a*
+ .text*._ZN4core3ops*17hd3ecd106*
+ .text*._ZN4core3ops*17hd4975375*
+ .text*._ZN4core3ops*17hd61561d8*
+ .text*._ZN4core3ops*17hd6575885*
+ .text*._ZN4core3ops*17hd65b1cd0*
+ .text*._ZN4core3ops*17hd7774b59*
+ .text*._ZN4core3ops*17hd7c066e6*
+ .text*._ZN4core3ops*17hd869471b*
+ .text*._ZN4core3ops*17hd86b24a1*
+ .text*._ZN4core3ops*17hd93c0291*
+ .text*._ZN4core3ops*17hd94f7964*
+ .text*._ZN4core3ops*17hd97dce97*
+ .text*._ZN4core3ops*17hd9b3c98f*
+ .text*._ZN4core3ops*17hda0bce4e*
+ .text*._ZN4core3ops*17hdacd4d37*
+ .text*._ZN4core3ops*17hdb429e2f*
+ .text*._ZN4core3ops*17hdb6b3206*
+ .text*._ZN4core3ops*17hdd21204d*
+ .text*._ZN4core3ops*17hdd2baf4c*
+ .text*._ZN4core3ops*17hdd752566*
+ .text*._ZN4core3ops*17hde92348f*
+ .text*._ZN4core3ops*17hdf086db3*
+ .text*._ZN4core3ops*17hdf0cae0c*
+ .text*._ZN4core3ops*17he04d1338*
+ .text*._ZN4core3ops*17he0d4c558*
+ .text*._ZN4core3ops*17he132c5bc*
+ .text*._ZN4core3ops*17he15f7c7c*
+ .text*._ZN4core3ops*17he1a1ccf0*
+ .text*._ZN4core3ops*17he32ddfae*
+ .text*._ZN4core3ops*17he375d884*
+ .text*._ZN4core3ops*17he38cf7a6*
+ .text*._ZN4core3ops*17he43c8816*
+ .text*._ZN4core3ops*17he457e14b*
+ .text*._ZN4core3ops*17he5590fc1*
+ .text*._ZN4core3ops*17he55f986b*
+ .text*._ZN4core3ops*17he602f00f*
+ .text*._ZN4core3ops*17he7394283*
+ .text*._ZN4core3ops*17he7ed751f*
+ .text*._ZN4core3ops*17he84bed7c*
+ .text*._ZN4core3ops*17he8556940*
+ .text*._ZN4core3ops*17he94fa4a3*
+ .text*._ZN4core3ops*17he9752ff6*
+ .text*._ZN4core3ops*17he9b11b95*
+ .text*._ZN4core3ops*17he9ccf9a3*
+ .text*._ZN4core3ops*17hea4e80c6*
+ .text*._ZN4core3ops*17hea89d973*
+ .text*._ZN4core3ops*17hea982e40*
+ .text*._ZN4core3ops*17heb34c93a*
+ .text*._ZN4core3ops*17heb522edf*
+ .text*._ZN4core3ops*17heb6b2bd2*
+ .text*._ZN4core3ops*17hecbe2263*
+ .text*._ZN4core3ops*17hee417899*
+ .text*._ZN4core3ops*17hee6d2b4f*
+ .text*._ZN4core3ops*17hee7fd71e*
+ .text*._ZN4core3ops*17hefffa180*
+ .text*._ZN4core3ops*17hf0bb697c*
+ .text*._ZN4core3ops*17hf1165d9d*
+ .text*._ZN4core3ops*17hf3b27adb*
+ .text*._ZN4core3ops*17hf3c9fda8*
+ .text*._ZN4core3ops*17hf3e5f3ee*
+ .text*._ZN4core3ops*17hf4428d88*
+ .text*._ZN4core3ops*17hf4941ffa*
+ .text*._ZN4core3ops*17hf4ac33a9*
+ .text*._ZN4core3ops*17hf4fa0b7d*
+ .text*._ZN4core3ops*17hf5baeb5d*
+ .text*._ZN4core3ops*17hf616ee09*
+ .text*._ZN4core3ops*17hf638cfb2*
+ .text*._ZN4core3ops*17hf68a1ac6*
+ .text*._ZN4core3ops*17hf6b85c90*
+ .text*._ZN4core3ops*17hf833aaf2*
+ .text*._ZN4core3ops*17hf8b85b05*
+ .text*._ZN4core3ops*17hf8e8c7cc*
+ .text*._ZN4core3ops*17hf952deb4*
+ .text*._ZN4core3ops*17hfa47e2ab*
+ .text*._ZN4core3ops*17hfb5cc5c4*
+ .text*._ZN4core3ops*17hfb7f4c7d*
+ .text*._ZN4core3ops*17hfb9dae3d*
+ .text*._ZN4core3ops*17hfc3e8688*
+ .text*._ZN4core3ops*17hfc67cef0*
+ .text*._ZN4core3ops*17hfc8ad72e*
+ .text*._ZN4core3ops*17hfdd1c660*
+ .text*._ZN4core3ops*17hfe866872*
+ .text*._ZN4core3ops*17hff3c2e38*
+ .text*._ZN4core3ops*17hff70ef56*
+ .text*._ZN4core3ptr*17h02c6d989*
  .text*._ZN4core3ptr*17h0849126c*
  .text*._ZN4core3ptr*17h0ce36683*
  .text*._ZN4core3ptr*17h1961fe9f*
+ .text*._ZN4core3ptr*17h1f45e7f3*
+ .text*._ZN4core3ptr*17h1fdc60c0*
  .text*._ZN4core3ptr*17h21ed1c91*
- .text*._ZN4core3ptr*17h2a5c4883*
  .text*._ZN4core3ptr*17h2afc7c03*
  .text*._ZN4core3ptr*17h305487c6*
  .text*._ZN4core3ptr*17h31840865*
- .text*._ZN4core3ptr*17h340a600f*
- .text*._ZN4core3ptr*17h37624e22*
  .text*._ZN4core3ptr*17h43a49ef4*
- .text*._ZN4core3ptr*17h49a20174*
- .text*._ZN4core3ptr*17h56689c58*
- .text*._ZN4core3ptr*17h5b7fb1c3*
- .text*._ZN4core3ptr*17h6105bbf1*
  .text*._ZN4core3ptr*17h644969c4*
+ .text*._ZN4core3ptr*17h64e9eb1e*
  .text*._ZN4core3ptr*17h652d7725*
- .text*._ZN4core3ptr*17h6622ce1b*
  .text*._ZN4core3ptr*17h680847ac*
  .text*._ZN4core3ptr*17h685eb78b*
  .text*._ZN4core3ptr*17h6ad4c3c7*
  .text*._ZN4core3ptr*17h6b9788bb*
- .text*._ZN4core3ptr*17h774b627c*
+ .text*._ZN4core3ptr*17h6e966fff*
  .text*._ZN4core3ptr*17h7a09c4ff*
- .text*._ZN4core3ptr*17h86f105cf*
+ .text*._ZN4core3ptr*17h7e5d3799*
  .text*._ZN4core3ptr*17h8ce1f29b*
+ .text*._ZN4core3ptr*17h8d9f4b57*
  .text*._ZN4core3ptr*17h91b4a594*
  .text*._ZN4core3ptr*17h9474e9c1*
  .text*._ZN4core3ptr*17h99588c24*
+ .text*._ZN4core3ptr*17ha4ef9b23*
+ .text*._ZN4core3ptr*17ha76721ec*
  .text*._ZN4core3ptr*17hb0d67528*
  .text*._ZN4core3ptr*17hb58d64d9*
- .text*._ZN4core3ptr*17hb7c97b9a*
- .text*._ZN4core3ptr*17hbcdb2a49*
+ .text*._ZN4core3ptr*17hce8f6468*
  .text*._ZN4core3ptr*17hd0e9fd98*
- .text*._ZN4core3ptr*17hd32c15ce*
  .text*._ZN4core3ptr*17hd9b0f83a*
  .text*._ZN4core3ptr*17hdaf1daf2*
- .text*._ZN4core3ptr*17hec25d576*
  .text*._ZN4core3ptr*17heda7add4*
- .text*._ZN4core3ptr*17hf706a7c6*
+ .text*._ZN4core3ptr*17hf93b5aa7*
  .text*._ZN4core3ptr*17hfa1e7af3*
- .text*._ZN4core3ptr100drop_in_plac*uoplift..cpython..jit..compile..Finished$GT$$GT$17h*
- .text*._ZN4core3ptr102drop_in_plac*ython..runtime..compiled..ExitState$u5d$$GT$$GT$17h*
  .text*._ZN4core3ptr111drop_in_plac*Id$C$uoplift..analysis..shape..Shape$RP$$GT$$GT$17h*
  .text*._ZN4core3ptr111drop_in_plac*t..cpython..watchers..registry..Registry$GT$$GT$17h*
+ .text*._ZN4core3ptr143drop_in_plac*on..jit..observer..profiler..Profile$GT$$GT$$GT$17h*
+ .text*._ZN4core3ptr188drop_in_plac*..blob..Blob$C$alloc..string..String$GT$$GT$$GT$17h*
+ .text*._ZN4core3ptr237drop_in_plac*$uoplift..cpython..jit..job..Failure$GT$$GT$$GT$17h*
  .text*._ZN4core3ptr365drop_in_plac*C$$u21$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
  .text*._ZN4core3ptr39drop_in_place$LT$uoplift..ir..Block$GT$17h*
- .text*._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
- .text*._ZN4core3ptr45drop_in_place$LT$uoplift..codegen..Loaded$GT$17h*
  .text*._ZN4core3ptr48drop_in_place$LT$uoplift..ir..exit..Snapshot$GT$17h*
+ .text*._ZN4core3ptr49drop_in_place$LT$uoplift..codegen..blob..Blob$GT$17h*
+ .text*._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..facts..Facts$GT$17h*
  .text*._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..shape..Shape$GT$17h*
  .text*._ZN4core3ptr52drop_in_place$LT$uoplift..analysis..state..State$GT$17h*
  .text*._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Arrival$GT$17h*
  .text*._ZN4core3ptr53drop_in_place$LT$uoplift..analysis..join..Meeting$GT$17h*
  .text*._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..report..Report$GT$17h*
+ .text*._ZN4core3ptr54drop_in_place$LT$uoplift..cpython..jit..unit..Unit$GT$17h*
  .text*._ZN4core3ptr55drop_in_place$LT$uoplift..codegen..memory..Provider$GT$17h*
- .text*._ZN4core3ptr56drop_in_place$LT$uoplift..cpython..jit..compile..Job$GT$17h*
+ .text*._ZN4core3ptr56drop_in_place$LT$uoplift..analysis..walker..Progress$GT$17h*
  .text*._ZN4core3ptr57drop_in_place$LT$uoplift..trace..constants..Constants$GT$17h*
- .text*._ZN4core3ptr58drop_in_place$LT$uoplift..analysis..state..Unallocated$GT$17h*
  .text*._ZN4core3ptr58drop_in_place$LT$uoplift..cpython..jit..region..Region$GT$17h*
  .text*._ZN4core3ptr59drop_in_place$LT$uoplift..cpython..evaluator..Evaluator$GT$17h*
+ .text*._ZN4core3ptr66drop_in_place*oplift..cpython..jit..generation..Generation$GT$17h*
  .text*._ZN4core3ptr67drop_in_place*plift..passes..refcounts..liveness..Liveness$GT$17h*
- .text*._ZN4core3ptr91drop_in_place*ft..cpython..runtime..compiled..Compiled$GT$$GT$17h*
- .text*._ZN4core4cel*17h0205853a*
- .text*._ZN4core4cel*17h6e13d958*
- .text*._ZN4core4cel*17hc1674153*
+ .text*._ZN4core3ptr84drop_in_place*$LT$uoplift..trace..recording..Recording$GT$$GT$17h*
+ .text*._ZN4core3ptr93drop_in_place*n$u20$uoplift..cpython..worker..Job$GT$$u5d$$GT$17h*
+ .text*._ZN4core4cel*17h1c9dd585*
+ .text*._ZN4core4cel*17h60567ce9*
+ .text*._ZN4core4cel*17h8fc9cca1*
  .text*._ZN4core4has*17h40501adb*
  .text*._ZN4core4has*17h5ed4caf0*
  .text*._ZN4core4has*17hb6a0d1b5*
- .text*._ZN4core4has*17hf022796f*
- .text*._ZN4core5arr*17h00115b8a*
- .text*._ZN4core5arr*17h0f67ff88*
- .text*._ZN4core5arr*17h3ec9d88a*
- .text*._ZN4core5arr*17h550dfe50*
- .text*._ZN4core5sli*17h0248db3e*
- .text*._ZN4core5sli*17h031e4f8d*
- .text*._ZN4core5sli*17h047848f6*
- .text*._ZN4core5sli*17h05781324*
- .text*._ZN4core5sli*17h064fbe4a*
- .text*._ZN4core5sli*17h0ff9f745*
- .text*._ZN4core5sli*17h165b45bf*
+ .text*._ZN4core5arr*17h3742d766*
+ .text*._ZN4core5arr*17h59101fb9*
+ .text*._ZN4core5arr*17h689098b1*
+ .text*._ZN4core5arr*17h8905a87f*
+ .text*._ZN4core5arr*17h9c8c035d*
  .text*._ZN4core5sli*17h197e09c7*
- .text*._ZN4core5sli*17h1d7bd126*
- .text*._ZN4core5sli*17h231267e3*
- .text*._ZN4core5sli*17h25f39304*
- .text*._ZN4core5sli*17h2ee161eb*
- .text*._ZN4core5sli*17h476ee711*
- .text*._ZN4core5sli*17h4773e2b2*
- .text*._ZN4core5sli*17h4f3e84e0*
- .text*._ZN4core5sli*17h519a49ca*
  .text*._ZN4core5sli*17h5253fa04*
- .text*._ZN4core5sli*17h5ac4a1d1*
- .text*._ZN4core5sli*17h76d16928*
- .text*._ZN4core5sli*17h7f7a3b12*
- .text*._ZN4core5sli*17h7ffb929a*
- .text*._ZN4core5sli*17h819fca39*
- .text*._ZN4core5sli*17h8496f9be*
- .text*._ZN4core5sli*17h92120f16*
- .text*._ZN4core5sli*17h9bf20460*
- .text*._ZN4core5sli*17ha504661b*
- .text*._ZN4core5sli*17ha5bd1835*
- .text*._ZN4core5sli*17hb5ebbad6*
- .text*._ZN4core5sli*17hb6aa1979*
- .text*._ZN4core5sli*17hbbac3fa5*
- .text*._ZN4core5sli*17hcc72cc7a*
- .text*._ZN4core5sli*17hd0181be4*
- .text*._ZN4core5sli*17hd2ee0ce2*
+ .text*._ZN4core5sli*17h7a1b6dc1*
  .text*._ZN4core5sli*17hd8340292*
- .text*._ZN4core5sli*17hd9b78c9a*
- .text*._ZN4core5sli*17hda3796ae*
- .text*._ZN4core5sli*17hec53be84*
- .text*._ZN4core5sli*17hf29d5ec1*
- .text*._ZN4core5sli*17hf597ba08*
- .text*._ZN4core5sli*17hf7a96a4a*
- .text*._ZN4core5sli*17hfc188e01*
+ .text*._ZN4core5sli*17hef0209b2*
+ .text*._ZN4core5sli*17hf8df0c49*
  .text*._ZN4pyo311co*17h5bed2fe7*
  .text*._ZN50_$LT$dy*17h52bfa426*
  .text*._ZN50_$LT$dy*17hd33fdaa8*
  .text*._ZN50_$LT$dy*17hea3b416d*
- .text*._ZN5alloc11c*17h08915524*
- .text*._ZN5alloc11c*17h11088d34*
- .text*._ZN5alloc11c*17h153a9484*
- .text*._ZN5alloc11c*17h188e3904*
- .text*._ZN5alloc11c*17h1c093c5c*
- .text*._ZN5alloc11c*17h1c48dd23*
- .text*._ZN5alloc11c*17h212a02e3*
- .text*._ZN5alloc11c*17h2842ab68*
- .text*._ZN5alloc11c*17h50787f97*
- .text*._ZN5alloc11c*17h5647310a*
- .text*._ZN5alloc11c*17h61601b3d*
- .text*._ZN5alloc11c*17h64d6e1e3*
- .text*._ZN5alloc11c*17h6ec139b0*
- .text*._ZN5alloc11c*17h6ef73be5*
+ .text*._ZN5alloc11c*17h0ed8f239*
+ .text*._ZN5alloc11c*17h144e13a0*
+ .text*._ZN5alloc11c*17h1d94c766*
+ .text*._ZN5alloc11c*17h4519aea4*
+ .text*._ZN5alloc11c*17h46d266cc*
+ .text*._ZN5alloc11c*17h47f4cc88*
+ .text*._ZN5alloc11c*17h4b005db1*
+ .text*._ZN5alloc11c*17h4bb52361*
+ .text*._ZN5alloc11c*17h4eb9d3a2*
+ .text*._ZN5alloc11c*17h5e251f56*
+ .text*._ZN5alloc11c*17h61af2dde*
+ .text*._ZN5alloc11c*17h71dd8287*
  .text*._ZN5alloc11c*17h7665e254*
- .text*._ZN5alloc11c*17h7965ee92*
- .text*._ZN5alloc11c*17h7994beee*
- .text*._ZN5alloc11c*17h7fb91beb*
- .text*._ZN5alloc11c*17h80d64c42*
- .text*._ZN5alloc11c*17h8cc22167*
+ .text*._ZN5alloc11c*17h76aa91b2*
+ .text*._ZN5alloc11c*17h8071dddd*
+ .text*._ZN5alloc11c*17h81bf2e55*
  .text*._ZN5alloc11c*17h8d4ca3c8*
  .text*._ZN5alloc11c*17h98aed1c9*
- .text*._ZN5alloc11c*17h9ce534b8*
- .text*._ZN5alloc11c*17ha38d281d*
- .text*._ZN5alloc11c*17ha5fc6878*
- .text*._ZN5alloc11c*17ha881a0e8*
- .text*._ZN5alloc11c*17hae6ba6d7*
- .text*._ZN5alloc11c*17hb7828110*
- .text*._ZN5alloc11c*17hb934def7*
- .text*._ZN5alloc11c*17hc1ce90d9*
- .text*._ZN5alloc11c*17hc3099a88*
+ .text*._ZN5alloc11c*17hb50783d5*
+ .text*._ZN5alloc11c*17hb6766793*
+ .text*._ZN5alloc11c*17hc9af8ab8*
  .text*._ZN5alloc11c*17hd38e9deb*
- .text*._ZN5alloc11c*17hdd21e864*
- .text*._ZN5alloc11c*17hde8b8f02*
- .text*._ZN5alloc11c*17he2a6dba3*
- .text*._ZN5alloc11c*17he78f6f22*
- .text*._ZN5alloc11c*17hee984b8b*
- .text*._ZN5alloc11c*17hf9cecc47*
- .text*._ZN5alloc11c*17hff0238b2*
- .text*._ZN5alloc2rc*17h3946c8ed*
- .text*._ZN5alloc2rc*17h649b93e4*
- .text*._ZN5alloc2rc*17h68c4b739*
+ .text*._ZN5alloc11c*17hde0cb0c7*
+ .text*._ZN5alloc11c*17hebcc9c25*
+ .text*._ZN5alloc11c*17hee4b9684*
+ .text*._ZN5alloc11c*17hf1652f53*
+ .text*._ZN5alloc11c*17hf8faea5b*
+ .text*._ZN5alloc2rc*17h00cee7bf*
+ .text*._ZN5alloc2rc*17h639c4273*
  .text*._ZN5alloc2rc*17h803cff28*
- .text*._ZN5alloc2rc*17h8fae4f05*
- .text*._ZN5alloc3ve*17h0adf134f*
- .text*._ZN5alloc3ve*17h14aa8fa9*
- .text*._ZN5alloc3ve*17h1ca141c5*
+ .text*._ZN5alloc2rc*17h85b8670c*
+ .text*._ZN5alloc2rc*17hda9890ab*
+ .text*._ZN5alloc3ve*17h16365e50*
+ .text*._ZN5alloc3ve*17h1822ef87*
  .text*._ZN5alloc3ve*17h22c816ea*
- .text*._ZN5alloc3ve*17h266bbc32*
- .text*._ZN5alloc3ve*17h3804be96*
- .text*._ZN5alloc3ve*17h3e88550d*
- .text*._ZN5alloc3ve*17h44d0e64c*
- .text*._ZN5alloc3ve*17h60e4e45b*
- .text*._ZN5alloc3ve*17h652c4be3*
- .text*._ZN5alloc3ve*17h8b65f138*
- .text*._ZN5alloc3ve*17hab14e7ef*
+ .text*._ZN5alloc3ve*17h43b98a08*
+ .text*._ZN5alloc3ve*17h55d42270*
+ .text*._ZN5alloc3ve*17h5976b03b*
+ .text*._ZN5alloc3ve*17h80a7baf0*
+ .text*._ZN5alloc3ve*17h966ae717*
+ .text*._ZN5alloc3ve*17h97a6ada0*
+ .text*._ZN5alloc3ve*17h9b09793e*
+ .text*._ZN5alloc3ve*17h9f649ba0*
+ .text*._ZN5alloc3ve*17ha6eeb26d*
  .text*._ZN5alloc3ve*17had71644d*
- .text*._ZN5alloc3ve*17hae64a0c0*
+ .text*._ZN5alloc3ve*17hb53da876*
  .text*._ZN5alloc3ve*17hb7bd78ac*
  .text*._ZN5alloc3ve*17hca4bf1ea*
- .text*._ZN5alloc3ve*17hde251f9c*
- .text*._ZN5alloc3ve*17hf0275ce6*
- .text*._ZN5alloc4sy*17h5844b5e2*
- .text*._ZN5alloc4sy*17hae3a8962*
- .text*._ZN5alloc4sy*17hbe7f5eb4*
- .text*._ZN5alloc4sy*17hdadc932f*
- .text*._ZN5alloc4sy*17hde8a9199*
- .text*._ZN5alloc5bo*17h00d61afe*
- .text*._ZN5alloc5bo*17h1456f0d2*
- .text*._ZN5alloc5bo*17h44b286d0*
- .text*._ZN5alloc5bo*17h47199bfb*
- .text*._ZN5alloc5bo*17h5aa33691*
- .text*._ZN5alloc5bo*17h64949d3a*
- .text*._ZN5alloc5bo*17h681b5af5*
- .text*._ZN5alloc5bo*17h879a1b3a*
- .text*._ZN5alloc5bo*17h8f0cce39*
- .text*._ZN5alloc5bo*17ha0eb03fd*
- .text*._ZN5alloc5bo*17ha1cf342f*
- .text*._ZN5alloc5bo*17ha40a8dc2*
- .text*._ZN5alloc5bo*17hb2390191*
- .text*._ZN5alloc5bo*17hc0ab0047*
- .text*._ZN5alloc5bo*17hd1d1ee8a*
- .text*._ZN5alloc5bo*17hebec9115*
+ .text*._ZN5alloc3ve*17hcc2e3521*
+ .text*._ZN5alloc3ve*17hcf433f10*
+ .text*._ZN5alloc3ve*17he209efb8*
+ .text*._ZN5alloc3ve*17hf506f73e*
+ .text*._ZN5alloc4sy*17h23a9f39b*
+ .text*._ZN5alloc4sy*17h2d375f84*
+ .text*._ZN5alloc4sy*17h3bf4853a*
+ .text*._ZN5alloc4sy*17h69330cfe*
+ .text*._ZN5alloc4sy*17hb9f47edc*
+ .text*._ZN5alloc4sy*17hbff5bfe7*
+ .text*._ZN5alloc4sy*17hfdbcb39e*
+ .text*._ZN5alloc5bo*17h749bd617*
  .text*._ZN5alloc7ra*17h027fbcee*
  .text*._ZN5alloc7ra*17h04aac779*
  .text*._ZN5alloc7ra*17h04bba4a2*
- .text*._ZN5alloc7ra*17h04d6eb63*
+ .text*._ZN5alloc7ra*17h04ff8816*
+ .text*._ZN5alloc7ra*17h05d9474e*
+ .text*._ZN5alloc7ra*17h08b1a3d2*
  .text*._ZN5alloc7ra*17h095de64d*
- .text*._ZN5alloc7ra*17h0a98710e*
  .text*._ZN5alloc7ra*17h0b021b4f*
- .text*._ZN5alloc7ra*17h0b28360b*
- .text*._ZN5alloc7ra*17h0b552082*
- .text*._ZN5alloc7ra*17h0e919e22*
  .text*._ZN5alloc7ra*17h11aa2131*
- .text*._ZN5alloc7ra*17h124d8165*
  .text*._ZN5alloc7ra*17h12f1f5c6*
+ .text*._ZN5alloc7ra*17h13395604*
+ .text*._ZN5alloc7ra*17h13bcdf72*
  .text*._ZN5alloc7ra*17h14ac84ad*
- .text*._ZN5alloc7ra*17h15e8ce48*
- .text*._ZN5alloc7ra*17h1684eac0*
- .text*._ZN5alloc7ra*17h1891e64e*
+ .text*._ZN5alloc7ra*17h16fe48b4*
+ .text*._ZN5alloc7ra*17h1820a4e6*
  .text*._ZN5alloc7ra*17h195bca27*
  .text*._ZN5alloc7ra*17h19aa1ef4*
- .text*._ZN5alloc7ra*17h19b3699b*
- .text*._ZN5alloc7ra*17h19f9feac*
- .text*._ZN5alloc7ra*17h1ca29d20*
  .text*._ZN5alloc7ra*17h1f5e8b3b*
- .text*._ZN5alloc7ra*17h2407ee14*
- .text*._ZN5alloc7ra*17h273eb47f*
- .text*._ZN5alloc7ra*17h277a4b89*
+ .text*._ZN5alloc7ra*17h200f80b8*
+ .text*._ZN5alloc7ra*17h2385bd1c*
+ .text*._ZN5alloc7ra*17h24e25262*
  .text*._ZN5alloc7ra*17h278ed19b*
- .text*._ZN5alloc7ra*17h2baeac59*
+ .text*._ZN5alloc7ra*17h2d01e4f8*
  .text*._ZN5alloc7ra*17h2dafa860*
- .text*._ZN5alloc7ra*17h36176f7d*
+ .text*._ZN5alloc7ra*17h34054d96*
  .text*._ZN5alloc7ra*17h36a2c52c*
- .text*._ZN5alloc7ra*17h374e06a0*
  .text*._ZN5alloc7ra*17h376073d9*
  .text*._ZN5alloc7ra*17h37a8e31f*
- .text*._ZN5alloc7ra*17h3a4764c4*
  .text*._ZN5alloc7ra*17h3a9f8791*
+ .text*._ZN5alloc7ra*17h3c4b6b8a*
+ .text*._ZN5alloc7ra*17h3df2f923*
  .text*._ZN5alloc7ra*17h3e2b1807*
  .text*._ZN5alloc7ra*17h3e855fba*
  .text*._ZN5alloc7ra*17h405233ed*
+ .text*._ZN5alloc7ra*17h4412b111*
  .text*._ZN5alloc7ra*17h44f97066*
  .text*._ZN5alloc7ra*17h4505eeec*
+ .text*._ZN5alloc7ra*17h463143ed*
  .text*._ZN5alloc7ra*17h4741b5e4*
- .text*._ZN5alloc7ra*17h4760c968*
- .text*._ZN5alloc7ra*17h48d22542*
- .text*._ZN5alloc7ra*17h4a9e4fd2*
  .text*._ZN5alloc7ra*17h4b43e44d*
- .text*._ZN5alloc7ra*17h4c205889*
- .text*._ZN5alloc7ra*17h4cb19164*
- .text*._ZN5alloc7ra*17h4e90c037*
+ .text*._ZN5alloc7ra*17h4c173597*
+ .text*._ZN5alloc7ra*17h4c36547b*
+ .text*._ZN5alloc7ra*17h4dd20b7e*
  .text*._ZN5alloc7ra*17h4f5dbe9b*
+ .text*._ZN5alloc7ra*17h4ff7e4e9*
  .text*._ZN5alloc7ra*17h506d31bb*
- .text*._ZN5alloc7ra*17h51514a19*
+ .text*._ZN5alloc7ra*17h51e2142b*
+ .text*._ZN5alloc7ra*17h51f7c348*
+ .text*._ZN5alloc7ra*17h51fa3fa8*
+ .text*._ZN5alloc7ra*17h5258a9b9*
+ .text*._ZN5alloc7ra*17h52a458a2*
  .text*._ZN5alloc7ra*17h531cec83*
  .text*._ZN5alloc7ra*17h535b3167*
  .text*._ZN5alloc7ra*17h5377596d*
- .text*._ZN5alloc7ra*17h546a2ee0*
- .text*._ZN5alloc7ra*17h5588faf3*
+ .text*._ZN5alloc7ra*17h54a5c764*
  .text*._ZN5alloc7ra*17h55ae7bf6*
  .text*._ZN5alloc7ra*17h5617e059*
- .text*._ZN5alloc7ra*17h59153fba*
- .text*._ZN5alloc7ra*17h5bdb3ed2*
- .text*._ZN5alloc7ra*17h5c0c7469*
- .text*._ZN5alloc7ra*17h5c385638*
+ .text*._ZN5alloc7ra*17h561b9017*
+ .text*._ZN5alloc7ra*17h59585a1f*
+ .text*._ZN5alloc7ra*17h595c54aa*
+ .text*._ZN5alloc7ra*17h5b1a0ce2*
+ .text*._ZN5alloc7ra*17h5ddf7919*
  .text*._ZN5alloc7ra*17h5de7d450*
- .text*._ZN5alloc7ra*17h5fe43da7*
+ .text*._ZN5alloc7ra*17h5f8f85c8*
  .text*._ZN5alloc7ra*17h6118c055*
  .text*._ZN5alloc7ra*17h6261ca55*
- .text*._ZN5alloc7ra*17h64e35be4*
  .text*._ZN5alloc7ra*17h650ad37e*
- .text*._ZN5alloc7ra*17h6562cd0a*
  .text*._ZN5alloc7ra*17h665119b8*
- .text*._ZN5alloc7ra*17h66eec42b*
- .text*._ZN5alloc7ra*17h6819223b*
- .text*._ZN5alloc7ra*17h6c674edd*
- .text*._ZN5alloc7ra*17h6cf58834*
+ .text*._ZN5alloc7ra*17h691f4dcd*
+ .text*._ZN5alloc7ra*17h6ba79774*
+ .text*._ZN5alloc7ra*17h6e669df2*
+ .text*._ZN5alloc7ra*17h6f2f31f5*
  .text*._ZN5alloc7ra*17h71c51984*
  .text*._ZN5alloc7ra*17h728dd1be*
+ .text*._ZN5alloc7ra*17h72ee111b*
+ .text*._ZN5alloc7ra*17h7486232c*
  .text*._ZN5alloc7ra*17h74f0c0b6*
- .text*._ZN5alloc7ra*17h771d2abf*
  .text*._ZN5alloc7ra*17h7823dc24*
- .text*._ZN5alloc7ra*17h789a853b*
+ .text*._ZN5alloc7ra*17h79726572*
  .text*._ZN5alloc7ra*17h7973b3e2*
  .text*._ZN5alloc7ra*17h799cc652*
- .text*._ZN5alloc7ra*17h7e8a3b47*
+ .text*._ZN5alloc7ra*17h7e72fdae*
+ .text*._ZN5alloc7ra*17h7f0cb8d7*
+ .text*._ZN5alloc7ra*17h7f15b2f3*
  .text*._ZN5alloc7ra*17h81bf8277*
- .text*._ZN5alloc7ra*17h81fdbbce*
+ .text*._ZN5alloc7ra*17h81ee3cb9*
+ .text*._ZN5alloc7ra*17h8236e19d*
  .text*._ZN5alloc7ra*17h83936200*
  .text*._ZN5alloc7ra*17h843b4c97*
  .text*._ZN5alloc7ra*17h84a8df46*
+ .text*._ZN5alloc7ra*17h8706e711*
+ .text*._ZN5alloc7ra*17h871c5faf*
+ .text*._ZN5alloc7ra*17h878b5a13*
  .text*._ZN5alloc7ra*17h87f04102*
  .text*._ZN5alloc7ra*17h8859f90f*
- .text*._ZN5alloc7ra*17h8b7ec3b9*
  .text*._ZN5alloc7ra*17h8bc2a83c*
+ .text*._ZN5alloc7ra*17h8c2fede5*
+ .text*._ZN5alloc7ra*17h91be592e*
  .text*._ZN5alloc7ra*17h93909cea*
  .text*._ZN5alloc7ra*17h942d5586*
- .text*._ZN5alloc7ra*17h99ec9128*
+ .text*._ZN5alloc7ra*17h964f9f27*
+ .text*._ZN5alloc7ra*17h9a283046*
+ .text*._ZN5alloc7ra*17h9a46fab3*
  .text*._ZN5alloc7ra*17h9ad5744d*
- .text*._ZN5alloc7ra*17h9ba915a5*
  .text*._ZN5alloc7ra*17h9be57cc0*
  .text*._ZN5alloc7ra*17h9be88ac6*
- .text*._ZN5alloc7ra*17h9bf97d2f*
  .text*._ZN5alloc7ra*17h9d2bf55e*
  .text*._ZN5alloc7ra*17h9e00a66f*
+ .text*._ZN5alloc7ra*17h9e8c9041*
  .text*._ZN5alloc7ra*17ha01c1157*
+ .text*._ZN5alloc7ra*17ha1006fe4*
  .text*._ZN5alloc7ra*17ha2d8a410*
- .text*._ZN5alloc7ra*17ha2ec5e75*
  .text*._ZN5alloc7ra*17ha38d3058*
  .text*._ZN5alloc7ra*17ha39974b7*
- .text*._ZN5alloc7ra*17ha587e494*
  .text*._ZN5alloc7ra*17ha5e161ac*
- .text*._ZN5alloc7ra*17ha6066bb5*
  .text*._ZN5alloc7ra*17ha6ae686c*
- .text*._ZN5alloc7ra*17ha7eb3052*
  .text*._ZN5alloc7ra*17ha84b62b5*
- .text*._ZN5alloc7ra*17ha895f822*
- .text*._ZN5alloc7ra*17ha9b80df6*
- .text*._ZN5alloc7ra*17ha9c94388*
- .text*._ZN5alloc7ra*17habcb2380*
- .text*._ZN5alloc7ra*17hac1475f1*
- .text*._ZN5alloc7ra*17hac68b2e1*
+ .text*._ZN5alloc7ra*17haa39b332*
  .text*._ZN5alloc7ra*17haf5424fb*
  .text*._ZN5alloc7ra*17hb00eddc8*
- .text*._ZN5alloc7ra*17hb063b173*
  .text*._ZN5alloc7ra*17hb13f890c*
- .text*._ZN5alloc7ra*17hb1b304d7*
- .text*._ZN5alloc7ra*17hb381072e*
+ .text*._ZN5alloc7ra*17hb2557919*
  .text*._ZN5alloc7ra*17hb41503f8*
- .text*._ZN5alloc7ra*17hb4a1c93a*
+ .text*._ZN5alloc7ra*17hb48c2225*
+ .text*._ZN5alloc7ra*17hb6071cad*
+ .text*._ZN5alloc7ra*17hb6b37d0f*
  .text*._ZN5alloc7ra*17hbd7cbf15*
  .text*._ZN5alloc7ra*17hbf205122*
  .text*._ZN5alloc7ra*17hc0333a07*
- .text*._ZN5alloc7ra*17hc0a7261e*
+ .text*._ZN5alloc7ra*17hc074ae39*
+ .text*._ZN5alloc7ra*17hc09032e5*
  .text*._ZN5alloc7ra*17hc0cf89f0*
+ .text*._ZN5alloc7ra*17hc23c30d6*
+ .text*._ZN5alloc7ra*17hc258e3c6*
  .text*._ZN5alloc7ra*17hc34583f4*
- .text*._ZN5alloc7ra*17hc3f7b6ad*
+ .text*._ZN5alloc7ra*17hc35ad0f6*
  .text*._ZN5alloc7ra*17hc4936917*
  .text*._ZN5alloc7ra*17hc67add54*
  .text*._ZN5alloc7ra*17hc69417f7*
- .text*._ZN5alloc7ra*17hc84e0f7d*
  .text*._ZN5alloc7ra*17hc9d5330c*
- .text*._ZN5alloc7ra*17hca8097ef*
+ .text*._ZN5alloc7ra*17hca5d856b*
  .text*._ZN5alloc7ra*17hcac5bc4f*
- .text*._ZN5alloc7ra*17hd0f59f1a*
- .text*._ZN5alloc7ra*17hd15174e1*
+ .text*._ZN5alloc7ra*17hcda306e5*
+ .text*._ZN5alloc7ra*17hce497dc7*
  .text*._ZN5alloc7ra*17hd16c8e08*
- .text*._ZN5alloc7ra*17hd2941ab0*
+ .text*._ZN5alloc7ra*17hd1900353*
+ .text*._ZN5alloc7ra*17hd1e6cc20*
+ .text*._ZN5alloc7ra*17hd28424a5*
  .text*._ZN5alloc7ra*17hd6cf1633*
- .text*._ZN5alloc7ra*17hd761f9ac*
  .text*._ZN5alloc7ra*17hd76e4030*
- .text*._ZN5alloc7ra*17hd7941eb1*
- .text*._ZN5alloc7ra*17hd7dd105a*
+ .text*._ZN5alloc7ra*17hd838fa9e*
  .text*._ZN5alloc7ra*17hdad72160*
  .text*._ZN5alloc7ra*17hdd6adc93*
- .text*._ZN5alloc7ra*17hddfc657c*
- .text*._ZN5alloc7ra*17hde22885e*
  .text*._ZN5alloc7ra*17he24898a8*
- .text*._ZN5alloc7ra*17he26d4632*
  .text*._ZN5alloc7ra*17he2ab5322*
+ .text*._ZN5alloc7ra*17he2d0a703*
+ .text*._ZN5alloc7ra*17he2e31e9c*
+ .text*._ZN5alloc7ra*17he3c37eee*
+ .text*._ZN5alloc7ra*17he4687c08*
+ .text*._ZN5alloc7ra*17he58eff68*
  .text*._ZN5alloc7ra*17he8005f6f*
- .text*._ZN5alloc7ra*17he90c95dc*
+ .text*._ZN5alloc7ra*17hea41103e*
  .text*._ZN5alloc7ra*17hebabd241*
+ .text*._ZN5alloc7ra*17hec247a52*
  .text*._ZN5alloc7ra*17hecfe7329*
- .text*._ZN5alloc7ra*17hedc97be0*
- .text*._ZN5alloc7ra*17heeca4c4d*
- .text*._ZN5alloc7ra*17hef8b9b4f*
+ .text*._ZN5alloc7ra*17hef1b3c97*
+ .text*._ZN5alloc7ra*17hf0360ccd*
  .text*._ZN5alloc7ra*17hf31342c4*
- .text*._ZN5alloc7ra*17hf40b24e5*
- .text*._ZN5alloc7ra*17hf586e94f*
  .text*._ZN5alloc7ra*17hf6c39ffc*
+ .text*._ZN5alloc7ra*17hf790b7b5*
  .text*._ZN5alloc7ra*17hf896bd61*
- .text*._ZN5alloc7ra*17hf9a14260*
- .text*._ZN5alloc7ra*17hf9e59183*
- .text*._ZN5alloc7ra*17hfa331204*
- .text*._ZN5alloc7ra*17hfc28a42e*
- .text*._ZN5alloc7ra*17hfc3f299a*
+ .text*._ZN5alloc7ra*17hfbf2c81c*
+ .text*._ZN5alloc7ra*17hfcf79875*
+ .text*._ZN5alloc7ra*17hfd080cc3*
  .text*._ZN5alloc7ra*17hfd1ceeb2*
- .text*._ZN5alloc7ra*17hfffb7c8a*
- .text*._ZN5gimli5wr*17h0b64eaba*
- .text*._ZN5gimli5wr*17h1ac4d192*
+ .text*._ZN5gimli5wr*17h035f9385*
+ .text*._ZN5gimli5wr*17h1cc5e2e4*
+ .text*._ZN5gimli5wr*17h2498f536*
  .text*._ZN5gimli5wr*17h34e003ec*
- .text*._ZN5gimli5wr*17h362cddf2*
- .text*._ZN5gimli5wr*17h3bee9ae7*
- .text*._ZN5gimli5wr*17h720e82b1*
- .text*._ZN5gimli5wr*17h84294a7b*
+ .text*._ZN5gimli5wr*17h37392550*
+ .text*._ZN5gimli5wr*17h4fe77e5f*
  .text*._ZN5gimli5wr*17ha07eda29*
  .text*._ZN5gimli5wr*17ha1f6b11a*
  .text*._ZN5gimli5wr*17hae558e69*
- .text*._ZN5gimli5wr*17hb5b4747a*
+ .text*._ZN5gimli5wr*17he269bef2*
+ .text*._ZN5gimli5wr*17hffb0e645*
  .text*._ZN5gimli6le*17h37634f54*
- .text*._ZN61_$LT$$u*17h457ad948*
- .text*._ZN62_$LT$T$*17h19fc1de6*
- .text*._ZN62_$LT$T$*17h8ea74a24*
- .text*._ZN62_$LT$T$*17h9a3fdedd*
- .text*._ZN62_$LT$T$*17ha58c455c*
- .text*._ZN62_$LT$T$*17ha771dc58*
- .text*._ZN62_$LT$T$*17ha93b63ef*
+ .text*._ZN60_$LT$uoplift..ir..inst..Kind$u20$as$u20$core..hash..Hash$GT$4hash17h*
+ .text*._ZN61_$LT$$u*17h1bf3bf71*
+ .text*._ZN62_$LT$T$*17h13ba7606*
+ .text*._ZN62_$LT$T$*17h78209fb0*
+ .text*._ZN62_$LT$T$*17h96edc7a4*
+ .text*._ZN62_$LT$T$*17hb36c0a08*
+ .text*._ZN62_$LT$T$*17hbcd6489b*
+ .text*._ZN62_$LT$T$*17hc40f1796*
+ .text*._ZN62_$LT$T$*17hd5125ef7*
+ .text*._ZN62_$LT$T$*17hfa0c1697*
+ .text*._ZN62_$LT$uoplift..ir..Terminator$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN64_$LT$uoplift..ir..inst..Kind$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
- .text*._ZN66_$LT$al*17hc3948f0e*
+ .text*._ZN66_$LT$al*17hf2c0f9d9*
  .text*._ZN66_$LT$sm*17h168e9e2d*
  .text*._ZN66_$LT$sm*17h2cc51c39*
  .text*._ZN66_$LT$sm*17h4746528b*
  .text*._ZN66_$LT$sm*17hcebe6aa6*
  .text*._ZN66_$LT$sm*17he657eb65*
  .text*._ZN66_$LT$sm*17he9fd94c9*
- .text*._ZN67_$LT$al*17h109c9a23*
- .text*._ZN67_$LT$al*17h5d1f5c73*
- .text*._ZN67_$LT$al*17h806aec2a*
+ .text*._ZN67_$LT$al*17h1572778b*
+ .text*._ZN67_$LT$al*17h7ee444f5*
+ .text*._ZN67_$LT$uoplift..codegen.*ob..Blob$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN68_$LT$uoplift..codegen.*ymbols..Stub$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
  .text*._ZN69_$LT$al*17hc779e27f*
- .text*._ZN70_$LT$al*17h07228b34*
- .text*._ZN70_$LT$al*17h078d0baf*
- .text*._ZN70_$LT$al*17h07a1e32b*
- .text*._ZN70_$LT$al*17h2080e699*
- .text*._ZN70_$LT$al*17h22986fe6*
- .text*._ZN70_$LT$al*17h247183b8*
- .text*._ZN70_$LT$al*17h39c44007*
- .text*._ZN70_$LT$al*17h4171c08e*
- .text*._ZN70_$LT$al*17h4578cf17*
- .text*._ZN70_$LT$al*17h4dc344ce*
- .text*._ZN70_$LT$al*17h797f9d3e*
- .text*._ZN70_$LT$al*17h79800d1d*
- .text*._ZN70_$LT$al*17h8509894d*
- .text*._ZN70_$LT$al*17h9ce77322*
- .text*._ZN70_$LT$al*17hb644d9de*
- .text*._ZN70_$LT$al*17hd26fb4d5*
+ .text*._ZN69_$LT$sm*17h475dfed8*
+ .text*._ZN69_$LT$sm*17h9a1377f4*
+ .text*._ZN70_$LT$al*17h2d7578e3*
+ .text*._ZN70_$LT$al*17h508fb42a*
+ .text*._ZN70_$LT$al*17h6f1e9cdc*
+ .text*._ZN70_$LT$al*17h88be166c*
+ .text*._ZN70_$LT$al*17h89f06457*
+ .text*._ZN70_$LT$al*17h9aaad09f*
+ .text*._ZN70_$LT$al*17hb15adf2d*
+ .text*._ZN70_$LT$al*17hb2cbaeac*
+ .text*._ZN70_$LT$al*17hb6f0a9ef*
+ .text*._ZN70_$LT$al*17hc46bcd43*
+ .text*._ZN70_$LT$al*17hd2d20d3f*
+ .text*._ZN70_$LT$al*17hd551df04*
+ .text*._ZN70_$LT$al*17hd984a4fb*
+ .text*._ZN70_$LT$al*17hea794541*
  .text*._ZN70_$LT$uoplift..analysis*e..State$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text*._ZN70_$LT$uoplift..arena..h*egments$u20$as$u20$dlmalloc..Allocator$GT$5alloc17h*
  .text*._ZN71_$LT$al*17h270a6b80*
  .text*._ZN71_$LT$al*17h4b03b799*
  .text*._ZN71_$LT$al*17h6c7e98f5*
  .text*._ZN71_$LT$co*17ha816f5da*
  .text*._ZN71_$LT$uoplift..engine..*..Location$u20$as$u20$core..fmt..Display$GT$3fmt17h*
- .text*._ZN72_$LT$$R*17hf0e62b22*
- .text*._ZN73_$LT$uoplift..codegen.*.Pages$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN72_$LT$$R*17ha7d10f4f*
+ .text*._ZN72_$LT$$R*17hb45cafd2*
  .text*._ZN74_$LT$uoplift..analysis*Progress$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text*._ZN76_$LT$ha*17h06ab42dd*
- .text*._ZN76_$LT$ha*17h8cd9f0b3*
- .text*._ZN76_$LT$ha*17h900747e9*
+ .text*._ZN75_$LT$uoplift..arena..T*$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN76_$LT$ha*17h029b99bc*
+ .text*._ZN76_$LT$ha*17h04446338*
+ .text*._ZN76_$LT$ha*17h2b5b3c8e*
  .text*._ZN76_$LT$re*17h4da4d858*
  .text*._ZN76_$LT$re*17h7722ef88*
- .text*._ZN76_$LT$re*17h91e107f3*
  .text*._ZN76_$LT$re*17haa755577*
- .text*._ZN79_$LT$ha*17h59533022*
- .text*._ZN79_$LT$ha*17hc88e0f62*
+ .text*._ZN79_$LT$co*17h7a137260*
+ .text*._ZN79_$LT$ha*17h541d74b9*
+ .text*._ZN79_$LT$ha*17h88f09447*
+ .text*._ZN79_$LT$ha*17hbddc848d*
+ .text*._ZN79_$LT$ha*17hd993bfb5*
  .text*._ZN79_$LT$re*17h624d68b8*
- .text*._ZN79_$LT$uoplift..cpython.*ntinel$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN7bumpalo1*17h77d841eb*
  .text*._ZN7bumpalo1*17hcc030b58*
  .text*._ZN7bumpalo4*17h803c119a*
- .text*._ZN7memmap21*17hfce79e20*
- .text*._ZN7memmap27*17ha95aa01f*
  .text*._ZN7uoplift2ir4exit7Virtual5parts17h*
  .text*._ZN7uoplift2ir4exit8Snapshot14for_each_value17h*
- .text*._ZN7uoplift2ir5graph10Dominators3new17h*
  .text*._ZN7uoplift2ir5graph17reverse_postorder17h*
- .text*._ZN7uoplift2ir6Region17for_each_exit_use17h*
- .text*._ZN7uoplift2ir6Region5clear17h*
+ .text*._ZN7uoplift2ir6Region15truncate_values17h*
  .text*._ZN7uoplift2ir6Region5fixed17h*
+ .text*._ZN7uoplift2ir6Region9add_block17h*
  .text*._ZN7uoplift2ir8renaming37_$*$impl$u20$uoplift..ir..Region$GT$13retain_params17h*
  .text*._ZN7uoplift4uops3ops8evaluate17h*
+ .text*._ZN7uoplift4uops8rounding21is_same_in_every_mode17h*
  .text*._ZN7uoplift4uops9generated10fn_integer17h*
- .text*._ZN7uoplift4uops9generated10formula_4217h*
  .text*._ZN7uoplift4uops9generated10formula_4317h*
+ .text*._ZN7uoplift4uops9generated10formula_4417h*
  .text*._ZN7uoplift4uops9generated11fn_find_key17h*
- .text*._ZN7uoplift4uops9generated11fn_position17h*
  .text*._ZN7uoplift4uops9generated12fn_cache_key17h*
  .text*._ZN7uoplift4uops9generated12fn_construct17h*
  .text*._ZN7uoplift4uops9generated12fn_exact_int17h*
@@ -1825,14 +1706,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated13fn_guard_lazy17h*
  .text*._ZN7uoplift4uops9generated13uop__CALL_ABS17h*
  .text*._ZN7uoplift4uops9generated13uop__CALL_CHR17h*
- .text*._ZN7uoplift4uops9generated13uop__CALL_MAP17h*
  .text*._ZN7uoplift4uops9generated13uop__CALL_MAX17h*
  .text*._ZN7uoplift4uops9generated13uop__CALL_MIN17h*
  .text*._ZN7uoplift4uops9generated13uop__CALL_ORD17h*
  .text*._ZN7uoplift4uops9generated13uop__CALL_ZIP17h*
  .text*._ZN7uoplift4uops9generated13uop__POP_ITER17h*
  .text*._ZN7uoplift4uops9generated14fn_compare_int17h*
- .text*._ZN7uoplift4uops9generated14fn_guard_entry17h*
  .text*._ZN7uoplift4uops9generated14uop__CALL_ITER17h*
  .text*._ZN7uoplift4uops9generated14uop__CALL_NEXT17h*
  .text*._ZN7uoplift4uops9generated14uop__LOAD_FAST17h*
@@ -1840,11 +1719,8 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated14uop__SWAP_FAST17h*
  .text*._ZN7uoplift4uops9generated15fn_enter_method17h*
  .text*._ZN7uoplift4uops9generated15fn_expect_owner17h*
- .text*._ZN7uoplift4uops9generated15fn_store_inline17h*
  .text*._ZN7uoplift4uops9generated15uop__BUILD_LIST17h*
- .text*._ZN7uoplift4uops9generated15uop__CALL_EMPTY17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_INT_117h*
- .text*._ZN7uoplift4uops9generated15uop__CALL_POW_317h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_RANGE17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_ROUND17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_STR_117h*
@@ -1855,15 +1731,11 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated16uop__BUILD_TUPLE17h*
  .text*._ZN7uoplift4uops9generated16uop__CALL_BOOL_117h*
  .text*._ZN7uoplift4uops9generated16uop__CALL_CACHED17h*
- .text*._ZN7uoplift4uops9generated16uop__CALL_DIVMOD17h*
  .text*._ZN7uoplift4uops9generated16uop__CALL_LIST_117h*
  .text*._ZN7uoplift4uops9generated16uop__CALL_RANDOM17h*
  .text*._ZN7uoplift4uops9generated16uop__CALL_TYPE_117h*
- .text*._ZN7uoplift4uops9generated16uop__LIST_APPEND17h*
  .text*._ZN7uoplift4uops9generated16uop__POP_TOP_INT17h*
  .text*._ZN7uoplift4uops9generated17fn_enter_function17h*
- .text*._ZN7uoplift4uops9generated17fn_expect_builtin17h*
- .text*._ZN7uoplift4uops9generated17uop__CALL_COMPLEX17h*
  .text*._ZN7uoplift4uops9generated17uop__CALL_FLOAT_117h*
  .text*._ZN7uoplift4uops9generated17uop__CALL_GETATTR17h*
  .text*._ZN7uoplift4uops9generated17uop__CALL_HASATTR17h*
@@ -1882,15 +1754,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated18uop__CALL_CALLABLE17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_DICT_GET17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_DICT_POP17h*
- .text*._ZN7uoplift4uops9generated18uop__CALL_HEAPPUSH17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_LEN_DICT17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_LEN_LIST17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_LIST_POP17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_COS17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_EXP17h*
- .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_GCD17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_LOG17h*
- .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_POW17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_SIN17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_TAN17h*
  .text*._ZN7uoplift4uops9generated18uop__CALL_REVERSED17h*
@@ -1898,16 +1767,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated18uop__GUARD_TOS_INT17h*
  .text*._ZN7uoplift4uops9generated18uop__POP_TOP_FLOAT17h*
  .text*._ZN7uoplift4uops9generated19fn_construct_by_new17h*
- .text*._ZN7uoplift4uops9generated19fn_default_instance17h*
  .text*._ZN7uoplift4uops9generated19fn_module_namespace17h*
- .text*._ZN7uoplift4uops9generated19uop__CALL_ABS_FRAME17h*
- .text*._ZN7uoplift4uops9generated19uop__CALL_DICT_KEYS17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_ENUMERATE17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_FLOAT_STR17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_LEN_ARRAY17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_LEN_BYTES17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_LEN_DEQUE17h*
- .text*._ZN7uoplift4uops9generated19uop__CALL_LEN_FRAME17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_LEN_TUPLE17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_MATH_ACOS17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_MATH_ASIN17h*
@@ -1923,25 +1788,19 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated19uop__CALL_MIN_FRAME17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_SET_FRAME17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_SUM_FRAME17h*
- .text*._ZN7uoplift4uops9generated19uop__CALL_TUPLE_NEW17h*
  .text*._ZN7uoplift4uops9generated19uop__CHECK_PERIODIC17h*
  .text*._ZN7uoplift4uops9generated19uop__COMPARE_OP_INT17h*
- .text*._ZN7uoplift4uops9generated19uop__GET_ITER_RANGE17h*
  .text*._ZN7uoplift4uops9generated19uop__GUARD_NOS_LIST17h*
- .text*._ZN7uoplift4uops9generated19uop__GUARD_TOS_LIST17h*
  .text*._ZN7uoplift4uops9generated19uop__ITER_JUMP_LIST17h*
  .text*._ZN7uoplift4uops9generated19uop__ITER_NEXT_LIST17h*
  .text*._ZN7uoplift4uops9generated19uop__LOAD_ATTR_SLOT17h*
  .text*._ZN7uoplift4uops9generated19uop__LOAD_SMALL_INT17h*
  .text*._ZN7uoplift4uops9generated19uop__START_EXECUTOR17h*
  .text*._ZN7uoplift4uops9generated20fn_expect_same_class17h*
- .text*._ZN7uoplift4uops9generated20uop__BUILD_MAP_PLAIN17h*
- .text*._ZN7uoplift4uops9generated20uop__CALL_DICT_ITEMS17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_INT_METHOD17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_ISINSTANCE17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_ISSUBCLASS17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_LIST_INDEX17h*
- .text*._ZN7uoplift4uops9generated20uop__CALL_MATH_ATAN217h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_MATH_FLOOR17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_MATH_ISQRT17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_MATH_LOG1017h*
@@ -1950,7 +1809,6 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated20uop__CALL_SEND_FRAME17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_SET_REMOVE17h*
  .text*._ZN7uoplift4uops9generated20uop__CALL_STR_METHOD17h*
- .text*._ZN7uoplift4uops9generated20uop__GUARD_NOS_FLOAT17h*
  .text*._ZN7uoplift4uops9generated20uop__GUARD_NOS_TUPLE17h*
  .text*._ZN7uoplift4uops9generated20uop__GUARD_TOS_FLOAT17h*
  .text*._ZN7uoplift4uops9generated20uop__GUARD_TOS_TUPLE17h*
@@ -1959,15 +1817,11 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated20uop__ITER_NEXT_RANGE17h*
  .text*._ZN7uoplift4uops9generated20uop__POP_TOP_UNICODE17h*
  .text*._ZN7uoplift4uops9generated21fn_prepare_to_replace17h*
- .text*._ZN7uoplift4uops9generated21uop__BINARY_OP_REPEAT17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_ABS_COMPLEX17h*
- .text*._ZN7uoplift4uops9generated21uop__CALL_DICT_VALUES17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_LEN_UNICODE17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_LIST_APPEND17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_LIST_EXTEND17h*
- .text*._ZN7uoplift4uops9generated21uop__CALL_LIST_INSERT17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_LIST_REMOVE17h*
- .text*._ZN7uoplift4uops9generated21uop__CALL_OBJECT_INIT17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_REPR_NUMBER17h*
  .text*._ZN7uoplift4uops9generated21uop__CALL_SET_DISCARD17h*
  .text*._ZN7uoplift4uops9generated21uop__CREATE_NEW_FRAME17h*
@@ -1985,12 +1839,8 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated22uop__CALL_BYTES_METHOD17h*
  .text*._ZN7uoplift4uops9generated22uop__CALL_CACHED_FRAME17h*
  .text*._ZN7uoplift4uops9generated22uop__CALL_DEQUE_METHOD17h*
- .text*._ZN7uoplift4uops9generated22uop__CALL_FLOAT_METHOD17h*
  .text*._ZN7uoplift4uops9generated22uop__CREATE_INIT_FRAME17h*
- .text*._ZN7uoplift4uops9generated22uop__GUARD_NOS_UNICODE17h*
- .text*._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
  .text*._ZN7uoplift4uops9generated22uop__POP_JUMP_IF_FALSE17h*
- .text*._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_DICT17h*
  .text*._ZN7uoplift4uops9generated23fn_reversed_tuple_items17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LIST17h*
  .text*._ZN7uoplift4uops9generated23uop__BOUND_METHOD_FRAME17h*
@@ -1999,15 +1849,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated23uop__CALL_LEN_BYTEARRAY17h*
  .text*._ZN7uoplift4uops9generated23uop__CALL_LEN_FROZENSET17h*
  .text*._ZN7uoplift4uops9generated23uop__FOR_ITER_GEN_FRAME17h*
- .text*._ZN7uoplift4uops9generated23uop__GET_ITER_GENERATOR17h*
- .text*._ZN7uoplift4uops9generated23uop__ITER_CHECK_UNICODE17h*
  .text*._ZN7uoplift4uops9generated23uop__LOAD_GLOBAL_MODULE17h*
  .text*._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_BYTES17h*
- .text*._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_MIXED17h*
  .text*._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_TUPLE17h*
  .text*._ZN7uoplift4uops9generated24uop__CALL_INSTANCE_FRAME17h*
  .text*._ZN7uoplift4uops9generated24uop__CALL_NON_PY_GENERAL17h*
- .text*._ZN7uoplift4uops9generated24uop__CALL_OBJECT_SETATTR17h*
+ .text*._ZN7uoplift4uops9generated25uop__ASSUME_STRONG_LOCALS17h*
  .text*._ZN7uoplift4uops9generated25uop__BINARY_OP_ADD_MASKED17h*
  .text*._ZN7uoplift4uops9generated25uop__CALL_DICT_SETDEFAULT17h*
  .text*._ZN7uoplift4uops9generated25uop__LOAD_COMMON_CONSTANT17h*
@@ -2016,44 +1863,35 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_SUBSCR_DICT17h*
  .text*._ZN7uoplift4uops9generated26uop__CALL_BYTEARRAY_APPEND17h*
  .text*._ZN7uoplift4uops9generated26uop__CALL_BYTEARRAY_METHOD17h*
- .text*._ZN7uoplift4uops9generated26uop__CALL_ISINSTANCE_FRAME17h*
- .text*._ZN7uoplift4uops9generated26uop__CALL_ISINSTANCE_PLAIN17h*
  .text*._ZN7uoplift4uops9generated26uop__PUSH_NULL_CONDITIONAL17h*
  .text*._ZN7uoplift4uops9generated26uop__RETURN_FROM_GENERATOR17h*
  .text*._ZN7uoplift4uops9generated26uop__UNPACK_SEQUENCE_TUPLE17h*
  .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_DEQUE17h*
- .text*._ZN7uoplift4uops9generated27uop__CALL_LEN_DICT_SUBCLASS17h*
- .text*._ZN7uoplift4uops9generated27uop__CALL_LEN_LIST_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_BOUND_METHOD17h*
- .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SCALE_COMPLEX17h*
- .text*._ZN7uoplift4uops9generated28uop__CALL_LEN_TUPLE_SUBCLASS17h*
+ .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_GETTER_FRAME17h*
  .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_BOUND_BUILTIN17h*
  .text*._ZN7uoplift4uops9generated29uop__LOAD_ATTR_INSTANCE_VALUE17h*
  .text*._ZN7uoplift4uops9generated29uop__LOAD_ATTR_PROPERTY_FRAME17h*
  .text*._ZN7uoplift4uops9generated2rt6concat17h*
  .text*._ZN7uoplift4uops9generated2rt8pop_many17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text*._ZN7uoplift4uops9generated30uop__LOAD_ATTR_MODULE_VARIABLE17h*
- .text*._ZN7uoplift4uops9generated30uop__STORE_ATTR_INSTANCE_VALUE17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_INPLACE_ADD_LIST17h*
- .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_MULTIPLY_COMPLEX17h*
  .text*._ZN7uoplift4uops9generated31uop__JUMP_BACKWARD_NO_INTERRUPT17h*
  .text*._ZN7uoplift4uops9generated31uop__RETURN_FROM_SEEN_GENERATOR17h*
+ .text*._ZN7uoplift4uops9generated32uop__CREATE_INIT_FRAME_THROUGH_C17h*
  .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_SUBSCR_DEFAULTDICT17h*
  .text*._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_LIST_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_MISSING_FRAME17h*
- .text*._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated7execute17h*
  .text*._ZN7uoplift4uops9generated7fn_bind17h*
- .text*._ZN7uoplift4uops9generated7fn_real17h*
  .text*._ZN7uoplift4uops9generated8uop__NOP17h*
  .text*._ZN7uoplift4uops9generated9fn_expect17h*
- .text*._ZN7uoplift4uops9generated9fn_lookup17h*
  .text*._ZN7uoplift4uops9generated9formula_117h*
- .text*._ZN7uoplift4uops9generated9uop__COPY17h*
  .text*._ZN7uoplift4uops9generated9uop__SWAP17h*
- .text*._ZN7uoplift5trace9constants9Constants16is_mutable_class17h*
+ .text*._ZN7uoplift5arena17Task$LT$I$C$T$GT$11drop_result17h*
+ .text*._ZN7uoplift5arena17Task$LT$I$C$T$GT$3new17h*
+ .text*._ZN7uoplift5arena17Task$LT$I$C$T$GT$3run17h*
+ .text*._ZN7uoplift5arena3run17h*
  .text*._ZN7uoplift5trace9constants9Constants3add17h*
  .text*._ZN7uoplift5trace9recording9Recording3add17h*
  .text*._ZN7uoplift5trace9recording9Recording3cut17h*
@@ -2061,95 +1899,77 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift5trace9recording9Recording4push17h*
  .text*._ZN7uoplift5trace9recording9Recording9reachable17h*
  .text*._ZN7uoplift6engine5shape5Shape2of17h*
- .text*._ZN7uoplift6engine5stats5Stats12count_region17h*
- .text*._ZN7uoplift6engine5stats5Stats17count_compilation17h*
  .text*._ZN7uoplift6engine6policy13sample_period17h*
+ .text*._ZN7uoplift6engine7caution16Caution$LT$T$GT$7advance17h*
  .text*._ZN7uoplift6engine7economy7Account10note_visit17h*
  .text*._ZN7uoplift6engine7options7Options3set17h*
  .text*._ZN7uoplift6passes11null_checks4fuse17h*
  .text*._ZN7uoplift6passes4fold4fold17h*
  .text*._ZN7uoplift6passes6blocks10straighten17h*
  .text*._ZN7uoplift6passes6params14remove_trivial17h*
- .text*._ZN7uoplift6passes9dead_cod*6remove28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift6passes9dead_code6remove17h*
  .text*._ZN7uoplift6passes9refcount*6Ledger4exit17h*
- .text*._ZN7uoplift6passes9refcount*6Ledger5enter17h*
- .text*._ZN7uoplift6passes9refcount*6Ledger6retire17h*
  .text*._ZN7uoplift6passes9refcount*6Ledger9part_with17h*
  .text*._ZN7uoplift6passes9refcount*7Counter6adjust17h*
  .text*._ZN7uoplift6passes9refcount*8Liveness3new17h*
  .text*._ZN7uoplift6passes9refcounts16count_references17h*
- .text*._ZN7uoplift7codegen4emit7Emitter10cold_block17h*
+ .text*._ZN7uoplift7codegen12generate_for17h*
+ .text*._ZN7uoplift7codegen12generate_for28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text*._ZN7uoplift7codegen4blob4Blob3new17h*
  .text*._ZN7uoplift7codegen4emit7Emitter10is_compact17h*
  .text*._ZN7uoplift7codegen4emit7Emitter3get17h*
  .text*._ZN7uoplift7codegen4emit7Emitter3set17h*
  .text*._ZN7uoplift7codegen4emit7Emitter4bump17h*
- .text*._ZN7uoplift7codegen4emit7Emitter4jump17h*
- .text*._ZN7uoplift7codegen4emit7Emitter4load17h*
- .text*._ZN7uoplift7codegen4emit7Emitter4word17h*
  .text*._ZN7uoplift7codegen4emit7Emitter5begin17h*
- .text*._ZN7uoplift7codegen4emit7Emitter5block17h*
  .text*._ZN7uoplift7codegen4emit7Emitter5digit17h*
  .text*._ZN7uoplift7codegen4emit7Emitter6finish17h*
  .text*._ZN7uoplift7codegen4emit7Emitter7call_as17h*
- .text*._ZN7uoplift7codegen4emit7Emitter7compare17h*
  .text*._ZN7uoplift7codegen4emit7Emitter7require17h*
  .text*._ZN7uoplift7codegen4emit7Emitter8ask_stub17h*
- .text*._ZN7uoplift7codegen4emit7Emitter8opposite17h*
- .text*._ZN7uoplift7codegen4emit7Emitter8set_word17h*
  .text*._ZN7uoplift7codegen4emit7Emitter9call_stub17h*
  .text*._ZN7uoplift7codegen4emit7Emitter9with_sign17h*
- .text*._ZN7uoplift7codegen4load17h*
  .text*._ZN7uoplift7codegen5lower10*20$uoplift..codegen..lower..Lowering$GT$7compare17h*
- .text*._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6select17h*
- .text*._ZN7uoplift7codegen5lower3o*0$uoplift..codegen..lower..Lowering$GT$8as_shift17h*
- .text*._ZN7uoplift7codegen5lower5c*0$uoplift..codegen..lower..Lowering$GT$8sequence17h*
- .text*._ZN7uoplift7codegen5lower6f*ift..codegen..lower..Lowering$GT$13borrowed_word17h*
+ .text*._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4test17h*
  .text*._ZN7uoplift7codegen5lower6f*u20$uoplift..codegen..lower..Lowering$GT$6events17h*
- .text*._ZN7uoplift7codegen5lower6region17h*
- .text*._ZN7uoplift7codegen5lower7n*0$uoplift..codegen..lower..Lowering$GT$8fill_box17h*
- .text*._ZN7uoplift7codegen5lower7n*20$uoplift..codegen..lower..Lowering$GT$7new_box17h*
+ .text*._ZN7uoplift7codegen5lower7Lowerer3new17h*
+ .text*._ZN7uoplift7codegen5lower7Lowerer8function17h*
  .text*._ZN7uoplift7codegen5lower7o*ift..codegen..lower..Lowering$GT$13field_address17h*
  .text*._ZN7uoplift7codegen5lower7o*lift..codegen..lower..Lowering$GT$12free_if_zero17h*
- .text*._ZN7uoplift7codegen5lower7o*lift..codegen..lower..Lowering$GT$12incref_value17h*
- .text*._ZN7uoplift7codegen5lower7o*t..codegen..lower..Lowering$GT$15count_reference17h*
  .text*._ZN7uoplift7codegen5lower8Lowering3get17h*
  .text*._ZN7uoplift7codegen5lower8Lowering4inst17h*
  .text*._ZN7uoplift7codegen5lower8Lowering4jump17h*
  .text*._ZN7uoplift7codegen5lower9r*ft..codegen..lower..Lowering$GT$14get_in_passing17h*
  .text*._ZN7uoplift7codegen5lower9r*oplift..codegen..lower..Lowering$GT$10fetch_word17h*
+ .text*._ZN7uoplift7codegen5parts15cut_long_blocks17h*
  .text*._ZN7uoplift7codegen5stubs5build17h*
- .text*._ZN7uoplift7codegen5tools3elf5image17h*
  .text*._ZN7uoplift7codegen6memory10Executable3new17h*
  .text*._ZN7uoplift7codegen6spills6*4plan28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift7codegen6spills6Spills4plan17h*
- .text*._ZN7uoplift7codegen6spills6Spills6source17h*
  .text*._ZN7uoplift7codegen6target6finish17h*
  .text*._ZN7uoplift7codegen6target8host_isa17h*
+ .text*._ZN7uoplift7codegen7compile17h*
+ .text*._ZN7uoplift7codegen8generate17h*
  .text*._ZN7uoplift7codegen8schedul*8Schedule3new17h*
  .text*._ZN7uoplift7codegen9load_stub17h*
  .text*._ZN7uoplift7cpython11float_flags7quietly17h*
  .text*._ZN7uoplift7cpython3jit10ge*10Generation10invalidate17h*
- .text*._ZN7uoplift7cpython3jit10ge*10Generation5begin17h*
  .text*._ZN7uoplift7cpython3jit10ge*10Generation7regions17h*
  .text*._ZN7uoplift7cpython3jit10ge*10Generation7release17h*
  .text*._ZN7uoplift7cpython3jit10ge*10Generation9depend_on17h*
  .text*._ZN7uoplift7cpython3jit10generation10invalidate17h*
- .text*._ZN7uoplift7cpython3jit10generation17assumption_failed17h*
  .text*._ZN7uoplift7cpython3jit10generation7tripped17h*
- .text*._ZN7uoplift7cpython3jit3Jit3log17h*
- .text*._ZN7uoplift7cpython3jit3Jit5count17h*
  .text*._ZN7uoplift7cpython3jit3Jit9log_visit17h*
+ .text*._ZN7uoplift7cpython3jit3job3Job3new17h*
+ .text*._ZN7uoplift7cpython3jit3job5Input7compile17h*
  .text*._ZN7uoplift7cpython3jit4rot*4Rota7advance17h*
  .text*._ZN7uoplift7cpython3jit4rota6excuse17h*
- .text*._ZN7uoplift7cpython3jit4uni*4Unit12find_entries17h*
+ .text*._ZN7uoplift7cpython3jit4uni*4Unit11all_entries17h*
+ .text*._ZN7uoplift7cpython3jit4uni*4Unit18current_generation17h*
  .text*._ZN7uoplift7cpython3jit4uni*4Unit3arm17h*
  .text*._ZN7uoplift7cpython3jit4uni*4Unit7discard17h*
  .text*._ZN7uoplift7cpython3jit4uni*4Unit9as_callee17h*
- .text*._ZN7uoplift7cpython3jit4uni*4Unit9give_back17h*
  .text*._ZN7uoplift7cpython3jit4unit10entry_cell17h*
  .text*._ZN7uoplift7cpython3jit4unit4unit17h*
- .text*._ZN7uoplift7cpython3jit5ent*5Entry10set_region17h*
  .text*._ZN7uoplift7cpython3jit5ent*5Entry12explore_anew17h*
  .text*._ZN7uoplift7cpython3jit5ent*5Entry14discard_region17h*
  .text*._ZN7uoplift7cpython3jit5ent*5Entry3new17h*
@@ -2161,34 +1981,30 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython3jit5ent*5Entry6defers17h*
  .text*._ZN7uoplift7cpython3jit5ent*5Entry6detach17h*
  .text*._ZN7uoplift7cpython3jit5ent*5Entry6record17h*
- .text*._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
  .text*._ZN7uoplift7cpython3jit5ent*5Entry8location17h*
  .text*._ZN7uoplift7cpython3jit5entry12site_reached17h*
  .text*._ZN7uoplift7cpython3jit5entry5visit17h*
  .text*._ZN7uoplift7cpython3jit5entry6arrive17h*
  .text*._ZN7uoplift7cpython3jit5entry9site_gone17h*
+ .text*._ZN7uoplift7cpython3jit5trial14count_arrivals17h*
+ .text*._ZN7uoplift7cpython3jit5trial7advance17h*
+ .text*._ZN7uoplift7cpython3jit5trial8is_quiet17h*
  .text*._ZN7uoplift7cpython3jit6hosted6allows17h*
- .text*._ZN7uoplift7cpython3jit6reg*6Region6report17h*
- .text*._ZN7uoplift7cpython3jit6region10after_exit17h*
- .text*._ZN7uoplift7cpython3jit7compile12limit_memory17h*
  .text*._ZN7uoplift7cpython3jit7compile13memory_in_use17h*
  .text*._ZN7uoplift7cpython3jit7compile13note_recorded17h*
- .text*._ZN7uoplift7cpython3jit7compile7install17h*
+ .text*._ZN7uoplift7cpython3jit7compile7collect17h*
  .text*._ZN7uoplift7cpython3jit7compile7request17h*
  .text*._ZN7uoplift7cpython3jit7compile8bytes_of17h*
  .text*._ZN7uoplift7cpython3jit7compile8dispatch17h*
  .text*._ZN7uoplift7cpython3jit7guarded17h*
  .text*._ZN7uoplift7cpython3jit7sampler11take_sample17h*
- .text*._ZN7uoplift7cpython3jit7sampler14expect_changes17h*
  .text*._ZN7uoplift7cpython3jit7sampler17yields_to_cpython17h*
+ .text*._ZN7uoplift7cpython3jit7sampler3age17h*
  .text*._ZN7uoplift7cpython3jit7sampler6sample17h*
+ .text*._ZN7uoplift7cpython3jit8crossing20finish_hidden_frames17h*
  .text*._ZN7uoplift7cpython3jit8observer7meeting17h*
  .text*._ZN7uoplift7cpython3jit8observer8expanded17h*
- .text*._ZN7uoplift7cpython3jit8observer8obstacle17h*
- .text*._ZN7uoplift7cpython3jit8observer9installed17h*
- .text*._ZN7uoplift7cpython3jit8observer9replacing17h*
  .text*._ZN7uoplift7cpython4dict4Keys13value_of_name17h*
- .text*._ZN7uoplift7cpython5class11intern_text17h*
  .text*._ZN7uoplift7cpython5class47*thon..object..Obj$GT$25starts_with_plain_getattr17h*
  .text*._ZN7uoplift7cpython5frame5Frame14unbound_locals17h*
  .text*._ZN7uoplift7cpython6object3Obj4text17h*
@@ -2206,8 +2022,9 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython6probes10namespaces12stable_value17h*
  .text*._ZN7uoplift7cpython6probes10namespaces12watched_dict17h*
  .text*._ZN7uoplift7cpython6probes10namespaces14stable_absence17h*
- .text*._ZN7uoplift7cpython6probes5calls11initializer17h*
+ .text*._ZN7uoplift7cpython6probes4Args4name17h*
  .text*._ZN7uoplift7cpython6probes5calls14enterable_code17h*
+ .text*._ZN7uoplift7cpython6probes5calls21initializes_through_c17h*
  .text*._ZN7uoplift7cpython6probes5frame12likely_entry17h*
  .text*._ZN7uoplift7cpython6probes5frame15common_constant17h*
  .text*._ZN7uoplift7cpython6probes5frame4name17h*
@@ -2217,13 +2034,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython6probes6values14int_tuple_size17h*
  .text*._ZN7uoplift7cpython6probes6values14is_like_a_hash17h*
  .text*._ZN7uoplift7cpython6probes6values14is_machine_int17h*
- .text*._ZN7uoplift7cpython6probes6values14position_among17h*
  .text*._ZN7uoplift7cpython6probes6values18shared_number_kind17h*
  .text*._ZN7uoplift7cpython6probes6values4heir17h*
  .text*._ZN7uoplift7cpython6probes6values4is_a17h*
  .text*._ZN7uoplift7cpython6probes6values5class17h*
  .text*._ZN7uoplift7cpython6probes6values7is_wide17h*
- .text*._ZN7uoplift7cpython6probes6values8subclass17h*
+ .text*._ZN7uoplift7cpython6probes7binding6source17h*
  .text*._ZN7uoplift7cpython6probes7binding7binding17h*
  .text*._ZN7uoplift7cpython6probes7binding7sources17h*
  .text*._ZN7uoplift7cpython6probes7library11cache_class17h*
@@ -2235,41 +2051,34 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython6probes7library15extension_class17h*
  .text*._ZN7uoplift7cpython6probes7library17defaultdict_class17h*
  .text*._ZN7uoplift7cpython6probes7library17method_definition17h*
- .text*._ZN7uoplift7cpython6probes7library17tuple_constructor17h*
  .text*._ZN7uoplift7cpython6probes7library19function_definition17h*
  .text*._ZN7uoplift7cpython6probes7library3pin17h*
  .text*._ZN7uoplift7cpython6probes7library7builtin17h*
  .text*._ZN7uoplift7cpython6probes7observe17h*
  .text*._ZN7uoplift7cpython6probes8*14find_reduction28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text*._ZN7uoplift7cpython6probes8bytecode13strong_locals17h*
  .text*._ZN7uoplift7cpython6probes8bytecode14find_reduction17h*
+ .text*._ZN7uoplift7cpython6probes8bytecode18find_strong_locals17h*
+ .text*._ZN7uoplift7cpython6probes8bytecode7rebound17h*
  .text*._ZN7uoplift7cpython6probes8bytecode9reduction17h*
- .text*._ZN7uoplift7cpython6probes9operators11constructor17h*
- .text*._ZN7uoplift7cpython6worker15Worker$LT$J$GT$11acknowledge17h*
+ .text*._ZN7uoplift7cpython6worker10make_ready17h*
+ .text*._ZN7uoplift7cpython6worker11acknowledge17h*
+ .text*._ZN7uoplift7cpython6worker6submit17h*
  .text*._ZN7uoplift7cpython7helpers5calls12call_foreign17h*
- .text*._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
  .text*._ZN7uoplift7cpython7helpers7objects8new_list17h*
  .text*._ZN7uoplift7cpython7helpers7objects9new_tuple17h*
  .text*._ZN7uoplift7cpython7helpers9sequences11list_append17h*
- .text*._ZN7uoplift7cpython7runtime*17free_by_traversal4hold17h*
- .text*._ZN7uoplift7cpython7runtime*4Plan3new17h*
+ .text*._ZN7uoplift7cpython7runtime*5Draft3new17h*
+ .text*._ZN7uoplift7cpython7runtime*5Shell3new17h*
  .text*._ZN7uoplift7cpython7runtime*7Freeing10free_other17h*
- .text*._ZN7uoplift7cpython7runtime*7Freeing17free_by_traversal17h*
- .text*._ZN7uoplift7cpython7runtime*7Planner5build17h*
- .text*._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text*._ZN7uoplift7cpython7runtime*8Compiled5build17h*
- .text*._ZN7uoplift7cpython7runtime*8place_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text*._ZN7uoplift7cpython7runtime4exit5leave17h*
- .text*._ZN7uoplift7cpython7runtime4exit9carry_out17h*
  .text*._ZN7uoplift7cpython7runtime4free13holds_nothing17h*
- .text*._ZN7uoplift7cpython7runtime4free18is_plain_container17h*
  .text*._ZN7uoplift7cpython7runtime4free7release17h*
  .text*._ZN7uoplift7cpython7runtime6Shared3get17h*
- .text*._ZN7uoplift7cpython7runtime6boxing7box_int17h*
+ .text*._ZN7uoplift7cpython8bytecode12is_monitored17h*
  .text*._ZN7uoplift7cpython8bytecode20interpreter_obstacle17h*
  .text*._ZN7uoplift7cpython8bytecode5lines17h*
- .text*._ZN7uoplift7cpython8bytecode8obstacle17h*
  .text*._ZN7uoplift7cpython8recorde*8Recorder11enter_scope17h*
- .text*._ZN7uoplift7cpython8recorde*8Recorder3run17h*
+ .text*._ZN7uoplift7cpython8recorde*8Recorder6record17h*
  .text*._ZN7uoplift7cpython8recorde*8Recorder7inlines17h*
  .text*._ZN7uoplift7cpython8watcher*8Registry11changes_mut17h*
  .text*._ZN7uoplift7cpython8watcher*8Registry14is_first_visit17h*
@@ -2293,7 +2102,9 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython9constan*8Interner15intern_to_depth17h*
  .text*._ZN7uoplift7cpython9constants10class_name17h*
  .text*._ZN7uoplift7cpython9constants11known_table17h*
+ .text*._ZN7uoplift7cpython9evaluat*$uoplift..cpython..evaluator..Evaluator$GT$4lend17h*
  .text*._ZN7uoplift7cpython9evaluat*..cpython..evaluator..Evaluator$GT$11call_helper17h*
+ .text*._ZN7uoplift7cpython9evaluat*13field_address28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift7cpython9evaluat*9Evaluator3run17h*
  .text*._ZN7uoplift7cpython9evaluat*9Evaluator6commit17h*
  .text*._ZN7uoplift7cpython9evaluat*9Evaluator7observe17h*
@@ -2305,10 +2116,8 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython9evaluat*t..cpython..evaluator..Evaluator$GT$10swap_local17h*
  .text*._ZN7uoplift7cpython9evaluat*uoplift..cpython..evaluator..Evaluator$GT$5local17h*
  .text*._ZN7uoplift7cpython9evaluat*ython..evaluator..Evaluator$GT$15unbox_sized_int17h*
+ .text*._ZN7uoplift7cpython9executo*4Site10detach_all17h*
  .text*._ZN7uoplift7cpython9executo*4Site7install17h*
- .text*._ZN7uoplift7cpython9executo*8Sentinel3new17h*
- .text*._ZN7uoplift7cpython9executors13free_sentinel17h*
- .text*._ZN7uoplift7cpython9executors13free_tripwire17h*
  .text*._ZN7uoplift7cpython9executors16traverse_nothing17h*
  .text*._ZN7uoplift7cpython9executors9free_site17h*
  .text*._ZN7uoplift7lattice5range5Range5of_op17h*
@@ -2316,19 +2125,16 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift8analysis10arith*$u20$uoplift..analysis..walker..Walker$GT$5apply17h*
  .text*._ZN7uoplift8analysis10arith*oplift..analysis..walker..Walker$GT$10is_between17h*
  .text*._ZN7uoplift8analysis10excep*$u20$uoplift..analysis..walker..Walker$GT$5catch17h*
- .text*._ZN7uoplift8analysis4flow17runs_foreign_code17h*
+ .text*._ZN7uoplift8analysis10refer*plift..analysis..walker..Walker$GT$11borrowed_at17h*
  .text*._ZN7uoplift8analysis4flow7arrange17h*
  .text*._ZN7uoplift8analysis4flow8schedule17h*
  .text*._ZN7uoplift8analysis4join51*20$uoplift..analysis..walker..Walker$GT$7jump_to17h*
+ .text*._ZN7uoplift8analysis4join51*oplift..analysis..walker..Walker$GT$10carry_over17h*
  .text*._ZN7uoplift8analysis4join51*t..analysis..walker..Walker$GT$15has_frames_like17h*
  .text*._ZN7uoplift8analysis4join51*u20$uoplift..analysis..walker..Walker$GT$6arrive17h*
- .text*._ZN7uoplift8analysis4join7Meeting10add_effect17h*
- .text*._ZN7uoplift8analysis4join7Meeting18forget_blocks_from17h*
  .text*._ZN7uoplift8analysis5facts5Facts10set_result17h*
- .text*._ZN7uoplift8analysis5facts5Facts10set_symbol17h*
  .text*._ZN7uoplift8analysis5facts5Facts4trim17h*
  .text*._ZN7uoplift8analysis5facts5Facts5apply17h*
- .text*._ZN7uoplift8analysis5facts5Facts9intersect17h*
  .text*._ZN7uoplift8analysis5facts5Facts9result_of17h*
  .text*._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9draw_node17h*
  .text*._ZN7uoplift8analysis5shape5*$uoplift..analysis..walker..Walker$GT$9fit_shape17h*
@@ -2342,13 +2148,12 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift8analysis5state5State7replace17h*
  .text*._ZN7uoplift8analysis5state5State8leads_to17h*
  .text*._ZN7uoplift8analysis6frames*$uoplift..analysis..walker..Walker$GT$9namespace17h*
- .text*._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17discard_top_frame17h*
- .text*._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17show_first_frames17h*
  .text*._ZN7uoplift8analysis6frames*plift..analysis..walker..Walker$GT$11link_frames17h*
  .text*._ZN7uoplift8analysis6memory*ift..analysis..walker..Walker$GT$13are_different17h*
  .text*._ZN7uoplift8analysis6memory*ift..analysis..walker..Walker$GT$13learn_content17h*
  .text*._ZN7uoplift8analysis6memory*oplift..analysis..walker..Walker$GT$10load_field17h*
  .text*._ZN7uoplift8analysis6memory*plift..analysis..walker..Walker$GT$11store_field17h*
+ .text*._ZN7uoplift8analysis6report6Report9roll_back17h*
  .text*._ZN7uoplift8analysis6values*$u20$uoplift..analysis..walker..Walker$GT$5fixed17h*
  .text*._ZN7uoplift8analysis6values*$uoplift..analysis..walker..Walker$GT$9new_value17h*
  .text*._ZN7uoplift8analysis6values*0$uoplift..analysis..walker..Walker$GT$8constant17h*
@@ -2360,50 +2165,53 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6refine17h*
  .text*._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6settle17h*
  .text*._ZN7uoplift8analysis6values*u20$uoplift..analysis..walker..Walker$GT$6symbol17h*
+ .text*._ZN7uoplift8analysis6walker10walk_trace17h*
+ .text*._ZN7uoplift8analysis6walker6Walker10tell_loops17h*
  .text*._ZN7uoplift8analysis6walker6Walker4walk17h*
+ .text*._ZN7uoplift8analysis6walker6Walker9roll_back17h*
  .text*._ZN7uoplift8analysis6walker6Walker9walk_node17h*
  .text*._ZN7uoplift8analysis6walker7analyze17h*
  .text*._ZN7uoplift8analysis7machin*$u20$uoplift..analysis..walker..Walker$GT$5known17h*
+ .text*._ZN7uoplift8analysis7machin*$u20$uoplift..analysis..walker..Walker$GT$5local17h*
  .text*._ZN7uoplift8analysis7machin*$u20$uoplift..analysis..walker..Walker$GT$5store17h*
- .text*._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9pop_frame17h*
  .text*._ZN7uoplift8analysis7machin*..analysis..walker..Walker$GT$16guard_stack_tags17h*
+ .text*._ZN7uoplift8analysis7machin*.analysis..walker..Walker$GT$17input_is_borrowed17h*
  .text*._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8box_bool17h*
- .text*._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7box_int17h*
+ .text*._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7boolean17h*
  .text*._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7is_null17h*
  .text*._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7jump_if17h*
  .text*._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14assume_unbound17h*
  .text*._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14observe_object17h*
  .text*._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14observe_static17h*
- .text*._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13frame_is_seen17h*
- .text*._ZN7uoplift8analysis7machin*oplift..analysis..walker..Walker$GT$10push_frame17h*
+ .text*._ZN7uoplift8analysis7machin*oplift..analysis..walker..Walker$GT$10push_input17h*
  .text*._ZN7uoplift8analysis7machin*oplift..analysis..walker..Walker$GT$10swap_local17h*
  .text*._ZN7uoplift8analysis7machin*or$u20$uoplift..analysis..walker..Walker$GT$3int17h*
  .text*._ZN7uoplift8analysis7machin*or$u20$uoplift..analysis..walker..Walker$GT$3pop17h*
  .text*._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11bound_local17h*
  .text*._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11guard_class17h*
  .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4call17h*
+ .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4lend17h*
  .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4load17h*
  .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4null17h*
  .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4peek17h*
  .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4push17h*
  .text*._ZN7uoplift8analysis7machin*t..analysis..walker..Walker$GT$15guard_no_events17h*
- .text*._ZN7uoplift8analysis7machin*t..analysis..walker..Walker$GT$15guard_recursion17h*
  .text*._ZN7uoplift8analysis7number*$u20$uoplift..analysis..walker..Walker$GT$5unbox17h*
  .text*._ZN7uoplift8analysis7number*$uoplift..analysis..walker..Walker$GT$9known_raw17h*
  .text*._ZN7uoplift8analysis7number*0$uoplift..analysis..walker..Walker$GT$8make_box17h*
  .text*._ZN7uoplift8analysis7number*lift..analysis..walker..Walker$GT$12is_small_int17h*
+ .text*._ZN7uoplift8analysis7number*oplift..analysis..walker..Walker$GT$10box_number17h*
  .text*._ZN7uoplift8analysis7number*oplift..analysis..walker..Walker$GT$10unbox_real17h*
- .text*._ZN7uoplift8analysis7number*plift..analysis..walker..Walker$GT$11new_pending17h*
  .text*._ZN7uoplift8analysis7object*$uoplift..analysis..walker..Walker$GT$9has_class17h*
  .text*._ZN7uoplift8analysis7object*$uoplift..analysis..walker..Walker$GT$9identical17h*
- .text*._ZN7uoplift8analysis7object*20$uoplift..analysis..walker..Walker$GT$7nesting17h*
  .text*._ZN7uoplift8analysis7object*l$u20$uoplift..analysis..walker..Walker$GT$4real17h*
  .text*._ZN7uoplift8analysis7object*lift..analysis..walker..Walker$GT$12load_virtual17h*
- .text*._ZN7uoplift8analysis8branch*$u20$uoplift..analysis..walker..Walker$GT$5leave17h*
  .text*._ZN7uoplift8analysis8branch*20$uoplift..analysis..walker..Walker$GT$7require17h*
  .text*._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11exit_unless17h*
  .text*._ZN7uoplift8analysis8branch*plift..analysis..walker..Walker$GT$11finish_step17h*
  .text*._ZN7uoplift8analysis8branch*u20$uoplift..analysis..walker..Walker$GT$6rewind17h*
+ .text*._ZN7uoplift8analysis8progress13counts_passes17h*
+ .text*._ZN7uoplift8analysis8releas*20$uoplift..analysis..walker..Walker$GT$7consume17h*
  .text*._ZN7uoplift8analysis8releas*20$uoplift..analysis..walker..Walker$GT$7release17h*
  .text*._ZN7uoplift8analysis8releas*6losses28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift8analysis8releas*ft..analysis..walker..Walker$GT$14release_losses17h*
@@ -2412,57 +2220,43 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift8analysis8releas*u20$uoplift..analysis..walker..Walker$GT$6vacate17h*
  .text*._ZN7uoplift8analysis9snapsh*$uoplift..analysis..walker..Walker$GT$9exit_here17h*
  .text*._ZN7uoplift8analysis9snapsh*plift..analysis..walker..Walker$GT$11add_virtual17h*
+ .text*._ZN7uoplift8analysis9untracked14choose_tracked17h*
  .text*._ZN7uoplift8pipeline17optimize_observed17h*
  .text*._ZN7uoplift8pipeline8optimize28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN80_$LT$cr*17h29d4730c*
  .text*._ZN80_$LT$uoplift..cpython.*luator$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN80_$LT$uoplift..cpython.*ryCell$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN81_$LT$uoplift..cpython.*u20$as$u20$uoplift..cpython..worker..Job$GT$3run17h*
  .text*._ZN83_$LT$cr*17h1e39cced*
- .text*._ZN83_$LT$st*17h21ffbb65*
- .text*._ZN83_$LT$st*17h2bcc4766*
- .text*._ZN83_$LT$st*17hcef047d9*
- .text*._ZN85_$LT$uoplift..cpython.*u20$as$u20$uoplift..cpython..worker..Job$GT$3run17h*
- .text*._ZN86_$LT$al*17hd9615fdc*
- .text*._ZN86_$LT$al*17hfc83a064*
+ .text*._ZN83_$LT$st*17h0fff70a6*
+ .text*._ZN83_$LT$st*17h73a80cc8*
+ .text*._ZN83_$LT$st*17h7697101f*
+ .text*._ZN86_$LT$al*17h1161af95*
+ .text*._ZN86_$LT$al*17h792debfe*
  .text*._ZN86_$LT$cr*17h8d9f8be2*
  .text*._ZN86_$LT$cr*17hb4199e17*
- .text*._ZN89_$LT$uoplift..codegen.*ration$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
- .text*._ZN8smallvec*17h0251b359*
+ .text*._ZN8dlmalloc*17h1892536d*
+ .text*._ZN8dlmalloc*17h1a2a7f4c*
+ .text*._ZN8dlmalloc*17h1d767ff2*
+ .text*._ZN8dlmalloc*17h3b40929e*
+ .text*._ZN8dlmalloc*17h4d4c5630*
+ .text*._ZN8dlmalloc*17h570959e5*
+ .text*._ZN8dlmalloc*17hafedd1b9*
+ .text*._ZN8dlmalloc*17hdb3fc63c*
  .text*._ZN8smallvec*17h03431166*
  .text*._ZN8smallvec*17h08010bd9*
- .text*._ZN8smallvec*17h0a51ebbc*
- .text*._ZN8smallvec*17h0b347a91*
- .text*._ZN8smallvec*17h1b08b2ee*
- .text*._ZN8smallvec*17h22570033*
- .text*._ZN8smallvec*17h3793aa32*
- .text*._ZN8smallvec*17h3d4d0bdc*
- .text*._ZN8smallvec*17h41aa0119*
- .text*._ZN8smallvec*17h41de5458*
- .text*._ZN8smallvec*17h54705922*
  .text*._ZN8smallvec*17h553233a3*
- .text*._ZN8smallvec*17h5c817bb3*
- .text*._ZN8smallvec*17h698f456b*
+ .text*._ZN8smallvec*17h65d51c54*
  .text*._ZN8smallvec*17h6a74c77d*
- .text*._ZN8smallvec*17h6faaca11*
- .text*._ZN8smallvec*17h782487ac*
- .text*._ZN8smallvec*17h80559046*
- .text*._ZN8smallvec*17h890f17d2*
- .text*._ZN8smallvec*17h90edc98d*
- .text*._ZN8smallvec*17h9461c660*
+ .text*._ZN8smallvec*17h80e9cd80*
  .text*._ZN8smallvec*17h96fec6b6*
- .text*._ZN8smallvec*17ha70d4656*
- .text*._ZN8smallvec*17hae6792e2*
- .text*._ZN8smallvec*17hb0906e2b*
- .text*._ZN8smallvec*17hb3285318*
  .text*._ZN8smallvec*17hbba2e20b*
- .text*._ZN8smallvec*17hd502c0d9*
- .text*._ZN8smallvec*17hddf85a9e*
- .text*._ZN8smallvec*17hde94cd4b*
- .text*._ZN8smallvec*17hf15e05b3*
+ .text*._ZN8smallvec*17hbec138e0*
+ .text*._ZN8smallvec*17hc7e339dc*
+ .text*._ZN8smallvec*17heaca2d77*
+ .text*._ZN8smallvec*17hedf15293*
  .text*._ZN8smallvec*17hf38abb79*
- .text*._ZN8smallvec*17hf8e94ece*
- .text*._ZN8smallvec*17hf9bde41c*
- .text*._ZN8smallvec*17hff2b4771*
+ .text*._ZN8smallvec*17hfcf39978*
  .text*._ZN90_$LT$cr*17h02677057*
  .text*._ZN90_$LT$cr*17h266f2280*
  .text*._ZN90_$LT$cr*17h36c015e3*
@@ -2471,6 +2265,7 @@ SECTIONS { .text.jit : {
  .text*._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4load17h*
  .text*._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4peek17h*
  .text*._ZN90_$LT$uoplift..cpython.*$as$u20$uoplift..uops..machine..Machine$GT$4push17h*
+ .text*._ZN90_$LT$uoplift..cpython.*$uoplift..uops..machine..Machine$GT$10push_input17h*
  .text*._ZN90_$LT$uoplift..cpython.*0$as$u20$uoplift..uops..machine..Machine$GT$3pop17h*
  .text*._ZN90_$LT$uoplift..cpython.*20$as$u20$uoplift..uops..machine..Machine$GT$2op17h*
  .text*._ZN90_$LT$uoplift..cpython.*as$u20$uoplift..uops..machine..Machine$GT$5store17h*
@@ -2486,466 +2281,546 @@ SECTIONS { .text.jit : {
  .text*._ZN93_$LT$cr*17hf70a02ab*
  .text*._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8allocate17h*
  .text*._ZN95_$LT$uoplift..codegen.*lift_jit..memory..JITMemoryProvider$GT$8finalize17h*
- .text*._ZN96_$LT$al*17h518eb4a8*
- .text*._ZN98_$LT$al*17h2682170f*
- .text*._ZN98_$LT$al*17h363629d3*
- .text*._ZN98_$LT$al*17h3d8b1742*
- .text*._ZN98_$LT$al*17h49056f4b*
- .text*._ZN98_$LT$al*17h60b6bae8*
- .text*._ZN98_$LT$al*17h9de6aa0e*
- .text*._ZN98_$LT$al*17he0a3d0bf*
- .text*._ZN98_$LT$co*17h071e50e2*
- .text*._ZN98_$LT$co*17had58d6b3*
+ .text*._ZN96_$LT$al*17hb275874a*
+ .text*._ZN98_$LT$al*17h0a36c47d*
+ .text*._ZN98_$LT$al*17h23999c67*
+ .text*._ZN98_$LT$al*17h503946ab*
+ .text*._ZN98_$LT$al*17h7d026d8d*
+ .text*._ZN98_$LT$al*17h8e0c3959*
+ .text*._ZN98_$LT$al*17hd0efb07e*
  .text*._ZN98_$LT$cr*17h5cd57386*
  .text*._ZN98_$LT$cr*17hddc5f282*
- .text*._ZN99_$LT$al*17h09e2cb1a*
- .text*._ZN99_$LT$al*17h0a2c5d28*
- .text*._ZN99_$LT$al*17h9e1b1830*
- .text*._ZN99_$LT$al*17hbc4b6576*
- .text*._ZN99_$LT$al*17hc0320c3f*
+ .text*._ZN99_$LT$al*17h5e03db97*
+ .text*._ZN99_$LT$al*17h6bdccfd3*
+ .text*._ZN99_$LT$al*17h8520c671*
+ .text*._ZN99_$LT$al*17ha4c26652*
+ .text*._ZN99_$LT$al*17hba415437*
+ .text*._ZN9hashbrow*17h009b028e*
  .text*._ZN9hashbrow*17h0885bb60*
- .text*._ZN9hashbrow*17h0e373caf*
+ .text*._ZN9hashbrow*17h0b8e3b0c*
+ .text*._ZN9hashbrow*17h12ff6937*
  .text*._ZN9hashbrow*17h137b4d13*
- .text*._ZN9hashbrow*17h1d0ad4af*
+ .text*._ZN9hashbrow*17h16f72ea0*
+ .text*._ZN9hashbrow*17h1cb4e325*
  .text*._ZN9hashbrow*17h1d2edefa*
- .text*._ZN9hashbrow*17h1e6e0383*
  .text*._ZN9hashbrow*17h1ef92ae3*
- .text*._ZN9hashbrow*17h2698faba*
+ .text*._ZN9hashbrow*17h1ffae76c*
+ .text*._ZN9hashbrow*17h200b227b*
+ .text*._ZN9hashbrow*17h2340edb5*
+ .text*._ZN9hashbrow*17h23afe8d7*
  .text*._ZN9hashbrow*17h284d820d*
- .text*._ZN9hashbrow*17h2923b63d*
- .text*._ZN9hashbrow*17h2947ae72*
- .text*._ZN9hashbrow*17h29ce9f6b*
+ .text*._ZN9hashbrow*17h2b48980d*
  .text*._ZN9hashbrow*17h2f6b53f7*
- .text*._ZN9hashbrow*17h2fcf096c*
- .text*._ZN9hashbrow*17h31be0c5d*
  .text*._ZN9hashbrow*17h35e18e10*
  .text*._ZN9hashbrow*17h36150999*
  .text*._ZN9hashbrow*17h37d483d4*
- .text*._ZN9hashbrow*17h39062659*
- .text*._ZN9hashbrow*17h3971c859*
- .text*._ZN9hashbrow*17h4000e1e4*
- .text*._ZN9hashbrow*17h400e763a*
- .text*._ZN9hashbrow*17h402bfecf*
- .text*._ZN9hashbrow*17h42efb404*
- .text*._ZN9hashbrow*17h45e45091*
- .text*._ZN9hashbrow*17h46db6e25*
- .text*._ZN9hashbrow*17h472d7b54*
+ .text*._ZN9hashbrow*17h44936141*
+ .text*._ZN9hashbrow*17h44fa04ad*
  .text*._ZN9hashbrow*17h4a248a54*
- .text*._ZN9hashbrow*17h4f51b945*
- .text*._ZN9hashbrow*17h514f4fd4*
+ .text*._ZN9hashbrow*17h566876f8*
+ .text*._ZN9hashbrow*17h58357407*
  .text*._ZN9hashbrow*17h58509ef5*
- .text*._ZN9hashbrow*17h5d6d7b94*
- .text*._ZN9hashbrow*17h5e284e14*
- .text*._ZN9hashbrow*17h5fce85c8*
- .text*._ZN9hashbrow*17h622152b2*
- .text*._ZN9hashbrow*17h63ca109e*
- .text*._ZN9hashbrow*17h66999cd8*
- .text*._ZN9hashbrow*17h674f74e7*
- .text*._ZN9hashbrow*17h67e50c5b*
- .text*._ZN9hashbrow*17h68c38968*
+ .text*._ZN9hashbrow*17h5a8963a9*
+ .text*._ZN9hashbrow*17h5b6a9e16*
+ .text*._ZN9hashbrow*17h6071ab61*
+ .text*._ZN9hashbrow*17h6262bec0*
+ .text*._ZN9hashbrow*17h63b70310*
+ .text*._ZN9hashbrow*17h64f2a74a*
+ .text*._ZN9hashbrow*17h669f3c13*
  .text*._ZN9hashbrow*17h6938313a*
- .text*._ZN9hashbrow*17h759644c0*
- .text*._ZN9hashbrow*17h77a82298*
- .text*._ZN9hashbrow*17h7c95b559*
+ .text*._ZN9hashbrow*17h6fb41a75*
+ .text*._ZN9hashbrow*17h7d601fc1*
  .text*._ZN9hashbrow*17h7e442be5*
- .text*._ZN9hashbrow*17h806707b0*
+ .text*._ZN9hashbrow*17h80070a2c*
  .text*._ZN9hashbrow*17h80a420e2*
  .text*._ZN9hashbrow*17h830d1af7*
- .text*._ZN9hashbrow*17h88f568c3*
- .text*._ZN9hashbrow*17h92d6209a*
+ .text*._ZN9hashbrow*17h83655c35*
+ .text*._ZN9hashbrow*17h890d430d*
+ .text*._ZN9hashbrow*17h953591c7*
+ .text*._ZN9hashbrow*17h98ca1d3e*
  .text*._ZN9hashbrow*17h9952a76a*
+ .text*._ZN9hashbrow*17h9a1c1312*
+ .text*._ZN9hashbrow*17h9b98e83d*
  .text*._ZN9hashbrow*17h9ee4e02f*
- .text*._ZN9hashbrow*17h9fb79356*
  .text*._ZN9hashbrow*17h9fefd370*
+ .text*._ZN9hashbrow*17ha1ceb980*
  .text*._ZN9hashbrow*17ha3b70973*
- .text*._ZN9hashbrow*17ha3cd6c5a*
  .text*._ZN9hashbrow*17haa00f586*
- .text*._ZN9hashbrow*17haa653327*
- .text*._ZN9hashbrow*17hab218cfa*
- .text*._ZN9hashbrow*17hab491800*
+ .text*._ZN9hashbrow*17hab20ebb7*
  .text*._ZN9hashbrow*17hac316494*
  .text*._ZN9hashbrow*17hac39cabf*
- .text*._ZN9hashbrow*17hb3cf950f*
+ .text*._ZN9hashbrow*17hb1e50229*
+ .text*._ZN9hashbrow*17hb25f3998*
+ .text*._ZN9hashbrow*17hb4c560d1*
+ .text*._ZN9hashbrow*17hb6513f44*
+ .text*._ZN9hashbrow*17hbc34a32a*
  .text*._ZN9hashbrow*17hbcc436c8*
  .text*._ZN9hashbrow*17hbdd927a2*
+ .text*._ZN9hashbrow*17hbedd25d1*
+ .text*._ZN9hashbrow*17hc102fe62*
  .text*._ZN9hashbrow*17hc4d7b25e*
- .text*._ZN9hashbrow*17hc59e1996*
- .text*._ZN9hashbrow*17hc876cf38*
- .text*._ZN9hashbrow*17hcac0352b*
  .text*._ZN9hashbrow*17hcec1bb84*
- .text*._ZN9hashbrow*17hd1ef07c2*
  .text*._ZN9hashbrow*17hd3220ba4*
- .text*._ZN9hashbrow*17hd8924cfb*
+ .text*._ZN9hashbrow*17hd6847bdb*
  .text*._ZN9hashbrow*17hda8edd0c*
  .text*._ZN9hashbrow*17hddce1040*
  .text*._ZN9hashbrow*17he0cc3094*
- .text*._ZN9hashbrow*17hef8c9feb*
- .text*._ZN9hashbrow*17hf6751231*
- .text*._ZN9hashbrow*17hf6934157*
+ .text*._ZN9hashbrow*17he19545a5*
+ .text*._ZN9hashbrow*17he8edc32d*
+ .text*._ZN9hashbrow*17hea17a66b*
+ .text*._ZN9hashbrow*17hee32bab8*
+ .text*._ZN9hashbrow*17hee4bab9b*
+ .text*._ZN9hashbrow*17hf3bedd1f*
+ .text*._ZN9hashbrow*17hf4972a5d*
+ .text*._ZN9hashbrow*17hfae9a70e*
  .text*._ZN9hashbrow*17hfb3951ec*
- .text*._ZN9hashbrow*17hfed85ee3*
  .text*._ZN9regalloc*17h06e5ece8*
  .text*._ZN9regalloc*17h0a0081ed*
  .text*._ZN9regalloc*17h0f46ae07*
  .text*._ZN9regalloc*17h14bb3526*
  .text*._ZN9regalloc*17h15d0d7a3*
- .text*._ZN9regalloc*17h1863cd73*
  .text*._ZN9regalloc*17h22cc98e5*
  .text*._ZN9regalloc*17h281efb20*
  .text*._ZN9regalloc*17h37c03a5e*
  .text*._ZN9regalloc*17h380599cd*
  .text*._ZN9regalloc*17h426602e3*
- .text*._ZN9regalloc*17h5259b280*
- .text*._ZN9regalloc*17h52e8fc9e*
- .text*._ZN9regalloc*17h58a63e71*
- .text*._ZN9regalloc*17h6102b925*
  .text*._ZN9regalloc*17h62e88abf*
  .text*._ZN9regalloc*17h7c96c01c*
  .text*._ZN9regalloc*17h80dcdaef*
  .text*._ZN9regalloc*17h84e22648*
- .text*._ZN9regalloc*17h8fbe1a1d*
- .text*._ZN9regalloc*17h937d21d1*
  .text*._ZN9regalloc*17h9a2d47c8*
  .text*._ZN9regalloc*17h9e89746f*
- .text*._ZN9regalloc*17h9f05218d*
  .text*._ZN9regalloc*17ha985b580*
- .text*._ZN9regalloc*17hd962a835*
  .text*._ZN9regalloc*17hdd3185bc*
  .text*._ZN9regalloc*17he468ac1c*
  .text*._ZN9regalloc*17hf3ce9a79*
  .text*._ZN9regalloc*17hf45567e8*
  .text*._ZN9regalloc*17hfb362d9e*
  .text*.__floattidf*
+ .text*.stack_init_trampoline*
 )
 *(
- .text*._ZN102_$LT$c*17hc40391d7*
- .text*._ZN102_$LT$c*17hd134d24a*
- .text*._ZN103_$LT$a*17h0a5fe1ce*
- .text*._ZN103_$LT$a*17h5c883957*
- .text*._ZN103_$LT$a*17h65fc6413*
- .text*._ZN103_$LT$a*17h8f45af2e*
- .text*._ZN103_$LT$a*17h8f97855e*
- .text*._ZN103_$LT$a*17h91380c3b*
- .text*._ZN103_$LT$a*17h99001022*
- .text*._ZN103_$LT$a*17ha54946d8*
- .text*._ZN103_$LT$a*17hb37175b1*
+ .text*._RNvNtNtCsjrHSEGnQ3l9_3std6thread9functions9yield_now*
+ .text*._RNvXs4_NtCslNYArtu3iFV_5alloc6stringNtB5_6StringNtNtCsgEmfK2I1SDS_4core5clone5Clone5clone*
+ .text*._ZN102_$LT$c*17h1eff7dca*
+ .text*._ZN102_$LT$c*17h32546f67*
+ .text*._ZN102_$LT$c*17h3c970390*
+ .text*._ZN102_$LT$c*17h8c39a1e4*
+ .text*._ZN103_$LT$a*17h0a8d4aaa*
+ .text*._ZN103_$LT$a*17h8f12cf0a*
+ .text*._ZN104_$LT$c*17h040925e4*
  .text*._ZN105_$LT$c*17h1986e4a6*
+ .text*._ZN106_$LT$c*17h20b8dcb6*
+ .text*._ZN106_$LT$c*17h4d10b75a*
+ .text*._ZN106_$LT$c*17hc59f144d*
+ .text*._ZN106_$LT$c*17he381e895*
  .text*._ZN109_$LT$c*17h573c747e*
- .text*._ZN111_$LT$a*17h90a96050*
+ .text*._ZN111_$LT$a*17h10338299*
+ .text*._ZN111_$LT$a*17h2337e39b*
+ .text*._ZN111_$LT$a*17h44615de2*
+ .text*._ZN111_$LT$a*17h8dd05102*
+ .text*._ZN111_$LT$a*17h937747d3*
+ .text*._ZN111_$LT$a*17hcaef8cb7*
+ .text*._ZN111_$LT$a*17hcfb8a77d*
+ .text*._ZN113_$LT$c*17h2bb06699*
+ .text*._ZN113_$LT$c*17h7bba60b1*
+ .text*._ZN113_$LT$c*17he6a79556*
  .text*._ZN120_$LT$c*17h2b0182fc*
  .text*._ZN120_$LT$c*17ha8eeebf9*
- .text*._ZN133_$LT$s*17h15468fc1*
- .text*._ZN133_$LT$s*17h990d75be*
- .text*._ZN133_$LT$s*17ha2d97b0b*
- .text*._ZN133_$LT$s*17ha7afbb5f*
- .text*._ZN133_$LT$s*17hab650e5e*
- .text*._ZN133_$LT$s*17hccb86600*
- .text*._ZN133_$LT$s*17he7d705e4*
- .text*._ZN133_$LT$s*17hfff90aa4*
+ .text*._ZN133_$LT$s*17h0c0d19ae*
+ .text*._ZN133_$LT$s*17h12a34b5c*
+ .text*._ZN133_$LT$s*17h3102e5fc*
+ .text*._ZN133_$LT$s*17h4223de6b*
+ .text*._ZN133_$LT$s*17h6e8d08b7*
+ .text*._ZN133_$LT$s*17ha51894c0*
+ .text*._ZN133_$LT$s*17ha6a66bf9*
+ .text*._ZN133_$LT$s*17hc1404291*
+ .text*._ZN133_$LT$s*17hda078d11*
+ .text*._ZN133_$LT$s*17hde8c80c3*
+ .text*._ZN133_$LT$s*17he10a59ff*
+ .text*._ZN133_$LT$s*17heea89868*
+ .text*._ZN133_$LT$s*17hef405eea*
+ .text*._ZN133_$LT$s*17hf61849f0*
+ .text*._ZN133_$LT$s*17hf7d7c3a8*
+ .text*._ZN133_$LT$s*17hf9599ac8*
+ .text*._ZN133_$LT$s*17hfaeed081*
+ .text*._ZN142_$LT$a*17h8f9d09ac*
  .text*._ZN153_$LT$$*17h3b106bf6*
  .text*._ZN16craneli*17h08895b76*
+ .text*._ZN16craneli*17h1337651e*
  .text*._ZN16craneli*17h634ce96d*
- .text*._ZN17craneli*17h0481faa3*
+ .text*._ZN16craneli*17hb0015b78*
+ .text*._ZN17craneli*17h03975238*
+ .text*._ZN17craneli*17h03a7253b*
  .text*._ZN17craneli*17h07739194*
+ .text*._ZN17craneli*17h086a73da*
+ .text*._ZN17craneli*17h09672058*
  .text*._ZN17craneli*17h0a8869a3*
  .text*._ZN17craneli*17h0c8c0297*
+ .text*._ZN17craneli*17h0d651693*
+ .text*._ZN17craneli*17h0e806b5f*
  .text*._ZN17craneli*17h0f01af53*
- .text*._ZN17craneli*17h134a3a13*
- .text*._ZN17craneli*17h13d469fe*
  .text*._ZN17craneli*17h17e90d75*
- .text*._ZN17craneli*17h199257c0*
+ .text*._ZN17craneli*17h1895c904*
+ .text*._ZN17craneli*17h199867f0*
  .text*._ZN17craneli*17h19c6e7f0*
- .text*._ZN17craneli*17h19df0690*
  .text*._ZN17craneli*17h1afe2ea0*
  .text*._ZN17craneli*17h1bbcc3dc*
- .text*._ZN17craneli*17h1e923285*
+ .text*._ZN17craneli*17h1ff60c6a*
  .text*._ZN17craneli*17h205aba06*
+ .text*._ZN17craneli*17h20d00c25*
  .text*._ZN17craneli*17h21249297*
- .text*._ZN17craneli*17h221bf2f7*
- .text*._ZN17craneli*17h25505520*
- .text*._ZN17craneli*17h28f7054f*
- .text*._ZN17craneli*17h2f1756e1*
- .text*._ZN17craneli*17h31f1a5ed*
- .text*._ZN17craneli*17h3383b85b*
- .text*._ZN17craneli*17h3638f1eb*
+ .text*._ZN17craneli*17h292ed878*
+ .text*._ZN17craneli*17h2de039cf*
+ .text*._ZN17craneli*17h32edc7d6*
+ .text*._ZN17craneli*17h3578e94f*
+ .text*._ZN17craneli*17h358c713c*
  .text*._ZN17craneli*17h36da6278*
  .text*._ZN17craneli*17h388c1fdf*
  .text*._ZN17craneli*17h3a51880a*
  .text*._ZN17craneli*17h3d7309c9*
  .text*._ZN17craneli*17h4136544d*
- .text*._ZN17craneli*17h42ecd341*
+ .text*._ZN17craneli*17h41b4e51e*
+ .text*._ZN17craneli*17h41c9854f*
+ .text*._ZN17craneli*17h4209811e*
  .text*._ZN17craneli*17h433e7e25*
- .text*._ZN17craneli*17h456fa765*
- .text*._ZN17craneli*17h4a2244a5*
+ .text*._ZN17craneli*17h43e3de8e*
+ .text*._ZN17craneli*17h49450a23*
  .text*._ZN17craneli*17h4ba4d520*
+ .text*._ZN17craneli*17h4ea4f5f5*
+ .text*._ZN17craneli*17h50b1a407*
  .text*._ZN17craneli*17h529d35b4*
- .text*._ZN17craneli*17h55abcd0b*
- .text*._ZN17craneli*17h5992f666*
- .text*._ZN17craneli*17h5a86a89e*
- .text*._ZN17craneli*17h5aef36ac*
- .text*._ZN17craneli*17h5db9a9fd*
- .text*._ZN17craneli*17h612597b7*
+ .text*._ZN17craneli*17h53473dc1*
+ .text*._ZN17craneli*17h573f4658*
+ .text*._ZN17craneli*17h57f6c073*
+ .text*._ZN17craneli*17h594ff001*
  .text*._ZN17craneli*17h64011447*
  .text*._ZN17craneli*17h645fa576*
- .text*._ZN17craneli*17h682b7133*
- .text*._ZN17craneli*17h6ec193ba*
+ .text*._ZN17craneli*17h67a5a95f*
+ .text*._ZN17craneli*17h6b730f14*
+ .text*._ZN17craneli*17h6c0fd35f*
  .text*._ZN17craneli*17h6f40298a*
  .text*._ZN17craneli*17h70fd6927*
- .text*._ZN17craneli*17h710fc201*
- .text*._ZN17craneli*17h71cf69b2*
+ .text*._ZN17craneli*17h718eff6b*
  .text*._ZN17craneli*17h7349b904*
+ .text*._ZN17craneli*17h7a31232b*
+ .text*._ZN17craneli*17h7a45ca4a*
  .text*._ZN17craneli*17h7b1649a6*
  .text*._ZN17craneli*17h7b41f57f*
+ .text*._ZN17craneli*17h7d8ace90*
  .text*._ZN17craneli*17h83507575*
- .text*._ZN17craneli*17h8457d3ee*
- .text*._ZN17craneli*17h858728db*
  .text*._ZN17craneli*17h85ef4f4e*
  .text*._ZN17craneli*17h8a30fa87*
+ .text*._ZN17craneli*17h8af640e0*
+ .text*._ZN17craneli*17h90dd48a1*
  .text*._ZN17craneli*17h919f1465*
+ .text*._ZN17craneli*17h926180ca*
  .text*._ZN17craneli*17h92fab32e*
- .text*._ZN17craneli*17h95b049f5*
- .text*._ZN17craneli*17h9bc670f8*
- .text*._ZN17craneli*17haad89788*
+ .text*._ZN17craneli*17h96af0533*
+ .text*._ZN17craneli*17h9b4483e7*
+ .text*._ZN17craneli*17ha908b955*
  .text*._ZN17craneli*17habf54562*
+ .text*._ZN17craneli*17habf8abe0*
+ .text*._ZN17craneli*17hacf64c8b*
+ .text*._ZN17craneli*17hafedd75b*
+ .text*._ZN17craneli*17hb08208a5*
  .text*._ZN17craneli*17hb0b53552*
  .text*._ZN17craneli*17hb2603357*
+ .text*._ZN17craneli*17hb41cf1bc*
  .text*._ZN17craneli*17hb7552b58*
- .text*._ZN17craneli*17hb87fe273*
- .text*._ZN17craneli*17hbac0f9c7*
+ .text*._ZN17craneli*17hbb354e85*
  .text*._ZN17craneli*17hbc3287f3*
  .text*._ZN17craneli*17hbde0e691*
- .text*._ZN17craneli*17hbf1def53*
+ .text*._ZN17craneli*17hc0562e18*
+ .text*._ZN17craneli*17hc2e74209*
  .text*._ZN17craneli*17hc370b98d*
+ .text*._ZN17craneli*17hc3d64836*
  .text*._ZN17craneli*17hc62b5f2c*
+ .text*._ZN17craneli*17hc639984c*
  .text*._ZN17craneli*17hc69e82ba*
- .text*._ZN17craneli*17hc9e0a9d6*
- .text*._ZN17craneli*17hcbdebcac*
- .text*._ZN17craneli*17hcdd4876f*
+ .text*._ZN17craneli*17hc8ae180b*
+ .text*._ZN17craneli*17hcab26329*
  .text*._ZN17craneli*17hcedf4f98*
- .text*._ZN17craneli*17hcf027c51*
- .text*._ZN17craneli*17hcfe86eb7*
  .text*._ZN17craneli*17hd1848719*
- .text*._ZN17craneli*17hd621ed6d*
+ .text*._ZN17craneli*17hd240881b*
  .text*._ZN17craneli*17hd8da585e*
- .text*._ZN17craneli*17hdc22658b*
  .text*._ZN17craneli*17hdd2bd5fe*
- .text*._ZN17craneli*17he027a153*
  .text*._ZN17craneli*17he1d3af03*
- .text*._ZN17craneli*17he27eebc6*
  .text*._ZN17craneli*17he9dee6b5*
+ .text*._ZN17craneli*17hea87f7df*
  .text*._ZN17craneli*17hecd2c19a*
  .text*._ZN17craneli*17hedb88868*
- .text*._ZN17craneli*17hf24bad73*
- .text*._ZN17craneli*17hf502bfaf*
- .text*._ZN17craneli*17hf8055836*
+ .text*._ZN17craneli*17hf10bbc2e*
+ .text*._ZN17craneli*17hf7322ab7*
+ .text*._ZN17craneli*17hfac4b6ff*
  .text*._ZN17craneli*17hfbdf4206*
- .text*._ZN206_$LT$c*17hee448270*
+ .text*._ZN17craneli*17hfc351751*
  .text*._ZN23craneli*17h029d5c96*
- .text*._ZN23craneli*17h038fedb8*
- .text*._ZN23craneli*17h04edaba6*
- .text*._ZN23craneli*17h075593d9*
- .text*._ZN23craneli*17h0c4f48df*
- .text*._ZN23craneli*17h132e00e6*
+ .text*._ZN23craneli*17h03fa9a26*
+ .text*._ZN23craneli*17h055ac826*
+ .text*._ZN23craneli*17h10566c06*
  .text*._ZN23craneli*17h1461f0f4*
+ .text*._ZN23craneli*17h1964d703*
+ .text*._ZN23craneli*17h1a1a2642*
  .text*._ZN23craneli*17h1e472078*
+ .text*._ZN23craneli*17h1f80162e*
  .text*._ZN23craneli*17h20257a17*
+ .text*._ZN23craneli*17h235d0955*
+ .text*._ZN23craneli*17h367cf223*
+ .text*._ZN23craneli*17h378eb163*
+ .text*._ZN23craneli*17h3a171108*
  .text*._ZN23craneli*17h3ef4b90a*
  .text*._ZN23craneli*17h3fdedd0b*
- .text*._ZN23craneli*17h4155ba81*
+ .text*._ZN23craneli*17h41f3bfe7*
+ .text*._ZN23craneli*17h46daa572*
  .text*._ZN23craneli*17h483ae689*
+ .text*._ZN23craneli*17h51d4b588*
+ .text*._ZN23craneli*17h56ab0b1d*
+ .text*._ZN23craneli*17h579bfb8c*
  .text*._ZN23craneli*17h599f3301*
  .text*._ZN23craneli*17h5d08f2f0*
- .text*._ZN23craneli*17h62eb52bc*
+ .text*._ZN23craneli*17h5f9d1dc5*
  .text*._ZN23craneli*17h65dd8e19*
  .text*._ZN23craneli*17h68bf5649*
+ .text*._ZN23craneli*17h6ab69366*
  .text*._ZN23craneli*17h6d0cb739*
- .text*._ZN23craneli*17h803c92a4*
- .text*._ZN23craneli*17h87d07aee*
- .text*._ZN23craneli*17h8e52f5e6*
- .text*._ZN23craneli*17h8f7a5230*
+ .text*._ZN23craneli*17h724e5264*
+ .text*._ZN23craneli*17h75702023*
+ .text*._ZN23craneli*17h7a6e74dc*
+ .text*._ZN23craneli*17h7ee35552*
+ .text*._ZN23craneli*17h91b6c03b*
  .text*._ZN23craneli*17h92c57e94*
- .text*._ZN23craneli*17h9a1c3642*
- .text*._ZN23craneli*17ha3ad66b6*
- .text*._ZN23craneli*17ha6a65eae*
+ .text*._ZN23craneli*17h9c44aaca*
+ .text*._ZN23craneli*17h9d4d9bcf*
+ .text*._ZN23craneli*17h9e542986*
+ .text*._ZN23craneli*17ha5b69a75*
+ .text*._ZN23craneli*17ha6b606f0*
+ .text*._ZN23craneli*17haca4e225*
  .text*._ZN23craneli*17hae46e53e*
+ .text*._ZN23craneli*17hb1a49e64*
+ .text*._ZN23craneli*17hb8aaa854*
  .text*._ZN23craneli*17hbffe0343*
- .text*._ZN23craneli*17hc3247c27*
- .text*._ZN23craneli*17hc8c993be*
+ .text*._ZN23craneli*17hcac13eeb*
+ .text*._ZN23craneli*17hcaf1fe28*
  .text*._ZN23craneli*17hcf99a837*
- .text*._ZN23craneli*17he5fb8b08*
+ .text*._ZN23craneli*17hd33b24e3*
+ .text*._ZN23craneli*17he691d847*
  .text*._ZN23craneli*17hea66031f*
- .text*._ZN23craneli*17hed61837f*
+ .text*._ZN23craneli*17hedab8b8f*
  .text*._ZN23craneli*17hef499ab6*
  .text*._ZN23craneli*17hf9f9a064*
  .text*._ZN23craneli*17hfc91e4cd*
- .text*._ZN3std4sync*17h017e118a*
- .text*._ZN3std4sync*17h024aed3d*
- .text*._ZN3std4sync*17h0b4d31b8*
- .text*._ZN3std4sync*17h0bcbe244*
- .text*._ZN3std4sync*17h0f328f3a*
- .text*._ZN3std4sync*17h12ebe563*
- .text*._ZN3std4sync*17h12ff104e*
- .text*._ZN3std4sync*17h1de8f057*
- .text*._ZN3std4sync*17h370b19e5*
- .text*._ZN3std4sync*17h393144b6*
- .text*._ZN3std4sync*17h3f3190d6*
- .text*._ZN3std4sync*17h47002f80*
- .text*._ZN3std4sync*17h54d23cf4*
- .text*._ZN3std4sync*17h5d75d54b*
- .text*._ZN3std4sync*17h6172a621*
- .text*._ZN3std4sync*17h76aa5fbb*
- .text*._ZN3std4sync*17h8825236c*
- .text*._ZN3std4sync*17h970b63fc*
- .text*._ZN3std4sync*17h9e898109*
- .text*._ZN3std4sync*17ha1ae9dfc*
- .text*._ZN3std4sync*17hae8ebb2e*
- .text*._ZN3std4sync*17hbf100876*
- .text*._ZN3std4sync*17hc2735cfb*
- .text*._ZN3std4sync*17hc5620686*
- .text*._ZN3std4sync*17hd8bd71e9*
- .text*._ZN3std4sync*17hdaa2be19*
- .text*._ZN3std4sync*17hdd080f0b*
- .text*._ZN3std4sync*17hdd71129e*
- .text*._ZN3std4sync*17he72b6e95*
- .text*._ZN3std4sync*17hec7b9f95*
- .text*._ZN3std4sync*17hf07e0e11*
- .text*._ZN3std4sync*17hfc0da9d8*
- .text*._ZN4core3ops*17h26cf5529*
- .text*._ZN4core3ops*17h29d7433c*
- .text*._ZN4core3ops*17h6411a439*
- .text*._ZN4core3ops*17h64dce529*
- .text*._ZN4core3ops*17h69d5a4c2*
- .text*._ZN4core3ops*17h76d76322*
- .text*._ZN4core3ops*17hab0f4d9a*
- .text*._ZN4core3ops*17hb3f14b9a*
- .text*._ZN4core3ops*17hbac7b0e2*
- .text*._ZN4core3ops*17hd2eceb21*
+ .text*._ZN3std4sync*17h2c7136fb*
+ .text*._ZN3std4sync*17h54e7c97e*
+ .text*._ZN3std4sync*17h8cd78b8f*
+ .text*._ZN3std4sync*17hbdb36bec*
+ .text*._ZN3std4sync*17hcaf29d6d*
+ .text*._ZN4core3ops*17h4b3a261d*
+ .text*._ZN4core3ops*17h5cef6949*
+ .text*._ZN4core3ops*17h70908061*
+ .text*._ZN4core3ops*17h9eab041f*
+ .text*._ZN4core3ops*17hb312677d*
+ .text*._ZN4core3ops*17hdf685fdf*
+ .text*._ZN4core3ops*17hfdfd48ff*
  .text*._ZN4core3ptr*17h3c8bbba2*
- .text*._ZN4core3ptr103drop_in_plac*$uoplift..trace..constants..Constant$GT$$GT$$GT$17h*
- .text*._ZN4core3ptr205drop_in_plac*$$LP$$RF$str$C$alloc..string..String$RP$$GT$$GT$17h*
- .text*._ZN4core3ptr42drop_in_place$LT$uoplift..trace..Trace$GT$17h*
- .text*._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
+ .text*._ZN4core3ptr*17h5b7fb1c3*
+ .text*._ZN4core3ptr*17h6105bbf1*
+ .text*._ZN4core3ptr*17hb7c97b9a*
+ .text*._ZN4core3ptr102drop_in_plac*ython..runtime..compiled..ExitState$u5d$$GT$$GT$17h*
+ .text*._ZN4core3ptr173drop_in_plac*P$$C$uoplift..cpython..jit..job..Failure$GT$$GT$17h*
+ .text*._ZN4core3ptr201drop_in_plac*$uoplift..cpython..jit..job..Failure$GT$$GT$$GT$17h*
+ .text*._ZN4core3ptr356drop_in_plac*P$$C$uoplift..cpython..jit..job..Failure$GT$$GT$17h*
+ .text*._ZN4core3ptr40drop_in_place$LT$uoplift..ir..Region$GT$17h*
+ .text*._ZN4core3ptr52drop_in_place$LT$uoplift..cpython..jit..job..Job$GT$17h*
+ .text*._ZN4core3ptr53drop_in_place$LT$uoplift..codegen..spills..Spills$GT$17h*
+ .text*._ZN4core3ptr54drop_in_place$LT$uoplift..analysis..state..Pending$GT$17h*
  .text*._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..memory..Executable$GT$17h*
- .text*._ZN4core3ptr61drop_in_place$LT$uoplift..cpython..jit..compile..Finished$GT$17h*
- .text*._ZN4core3ptr64drop_in_place*$alloc..vec..Vec$LT$uoplift..trace..Step$GT$$GT$17h*
+ .text*._ZN4core3ptr57drop_in_place$LT$uoplift..codegen..schedule..Schedule$GT$17h*
+ .text*._ZN4core3ptr67drop_in_place*plift..cpython..runtime..compiled..ExitState$GT$17h*
+ .text*._ZN4core3ptr91drop_in_place*ft..cpython..runtime..compiled..Compiled$GT$$GT$17h*
+ .text*._ZN4core4cel*17h14b05a8c*
  .text*._ZN4core4has*17h69996460*
- .text*._ZN4core4ite*17h0dbe4f13*
- .text*._ZN4core4ite*17h3058fcfb*
- .text*._ZN4core5arr*17h1218609a*
- .text*._ZN4core5arr*17h2a27dc16*
- .text*._ZN4core5arr*17h6f4bfbdc*
- .text*._ZN4core5arr*17h8038ec09*
+ .text*._ZN4core4ite*17hc3ab8970*
+ .text*._ZN4core4ite*17he63e3ba4*
+ .text*._ZN4core5arr*17h10ef2c43*
+ .text*._ZN4core5arr*17h6d821f7f*
+ .text*._ZN4core5arr*17h95ea5ed3*
+ .text*._ZN4core5sli*17h0248db3e*
+ .text*._ZN4core5sli*17h031e4f8d*
  .text*._ZN4core5sli*17h03ea1894*
+ .text*._ZN4core5sli*17h047848f6*
+ .text*._ZN4core5sli*17h05781324*
+ .text*._ZN4core5sli*17h064fbe4a*
  .text*._ZN4core5sli*17h0ae209ea*
+ .text*._ZN4core5sli*17h0ff9f745*
+ .text*._ZN4core5sli*17h165b45bf*
  .text*._ZN4core5sli*17h22768c5e*
+ .text*._ZN4core5sli*17h231267e3*
+ .text*._ZN4core5sli*17h25f39304*
+ .text*._ZN4core5sli*17h270e608d*
+ .text*._ZN4core5sli*17h2ee161eb*
+ .text*._ZN4core5sli*17h3a540cd4*
+ .text*._ZN4core5sli*17h44b307e8*
+ .text*._ZN4core5sli*17h476ee711*
+ .text*._ZN4core5sli*17h4773e2b2*
+ .text*._ZN4core5sli*17h48a04844*
  .text*._ZN4core5sli*17h516b35c3*
+ .text*._ZN4core5sli*17h552d9a12*
+ .text*._ZN4core5sli*17h5ac4a1d1*
+ .text*._ZN4core5sli*17h67d4a837*
+ .text*._ZN4core5sli*17h6b97f9aa*
+ .text*._ZN4core5sli*17h7f7a3b12*
+ .text*._ZN4core5sli*17h819fca39*
+ .text*._ZN4core5sli*17h8496f9be*
+ .text*._ZN4core5sli*17h92120f16*
+ .text*._ZN4core5sli*17h9804f50c*
+ .text*._ZN4core5sli*17h9bf20460*
  .text*._ZN4core5sli*17h9cb521f2*
+ .text*._ZN4core5sli*17ha504661b*
+ .text*._ZN4core5sli*17ha5bd1835*
  .text*._ZN4core5sli*17haecd1051*
- .text*._ZN4core5sli*17hb9a29636*
+ .text*._ZN4core5sli*17hb4d6b901*
+ .text*._ZN4core5sli*17hb5ef03bd*
+ .text*._ZN4core5sli*17hb6aa1979*
+ .text*._ZN4core5sli*17hbbac3fa5*
+ .text*._ZN4core5sli*17hcc72cc7a*
+ .text*._ZN4core5sli*17hd2ee0ce2*
+ .text*._ZN4core5sli*17hd9b78c9a*
+ .text*._ZN4core5sli*17hda3796ae*
+ .text*._ZN4core5sli*17hdca41d12*
+ .text*._ZN4core5sli*17hf29d5ec1*
+ .text*._ZN4core5sli*17hf36ac45f*
+ .text*._ZN4core5sli*17hf7a96a4a*
+ .text*._ZN4core5sli*17hfc188e01*
+ .text*._ZN58_$LT$uoplift..ir..Region$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text*._ZN5alloc11c*17h0afb2e4b*
+ .text*._ZN5alloc11c*17h3e44f498*
+ .text*._ZN5alloc11c*17h4ca912fa*
+ .text*._ZN5alloc11c*17h4e135a86*
+ .text*._ZN5alloc11c*17h5004ecde*
  .text*._ZN5alloc11c*17h52db967d*
+ .text*._ZN5alloc11c*17h5e96548e*
+ .text*._ZN5alloc11c*17h6cb0e508*
+ .text*._ZN5alloc11c*17h6ec139b0*
+ .text*._ZN5alloc11c*17h7557d9cd*
+ .text*._ZN5alloc11c*17h80d64c42*
+ .text*._ZN5alloc11c*17ha99f0c5e*
  .text*._ZN5alloc11c*17hb2897b57*
- .text*._ZN5alloc5bo*17hbd6a7c6a*
+ .text*._ZN5alloc11c*17hc1a71be5*
+ .text*._ZN5alloc11c*17hc1ce90d9*
+ .text*._ZN5alloc11c*17hc96784d0*
+ .text*._ZN5alloc11c*17hd77e6680*
+ .text*._ZN5alloc11c*17he962d9d1*
+ .text*._ZN5alloc11c*17hf9cecc47*
+ .text*._ZN5alloc3ve*17h5086875e*
+ .text*._ZN5alloc3ve*17h53ce030f*
+ .text*._ZN5alloc3ve*17hb2255c98*
+ .text*._ZN5alloc3ve*17hd2e7a46f*
+ .text*._ZN5alloc4sy*17h3186cabb*
+ .text*._ZN5alloc5bo*17h4f8e5f2a*
+ .text*._ZN5alloc5bo*17heb475745*
  .text*._ZN5alloc7ra*17h382b6bbd*
+ .text*._ZN5alloc7ra*17h6562cd0a*
  .text*._ZN5alloc7ra*17hca19be10*
+ .text*._ZN5alloc7ra*17hd1fa4939*
  .text*._ZN5alloc7ra*17hf16a1246*
- .text*._ZN61_$LT$$u*17h1d14709f*
- .text*._ZN66_$LT$sm*17h24857ae8*
- .text*._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text*._ZN61_$LT$$u*17h54d93da0*
+ .text*._ZN61_$LT$$u*17h5e11c4ef*
+ .text*._ZN66_$LT$sm*17had28f65a*
+ .text*._ZN67_$LT$al*17h1f4a4341*
+ .text*._ZN67_$LT$al*17h21c75fda*
+ .text*._ZN67_$LT$al*17h2bc6da64*
+ .text*._ZN67_$LT$al*17h5c4c00cd*
+ .text*._ZN67_$LT$al*17hd150818a*
+ .text*._ZN67_$LT$al*17hfa9e4b20*
+ .text*._ZN70_$LT$al*17h39cc05d4*
+ .text*._ZN70_$LT$al*17h84dd5526*
+ .text*._ZN70_$LT$al*17hb92fa7b5*
+ .text*._ZN72_$LT$uoplift..analysis*..Report$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text*._ZN73_$LT$uoplift..codegen.*.Pages$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN76_$LT$ha*17h3f97b51d*
+ .text*._ZN76_$LT$re*17h91e107f3*
+ .text*._ZN79_$LT$al*17h32e9c470*
+ .text*._ZN7uoplift2ir6Region12rewrite_uses17h*
+ .text*._ZN7uoplift2ir7tracked7Tracked6spread17h*
  .text*._ZN7uoplift4uops50_$LT$impl$u20$uoplift..uops..generated..Helper$GT$5param17h*
  .text*._ZN7uoplift4uops9generated10fn_decided17h*
  .text*._ZN7uoplift4uops9generated10fn_greater17h*
  .text*._ZN7uoplift4uops9generated10fn_int_abs17h*
- .text*._ZN7uoplift4uops9generated10fn_iterate17h*
- .text*._ZN7uoplift4uops9generated10fn_nonzero17h*
  .text*._ZN7uoplift4uops9generated10fn_replace17h*
  .text*._ZN7uoplift4uops9generated10fn_text_of17h*
- .text*._ZN7uoplift4uops9generated10formula_4117h*
+ .text*._ZN7uoplift4uops9generated10formula_4217h*
  .text*._ZN7uoplift4uops9generated10uop__IS_OP17h*
  .text*._ZN7uoplift4uops9generated11fn_is_ascii17h*
  .text*._ZN7uoplift4uops9generated11fn_is_found17h*
  .text*._ZN7uoplift4uops9generated11fn_is_stale17h*
+ .text*._ZN7uoplift4uops9generated11fn_position17h*
  .text*._ZN7uoplift4uops9generated11fn_real_add17h*
- .text*._ZN7uoplift4uops9generated11fn_slice_of17h*
+ .text*._ZN7uoplift4uops9generated11fn_variable17h*
  .text*._ZN7uoplift4uops9generated12fn_find_item17h*
  .text*._ZN7uoplift4uops9generated12fn_not_equal17h*
- .text*._ZN7uoplift4uops9generated12fn_take_last17h*
  .text*._ZN7uoplift4uops9generated12uop__IS_NONE17h*
- .text*._ZN7uoplift4uops9generated13fn_add_member17h*
- .text*._ZN7uoplift4uops9generated13fn_ascii_text17h*
  .text*._ZN7uoplift4uops9generated13fn_exact_real17h*
- .text*._ZN7uoplift4uops9generated13fn_is_literal17h*
  .text*._ZN7uoplift4uops9generated13fn_membership17h*
  .text*._ZN7uoplift4uops9generated13fn_named_item17h*
  .text*._ZN7uoplift4uops9generated13fn_run_hidden17h*
- .text*._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
- .text*._ZN7uoplift4uops9generated14fn_entry_value17h*
- .text*._ZN7uoplift4uops9generated14fn_exact_float17h*
+ .text*._ZN7uoplift4uops9generated13uop__CALL_MAP17h*
  .text*._ZN7uoplift4uops9generated14fn_find_member17h*
+ .text*._ZN7uoplift4uops9generated14fn_guard_entry17h*
  .text*._ZN7uoplift4uops9generated14fn_look_simple17h*
  .text*._ZN7uoplift4uops9generated14fn_take_simple17h*
  .text*._ZN7uoplift4uops9generated14uop__BINARY_OP17h*
  .text*._ZN7uoplift4uops9generated14uop__LOAD_ATTR17h*
- .text*._ZN7uoplift4uops9generated14uop__MAKE_CELL17h*
- .text*._ZN7uoplift4uops9generated14uop__SINK_ATTR17h*
- .text*._ZN7uoplift4uops9generated15fn_character_of17h*
- .text*._ZN7uoplift4uops9generated15fn_coming_entry17h*
  .text*._ZN7uoplift4uops9generated15fn_expect_array17h*
  .text*._ZN7uoplift4uops9generated15fn_expect_class17h*
- .text*._ZN7uoplift4uops9generated15fn_look_in_dict17h*
  .text*._ZN7uoplift4uops9generated15fn_spread_tuple17h*
+ .text*._ZN7uoplift4uops9generated15fn_store_inline17h*
  .text*._ZN7uoplift4uops9generated15uop__CALL_ALLOC17h*
- .text*._ZN7uoplift4uops9generated15uop__COMPARE_OP17h*
+ .text*._ZN7uoplift4uops9generated15uop__CALL_EMPTY17h*
+ .text*._ZN7uoplift4uops9generated15uop__CALL_POW_317h*
  .text*._ZN7uoplift4uops9generated15uop__LOAD_DEREF17h*
  .text*._ZN7uoplift4uops9generated15uop__POP_EXCEPT17h*
- .text*._ZN7uoplift4uops9generated15uop__STORE_ATTR17h*
- .text*._ZN7uoplift4uops9generated15uop__STORE_NAME17h*
- .text*._ZN7uoplift4uops9generated16fn_compare_float17h*
  .text*._ZN7uoplift4uops9generated16fn_expect_method17h*
- .text*._ZN7uoplift4uops9generated16fn_finish_simple17h*
- .text*._ZN7uoplift4uops9generated16fn_greater_equal17h*
  .text*._ZN7uoplift4uops9generated16fn_guard_private17h*
  .text*._ZN7uoplift4uops9generated16fn_iterate_range17h*
  .text*._ZN7uoplift4uops9generated16fn_load_variable17h*
  .text*._ZN7uoplift4uops9generated16fn_real_multiply17h*
- .text*._ZN7uoplift4uops9generated16uop__DELETE_FAST17h*
+ .text*._ZN7uoplift4uops9generated16uop__CALL_DIVMOD17h*
+ .text*._ZN7uoplift4uops9generated16uop__LIST_APPEND17h*
  .text*._ZN7uoplift4uops9generated16uop__PY_FRAME_EX17h*
  .text*._ZN7uoplift4uops9generated16uop__PY_FRAME_KW17h*
  .text*._ZN7uoplift4uops9generated16uop__TO_BOOL_INT17h*
- .text*._ZN7uoplift4uops9generated16uop__TO_BOOL_SET17h*
  .text*._ZN7uoplift4uops9generated16uop__YIELD_VALUE17h*
+ .text*._ZN7uoplift4uops9generated17fn_expect_builtin17h*
  .text*._ZN7uoplift4uops9generated17fn_store_variable17h*
- .text*._ZN7uoplift4uops9generated17uop__BUILD_STRING17h*
- .text*._ZN7uoplift4uops9generated17uop__FOR_ITER_SET17h*
- .text*._ZN7uoplift4uops9generated17uop__FOR_ITER_STR17h*
- .text*._ZN7uoplift4uops9generated17uop__GET_ITER_MAP17h*
+ .text*._ZN7uoplift4uops9generated17uop__CALL_COMPLEX17h*
  .text*._ZN7uoplift4uops9generated17uop__JUMP_FORWARD17h*
- .text*._ZN7uoplift4uops9generated17uop__TO_BOOL_DICT17h*
  .text*._ZN7uoplift4uops9generated17uop__TO_BOOL_LIST17h*
  .text*._ZN7uoplift4uops9generated18fn_describe_values17h*
- .text*._ZN7uoplift4uops9generated18fn_enter_with_duty17h*
- .text*._ZN7uoplift4uops9generated18fn_expect_receiver17h*
- .text*._ZN7uoplift4uops9generated18fn_mapped_iterator17h*
  .text*._ZN7uoplift4uops9generated18fn_take_unnumbered17h*
- .text*._ZN7uoplift4uops9generated18uop__CONVERT_VALUE17h*
- .text*._ZN7uoplift4uops9generated18uop__FORMAT_SIMPLE17h*
- .text*._ZN7uoplift4uops9generated18uop__LIST_TO_TUPLE17h*
- .text*._ZN7uoplift4uops9generated18uop__MAP_ADD_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated18uop__CALL_HEAPPUSH17h*
+ .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_GCD17h*
+ .text*._ZN7uoplift4uops9generated18uop__CALL_MATH_POW17h*
  .text*._ZN7uoplift4uops9generated18uop__PUSH_EXC_INFO17h*
- .text*._ZN7uoplift4uops9generated18uop__SET_ADD_PLAIN17h*
- .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_BYTES17h*
  .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_TUPLE17h*
  .text*._ZN7uoplift4uops9generated19fn_default_argument17h*
+ .text*._ZN7uoplift4uops9generated19fn_default_instance17h*
  .text*._ZN7uoplift4uops9generated19fn_spread_arguments17h*
- .text*._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
+ .text*._ZN7uoplift4uops9generated19uop__CALL_ABS_FRAME17h*
+ .text*._ZN7uoplift4uops9generated19uop__CALL_DICT_KEYS17h*
+ .text*._ZN7uoplift4uops9generated19uop__CALL_LEN_FRAME17h*
  .text*._ZN7uoplift4uops9generated19uop__CALL_LIST_COPY17h*
+ .text*._ZN7uoplift4uops9generated19uop__CALL_TUPLE_NEW17h*
  .text*._ZN7uoplift4uops9generated19uop__COMPARE_OP_STR17h*
  .text*._ZN7uoplift4uops9generated19uop__COPY_FREE_VARS17h*
- .text*._ZN7uoplift4uops9generated19uop__FOR_ITER_BYTES17h*
- .text*._ZN7uoplift4uops9generated19uop__FOR_ITER_PLAIN17h*
- .text*._ZN7uoplift4uops9generated19uop__GET_ITER_FRAME17h*
+ .text*._ZN7uoplift4uops9generated19uop__GET_ITER_RANGE17h*
+ .text*._ZN7uoplift4uops9generated19uop__GUARD_TOS_LIST17h*
  .text*._ZN7uoplift4uops9generated19uop__PY_FRAME_EX_KW17h*
  .text*._ZN7uoplift4uops9generated20fn_allocate_instance17h*
  .text*._ZN7uoplift4uops9generated20uop__BINARY_OP_FRAME17h*
+ .text*._ZN7uoplift4uops9generated20uop__BUILD_MAP_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated20uop__CALL_DICT_ITEMS17h*
+ .text*._ZN7uoplift4uops9generated20uop__CALL_MATH_ATAN217h*
  .text*._ZN7uoplift4uops9generated20uop__CHECK_EXC_MATCH17h*
  .text*._ZN7uoplift4uops9generated20uop__COMPARE_OP_LONG17h*
  .text*._ZN7uoplift4uops9generated20uop__CONTAINS_OP_SET17h*
@@ -2953,55 +2828,46 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated20uop__EXIT_INIT_CHECK17h*
  .text*._ZN7uoplift4uops9generated20uop__FINISH_OPERATOR17h*
  .text*._ZN7uoplift4uops9generated20uop__GUARD_NOS_BYTES17h*
- .text*._ZN7uoplift4uops9generated20uop__GUARD_TOS_BYTES17h*
- .text*._ZN7uoplift4uops9generated20uop__ITER_JUMP_BYTES17h*
+ .text*._ZN7uoplift4uops9generated20uop__GUARD_NOS_FLOAT17h*
  .text*._ZN7uoplift4uops9generated20uop__ITER_JUMP_TUPLE17h*
  .text*._ZN7uoplift4uops9generated20uop__ITER_NEXT_TUPLE17h*
  .text*._ZN7uoplift4uops9generated20uop__LOAD_ATTR_CLASS17h*
  .text*._ZN7uoplift4uops9generated20uop__LOAD_FAST_CHECK17h*
- .text*._ZN7uoplift4uops9generated20uop__STORE_ATTR_SLOT17h*
  .text*._ZN7uoplift4uops9generated20uop__TO_BOOL_UNICODE17h*
- .text*._ZN7uoplift4uops9generated21fn_guard_worth_a_loop17h*
- .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_FLOAT17h*
- .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_FRAME17h*
+ .text*._ZN7uoplift4uops9generated21uop__BINARY_OP_REPEAT17h*
+ .text*._ZN7uoplift4uops9generated21uop__CALL_DICT_VALUES17h*
+ .text*._ZN7uoplift4uops9generated21uop__CALL_LIST_INSERT17h*
+ .text*._ZN7uoplift4uops9generated21uop__CALL_OBJECT_INIT17h*
  .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_MIXED17h*
- .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_PLAIN17h*
  .text*._ZN7uoplift4uops9generated21uop__CONTAINS_OP_DICT17h*
  .text*._ZN7uoplift4uops9generated21uop__DICT_MERGE_EMPTY17h*
  .text*._ZN7uoplift4uops9generated21uop__FOR_ITER_BUILTIN17h*
- .text*._ZN7uoplift4uops9generated21uop__FOR_ITER_MAP_END17h*
- .text*._ZN7uoplift4uops9generated21uop__GET_ITER_BUILTIN17h*
  .text*._ZN7uoplift4uops9generated21uop__ITER_CHECK_BYTES17h*
  .text*._ZN7uoplift4uops9generated21uop__LOAD_ATTR_CACHED17h*
  .text*._ZN7uoplift4uops9generated21uop__PUSH_TAGGED_ZERO17h*
  .text*._ZN7uoplift4uops9generated21uop__RETURN_GENERATOR17h*
  .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_AND_INT17h*
+ .text*._ZN7uoplift4uops9generated22uop__CALL_FLOAT_METHOD17h*
  .text*._ZN7uoplift4uops9generated22uop__CALL_LIST_REVERSE17h*
  .text*._ZN7uoplift4uops9generated22uop__CONTAINS_OP_RANGE17h*
  .text*._ZN7uoplift4uops9generated22uop__FOR_ITER_GEN_CALL17h*
- .text*._ZN7uoplift4uops9generated22uop__ITER_JUMP_UNICODE17h*
- .text*._ZN7uoplift4uops9generated22uop__LIST_EXTEND_PLAIN17h*
- .text*._ZN7uoplift4uops9generated22uop__REPLACE_WITH_TRUE17h*
+ .text*._ZN7uoplift4uops9generated22uop__GUARD_NOS_UNICODE17h*
+ .text*._ZN7uoplift4uops9generated22uop__GUARD_TOS_UNICODE17h*
  .text*._ZN7uoplift4uops9generated22uop__RETURN_VALUE_SEEN17h*
- .text*._ZN7uoplift4uops9generated22uop__STORE_ATTR_CACHED17h*
- .text*._ZN7uoplift4uops9generated22uop__TO_BOOL_BYTEARRAY17h*
- .text*._ZN7uoplift4uops9generated22uop__TO_BOOL_FROZENSET17h*
+ .text*._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_DICT17h*
  .text*._ZN7uoplift4uops9generated23fn_remainder_gives_left17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_BOOL17h*
  .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_ADD_LONG17h*
- .text*._ZN7uoplift4uops9generated23uop__BINARY_SLICE_PLAIN17h*
- .text*._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
- .text*._ZN7uoplift4uops9generated23uop__CALL_MIN_KEY_FRAME17h*
- .text*._ZN7uoplift4uops9generated23uop__FOR_ITER_MAP_FRAME17h*
- .text*._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
- .text*._ZN7uoplift4uops9generated24fn_guard_nothing_to_keep17h*
+ .text*._ZN7uoplift4uops9generated23uop__GET_ITER_GENERATOR17h*
+ .text*._ZN7uoplift4uops9generated23uop__ITER_CHECK_UNICODE17h*
  .text*._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated24uop__BINARY_OP_ADD_MIXED17h*
+ .text*._ZN7uoplift4uops9generated24uop__CALL_OBJECT_SETATTR17h*
  .text*._ZN7uoplift4uops9generated24uop__COMPARE_OP_IDENTITY17h*
- .text*._ZN7uoplift4uops9generated24uop__CONVERT_VALUE_PLAIN17h*
- .text*._ZN7uoplift4uops9generated24uop__CREATE_NEW_FRAME_KW17h*
  .text*._ZN7uoplift4uops9generated24uop__DO_CALL_FUNCTION_EX17h*
- .text*._ZN7uoplift4uops9generated24uop__FORMAT_SIMPLE_PLAIN17h*
  .text*._ZN7uoplift4uops9generated24uop__FOR_ITER_NEXT_FRAME17h*
+ .text*._ZN7uoplift4uops9generated24uop__GUARD_NOT_APPENDING17h*
+ .text*._ZN7uoplift4uops9generated24uop__LOAD_ATTR_GET_FRAME17h*
  .text*._ZN7uoplift4uops9generated24uop__LOAD_ATTR_OWN_CLASS17h*
  .text*._ZN7uoplift4uops9generated24uop__LOAD_ATTR_WITH_HINT17h*
  .text*._ZN7uoplift4uops9generated24uop__LOAD_FAST_AND_CLEAR17h*
@@ -3011,12 +2877,11 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated25uop__CONTAINS_OP_LITERALS17h*
  .text*._ZN7uoplift4uops9generated25uop__CONTAINS_OP_SEQUENCE17h*
  .text*._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_EX17h*
- .text*._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_KW17h*
  .text*._ZN7uoplift4uops9generated25uop__LOAD_GLOBAL_VARIABLE17h*
- .text*._ZN7uoplift4uops9generated25uop__STORE_ATTR_WITH_HINT17h*
  .text*._ZN7uoplift4uops9generated26fn_simple_iterator_classes17h*
  .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_ADD_UNICODE17h*
- .text*._ZN7uoplift4uops9generated26uop__BOUND_METHOD_FRAME_KW17h*
+ .text*._ZN7uoplift4uops9generated26uop__CALL_ISINSTANCE_FRAME17h*
+ .text*._ZN7uoplift4uops9generated26uop__CALL_ISINSTANCE_PLAIN17h*
  .text*._ZN7uoplift4uops9generated26uop__LOAD_ATTR_TUPLE_FIELD17h*
  .text*._ZN7uoplift4uops9generated26uop__STORE_GLOBAL_VARIABLE17h*
  .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_LIST_INT17h*
@@ -3025,27 +2890,29 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_FRAME17h*
  .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBSCR_SLICE17h*
  .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_SUBTRACT_INT17h*
+ .text*._ZN7uoplift4uops9generated27uop__CALL_LEN_DICT_SUBCLASS17h*
+ .text*._ZN7uoplift4uops9generated27uop__CALL_LEN_LIST_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_CLASS_METHOD17h*
  .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_IMAG17h*
  .text*._ZN7uoplift4uops9generated27uop__LOAD_ATTR_COMPLEX_REAL17h*
- .text*._ZN7uoplift4uops9generated27uop__LOAD_SUPER_ATTR_METHOD17h*
  .text*._ZN7uoplift4uops9generated27uop__SET_FUNCTION_ATTRIBUTE17h*
  .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_REMAINDER_INT17h*
- .text*._ZN7uoplift4uops9generated28uop__GUARD_NOS_COMPACT_ASCII17h*
- .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_METHOD_CACHED17h*
+ .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SCALE_COMPLEX17h*
+ .text*._ZN7uoplift4uops9generated28uop__CALL_LEN_TUPLE_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_NONDESCRIPTOR17h*
  .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_STATIC_METHOD17h*
- .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
  .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_MIXED17h*
  .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBSCR_STR_INT17h*
  .text*._ZN7uoplift4uops9generated29uop__GUARD_LOCALS_ARE_GLOBALS17h*
  .text*._ZN7uoplift4uops9generated29uop__LOAD_ATTR_CLASS_VARIABLE17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MASKED17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_MULTIPLY_MODULO17h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_I817h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_ARRAY_U817h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBTRACT_MASKED17h*
- .text*._ZN7uoplift4uops9generated30uop__STORE_ATTR_CLASS_VARIABLE17h*
- .text*._ZN7uoplift4uops9generated30uop__STORE_ATTR_PROPERTY_FRAME17h*
+ .text*._ZN7uoplift4uops9generated30uop__STORE_ATTR_INSTANCE_VALUE17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_FLOOR_DIVIDE_INT17h*
+ .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_MULTIPLY_COMPLEX17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_F3217h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_F6417h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_I1617h*
@@ -3054,55 +2921,92 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_U1617h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_ARRAY_U3217h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_BYTES_INT17h*
+ .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_THROUGH_C17h*
  .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBTRACT_COMPLEX17h*
- .text*._ZN7uoplift4uops9generated31uop__LOAD_ATTR_DESCRIPTOR_FRAME17h*
  .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_REMAINDER_UNSIGNED17h*
  .text*._ZN7uoplift4uops9generated33uop__LOAD_ATTR_INHERITED_VARIABLE17h*
  .text*._ZN7uoplift4uops9generated34uop__BINARY_OP_INPLACE_ADD_UNICODE17h*
  .text*._ZN7uoplift4uops9generated34uop__BINARY_OP_REMAINDER_UNCHANGED17h*
  .text*._ZN7uoplift4uops9generated34uop__LOAD_ATTR_CLASS_STATIC_METHOD17h*
  .text*._ZN7uoplift4uops9generated35uop__BINARY_OP_SUBSCR_BYTEARRAY_INT17h*
+ .text*._ZN7uoplift4uops9generated36uop__BINARY_OP_SUBSCR_TUPLE_SUBCLASS17h*
  .text*._ZN7uoplift4uops9generated36uop__LOAD_ATTR_INSTANCE_CLASS_METHOD17h*
  .text*._ZN7uoplift4uops9generated7fn_look17h*
+ .text*._ZN7uoplift4uops9generated7fn_real17h*
  .text*._ZN7uoplift4uops9generated7fn_take17h*
- .text*._ZN7uoplift4uops9generated8fn_bound17h*
  .text*._ZN7uoplift4uops9generated8fn_found17h*
  .text*._ZN7uoplift4uops9generated8fn_nones17h*
  .text*._ZN7uoplift4uops9generated8fn_typed17h*
- .text*._ZN7uoplift4uops9generated9fn_finish17h*
+ .text*._ZN7uoplift4uops9generated9fn_lookup17h*
  .text*._ZN7uoplift4uops9generated9fn_resume17h*
- .text*._ZN7uoplift4uops9generated9fn_within17h*
- .text*._ZN7uoplift6engine5stats6Counts3add17h*
+ .text*._ZN7uoplift4uops9generated9uop__COPY17h*
+ .text*._ZN7uoplift5arena17Task$LT$I$C$T$GT$6finish17h*
+ .text*._ZN7uoplift5arena9allocator7Context4stop17h*
+ .text*._ZN7uoplift5trace9constants9Constants16is_mutable_class17h*
+ .text*._ZN7uoplift6engine5stats5Stats12count_region17h*
+ .text*._ZN7uoplift6engine5stats5Stats17count_compilation17h*
+ .text*._ZN7uoplift6engine5trial5Trial9note_pair17h*
+ .text*._ZN7uoplift6engine5trial8Schedule9take_turn17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter4jump17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter4load17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter4word17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter5block17h*
  .text*._ZN7uoplift7codegen4emit7Emitter5float17h*
  .text*._ZN7uoplift7codegen4emit7Emitter5store17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter7compare17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter8opposite17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter8set_word17h*
  .text*._ZN7uoplift7codegen4emit7Emitter9jump_with17h*
  .text*._ZN7uoplift7codegen5lower10*$uoplift..codegen..lower..Lowering$GT$9condition17h*
- .text*._ZN7uoplift7codegen5lower10*l$u20$uoplift..codegen..lower..Lowering$GT$4flag17h*
- .text*._ZN7uoplift7codegen5lower10*plift..codegen..lower..Lowering$GT$11conjunction17h*
- .text*._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6choose17h*
+ .text*._ZN7uoplift7codegen5lower10*u20$uoplift..codegen..lower..Lowering$GT$6select17h*
+ .text*._ZN7uoplift7codegen5lower3o*0$uoplift..codegen..lower..Lowering$GT$8as_shift17h*
  .text*._ZN7uoplift7codegen5lower3ops10reciprocal17h*
  .text*._ZN7uoplift7codegen5lower5c*..codegen..lower..Lowering$GT$16result_of_callee17h*
+ .text*._ZN7uoplift7codegen5lower5c*0$uoplift..codegen..lower..Lowering$GT$8sequence17h*
  .text*._ZN7uoplift7codegen5lower5c*oplift..codegen..lower..Lowering$GT$10fill_frame17h*
+ .text*._ZN7uoplift7codegen5lower6f*ift..codegen..lower..Lowering$GT$13borrowed_word17h*
  .text*._ZN7uoplift7codegen5lower6f*plift..codegen..lower..Lowering$GT$11stolen_word17h*
- .text*._ZN7uoplift7codegen5lower6frames21is_positioned_at_once17h*
+ .text*._ZN7uoplift7codegen5lower6f*t..codegen..lower..Lowering$GT$15tag_if_immortal17h*
+ .text*._ZN7uoplift7codegen5lower7n*0$uoplift..codegen..lower..Lowering$GT$8fill_box17h*
+ .text*._ZN7uoplift7codegen5lower7n*20$uoplift..codegen..lower..Lowering$GT$7new_box17h*
+ .text*._ZN7uoplift7codegen5lower7n*oplift..codegen..lower..Lowering$GT$10refill_box17h*
+ .text*._ZN7uoplift7codegen5lower7o*lift..codegen..lower..Lowering$GT$12incref_value17h*
+ .text*._ZN7uoplift7codegen5lower7o*t..codegen..lower..Lowering$GT$15count_reference17h*
+ .text*._ZN7uoplift7codegen6spills6Spills6source17h*
+ .text*._ZN7uoplift7codegen9Generated5place17h*
+ .text*._ZN7uoplift7cpython3jit10generation17assumption_failed17h*
+ .text*._ZN7uoplift7cpython3jit3Jit3log17h*
+ .text*._ZN7uoplift7cpython3jit3Jit5count17h*
+ .text*._ZN7uoplift7cpython3jit3jit17h*
+ .text*._ZN7uoplift7cpython3jit3job3Job6finish17h*
+ .text*._ZN7uoplift7cpython3jit4uni*4Unit15notice_new_code17h*
+ .text*._ZN7uoplift7cpython3jit5ent*5Entry10set_region17h*
  .text*._ZN7uoplift7cpython3jit5ent*5Entry6revive17h*
+ .text*._ZN7uoplift7cpython3jit5ent*5Entry8drop_out17h*
+ .text*._ZN7uoplift7cpython3jit5tri*7Running13compiled_turn17h*
+ .text*._ZN7uoplift7cpython3jit6reg*6Region11takes_trial17h*
  .text*._ZN7uoplift7cpython3jit6reg*6Region12installed_at17h*
- .text*._ZN7uoplift7cpython3jit6reg*6Region7look_at17h*
+ .text*._ZN7uoplift7cpython3jit6reg*6Region13set_suspended17h*
+ .text*._ZN7uoplift7cpython3jit6reg*6Region6report17h*
  .text*._ZN7uoplift7cpython3jit6reg*6Region8prospect17h*
+ .text*._ZN7uoplift7cpython3jit6region10after_exit17h*
+ .text*._ZN7uoplift7cpython3jit7compile12limit_memory17h*
+ .text*._ZN7uoplift7cpython3jit7compile7install17h*
+ .text*._ZN7uoplift7cpython3jit7sam*6sample28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text*._ZN7uoplift7cpython3jit7sampler14expect_changes17h*
+ .text*._ZN7uoplift7cpython3jit8crossing10run_hidden17h*
+ .text*._ZN7uoplift7cpython3jit8observer8obstacle17h*
+ .text*._ZN7uoplift7cpython3jit8observer9replacing17h*
+ .text*._ZN7uoplift7cpython4shim11i*5Stack7execute17h*
  .text*._ZN7uoplift7cpython4shim12credit_class10deallocate17h*
- .text*._ZN7uoplift7cpython4shim6finish6finish17h*
+ .text*._ZN7uoplift7cpython4shim8programs14leave_with_top17h*
  .text*._ZN7uoplift7cpython4shim8programs4code17h*
  .text*._ZN7uoplift7cpython5class47*t..cpython..object..Obj$GT$19instances_belong_to17h*
- .text*._ZN7uoplift7cpython5plain18has_plain_equality17h*
- .text*._ZN7uoplift7cpython5plain4hash17h*
  .text*._ZN7uoplift7cpython5plain5equal17h*
- .text*._ZN7uoplift7cpython6probes10attributes11dict_offset17h*
- .text*._ZN7uoplift7cpython6probes10attributes12super_method17h*
  .text*._ZN7uoplift7cpython6probes10attributes14context_method17h*
  .text*._ZN7uoplift7cpython6probes10attributes15class_attribute17h*
  .text*._ZN7uoplift7cpython6probes10attributes15inline_capacity17h*
  .text*._ZN7uoplift7cpython6probes10attributes15names_own_class17h*
- .text*._ZN7uoplift7cpython6probes10attributes15stored_property17h*
  .text*._ZN7uoplift7cpython6probes10attributes17custom_descriptor17h*
  .text*._ZN7uoplift7cpython6probes10generators13resume_offset17h*
  .text*._ZN7uoplift7cpython6probes10generators14resumable_code17h*
@@ -3112,92 +3016,75 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython6probes10generators7is_same17h*
  .text*._ZN7uoplift7cpython6probes10namespaces12own_watchers17h*
  .text*._ZN7uoplift7cpython6probes10namespaces15variable_offset17h*
+ .text*._ZN7uoplift7cpython6probes5*6Parser6target17h*
+ .text*._ZN7uoplift7cpython6probes5calls11initializer17h*
  .text*._ZN7uoplift7cpython6probes5calls20needs_no_initializer17h*
- .text*._ZN7uoplift7cpython6probes5frame12own_constant17h*
  .text*._ZN7uoplift7cpython6probes5frame14literal_length17h*
  .text*._ZN7uoplift7cpython6probes5frame15literal_choices17h*
- .text*._ZN7uoplift7cpython6probes6values11always_true17h*
+ .text*._ZN7uoplift7cpython6probes5loops12item_targets17h*
+ .text*._ZN7uoplift7cpython6probes5loops15holds_all_parts17h*
  .text*._ZN7uoplift7cpython6probes6values11plain_class17h*
  .text*._ZN7uoplift7cpython6probes6values11subclass_of17h*
- .text*._ZN7uoplift7cpython6probes6values19is_single_character17h*
- .text*._ZN7uoplift7cpython6probes6values4text17h*
- .text*._ZN7uoplift7cpython6probes6values7is_dict17h*
+ .text*._ZN7uoplift7cpython6probes6values14position_among17h*
+ .text*._ZN7uoplift7cpython6probes6values8subclass17h*
  .text*._ZN7uoplift7cpython6probes7binding13keyword_names17h*
  .text*._ZN7uoplift7cpython6probes7binding14parameter_name17h*
- .text*._ZN7uoplift7cpython6probes7binding15keeps_arguments17h*
- .text*._ZN7uoplift7cpython6probes7binding6source17h*
  .text*._ZN7uoplift7cpython6probes7library11array_class17h*
  .text*._ZN7uoplift7cpython6probes7library11tuple_field17h*
- .text*._ZN7uoplift7cpython6probes7library19bindable_definition17h*
- .text*._ZN7uoplift7cpython6probes7library20plain_iterator_class17h*
+ .text*._ZN7uoplift7cpython6probes7library17tuple_constructor17h*
  .text*._ZN7uoplift7cpython6probes8bytecode10next_store17h*
- .text*._ZN7uoplift7cpython6probes8bytecode15holds_all_parts17h*
- .text*._ZN7uoplift7cpython6probes8bytecode7rebound17h*
  .text*._ZN7uoplift7cpython6probes8bytecode9preceding17h*
  .text*._ZN7uoplift7cpython6probes9operators11binary_plan17h*
- .text*._ZN7uoplift7cpython6probes9operators12compare_plan17h*
+ .text*._ZN7uoplift7cpython6probes9operators11constructor17h*
  .text*._ZN7uoplift7cpython6probes9operators17equal_by_identity17h*
  .text*._ZN7uoplift7cpython6probes9operators9shim_code17h*
+ .text*._ZN7uoplift7cpython6worker16process_cpu_time17h*
  .text*._ZN7uoplift7cpython7helpers*10find_after6search17h*
  .text*._ZN7uoplift7cpython7helpers*8set_find6search17h*
- .text*._ZN7uoplift7cpython7helpers10attributes11load_method17h*
- .text*._ZN7uoplift7cpython7helpers10attributes11peek_method17h*
  .text*._ZN7uoplift7cpython7helpers10attributes13has_attribute17h*
  .text*._ZN7uoplift7cpython7helpers10attributes14peek_attribute17h*
- .text*._ZN7uoplift7cpython7helpers10attributes15attribute_place17h*
  .text*._ZN7uoplift7cpython7helpers10attributes9make_plan17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions12swap_handled17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions17exception_matches17h*
  .text*._ZN7uoplift7cpython7helpers10generators13new_generator17h*
  .text*._ZN7uoplift7cpython7helpers10generators8allocate17h*
- .text*._ZN7uoplift7cpython7helpers13second_result17h*
  .text*._ZN7uoplift7cpython7helpers5calls10call_plain17h*
  .text*._ZN7uoplift7cpython7helpers5calls12new_function17h*
  .text*._ZN7uoplift7cpython7helpers5calls13call_unpacked17h*
- .text*._ZN7uoplift7cpython7helpers5calls15has_audit_hooks17h*
- .text*._ZN7uoplift7cpython7helpers5dicts10build_dict17h*
- .text*._ZN7uoplift7cpython7helpers5dicts10set_insert17h*
  .text*._ZN7uoplift7cpython7helpers5dicts11dict_insert17h*
  .text*._ZN7uoplift7cpython7helpers5dicts11dict_remove17h*
  .text*._ZN7uoplift7cpython7helpers5dicts13dict_find_int17h*
  .text*._ZN7uoplift7cpython7helpers5dicts8set_find17h*
- .text*._ZN7uoplift7cpython7helpers7numbers15compare_to_bool17h*
+ .text*._ZN7uoplift7cpython7helpers5dicts9dict_find17h*
  .text*._ZN7uoplift7cpython7helpers7numbers9binary_op17h*
  .text*._ZN7uoplift7cpython7helpers7objects10new_credit17h*
  .text*._ZN7uoplift7cpython7helpers7objects12new_instance17h*
  .text*._ZN7uoplift7cpython7helpers7objects12spare_values17h*
  .text*._ZN7uoplift7cpython7helpers7objects13real_instance17h*
- .text*._ZN7uoplift7cpython7helpers7objects18new_builtin_method17h*
  .text*._ZN7uoplift7cpython7helpers7objects18new_range_iterator17h*
- .text*._ZN7uoplift7cpython7helpers7objects7new_set17h*
- .text*._ZN7uoplift7cpython7helpers7objects8new_cell17h*
  .text*._ZN7uoplift7cpython7helpers7objects8new_dict17h*
  .text*._ZN7uoplift7cpython7helpers7objects9new_range17h*
- .text*._ZN7uoplift7cpython7helpers7strings10join_texts17h*
- .text*._ZN7uoplift7cpython7helpers7strings11texts_equal17h*
- .text*._ZN7uoplift7cpython7helpers7strings13convert_value17h*
- .text*._ZN7uoplift7cpython7helpers7strings13format_simple17h*
  .text*._ZN7uoplift7cpython7helpers7strings13text_contains17h*
- .text*._ZN7uoplift7cpython7helpers7strings8int_text17h*
- .text*._ZN7uoplift7cpython7helpers9decisions13plain_compare17h*
- .text*._ZN7uoplift7cpython7helpers9iteration15next_plain_item17h*
- .text*._ZN7uoplift7cpython7helpers9iteration9next_item17h*
- .text*._ZN7uoplift7cpython7helpers9iterators10next_entry17h*
- .text*._ZN7uoplift7cpython7helpers9iterators17new_list_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators18new_tuple_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators7new_zip17h*
- .text*._ZN7uoplift7cpython7helpers9sequences11list_extend17h*
- .text*._ZN7uoplift7cpython7helpers9sequences11plain_slice17h*
  .text*._ZN7uoplift7cpython7helpers9sequences13sequence_find17h*
  .text*._ZN7uoplift7cpython7helpers9sequences4find17h*
- .text*._ZN7uoplift7cpython7helpers9sequences7list_of17h*
  .text*._ZN7uoplift7cpython7helpers9sequences8list_pop17h*
+ .text*._ZN7uoplift7cpython7runtime*17free_by_traversal4hold17h*
+ .text*._ZN7uoplift7cpython7runtime*4Plan3new17h*
+ .text*._ZN7uoplift7cpython7runtime*5Shell4fill17h*
+ .text*._ZN7uoplift7cpython7runtime*7Freeing17free_by_traversal17h*
+ .text*._ZN7uoplift7cpython7runtime*7Planner5build17h*
+ .text*._ZN7uoplift7cpython7runtime*7plan_of28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN7uoplift7cpython7runtime13handle_events17h*
  .text*._ZN7uoplift7cpython7runtime4exit5build17h*
+ .text*._ZN7uoplift7cpython7runtime4exit5leave17h*
+ .text*._ZN7uoplift7cpython7runtime4exit9carry_out17h*
  .text*._ZN7uoplift7cpython7runtime4free10free_plain17h*
+ .text*._ZN7uoplift7cpython7runtime4free18is_plain_container17h*
  .text*._ZN7uoplift7cpython7runtime4free4free17h*
  .text*._ZN7uoplift7cpython7runtime6boxing18box_int_and_refill17h*
  .text*._ZN7uoplift7cpython7runtime6boxing6refill17h*
+ .text*._ZN7uoplift7cpython7runtime6boxing7box_int17h*
+ .text*._ZN7uoplift7cpython7runtime6frames4push17h*
  .text*._ZN7uoplift7cpython7runtime9collected12new_instance17h*
  .text*._ZN7uoplift7cpython7runtime9collected20free_empty_generator17h*
  .text*._ZN7uoplift7cpython7runtime9unwinding12find_handler17h*
@@ -3214,182 +3101,498 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift7cpython9evaluat*on..evaluator..Evaluator$GT$18frame_as_generator17h*
  .text*._ZN7uoplift7cpython9evaluat*thon..evaluator..Evaluator$GT$16finish_generator17h*
  .text*._ZN7uoplift8analysis10arith*$uoplift..analysis..walker..Walker$GT$9calculate17h*
- .text*._ZN7uoplift8analysis10arith*ft..analysis..walker..Walker$GT$14calculate_with17h*
- .text*._ZN7uoplift8analysis10excep*$uoplift..analysis..walker..Walker$GT$9cut_stack17h*
- .text*._ZN7uoplift8analysis10excep*ift..analysis..walker..Walker$GT$13catch_failure17h*
- .text*._ZN7uoplift8analysis10excep*u20$uoplift..analysis..walker..Walker$GT$6unwind17h*
  .text*._ZN7uoplift8analysis10gener*$u20$uoplift..analysis..walker..Walker$GT$5untag17h*
  .text*._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17set_stack_pointer17h*
- .text*._ZN7uoplift8analysis10gener*lift..analysis..walker..Walker$GT$12frame_inside17h*
- .text*._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
  .text*._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10write_back17h*
+ .text*._ZN7uoplift8analysis10refer*analysis..walker..Walker$GT$18is_tagged_borrowed17h*
+ .text*._ZN7uoplift8analysis10refer*ft..analysis..walker..Walker$GT$14lend_arguments17h*
+ .text*._ZN7uoplift8analysis10refer*l$u20$uoplift..analysis..walker..Walker$GT$4list17h*
+ .text*._ZN7uoplift8analysis10refer*oplift..analysis..walker..Walker$GT$10write_slot17h*
+ .text*._ZN7uoplift8analysis10refer*plift..analysis..walker..Walker$GT$11show_counts17h*
+ .text*._ZN7uoplift8analysis4flow17runs_foreign_code17h*
  .text*._ZN7uoplift8analysis5calls5*0$uoplift..analysis..walker..Walker$GT$8call_out17h*
+ .text*._ZN7uoplift8analysis5facts5Facts9intersect17h*
  .text*._ZN7uoplift8analysis5shape5*oplift..analysis..state..Unallocated$GT$7is_like17h*
  .text*._ZN7uoplift8analysis5state7Pending5parts17h*
- .text*._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14end_real_frame17h*
+ .text*._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17discard_top_frame17h*
+ .text*._ZN7uoplift8analysis6frames*.analysis..walker..Walker$GT$17show_first_frames17h*
  .text*._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14locals_mapping17h*
  .text*._ZN7uoplift8analysis6values*20$uoplift..analysis..walker..Walker$GT$7compute17h*
  .text*._ZN7uoplift8analysis6walker6Walker5count17h*
- .text*._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9box_float17h*
+ .text*._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9pop_frame17h*
  .text*._ZN7uoplift8analysis7machin*$uoplift..analysis..walker..Walker$GT$9run_frame17h*
+ .text*._ZN7uoplift8analysis7machin*.analysis..walker..Walker$GT$17local_is_borrowed17h*
  .text*._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8class_of17h*
  .text*._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7address17h*
- .text*._ZN7uoplift8analysis7machin*20$uoplift..analysis..walker..Walker$GT$7boolean17h*
- .text*._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
  .text*._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18guard_native_stack17h*
- .text*._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14pop_seen_frame17h*
+ .text*._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13frame_is_seen17h*
  .text*._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12resume_frame17h*
+ .text*._ZN7uoplift8analysis7machin*oplift..analysis..walker..Walker$GT$10push_frame17h*
  .text*._ZN7uoplift8analysis7machin*plift..analysis..walker..Walker$GT$11yield_frame17h*
- .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4drop17h*
  .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4jump17h*
+ .text*._ZN7uoplift8analysis7machin*t..analysis..walker..Walker$GT$15guard_recursion17h*
  .text*._ZN7uoplift8analysis7number*l$u20$uoplift..analysis..walker..Walker$GT$4pick17h*
+ .text*._ZN7uoplift8analysis7object*oplift..analysis..walker..Walker$GT$10is_shallow17h*
  .text*._ZN7uoplift8analysis7object*plift..analysis..state..Unallocated$GT$8argument17h*
- .text*._ZN80_$LT$sm*17h581e86be*
- .text*._ZN80_$LT$sm*17h6b2a5abc*
- .text*._ZN85_$LT$cr*17ha85161ec*
- .text*._ZN8smallvec*17h1065c52f*
+ .text*._ZN7uoplift8analysis8branch*$u20$uoplift..analysis..walker..Walker$GT$5leave17h*
+ .text*._ZN81_$LT$uoplift..cpython.*as$u20$uoplift..cpython..worker..Job$GT$7collect17h*
+ .text*._ZN81_$LT$uoplift..cpython.*s$u20$uoplift..cpython..worker..Job$GT$8is_large17h*
+ .text*._ZN86_$LT$al*17h1233fb9c*
+ .text*._ZN86_$LT$al*17h5657f4f1*
+ .text*._ZN89_$LT$uoplift..codegen.*ration$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN8smallvec*17h07342c8a*
+ .text*._ZN8smallvec*17h0a51ebbc*
+ .text*._ZN8smallvec*17h0b347a91*
+ .text*._ZN8smallvec*17h0eef9056*
+ .text*._ZN8smallvec*17h1097ba6a*
  .text*._ZN8smallvec*17h160b78bd*
- .text*._ZN8smallvec*17h1f37e34c*
- .text*._ZN8smallvec*17h3f617d76*
- .text*._ZN8smallvec*17h8db9ae01*
- .text*._ZN8smallvec*17h9c3aa40d*
- .text*._ZN8smallvec*17ha24f10d0*
- .text*._ZN8smallvec*17hbb446594*
- .text*._ZN8smallvec*17hc0fae414*
- .text*._ZN8smallvec*17hc7da8b20*
- .text*._ZN8smallvec*17he94f58b7*
- .text*._ZN98_$LT$al*17hfa7c11be*
+ .text*._ZN8smallvec*17h16242cef*
+ .text*._ZN8smallvec*17h22a22fb3*
+ .text*._ZN8smallvec*17h2e54e2a7*
+ .text*._ZN8smallvec*17h3793aa32*
+ .text*._ZN8smallvec*17h3d4d0bdc*
+ .text*._ZN8smallvec*17h3ddc2568*
+ .text*._ZN8smallvec*17h3f9e334e*
+ .text*._ZN8smallvec*17h41aa0119*
+ .text*._ZN8smallvec*17h4fcd9bde*
+ .text*._ZN8smallvec*17h5b67f5de*
+ .text*._ZN8smallvec*17h5b8a5810*
+ .text*._ZN8smallvec*17h5c817bb3*
+ .text*._ZN8smallvec*17h698f456b*
+ .text*._ZN8smallvec*17h6faaca11*
+ .text*._ZN8smallvec*17h77bfc89e*
+ .text*._ZN8smallvec*17h7d280ba7*
+ .text*._ZN8smallvec*17h7dea2567*
+ .text*._ZN8smallvec*17h878b814f*
+ .text*._ZN8smallvec*17h890f17d2*
+ .text*._ZN8smallvec*17h90edc98d*
+ .text*._ZN8smallvec*17h94e0ec01*
+ .text*._ZN8smallvec*17h9d10ce19*
+ .text*._ZN8smallvec*17ha7343e31*
+ .text*._ZN8smallvec*17ha8a59f9e*
+ .text*._ZN8smallvec*17haa6304f9*
+ .text*._ZN8smallvec*17hb0906e2b*
+ .text*._ZN8smallvec*17hbf414dd4*
+ .text*._ZN8smallvec*17hc4ca20a2*
+ .text*._ZN8smallvec*17hddf85a9e*
+ .text*._ZN8smallvec*17hea17cc9b*
+ .text*._ZN8smallvec*17hf50ecd6d*
+ .text*._ZN8smallvec*17hfca06758*
+ .text*._ZN8smallvec*17hff2b4771*
+ .text*._ZN98_$LT$al*17ha68546df*
+ .text*._ZN98_$LT$al*17ha823fa5b*
+ .text*._ZN98_$LT$al*17he183e2f5*
+ .text*._ZN9hashbrow*17h07262e13*
+ .text*._ZN9hashbrow*17h1e6e0383*
+ .text*._ZN9hashbrow*17h488378cb*
+ .text*._ZN9hashbrow*17h4b6c8504*
  .text*._ZN9hashbrow*17h5322c050*
- .text*._ZN9hashbrow*17h5bf1a4b1*
- .text*._ZN9hashbrow*17haab81bb5*
- .text*._ZN9hashbrow*17hbcfe6e2c*
- .text*._ZN9hashbrow*17hf183f6cc*
+ .text*._ZN9hashbrow*17h7099721e*
+ .text*._ZN9hashbrow*17h806707b0*
+ .text*._ZN9hashbrow*17hd0d2b9ff*
+ .text*._ZN9hashbrow*17hd8924cfb*
+ .text*._ZN9hashbrow*17hdaa413dd*
  .text*._ZN9hashbrow*17hf2978c3e*
+ .text*._ZN9regalloc*17h1863cd73*
  .text*._ZN9regalloc*17h1c98df08*
+ .text*._ZN9regalloc*17h5259b280*
+ .text*._ZN9regalloc*17h52e8fc9e*
+ .text*._ZN9regalloc*17h58a63e71*
+ .text*._ZN9regalloc*17h6102b925*
+ .text*._ZN9regalloc*17h8fbe1a1d*
+ .text*._ZN9regalloc*17h937d21d1*
+ .text*._ZN9regalloc*17h9f05218d*
  .text*._ZN9regalloc*17h9f58e6e2*
+ .text*._ZN9regalloc*17hd962a835*
  .text*.__udivti3*
 )
 *(
  .text*._RNSNvMs2_NtCsgEmfK2I1SDS_4core3numn10div_euclid5reify*
  .text*._RNvNtNtCs6IbZLaMqzNS_17compiler_builtins3int19specialized_div_rem12u128_div_rem*
- .text*._RNvNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4fmod4fmod*
- .text*._ZN102_$LT$c*17h2658908f*
- .text*._ZN133_$LT$s*17hc148dc65*
- .text*._ZN133_$LT$s*17hf8fc9728*
- .text*._ZN17craneli*17h0e4331de*
+ .text*._ZN102_$LT$c*17h571137dc*
+ .text*._ZN104_$LT$c*17h2c7d1b37*
+ .text*._ZN111_$LT$a*17h8d76d48c*
+ .text*._ZN133_$LT$s*17h10e2f43c*
+ .text*._ZN133_$LT$s*17h6909de0e*
+ .text*._ZN133_$LT$s*17h753f2d7f*
+ .text*._ZN133_$LT$s*17hb2cac48b*
+ .text*._ZN17craneli*17h152e3ca8*
+ .text*._ZN17craneli*17h16f3c34f*
  .text*._ZN17craneli*17h1757f79d*
+ .text*._ZN17craneli*17h2192f0d1*
+ .text*._ZN17craneli*17h221bf2f7*
  .text*._ZN17craneli*17h253422f9*
- .text*._ZN17craneli*17h3ca8b1cd*
- .text*._ZN17craneli*17h63f7770f*
+ .text*._ZN17craneli*17h2f1756e1*
+ .text*._ZN17craneli*17h38d50d9e*
+ .text*._ZN17craneli*17h456fa765*
+ .text*._ZN17craneli*17h49769ad6*
+ .text*._ZN17craneli*17h4d7ddfcd*
+ .text*._ZN17craneli*17h55f12cbc*
+ .text*._ZN17craneli*17h570910e2*
+ .text*._ZN17craneli*17h612597b7*
+ .text*._ZN17craneli*17h61a28e8f*
+ .text*._ZN17craneli*17h682b7133*
+ .text*._ZN17craneli*17h6acd5911*
  .text*._ZN17craneli*17h6e330d04*
- .text*._ZN17craneli*17h9df907d3*
- .text*._ZN17craneli*17hb674cec3*
+ .text*._ZN17craneli*17h710fc201*
+ .text*._ZN17craneli*17h728b46c1*
+ .text*._ZN17craneli*17h783b9416*
+ .text*._ZN17craneli*17h7e5c6c96*
+ .text*._ZN17craneli*17h8457d3ee*
+ .text*._ZN17craneli*17h858728db*
+ .text*._ZN17craneli*17h94d9b27a*
+ .text*._ZN17craneli*17h95b049f5*
+ .text*._ZN17craneli*17h9bc670f8*
+ .text*._ZN17craneli*17ha5833ebb*
+ .text*._ZN17craneli*17had601458*
+ .text*._ZN17craneli*17hbac0f9c7*
+ .text*._ZN17craneli*17hbf1def53*
  .text*._ZN17craneli*17hbf7f297f*
- .text*._ZN17craneli*17hd01ea303*
+ .text*._ZN17craneli*17hc7ca06ad*
+ .text*._ZN17craneli*17hc9e0a9d6*
+ .text*._ZN17craneli*17hcdd4876f*
+ .text*._ZN17craneli*17hce87b3ed*
+ .text*._ZN17craneli*17hcfe86eb7*
+ .text*._ZN17craneli*17hd621ed6d*
+ .text*._ZN17craneli*17hd6250863*
+ .text*._ZN17craneli*17hd9304e2d*
+ .text*._ZN17craneli*17hdc22658b*
+ .text*._ZN17craneli*17he027a153*
  .text*._ZN17craneli*17he59da583*
- .text*._ZN17craneli*17hebfac697*
- .text*._ZN17craneli*17hec18dd68*
- .text*._ZN17craneli*17hfc4b7806*
- .text*._ZN23craneli*17h19c90ac8*
- .text*._ZN23craneli*17h32671c80*
- .text*._ZN23craneli*17h3c38d0a0*
+ .text*._ZN17craneli*17hefbd7178*
+ .text*._ZN17craneli*17hf24bad73*
+ .text*._ZN206_$LT$c*17hee448270*
+ .text*._ZN23craneli*17h038fedb8*
+ .text*._ZN23craneli*17h04edaba6*
+ .text*._ZN23craneli*17h075593d9*
+ .text*._ZN23craneli*17h0c4f48df*
+ .text*._ZN23craneli*17h132e00e6*
+ .text*._ZN23craneli*17h27738ddb*
+ .text*._ZN23craneli*17h4155ba81*
  .text*._ZN23craneli*17h46352bed*
  .text*._ZN23craneli*17h48e95ee5*
  .text*._ZN23craneli*17h4bcaaa55*
  .text*._ZN23craneli*17h56f312b2*
+ .text*._ZN23craneli*17h62eb52bc*
+ .text*._ZN23craneli*17h70535009*
+ .text*._ZN23craneli*17h75c7ee9d*
+ .text*._ZN23craneli*17h803c92a4*
+ .text*._ZN23craneli*17h87d07aee*
+ .text*._ZN23craneli*17h8e52f5e6*
+ .text*._ZN23craneli*17h8f70efc1*
+ .text*._ZN23craneli*17h8f7a5230*
+ .text*._ZN23craneli*17h9a1c3642*
+ .text*._ZN23craneli*17ha1fce68d*
+ .text*._ZN23craneli*17ha3ad66b6*
+ .text*._ZN23craneli*17ha6a65eae*
+ .text*._ZN23craneli*17haa190a5f*
+ .text*._ZN23craneli*17hc3247c27*
+ .text*._ZN23craneli*17hc8c993be*
+ .text*._ZN23craneli*17hde3de402*
+ .text*._ZN23craneli*17he5fb8b08*
+ .text*._ZN23craneli*17hed61837f*
+ .text*._ZN23craneli*17hf4f4a934*
+ .text*._ZN23craneli*17hf60174d4*
+ .text*._ZN4core3ops*17h0df621c4*
+ .text*._ZN4core3ops*17hc2795674*
+ .text*._ZN4core3ops*17heba8a950*
+ .text*._ZN4core3ptr56drop_in_place$LT$uoplift..passes..refcounts..Counted$GT$17h*
+ .text*._ZN4core3ptr82drop_in_place*ion$LT$uoplift..analysis..state..Pending$GT$$GT$17h*
+ .text*._ZN4core4ite*17h7ec3f1a8*
+ .text*._ZN4core5arr*17h44b5f946*
+ .text*._ZN4core5sli*17h01c57506*
+ .text*._ZN4core5sli*17h16271472*
+ .text*._ZN4core5sli*17h3d1c3013*
+ .text*._ZN4core5sli*17h3eaf4358*
+ .text*._ZN4core5sli*17h8b6bb4d0*
+ .text*._ZN4core5sli*17ha5dfbcd5*
+ .text*._ZN4core5sli*17hb5265ddf*
+ .text*._ZN61_$LT$$u*17hdcac3816*
+ .text*._ZN66_$LT$sm*17h7c7c5eee*
+ .text*._ZN72_$LT$uoplift..analysis*.Pending$u20$as$u20$core..clone..Clone$GT$5clone17h*
+ .text*._ZN7uoplift4uops9generated10fn_iterate17h*
+ .text*._ZN7uoplift4uops9generated10fn_nonzero17h*
+ .text*._ZN7uoplift4uops9generated11fn_int_item17h*
+ .text*._ZN7uoplift4uops9generated11fn_slice_of17h*
+ .text*._ZN7uoplift4uops9generated12fn_different17h*
+ .text*._ZN7uoplift4uops9generated12fn_unbox_int17h*
+ .text*._ZN7uoplift4uops9generated12uop__DO_CALL17h*
+ .text*._ZN7uoplift4uops9generated13fn_add_member17h*
+ .text*._ZN7uoplift4uops9generated13fn_add_to_sum17h*
+ .text*._ZN7uoplift4uops9generated13fn_ascii_text17h*
+ .text*._ZN7uoplift4uops9generated13fn_is_literal17h*
+ .text*._ZN7uoplift4uops9generated13fn_real_power17h*
+ .text*._ZN7uoplift4uops9generated13uop__END_SEND17h*
+ .text*._ZN7uoplift4uops9generated14fn_entry_value17h*
+ .text*._ZN7uoplift4uops9generated14fn_exact_float17h*
+ .text*._ZN7uoplift4uops9generated14fn_guard_tuple17h*
+ .text*._ZN7uoplift4uops9generated14uop__MAKE_CELL17h*
+ .text*._ZN7uoplift4uops9generated14uop__SINK_ATTR17h*
+ .text*._ZN7uoplift4uops9generated15uop__COMPARE_OP17h*
+ .text*._ZN7uoplift4uops9generated15uop__STORE_ATTR17h*
+ .text*._ZN7uoplift4uops9generated15uop__STORE_NAME17h*
+ .text*._ZN7uoplift4uops9generated16fn_compare_float17h*
+ .text*._ZN7uoplift4uops9generated16fn_finish_simple17h*
+ .text*._ZN7uoplift4uops9generated16fn_greater_equal17h*
+ .text*._ZN7uoplift4uops9generated16uop__DELETE_FAST17h*
+ .text*._ZN7uoplift4uops9generated16uop__TO_BOOL_SET17h*
+ .text*._ZN7uoplift4uops9generated17fn_expect_wrapped17h*
+ .text*._ZN7uoplift4uops9generated17uop__BUILD_STRING17h*
+ .text*._ZN7uoplift4uops9generated17uop__FOR_ITER_SET17h*
+ .text*._ZN7uoplift4uops9generated17uop__FOR_ITER_STR17h*
+ .text*._ZN7uoplift4uops9generated17uop__GET_ITER_MAP17h*
+ .text*._ZN7uoplift4uops9generated17uop__TO_BOOL_DICT17h*
+ .text*._ZN7uoplift4uops9generated18fn_enter_with_duty17h*
+ .text*._ZN7uoplift4uops9generated18fn_expect_receiver17h*
+ .text*._ZN7uoplift4uops9generated18uop__LIST_TO_TUPLE17h*
+ .text*._ZN7uoplift4uops9generated19fn_real_true_divide17h*
+ .text*._ZN7uoplift4uops9generated19uop__FOR_ITER_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated19uop__GET_ITER_FRAME17h*
+ .text*._ZN7uoplift4uops9generated19uop__SEND_GEN_FRAME17h*
+ .text*._ZN7uoplift4uops9generated20uop__GUARD_TOS_BYTES17h*
+ .text*._ZN7uoplift4uops9generated20uop__STORE_ATTR_SLOT17h*
+ .text*._ZN7uoplift4uops9generated21fn_guard_worth_a_loop17h*
+ .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_FRAME17h*
+ .text*._ZN7uoplift4uops9generated21uop__COMPARE_OP_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated21uop__GET_ITER_BUILTIN17h*
+ .text*._ZN7uoplift4uops9generated22fn_reversed_list_items17h*
+ .text*._ZN7uoplift4uops9generated22uop__ITER_JUMP_UNICODE17h*
+ .text*._ZN7uoplift4uops9generated22uop__LIST_EXTEND_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated22uop__STORE_ATTR_CACHED17h*
+ .text*._ZN7uoplift4uops9generated23uop__BINARY_SLICE_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated23uop__UNARY_NEGATIVE_INT17h*
+ .text*._ZN7uoplift4uops9generated24fn_guard_nothing_to_keep17h*
+ .text*._ZN7uoplift4uops9generated24fn_guard_resumable_class17h*
+ .text*._ZN7uoplift4uops9generated24uop__CONVERT_VALUE_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated24uop__FORMAT_SIMPLE_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated25uop__CREATE_INIT_FRAME_KW17h*
+ .text*._ZN7uoplift4uops9generated25uop__SEND_ASYNC_GEN_FRAME17h*
+ .text*._ZN7uoplift4uops9generated25uop__STORE_ATTR_WITH_HINT17h*
+ .text*._ZN7uoplift4uops9generated25uop__UNPACK_SEQUENCE_LIST17h*
+ .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
+ .text*._ZN7uoplift4uops9generated26uop__BOUND_METHOD_FRAME_KW17h*
+ .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_MULTIPLY_BOOL17h*
+ .text*._ZN7uoplift4uops9generated28uop__GUARD_NOS_COMPACT_ASCII17h*
+ .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_MULTIPLY_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SQUARE_COMPLEX17h*
+ .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_MIXED17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_LIST_INT17h*
+ .text*._ZN7uoplift4uops9generated30uop__STORE_ATTR_CLASS_VARIABLE17h*
+ .text*._ZN7uoplift4uops9generated30uop__STORE_ATTR_PROPERTY_FRAME17h*
+ .text*._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_MIXED17h*
+ .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_MIXED17h*
+ .text*._ZN7uoplift4uops9generated8fn_bound17h*
+ .text*._ZN7uoplift4uops9generated9fn_finish17h*
+ .text*._ZN7uoplift4uops9generated9fn_finite17h*
+ .text*._ZN7uoplift5trace9constants9Constants4code17h*
+ .text*._ZN7uoplift7codegen4emit7Emitter10cold_block17h*
+ .text*._ZN7uoplift7codegen5lower3o*ift..codegen..lower..Lowering$GT$13nearest_float17h*
+ .text*._ZN7uoplift7cpython3jit8crossing13finish_frames17h*
+ .text*._ZN7uoplift7cpython4shim11i*5Stack4call17h*
+ .text*._ZN7uoplift7cpython4shim11i*5Stack9take_item17h*
+ .text*._ZN7uoplift7cpython4shim3sum3add17h*
+ .text*._ZN7uoplift7cpython4shim3sum3end17h*
+ .text*._ZN7uoplift7cpython4shim6finish6finish17h*
+ .text*._ZN7uoplift7cpython4shim6fr*..cpython..frame..Thread$GT$18skip_hidden_frames17h*
+ .text*._ZN7uoplift7cpython5class47*.cpython..object..Obj$GT$21descends_from_its_mro17h*
+ .text*._ZN7uoplift7cpython5plain18has_plain_equality17h*
+ .text*._ZN7uoplift7cpython6probes10attributes11dict_offset17h*
+ .text*._ZN7uoplift7cpython6probes10attributes15assigned_member17h*
+ .text*._ZN7uoplift7cpython6probes10attributes15stored_property17h*
+ .text*._ZN7uoplift7cpython6probes5calls20has_spare_parameters17h*
+ .text*._ZN7uoplift7cpython6probes5frame12own_constant17h*
+ .text*._ZN7uoplift7cpython6probes6values16is_large_product17h*
+ .text*._ZN7uoplift7cpython6probes6values19is_single_character17h*
+ .text*._ZN7uoplift7cpython6probes6values7is_dict17h*
+ .text*._ZN7uoplift7cpython6probes7binding15keeps_arguments17h*
+ .text*._ZN7uoplift7cpython6probes7library20plain_iterator_class17h*
+ .text*._ZN7uoplift7cpython6probes9operators12compare_plan17h*
+ .text*._ZN7uoplift7cpython7helpers10attributes15attribute_place17h*
+ .text*._ZN7uoplift7cpython7helpers5calls15has_audit_hooks17h*
+ .text*._ZN7uoplift7cpython7helpers5dicts10build_dict17h*
+ .text*._ZN7uoplift7cpython7helpers5dicts10set_insert17h*
+ .text*._ZN7uoplift7cpython7helpers5dicts14dict_find_pair17h*
+ .text*._ZN7uoplift7cpython7helpers7objects8new_cell17h*
+ .text*._ZN7uoplift7cpython7helpers7strings10join_texts17h*
+ .text*._ZN7uoplift7cpython7helpers7strings11texts_equal17h*
+ .text*._ZN7uoplift7cpython7helpers7strings8int_text17h*
+ .text*._ZN7uoplift7cpython7helpers7strings9parse_int17h*
+ .text*._ZN7uoplift7cpython7helpers9decisions13plain_compare17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators14new_dict_items17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators17new_list_iterator17h*
+ .text*._ZN7uoplift7cpython7helpers9sequences11list_extend17h*
+ .text*._ZN7uoplift7cpython7helpers9sequences7list_of17h*
+ .text*._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
+ .text*._ZN7uoplift7cpython7runtime5calls4call17h*
+ .text*._ZN7uoplift7cpython7runtime9collected19free_empty_instance17h*
+ .text*._ZN7uoplift7cpython7runtime9collected7untrack17h*
+ .text*._ZN7uoplift7cpython8watcher*8Registry15members_changed17h*
+ .text*._ZN7uoplift7cpython8watchers17holds_plain_value17h*
+ .text*._ZN7uoplift7cpython8watchers20others_watch_classes17h*
+ .text*._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13call_in_frame17h*
+ .text*._ZN7uoplift8analysis10excep*$uoplift..analysis..walker..Walker$GT$9cut_stack17h*
+ .text*._ZN7uoplift8analysis10excep*ift..analysis..walker..Walker$GT$13catch_failure17h*
+ .text*._ZN7uoplift8analysis10excep*u20$uoplift..analysis..walker..Walker$GT$6unwind17h*
+ .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
+ .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
+ .text*._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
+ .text*._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
+ .text*._ZN7uoplift8analysis10gener*lift..analysis..walker..Walker$GT$12frame_inside17h*
+ .text*._ZN7uoplift8analysis10gener*oplift..analysis..walker..Walker$GT$10pack_frame17h*
+ .text*._ZN7uoplift8analysis6frames*..analysis..walker..Walker$GT$16leave_seen_frame17h*
+ .text*._ZN7uoplift8analysis6frames*ft..analysis..walker..Walker$GT$14end_real_frame17h*
+ .text*._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8immortal17h*
+ .text*._ZN7uoplift8analysis7machin*analysis..walker..Walker$GT$18frame_as_generator17h*
+ .text*._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
+ .text*._ZN7uoplift8analysis7machin*r$u20$uoplift..analysis..walker..Walker$GT$4drop17h*
+ .text*._ZN80_$LT$sm*17h79d0067e*
+ .text*._ZN80_$LT$sm*17hba8b1319*
+ .text*._ZN85_$LT$cr*17ha85161ec*
+ .text*._ZN8smallvec*17h1a4c7f08*
+ .text*._ZN8smallvec*17h3bb78c33*
+ .text*._ZN8smallvec*17h3c78b4d1*
+ .text*._ZN8smallvec*17h54d209f1*
+ .text*._ZN8smallvec*17h57a1ef43*
+ .text*._ZN8smallvec*17h5b8d27d1*
+ .text*._ZN8smallvec*17h805a998d*
+ .text*._ZN8smallvec*17h8ff31194*
+ .text*._ZN8smallvec*17h9bea81d5*
+ .text*._ZN8smallvec*17ha4fb0e5d*
+ .text*._ZN8smallvec*17hf987f2ea*
+ .text*._ZN8smallvec*17hfc135038*
+ .text*.__divti3*
+)
+*(
+ .text*._RNvMNtCsgEmfK2I1SDS_4core3stre9from_utf8*
+ .text*._RNvNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4fmod4fmod*
+ .text*._RNvNtNtNtCsgEmfK2I1SDS_4core3num7dec2flt5parse12parse_number*
+ .text*._RNvNtNtNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4arch3x863fma12fma_with_fma*
+ .text*._RNvNtNtNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4arch3x866detect17load_x86_features*
+ .text*._RNvNvNtNtNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math4arch3x863fma3fma11initializer*
+ .text*._RNvXs2_NtNtCsgEmfK2I1SDS_4core3num7dec2fltdNtNtNtB9_3str6traits7FromStr8from_str*
+ .text*._RNvXse_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impxNtB9_7Display3fmt*
+ .text*._RNvXsj_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impiNtB9_7Display3fmt*
+ .text*._ZN103_$LT$a*17h20980d5c*
+ .text*._ZN111_$LT$a*17h9f228797*
+ .text*._ZN133_$LT$s*17hcdcf5c27*
+ .text*._ZN17craneli*17h2eba4948*
+ .text*._ZN17craneli*17h4b376b14*
+ .text*._ZN17craneli*17h63f7770f*
+ .text*._ZN17craneli*17h81f5dc9e*
+ .text*._ZN17craneli*17hb674cec3*
+ .text*._ZN17craneli*17hc083a2b7*
+ .text*._ZN17craneli*17hc392e9e3*
+ .text*._ZN17craneli*17hd01ea303*
+ .text*._ZN17craneli*17hea81ba02*
+ .text*._ZN17craneli*17hf61efc4a*
+ .text*._ZN23craneli*17h19c90ac8*
+ .text*._ZN23craneli*17h32671c80*
+ .text*._ZN23craneli*17h35e61826*
+ .text*._ZN23craneli*17h3c38d0a0*
+ .text*._ZN23craneli*17h4b9fa3a0*
  .text*._ZN23craneli*17h62b07784*
  .text*._ZN23craneli*17h695b92f6*
- .text*._ZN23craneli*17h70535009*
  .text*._ZN23craneli*17h7b04bd0e*
- .text*._ZN23craneli*17h8f70efc1*
- .text*._ZN23craneli*17ha1fce68d*
- .text*._ZN23craneli*17haa190a5f*
+ .text*._ZN23craneli*17ha34ec73a*
  .text*._ZN23craneli*17hba434c7d*
  .text*._ZN23craneli*17hbd4c913b*
  .text*._ZN23craneli*17hbf650573*
- .text*._ZN23craneli*17hde3de402*
+ .text*._ZN23craneli*17hda4cb643*
  .text*._ZN23craneli*17he0da44f0*
  .text*._ZN23craneli*17he5b3ac94*
- .text*._ZN23craneli*17hf4f4a934*
- .text*._ZN23craneli*17hf60174d4*
- .text*._ZN23craneli*17hfbeb8331*
+ .text*._ZN23craneli*17he8e89a55*
+ .text*._ZN23craneli*17hec99c3a9*
+ .text*._ZN23craneli*17hed57baca*
+ .text*._ZN23craneli*17hfbafcfa8*
  .text*._ZN23craneli*17hfe499d00*
- .text*._ZN3std4sync*17h232487fd*
- .text*._ZN3std4sync*17h30abf38e*
- .text*._ZN3std4sync*17h7a8ba7d6*
- .text*._ZN3std4sync*17hbc4e1216*
- .text*._ZN3std4sync*17hf5a8e5bb*
- .text*._ZN4core3ops*17h76287d3a*
- .text*._ZN4core5arr*17h46386fdf*
- .text*._ZN4core5arr*17hf89d7300*
- .text*._ZN4core5sli*17h01c57506*
- .text*._ZN4core5sli*17h05d9f1b7*
- .text*._ZN4core5sli*17h090d6501*
- .text*._ZN4core5sli*17h17a07116*
- .text*._ZN4core5sli*17h1c18e0ef*
- .text*._ZN4core5sli*17h3f0b8777*
- .text*._ZN4core5sli*17h5074a06a*
- .text*._ZN4core5sli*17h7f790c55*
- .text*._ZN4core5sli*17h91dd6d90*
- .text*._ZN4core5sli*17hfe1e730f*
- .text*._ZN66_$LT$sm*17hbc1de3e4*
- .text*._ZN69_$LT$sm*17hb16d9465*
+ .text*._ZN3std4sync*17h0f4e80f8*
+ .text*._ZN4core3ops*17h3f8a2168*
+ .text*._ZN4core3ops*17hc37b1065*
+ .text*._ZN4core5arr*17h0d41af7f*
+ .text*._ZN4core5sli*17h21c17885*
+ .text*._ZN4core5sli*17h7b9c3231*
+ .text*._ZN4core5sli*17hb69fa603*
+ .text*._ZN4core5sli*17hc6a938f8*
+ .text*._ZN4core5sli*17heefbd730*
+ .text*._ZN4core6opt*17h40f3a43c*
  .text*._ZN75_$LT$I$*17h2924b891*
  .text*._ZN75_$LT$I$*17ha73fa864*
- .text*._ZN7uoplift2ir4exit8Snapshot18for_each_value_mut17h*
- .text*._ZN7uoplift2ir6Region12rewrite_uses17h*
+ .text*._ZN7uoplift4uops9generated10fn_end_sum17h*
  .text*._ZN7uoplift4uops9generated10uop__RAISE17h*
- .text*._ZN7uoplift4uops9generated11fn_int_item17h*
- .text*._ZN7uoplift4uops9generated12fn_different17h*
- .text*._ZN7uoplift4uops9generated12fn_unbox_int17h*
- .text*._ZN7uoplift4uops9generated13fn_add_to_sum17h*
- .text*._ZN7uoplift4uops9generated13fn_real_power17h*
- .text*._ZN7uoplift4uops9generated13uop__END_SEND17h*
- .text*._ZN7uoplift4uops9generated13uop__GET_ITER17h*
+ .text*._ZN7uoplift4uops9generated12fn_enter_map17h*
+ .text*._ZN7uoplift4uops9generated12fn_take_last17h*
+ .text*._ZN7uoplift4uops9generated13uop__FOR_ITER17h*
  .text*._ZN7uoplift4uops9generated14fn_guard_inert17h*
- .text*._ZN7uoplift4uops9generated14fn_guard_tuple17h*
  .text*._ZN7uoplift4uops9generated14fn_number_less17h*
  .text*._ZN7uoplift4uops9generated14uop__BUILD_SET17h*
- .text*._ZN7uoplift4uops9generated14uop__UNARY_NOT17h*
+ .text*._ZN7uoplift4uops9generated14uop__LOAD_NAME17h*
+ .text*._ZN7uoplift4uops9generated15fn_character_of17h*
+ .text*._ZN7uoplift4uops9generated15fn_coming_entry17h*
  .text*._ZN7uoplift4uops9generated15fn_is_character17h*
  .text*._ZN7uoplift4uops9generated15fn_iterate_keys17h*
+ .text*._ZN7uoplift4uops9generated15fn_look_in_dict17h*
+ .text*._ZN7uoplift4uops9generated15fn_unwrap_yield17h*
+ .text*._ZN7uoplift4uops9generated15uop__DO_CALL_KW17h*
  .text*._ZN7uoplift4uops9generated15uop__RERAISE_AT17h*
- .text*._ZN7uoplift4uops9generated15uop__SET_UPDATE17h*
  .text*._ZN7uoplift4uops9generated16fn_iterate_items17h*
+ .text*._ZN7uoplift4uops9generated16fn_own_attribute17h*
  .text*._ZN7uoplift4uops9generated16fn_real_subtract17h*
- .text*._ZN7uoplift4uops9generated16uop__CONTAINS_OP17h*
- .text*._ZN7uoplift4uops9generated16uop__DELETE_NAME17h*
- .text*._ZN7uoplift4uops9generated16uop__IMPORT_NAME17h*
+ .text*._ZN7uoplift4uops9generated16uop__DELETE_ATTR17h*
  .text*._ZN7uoplift4uops9generated16uop__SINK_SUBSCR17h*
  .text*._ZN7uoplift4uops9generated16uop__STORE_DEREF17h*
- .text*._ZN7uoplift4uops9generated17fn_expect_wrapped17h*
- .text*._ZN7uoplift4uops9generated17fn_iterate_values17h*
- .text*._ZN7uoplift4uops9generated17uop__STORE_GLOBAL17h*
+ .text*._ZN7uoplift4uops9generated17fn_resume_as_call17h*
  .text*._ZN7uoplift4uops9generated17uop__STORE_SUBSCR17h*
  .text*._ZN7uoplift4uops9generated18fn_enter_through_c17h*
- .text*._ZN7uoplift4uops9generated18uop__FOR_ITER_USTR17h*
+ .text*._ZN7uoplift4uops9generated18fn_mapped_iterator17h*
+ .text*._ZN7uoplift4uops9generated18uop__MAP_ADD_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated18uop__SEND_FINISHED17h*
+ .text*._ZN7uoplift4uops9generated18uop__SEND_GEN_CALL17h*
+ .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_BYTES17h*
  .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_DEQUE17h*
- .text*._ZN7uoplift4uops9generated19fn_real_true_divide17h*
- .text*._ZN7uoplift4uops9generated19uop__GET_ITER_PLAIN17h*
- .text*._ZN7uoplift4uops9generated19uop__SEND_GEN_FRAME17h*
+ .text*._ZN7uoplift4uops9generated19fn_guard_inert_kept17h*
+ .text*._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
+ .text*._ZN7uoplift4uops9generated19fn_unbound_receiver17h*
+ .text*._ZN7uoplift4uops9generated19uop__CALL_KW_NON_PY17h*
+ .text*._ZN7uoplift4uops9generated19uop__FOR_ITER_BYTES17h*
+ .text*._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
+ .text*._ZN7uoplift4uops9generated19uop__UNARY_NEGATIVE17h*
+ .text*._ZN7uoplift4uops9generated20fn_real_floor_divide17h*
+ .text*._ZN7uoplift4uops9generated20uop__ITER_JUMP_BYTES17h*
  .text*._ZN7uoplift4uops9generated20uop__LOAD_SUPER_ATTR17h*
- .text*._ZN7uoplift4uops9generated21uop__LOAD_BUILD_CLASS17h*
- .text*._ZN7uoplift4uops9generated22fn_reversed_list_items17h*
- .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_BOOL17h*
- .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_OR_LONG17h*
- .text*._ZN7uoplift4uops9generated22uop__CONTAINS_OP_FRAME17h*
+ .text*._ZN7uoplift4uops9generated20uop__SEND_JUMP_TUPLE17h*
+ .text*._ZN7uoplift4uops9generated20uop__STORE_ATTR_SINK17h*
+ .text*._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
+ .text*._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
+ .text*._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
+ .text*._ZN7uoplift4uops9generated21uop__FOR_ITER_MAP_END17h*
+ .text*._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
+ .text*._ZN7uoplift4uops9generated21uop__WRAP_ASYNC_YIELD17h*
+ .text*._ZN7uoplift4uops9generated22fn_float_greater_equal17h*
+ .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
+ .text*._ZN7uoplift4uops9generated22uop__MATCH_CLASS_PLAIN17h*
+ .text*._ZN7uoplift4uops9generated22uop__REPLACE_WITH_TRUE17h*
  .text*._ZN7uoplift4uops9generated22uop__STORE_SUBSCR_SINK17h*
- .text*._ZN7uoplift4uops9generated22uop__WITH_EXCEPT_START17h*
+ .text*._ZN7uoplift4uops9generated22uop__TO_BOOL_BYTEARRAY17h*
+ .text*._ZN7uoplift4uops9generated22uop__TO_BOOL_FROZENSET17h*
+ .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_BOOL17h*
+ .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_LONG17h*
+ .text*._ZN7uoplift4uops9generated23uop__CALL_MAX_KEY_FRAME17h*
+ .text*._ZN7uoplift4uops9generated23uop__CALL_MIN_KEY_FRAME17h*
  .text*._ZN7uoplift4uops9generated23uop__DELETE_SUBSCR_DICT17h*
- .text*._ZN7uoplift4uops9generated23uop__GUARD_ITER_VIRTUAL17h*
- .text*._ZN7uoplift4uops9generated24fn_guard_resumable_class17h*
- .text*._ZN7uoplift4uops9generated25uop__BINARY_OP_LSHIFT_INT17h*
- .text*._ZN7uoplift4uops9generated25uop__SEND_ASYNC_GEN_FRAME17h*
+ .text*._ZN7uoplift4uops9generated23uop__FOR_ITER_MAP_FRAME17h*
+ .text*._ZN7uoplift4uops9generated24fn_expect_exact_receiver17h*
+ .text*._ZN7uoplift4uops9generated24uop__BINARY_OP_POWER_INT17h*
+ .text*._ZN7uoplift4uops9generated24uop__CREATE_NEW_FRAME_KW17h*
+ .text*._ZN7uoplift4uops9generated24uop__GET_ANEXT_GENERATOR17h*
  .text*._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FLOAT17h*
- .text*._ZN7uoplift4uops9generated25uop__UNPACK_SEQUENCE_LIST17h*
- .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_OR_UNSIGNED17h*
+ .text*._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
+ .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_FLOAT17h*
+ .text*._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
  .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_I817h*
  .text*._ZN7uoplift4uops9generated26uop__STORE_SUBSCR_ARRAY_U817h*
+ .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
  .text*._ZN7uoplift4uops9generated27uop__FORMAT_WITH_SPEC_PLAIN17h*
  .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F3217h*
  .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_F6417h*
@@ -3398,304 +3601,117 @@ SECTIONS { .text.jit : {
  .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_I6417h*
  .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U1617h*
  .text*._ZN7uoplift4uops9generated27uop__STORE_SUBSCR_ARRAY_U3217h*
- .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_LSHIFT_MASKED17h*
- .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_MULTIPLY_BOOL17h*
  .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_BOOL17h*
+ .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_LONG17h*
+ .text*._ZN7uoplift4uops9generated28uop__GET_AWAITABLE_COROUTINE17h*
+ .text*._ZN7uoplift4uops9generated28uop__LOAD_ATTR_METHOD_CACHED17h*
  .text*._ZN7uoplift4uops9generated28uop__STORE_SUBSCR_LIST_SLICE17h*
- .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SQUARE_COMPLEX17h*
- .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_FLOAT17h*
- .text*._ZN7uoplift4uops9generated29uop__BINARY_OP_SUBTRACT_MIXED17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_SUBSCR_LIST_INT17h*
+ .text*._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
+ .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
  .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_TRUE_DIVIDE_INT17h*
+ .text*._ZN7uoplift4uops9generated31uop__FOR_ITER_MAP_BUILTIN_FRAME17h*
  .text*._ZN7uoplift4uops9generated31uop__STORE_SUBSCR_BYTEARRAY_INT17h*
  .text*._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_FLOAT17h*
- .text*._ZN7uoplift4uops9generated32uop__BINARY_OP_TRUE_DIVIDE_MIXED17h*
- .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_MIXED17h*
- .text*._ZN7uoplift4uops9generated9fn_finite17h*
- .text*._ZN7uoplift7cpython4shim3sum3add17h*
- .text*._ZN7uoplift7cpython4shim3sum3end17h*
- .text*._ZN7uoplift7cpython4shim6fi*8Operator6method17h*
+ .text*._ZN7uoplift4uops9generated9fn_within17h*
+ .text*._ZN7uoplift7cpython3jit8crossing17raise_from_callee17h*
+ .text*._ZN7uoplift7cpython4shim11i*5Stack7discard17h*
+ .text*._ZN7uoplift7cpython4shim11i*5Stack7replace17h*
+ .text*._ZN7uoplift7cpython4shim3sum5tuple17h*
  .text*._ZN7uoplift7cpython4shim6finish13finish_binary17h*
+ .text*._ZN7uoplift7cpython4shim8pr*10async_send28_$u7b$$u7b$closure$u7d$$u7d$17h*
+ .text*._ZN7uoplift7cpython4shim8programs4fill17h*
  .text*._ZN7uoplift7cpython4shim8programs4step17h*
- .text*._ZN7uoplift7cpython6probes10attributes15assigned_member17h*
- .text*._ZN7uoplift7cpython6probes6values16is_large_product17h*
- .text*._ZN7uoplift7cpython6probes9operators18has_no_initializer17h*
+ .text*._ZN7uoplift7cpython5plain4hash17h*
+ .text*._ZN7uoplift7cpython6probes10attributes12matched_name17h*
+ .text*._ZN7uoplift7cpython6probes10attributes12storage_sort17h*
+ .text*._ZN7uoplift7cpython6probes10attributes12super_method17h*
+ .text*._ZN7uoplift7cpython6probes6values11always_true17h*
+ .text*._ZN7uoplift7cpython6probes7library19bindable_definition17h*
+ .text*._ZN7uoplift7cpython6worker9*9intercept7wrapper17h*
+ .text*._ZN7uoplift7cpython7helpers10attributes11load_method17h*
+ .text*._ZN7uoplift7cpython7helpers10attributes11peek_method17h*
  .text*._ZN7uoplift7cpython7helpers10attributes20load_super_attribute17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions11instantiate17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions13add_traceback17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions14end_frame_with17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions14take_exception17h*
  .text*._ZN7uoplift7cpython7helpers10exceptions15raise_exception17h*
- .text*._ZN7uoplift7cpython7helpers10statements11import_name17h*
- .text*._ZN7uoplift7cpython7helpers10statements12exit_context17h*
- .text*._ZN7uoplift7cpython7helpers5calls12random_float17h*
- .text*._ZN7uoplift7cpython7helpers5dicts12set_find_int17h*
- .text*._ZN7uoplift7cpython7helpers5dicts14dict_find_pair17h*
- .text*._ZN7uoplift7cpython7helpers5names11delete_name17h*
- .text*._ZN7uoplift7cpython7helpers5names16load_build_class17h*
- .text*._ZN7uoplift7cpython7helpers7objects10new_method17h*
- .text*._ZN7uoplift7cpython7helpers7strings10code_point17h*
- .text*._ZN7uoplift7cpython7helpers7strings9character17h*
- .text*._ZN7uoplift7cpython7helpers7strings9parse_int17h*
- .text*._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
- .text*._ZN7uoplift7cpython7helpers9iteration12get_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iteration7new_map17h*
- .text*._ZN7uoplift7cpython7helpers9iterators13new_enumerate17h*
- .text*._ZN7uoplift7cpython7helpers9iterators14new_dict_items17h*
- .text*._ZN7uoplift7cpython7helpers9iterators15new_dict_values17h*
- .text*._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators22new_dict_keys_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators23new_dict_items_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators24new_dict_values_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9iterators26new_reversed_list_iterator17h*
- .text*._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
- .text*._ZN7uoplift7cpython7runtime5calls18run_in_interpreter17h*
- .text*._ZN7uoplift7cpython7runtime5calls4call17h*
- .text*._ZN7uoplift7cpython7runtime6boxing20box_float_and_refill17h*
- .text*._ZN7uoplift7cpython8watcher*8Registry15members_changed17h*
- .text*._ZN7uoplift7cpython8watchers17holds_plain_value17h*
- .text*._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13call_in_frame17h*
- .text*._ZN7uoplift7cpython9self_te*10extensions12deque_agrees17h*
- .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16charge_recursion17h*
- .text*._ZN7uoplift8analysis10gener*..analysis..walker..Walker$GT$16unlink_generator17h*
- .text*._ZN7uoplift8analysis10gener*.analysis..walker..Walker$GT$17return_to_resumer17h*
- .text*._ZN7uoplift8analysis10gener*alysis..walker..Walker$GT$20leave_root_generator17h*
- .text*._ZN7uoplift8analysis7machin*0$uoplift..analysis..walker..Walker$GT$8immortal17h*
- .text*._ZN7uoplift8analysis7machin*lift..analysis..walker..Walker$GT$12finish_frame17h*
- .text*._ZN8smallvec*17h097eb6b6*
- .text*._ZN8smallvec*17h35b35aa3*
- .text*._ZN8smallvec*17h6e54cf06*
- .text*._ZN8smallvec*17h8ff31194*
- .text*._ZN8smallvec*17h954d5e4d*
- .text*._ZN8smallvec*17ha85be8a0*
- .text*._ZN8smallvec*17haea8df05*
- .text*.__divti3*
- .text*.floor*
- .text*.fmod*
-)
-*(
- .text*._RINvNtNtNtNtCs6IbZLaMqzNS_17compiler_builtins4math9libm_math7support7modular20linear_mul_reductionyEBa_*
- .text*._RNvMNtCsgEmfK2I1SDS_4core3stre9from_utf8*
- .text*._RNvNtNtNtCsgEmfK2I1SDS_4core3num7dec2flt5parse12parse_number*
- .text*._RNvXs2_NtNtCsgEmfK2I1SDS_4core3num7dec2fltdNtNtNtB9_3str6traits7FromStr8from_str*
- .text*._RNvXse_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impxNtB9_7Display3fmt*
- .text*._RNvXsj_NtNtNtCsgEmfK2I1SDS_4core3fmt3num3impiNtB9_7Display3fmt*
- .text*._ZN103_$LT$a*17h7540394d*
- .text*._ZN133_$LT$s*17hb703ac18*
- .text*._ZN17craneli*17h1df13c78*
- .text*._ZN17craneli*17h1fe34851*
- .text*._ZN17craneli*17h292ed878*
- .text*._ZN17craneli*17h4b376b14*
- .text*._ZN17craneli*17h4dd8bb03*
- .text*._ZN17craneli*17h55c0800b*
- .text*._ZN17craneli*17h720398a6*
- .text*._ZN17craneli*17h7becc402*
- .text*._ZN17craneli*17h7df7de94*
- .text*._ZN17craneli*17h919bdce7*
- .text*._ZN17craneli*17ha92379cc*
- .text*._ZN17craneli*17hbb9ad68f*
- .text*._ZN17craneli*17hc083a2b7*
- .text*._ZN17craneli*17hd4e9e072*
- .text*._ZN17craneli*17hf61efc4a*
- .text*._ZN23craneli*17h1e5c0410*
- .text*._ZN23craneli*17h2c4d438c*
- .text*._ZN23craneli*17h35e61826*
- .text*._ZN23craneli*17h38f1f462*
- .text*._ZN23craneli*17h4b9fa3a0*
- .text*._ZN23craneli*17h4f22fbe2*
- .text*._ZN23craneli*17h58be408f*
- .text*._ZN23craneli*17h6c9d44de*
- .text*._ZN23craneli*17h8b05622a*
- .text*._ZN23craneli*17h99f67663*
- .text*._ZN23craneli*17h9b191dad*
- .text*._ZN23craneli*17ha34ec73a*
- .text*._ZN23craneli*17hb3094db4*
- .text*._ZN23craneli*17hda4cb643*
- .text*._ZN23craneli*17hddd2f391*
- .text*._ZN23craneli*17he8e89a55*
- .text*._ZN23craneli*17hec99c3a9*
- .text*._ZN23craneli*17hed57baca*
- .text*._ZN23craneli*17hfb516ce2*
- .text*._ZN23craneli*17hfbafcfa8*
- .text*._ZN3std4sync*17h015a659e*
- .text*._ZN3std4sync*17h0186a569*
- .text*._ZN3std4sync*17h0ad5e31b*
- .text*._ZN3std4sync*17h0f069188*
- .text*._ZN3std4sync*17h151f3de0*
- .text*._ZN3std4sync*17h16e32b39*
- .text*._ZN3std4sync*17h41198de0*
- .text*._ZN3std4sync*17h591ba767*
- .text*._ZN3std4sync*17h5a6542c2*
- .text*._ZN3std4sync*17h7ff15b8b*
- .text*._ZN3std4sync*17h81724253*
- .text*._ZN3std4sync*17ha1bcd8d0*
- .text*._ZN3std4sync*17hb475bc89*
- .text*._ZN3std4sync*17hc1a69aef*
- .text*._ZN3std4sync*17hca02ee68*
- .text*._ZN3std4sync*17hef4306a5*
- .text*._ZN3std4sync*17hf2cec568*
- .text*._ZN3std4sync*17hf6616c8c*
- .text*._ZN4core3ops*17h6e0bdbb9*
- .text*._ZN4core3ops*17hbaf9fdbe*
- .text*._ZN4core5sli*17h08b253f2*
- .text*._ZN4core5sli*17h369cb91c*
- .text*._ZN4core5sli*17h5707685e*
- .text*._ZN4core5sli*17hbd2855a6*
- .text*._ZN5alloc11c*17h68229043*
- .text*._ZN5alloc5bo*17hcd91dbb1*
- .text*._ZN7uoplift4uops9generated10fn_end_sum17h*
- .text*._ZN7uoplift4uops9generated10fn_int_and17h*
- .text*._ZN7uoplift4uops9generated10fn_operand17h*
- .text*._ZN7uoplift4uops9generated11fn_low_bits17h*
- .text*._ZN7uoplift4uops9generated11fn_unsigned17h*
- .text*._ZN7uoplift4uops9generated12uop__DO_CALL17h*
- .text*._ZN7uoplift4uops9generated12uop__RERAISE17h*
- .text*._ZN7uoplift4uops9generated13fn_int_rshift17h*
- .text*._ZN7uoplift4uops9generated13fn_wide_point17h*
- .text*._ZN7uoplift4uops9generated14fn_is_moderate17h*
- .text*._ZN7uoplift4uops9generated14uop__BUILD_MAP17h*
- .text*._ZN7uoplift4uops9generated14uop__GET_ANEXT17h*
- .text*._ZN7uoplift4uops9generated15fn_unwrap_yield17h*
- .text*._ZN7uoplift4uops9generated15fn_wrapping_add17h*
- .text*._ZN7uoplift4uops9generated15uop__DICT_MERGE17h*
- .text*._ZN7uoplift4uops9generated15uop__DO_CALL_KW17h*
- .text*._ZN7uoplift4uops9generated16fn_float_greater17h*
- .text*._ZN7uoplift4uops9generated16fn_own_attribute17h*
- .text*._ZN7uoplift4uops9generated16uop__BUILD_SLICE17h*
- .text*._ZN7uoplift4uops9generated16uop__DELETE_ATTR17h*
- .text*._ZN7uoplift4uops9generated16uop__IMPORT_FROM17h*
- .text*._ZN7uoplift4uops9generated16uop__LOAD_GLOBAL17h*
- .text*._ZN7uoplift4uops9generated17fn_real_remainder17h*
- .text*._ZN7uoplift4uops9generated17fn_resume_as_call17h*
- .text*._ZN7uoplift4uops9generated17uop__BINARY_SLICE17h*
- .text*._ZN7uoplift4uops9generated17uop__GET_LEN_LIST17h*
- .text*._ZN7uoplift4uops9generated18fn_float_not_equal17h*
- .text*._ZN7uoplift4uops9generated18fn_wrapping_lshift17h*
- .text*._ZN7uoplift4uops9generated18uop__MATCH_MAPPING17h*
- .text*._ZN7uoplift4uops9generated18uop__SEND_FINISHED17h*
- .text*._ZN7uoplift4uops9generated18uop__SEND_GEN_CALL17h*
- .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_FLOAT17h*
- .text*._ZN7uoplift4uops9generated18uop__TO_BOOL_FRAME17h*
- .text*._ZN7uoplift4uops9generated19fn_guard_inert_kept17h*
- .text*._ZN7uoplift4uops9generated19fn_guard_inert_next17h*
- .text*._ZN7uoplift4uops9generated19uop__MATCH_SEQUENCE17h*
- .text*._ZN7uoplift4uops9generated19uop__SEND_JUMP_LIST17h*
- .text*._ZN7uoplift4uops9generated19uop__UNARY_NEGATIVE17h*
- .text*._ZN7uoplift4uops9generated19uop__UNPACK_EX_LIST17h*
- .text*._ZN7uoplift4uops9generated20fn_real_floor_divide17h*
- .text*._ZN7uoplift4uops9generated20fn_rshift_gives_left17h*
- .text*._ZN7uoplift4uops9generated20fn_wrapping_multiply17h*
- .text*._ZN7uoplift4uops9generated20fn_wrapping_subtract17h*
- .text*._ZN7uoplift4uops9generated20uop__SEND_JUMP_TUPLE17h*
- .text*._ZN7uoplift4uops9generated20uop__UNPACK_SEQUENCE17h*
- .text*._ZN7uoplift4uops9generated21uop__BINARY_OP_OR_INT17h*
- .text*._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_117h*
- .text*._ZN7uoplift4uops9generated21uop__CALL_INTRINSIC_217h*
- .text*._ZN7uoplift4uops9generated21uop__DICT_MERGE_FIRST17h*
- .text*._ZN7uoplift4uops9generated21uop__FORMAT_WITH_SPEC17h*
- .text*._ZN7uoplift4uops9generated21uop__UNARY_INVERT_INT17h*
- .text*._ZN7uoplift4uops9generated21uop__WRAP_ASYNC_YIELD17h*
- .text*._ZN7uoplift4uops9generated22uop__BINARY_OP_XOR_INT17h*
- .text*._ZN7uoplift4uops9generated22uop__MATCH_CLASS_PLAIN17h*
- .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_BOOL17h*
- .text*._ZN7uoplift4uops9generated23uop__BINARY_OP_AND_LONG17h*
- .text*._ZN7uoplift4uops9generated24fn_expect_exact_receiver17h*
- .text*._ZN7uoplift4uops9generated24uop__GET_ANEXT_GENERATOR17h*
- .text*._ZN7uoplift4uops9generated25uop__BINARY_OP_RSHIFT_INT17h*
- .text*._ZN7uoplift4uops9generated25uop__UNARY_NEGATIVE_FRAME17h*
- .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_LSHIFT_LONG17h*
- .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_FLOAT17h*
- .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_POWER_MIXED17h*
- .text*._ZN7uoplift4uops9generated26uop__BINARY_OP_RSHIFT_LONG17h*
- .text*._ZN7uoplift4uops9generated26uop__LOAD_SUPER_ATTR_BOUND17h*
- .text*._ZN7uoplift4uops9generated26uop__UNARY_POSITIVE_NUMBER17h*
- .text*._ZN7uoplift4uops9generated27uop__BINARY_OP_XOR_UNSIGNED17h*
- .text*._ZN7uoplift4uops9generated28uop__BINARY_OP_SUBTRACT_LONG17h*
- .text*._ZN7uoplift4uops9generated28uop__GET_AWAITABLE_COROUTINE17h*
- .text*._ZN7uoplift4uops9generated29uop__GUARD_TOS_TUPLE_SUBCLASS17h*
- .text*._ZN7uoplift4uops9generated2rt9push_many17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_FLOAT17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_REMAINDER_MIXED17h*
- .text*._ZN7uoplift4uops9generated30uop__BINARY_OP_RSHIFT_UNSIGNED17h*
- .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_RSHIFT_UNCHANGED17h*
- .text*._ZN7uoplift4uops9generated31uop__BINARY_OP_SUBSCR_TUPLE_INT17h*
- .text*._ZN7uoplift4uops9generated33uop__BINARY_OP_FLOOR_DIVIDE_FLOAT17h*
- .text*._ZN7uoplift4uops9generated9fn_int_or17h*
- .text*._ZN7uoplift7cpython3jit5entry17native_resumption17h*
- .text*._ZN7uoplift7cpython4shim6finish10comparison17h*
- .text*._ZN7uoplift7cpython4shim6finish6length17h*
- .text*._ZN7uoplift7cpython4shim8pr*10async_send28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text*._ZN7uoplift7cpython5plain14order_to_depth17h*
- .text*._ZN7uoplift7cpython6probes10attributes12matched_name17h*
- .text*._ZN7uoplift7cpython6probes10attributes12storage_sort17h*
- .text*._ZN7uoplift7cpython6probes8bytecode17reduction_operand17h*
- .text*._ZN7uoplift7cpython6probes9operators7defines17h*
- .text*._ZN7uoplift7cpython7helpers10attributes12type_version17h*
- .text*._ZN7uoplift7cpython7helpers10exceptions9end_frame17h*
  .text*._ZN7uoplift7cpython7helpers10generators14new_async_send17h*
  .text*._ZN7uoplift7cpython7helpers10generators15new_async_yield17h*
- .text*._ZN7uoplift7cpython7helpers10statements11import_from17h*
  .text*._ZN7uoplift7cpython7helpers10statements11intrinsic_117h*
- .text*._ZN7uoplift7cpython7helpers10statements11intrinsic_217h*
+ .text*._ZN7uoplift7cpython7helpers13second_result17h*
+ .text*._ZN7uoplift7cpython7helpers5calls12random_float17h*
+ .text*._ZN7uoplift7cpython7helpers5dicts12set_find_int17h*
  .text*._ZN7uoplift7cpython7helpers5dicts13copy_keywords17h*
- .text*._ZN7uoplift7cpython7helpers5dicts14merge_keywords17h*
- .text*._ZN7uoplift7cpython7helpers5dicts15use_cache_entry17h*
  .text*._ZN7uoplift7cpython7helpers5dicts9build_set17h*
  .text*._ZN7uoplift7cpython7helpers5heaps14heap_pop_place17h*
  .text*._ZN7uoplift7cpython7helpers5heaps15heap_push_place17h*
  .text*._ZN7uoplift7cpython7helpers5heaps4less17h*
  .text*._ZN7uoplift7cpython7helpers5heaps8heap_pop17h*
  .text*._ZN7uoplift7cpython7helpers5heaps9heap_push17h*
- .text*._ZN7uoplift7cpython7helpers5names11load_global17h*
+ .text*._ZN7uoplift7cpython7helpers5names9load_name17h*
  .text*._ZN7uoplift7cpython7helpers7numbers12long_compare17h*
  .text*._ZN7uoplift7cpython7helpers7numbers12power_modulo17h*
- .text*._ZN7uoplift7cpython7helpers7numbers13long_low_bits17h*
- .text*._ZN7uoplift7cpython7helpers7numbers15float_remainder17h*
+ .text*._ZN7uoplift7cpython7helpers7numbers15compare_to_bool17h*
  .text*._ZN7uoplift7cpython7helpers7numbers15round_half_even17h*
- .text*._ZN7uoplift7cpython7helpers7numbers16long_is_unsigned17h*
  .text*._ZN7uoplift7cpython7helpers7numbers18float_floor_divide17h*
- .text*._ZN7uoplift7cpython7helpers7numbers18unsigned_remainder17h*
- .text*._ZN7uoplift7cpython7helpers7numbers7int_gcd17h*
- .text*._ZN7uoplift7cpython7helpers7numbers8int_sqrt17h*
- .text*._ZN7uoplift7cpython7helpers7objects11new_complex17h*
- .text*._ZN7uoplift7cpython7helpers7objects12new_unsigned17h*
- .text*._ZN7uoplift7cpython7helpers7objects15new_named_tuple17h*
- .text*._ZN7uoplift7cpython7helpers7objects9new_slice17h*
+ .text*._ZN7uoplift7cpython7helpers7numbers9int_power17h*
+ .text*._ZN7uoplift7cpython7helpers7objects10new_method17h*
+ .text*._ZN7uoplift7cpython7helpers7objects18new_builtin_method17h*
+ .text*._ZN7uoplift7cpython7helpers7objects7new_set17h*
  .text*._ZN7uoplift7cpython7helpers7strings11append_text17h*
  .text*._ZN7uoplift7cpython7helpers7strings11parse_float17h*
- .text*._ZN7uoplift7cpython7helpers7strings12format_float17h*
  .text*._ZN7uoplift7cpython7helpers7strings13decimal_width17h*
  .text*._ZN7uoplift7cpython7helpers7strings15padded_int_text17h*
- .text*._ZN7uoplift7cpython7helpers9decisions16plain_isinstance17h*
- .text*._ZN7uoplift7cpython7helpers9sequences10deque_item17h*
- .text*._ZN7uoplift7cpython7helpers9sequences12list_of_part17h*
- .text*._ZN7uoplift7cpython7helpers9sequences12list_to_fill17h*
+ .text*._ZN7uoplift7cpython7helpers9decisions16plain_issubclass17h*
+ .text*._ZN7uoplift7cpython7helpers9iteration15next_plain_item17h*
+ .text*._ZN7uoplift7cpython7helpers9iteration7new_map17h*
+ .text*._ZN7uoplift7cpython7helpers9iteration9next_item17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators10next_entry17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators13new_enumerate17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators15new_dict_values17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators18new_ascii_iterator17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators18new_tuple_iterator17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators22new_dict_keys_iterator17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators23new_dict_items_iterator17h*
+ .text*._ZN7uoplift7cpython7helpers9iterators7new_zip17h*
+ .text*._ZN7uoplift7cpython7helpers9sequences11plain_slice17h*
+ .text*._ZN7uoplift7cpython7helpers9sequences17sequence_find_int17h*
  .text*._ZN7uoplift7cpython7helpers9sequences6unpack17h*
  .text*._ZN7uoplift7cpython7runtime*4Call13push_and_bind17h*
+ .text*._ZN7uoplift7cpython7runtime*7Freeing8free_set17h*
  .text*._ZN7uoplift7cpython7runtime*7rebuild28_$u7b$$u7b$closure$u7d$$u7d$17h*
- .text*._ZN7uoplift7cpython7runtime10generators6resume17h*
+ .text*._ZN7uoplift7cpython7runtime6boxing20box_float_and_refill17h*
  .text*._ZN7uoplift7cpython7runtime6frames10deallocate17h*
  .text*._ZN7uoplift7cpython7runtime6frames14allocate_chunk17h*
  .text*._ZN7uoplift7cpython7runtime6frames27allocate_for_current_thread17h*
- .text*._ZN7uoplift7cpython7runtime6frames4push17h*
+ .text*._ZN7uoplift7cpython8watcher*5bases9set_bases17h*
+ .text*._ZN7uoplift7cpython8watchers6report17h*
  .text*._ZN7uoplift7cpython9evaluat*cpython..evaluator..Evaluator$GT$13send_in_frame17h*
- .text*._ZN7uoplift7cpython9self_te*10extensions12cache_agrees17h*
- .text*._ZN7uoplift7cpython9self_te*10extensions19tuple_getter_agrees17h*
+ .text*._ZN7uoplift7cpython9self_te*10extensions12deque_agrees17h*
+ .text*._ZN7uoplift8analysis10arith*ft..analysis..walker..Walker$GT$14calculate_with17h*
+ .text*._ZN7uoplift8analysis7machin*ft..analysis..walker..Walker$GT$14frame_function17h*
  .text*._ZN7uoplift8analysis7machin*ift..analysis..walker..Walker$GT$13send_in_frame17h*
- .text*._ZN81_$LT$ar*17h3bdf9c13*
- .text*._ZN81_$LT$ar*17hb9a9d161*
- .text*._ZN8smallvec*17h47bd6c8d*
+ .text*._ZN81_$LT$ar*17h8ab97174*
+ .text*._ZN81_$LT$ar*17he7b5e1f8*
+ .text*._ZN8smallvec*17h27778a9a*
+ .text*._ZN8smallvec*17h2b3f4e74*
+ .text*._ZN8smallvec*17h5112aae5*
+ .text*._ZN8smallvec*17h5221a32a*
+ .text*._ZN8smallvec*17h645958bd*
+ .text*._ZN8smallvec*17hba194819*
  .text*._ZN8smallvec*17hde3dd8ef*
- .text*._ZN93_$LT$co*17h6ce07449*
- .text*._ZN98_$LT$al*17h57517aec*
- .text*._ZN9hashbrow*17h5f6c263b*
- .text*._ZN9hashbrow*17ha3437553*
- .text*._ZN9hashbrow*17hbb95d6dc*
- .text*._ZN9hashbrow*17hfd462dfe*
- .text*.rint*
+ .text*._ZN98_$LT$al*17hf5a59e8c*
+ .text*._ZN9hashbrow*17h1815acaa*
+ .text*._ZN9hashbrow*17h2fe16245*
+ .text*._ZN9hashbrow*17h7867d719*
+ .text*.floor*
+ .text*.fma*
+ .text*.fmod*
 )
 *(
  .text*._ZN7uoplift4uops*
+ .text*._ZN7uoplift5arena*
  .text*._ZN7uoplift6engine*
  .text*._ZN7uoplift6passes*
  .text*._ZN7uoplift7codegen*
@@ -3712,19 +3728,23 @@ SECTIONS { .text.jit : {
  .text*._ZN102_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text*._ZN102_$LT$cranelift_codege*e..MInst$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN103_$LT$alloc..vec..into*$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text*._ZN103_$LT$alloc..vec..into*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text*._ZN103_$LT$pyo3..instance..*$u20$pyo3..types..any..PyAnyMethods$GT$8try_iter17h*
  .text*._ZN103_$LT$pyo3..instance..*20$as$u20$pyo3..types..any..PyAnyMethods$GT$3len17h*
+ .text*._ZN104_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
  .text*._ZN105_$LT$cranelift_codege*elift_codegen..settings..Configurable$GT$6enable17h*
  .text*._ZN105_$LT$cranelift_codege*gen..opts..generated_code..Context$GT$9ty_vec12817h*
  .text*._ZN105_$LT$cranelift_codege*n..opts..generated_code..Context$GT$10fits_in_6417h*
  .text*._ZN106_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4fold17h*
+ .text*._ZN106_$LT$core..iter..adap*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text*._ZN106_$LT$core..iter..adap*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text*._ZN106_$LT$regalloc2..ion..*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text*._ZN107_$LT$pyo3..instance..*as$u20$pyo3..types..dict..PyDictMethods$GT$4iter17h*
- .text*._ZN108_$LT$alloc..collectio*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text*._ZN109_$LT$alloc..vec..extr*$core..iter..traits..iterator..Iterator$GT$4next17h*
  .text*._ZN109_$LT$cranelift_codege*..convert..From$LT$$RF$$u5b$u8$u5d$$GT$$GT$4from17h*
  .text*._ZN109_$LT$cranelift_codege*ft_codegen..machinst..MachInstLabelUse$GT$5patch17h*
+ .text*._ZN10corosensei5stack4unix12DefaultStack3new17h*
+ .text*._ZN10corosensei9coroutine47*20with_stack_unchecked14coroutine_func17h*
  .text*._ZN110_$LT$cranelift_codege*cesFlags$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN110_$LT$cranelift_codege*mesFlags$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN111_$LT$alloc..vec..Vec$*d..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
@@ -3740,7 +3760,6 @@ SECTIONS { .text.jit : {
  .text*._ZN115_$LT$pyo3..instance..*3add5inner17h*
  .text*._ZN115_$LT$pyo3..instance..*o3..types..module..PyModuleMethods$GT$9add_class17h*
  .text*._ZN115_$LT$pyo3..instance..*types..module..PyModuleMethods$GT$12add_function17h*
- .text*._ZN116_$LT$core..iter..adap*7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN120_$LT$cranelift_codege*achinst..abi..ABIMachineSpec$GT$14gen_load_stack17h*
  .text*._ZN120_$LT$cranelift_codege*chinst..abi..ABIMachineSpec$GT$15gen_store_stack17h*
  .text*._ZN120_$LT$cranelift_codege*hinst..abi..ABIMachineSpec$GT$16compute_arg_locs17h*
@@ -3754,6 +3773,7 @@ SECTIONS { .text.jit : {
  .text*._ZN133_$LT$smallvec..SmallV*$as$u20$smallvec..Array$GT$..Item$GT$$GT$6extend17h*
  .text*._ZN135_$LT$pyo3..impl_..pyc*nGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN136_$LT$cranelift_codege*$core..iter..traits..iterator..Iterator$GT$4next17h*
+ .text*._ZN136_$LT$std..collections*.FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter17h*
  .text*._ZN139_$LT$smallvec..SmallV*$u20$smallvec..Array$GT$..Item$GT$$GT$9from_iter17h*
  .text*._ZN13cranelift_jit7backend10JITBuilder15memory_provider17h*
  .text*._ZN13cranelift_jit7backend10JITBuilder8with_isa17h*
@@ -3762,6 +3782,7 @@ SECTIONS { .text.jit : {
  .text*._ZN13cranelift_jit7backend9JITModule24record_function_for_perf17h*
  .text*._ZN13cranelift_jit7backend9JITModule3new17h*
  .text*._ZN140_$LT$alloc..collectio*extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend17h*
+ .text*._ZN142_$LT$alloc..vec..Vec$*ter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
  .text*._ZN14target_lexicon6triple6Triple13pointer_width17h*
  .text*._ZN153_$LT$$LP$core..ops..r*..index..SliceIndex$LT$$u5b$T$u5d$$GT$$GT$5index17h*
  .text*._ZN16cranelift_bitset8compo*23CompoundBitSet$LT$T$GT$19try_ensure_capacity17h*
@@ -3805,7 +3826,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen2ir3d*13DataFlowGraph18append_block_param17h*
  .text*._ZN17cranelift_codegen2ir3d*13DataFlowGraph19resolve_all_aliases17h*
  .text*._ZN17cranelift_codegen2ir3d*13DataFlowGraph3new17h*
- .text*._ZN17cranelift_codegen2ir3d*13DataFlowGraph5clear17h*
  .text*._ZN17cranelift_codegen2ir3d*13DataFlowGraph9make_inst17h*
  .text*._ZN17cranelift_codegen2ir3d*13DataFlowGraph9value_def17h*
  .text*._ZN17cranelift_codegen2ir3d*taFlowGraph35non_tail_call_or_try_call_signature17h*
@@ -3836,7 +3856,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fcmp17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fdiv17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fmul17h*
- .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fneg17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4fsub17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4iadd17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4icmp17h*
@@ -3847,9 +3866,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4sdiv17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4sqrt17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4sshr17h*
- .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4udiv17h*
- .text*._ZN17cranelift_codegen2ir7b*11InstBuilder4umax17h*
- .text*._ZN17cranelift_codegen2ir7b*11InstBuilder5floor17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder5store17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder6iconst17h*
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder6select17h*
@@ -3865,13 +3881,12 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen2ir7b*11InstBuilder8istore3217h*
  .text*._ZN17cranelift_codegen2ir7b*15InstBuilderBase15build_imm_const17h*
  .text*._ZN17cranelift_codegen2ir8c*12ConstantPool3set17h*
- .text*._ZN17cranelift_codegen2ir8c*12ConstantPool5clear17h*
  .text*._ZN17cranelift_codegen2ir8c*12ConstantPool6insert17h*
  .text*._ZN17cranelift_codegen2ir8f*15FunctionStencil16import_signature17h*
  .text*._ZN17cranelift_codegen2ir8f*15FunctionStencil23create_sized_stack_slot17h*
  .text*._ZN17cranelift_codegen2ir8f*8Function19with_name_signature17h*
- .text*._ZN17cranelift_codegen2ir8f*8Function5clear17h*
  .text*._ZN17cranelift_codegen2ir8m*11MemFlagsSet6insert17h*
+ .text*._ZN17cranelift_codegen3isa19IsaBuilder$LT$T$GT$6finish17h*
  .text*._ZN17cranelift_codegen3isa3*$$GT$41convert_gpr_mem_to_assembler_read_gpr_mem17h*
  .text*._ZN17cranelift_codegen3isa3*$$GT$41convert_xmm_mem_to_assembler_read_xmm_mem17h*
  .text*._ZN17cranelift_codegen3isa3*$45convert_gpr_to_assembler_fixed_read_write_gpr17h*
@@ -3889,13 +3904,14 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*..lower..isle..generated_code..MInst$GT$7is_move17h*
  .text*._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_imulq_rmi_sxb_raw17h*
  .text*._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_imulq_rmi_sxl_raw17h*
- .text*._ZN17cranelift_codegen3isa3*..x64..X64Backend$GT$$GT$21x64_vroundsd_rvmi_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17gen_call_ind_info17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17put_in_xmm_mem_6417h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17simm32_from_value17h*
+ .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_lzcntq_rm_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movsbq_rm_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movslq_rm_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_movzbq_rm_raw17h*
+ .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_sarxq_rmv_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_shlxq_rmv_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_vmovupd_a_raw17h*
  .text*._ZN17cranelift_codegen3isa3*.isa..x64..X64Backend$GT$$GT$17x64_vsqrtsd_b_raw17h*
@@ -3908,11 +3924,11 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*14generated_code15constructor_imm17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code17constructor_cmove17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code17constructor_lower17h*
+ .text*._ZN17cranelift_codegen3isa3*14generated_code18constructor_do_clz17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code18constructor_x64_or17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_add17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_and17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_cmp17h*
- .text*._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_div17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_lea17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_mov17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code19constructor_x64_not17h*
@@ -3931,7 +3947,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movrm17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movsx17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_movzx17h*
- .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_round17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code21constructor_x64_setcc17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code22constructor_is_nonzero17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code22constructor_put_in_gpr17h*
@@ -3954,6 +3969,7 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*14generated_code23constructor_x64_shrl_mi17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code23constructor_x64_shrq_mi17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code23constructor_x64_sub_raw17h*
+ .text*._ZN17cranelift_codegen3isa3*14generated_code23constructor_x64_xorl_rm17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code24constructor_lower_return17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code24constructor_lower_select17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code24constructor_to_amode_add17h*
@@ -3967,7 +3983,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_extend_to_gpr17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_mov_from_preg17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_val_minus_one17h*
- .text*._ZN17cranelift_codegen3isa3*14generated_code25constructor_x64_round_f6417h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code26constructor_cmp_and_choose17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code26constructor_is_nonzero_cmp17h*
  .text*._ZN17cranelift_codegen3isa3*14generated_code26constructor_x64_neg_paired17h*
@@ -4038,7 +4053,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14put_in_xmm_mem17h*
  .text*._ZN17cranelift_codegen3isa3*en..isa..x64..X64Backend$GT$$GT$14value_regs_get17h*
  .text*._ZN17cranelift_codegen3isa3*enerated_code33constructor_construct_overflow_op17h*
- .text*._ZN17cranelift_codegen3isa3*enerated_code33constructor_consumes_flags_concat17h*
  .text*._ZN17cranelift_codegen3isa3*enerated_code33constructor_cvt_float_to_sint_seq17h*
  .text*._ZN17cranelift_codegen3isa3*enerated_code33constructor_produces_flags_ignore17h*
  .text*._ZN17cranelift_codegen3isa3*er..isle..generated_code..MInst$GT$11rc_for_type17h*
@@ -4090,7 +4104,6 @@ SECTIONS { .text.jit : {
  .text*._ZN17cranelift_codegen7cont*7Context12for_function17h*
  .text*._ZN17cranelift_codegen7cont*7Context15compile_stencil17h*
  .text*._ZN17cranelift_codegen7cont*7Context3new17h*
- .text*._ZN17cranelift_codegen7cont*7Context5clear17h*
  .text*._ZN17cranelift_codegen7cont*7Context7compile17h*
  .text*._ZN17cranelift_codegen7cont*7Context8optimize17h*
  .text*._ZN17cranelift_codegen8mach*.machinst..buffer..Final$GT$18create_unwind_info17h*
@@ -4178,15 +4191,12 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*15RegisterVisitor18read_write_gpr_mem17h*
  .text*._ZN23cranelift_assembler_x6*15cmpq_i$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15divl_m$LT$R$GT$5visit17h*
- .text*._ZN23cranelift_assembler_x6*15divq_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15mull_m$LT$R$GT$5visit17h*
  .text*._ZN23cranelift_assembler_x6*15negq_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15notq_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15orpd_a$LT$R$GT$3new17h*
  .text*._ZN23cranelift_assembler_x6*15orq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15popq_o$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*15seta_m$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*15setb_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15sete_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15setg_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*15setl_m$LT$R$GT$6encode17h*
@@ -4218,10 +4228,8 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*16sarl_mi$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16sarq_m1$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16sarq_mi$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*16setge_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16setle_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16setne_m$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*16setnp_m$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16shlq_m1$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16shlq_mi$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16shrl_mi$LT$R$GT$6encode17h*
@@ -4231,6 +4239,7 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*16testq_i$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16vmovq_a$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16xorb_mi$LT$R$GT$6encode17h*
+ .text*._ZN23cranelift_assembler_x6*16xorl_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16xorpd_a$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*16xorq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17imulq_rm$LT$R$GT$6encode17h*
@@ -4244,7 +4253,6 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*17testq_mr$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vaddsd_b$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vandpd_b$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*17vcmppd_b$LT$R$GT$5visit17h*
  .text*._ZN23cranelift_assembler_x6*17vdivsd_b$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vmovsd_d$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*17vmulsd_b$LT$R$GT$6encode17h*
@@ -4254,14 +4262,14 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*18cmovaq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18cmovbq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18cmoveq_rm$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*18cmovgq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18cmovlq_rm$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*18cmovpq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18cmovsq_rm$LT$R$GT$6encode17h*
+ .text*._ZN23cranelift_assembler_x6*18lzcntq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18movsbq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18movslq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18movzbq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18mulxq_rvm$LT$R$GT$6encode17h*
+ .text*._ZN23cranelift_assembler_x6*18sarxq_rmv$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18shlxq_rmv$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$3new17h*
  .text*._ZN23cranelift_assembler_x6*18ucomisd_a$LT$R$GT$6encode17h*
@@ -4271,9 +4279,6 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*19GprMem$LT$R$C$M$GT$19encode_rex_suffixes17h*
  .text*._ZN23cranelift_assembler_x6*19XmmMem$LT$R$C$M$GT$19encode_rex_suffixes17h*
  .text*._ZN23cranelift_assembler_x6*19andq_i_sxl$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*19cmovaeq_rm$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*19cmovgeq_rm$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*19cmovleq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19cmovneq_rm$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19movabsq_oi$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*19orq_mi_sxb$LT$R$GT$6encode17h*
@@ -4295,7 +4300,6 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*21vcvtsi2sdq_b$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*22imulq_rmi_sxb$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*22imulq_rmi_sxl$LT$R$GT$6encode17h*
- .text*._ZN23cranelift_assembler_x6*22vroundsd_rvmi$LT$R$GT$6encode17h*
  .text*._ZN23cranelift_assembler_x6*3mem19emit_modrm_sib_disp17h*
  .text*._ZN23cranelift_assembler_x6*5Scale3new17h*
  .text*._ZN23cranelift_assembler_x6*5visit10visit_mulx17h*
@@ -4314,19 +4318,13 @@ SECTIONS { .text.jit : {
  .text*._ZN23cranelift_assembler_x6*7jnp_d326encode17h*
  .text*._ZN23cranelift_assembler_x6*9VexPrefix6encode17h*
  .text*._ZN24cranelift_codegen_shar*13constant_hash11simple_hash17h*
- .text*._ZN3std3sys12thread_local6n*5eager7destroy17h*
- .text*._ZN3std3sys9backtrace28__rust_begin_short_backtrace17h*
  .text*._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN3std4sync6poison5mutex14Mutex$LT$T$GT$4lock17h*
  .text*._ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize17h*
- .text*._ZN3std6thread5local17LocalKey$LT$T$GT$15initialize_with17h*
- .text*._ZN3std6thread9lifecycle15spawn_unchecked17h*
- .text*._ZN3std6thread9lifecycle18JoinInner$LT$T$GT$4join17h*
  .text*._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
  .text*._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text*._ZN4core3ops8function5impls*$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
- .text*._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
  .text*._ZN4core3ops8function6FnOnce9call_once17h*
  .text*._ZN4core3ptr115drop_in_plac*..data_structures..Use$C$regalloc2..Bump$GT$$GT$17h*
  .text*._ZN4core3ptr115drop_in_plac*inst..buffer..MachBranch$u3b$$u20$4$u5d$$GT$$GT$17h*
@@ -4336,15 +4334,12 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ptr131drop_in_plac*e..generated_code..MInst$u3b$$u20$4$u5d$$GT$$GT$17h*
  .text*._ZN4core3ptr132drop_in_plac*..generated_code..MInst$u3b$$u20$16$u5d$$GT$$GT$17h*
  .text*._ZN4core3ptr133drop_in_plac*.x64..lower..isle..generated_code..MInst$GT$$GT$17h*
- .text*._ZN4core3ptr140drop_in_plac*k_maps..UserStackMap$RP$$u3b$$u20$8$u5d$$GT$$GT$17h*
  .text*._ZN4core3ptr143drop_in_plac*odegen..isa..x64..inst..args..RegMem$GT$$GT$$GT$17h*
  .text*._ZN4core3ptr144drop_in_plac*ift_codegen..machinst..buffer..Final$GT$$GT$$GT$17h*
  .text*._ZN4core3ptr146drop_in_plac*e..Py$LT$pyo3..types..any..PyAny$GT$$RP$$GT$$GT$17h*
  .text*._ZN4core3ptr158drop_in_plac*egen..remove_constant_phis..BlockSummary$GT$$GT$17h*
- .text*._ZN4core3ptr172drop_in_plac*frontend..FunctionBuilderContext$RP$$GT$$GT$$GT$17h*
  .text*._ZN4core3ptr174drop_in_plac*st..abi..Sig$C$rustc_hash..FxBuildHasher$GT$$GT$17h*
  .text*._ZN4core3ptr175drop_in_plac*buffer..RelocTarget$GT$$u3b$$u20$16$u5d$$GT$$GT$17h*
- .text*._ZN4core3ptr182drop_in_plac*t_codegen..ir..ValueLabelAssignments$GT$$GT$$GT$17h*
  .text*._ZN4core3ptr184drop_in_plac*e$LT$u32$GT$$C$rustc_hash..FxBuildHasher$GT$$GT$17h*
  .text*._ZN4core3ptr202drop_in_plac*UserStackMap$C$rustc_hash..FxBuildHasher$GT$$GT$17h*
  .text*._ZN4core3ptr216drop_in_plac*RangeListEntry$GT$$GT$$C$regalloc2..Bump$GT$$GT$17h*
@@ -4356,10 +4351,11 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3ptr60drop_in_place$LT$cranelift_codegen..result..CodegenError$GT$17h*
  .text*._ZN4core3ptr60drop_in_place$LT$gimli..write..cfi..CallFrameInstruction$GT$17h*
  .text*._ZN4core3ptr61drop_in_place$LT$cranelift_codegen..machinst..abi..SigSet$GT$17h*
- .text*._ZN4core3ptr62drop_in_place*LT$std..thread..lifecycle..Packet$LT$i32$GT$$GT$17h*
+ .text*._ZN4core3ptr62drop_in_place*LT$cranelift_codegen..ir..dfg..DataFlowGraph$GT$17h*
  .text*._ZN4core3ptr63drop_in_place*T$pyo3..err..err_state..PyErrStateNormalized$GT$17h*
  .text*._ZN4core3ptr65drop_in_place*cranelift_module..module..ModuleDeclarations$GT$17h*
  .text*._ZN4core3ptr68drop_in_place*oc..boxed..Box$LT$dyn$u20$core..any..Any$GT$$GT$17h*
+ .text*._ZN4core3ptr69drop_in_place*elift_codegen..dominator_tree..DominatorTree$GT$17h*
  .text*._ZN4core3ptr71drop_in_place*ift_codegen..machinst..vcode..VCodeConstants$GT$17h*
  .text*._ZN4core3ptr73drop_in_place*t_frontend..frontend..FunctionBuilderContext$GT$17h*
  .text*._ZN4core3ptr75drop_in_place*codegen..isa..aarch64..inst..emit..EmitState$GT$17h*
@@ -4376,8 +4372,10 @@ SECTIONS { .text.jit : {
  .text*._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
  .text*._ZN4core4cell4once17OnceCell$LT$T$GT$8try_init17h*
  .text*._ZN4core4hash11BuildHasher8hash_one17h*
+ .text*._ZN4core4iter6traits8iterat*5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN4core4iter6traits8iterat*8Iterator5eq_by17h*
  .text*._ZN4core4iter6traits8iterat*8Iterator9partition17h*
+ .text*._ZN4core4iter8adapters11try_process17h*
  .text*._ZN4core4iter8adapters3map8map_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
  .text*._ZN4core5array11try_from_fn17h*
  .text*._ZN4core5array40_$LT$impl$u20$$u5b$T$u3b$$u20$N$u5d$$GT$7try_map17h*
@@ -4390,13 +4388,14 @@ SECTIONS { .text.jit : {
  .text*._ZN4core5slice4sort6shared9smallsort12sort8_stable17h*
  .text*._ZN4core5slice4sort6shared9smallsort19bidirectional_merge17h*
  .text*._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left17h*
+ .text*._ZN4core5slice4sort6shared9smallsort31small_sort_general_with_scratch17h*
  .text*._ZN4core5slice4sort6stable14driftsort_main17h*
  .text*._ZN4core5slice4sort6stable5drift4sort17h*
  .text*._ZN4core5slice4sort6stable9quicksort9quicksort17h*
  .text*._ZN4core5slice4sort8unstabl*9quicksort9quicksort17h*
  .text*._ZN4core5slice4sort8unstable7ipnsort17h*
+ .text*._ZN4core6option15Option$LT$T$GT$11map_or_else17h*
  .text*._ZN4pyo311conversions3std3m*s..btree..map..BTreeMap$LT$K$C$V$GT$$GT$7extract17h*
- .text*._ZN4pyo311conversions3std3v*u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$7extract17h*
  .text*._ZN4pyo311conversions3std3vec16extract_sequence17h*
  .text*._ZN4pyo311conversions3std6s*ct$u20$for$u20$alloc..string..String$GT$7extract17h*
  .text*._ZN4pyo311conversions3std6s*on..FromPyObject$u20$for$u20$$RF$str$GT$7extract17h*
@@ -4408,6 +4407,7 @@ SECTIONS { .text.jit : {
  .text*._ZN4pyo35impl_10trampoline32fastcall_cfunction_with_keywords17h*
  .text*._ZN4pyo35impl_10trampoline6noargs17h*
  .text*._ZN4pyo35impl_16extract_arg*9FunctionDescription26extract_arguments_fastcall17h*
+ .text*._ZN4pyo35impl_16extract_argument16extract_argument17h*
  .text*._ZN4pyo35impl_7pyclass16laz*19LazyTypeObjectInner15get_or_try_init17h*
  .text*._ZN4pyo35impl_8pymodule9ModuleDef16init_multi_phase17h*
  .text*._ZN4pyo35types4dict8dict_len17h*
@@ -4429,12 +4429,15 @@ SECTIONS { .text.jit : {
  .text*._ZN5alloc11collections5btre*.btree..node..marker..Edge$GT$16insert_recursing17h*
  .text*._ZN5alloc11collections5btre*.btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
  .text*._ZN5alloc11collections5btre*22Entry$LT$K$C$V$C$A$GT$10or_default17h*
+ .text*._ZN5alloc11collections5btre*22Entry$LT$K$C$V$C$A$GT$14or_insert_with17h*
  .text*._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$5entry17h*
  .text*._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$5range17h*
  .text*._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
  .text*._ZN5alloc11collections5btre*25BTreeMap$LT$K$C$V$C$A$GT$6remove17h*
  .text*._ZN5alloc11collections5btre*25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+ .text*._ZN5alloc11collections5btre*28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry17h*
  .text*._ZN5alloc11collections5btre*29BalancingContext$LT$K$C$V$GT$15bulk_steal_left17h*
+ .text*._ZN5alloc11collections5btre*30OccupiedEntry$LT$K$C$V$C$A$GT$9remove_kv17h*
  .text*._ZN5alloc11collections5btre*9BalancingContext$LT$K$C$V$GT$16bulk_steal_right17h*
  .text*._ZN5alloc11collections5btre*Internal$GT$$GT$30find_leaf_edges_spanning_range17h*
  .text*._ZN5alloc11collections5btre*ee..node..marker..KV$GT$$GT$18remove_kv_tracking17h*
@@ -4446,13 +4449,13 @@ SECTIONS { .text.jit : {
  .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$11extend_with17h*
  .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
  .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
+ .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$16into_boxed_slice17h*
  .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$6resize17h*
  .text*._ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain17h*
  .text*._ZN5alloc3vec16in_place_collect18from_iter_in_place17h*
  .text*._ZN5alloc4sync12Arc$LT$T$GT$19allocate_for_layout17h*
  .text*._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
  .text*._ZN5alloc4sync22Arc$LT$$u5b$T$u5d$$GT$15from_iter_exact17h*
- .text*._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in17h*
  .text*._ZN5alloc5boxed4iter117_$LT*loc..boxed..Box$LT$$u5b$I$u5d$$GT$$GT$9from_iter17h*
  .text*._ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one17h*
  .text*._ZN5alloc7raw_vec20RawVecIn*7reserve21do_reserve_and_handle17h*
@@ -4474,10 +4477,10 @@ SECTIONS { .text.jit : {
  .text*._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
  .text*._ZN62_$LT$T$u20$as$u20$allo*.vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
  .text*._ZN63_$LT$once_cell..imp..Guard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN64_$LT$memmap2..os..MmapInner$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
  .text*._ZN66_$LT$smallvec..SmallVe*LT$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN67_$LT$alloc..vec..Vec$L*$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text*._ZN68_$LT$alloc..sync..Arc$*T$$u20$as$u20$core..default..Default$GT$7default17h*
  .text*._ZN69_$LT$alloc..boxed..Box*$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN69_$LT$smallvec..SmallVe*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN70_$LT$alloc..vec..Vec$L*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -4491,6 +4494,8 @@ SECTIONS { .text.jit : {
  .text*._ZN76_$LT$regalloc2..Bump$u*llocator_api2..stable..alloc..Allocator$GT$4grow17h*
  .text*._ZN76_$LT$regalloc2..Bump$u*ocator_api2..stable..alloc..Allocator$GT$6shrink17h*
  .text*._ZN76_$LT$regalloc2..Bump$u*r_api2..stable..alloc..Allocator$GT$10deallocate17h*
+ .text*._ZN79_$LT$alloc..vec..drain*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+ .text*._ZN79_$LT$corosensei..stack*tStack$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN79_$LT$hashbrown..raw..R*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN79_$LT$regalloc2..ion..d*tx$u20$as$u20$core..default..Default$GT$7default17h*
  .text*._ZN7bumpalo13Bump$LT$_$GT$17alloc_layout_slow17h*
@@ -4498,6 +4503,7 @@ SECTIONS { .text.jit : {
  .text*._ZN7bumpalo4Bump13with_capacity17h*
  .text*._ZN7memmap211MmapOptions8map_anon17h*
  .text*._ZN7memmap27MmapMut8map_anon17h*
+ .text*._ZN7memmap27MmapMut9make_exec17h*
  .text*._ZN80_$LT$cranelift_codegen*ignature$u20$as$u20$core..clone..Clone$GT$5clone17h*
  .text*._ZN80_$LT$smallvec..SmallVe*s$u20$core..ops..index..Index$LT$I$GT$$GT$5index17h*
  .text*._ZN81_$LT$arrayvec..array_s*$GT$$u20$as$u20$core..fmt..Write$GT$10write_char17h*
@@ -4508,11 +4514,20 @@ SECTIONS { .text.jit : {
  .text*._ZN86_$LT$alloc..vec..into_*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN86_$LT$cranelift_jit..ba*ift_module..module..Module$GT$16declare_function17h*
  .text*._ZN86_$LT$cranelift_jit..ba*odule..module..Module$GT$21define_function_bytes17h*
+ .text*._ZN8dlmalloc8dlmalloc17Dlmalloc$LT$A$GT$12unlink_chunk17h*
+ .text*._ZN8dlmalloc8dlmalloc17Dlmalloc$LT$A$GT$13dispose_chunk17h*
+ .text*._ZN8dlmalloc8dlmalloc17Dlmalloc$LT$A$GT$18insert_large_chunk17h*
+ .text*._ZN8dlmalloc8dlmalloc17Dlmalloc$LT$A$GT$18insert_small_chunk17h*
+ .text*._ZN8dlmalloc8dlmalloc17Dlmalloc$LT$A$GT$4free17h*
+ .text*._ZN8dlmalloc8dlmalloc17Dlmalloc$LT$A$GT$6malloc17h*
+ .text*._ZN8dlmalloc8dlmalloc17Dlmalloc$LT$A$GT$7realloc17h*
+ .text*._ZN8dlmalloc8dlmalloc24leftshift_for_tree_index17h*
  .text*._ZN8pyo3_ffi32_cstr_from_utf8_with_nul_checked17h*
  .text*._ZN8pyo3_ffi5ceval20PyEval_RestoreThread17h*
  .text*._ZN8smallvec17SmallVec$LT$A$GT$10from_slice17h*
  .text*._ZN8smallvec17SmallVec$LT$A$GT$17insert_from_slice17h*
  .text*._ZN8smallvec17SmallVec$LT$A$GT$21reserve_one_unchecked17h*
+ .text*._ZN8smallvec17SmallVec$LT$A$GT$4push17h*
  .text*._ZN8smallvec17SmallVec$LT$A$GT$6resize17h*
  .text*._ZN8smallvec17SmallVec$LT$A$GT$6retain17h*
  .text*._ZN8smallvec17SmallVec$LT$A$GT$8try_grow17h*
@@ -4524,7 +4539,6 @@ SECTIONS { .text.jit : {
  .text*._ZN91_$LT$regalloc2..PRegSe*..From$LT$$RF$regalloc2..MachineEnv$GT$$GT$4from17h*
  .text*._ZN92_$LT$ExtendT$u20$as$u2*..default_extend..SpecExtend$LT$I$GT$$GT$6extend17h*
  .text*._ZN92_$LT$cranelift_codegen*kSummary$u20$as$u20$core..clone..Clone$GT$5clone17h*
- .text*._ZN93_$LT$core..ops..index_*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text*._ZN93_$LT$cranelift_codegen*_codegen..isa..TargetIsa$GT$18create_systemv_cie17h*
  .text*._ZN93_$LT$cranelift_codegen*_codegen..isa..TargetIsa$GT$18function_alignment17h*
  .text*._ZN93_$LT$cranelift_codegen*ft_codegen..isa..TargetIsa$GT$16compile_function17h*
@@ -4533,8 +4547,6 @@ SECTIONS { .text.jit : {
  .text*._ZN94_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
  .text*._ZN96_$LT$alloc..collection*5clone13clone_subtree17h*
  .text*._ZN98_$LT$alloc..vec..Vec$L*om_iter..SpecFromIter$LT$T$C$I$GT$$GT$9from_iter17h*
- .text*._ZN98_$LT$core..iter..adapt*$core..iter..traits..iterator..Iterator$GT$4fold17h*
- .text*._ZN98_$LT$core..iter..adapt*e..iter..traits..iterator..Iterator$GT$8try_fold17h*
  .text*._ZN98_$LT$cranelift_codegen*elift_codegen..settings..Configurable$GT$6enable17h*
  .text*._ZN98_$LT$cranelift_codegen*ranelift_codegen..settings..Configurable$GT$3set17h*
  .text*._ZN99_$LT$alloc..collection*$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -4545,7 +4557,6 @@ SECTIONS { .text.jit : {
  .text*._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut17h*
  .text*._ZN9hashbrown3raw13RawTableInner17find_insert_index17h*
  .text*._ZN9hashbrown3raw13RawTableInner22fallible_with_capacity17h*
- .text*._ZN9hashbrown3raw21RawIterRange$LT$T$GT$9fold_impl17h*
  .text*._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$12remove_entry17h*
  .text*._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
  .text*._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$4find17h*

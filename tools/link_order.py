@@ -17,10 +17,22 @@ LIBRARY = ROOT / "python" / "uoplift" / "_native.abi3.so"
 PROGRAMS = ["examples/*.py", "benches/scripts/*.py", "tests/conformance/*.py", "tests/uops/*.py"]
 # Short programs must reach the compiler too, but not the verifiers that `--eager` would bring in.
 HASTY = ["--payback=1", "--compile-share=100", "--loop-threshold=8", "--call-threshold=8"]
-OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython"]
+OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython", "arena"]
 PREFIX_LENGTH = 24
 # What the loader runs, and the stubs through which the library calls others.
 ALWAYS_RUN = "*(.plt .iplt) *crt*.o(.text) *(.text.*ARGV_INIT_ARRAY*)"
+# A forked child has to map each chunk anew, so what even the shortest one runs shares the first.
+AFTER_FORK = [
+    "_ZN7uoplift7cpython6worker4fork*",
+    "_ZN7uoplift7cpython6worker6arrive*",
+    "_ZN7uoplift7cpython3jit5entry6arrive*",
+    "_ZN7uoplift7cpython3jit5entry12site_reached*",
+    "_ZN7uoplift7cpython3jit6region10after_exit*",
+    "_ZN7uoplift7cpython3jit8crossing*",
+    "_ZN7uoplift7cpython7runtime4exit*",
+    "_ZN7uoplift7cpython7runtime4free*",
+    "_ZN7uoplift7cpython7runtime6boxing*",
+]
 
 
 def path_of(symbol: str) -> list[str]:
@@ -54,7 +66,7 @@ def main() -> None:
     start_up = functions_run(LIBRARY, ["-c", "pass"])
     # The more programs run a function, the nearer the front it goes. Each is placed by the first glob that it matches.
     tiers = [start_up, *({symbol for symbol in uses if uses[symbol] >= least} for least in (len(runs) // 2, 8, 3, 1))]
-    groups = [{this_instance(symbol) for symbol in tier} for tier in tiers]
+    groups = [set(AFTER_FORK), *({this_instance(symbol) for symbol in tier} for tier in tiers)]
     # These are for a list gone stale.
     groups += [{f"_ZN7uoplift{len(name)}{name}*" for name in OWN_MODULES}, {any_instance(symbol) for symbol in uses}]
     lines, placed = [ALWAYS_RUN], set[str]()
