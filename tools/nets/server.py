@@ -17,7 +17,8 @@ import uoplift._jit
 from tools.nets.laps import Laps
 
 PRELOADED = "_random array collections functools heapq itertools math operator types warnings weakref"
-CPU_SECONDS = 10
+# Eager mode compiles a wide function two dozen times over, which can take a third of this.
+CPU_SECONDS = 60
 PLAIN_CPU_SECONDS = 1.5
 """Less than the JIT gets, so that running out of time with the JIT means a hang."""
 WALL_SECONDS = 120

@@ -78,14 +78,22 @@ impl Counter<'_> {
     }
 
     /// The first of `insts` changes its operand in place if it has been given the only reference. So compiled code may
-    /// keep another only for a frame that has one too, and the local that held the operand must be empty by now.
+    /// keep another only if it has a use for the old value, and the local that held the operand must be empty by now.
     fn in_place(&self, insts: &[Inst], held: &Held) -> Checked {
         let (region, trace, call) = (self.subject.region, self.subject.trace, &insts[0]);
         let operand = call.args[0];
-        if let Some(exit) = call.exit.filter(|_| held.contains_key(&operand) && call.args[1] != operand) {
-            let mut is_in_a_frame = false;
-            region[region[exit].snapshot].for_each_value(|value| is_in_a_frame |= value == operand);
-            require(is_in_a_frame, || format!("a second reference to v{} keeps it from changing in place", operand.0))?;
+        let is_used = |&(index, inst): &(usize, &Inst)| {
+            let mut is_used =
+                inst.args[usize::from(index == 0)..].contains(&operand) && !matches!(inst.kind, Kind::Decref(_));
+            inst.exit
+                .inspect(|&exit| region[region[exit].snapshot].for_each_value(|value| is_used |= value == operand));
+            is_used
+        };
+        if let Some(&kept) = held.get(&operand) {
+            let idle = insts.iter().enumerate().take_while(|entry| !is_used(entry));
+            let released = idle.filter(|(_, inst)| matches!(inst.kind, Kind::Decref(_)) && inst.args[0] == operand);
+            let is_needed = released.count() < kept as usize;
+            require(is_needed, || format!("a second reference to v{} keeps it from changing in place", operand.0))?;
         }
         let locals = trace.constants().code(trace.step(call.origin.step).code).map_or(0, |code| code.locals as i32);
         let empties_local =

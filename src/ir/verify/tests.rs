@@ -286,16 +286,9 @@ fn nothing_of_ours_keeps_a_string_from_growing_in_place() {
     rejects("a local still refers to", |s| {
         s.finish_with(&[&append[..], &[(Kind::CloseSlot(0, Release::Quiet), &[Frame, Frame])]].concat());
     });
-    let with_exit = |is_in_a_frame: bool| {
-        move |s: &mut Sample| {
-            s.finish_with(&append);
-            let mut snapshot = s.region[SNAPSHOT].clone();
-            snapshot.frames[0].slots[2] = if is_in_a_frame { SlotSource::Write(s.next) } else { SlotSource::Home };
-            let exit =
-                Exit { snapshot: s.region.add_snapshot(snapshot), owned: vec![s.next], ..s.region[EXIT].clone() };
-            s.region[DONE].insts[1].exit = Some(s.region.add_exit(exit));
-        }
-    };
-    assert_eq!(verdict(with_exit(true)), Ok(()));
-    rejects("keeps it from changing in place", with_exit(false));
+    let keep: (Kind, &[Operand]) = (Kind::Incref, &[Made(0)]);
+    let kept = [LOAD_ITEM, keep, keep, (Kind::Call(Helper::AppendText), &[Made(0), Null]), (QUIET, &[Made(3)])];
+    let release: (Kind, &[Operand]) = (QUIET, &[Made(0)]);
+    assert_eq!(verdict(|s| s.finish_with(&[&kept[..], &[LOOK_AT_FIRST, release]].concat())), Ok(()));
+    rejects("a second reference to", |s| s.finish_with(&[&kept[..], &[release]].concat()));
 }
