@@ -113,9 +113,10 @@ pub fn next_look(options: &Options, count: u64) -> u64 {
     count + (count / 2).clamp(u64::from(options.exit_threshold).div_ceil(2), 1 << 16)
 }
 
-/// Eager mode keeps no accounts: it compiles a region again after a number of exits that doubles with each version.
-pub fn regrows_eagerly(exits: u64, versions: u32) -> bool {
-    exits >> versions.min(MAX_VERSIONS) != 0
+/// Eager mode keeps no accounts: it compiles a region again after a number of exits that doubles with each version,
+/// and grows with the region's steps.
+pub fn regrows_eagerly(exits: u64, versions: u32, steps: usize) -> bool {
+    exits >> versions.min(MAX_VERSIONS) > steps as u64 / 256
 }
 
 pub fn can_grow(versions: u32) -> bool {

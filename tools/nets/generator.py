@@ -18,8 +18,10 @@ MAX_CALL_COST = 120
 MAX_NESTING = 6
 """Blocks that may be open where a statement opens another at random."""
 ATTEMPTS = 12
-WIDTHS = (5, 20, 40, 70, 70, 200)
+WIDTHS = (5, 5, 20, 20, 40, 70, 70, 120)
 """How often the lines marked `# each` are repeated."""
+WIDE_SHARE = 0.25
+"""A wide program takes as long as twenty others, so unless it is asked for, only this share of them stay wide."""
 WORKLOAD = Mode("cost", rounds=20_000, brief=True)
 """A workload is told its rounds when it runs. These only time its changes."""
 
@@ -61,6 +63,8 @@ def generate(seed: int, mode: Mode, features: Collection[str] = FEATURES) -> Pro
         # Its operations are called from C and once a round, which is too seldom for them to be compiled.
         features = set(features) - {"operations"} or features
     chosen = _choose(rng, features)
+    if len(features) > 3 and rng.random() > WIDE_SHARE:
+        chosen -= {"wide"}
     writer = _Writer(rng, rules_for(chosen), mode)
     source = writer.source
     source.lines.append(f"# seed {seed}: {' '.join(sorted(chosen))}")

@@ -259,7 +259,7 @@ impl Region {
             ledger.loop_nanoseconds = self.function_time().saturating_sub(self.code().time_before).as_nanos() as f64;
         }
         let is_due = if options.eager {
-            policy::regrows_eagerly(curable, entry.versions.get())
+            policy::regrows_eagerly(curable, entry.versions.get(), self.steps.len())
         } else {
             curable > 0 && entry.account.borrow().forgone >= entry.price(&self.generation)
         };
