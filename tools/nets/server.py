@@ -16,7 +16,10 @@ import uoplift
 import uoplift._jit
 from tools.nets.laps import Laps
 
-PRELOADED = "_random array collections functools heapq itertools math operator types warnings weakref"
+PRELOADED = """
+    _random _testcapi array collections ctypes faulthandler functools heapq itertools math operator tracemalloc types
+    typing warnings weakref
+"""
 # Eager mode compiles a wide function two dozen times over, which can take a third of this.
 CPU_SECONDS = 60
 PLAIN_CPU_SECONDS = 1.5

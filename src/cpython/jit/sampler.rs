@@ -37,6 +37,8 @@ pub struct State {
     hurried: Cell<u32>,
     /// In eager mode: some code has lost its sites, or could not be given any.
     disarmed: Cell<bool>,
+    /// And a pending call is about to arm it again.
+    is_rearming: Cell<bool>,
 }
 
 /// How long the program has been seen to run.
@@ -83,8 +85,21 @@ pub fn start_soon(thread: Thread) {
 
 /// CPython has taken sites or regions away.
 pub fn notice_disarming() {
-    let jit = jit();
-    if jit.enabled.get() && jit.arms_everything() && !jit.sampler.disarmed.replace(true) {
+    extern "C" fn rearm(_: Ptr) -> i32 {
+        jit().sampler.is_rearming.set(false);
+        let units: Vec<_> = jit().units.borrow().values().cloned().collect();
+        guarded("sample", || units.iter().for_each(|unit| _ = unit.arm(Thread::current())));
+        0
+    }
+    let (jit, state) = (jit(), &jit().sampler);
+    if !jit.enabled.get() || !jit.arms_everything() {
+        return;
+    }
+    // Eager mode waits for a sample only where a tool still stands in the way.
+    if !state.is_rearming.get() {
+        state.is_rearming.set(call_soon(Thread::current().interpreter(), rearm));
+    }
+    if !state.disarmed.replace(true) {
         start_soon(Thread::current());
     }
 }
