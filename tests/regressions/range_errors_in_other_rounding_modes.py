@@ -18,5 +18,7 @@ libm.fesetround(UPWARD)
 small = attempts(lambda x: x ** 5.0, [2.0] * 50 + [5e-324])
 libm.fesetround(TOWARD_ZERO)
 large = attempts(lambda x: math.exp(x), [0.0] * 50 + [1e9])
+# CPython's own compiler may have folded this one.
+folded = attempts(lambda x: math.exp(x), [0.0] * 50 + [-1.0])
 libm.fesetround(0)
-print(small, large)
+print(small, large, folded)
