@@ -337,7 +337,9 @@ def test_more_loops_than_a_code_object_has_slots_for_and_a_long_jump():
     loops = "".join(f"    for i in range(5): total += {n}\n" for n in range(300))
     long_loop = "    for i in range(50):\n" + "        total += i\n" * 100
     source = f"def f():\n    total = 0\n{long_loop}{loops}    return total\n"
-    stats = run(source + "assert {f() for _ in range(5)} == {346_750} and sites(f) == 256", "--eager")
+    source += "assert {f() for _ in range(5)} == {346_750} and sites(f) == 256"
+    # A region that the compiler abandons for want of memory gives up its site.
+    stats = run(source, "--eager", "--max-memory=1G")
     assert any(region["kind"] == "loop" and region["size"] > 300 for region in harness.regions_run(stats, function="f"))
 
 
