@@ -1,7 +1,8 @@
 //! What a loop does with the tuples of `enumerate`, `zip` and `dict.items()`.
 //!
 //! Those iterators keep their last tuple and use it again if they can. The special forms make a new one and keep
-//! nothing, which no one can tell if the loop takes the tuple apart at once and the parts are sure to live on.
+//! nothing, which no one can tell if the loop takes the tuple apart at once, the parts are sure to live on, and
+//! nothing is called that could read their counts.
 
 use super::bytecode::rebound;
 use super::{Args, Context, require};
@@ -125,6 +126,9 @@ pub(super) fn holds_all_parts(cx: &Context, _: Args) -> Option<i64> {
         // An iterator that something else refers to may outlive the variables' values.
         require(iterator.refcount() == 1)?;
         require(iterates_over_a_call(&code[..index], is_enumerate && keeps_a_tuple(source)))?;
+        // A callee could read the count of an item, which the kept tuple adds to.
+        let calls = [Key::op_CALL, Key::op_CALL_KW, Key::op_CALL_FUNCTION_EX];
+        require(!body.iter().any(|it| calls.iter().any(|&call| it.is(call))))?;
         let inner = source.is_a(Known::Zip).then(|| source.get::<Obj>(Key::Zip_iterators).tuple_items());
         require(!inner.is_some_and(|inner| inner.iter().copied().any(keeps_a_tuple)))?;
         let locals = items.iter().map(Target::locals).collect::<Option<Vec<_>>>()?.concat();
