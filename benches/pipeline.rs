@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 use criterion::{BatchSize, Bencher, Criterion, Throughput};
-use uoplift::ir::Region;
-use uoplift::settings::{Settings, Switch};
-use uoplift::trace::{Step, StepId, Trace, text};
-use uoplift::{analysis, codegen, passes, pipeline};
+use uoplift::compiler::ir::Region;
+use uoplift::compiler::settings::{Settings, Switch};
+use uoplift::compiler::trace::{Step, StepId, Trace, text};
+use uoplift::compiler::{analysis, codegen, passes, pipeline};
 
 const LENGTHS: [u32; 2] = [1, 10];
 const SWITCHED_OFF: &str = "without";

@@ -4,10 +4,11 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::str::FromStr;
 
-use crate::pipeline::{self, Optimized};
-use crate::settings::{Settings, Switch};
-use crate::trace::text;
-use crate::{codegen, ir, trace, wording};
+use crate::compiler::pipeline::{self, Optimized};
+use crate::compiler::settings::{Settings, Switch};
+use crate::compiler::trace::text;
+use crate::compiler::{codegen, ir, trace};
+use crate::wording;
 
 /// Why a trace was not compiled. The messages are for people, and their wording may change.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

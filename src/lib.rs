@@ -18,30 +18,16 @@ mod wording;
 pub use api::{Error, Optimizer, Region, Target, Trace};
 
 #[doc(hidden)]
-pub mod analysis;
-#[doc(hidden)]
 pub mod arena;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
-pub mod codegen;
+pub mod compiler;
 #[doc(hidden)]
 pub mod cpython;
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
-pub mod ir;
-#[doc(hidden)]
-pub mod lattice;
-#[doc(hidden)]
 pub mod layout;
-#[doc(hidden)]
-pub mod passes;
-#[doc(hidden)]
-pub mod pipeline;
-#[doc(hidden)]
-pub mod settings;
-#[doc(hidden)]
-pub mod trace;
 #[doc(hidden)]
 pub mod uops;

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use uoplift::trace::text::TraceFile;
+use uoplift::compiler::trace::text::TraceFile;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(file) = TraceFile::from_bytes(bytes) {

@@ -10,9 +10,9 @@ use super::listing::Place;
 use super::optimizer::{self, Switches, bounded, guarded};
 use super::output::{Output, Paint, Row, counted};
 use super::{Outcome, Status};
-use crate::codegen::{self, Assembly, Target};
-use crate::trace::StepId;
-use crate::trace::text::Names;
+use crate::compiler::codegen::{self, Assembly, Target};
+use crate::compiler::trace::StepId;
+use crate::compiler::trace::text::Names;
 use crate::wording::printable;
 
 const EXAMPLES: &str = "\

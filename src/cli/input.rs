@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::output::Output;
 use super::{Failure, Outcome, Status};
-use crate::trace::text::{TraceFile, limits};
+use crate::compiler::trace::text::{TraceFile, limits};
 use crate::wording::{printable, say};
 
 pub const EXTENSION: &str = "trace";

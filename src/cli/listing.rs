@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::output::{Paint, Row, counted};
-use crate::analysis::{GuardNote, Report};
-use crate::trace::text::{Names, TraceFile, link_keyword};
-use crate::trace::{Link, StepId};
+use crate::compiler::analysis::{GuardNote, Report};
+use crate::compiler::trace::text::{Names, TraceFile, link_keyword};
+use crate::compiler::trace::{Link, StepId};
 use crate::wording::printable;
 
 const NOTE_COLUMN: usize = 40;

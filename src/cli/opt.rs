@@ -10,11 +10,11 @@ use super::listing::{self, Place, StepEntry};
 use super::optimizer::{self, Switches};
 use super::output::{Output, Paint, Row, counted};
 use super::{Outcome, Status};
-use crate::analysis::Report;
-use crate::ir::print::{self, Style};
-use crate::ir::{Kind, Region};
-use crate::pipeline;
-use crate::trace::StepId;
+use crate::compiler::analysis::Report;
+use crate::compiler::ir::print::{self, Style};
+use crate::compiler::ir::{Kind, Region};
+use crate::compiler::pipeline;
+use crate::compiler::trace::StepId;
 
 const EXAMPLES: &str = "\
 Examples:

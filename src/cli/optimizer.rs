@@ -7,11 +7,11 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::input::Input;
 use super::{Outcome, Status};
-use crate::analysis::Report;
 use crate::arena::{self, Limits};
-use crate::ir::Region;
-use crate::pipeline::{self, Optimized};
-use crate::settings::{Settings, Switch};
+use crate::compiler::analysis::Report;
+use crate::compiler::ir::Region;
+use crate::compiler::pipeline::{self, Optimized};
+use crate::compiler::settings::{Settings, Switch};
 
 #[derive(Default, clap::Args)]
 pub struct Switches {

@@ -12,9 +12,9 @@ use super::input::{self, Input};
 use super::listing::Place;
 use super::python::{Python, Scratch};
 use super::{Outcome, Status};
+use crate::compiler::trace::StepId;
 use crate::engine::journal::{self, Journal};
 use crate::engine::options::Options;
-use crate::trace::StepId;
 use crate::wording::say;
 
 /// The one option that the launcher handles itself.

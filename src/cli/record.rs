@@ -9,7 +9,7 @@ use super::listing::Place;
 use super::output::{Output, counted};
 use super::program::{Program, Purpose};
 use super::{Outcome, Status};
-use crate::trace::StepId;
+use crate::compiler::trace::StepId;
 use crate::wording::say;
 
 const EXAMPLES: &str = "\

@@ -6,8 +6,8 @@ use super::frame::Thread;
 use super::object::Obj;
 use super::sys::{Ptr, c, imports};
 use super::tracers::objects_are_traced;
+use crate::compiler::trace::Position;
 use crate::layout::Key;
-use crate::trace::Position;
 use crate::uops::Instruction;
 
 imports! {
@@ -113,7 +113,7 @@ pub fn lines(code: Obj) -> Box<[u32]> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handler {
     pub start: u32,
-    /// As in [`crate::trace::Catch`].
+    /// As in [`crate::compiler::trace::Catch`].
     pub depth: u32,
     pub with_offset: bool,
 }

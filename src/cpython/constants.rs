@@ -6,8 +6,8 @@ use super::object::Obj;
 use super::plain::ascii;
 use super::sys::{Ptr, c};
 use super::watchers::{self, Dependent};
+use crate::compiler::trace::{Code, ConstId, Constant, Constants, Content, Operand};
 use crate::layout::Key;
-use crate::trace::{Code, ConstId, Constant, Constants, Content, Operand};
 use crate::uops::{Field, Known, Storage};
 
 /// The items of a longer tuple are loaded at run time.

@@ -273,7 +273,7 @@ macro_rules! site_entry {
 
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
-            use $crate::codegen::Target;
+            use $crate::compiler::codegen::Target;
             // The text is the same for every architecture, and the assembler picks the jump.
             std::arch::naked_asm!(
                 ".quad {}, {}",

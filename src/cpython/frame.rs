@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use super::object::Obj;
 use super::sys::{Ptr, c, imports};
-use crate::codegen::StackShare;
+use crate::compiler::codegen::StackShare;
 use crate::layout::Key;
 
 imports! {

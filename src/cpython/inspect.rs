@@ -15,10 +15,10 @@ use super::jit::observer;
 use super::object::{Obj, Owned};
 use super::replay::{self, End, Run};
 use super::sys::{Ptr, c};
+use crate::compiler::settings::{Settings, Switch};
+use crate::compiler::trace::StepId;
+use crate::compiler::trace::text::{State, TraceFile};
 use crate::layout::{Key, Layout};
-use crate::settings::{Settings, Switch};
-use crate::trace::StepId;
-use crate::trace::text::{State, TraceFile};
 use crate::uops::Instruction;
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -152,7 +152,7 @@ impl Replay {
     fn describe<'py>(&self, py: Python<'py>, run: &Run, base: Frame) -> PyResult<Bound<'py, PyDict>> {
         let (ending, top) = (PyDict::new(py), Thread::current().frame());
         let (end, detail) = match &run.end {
-            End::Exit(link) => ("exit", crate::ir::Reason::Unrecorded(*link).name()),
+            End::Exit(link) => ("exit", crate::compiler::ir::Reason::Unrecorded(*link).name()),
             End::Left(reason) => ("exit", *reason),
             End::Returned(_) => ("returned", ""),
             End::Raised => ("raised", ""),

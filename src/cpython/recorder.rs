@@ -21,11 +21,11 @@ use super::probes::Context;
 use super::runtime::unwinding::{self, Cause};
 use super::sys::{self, Ptr, c};
 use super::tracers::objects_are_traced;
+use crate::compiler::trace::{CallPath, Catch, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
 use crate::engine::economy;
 use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
 use crate::layout::Key;
-use crate::trace::{CallPath, Catch, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
 use crate::uops::{Expansion, Known, Opcode, Rank};
 
 /// Why the recorder handed back to the interpreter.

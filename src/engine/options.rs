@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::settings::{Perf, Settings, Stage, Switch};
+use crate::compiler::settings::{Perf, Settings, Stage, Switch};
 use crate::wording::unknown;
 
 /// An option's name, default and description. One described as `diagnostic:` may change or go in a later release.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::trace::{Link, StepId, Trace};
+use crate::compiler::trace::{Link, StepId, Trace};
 use crate::uops::Opcode;
 
 /// The uops by which a frame gives a value to its caller.
@@ -29,7 +29,7 @@ pub struct Shape {
 impl Shape {
     pub fn of(trace: &Trace) -> Shape {
         let mut shape = Shape { distances: vec![u32::MAX; trace.steps().len()], ..Shape::default() };
-        shape.counts_passes = crate::analysis::counts_passes(trace);
+        shape.counts_passes = crate::compiler::analysis::counts_passes(trace);
         shape.links = trace.steps().iter().map(|step| step.links.map(|link| link.is_some())).collect();
         let mut pending = VecDeque::from([(StepId(0), 0)]);
         while let Some((id, distance)) = pending.pop_front() {

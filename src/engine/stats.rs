@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::analysis::{Report, Rule};
-use crate::trace::Trace;
+use crate::compiler::analysis::{Report, Rule};
+use crate::compiler::trace::Trace;
 use crate::uops::Opcode;
 
 /// Counts by name.

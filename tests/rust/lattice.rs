@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use proptest::prelude::*;
-use uoplift::lattice::{Range, Symbol};
-use uoplift::trace::{ConstId, Constants, text};
+use uoplift::compiler::lattice::{Range, Symbol};
+use uoplift::compiler::trace::{ConstId, Constants, text};
 use uoplift::uops::Known;
 
 use crate::ranges::range;

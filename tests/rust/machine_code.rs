@@ -2,10 +2,10 @@
 
 use std::sync::Mutex;
 
-use uoplift::codegen::{self, Addresses, Emulator, Routine, Spills, StandIns, Symbol, Target};
-use uoplift::ir::{Def, Exit, ExitId, Inst, Kind, Origin, Reason, Region, Snapshot, Terminator, Value};
-use uoplift::settings::Settings;
-use uoplift::trace::{Link, StepId, Trace, text};
+use uoplift::compiler::codegen::{self, Addresses, Emulator, Routine, Spills, StandIns, Symbol, Target};
+use uoplift::compiler::ir::{Def, Exit, ExitId, Inst, Kind, Origin, Reason, Region, Snapshot, Terminator, Value};
+use uoplift::compiler::settings::Settings;
+use uoplift::compiler::trace::{Link, StepId, Trace, text};
 use uoplift::uops::ops::{INT_LIMIT, evaluate};
 use uoplift::uops::{Field, Op, Storage, Ty};
 

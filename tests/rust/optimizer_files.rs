@@ -7,10 +7,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use uoplift::ir::{BlockId, Region, print};
-use uoplift::pipeline::{self, Optimized};
-use uoplift::settings::{Settings, Switch};
-use uoplift::trace::{Trace, text};
+use uoplift::compiler::ir::{BlockId, Region, print};
+use uoplift::compiler::pipeline::{self, Optimized};
+use uoplift::compiler::settings::{Settings, Switch};
+use uoplift::compiler::trace::{Trace, text};
 
 pub fn files(folder: &str) -> Vec<(PathBuf, String)> {
     let entries = fs::read_dir(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/traces").join(folder)).unwrap();

@@ -2,7 +2,7 @@
 
 use num_bigint::BigInt;
 use proptest::prelude::*;
-use uoplift::lattice::Range;
+use uoplift::compiler::lattice::Range;
 use uoplift::uops::ops::evaluate;
 use uoplift::uops::{Op, Ty};
 

@@ -1,6 +1,6 @@
 //! What a person who edits a trace file is told about a mistake.
 
-use uoplift::trace::text::{self, TraceFile, limits};
+use uoplift::compiler::trace::text::{self, TraceFile, limits};
 
 const HEADER: &str = "uoplift-trace 1\nconst $größe = code \"f\" locals 2\nin $größe\n";
 

@@ -3,9 +3,11 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
+use uoplift::compiler::trace::text::{self, Object, Source, State, Term, TraceFile};
+use uoplift::compiler::trace::{
+    Catch, Code, ConstId, Constant, Constants, Content, Operand, Position, Step, StepId, Trace, Uop,
+};
 use uoplift::layout::Layout;
-use uoplift::trace::text::{self, Object, Source, State, Term, TraceFile};
-use uoplift::trace::{Catch, Code, ConstId, Constant, Constants, Content, Operand, Position, Step, StepId, Trace, Uop};
 use uoplift::uops::{Field, Opcode};
 
 /// The first of them is a code object.

@@ -1,7 +1,7 @@
 //! A file of each version of the format still says what it said. `dsl/compiler/tests/vocabulary.rs` guards the names.
 
-use uoplift::trace::text::TraceFile;
-use uoplift::trace::{Catch, Code, ConstId, Content, Link, Operand, Position, StepId};
+use uoplift::compiler::trace::text::TraceFile;
+use uoplift::compiler::trace::{Catch, Code, ConstId, Content, Link, Operand, Position, StepId};
 use uoplift::uops::{Field, Known, Opcode};
 
 fn version_1() -> TraceFile {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SWITCHES = tuple(re.findall(r'^    \w+ = "(\w+)",$', (ROOT / "src/settings.rs").read_text(), re.MULTILINE))
+SWITCHES = tuple(re.findall(r'^    \w+ = "(\w+)",$', (ROOT / "src/compiler/settings.rs").read_text(), re.MULTILINE))
 EAGER = {"eager": "true"}
 HASTY = {"sample_period": "100", "payback": "0", "compile_share": "100"} | {
     f"{kind}_threshold": "10" for kind in ("loop", "call", "exit")

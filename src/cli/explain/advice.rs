@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::cli::input::Input;
 use crate::cli::listing::Place;
 use crate::cli::output::counted;
+use crate::compiler::ir::Reason;
 use crate::engine::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
-use crate::ir::Reason;
 use crate::wording::printable;
 
 /// A part of a line's time that is worth explaining.
@@ -156,7 +156,7 @@ fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
         return found;
     }
     let starts_here = |region: usize| {
-        let place = regions.get(region).map(|region| Place::of(&region.file, crate::trace::StepId(0)));
+        let place = regions.get(region).map(|region| Place::of(&region.file, crate::compiler::trace::StepId(0)));
         place.is_some_and(|place| distance(&place.file, &place.function, place.line).is_some())
     };
     match journal.compilations.iter().filter(|compilation| starts_here(compilation.region)).count() {
@@ -267,7 +267,7 @@ fn explain_exit(line: u32, reason: &str, count: u64) -> Option<Advice> {
         (Reason::Depth, "recursed too deeply for compiled code", "Try a loop with a list as its stack."),
         (Reason::Unwound, "called a function that left compiled code", "See the advice for that function."),
         (
-            Reason::Unrecorded(crate::trace::Link::Retry),
+            Reason::Unrecorded(crate::compiler::trace::Link::Retry),
             "met values that it was not compiled for",
             "Try keeping its types steady.",
         ),

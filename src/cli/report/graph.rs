@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use super::escape;
 use crate::cli::listing::Place;
-use crate::trace::text::TraceFile;
-use crate::trace::{Link, StepId};
+use crate::compiler::trace::text::TraceFile;
+use crate::compiler::trace::{Link, StepId};
 
 const WIDTH: usize = 400;
 const CHARACTERS: usize = 50;

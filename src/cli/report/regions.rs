@@ -8,8 +8,8 @@ use crate::cli::listing::{self, Place};
 use crate::cli::optimizer::{self, Switches};
 use crate::cli::output::{Row, counted};
 use crate::cli::{Failure, Outcome};
-use crate::ir::print::{self, Style};
-use crate::trace::text::TraceFile;
+use crate::compiler::ir::print::{self, Style};
+use crate::compiler::trace::text::TraceFile;
 
 /// The regions that ran most get their details, which keeps the page to a size that a browser takes.
 const DETAILED: usize = 60;

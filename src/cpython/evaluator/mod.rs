@@ -20,8 +20,8 @@ use super::object::{Obj, Owned};
 use super::probes::{self, Context};
 use super::runtime::{self, unwinding::Cause};
 use super::sys::{self, Ptr, c, imports};
+use crate::compiler::trace::Position;
 use crate::layout::{Key, Layout};
-use crate::trace::Position;
 use crate::uops::{self, Field, Flow, Helper, Known, Machine, Op, Opcode, Probe, SlotKind, Stop, Storage, Ty};
 
 imports! {

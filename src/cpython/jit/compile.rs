@@ -14,14 +14,14 @@ use super::job::{Failure, Job, Order};
 use super::region::Region;
 use super::{Generation, guarded, jit, observer, rota, sampler, sweep, unit};
 use crate::arena::{self, Limits};
+use crate::compiler::settings::Stage;
+use crate::compiler::trace::{Trace, text};
 use crate::cpython::frame::Thread;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::Ptr;
 use crate::cpython::worker::{self, Job as _, cpu_time};
 use crate::engine::options::{Options, Topic};
 use crate::engine::shape::Shape;
-use crate::settings::Stage;
-use crate::trace::{Trace, text};
 use crate::wording::{say, say_with_listing};
 
 /// Why code is left to the interpreter in a process that has no room for our thread.

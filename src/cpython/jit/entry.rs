@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use super::region::Region;
 use super::rota::{self, Duty};
 use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, observer, sampler, sweep, trial};
+use crate::compiler::settings::Stage;
+use crate::compiler::trace::{Link, Place, StepId};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::{Site, site_entry};
 use crate::cpython::frame::{Frame, Thread};
@@ -20,8 +22,6 @@ use crate::engine::economy::{self, Account, Search};
 use crate::engine::policy::{self, EntryKind};
 use crate::engine::stats::Location;
 use crate::layout::Key;
-use crate::settings::Stage;
-use crate::trace::{Link, Place, StepId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {

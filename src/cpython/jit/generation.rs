@@ -8,12 +8,12 @@ use rustc_hash::FxHashSet;
 use super::region::Region;
 use super::unit::{self, Unit};
 use super::{jit, sampler};
+use crate::compiler::trace::{ConstId, Constants, Recording, StepId};
 use crate::cpython::constants::{Interner, known_table};
 use crate::cpython::executors::Sentinel;
 use crate::cpython::object::Obj;
 use crate::cpython::watchers::{self, Dependent};
 use crate::cpython::{runtime, sys};
-use crate::trace::{ConstId, Constants, Recording, StepId};
 
 pub struct Generation {
     dependent: Dependent,

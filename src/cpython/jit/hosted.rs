@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::entry::{self, Phase};
 use super::{Unit, jit, sweep, unit};
+use crate::compiler::trace::{Link, Position, Recording, StepId};
 use crate::cpython::bytecode;
 use crate::cpython::executors::{Site, site_entry};
 use crate::cpython::frame::{Frame, Thread};
@@ -19,7 +20,6 @@ use crate::cpython::raw_trace::{Mark, Numbering, RawTrace, Waypoint};
 use crate::cpython::sys::Ptr;
 use crate::engine::options::Options;
 use crate::layout::Key;
-use crate::trace::{Link, Position, Recording, StepId};
 
 /// Gets the addresses of the frame and the instruction that an exit leads to, and says whether the host records there.
 pub type ExitListener = Rc<dyn Fn(usize, usize) -> bool>;

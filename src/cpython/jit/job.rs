@@ -8,15 +8,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{catching, compile};
-use crate::analysis::{Declined, Report};
 use crate::arena::{self, Limits, Task};
+use crate::compiler::analysis::{Declined, Report};
+use crate::compiler::settings::Settings;
+use crate::compiler::trace::Trace;
+use crate::compiler::{codegen, ir, pipeline};
 use crate::cpython::runtime::{Compiled, Draft, RegionAddresses, Shell};
 use crate::cpython::worker::{self, cpu_time};
 use crate::engine::options::{Options, Topic, stage_name};
-use crate::settings::Settings;
-use crate::trace::Trace;
 use crate::wording::say_with_listing;
-use crate::{codegen, ir, pipeline};
 
 pub struct Order {
     pub trace: Trace,

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use super::entry::{Entry, Phase};
 use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, sampler, unit};
+use crate::compiler::ir::{ExitId, Reason};
+use crate::compiler::trace::{Recording, StepId, Trace};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
 use crate::cpython::sys::Ptr;
@@ -15,8 +17,6 @@ use crate::engine::policy;
 use crate::engine::shape::Shape;
 use crate::engine::stats::{Counts, Location, RegionStats, Stats};
 use crate::engine::trial::Schedule;
-use crate::ir::{ExitId, Reason};
-use crate::trace::{Recording, StepId, Trace};
 
 pub struct Region {
     pub entry: Weak<Entry>,

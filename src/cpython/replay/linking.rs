@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use smallvec::smallvec;
 
 use super::{Linked, execute};
+use crate::compiler::trace::{ConstId, Constants, Content, Link, Operand, Step, Trace, Uop};
 use crate::cpython::constants::{Interner, known_table};
 use crate::cpython::evaluator::{Operands, Outcome, Refusal};
 use crate::cpython::frame::{Frame, Thread};
@@ -15,7 +16,6 @@ use crate::cpython::runtime;
 use crate::cpython::sys::Ptr;
 use crate::cpython::watchers::Dependent;
 use crate::layout::Key;
-use crate::trace::{ConstId, Constants, Content, Link, Operand, Step, Trace, Uop};
 use crate::uops::{Helper, Opcode, Probe};
 
 pub const DEPENDENT: Dependent = Dependent(1);

@@ -25,8 +25,8 @@ use super::object::Obj;
 use super::runtime::{self, Compiled};
 use super::sys::{self, Ptr, imports};
 use super::watchers;
+use crate::compiler::trace::{ConstId, Link, Step, StepId, Trace, Uop};
 use crate::layout::Key;
-use crate::trace::{ConstId, Link, Step, StepId, Trace, Uop};
 use crate::uops::Known;
 
 imports! {

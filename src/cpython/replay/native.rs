@@ -3,14 +3,14 @@
 use std::time::Instant;
 
 use super::{End, Replay, Run, VALID};
+use crate::compiler::pipeline;
+use crate::compiler::settings::{Settings, Switch};
+use crate::compiler::trace::{Link, Step, StepId, Trace};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::runtime::{self, Compiled};
 use crate::cpython::sys::{self, Ptr};
 use crate::layout::Key;
-use crate::pipeline;
-use crate::settings::{Settings, Switch};
-use crate::trace::{Link, Step, StepId, Trace};
 
 impl Replay {
     /// The step that a run reaches in place of `id`: the first of its alternatives that is linked.

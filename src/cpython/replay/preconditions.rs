@@ -4,12 +4,12 @@
 //! promises about the instruction. So a step has to be a whole expansion, and those promises are
 //! checked on the frame. An instruction that is not listed here is not run.
 
+use crate::compiler::trace::{Step, Uop};
 use crate::cpython::bytecode;
 use crate::cpython::frame::{Frame, StackRef};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, layout};
 use crate::layout::{Key, Layout};
-use crate::trace::{Step, Uop};
 use crate::uops::{Expansion, Instruction, Known, Opcode};
 
 /// The instruction that a step is an expansion of. `_START_EXECUTOR` stands for none.

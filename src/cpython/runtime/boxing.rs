@@ -8,9 +8,9 @@ use arrayvec::ArrayVec;
 use super::ballast::raise_memory_error_soon;
 use super::free_list::FreeList;
 use super::interpreter;
+use crate::compiler::ir::Number;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
-use crate::ir::Number;
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -122,13 +122,13 @@ pub fn box_int(value: i64) -> Obj {
     object
 }
 
-/// [`crate::codegen::Routine::BoxFloat`]
+/// [`crate::compiler::codegen::Routine::BoxFloat`]
 pub(super) extern "C" fn box_float_and_refill(bits: u64) -> Obj {
     refill(Number::Float);
     box_float(f64::from_bits(bits))
 }
 
-/// [`crate::codegen::Routine::BoxInt`]
+/// [`crate::compiler::codegen::Routine::BoxInt`]
 pub(super) extern "C" fn box_int_and_refill(value: i64) -> Obj {
     refill(Number::Int);
     box_int(value)

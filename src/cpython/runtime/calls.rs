@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 use super::frames;
-use crate::codegen::HAS_STACK_REFS;
+use crate::compiler::codegen::HAS_STACK_REFS;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
@@ -37,7 +37,7 @@ pub type Entry = extern "C" fn(Frame, Thread) -> usize;
 /// The odd word that names no instruction: an exception is set.
 pub(super) const RAISED: usize = 1;
 /// The same, and the frame that was run has ended.
-pub const GONE: usize = crate::codegen::CALLEE_RAISED as usize;
+pub const GONE: usize = crate::compiler::codegen::CALLEE_RAISED as usize;
 
 /// `PY_VECTORCALL_ARGUMENTS_OFFSET`: the callee may use the word before its arguments.
 const ARGUMENTS_OFFSET: usize = 1 << (usize::BITS - 1);
@@ -69,7 +69,7 @@ pub fn call(thread: Thread, values: &mut [Obj], keywords: Obj, lent: u64) -> Obj
     }
 }
 
-/// [`crate::codegen::Routine::Call`]
+/// [`crate::compiler::codegen::Routine::Call`]
 pub(super) extern "C" fn call_in_frame(
     thread: Thread,
     values: *mut Obj,

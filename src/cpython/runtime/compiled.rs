@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Shared;
 use super::plan::Plan;
-use crate::codegen::{self, Addresses, Error, Generated, Loaded, Origins, Symbol};
-use crate::ir::{Exit, ExitId, FrameSnapshot, Reason, Region, Snapshot};
-use crate::settings::Settings;
-use crate::trace::{ConstId, Constants, StepId, Trace};
+use crate::compiler::codegen::{self, Addresses, Error, Generated, Loaded, Origins, Symbol};
+use crate::compiler::ir::{Exit, ExitId, FrameSnapshot, Reason, Region, Snapshot};
+use crate::compiler::settings::Settings;
+use crate::compiler::trace::{ConstId, Constants, StepId, Trace};
 
 /// A number that changes only under the GIL.
 #[repr(transparent)]

@@ -10,13 +10,13 @@ use super::calls::{GONE, RAISED};
 use super::compiled::Compiled;
 use super::plan::{Action, Plan};
 use super::{frames, free, recursion};
-use crate::codegen::{Source, Spills};
+use crate::compiler::codegen::{Source, Spills};
+use crate::compiler::ir::{ExitId, Number, Reason};
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::generator::Generator;
 use crate::cpython::helpers;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
-use crate::ir::{ExitId, Number, Reason};
 use crate::layout::Key;
 use crate::uops::{Field, Helper, Known, Storage, Ty};
 
@@ -35,7 +35,7 @@ pub fn set_exit_hook(hook: ExitHook) {
     HOOK.get_or_init(|| hook);
 }
 
-/// [`crate::codegen::Routine::Exit`]
+/// [`crate::compiler::codegen::Routine::Exit`]
 pub(super) extern "C" fn leave(compiled: &Compiled, buffer: *mut u64) -> usize {
     // SAFETY: the region passes its own buffer, and does not touch it again.
     let buffer = unsafe { std::slice::from_raw_parts_mut(buffer, compiled.loaded.spills.size()) };

@@ -66,12 +66,12 @@ fn allocate_chunk(thread: Thread, slots: usize) -> Frame {
     Frame(insist(|| *_PyThreadState_PushFrame(thread, slots)))
 }
 
-/// [`crate::codegen::Routine::PushFrame`]
+/// [`crate::compiler::codegen::Routine::PushFrame`]
 pub(super) extern "C" fn allocate_for_current_thread(slots: usize) -> Frame {
     allocate_chunk(Thread::current(), slots)
 }
 
-/// [`crate::codegen::Routine::PopFrame`]
+/// [`crate::compiler::codegen::Routine::PopFrame`]
 pub(super) extern "C" fn deallocate(frame: Frame) -> usize {
     let thread = Thread::current();
     // A sampling profiler in another process takes the frames below this one to be unchanged.

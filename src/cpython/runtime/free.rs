@@ -66,7 +66,7 @@ pub(super) fn take_set_aside() -> Vec<Obj> {
     hand_over(Vec::new())
 }
 
-/// [`crate::codegen::Routine::FreePlain`]
+/// [`crate::compiler::codegen::Routine::FreePlain`]
 pub(super) extern "C" fn free_plain(object: Obj) -> usize {
     let mut freeing = Freeing::default();
     freeing.free(object, MAX_DEPTH);
@@ -77,7 +77,7 @@ pub(super) extern "C" fn free_plain(object: Obj) -> usize {
     usize::from(any)
 }
 
-/// [`crate::codegen::Routine::Free`]
+/// [`crate::compiler::codegen::Routine::Free`]
 pub(super) extern "C" fn free(object: Obj) -> usize {
     // The call that had this as an argument may have installed the tool.
     if objects_are_traced() {

@@ -22,7 +22,7 @@ pub fn set_resume_finder(finder: fn(Frame) -> Option<Entry>) {
     RESUME_FINDER.get_or_init(|| finder);
 }
 
-/// [`crate::codegen::Routine::Resume`]
+/// [`crate::compiler::codegen::Routine::Resume`]
 pub(super) extern "C" fn resume(thread: Thread, generator: Obj, sent: StackRef) -> usize {
     let generator = Generator(generator);
     if generator.state() == c(Key::FRAME_SUSPENDED_YIELD_FROM) {

@@ -33,8 +33,8 @@ use super::frame::Thread;
 use super::helpers;
 use super::object::Obj;
 use super::sys::{Ptr, imports, layout};
-use crate::codegen::{self, Addresses, Error, Executable, Routine, Stub, Symbol};
-use crate::settings::Settings;
+use crate::compiler::codegen::{self, Addresses, Error, Executable, Routine, Stub, Symbol};
+use crate::compiler::settings::Settings;
 
 imports! {
     fn PyInterpreterState_Main() -> Ptr;

@@ -1,10 +1,12 @@
 //! What an exit does, worked out from its snapshot when it is first taken.
 
 use super::compiled::Compiled;
-use crate::codegen::{Place, Source, Spills};
+use crate::compiler::codegen::{Place, Source, Spills};
+use crate::compiler::ir::{
+    Dying, Exit, ExitId, FrameSnapshot, Number, Reason, Region, SlotIndex, SlotSource, Value, Virtual,
+};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, layout};
-use crate::ir::{Dying, Exit, ExitId, FrameSnapshot, Number, Reason, Region, SlotIndex, SlotSource, Value, Virtual};
 use crate::layout::Key;
 use crate::uops::{Field, Helper, Ty};
 

@@ -10,11 +10,11 @@ use super::calls::RAISED;
 use super::compiled::Compiled;
 use super::exit::{carry_out, plan_of, root_of};
 use super::{frames, free};
-use crate::codegen::Spills;
+use crate::compiler::codegen::Spills;
+use crate::compiler::ir::ExitId;
 use crate::cpython::frame::{StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::Ptr;
-use crate::ir::ExitId;
 use crate::layout::Key;
 
 /// For each exit that has been put off, innermost first: its spill buffer, and then its stand-in's function and locals.

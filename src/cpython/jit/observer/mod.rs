@@ -14,6 +14,9 @@ use std::time::{Duration, Instant};
 
 use super::region::Region;
 use super::{jit, unit};
+use crate::compiler::ir::Reason;
+use crate::compiler::trace::text::TraceFile;
+use crate::compiler::trace::{ConstId, Step, Trace};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
@@ -22,10 +25,7 @@ use crate::cpython::sys::Ptr;
 use crate::engine::journal::{self, Compilation, Journal, Line, Obstacle, Samples};
 use crate::engine::policy::EntryKind;
 use crate::engine::stats::Location;
-use crate::ir::Reason;
 use crate::layout::Key;
-use crate::trace::text::TraceFile;
-use crate::trace::{ConstId, Step, Trace};
 use crate::uops::Expansion;
 use crate::wording::say;
 

@@ -13,7 +13,7 @@ use arrayvec::ArrayString;
 use rustc_hash::FxHashMap;
 
 use super::Version;
-use crate::codegen;
+use crate::compiler::codegen;
 use crate::cpython::bytecode;
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::object::Obj;

@@ -1,0 +1,137 @@
+//! The order in which a trace's steps are walked: its loops, and the copies that peeling adds.
+
+use super::budget::{Declined, MOST_NESTED_LOOPS};
+use crate::compiler::ir::graph::{Dominators, reverse_postorder};
+use crate::compiler::trace::{Link, Step, StepId, Trace};
+
+/// Larger loops are not peeled: compiling them twice costs more than their invariants do.
+const MOST_PEELED_STEPS: usize = 500;
+
+/// A step, or a copy of one.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub step: StepId,
+    links: [Option<usize>; Link::COUNT],
+    /// Part of the first round of a peeled loop.
+    pub first_round: bool,
+    /// For the head of a loop, the node after the loop's last.
+    pub loop_end: Option<usize>,
+    /// A later node leads here without this one having been passed on every way to it.
+    pub irreducible: bool,
+}
+
+impl Node {
+    pub fn link(&self, link: Link) -> Option<usize> {
+        self.links[link as usize]
+    }
+
+    pub fn is_head(&self) -> bool {
+        self.loop_end.is_some() || self.irreducible
+    }
+
+    fn successors(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
+        self.links.into_iter().flatten()
+    }
+}
+
+/// Numbers the nodes so that each loop is one run of them, and only edges to heads lead backwards.
+/// Also returns how many loops were peeled.
+pub fn schedule(trace: &Trace, peel: bool) -> Result<(Vec<Node>, u32), Declined> {
+    let node = |(index, step): (usize, &Step)| Node {
+        step: StepId(index as u32),
+        links: step.links.map(|link| link.map(StepId::index)),
+        first_round: false,
+        loop_end: None,
+        irreducible: false,
+    };
+    let mut nodes = arrange(trace.steps().iter().enumerate().map(node).collect())?;
+    let worth_peeling = |&(head, end): &(usize, usize)| {
+        let body = &nodes[head..end];
+        head > 0
+            && body.len() <= MOST_PEELED_STEPS
+            && !body[0].irreducible
+            && !body[1..].iter().any(Node::is_head)
+            && !body.iter().any(|node| runs_foreign_code(trace.step(node.step)))
+    };
+    let loops = nodes.iter().enumerate().filter_map(|(head, node)| Some((head, node.loop_end?)));
+    let chosen: Vec<_> = loops.filter(|_| peel).filter(worth_peeling).collect();
+    if chosen.is_empty() {
+        return Ok((nodes, 0));
+    }
+    peel_loops(&mut nodes, &chosen);
+    Ok((arrange(nodes)?, chosen.len() as u32))
+}
+
+/// Foreign code ends every invariant that peeling could have moved out of a loop.
+pub fn runs_foreign_code(step: &Step) -> bool {
+    step.finalizes
+        || step.link(Link::Raised).is_some()
+        || step.uops.iter().any(|uop| uop.opcode.info().effects.foreign && uop.runs_as_call() != Some(false))
+}
+
+/// The loops do not overlap.
+fn peel_loops(nodes: &mut Vec<Node>, loops: &[(usize, usize)]) {
+    // For the head of each loop: its end, and the head of its first round.
+    let mut peeled = vec![None; nodes.len()];
+    let mut copy = nodes.len();
+    for &(head, end) in loops {
+        peeled[head] = Some((end, copy));
+        copy += end - head;
+    }
+    for (from, node) in nodes.iter_mut().enumerate() {
+        for to in node.links.iter_mut().flatten() {
+            *to = peeled[*to].filter(|&(end, _)| !(*to..end).contains(&from)).map_or(*to, |(_, copy)| copy);
+        }
+    }
+    for &(head, end) in loops {
+        let copy = nodes.len();
+        for index in head..end {
+            let redirect = |to: usize| if to > head && to < end { to - head + copy } else { to };
+            let links = nodes[index].links.map(|link| link.map(redirect));
+            nodes.push(Node { links, first_round: true, ..nodes[index].clone() });
+        }
+    }
+}
+
+fn arrange(nodes: Vec<Node>) -> Result<Vec<Node>, Declined> {
+    let successors = |node: usize| nodes[node].successors();
+    let mut order = reverse_postorder(nodes.len(), successors);
+    let dominators = Dominators::new(nodes.len(), &order, successors);
+    let mut predecessors = vec![Vec::new(); nodes.len()];
+    let mut rank = vec![0; nodes.len()];
+    for (place, &from) in order.iter().enumerate() {
+        rank[from] = place;
+        successors(from).for_each(|to| predecessors[to].push(from));
+    }
+
+    // A node sorts by the heads of the loops around it, outermost first, and then by itself.
+    let mut keys = vec![Vec::new(); nodes.len()];
+    let mut loop_size = vec![0; nodes.len()];
+    for &head in &order {
+        let closes = |&from: &usize| rank[from] >= rank[head] && dominators.dominates(head, from);
+        let mut pending: Vec<usize> = predecessors[head].iter().copied().filter(closes).collect();
+        if !pending.is_empty() && keys[head].len() >= MOST_NESTED_LOOPS {
+            return Err(Declined("its loops are nested too deeply"));
+        }
+        while let Some(node) = pending.pop() {
+            if keys[node].last() != Some(&rank[head]) {
+                keys[node].push(rank[head]);
+                loop_size[head] += 1;
+                if node != head {
+                    pending.extend(&predecessors[node]);
+                }
+            }
+        }
+    }
+    order.iter().for_each(|&node| keys[node].push(rank[node]));
+    order.sort_by(|&a, &b| keys[a].cmp(&keys[b]));
+    order.iter().enumerate().for_each(|(place, &node)| rank[node] = place);
+
+    let placed = |&old: &usize| Node {
+        links: nodes[old].links.map(|link| link.map(|to| rank[to])),
+        loop_end: (loop_size[old] > 0).then(|| rank[old] + loop_size[old]),
+        irreducible: predecessors[old].iter().any(|&from| rank[from] >= rank[old] && !dominators.dominates(old, from)),
+        ..nodes[old].clone()
+    };
+    Ok(order.iter().map(placed).collect())
+}

@@ -1,0 +1,53 @@
+//! Which of the paths that reach a step are joined there, and which get a copy of the step to themselves.
+
+use super::Rule;
+use super::join::Arrival;
+use super::state::Slot;
+use super::walker::Walker;
+use crate::compiler::ir::Number;
+use crate::compiler::trace::{ConstId, Link};
+
+/// How many steps are copied on the way to one that tells classes apart.
+const LOOKAHEAD: usize = 8;
+const MOST_COPIES: usize = 4;
+
+impl Walker<'_> {
+    pub fn group(&mut self, node: usize, arrivals: Vec<Arrival>) -> Vec<Vec<Arrival>> {
+        let by_class = self.leads_to_choice(node);
+        let mut groups: Vec<Vec<Arrival>> = Vec::new();
+        for arrival in arrivals {
+            // Kept apart, near misses pass straight over the alternatives that are for other classes.
+            let fits = |group: &Vec<Arrival>, by_class: bool| {
+                group[0].is_near_miss == arrival.is_near_miss && !(by_class && self.know_better(&group[0], &arrival))
+            };
+            let is_crowded = groups.len() >= MOST_COPIES;
+            let place = groups.iter().position(|group| fits(group, by_class));
+            match place.or_else(|| groups.iter().rposition(|group| is_crowded && fits(group, false))) {
+                Some(place) => groups[place].push(arrival),
+                None => groups.push(vec![arrival]),
+            }
+        }
+        if groups.iter().filter(|group| !group[0].is_near_miss).count() > 1 {
+            self.count(Rule::SplitByClass);
+        }
+        groups
+    }
+
+    /// Whether straight code leads from here to an instruction that has been seen to run in several ways.
+    fn leads_to_choice(&self, node: usize) -> bool {
+        let next = |&node: &usize| self.nodes[node].link(Link::Next).filter(|&next| !self.nodes[next].is_head());
+        let is_plain = |&node: &usize| !super::flow::runs_foreign_code(self.trace.step(self.nodes[node].step));
+        let ahead = std::iter::successors(Some(node), next).take(LOOKAHEAD);
+        ahead.take_while(is_plain).any(|node| self.nodes[node].link(Link::Retry).is_some())
+    }
+
+    /// Whether the two know different classes for one and the same value, which joining them would forget.
+    fn know_better(&self, one: &Arrival, other: &Arrival) -> bool {
+        let class = |arrival: &Arrival, slot: &Slot| -> Option<ConstId> {
+            arrival.state.facts.symbol(slot.value)?.class().filter(|&class| Number::of_class(class).is_none())
+        };
+        one.state.slots.iter().zip(&other.state.slots).any(|(ours, theirs)| {
+            ours.value == theirs.value && class(one, ours).zip(class(other, theirs)).is_some_and(|(a, b)| a != b)
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Letting go of values, in the order in which the interpreter would.
+
+use smallvec::SmallVec;
+
+use super::Rule;
+use super::state::{Frame, Pending, Place, Slot, Unallocated};
+use super::walker::Walker;
+use crate::compiler::ir::{Kind, Reason, Release, SlotIndex, Value};
+use crate::compiler::lattice::Symbol;
+use crate::uops::{Field, Ty};
+
+/// A reference that the interpreter gives up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Value(Value),
+    /// One that a real frame had on entry. `quiet` means that this can run no finalizer.
+    Slot {
+        frame: Value,
+        index: SlotIndex,
+        bits: Value,
+        value: Value,
+        quiet: bool,
+    },
+}
+
+impl Loss {
+    pub fn value(self) -> Value {
+        match self {
+            Loss::Value(value) | Loss::Slot { value, .. } => value,
+        }
+    }
+
+    fn is_quiet(self) -> bool {
+        matches!(self, Loss::Slot { quiet: true, .. })
+    }
+}
+
+pub type Losses = SmallVec<[Loss; 4]>;
+
+impl Walker<'_> {
+    /// What is lost when `slot`, at this position of the pool, is vacated.
+    pub fn vacate(&mut self, slot: Slot, frame: &Frame, position: usize) -> Loss {
+        if slot.place != Place::Home || self.is_uncounted(slot.value) {
+            return Loss::Value(slot.value);
+        }
+        let index = self.slot_index(frame, position);
+        let frame = self.storage(frame).expect("only a real frame holds references");
+        let bits = self.compute(Kind::SlotBits(index), &[frame], Ty::Int, Symbol::new_not_null());
+        Loss::Slot { frame, index, bits, value: slot.value, quiet: false }
+    }
+
+    /// Moves the reference in a real frame's slot to compiled code.
+    pub fn take_over(&mut self, slot: Slot, frame: &Frame, position: usize) {
+        if let Loss::Slot { frame, index, bits, .. } = self.vacate(slot, frame, position) {
+            self.emit(Kind::CloseSlot(index, Release::Quiet), &[frame, bits], None);
+        }
+    }
+
+    /// A reference that the step popped has moved elsewhere.
+    pub fn consume(&mut self, value: Value) {
+        let mut popped = std::mem::take(&mut self.progress.popped);
+        popped.retain(|loss| !matches!(*loss, Loss::Value(other) if self.resolve(other) == value));
+        self.progress.popped = popped;
+        let mut operands = std::mem::take(&mut self.progress.borrowed_operands);
+        operands.retain(|operand| self.resolve(operand.0) != value);
+        self.progress.borrowed_operands = operands;
+    }
+
+    /// The step's losses that matter: of real objects that may have no other owner, and of slots.
+    pub fn losses(&self) -> Losses {
+        let (mut left, mut losses) = (SmallVec::<[Loss; 8]>::new(), Losses::new());
+        left.extend_from_slice(&self.progress.displaced);
+        left.extend_from_slice(&self.progress.popped);
+        left.reverse();
+        while let Some(loss) = left.pop() {
+            let value = self.resolve(loss.value());
+            let outlives = || {
+                self.is_inert(value)
+                    || self.state.holds(value)
+                    || left.iter().any(|later| self.state.leads_to(later.value(), value))
+            };
+            match (loss, self.pending(value)) {
+                (Loss::Slot { frame, index, bits, .. }, _) => {
+                    losses.push(Loss::Slot { frame, index, bits, value, quiet: outlives() });
+                }
+                _ if outlives() => {}
+                (_, None | Some(Pending::Object(Unallocated { finalizes: true, .. }))) => {
+                    losses.push(Loss::Value(value))
+                }
+                (_, Some(pending)) => left.extend(self.freeing_order(pending).into_iter().rev().map(Loss::Value)),
+            }
+        }
+        losses
+    }
+
+    /// The order in which freeing an object lets go of its parts.
+    fn freeing_order(&self, pending: &Pending) -> SmallVec<[Value; 8]> {
+        let Pending::Object(object) = pending else { return pending.parts().collect() };
+        if object.helper.sequence_start().is_some() {
+            return pending.parts().rev().collect();
+        }
+        let mut stores = object.stores.clone();
+        let function_order = [Field::FunctionDefaults, Field::FunctionKwdefaults, Field::FunctionClosure];
+        stores.sort_by_key(|store| (store.1, function_order.iter().position(|&field| field == store.0)));
+        let held = object.args.iter().enumerate().filter(|(index, _)| object.helper.param(*index).field.is_some());
+        held.map(|(_, &arg)| arg).chain(stores.iter().map(|store| store.2)).collect()
+    }
+
+    pub fn release_losses(&mut self) {
+        if self.progress.displaced.is_empty() && self.progress.popped.is_empty() {
+            return;
+        }
+        let is_virtual_object = |value: Value| matches!(self.pending(value), Some(Pending::Object(_)));
+        if self.progress.popped.iter().any(|loss| is_virtual_object(loss.value()) && !self.state.holds(loss.value())) {
+            self.count(Rule::VirtualDies);
+        }
+        let mut losses = self.real_losses();
+        // After a foreign call the frames are in order anyway.
+        let finalizes = self.step().finalizes || self.progress.ran_foreign_code;
+        if finalizes && !losses.iter().all(|loss| loss.is_quiet()) {
+            self.show_frames();
+            losses = self.real_losses();
+            self.release(&losses, Release::Foreign);
+            self.after_foreign_code();
+        } else {
+            self.release(&losses, Release::Exit);
+        }
+    }
+
+    /// The losses, once the virtual objects that must not die unseen have been made.
+    pub fn real_losses(&mut self) -> Losses {
+        loop {
+            let losses = self.losses();
+            match losses.iter().find(|loss| self.pending(loss.value()).is_some()) {
+                Some(loss) => _ = self.real(loss.value()),
+                None => return losses,
+            }
+        }
+    }
+
+    pub fn release(&mut self, losses: &[Loss], release: Release) {
+        for (position, &loss) in losses.iter().enumerate() {
+            let release = if loss.is_quiet() { Release::Quiet } else { release };
+            let exit = (release == Release::Exit).then(|| self.exit_here(Reason::Finalizer, &losses[position + 1..]));
+            match loss {
+                Loss::Value(value) => self.emit(Kind::Drop(release), &[value], exit),
+                Loss::Slot { frame, index, bits, .. } => {
+                    self.emit(Kind::CloseSlot(index, release), &[frame, bits], exit)
+                }
+            };
+        }
+    }
+}

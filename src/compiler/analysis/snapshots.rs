@@ -1,0 +1,104 @@
+//! Describing the abstract state to the runtime, for exits.
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::budget::{self, RECORD};
+use super::releases::Loss;
+use super::state::{Pending, Place, Slot};
+use super::walker::Walker;
+use crate::compiler::ir::{Dying, Exit, ExitId, FrameSnapshot, Reason, SlotSource, Snapshot, Value, Virtual};
+
+#[derive(Default)]
+struct Virtuals {
+    listed: FxHashSet<Value>,
+    recipes: Vec<(Value, Virtual)>,
+}
+
+impl Walker<'_> {
+    /// An exit with the frames as they are now.
+    pub fn exit_here(&mut self, reason: Reason, losses: &[Loss]) -> ExitId {
+        let dying = |loss: &Loss| match *loss {
+            Loss::Value(value) => Dying::Object(value),
+            Loss::Slot { frame, index, bits, .. } => Dying::Slot { frame, index, bits },
+        };
+        // Once the budget is spent, the region is discarded when the step ends.
+        let (snapshot, dying) = match self.budget.check() {
+            Ok(()) => (self.snapshot(losses), losses.iter().map(dying).collect()),
+            Err(_) => Default::default(),
+        };
+        let snapshot = self.region.add_snapshot(snapshot);
+        self.region.add_exit(Exit { reason, step: self.origin.step, snapshot, dying, owned: Vec::new() })
+    }
+
+    /// An exit after which the interpreter runs the current instruction.
+    pub fn exit_before_step(&mut self, reason: Reason) -> ExitId {
+        let exit = match self.progress.guard_exit {
+            Some((same, exit)) if same == reason => exit,
+            Some((_, exit)) => self.region.add_exit(Exit { reason, ..self.region[exit].clone() }),
+            None => {
+                let top = *self.state.top();
+                let untouched = self.untouched_end();
+                let stack: SmallVec<[_; 8]> = SmallVec::from_slice(&self.state.slots[untouched..]);
+                self.rewind();
+                let exit = self.exit_here(reason, &[]);
+                self.state.slots.truncate(untouched);
+                self.state.slots.extend(stack);
+                *self.state.top_mut() = top;
+                exit
+            }
+        };
+        self.progress.guard_exit = Some((reason, exit));
+        exit
+    }
+
+    /// About how many words describe an exit.
+    pub fn exit_size(&self, exit: ExitId) -> usize {
+        let (exit, snapshot) = (&self.region[exit], &self.region[self.region[exit].snapshot]);
+        let slots: usize = snapshot.frames.iter().map(|frame| frame.slots.len()).sum();
+        budget::size_of_slots(slots) + RECORD * snapshot.virtuals.len() + exit.dying.len()
+    }
+
+    fn snapshot(&self, losses: &[Loss]) -> Snapshot {
+        let (mut snapshot, mut virtuals) = (Snapshot::default(), Virtuals::default());
+        for (index, frame) in self.state.frames.iter().enumerate() {
+            let source = |slot: &Slot| match (slot.place, slot.borrowed) {
+                (Place::Home, _) => SlotSource::Home,
+                (Place::Shadowed, None) => SlotSource::Shadowed(slot.value),
+                (Place::Shadowed, Some(condition)) => SlotSource::ShadowedBorrowed(slot.value, condition),
+                (Place::Stale, borrowed) => {
+                    self.add_virtual(slot.value, &mut virtuals);
+                    borrowed.map_or(SlotSource::Write(slot.value), |it| SlotSource::WriteBorrowed(slot.value, it))
+                }
+            };
+            let slots = self.state.slots[self.state.window(index)].iter().map(source).collect();
+            let (code, pointer, offset, resume) = (frame.code, frame.pointer, frame.offset, frame.resume);
+            let in_generator = frame.in_generator;
+            snapshot.frames.push(FrameSnapshot { code, pointer, in_generator, offset, resume, slots });
+        }
+        snapshot.result = self.state.slots.first().map(|slot| slot.value).filter(|_| self.state.frames.is_empty());
+        losses.iter().for_each(|loss| self.add_virtual(loss.value(), &mut virtuals));
+        snapshot.virtuals = virtuals.recipes;
+        snapshot.virtuals.shrink_to_fit();
+        snapshot
+    }
+
+    /// Lists a virtual object after its parts.
+    fn add_virtual(&self, value: Value, virtuals: &mut Virtuals) {
+        let Some(pending) = self.pending(value) else { return };
+        if !virtuals.listed.insert(value) {
+            return;
+        }
+        pending.parts().for_each(|part| self.add_virtual(part, virtuals));
+        let recipe = match pending {
+            Pending::Number(unboxed) => {
+                Virtual::Number { number: unboxed.number, raw: unboxed.raw, object: unboxed.object }
+            }
+            Pending::Object(object) => {
+                Virtual::Object { helper: object.helper, args: object.args.clone(), stores: object.stores.clone() }
+            }
+            Pending::Made(_) => unreachable!("frames hold the real object once it is made"),
+        };
+        virtuals.recipes.push((value, recipe));
+    }
+}

@@ -1,0 +1,10 @@
+//! From a trace to machine code, as plain data. It needs no interpreter, and can compile for another target.
+
+pub mod analysis;
+pub mod codegen;
+pub mod ir;
+pub mod lattice;
+pub mod passes;
+pub mod pipeline;
+pub mod settings;
+pub mod trace;
