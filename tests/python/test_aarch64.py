@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from tools.nets.generator import generate
-from tools.nets.modes import MODES
-from tools.nets.rules import FEATURES
-from tools.nets.runner import Runner, compare
+from tools.difftest.generator import generate
+from tools.difftest.modes import MODES
+from tools.difftest.rules import FEATURES
+from tools.difftest.runner import Runner, compare
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the emulator's host is x86-64")
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tools.nets import cost
-from tools.nets.cost import Cost, Examination, UnusableError
-from tools.nets.generator import widen, workload
+from tools.difftest import cost
+from tools.difftest.cost import Cost, Examination, UnusableError
+from tools.difftest.generator import widen, workload
 
 SECONDS = 0.4
 

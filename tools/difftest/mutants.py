@@ -14,9 +14,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.nets.fuzz import Finding, fuzz
-from tools.nets.modes import ROOT, Mode
-from tools.nets.runner import Runner
+from tools.difftest.fuzz import Finding, fuzz
+from tools.difftest.modes import ROOT, Mode
+from tools.difftest.runner import Runner
 
 COPY = ROOT / "target" / "mutants"
 VARIABLE = "PLANTED_BUG"

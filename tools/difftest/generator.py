@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import accumulate
 
-from tools.nets.modes import Mode
-from tools.nets.rules import FEATURES, Rule, rules_for
-from tools.nets.scopes import LOOP_TRIPS, Source, Variable
+from tools.difftest.modes import Mode
+from tools.difftest.rules import FEATURES, Rule, rules_for
+from tools.difftest.scopes import LOOP_TRIPS, Source, Variable
 
 MAX_CALL_COST = 120
 MAX_NESTING = 6

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from tools.nets.generator import Program, generate
-from tools.nets.laps import FILENAME
-from tools.nets.modes import ROOT, Mode
-from tools.nets.rules import FEATURES
-from tools.nets.runner import Failure, Outcome, Runner, compare
-from tools.nets.shrink import shrink
+from tools.difftest.generator import Program, generate
+from tools.difftest.laps import FILENAME
+from tools.difftest.modes import ROOT, Mode
+from tools.difftest.rules import FEATURES
+from tools.difftest.runner import Failure, Outcome, Runner, compare
+from tools.difftest.shrink import shrink
 
 
 def _nothing_fired() -> dict[str, Counter[str]]:

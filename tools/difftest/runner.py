@@ -15,8 +15,8 @@ from itertools import zip_longest
 from types import TracebackType
 from typing import IO, Any, Self
 
-from tools.nets.laps import FILENAME
-from tools.nets.modes import ROOT, Mode
+from tools.difftest.laps import FILENAME
+from tools.difftest.modes import ROOT, Mode
 
 LEAK_ALLOWANCE = 120
 """Blocks that the JIT may leave beyond the interpreter's. It keeps its classes, some names and the code of hidden
@@ -87,7 +87,7 @@ class Runner:
         if allocator not in self._servers:
             descriptors = [file.fileno() for file in self._files]
             self._servers[allocator] = subprocess.Popen(
-                [sys.executable, "-m", "tools.nets.server", *map(str, descriptors)],
+                [sys.executable, "-m", "tools.difftest.server", *map(str, descriptors)],
                 cwd=ROOT,
                 pass_fds=descriptors,
                 stdin=subprocess.PIPE,

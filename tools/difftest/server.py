@@ -14,7 +14,7 @@ import sys
 
 import uoplift
 import uoplift._jit
-from tools.nets.laps import Laps
+from tools.difftest.laps import Laps
 
 PRELOADED = """
     _random _testcapi array collections ctypes faulthandler functools heapq itertools math operator tracemalloc types

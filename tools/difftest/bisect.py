@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tools.nets.modes import SWITCHES, Mode
-from tools.nets.runner import clean_environment
+from tools.difftest.modes import SWITCHES, Mode
+from tools.difftest.runner import clean_environment
 
 MOST_REGIONS = 1 << 20
 

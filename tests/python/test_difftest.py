@@ -1,4 +1,4 @@
-"""A seeded slice of the fuzzer, the programs in which it has found faults, and tests of the nets themselves."""
+"""A seeded slice of the fuzzer, the programs in which it has found faults, and tests of the tools themselves."""
 
 import re
 from dataclasses import replace
@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 import harness
-from tools.nets import bisect, mutants, suites
-from tools.nets.fuzz import fuzz
-from tools.nets.generator import generate
-from tools.nets.modes import MODES, SWITCHES, select
-from tools.nets.runner import Outcome, Runner, compare
-from tools.nets.shrink import shrink
+from tools.difftest import bisect, mutants, suites
+from tools.difftest.fuzz import fuzz
+from tools.difftest.generator import generate
+from tools.difftest.modes import MODES, SWITCHES, select
+from tools.difftest.runner import Outcome, Runner, compare
+from tools.difftest.shrink import shrink
 
 REGRESSIONS = sorted((harness.ROOT / "tests" / "regressions").glob("*.py"))
 
@@ -97,7 +97,7 @@ def test_the_bisect_command_names_the_function(tmp_path):
         "innocent(), guilty()\n"
         "print('\"guilty\"' in uoplift._jit.stats_json())\n"
     )
-    result = harness.python("-m", "tools.nets", "bisect", script, cwd=harness.ROOT)
+    result = harness.python("-m", "tools.difftest", "bisect", script, cwd=harness.ROOT)
     assert result.status == 1, result.stderr
     assert f"guilty ({script}:" in result.stdout
     assert "Optimizations needed: none" in result.stdout

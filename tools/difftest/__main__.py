@@ -5,12 +5,12 @@ import random
 import sys
 from pathlib import Path
 
-from tools.nets import bisect, cost, cpython, debian, fuzz, modes, mutants, suites
-from tools.nets.generator import generate
-from tools.nets.rules import FEATURES
-from tools.nets.runner import Runner
+from tools.difftest import bisect, cost, cpython, debian, fuzz, modes, mutants, suites
+from tools.difftest.generator import generate
+from tools.difftest.rules import FEATURES
+from tools.difftest.runner import Runner
 
-FINDINGS = modes.ROOT / "target" / "nets"
+FINDINGS = modes.ROOT / "target" / "difftest"
 
 
 def run_fuzz(arguments: argparse.Namespace) -> bool:
@@ -99,7 +99,7 @@ def feature_list(text: str) -> list[str]:
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="python -m tools.nets", description=__doc__)
+    top = argparse.ArgumentParser(prog="python -m tools.difftest", description=__doc__)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     mode_names = ", ".join([*modes.MODES, *modes.GROUPS])
 
@@ -114,7 +114,9 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--coverage", action="store_true", help="list the uops and rules that never fired")
     command.add_argument("--shrink", type=int, default=3, metavar="N", help="kinds of failure to shrink (default 3)")
     command.add_argument("--shrink-seconds", type=float, default=60, metavar="S", help="for each (default 60)")
-    command.add_argument("--out", type=Path, default=FINDINGS, help="where shrunk programs go (default target/nets)")
+    command.add_argument(
+        "--out", type=Path, default=FINDINGS, help="where shrunk programs go (default target/difftest)"
+    )
 
     command = commands.add_parser("cost", help="find generated programs that the JIT makes slower or larger")
     command.set_defaults(run=run_cost)
@@ -126,7 +128,7 @@ def parser() -> argparse.ArgumentParser:
         "--program-seconds", type=float, default=0.4, metavar="S", help="each takes the interpreter (default 0.4)"
     )
     command.add_argument("--shrink-seconds", type=float, default=60, metavar="S", help="for each (default 60)")
-    command.add_argument("--out", type=Path, default=FINDINGS, help="where programs go (default target/nets)")
+    command.add_argument("--out", type=Path, default=FINDINGS, help="where programs go (default target/difftest)")
 
     command = commands.add_parser("show", help="print the program for a seed")
     command.set_defaults(run=run_show)

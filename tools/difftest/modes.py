@@ -1,4 +1,4 @@
-"""The ways in which the nets run the JIT."""
+"""The ways in which the differential tests run the JIT."""
 
 import re
 from collections.abc import Mapping

@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tools.nets.modes import ROOT, Mode
-from tools.nets.runner import clean_environment
+from tools.difftest.modes import ROOT, Mode
+from tools.difftest.runner import clean_environment
 
 REQUIREMENTS = Path(__file__).with_name("suites.txt")
 PACKAGES = Path(sys.prefix, "suites")
@@ -103,7 +103,7 @@ def run(arguments: Sequence[str], mode: Mode | None, directory: Path = PACKAGES)
             "--assert=plain",
             "--tb=no",
         ]
-        pytest += ["-p", "tools.nets.journal", f"--journal={journal}", "--continue-on-collection-errors"]
+        pytest += ["-p", "tools.difftest.journal", f"--journal={journal}", "--continue-on-collection-errors"]
         search_path = [os.environ.get("PYTHONPATH"), str(PACKAGES), str(ROOT)]
         done = subprocess.run(
             [sys.executable, *launcher, *pytest, *arguments],

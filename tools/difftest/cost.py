@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.nets.generator import widen, workload
-from tools.nets.runner import Failure, clean_environment
-from tools.nets.shrink import shrink
+from tools.difftest.generator import widen, workload
+from tools.difftest.runner import Failure, clean_environment
+from tools.difftest.shrink import shrink
 
 FACTOR = 10
 """By how much the rounds and the width are multiplied."""

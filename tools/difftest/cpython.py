@@ -12,15 +12,15 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tools.nets import suites
-from tools.nets.modes import ROOT, Mode
-from tools.nets.runner import clean_environment
-from tools.nets.suites import ENDING, Run
+from tools.difftest import suites
+from tools.difftest.modes import ROOT, Mode
+from tools.difftest.runner import clean_environment
+from tools.difftest.suites import ENDING, Run
 
 _LISTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 GROUPS: dict[str, list[str]] = {group: names.split() for group, names in _LISTS["modules"].items()}
 MAY_DIFFER: list[str] = [pattern for patterns in _LISTS["may-differ"].values() for pattern in patterns]
-OUTPUT = ROOT / "target" / "nets" / "cpython"
+OUTPUT = ROOT / "target" / "difftest" / "cpython"
 HANG_SECONDS = 900
 
 

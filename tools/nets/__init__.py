@@ -1,1 +1,0 @@
-"""Correctness nets: everything here compares the JIT with the plain interpreter. See docs/testing.md."""
