@@ -30,4 +30,6 @@ pub mod engine;
 #[doc(hidden)]
 pub mod layout;
 #[doc(hidden)]
+pub mod reasons;
+#[doc(hidden)]
 pub mod uops;

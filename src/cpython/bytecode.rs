@@ -8,6 +8,7 @@ use super::sys::{Ptr, c, imports};
 use super::tracers::objects_are_traced;
 use crate::compiler::trace::Position;
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::Instruction;
 
 imports! {
@@ -154,13 +155,13 @@ pub fn instrumentation_version(thread: Thread) -> i64 {
 
 /// Why no code may be recorded now: a tracer, profiler or monitor, a tool that watches objects, or a replaced
 /// frame evaluator.
-pub fn interpreter_obstacle(thread: Thread) -> Option<&'static str> {
+pub fn interpreter_obstacle(thread: Thread) -> Option<Reason> {
     if has_global_monitor(thread) {
-        Some("monitored")
+        Some(Reason::Monitored)
     } else if objects_are_traced() {
-        Some("objects_traced")
+        Some(Reason::ObjectsTraced)
     } else if !thread.interpreter().get::<Ptr>(Key::PyInterpreterState_eval_frame).is_null() {
-        Some("frame_evaluator")
+        Some(Reason::FrameEvaluator)
     } else {
         None
     }
@@ -168,16 +169,16 @@ pub fn interpreter_obstacle(thread: Thread) -> Option<&'static str> {
 
 /// Why this code may not be recorded now. It first brings the code's instrumentation up to date, as the interpreter
 /// would on its next call, since that discards whatever depends on the code.
-pub fn obstacle(thread: Thread, code: Obj) -> Option<&'static str> {
+pub fn obstacle(thread: Thread, code: Obj) -> Option<Reason> {
     if let Some(reason) = interpreter_obstacle(thread) {
         return Some(reason);
     }
     let is_stale = code.get::<i64>(Key::PyCodeObject__co_instrumentation_version) != instrumentation_version(thread);
     if is_stale && _Py_Instrument(code, thread.interpreter()) < 0 {
         PyErr_Clear();
-        return Some("out_of_memory");
+        return Some(Reason::OutOfMemory);
     }
-    is_monitored(thread, code).then_some("monitored")
+    is_monitored(thread, code).then_some(Reason::Monitored)
 }
 
 /// Whether a tool gets events from a frame that is running this code.

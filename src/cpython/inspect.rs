@@ -152,7 +152,7 @@ impl Replay {
     fn describe<'py>(&self, py: Python<'py>, run: &Run, base: Frame) -> PyResult<Bound<'py, PyDict>> {
         let (ending, top) = (PyDict::new(py), Thread::current().frame());
         let (end, detail) = match &run.end {
-            End::Exit(link) => ("exit", crate::compiler::ir::Reason::Unrecorded(*link).name()),
+            End::Exit(link) => ("exit", crate::compiler::ir::ExitKind::Unrecorded(*link).reason().name()),
             End::Left(reason) => ("exit", *reason),
             End::Returned(_) => ("returned", ""),
             End::Raised => ("raised", ""),

@@ -4,7 +4,6 @@
 //! would, and adds one only if they all refuse. The program may re-enter the recorder from inside
 //! any instruction, so the recording is never borrowed while one runs.
 
-use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -26,6 +25,7 @@ use crate::engine::economy;
 use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::{Expansion, Known, Opcode, Rank};
 
 /// Why the recorder handed back to the interpreter.
@@ -33,12 +33,12 @@ use crate::uops::{Expansion, Known, Opcode, Rank};
 pub enum Halt {
     /// It ran out of patience with known steps, or left the region's scope or its host's route.
     Done,
-    /// It could not go on, for this reason.
-    Abandoned(Cow<'static, str>),
+    /// It could not go on, for this reason, with any detail such as the instruction's name.
+    Abandoned(Reason, Option<&'static str>),
 }
 
-fn abandoned<T>(reason: &'static str) -> Result<T, Halt> {
-    Err(Halt::Abandoned(reason.into()))
+fn abandoned<T>(reason: Reason) -> Result<T, Halt> {
+    Err(Halt::Abandoned(reason, None))
 }
 
 /// The `_START_EXECUTOR` step, which stands for no instruction.
@@ -114,7 +114,7 @@ impl<'a> Recorder<'a> {
     /// `patience` is how many known steps it follows in search of a new one.
     pub fn run(&mut self, patience: u32) -> Halt {
         let Err(halt) = float_flags::with_traps(|| self.record(patience));
-        if self.in_first_run && matches!(halt, Halt::Abandoned(_)) {
+        if self.in_first_run && matches!(halt, Halt::Abandoned(..)) {
             self.saving -= economy::EXIT;
         }
         halt
@@ -161,7 +161,7 @@ impl<'a> Recorder<'a> {
         // Only the interpreter tells a tool of exceptions. But it cannot take over one that is raised again.
         let is_watched = !matches!(cause, Cause::Reraise(_)) && !self.generation.is_valid();
         let found = unwinding::find_handler(self.thread, self.root, cause).filter(|_| !is_watched);
-        let Some((ended, handler)) = found else { return abandoned("exception") };
+        let Some((ended, handler)) = found else { return abandoned(Reason::Exception) };
         let mut causes = std::iter::once(cause).chain(std::iter::repeat(Cause::Callee));
         self.next = causes.find_map(|cause| unwinding::unwind_frame(self.thread, cause)).expect("there is a handler");
         self.depth -= ended;
@@ -191,7 +191,7 @@ impl<'a> Recorder<'a> {
         obstacle.map_or(Ok(()), abandoned)?;
         self.check_validity()?;
         if self.generation.depend_on(code).is_none() {
-            return abandoned("out_of_memory");
+            return abandoned(Reason::OutOfMemory);
         }
         let mut path = CallPath::ROOT;
         for pair in self.frames().windows(2) {
@@ -204,9 +204,9 @@ impl<'a> Recorder<'a> {
 
     fn check_validity(&self) -> Result<(), Halt> {
         if objects_are_traced() {
-            return abandoned("objects_traced");
+            return abandoned(Reason::ObjectsTraced);
         }
-        if self.generation.is_valid() { Ok(()) } else { abandoned("invalidated") }
+        if self.generation.is_valid() { Ok(()) } else { abandoned(Reason::Invalidated) }
     }
 
     /// Runs one instruction, by a step that is there or a new one.
@@ -252,10 +252,10 @@ impl<'a> Recorder<'a> {
             return Err(Halt::Done);
         }
         if self.generation.recording().step_count() >= self.options.max_trace_length as usize {
-            return abandoned("trace_too_long");
+            return abandoned(Reason::TraceTooLong);
         }
         if shapes >= 2 * MAX_SHAPES {
-            return abandoned("too_many_shapes");
+            return abandoned(Reason::TooManyShapes);
         }
         let is_tired = shapes >= MAX_SHAPES || last.is_some_and(|last| self.generation.is_stubborn(last));
         // Some duties of the finisher have no general form.
@@ -313,6 +313,7 @@ impl<'a> Recorder<'a> {
             Ok(outcome) => Ok(Some(outcome)),
             Err(Refusal::Guard) => Ok(None),
             Err(Refusal::Stuck(reason)) => abandoned(reason),
+            Err(Refusal::Malformed(problem)) => Err(Halt::Abandoned(Reason::Malformed, Some(problem))),
         }
     }
 
@@ -357,7 +358,7 @@ impl<'a> Recorder<'a> {
             wide: is_retry,
             inlines_generator: !starts && self.inlines_generator(&decoded),
             starts_function: starts && place == Place::start(place.offset, true),
-            stack_tags: frame.stack_tags().map_or_else(|| abandoned("stack_too_deep"), Ok)?,
+            stack_tags: frame.stack_tags().map_or_else(|| abandoned(Reason::StackTooDeep), Ok)?,
         };
         let (layout, oparg, depth) = (sys::layout(), i64::from(decoded.oparg), self.depth);
         let mut observations = Vec::new();
@@ -376,7 +377,7 @@ impl<'a> Recorder<'a> {
             };
             self.settle(outcome)?;
             if outcome.is_cut_short {
-                return abandoned("exception");
+                return abandoned(Reason::Exception);
             }
             jit::observer::expanded(site, expansion);
             let mut step = Step::new(self.with_operands(uops, &observations).into(), scope.code, position);
@@ -385,8 +386,8 @@ impl<'a> Recorder<'a> {
             return Ok((id, outcome));
         }
         self.outline_if_typical(scope);
-        let problem = if expansions.is_empty() { "unknown_instruction" } else { "no_expansion_fits" };
-        Err(Halt::Abandoned(format!("{problem}: {}", decoded.name()).into()))
+        let problem = if expansions.is_empty() { Reason::UnknownInstruction } else { Reason::NoExpansionFits };
+        Err(Halt::Abandoned(problem, Some(decoded.name())))
     }
 
     fn with_operands(
@@ -474,6 +475,6 @@ impl<'a> Recorder<'a> {
 }
 
 fn place(frame: Frame, path: CallPath, offset: u32) -> Result<Place, Halt> {
-    let Some(tags) = frame.stack_tags() else { return abandoned("stack_too_deep") };
+    let Some(tags) = frame.stack_tags() else { return abandoned(Reason::StackTooDeep) };
     Ok(Place { path, offset, tags, variant: generator::suspensions(frame) })
 }

@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::reasons::Reason;
+
 pub const JOURNAL_FILE: &str = "journal.json";
 
 /// Stands in [`Site::seen`] for an int that does not fit in a machine word.
@@ -72,7 +74,9 @@ pub struct Site {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Obstacle {
     pub at: Line,
-    pub reason: String,
+    pub reason: Reason,
+    /// The name of the instruction that could not be recorded, or what was malformed.
+    pub detail: Option<String>,
     pub count: u64,
 }
 

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 use crate::compiler::analysis::{Report, Rule};
 use crate::compiler::trace::Trace;
+use crate::reasons::Reason;
 use crate::uops::Opcode;
 
 /// Counts by name.
@@ -90,7 +91,7 @@ impl Stats {
             self.rules.add(rule.name(), report.rules.get(&rule).map_or(0, |&count| count.into()));
         }
         for (_, problem) in &report.malformed {
-            self.abandoned.add(format!("malformed: {problem}"), 1);
+            self.abandoned.add(Reason::Malformed.with_detail(Some(problem)), 1);
         }
     }
 

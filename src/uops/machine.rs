@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Field, Helper, Known, Op, Probe};
 use crate::layout::Layout;
+use crate::reasons::Reason;
 
 /// Why a uop's body did not run to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub enum Stop {
     Branched,
     /// A Python exception is set.
     Raised,
+    /// The evaluator leaves the instruction to the interpreter, whichever expansion is tried. It has had no effect.
+    Abandoned(Reason),
     /// The trace asks for something impossible, such as popping an empty stack.
     Malformed(&'static str),
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use uoplift::compiler::codegen::{self, Addresses, Emulator, Routine, Spills, StandIns, Symbol, Target};
-use uoplift::compiler::ir::{Def, Exit, ExitId, Inst, Kind, Origin, Reason, Region, Snapshot, Terminator, Value};
+use uoplift::compiler::ir::{Def, Exit, ExitId, ExitKind, Inst, Kind, Origin, Region, Snapshot, Terminator, Value};
 use uoplift::compiler::settings::Settings;
 use uoplift::compiler::trace::{Link, StepId, Trace, text};
 use uoplift::uops::ops::{INT_LIMIT, evaluate};
@@ -63,8 +63,8 @@ impl Generator<'_> {
 
     fn exit(&mut self, owned: Vec<Value>) -> ExitId {
         let snapshot = self.region.add_snapshot(Snapshot::default());
-        let reason = Reason::Unrecorded(Link::Retry);
-        self.region.add_exit(Exit { reason, step: StepId(0), snapshot, dying: Vec::new(), owned })
+        let kind = ExitKind::Unrecorded(Link::Retry);
+        self.region.add_exit(Exit { kind, step: StepId(0), snapshot, dying: Vec::new(), owned })
     }
 
     fn guard(&mut self, condition: Value, expected: bool) {

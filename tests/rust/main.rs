@@ -6,6 +6,7 @@ mod lattice;
 mod machine_code;
 mod optimizer_files;
 mod ranges;
+mod reasons;
 mod trace_errors;
 mod trace_round_trip;
 mod trace_versions;

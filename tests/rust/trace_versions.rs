@@ -2,6 +2,7 @@
 
 use uoplift::compiler::trace::text::TraceFile;
 use uoplift::compiler::trace::{Catch, Code, ConstId, Content, Link, Operand, Position, StepId};
+use uoplift::reasons::Reason;
 use uoplift::uops::{Field, Known, Opcode};
 
 fn version_1() -> TraceFile {
@@ -43,6 +44,7 @@ fn version_1_has_its_steps() {
     assert_eq!(links, [(Some(StepId(0)), 3), (Some(StepId(2)), 2), (None, 1)]);
     assert_eq!([top.finalizes, add.finalizes], [false, true]);
     assert_eq!(file.exits[&StepId(1)], [("guard_failed".into(), 9), ("a_reason_of_some_release".into(), 1)].into());
+    assert_eq!(Vec::from_iter(file.exit_counts()), [(StepId(1), Reason::GuardFailed, 9)]);
     assert_eq!((last.code, last.position.offset, last.successors().count()), (ConstId::own(8), 0, 0));
     assert_eq!((last.uops[0].opcode, last.uops[0].oparg), (Opcode::from_name("_LOAD_FAST_1").unwrap(), 1));
     assert_eq!(last.uops[1].operands[..], [ConstId::own(5), Known::List.into()].map(Operand::Const));

@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::cli::input::Input;
 use crate::cli::listing::Place;
 use crate::cli::output::counted;
-use crate::compiler::ir::Reason;
 use crate::engine::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
+use crate::reasons::Reason;
 use crate::wording::printable;
 
 /// A part of a line's time that is worth explaining.
@@ -135,21 +135,14 @@ fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
         (file == at.file && function == at.function).then(|| (line > at.line, line.abs_diff(at.line)))
     };
     let obstacles = journal.obstacles.iter().filter_map(|obstacle| {
-        // That a region does not pay is the effect of some other obstacle, if there is one.
-        let is_effect =
-            matches!(obstacle.reason.as_str(), "nothing_to_gain" | "does_not_pay" | "too_rare" | "not_recorded");
         let distance = distance(&obstacle.at.file, &obstacle.at.function, obstacle.at.line)?;
-        Some(((is_effect, distance), explain_obstacle(obstacle)))
+        Some(((obstacle.reason.description().is_symptom, distance), explain_obstacle(obstacle)))
     });
     let exits = regions.iter().flat_map(|region| {
-        region.file.exits.iter().flat_map(move |(&step, reasons)| {
+        region.file.exit_counts().filter(|&(_, _, count)| count >= FREQUENT).filter_map(|(step, reason, count)| {
             let place = Place::of(&region.file, step);
-            reasons.iter().filter(|&(_, &count)| count >= FREQUENT).filter_map(move |(reason, &count)| {
-                Some((
-                    (false, distance(&place.file, &place.function, place.line)?),
-                    explain_exit(place.line, reason, count)?,
-                ))
-            })
+            let distance = distance(&place.file, &place.function, place.line)?;
+            Some(((false, distance), explain_exit(place.line, reason, count)?))
         })
     });
     if let Some((_, found)) = obstacles.chain(exits).min_by_key(|&(distance, _)| distance) {
@@ -199,79 +192,17 @@ fn construct(instruction: &str) -> String {
     found.map_or_else(|| format!("the instruction {instruction}"), |(_, words)| (*words).to_owned())
 }
 
-const EXCEPTION_REMEDY: &str =
-    "Try testing for the case first, as with `in` or `.get()`, or catching it nearer to where it is raised.";
-
-fn explain_obstacle(Obstacle { at, reason, .. }: &Obstacle) -> Advice {
-    let (reason, remedy) = match reason.split_once(": ").unwrap_or((reason, "")) {
-        (_, instruction) if !instruction.is_empty() => (
-            format!("{} is left to the interpreter", construct(instruction)),
-            "Try moving it out of the hot loop, or the loop's other work into a function.",
-        ),
-        ("exception", _) => ("an exception is raised here".to_owned(), EXCEPTION_REMEDY),
-        ("monitored" | "objects_traced" | "frame_evaluator", _) => (
-            "a debugger, profiler or coverage tool is watching".to_owned(),
-            "Nothing is compiled meanwhile. Try without it.",
-        ),
-        ("trace_too_long", _) => (
-            format!("`{}` has more paths than one region holds", at.function),
-            "Try splitting it into smaller functions.",
-        ),
-        ("too_complex", _) => (
-            format!("`{}` keeps too many values at once, or its loops are too tangled", at.function),
-            "Try splitting it into smaller functions.",
-        ),
-        ("out_of_memory", _) => (
-            format!("there was too little memory to compile `{}`", at.function),
-            "Try a larger `max_memory`, or splitting it into smaller functions.",
-        ),
-        ("no_thread", _) => {
-            ("the process has no room for the compiler's thread".to_owned(), "Try raising `ulimit -u`.")
-        }
-        ("too_many_shapes", _) => {
-            ("too many different types pass through here".to_owned(), "Try grouping the work by type.")
-        }
-        ("invalidated", _) => (
-            "this changes a global or a class that was taken for constant".to_owned(),
-            "Try keeping what changes in a local or an instance.",
-        ),
-        ("recursion_limit" | "native_stack", _) => {
-            ("the recursion is very deep".to_owned(), "Try a loop with a list as its stack.")
-        }
-        ("too_rare", _) => (
-            format!("`{}` is reached too seldom for compiling to pay", at.function),
-            "See whether its time is in C, or in the functions that it calls.",
-        ),
-        ("measured_slower", _) => (
-            format!("`{}` was measured to run slower when compiled", at.function),
-            "See whether its time is in C, or in the functions that it calls.",
-        ),
-        ("nothing_to_gain" | "does_not_pay", _) => (
-            format!("`{}` does too little between two exits for compiling to pay", at.function),
-            "Try calling it from a loop that is compiled, or see what else is said of this function.",
-        ),
-        (other, _) => (format!("recording stopped ({})", other.replace('_', " ")), "Try simplifying the line."),
+fn explain_obstacle(Obstacle { at, reason, detail, .. }: &Obstacle) -> Advice {
+    let Some(found) = reason.description().obstacle else {
+        let problem = format!("recording stopped ({})", reason.name().replace('_', " "));
+        return advice(at.line, problem, "Try simplifying the line.");
     };
-    advice(at.line, reason, remedy)
+    let construct = detail.as_deref().map(construct).unwrap_or_default();
+    // The function's name comes last, since it may hold any text.
+    advice(at.line, found.problem.replace("{construct}", &construct).replace("{function}", &at.function), found.remedy)
 }
 
-fn explain_exit(line: u32, reason: &str, count: u64) -> Option<Advice> {
-    let explanations = [
-        (Reason::Raised, "raised an exception", EXCEPTION_REMEDY),
-        (Reason::Finalizer, "freed an object with `__del__` or a weak reference", "Try reusing the object."),
-        (
-            Reason::FrameObject,
-            "ended a frame that had been inspected",
-            "Try avoiding `sys._getframe` and `locals()` here.",
-        ),
-        (Reason::Depth, "recursed too deeply for compiled code", "Try a loop with a list as its stack."),
-        (Reason::Unwound, "called a function that left compiled code", "See the advice for that function."),
-        (
-            Reason::Unrecorded(crate::compiler::trace::Link::Retry),
-            "met values that it was not compiled for",
-            "Try keeping its types steady.",
-        ),
-    ];
-    let (_, what, remedy) = explanations.into_iter().find(|entry| entry.0.name() == reason)?;
-    Some(advice(line, format!("this {what} {}", counted(count, "time")), remedy))
+fn explain_exit(line: u32, reason: Reason, count: u64) -> Option<Advice> {
+    let found = reason.description().exit?;
+    Some(advice(line, found.problem.replace("{times}", &counted(count, "time")), found.remedy))
 }

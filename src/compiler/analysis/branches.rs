@@ -3,7 +3,7 @@
 use super::facts::Effect;
 use super::walker::Walker;
 use super::{GuardNote, Rule};
-use crate::compiler::ir::{BlockId, Edge, ExitId, Kind, Reason, Terminator, Value};
+use crate::compiler::ir::{BlockId, Edge, ExitId, ExitKind, Kind, Terminator, Value};
 use crate::compiler::trace::Link;
 use crate::uops::{Flow, Op, Stop};
 
@@ -29,7 +29,7 @@ impl Walker<'_> {
                 self.follow(Link::Retry);
                 return Err(Stop::Guard);
             }
-            (None, None) => self.exit_unless(condition, Reason::Unrecorded(Link::Retry)),
+            (None, None) => self.exit_unless(condition, ExitKind::Unrecorded(Link::Retry)),
             (None, Some(_)) => self.split(condition, false, Link::Retry, |walker| {
                 walker.progress.is_near_miss = !walker.tells_classes_apart(condition);
                 walker.rewind();
@@ -61,9 +61,9 @@ impl Walker<'_> {
     }
 
     /// Leaves for the interpreter, at the start of the instruction, unless the condition holds.
-    pub fn exit_unless(&mut self, condition: Value, reason: Reason) {
+    pub fn exit_unless(&mut self, condition: Value, kind: ExitKind) {
         if self.outcome(condition) != Some(true) {
-            let exit = self.exit_before_step(reason);
+            let exit = self.exit_before_step(kind);
             self.check(condition, true, exit);
         }
     }
@@ -126,7 +126,7 @@ impl Walker<'_> {
             None if self.nodes[self.node].link(Link::Taken).is_none() => {
                 let resume = self.state.top().resume;
                 self.jump_by(distance);
-                let exit = self.exit_here(Reason::Unrecorded(Link::Taken), &self.losses());
+                let exit = self.exit_here(ExitKind::Unrecorded(Link::Taken), &self.losses());
                 self.state.top_mut().resume = resume;
                 self.check(condition, false, exit);
             }
@@ -161,11 +161,11 @@ impl Walker<'_> {
         if !self.progress.changed_frames {
             self.rewind();
         }
-        self.leave(Reason::Unrecorded(Link::Retry));
+        self.leave(ExitKind::Unrecorded(Link::Retry));
     }
 
-    pub fn leave(&mut self, reason: Reason) {
-        let exit = self.exit_here(reason, &[]);
+    pub fn leave(&mut self, kind: ExitKind) {
+        let exit = self.exit_here(kind, &[]);
         self.budget.grow(self.exit_size(exit));
         self.region[self.block].end = Terminator::Exit(exit);
     }
@@ -174,13 +174,13 @@ impl Walker<'_> {
         self.release_losses();
         if self.progress.handles_events {
             self.show_frames();
-            let exit = self.exit_here(Reason::Raised, &[]);
+            let exit = self.exit_here(ExitKind::Raised, &[]);
             self.emit(Kind::HandleEvents, &[], Some(exit));
             self.after_foreign_code();
         }
         if self.progress.ran_foreign_code && self.nodes[self.node].link(link).is_some() {
             let valid = self.test(Kind::IsValid, &[]);
-            let exit = self.exit_here(Reason::Invalidated, &[]);
+            let exit = self.exit_here(ExitKind::Invalidated, &[]);
             self.check(valid, true, exit);
         }
         self.count_pass(link);
@@ -196,7 +196,7 @@ impl Walker<'_> {
     fn follow(&mut self, link: Link) {
         match self.nodes[self.node].link(link) {
             Some(target) => self.arrive(target, link),
-            None => self.leave(Reason::Unrecorded(link)),
+            None => self.leave(ExitKind::Unrecorded(link)),
         }
     }
 }

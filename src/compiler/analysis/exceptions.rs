@@ -3,7 +3,7 @@
 use super::Rule;
 use super::state::Slot;
 use super::walker::Walker;
-use crate::compiler::ir::{Kind, Reason, Value};
+use crate::compiler::ir::{ExitKind, Kind, Value};
 use crate::compiler::lattice::Symbol;
 use crate::compiler::trace::{Catch, Link};
 use crate::layout::Key;
@@ -32,7 +32,7 @@ impl Walker<'_> {
         self.split(failed, true, Link::Raised, |walker| {
             // A tool that has been switched on meanwhile must see the exception.
             let valid = walker.test(Kind::IsValid, &[]);
-            let exit = walker.exit_here(Reason::Raised, &walker.losses());
+            let exit = walker.exit_here(ExitKind::Raised, &walker.losses());
             walker.check(valid, true, exit);
             let exception = walker.compute(Kind::Call(Helper::TakeException), &[], Ty::Object, Symbol::new_not_null());
             walker.add_traceback(exception);

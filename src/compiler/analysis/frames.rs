@@ -5,7 +5,7 @@ use super::references::has_exact_count;
 use super::releases::Loss;
 use super::state::{Frame, Pending, Place, Slot, State};
 use super::walker::Walker;
-use crate::compiler::ir::{Def, Kind, Reason, Release, SlotIndex, Terminator, Value};
+use crate::compiler::ir::{Def, ExitKind, Kind, Release, SlotIndex, Terminator, Value};
 use crate::compiler::lattice::{Range, Symbol};
 use crate::compiler::trace::{ConstId, Link};
 use crate::layout::Key;
@@ -155,7 +155,7 @@ impl Walker<'_> {
             let remaining = self.compute(Kind::RecursionRemaining, &[], Ty::Int, Symbol::new_not_null());
             let needed = self.int_value((depth - self.state.linked_frames()) as i64);
             let fits = self.calculate(Op::Less, &[needed, remaining]);
-            self.exit_unless(fits, Reason::Depth);
+            self.exit_unless(fits, ExitKind::Depth);
             self.state.facts.checked_depth = depth;
         }
     }
@@ -203,7 +203,7 @@ impl Walker<'_> {
                 self.unlink_generator(args[0]);
             } else {
                 let unseen = self.test(Kind::CanPop, &args);
-                let exit = self.exit_here(Reason::FrameObject, &[]);
+                let exit = self.exit_here(ExitKind::FrameObject, &[]);
                 self.check(unseen, true, exit);
                 self.emit(Kind::PopFrame(Some(frame.code)), &args, None);
             }
@@ -331,7 +331,7 @@ impl Walker<'_> {
         let pointer = self.fixed(Ty::Int, Def::Frame);
         let (mapping, null) = (self.locals_mapping(), self.null_value());
         let is_function = self.identical(mapping, null);
-        self.exit_unless(is_function, Reason::Unrecorded(Link::Next));
+        self.exit_unless(is_function, ExitKind::Unrecorded(Link::Next));
 
         let result = self.real(result);
         self.discard_top_frame();

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::facts::{Area, Effect, Expression};
 use super::releases::Loss;
 use super::walker::Walker;
-use crate::compiler::ir::{Def, Kind, Reason, Value};
+use crate::compiler::ir::{Def, ExitKind, Kind, Value};
 use crate::compiler::lattice::{Range, Symbol};
 use crate::uops::{Field, Flow, Helper, Returns, Storage, Ty};
 
@@ -38,7 +38,7 @@ impl Walker<'_> {
                 self.consume(arg);
             }
         }
-        let exit = (info.effects.raises && !catches).then(|| self.exit_here(Reason::Raised, &self.losses()));
+        let exit = (info.effects.raises && !catches).then(|| self.exit_here(ExitKind::Raised, &self.losses()));
         if info.effects.foreign {
             self.show_counts();
             self.after_foreign_code();

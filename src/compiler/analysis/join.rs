@@ -6,7 +6,7 @@ use super::facts::{Area, Effect, Facts};
 use super::shape::{Bindings, Borrowing, Fit, Form, Hints, Path, Shape};
 use super::state::{Pending, Place, Slot, State, Unboxed};
 use super::walker::Walker;
-use crate::compiler::ir::{BlockId, Def, Edge, Reason, Terminator, Value};
+use crate::compiler::ir::{BlockId, Def, Edge, ExitKind, Terminator, Value};
 use crate::compiler::trace::Link;
 use crate::uops::Ty;
 
@@ -78,7 +78,7 @@ impl Walker<'_> {
             return self.meetings[target].arrivals.push(Arrival { block: self.block, state, is_near_miss });
         }
         let Some((block, shape)) = self.meetings[target].head.take() else {
-            return self.leave(Reason::Unrecorded(link));
+            return self.leave(ExitKind::Unrecorded(link));
         };
         let mut hints = std::mem::take(&mut self.meetings[target].hints);
         let linked = shape.frames.iter().filter(|frame| frame.1.is_some()).count();
@@ -139,7 +139,7 @@ impl Walker<'_> {
 
     fn refuse_arrival(&mut self) {
         self.report.malformed.push((self.origin, "paths meet with different frames or stacks"));
-        self.leave(Reason::Unrecorded(Link::Next));
+        self.leave(ExitKind::Unrecorded(Link::Next));
     }
 
     /// Runs `work` on an arrival's path.

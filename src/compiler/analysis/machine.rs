@@ -4,7 +4,7 @@ use super::budget::MOST_AT_ONCE;
 use super::releases::Loss;
 use super::state::{Place, Slot};
 use super::walker::Walker;
-use crate::compiler::ir::{Def, Kind, Number, Reason, Value};
+use crate::compiler::ir::{Def, ExitKind, Kind, Number, Value};
 use crate::compiler::lattice::Symbol;
 use crate::compiler::trace::{ConstId, Operand};
 use crate::layout::{Key, Layout};
@@ -340,7 +340,7 @@ impl Primitives for Walker<'_> {
         let has_polled = std::mem::replace(&mut self.state.facts.has_polled, true);
         if !has_polled || !self.may_recurse || self.step().closes_loop() {
             let quiet = self.test(Kind::NoEvents, &[]);
-            self.exit_unless(quiet, Reason::Events);
+            self.exit_unless(quiet, ExitKind::Events);
         }
         Ok(())
     }
@@ -436,7 +436,7 @@ impl Primitives for Walker<'_> {
         // The region's own stack pointer never moves.
         if !std::mem::replace(&mut self.state.facts.has_stack_room, true) {
             let room = self.test(Kind::HasStackRoom, &[]);
-            self.exit_unless(room, Reason::Depth);
+            self.exit_unless(room, ExitKind::Depth);
         }
         Ok(())
     }

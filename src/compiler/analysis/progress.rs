@@ -2,7 +2,7 @@
 
 use super::flow::runs_foreign_code;
 use super::walker::Walker;
-use crate::compiler::ir::{Kind, Reason};
+use crate::compiler::ir::{ExitKind, Kind};
 use crate::compiler::trace::{Link, Step, Trace};
 
 /// A shorter trace without foreign code would feel the counting, and has nothing in it that could lose.
@@ -30,7 +30,7 @@ impl Walker<'_> {
     pub fn count_pass(&mut self, link: Link) {
         if comes_back(self.trace, self.step(), link) && !self.may_recurse && is_counted(self.trace) {
             let may_stay = self.test(Kind::CountPass, &[]);
-            let exit = self.exit_here(Reason::Events, &[]);
+            let exit = self.exit_here(ExitKind::Events, &[]);
             self.check(may_stay, true, exit);
         }
     }

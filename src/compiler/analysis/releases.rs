@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Rule;
 use super::state::{Frame, Pending, Place, Slot, Unallocated};
 use super::walker::Walker;
-use crate::compiler::ir::{Kind, Reason, Release, SlotIndex, Value};
+use crate::compiler::ir::{ExitKind, Kind, Release, SlotIndex, Value};
 use crate::compiler::lattice::Symbol;
 use crate::uops::{Field, Ty};
 
@@ -141,7 +141,7 @@ impl Walker<'_> {
     pub fn release(&mut self, losses: &[Loss], release: Release) {
         for (position, &loss) in losses.iter().enumerate() {
             let release = if loss.is_quiet() { Release::Quiet } else { release };
-            let exit = (release == Release::Exit).then(|| self.exit_here(Reason::Finalizer, &losses[position + 1..]));
+            let exit = (release == Release::Exit).then(|| self.exit_here(ExitKind::Finalizer, &losses[position + 1..]));
             match loss {
                 Loss::Value(value) => self.emit(Kind::Drop(release), &[value], exit),
                 Loss::Slot { frame, index, bits, .. } => {

@@ -7,7 +7,7 @@ use super::budget::{self, RECORD};
 use super::releases::Loss;
 use super::state::{Pending, Place, Slot};
 use super::walker::Walker;
-use crate::compiler::ir::{Dying, Exit, ExitId, FrameSnapshot, Reason, SlotSource, Snapshot, Value, Virtual};
+use crate::compiler::ir::{Dying, Exit, ExitId, ExitKind, FrameSnapshot, SlotSource, Snapshot, Value, Virtual};
 
 #[derive(Default)]
 struct Virtuals {
@@ -17,7 +17,7 @@ struct Virtuals {
 
 impl Walker<'_> {
     /// An exit with the frames as they are now.
-    pub fn exit_here(&mut self, reason: Reason, losses: &[Loss]) -> ExitId {
+    pub fn exit_here(&mut self, kind: ExitKind, losses: &[Loss]) -> ExitId {
         let dying = |loss: &Loss| match *loss {
             Loss::Value(value) => Dying::Object(value),
             Loss::Slot { frame, index, bits, .. } => Dying::Slot { frame, index, bits },
@@ -28,27 +28,27 @@ impl Walker<'_> {
             Err(_) => Default::default(),
         };
         let snapshot = self.region.add_snapshot(snapshot);
-        self.region.add_exit(Exit { reason, step: self.origin.step, snapshot, dying, owned: Vec::new() })
+        self.region.add_exit(Exit { kind, step: self.origin.step, snapshot, dying, owned: Vec::new() })
     }
 
     /// An exit after which the interpreter runs the current instruction.
-    pub fn exit_before_step(&mut self, reason: Reason) -> ExitId {
+    pub fn exit_before_step(&mut self, kind: ExitKind) -> ExitId {
         let exit = match self.progress.guard_exit {
-            Some((same, exit)) if same == reason => exit,
-            Some((_, exit)) => self.region.add_exit(Exit { reason, ..self.region[exit].clone() }),
+            Some((same, exit)) if same == kind => exit,
+            Some((_, exit)) => self.region.add_exit(Exit { kind, ..self.region[exit].clone() }),
             None => {
                 let top = *self.state.top();
                 let untouched = self.untouched_end();
                 let stack: SmallVec<[_; 8]> = SmallVec::from_slice(&self.state.slots[untouched..]);
                 self.rewind();
-                let exit = self.exit_here(reason, &[]);
+                let exit = self.exit_here(kind, &[]);
                 self.state.slots.truncate(untouched);
                 self.state.slots.extend(stack);
                 *self.state.top_mut() = top;
                 exit
             }
         };
-        self.progress.guard_exit = Some((reason, exit));
+        self.progress.guard_exit = Some((kind, exit));
         exit
     }
 

@@ -15,7 +15,7 @@ use super::report::Mark;
 use super::state::{Slot, State};
 use super::untracked::{FEW_TRACKED, Tracking, choose_tracked};
 use super::{Report, Rule};
-use crate::compiler::ir::{BlockId, ExitId, Kind, Origin, Reason, Region, Tracked, Value};
+use crate::compiler::ir::{BlockId, ExitId, ExitKind, Kind, Origin, Region, Tracked, Value};
 use crate::compiler::lattice::Symbol;
 use crate::compiler::settings::{Settings, Switch};
 use crate::compiler::trace::{Constants, Link, Operand, Step, StepId, Trace};
@@ -36,7 +36,7 @@ pub(super) struct Progress {
     pub untouched: usize,
     pub taken: SmallVec<[Slot; 4]>,
     /// Where failed guards leave, as long as the virtual objects stay as they are.
-    pub guard_exit: Option<(Reason, ExitId)>,
+    pub guard_exit: Option<(ExitKind, ExitId)>,
     /// The latest guard was about something other than which class or object a value is.
     pub is_near_miss: bool,
     /// Let go when the step ends: first what it displaced, then what it popped or made.
@@ -317,7 +317,7 @@ impl<'a> Walker<'a> {
         }
         if self.settings.stress_exits && self.node > 0 {
             let lucky = self.test(Kind::Lucky, &[]);
-            self.exit_unless(lucky, Reason::Stress);
+            self.exit_unless(lucky, ExitKind::Stress);
         }
         for (index, uop) in step.uops.iter().enumerate() {
             self.origin.uop = index as u16;
@@ -329,6 +329,7 @@ impl<'a> Walker<'a> {
                 Ok(()) => self.note_stack(),
                 Err(Stop::Branched) => return self.finish_step(Link::Taken),
                 Err(Stop::Guard | Stop::Raised) => return,
+                Err(Stop::Abandoned(reason)) => return self.give_up(reason.name()),
                 Err(Stop::Malformed(problem)) => return self.give_up(problem),
             }
         }

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Number, SlotIndex, Value};
 use crate::compiler::trace::{ConstId, Link, StepId};
+use crate::reasons::Reason;
 use crate::uops::{Field, Helper};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -151,8 +152,9 @@ impl Dying {
     }
 }
 
+/// Why an exit is there, in more detail than the [`Reason`] that users are given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reason {
+pub enum ExitKind {
     /// The step has no such link yet. If this exit gets hot, the recorder adds it.
     Unrecorded(Link),
     /// The eval breaker is set.
@@ -171,35 +173,35 @@ pub enum Reason {
     Stress,
 }
 
-impl Reason {
+impl ExitKind {
     /// The link of the exit's step that would have kept the program in compiled code.
     pub fn missing_link(self) -> Option<Link> {
         match self {
-            Reason::Unrecorded(link) => Some(link),
-            Reason::Raised | Reason::Unwound => Some(Link::Raised),
+            ExitKind::Unrecorded(link) => Some(link),
+            ExitKind::Raised | ExitKind::Unwound => Some(Link::Raised),
             _ => None,
         }
     }
 
-    pub fn name(self) -> &'static str {
+    pub fn reason(self) -> Reason {
         match self {
-            Reason::Unrecorded(Link::Retry) => "guard_failed",
-            Reason::Unrecorded(_) => "path_not_compiled",
-            Reason::Events => "eval_breaker",
-            Reason::Invalidated => "invalidated",
-            Reason::Finalizer => "finalizer",
-            Reason::Raised => "exception",
-            Reason::Unwound => "callee_left",
-            Reason::FrameObject => "frame_object",
-            Reason::Depth => "depth",
-            Reason::Stress => "stress",
+            ExitKind::Unrecorded(Link::Retry) => Reason::GuardFailed,
+            ExitKind::Unrecorded(_) => Reason::PathNotCompiled,
+            ExitKind::Events => Reason::EvalBreaker,
+            ExitKind::Invalidated => Reason::Invalidated,
+            ExitKind::Finalizer => Reason::Finalizer,
+            ExitKind::Raised => Reason::Exception,
+            ExitKind::Unwound => Reason::CalleeLeft,
+            ExitKind::FrameObject => Reason::FrameObject,
+            ExitKind::Depth => Reason::Depth,
+            ExitKind::Stress => Reason::Stress,
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exit {
-    pub reason: Reason,
+    pub kind: ExitKind,
     pub step: StepId,
     pub snapshot: SnapshotId,
     /// In the order in which the interpreter would let them go.

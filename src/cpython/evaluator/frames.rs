@@ -9,6 +9,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::runtime;
 use crate::cpython::sys::imports;
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::{Flow, Known, Stop};
 
 imports! {
@@ -85,7 +86,7 @@ impl Evaluator<'_> {
     pub(super) fn end_frame(&mut self, value: Obj) -> Flow<()> {
         let dying = self.frame;
         if !dying.is_plain() {
-            return Err(Stop::Malformed("generator_return"));
+            return Err(Stop::Abandoned(Reason::GeneratorReturn));
         }
         if dying == self.root {
             self.leaves = true;

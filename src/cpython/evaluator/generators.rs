@@ -8,6 +8,7 @@ use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::{Flow, Helper, Stop};
 
 imports! {
@@ -59,7 +60,7 @@ impl Evaluator<'_> {
 
     /// The running generator, unless the instruction is left to the interpreter.
     fn inlined_generator(&mut self) -> Flow<Generator> {
-        let generator = Generator::owning(self.frame).ok_or(Stop::Malformed("not_a_generator"))?;
+        let generator = Generator::owning(self.frame).ok_or(Stop::Abandoned(Reason::NotAGenerator))?;
         self.leaves = self.frame == self.root;
         if self.leaves { Err(Stop::Branched) } else { Ok(generator) }
     }

@@ -22,6 +22,7 @@ use super::runtime::{self, unwinding::Cause};
 use super::sys::{self, Ptr, c, imports};
 use crate::compiler::trace::Position;
 use crate::layout::{Key, Layout};
+use crate::reasons::Reason;
 use crate::uops::{self, Field, Flow, Helper, Known, Machine, Op, Opcode, Probe, SlotKind, Stop, Storage, Ty};
 
 imports! {
@@ -123,7 +124,9 @@ pub enum Refusal {
     /// Another expansion may do better.
     Guard,
     /// None will.
-    Stuck(&'static str),
+    Stuck(Reason),
+    /// The uops ask for something impossible.
+    Malformed(&'static str),
 }
 
 /// A reference on its way out.
@@ -209,7 +212,8 @@ impl<'a> Evaluator<'a> {
             Err(Stop::Branched) => Ending::Taken(self.next),
             Err(Stop::Raised) => Ending::Raised { cause: self.cause },
             Err(Stop::Guard) => return Err(Refusal::Guard),
-            Err(Stop::Malformed(reason)) => return Err(Refusal::Stuck(reason)),
+            Err(Stop::Abandoned(reason)) => return Err(Refusal::Stuck(reason)),
+            Err(Stop::Malformed(problem)) => return Err(Refusal::Malformed(problem)),
         };
         if ending != Ending::Leaves {
             self.commit();
@@ -270,7 +274,7 @@ impl<'a> Evaluator<'a> {
         };
         let slot = self.top.offset(-8 * (below as i64 + 1));
         let base = self.frame.slot(self.frame.local_count());
-        if slot < base { Err(Stop::Malformed("stack_underflow")) } else { Ok(slot.read()) }
+        if slot < base { Err(Stop::Abandoned(Reason::StackUnderflow)) } else { Ok(slot.read()) }
     }
 
     fn observe(&mut self, probe: Probe, args: &[Value], is_object: bool) -> Flow<u64> {

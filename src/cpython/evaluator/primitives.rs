@@ -7,6 +7,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::runtime::unwinding::{self, Cause};
 use crate::cpython::sys::imports;
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::{Flow, Known, Machine, Primitives, SlotKind, Stop};
 
 imports! {
@@ -95,7 +96,7 @@ impl Primitives for Evaluator<'_> {
 
     fn bound_local(&mut self, index: i64) -> Flow<Value> {
         let value = self.local(index)?;
-        if value.holds() { Ok(value) } else { Err(Stop::Malformed("unbound_local")) }
+        if value.holds() { Ok(value) } else { Err(Stop::Abandoned(Reason::UnboundLocal)) }
     }
 
     #[inline(never)]
@@ -165,7 +166,7 @@ impl Primitives for Evaluator<'_> {
 
     fn guard_recursion(&mut self, count: i64) -> Flow<()> {
         let remaining: i32 = self.thread.get(Key::PyThreadState_py_recursion_remaining);
-        if i64::from(remaining) > count { Ok(()) } else { Err(Stop::Malformed("recursion_limit")) }
+        if i64::from(remaining) > count { Ok(()) } else { Err(Stop::Abandoned(Reason::RecursionLimit)) }
     }
 
     fn push_frame(&mut self, function: Value, code: Value, values: &[Value]) -> Flow<()> {
@@ -191,7 +192,7 @@ impl Primitives for Evaluator<'_> {
 
     fn guard_caught(&mut self) -> Flow<()> {
         let handler = unwinding::find_handler(self.thread, self.root, Cause::Reraise(self.position.offset));
-        handler.map(|_| ()).ok_or(Stop::Malformed("exception"))
+        handler.map(|_| ()).ok_or(Stop::Abandoned(Reason::Exception))
     }
 
     fn reraise(&mut self, exception: Value, offset: Value) -> Flow<()> {
@@ -240,6 +241,6 @@ impl Primitives for Evaluator<'_> {
     }
 
     fn guard_native_stack(&mut self) -> Flow<()> {
-        if self.thread.has_stack_room() { Ok(()) } else { Err(Stop::Malformed("native_stack")) }
+        if self.thread.has_stack_room() { Ok(()) } else { Err(Stop::Abandoned(Reason::NativeStack)) }
     }
 }

@@ -22,10 +22,9 @@ use crate::cpython::sys::Ptr;
 use crate::cpython::worker::{self, Job as _, cpu_time};
 use crate::engine::options::{Options, Topic};
 use crate::engine::shape::Shape;
+use crate::reasons::Reason;
 use crate::wording::{say, say_with_listing};
 
-/// Why code is left to the interpreter in a process that has no room for our thread.
-pub const NO_THREAD: &str = "no_thread";
 /// How long the compiler's memory is kept for the next job.
 const KEEP_SPARE: Duration = Duration::from_millis(500);
 /// With its constants.
@@ -74,7 +73,7 @@ fn dispatch() {
     while let Some(entry) = take_hottest() {
         let is_eager = jit().options().eager;
         if !is_eager && !worker::make_ready() {
-            entry.stop_growing(NO_THREAD);
+            entry.stop_growing(Reason::NoThread);
         } else if let Some(mut job) = prepare(&entry) {
             if is_eager {
                 job.run(&AtomicBool::new(false));
@@ -101,7 +100,7 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
     let unit = entry.unit.upgrade()?;
     let generation = unit.generation.borrow().clone()?;
     let Some(start) = generation.recording().start(entry.place()) else {
-        entry.stop_growing("not_recorded");
+        entry.stop_growing(Reason::NotRecorded);
         return None;
     };
     let steps = generation.recording().reachable(start, entry.scope());
@@ -109,11 +108,11 @@ fn prepare(entry: &Rc<Entry>) -> Option<Job> {
     let shape = Shape::of(&trace);
     let number = jit.queue.borrow().started + 1;
     if options.max_regions.is_some_and(|most| number > most) {
-        entry.stop_growing("max_regions");
+        entry.stop_growing(Reason::MaxRegions);
         return None;
     }
     if steps.len() < 2 {
-        entry.stop_growing("not_recorded");
+        entry.stop_growing(Reason::NotRecorded);
         return None;
     }
     mark_covered(entry, &trace);
@@ -181,7 +180,7 @@ pub fn install(job: Job) {
         Ok(built) => built,
         Err(Failure::Declined(declined)) => {
             jit.log(|| format!("declined {} in {cpu:.2?}: {}", order.title, declined.0));
-            entry.stop_growing("too_complex");
+            entry.stop_growing(Reason::TooComplex);
             // Recording it again would give the same trace.
             if let Phase::Dropped(_) = entry.phase.get() {
                 entry.phase.set(Phase::Dropped(Duration::MAX));
@@ -190,20 +189,20 @@ pub fn install(job: Job) {
         }
         Err(Failure::OutOfMemory) => {
             jit.log(|| format!("abandoned {} after {cpu:.2?}: out of memory", order.title));
-            jit.count(|stats| stats.abandoned.add("out_of_memory", 1));
-            return entry.stop_growing("out_of_memory");
+            jit.count(|stats| stats.abandoned.add(Reason::OutOfMemory, 1));
+            return entry.stop_growing(Reason::OutOfMemory);
         }
         Err(Failure::Fault(stage, message)) => {
             jit.fault(stage, &message);
-            return entry.stop_growing("fault");
+            return entry.stop_growing(Reason::Fault);
         }
     };
     // The watchers have been at work since recording began, so this covers every assumption.
     if !region.generation.is_valid() || !matches!(entry.phase.get(), Phase::Queued) {
-        return jit.count(|stats| stats.abandoned.add("invalidated", 1));
+        return jit.count(|stats| stats.abandoned.add(Reason::Invalidated, 1));
     }
     if guarded("install", || order.options.settings().enter(Stage::Install)).is_none() {
-        return entry.stop_growing("fault");
+        return entry.stop_growing(Reason::Fault);
     }
     jit.log(|| {
         let (steps, bytes) = (order.trace.steps().len(), compiled.code_size());
@@ -269,7 +268,7 @@ fn limit_memory(options: &Options) {
             break;
         }
         in_use -= bytes_of(&generation);
-        generation.invalidate("evicted");
+        generation.invalidate(Reason::Evicted);
     }
     sweep();
 }

@@ -22,6 +22,7 @@ use crate::engine::economy::{self, Account, Search};
 use crate::engine::policy::{self, EntryKind};
 use crate::engine::stats::Location;
 use crate::layout::Key;
+use crate::reasons::Reason;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -155,7 +156,7 @@ pub fn site_gone(word: usize) {
         sampler::notice_disarming();
         // A host frees compiled code by freeing its executors.
         if hosted::is_hosted() && entry.installed_sites(&unit).next().is_none() {
-            entry.start_over("executor_freed");
+            entry.start_over(Reason::ExecutorFreed);
         }
     }
 }
@@ -266,7 +267,7 @@ impl Entry {
         self.sites.iter().any(|site| (site.position.start..=site.position.offset).contains(&offset))
     }
 
-    fn discard_region(&self, reason: &'static str) {
+    fn discard_region(&self, reason: Reason) {
         if let Some(region) = self.region() {
             jit().log(|| format!("discarded {}: {reason}", region.location));
             jit().count(|stats| stats.discarded.add(reason, 1));
@@ -285,7 +286,7 @@ impl Entry {
     }
 
     /// Its generation has ended.
-    pub fn start_over(&self, reason: &'static str) {
+    pub fn start_over(&self, reason: Reason) {
         self.discard_region(reason);
         self.versions.set(0);
         if !matches!(self.phase.get(), Phase::Dropped(_)) {
@@ -294,16 +295,16 @@ impl Entry {
     }
 
     /// It cannot be compiled, or not again.
-    pub fn stop_growing(self: &Rc<Entry>, reason: &'static str) {
+    pub fn stop_growing(self: &Rc<Entry>, reason: Reason) {
         if self.machine_code.get().is_none() { self.drop_out(reason) } else { self.phase.set(Phase::Final) }
     }
 
     /// Leaves this place to the interpreter, at no cost to it, for a time that grows with each drop.
-    pub fn drop_out(self: &Rc<Entry>, reason: &'static str) {
+    pub fn drop_out(self: &Rc<Entry>, reason: Reason) {
         let Some(unit) = self.unit.upgrade() else { return };
         jit().log(|| format!("left {} to the interpreter: {reason}", self.location(&unit)));
         jit().count(|stats| stats.left_interpreted.add(reason, 1));
-        observer::obstacle(unit.code, self.head, reason);
+        observer::obstacle(unit.code, self.head, reason, None);
         self.discard_region(reason);
         self.phase.set(Phase::Dropped(unit.own_time.get() + policy::probation(self.drops.get())));
         self.drops.update(|drops| drops + 1);
@@ -311,7 +312,7 @@ impl Entry {
     }
 
     /// The same for a region that has been measured, and is not likely to do better soon.
-    pub fn drop_out_for_long(self: &Rc<Entry>, reason: &'static str) {
+    pub fn drop_out_for_long(self: &Rc<Entry>, reason: Reason) {
         self.drops.update(|drops| drops + policy::DROPS_FOR_LOSING);
         self.drop_out(reason);
     }
@@ -397,7 +398,11 @@ impl Entry {
         self.last_visit.set((sampler::age(), is_rare));
         if is_rare {
             // It may only just have become hot, which a second count will show.
-            return if was_rare { self.drop_out("too_rare") } else { self.count_down_from(arrivals as u32 / 4 + 1) };
+            return if was_rare {
+                self.drop_out(Reason::TooRare)
+            } else {
+                self.count_down_from(arrivals as u32 / 4 + 1)
+            };
         }
         let Some(generation) = unit.current_generation() else { return };
         self.stack_depth.set(thread.frame().stack().len() as u32);
@@ -428,7 +433,7 @@ impl Entry {
             }
             compile::request(self);
         } else if account.is_hopeless() {
-            self.drop_out("nothing_to_gain");
+            self.drop_out(Reason::NothingToGain);
         } else {
             self.count_down_from(self.account.borrow().gap(price));
             rota::excuse(self, if account.is_promising() { 8 } else { 0 });
@@ -484,12 +489,12 @@ impl Entry {
         compile::note_recorded(recorder.steps_added);
         match halt {
             Some(Halt::Done) => {}
-            Some(Halt::Abandoned(reason)) => {
-                observer::abandoned(thread, *next, &reason);
-                jit().count(|stats| stats.abandoned.add(reason, 1));
+            Some(Halt::Abandoned(reason, detail)) => {
+                observer::abandoned(thread, *next, reason, detail);
+                jit().count(|stats| stats.abandoned.add(reason.with_detail(detail), 1));
             }
             None => {
-                self.stop_growing("fault");
+                self.stop_growing(Reason::Fault);
                 return None;
             }
         }

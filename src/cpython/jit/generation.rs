@@ -14,6 +14,7 @@ use crate::cpython::executors::Sentinel;
 use crate::cpython::object::Obj;
 use crate::cpython::watchers::{self, Dependent};
 use crate::cpython::{runtime, sys};
+use crate::reasons::Reason;
 
 pub struct Generation {
     dependent: Dependent,
@@ -113,7 +114,7 @@ impl Generation {
     }
 
     /// Keeps its code from being entered again, and makes running code leave. This calls nothing of CPython's.
-    pub(super) fn invalidate(self: &Rc<Generation>, reason: &'static str) {
+    pub(super) fn invalidate(self: &Rc<Generation>, reason: Reason) {
         if !self.valid.replace(false) {
             return;
         }
@@ -134,25 +135,25 @@ impl Generation {
     }
 }
 
-fn invalidate(dependent: Dependent, reason: &'static str) -> bool {
+fn invalidate(dependent: Dependent, reason: Reason) -> bool {
     let generation = jit().generations.borrow().get(&dependent).cloned();
     generation.inspect(|generation| generation.invalidate(reason)).is_some()
 }
 
 /// Discards everything that has been recorded or compiled.
-pub fn discard_all(reason: &'static str) {
+pub fn discard_all(reason: Reason) {
     let generations: Vec<_> = jit().generations.borrow().values().cloned().collect();
     generations.iter().for_each(|generation| generation.invalidate(reason));
 }
 
 pub(super) fn assumption_failed(dependent: Dependent) {
-    invalidate(dependent, "assumption_changed");
+    invalidate(dependent, Reason::AssumptionChanged);
 }
 
 pub(super) fn tripped(word: usize) {
     if word == unit::ALL_SITES {
         unit::disarm_all();
-    } else if invalidate(Dependent(word as u64), "invalidated_by_cpython") {
+    } else if invalidate(Dependent(word as u64), Reason::InvalidatedByCpython) {
         sampler::notice_disarming();
     }
 }

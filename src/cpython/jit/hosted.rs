@@ -20,6 +20,7 @@ use crate::cpython::raw_trace::{Mark, Numbering, RawTrace, Waypoint};
 use crate::cpython::sys::Ptr;
 use crate::engine::options::Options;
 use crate::layout::Key;
+use crate::reasons::Reason;
 
 /// Gets the addresses of the frame and the instruction that an exit leads to, and says whether the host records there.
 pub type ExitListener = Rc<dyn Fn(usize, usize) -> bool>;
@@ -158,7 +159,7 @@ pub fn allows_inlining(callee: &Unit) -> bool {
 pub fn invalidate(code: Option<Obj>) {
     let generations: Vec<_> = jit().generations.borrow().values().cloned().collect();
     for generation in generations.iter().filter(|generation| code.is_none_or(|code| generation.has_steps_of(code))) {
-        generation.invalidate("invalidated_by_host");
+        generation.invalidate(Reason::InvalidatedByHost);
     }
     sweep();
 }

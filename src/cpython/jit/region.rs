@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::entry::{Entry, Phase};
 use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, sampler, unit};
-use crate::compiler::ir::{ExitId, Reason};
+use crate::compiler::ir::{ExitId, ExitKind};
 use crate::compiler::trace::{Recording, StepId, Trace};
 use crate::cpython::frame::{Frame, Thread};
 use crate::cpython::runtime::{self, Compiled, ExitInfo};
@@ -17,6 +17,7 @@ use crate::engine::policy;
 use crate::engine::shape::Shape;
 use crate::engine::stats::{Counts, Location, RegionStats, Stats};
 use crate::engine::trial::Schedule;
+use crate::reasons::Reason;
 
 pub struct Region {
     pub entry: Weak<Entry>,
@@ -68,9 +69,9 @@ pub fn after_exit(compiled: &Compiled, exit: ExitId, thread: Thread, root: Frame
             region.look_at(info, info.count - previous.last, thread, &mut next);
         });
     }
-    match info.reason {
+    match info.kind {
         // Unwinding is what gives the C stack back.
-        Reason::Depth => {
+        ExitKind::Depth => {
             if info.count < 16 || info.count.is_multiple_of(16) {
                 guarded("record", || region.review_depth());
             }
@@ -166,7 +167,7 @@ impl Region {
 
     pub fn report(&self, stats: &mut Stats) {
         let mut exits = Counts::default();
-        self.exits_taken().for_each(|exit| exits.add(exit.reason.name(), exit.count));
+        self.exits_taken().for_each(|exit| exits.add(exit.kind.reason(), exit.count));
         let (size, code_bytes) = (self.steps.len(), self.code().compiled.code_size());
         stats.count_region(&self.location, &RegionStats { runs: self.runs(), versions: 1, size, code_bytes, exits });
     }
@@ -182,8 +183,8 @@ impl Region {
         let step = self.steps[exit.step.index()].0;
         // Unless the recorder finds out more, the rest of the run is taken to be worth as much as the exit itself.
         let mut saving = economy::EXIT;
-        match exit.reason {
-            _ if let Some(link) = exit.reason.missing_link() => {
+        match exit.kind {
+            _ if let Some(link) = exit.kind.missing_link() => {
                 entry.heat.update(|heat| heat + times);
                 let is_open = matches!(entry.phase.get(), Phase::Compiled | Phase::Queued)
                     && self.prospect(&self.generation.recording(), &entry, exit) != Prospect::Incidental;
@@ -192,15 +193,15 @@ impl Region {
                     saving = findings.saving;
                 }
             }
-            Reason::Finalizer => self.generation.recording_mut().step_mut(step).finalizes = true,
-            Reason::FrameObject if exit.frames > 1 => {
+            ExitKind::Finalizer => self.generation.recording_mut().step_mut(step).finalizes = true,
+            ExitKind::FrameObject if exit.frames > 1 => {
                 // Only a real call can end a frame that has an object.
                 unit(thread.frame().code()).stop_inlining();
                 let mut recording = self.generation.recording_mut();
                 let path = recording.setting(step).place.path;
                 recording.outline(path);
             }
-            Reason::FrameObject => {}
+            ExitKind::FrameObject => {}
             _ => return,
         }
         // The program has run meanwhile.
@@ -214,15 +215,15 @@ impl Region {
 
     fn prospect(&self, recording: &Recording, entry: &Entry, exit: ExitInfo) -> Prospect {
         let (step, finalizes) = self.steps[exit.step.index()];
-        let is_cured = match exit.reason {
-            _ if let Some(link) = exit.reason.missing_link() => match recording.step(step).link(link) {
+        let is_cured = match exit.kind {
+            _ if let Some(link) = exit.kind.missing_link() => match recording.step(step).link(link) {
                 // It has come to the end of a round of the enclosing loop, which is for that loop's region to cure.
                 Some(next) if !recording.is_in_scope(next, entry.scope()) => return Prospect::Incidental,
                 // A link that was compiled and still leads out is one that the analysis found too tangled to follow.
                 next => next.is_some() && !self.shape.has_link(exit.step, link),
             },
-            Reason::Finalizer => !finalizes && recording.step(step).finalizes,
-            Reason::FrameObject => false,
+            ExitKind::Finalizer => !finalizes && recording.step(step).finalizes,
+            ExitKind::FrameObject => false,
             _ => return Prospect::Incidental,
         };
         if is_cured || recording.is_outlined(step) { Prospect::Cured } else { Prospect::Lasting }
@@ -230,12 +231,12 @@ impl Region {
 
     /// One exit for want of stack unwinds thousands of calls, so it cannot wait to be frequent.
     fn review_depth(&self) {
-        let unwound = self.exits_taken().filter(|exit| matches!(exit.reason, Reason::Depth | Reason::Unwound));
+        let unwound = self.exits_taken().filter(|exit| matches!(exit.kind, ExitKind::Depth | ExitKind::Unwound));
         if !jit().options().eager
             && economy::recurses_too_deeply(self.runs(), unwound.map(|exit| exit.count).sum())
             && let Some(entry) = self.installed_at()
         {
-            entry.drop_out("native_stack");
+            entry.drop_out(Reason::NativeStack);
         }
     }
 
@@ -272,7 +273,7 @@ impl Region {
                 compile::request(entry);
             }
         } else if !options.eager && !ledger.pays() {
-            entry.drop_out("does_not_pay");
+            entry.drop_out(Reason::DoesNotPay);
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::cpython::worker::{self, call_soon};
 use crate::cpython::{attach, bytecode, runtime};
 use crate::engine::policy;
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::Known;
 use crate::wording::say;
 
@@ -67,7 +68,7 @@ fn start_thread(thread: Thread) {
     jit.sampler.age.take();
     jit.sampler.period.set(period);
     if !worker::start(thread.interpreter(), take_sample, period, options.compile_share) {
-        jit.count(|stats| stats.left_interpreted.add(compile::NO_THREAD, 1));
+        jit.count(|stats| stats.left_interpreted.add(Reason::NoThread, 1));
     }
 }
 
@@ -116,7 +117,7 @@ extern "C" fn take_sample(_: Ptr) -> i32 {
 fn resume_thread() {
     let finished = worker::acknowledge(jit().sampler.period.get());
     if !worker::resume() {
-        jit().count(|stats| stats.left_interpreted.add(compile::NO_THREAD, 1));
+        jit().count(|stats| stats.left_interpreted.add(Reason::NoThread, 1));
     }
     compile::collect(finished);
 }

@@ -9,6 +9,7 @@ use super::region::Region;
 use super::{Unit, compile, hosted, jit, observer, sampler};
 use crate::cpython::worker::process_cpu_time;
 use crate::engine::trial::{Progress, Trial, Verdict};
+use crate::reasons::Reason;
 
 /// There is one trial at a time, or each would disturb the other.
 #[derive(Default)]
@@ -101,7 +102,7 @@ impl Running {
                         jit().log(|| {
                             format!("measured {} at {speed:.2} times the interpreter's speed", region.location)
                         });
-                        entry.drop_out_for_long("measured_slower");
+                        entry.drop_out_for_long(Reason::MeasuredSlower);
                     }
                 }
                 None

@@ -17,6 +17,7 @@ use crate::cpython::sys::c;
 use crate::cpython::{runtime, watchers};
 use crate::engine::policy::{Callee, EntryKind};
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::Known;
 
 /// The pointer through which compiled code runs a frame of some code. Invalid code may still hold its address, so
@@ -179,14 +180,14 @@ impl Unit {
         current.or_else(|| Generation::begin(self))
     }
 
-    fn discard(&self, reason: &'static str) {
+    fn discard(&self, reason: Reason) {
         let generation = self.generation.borrow().clone();
         generation.inspect(|generation| generation.invalidate(reason));
     }
 
     /// Leaves the code as if the JIT had never seen it.
     pub(super) fn give_back(&self) {
-        self.discard("disabled");
+        self.discard(Reason::Disabled);
         Site::detach_all(self.code);
     }
 }
@@ -224,7 +225,7 @@ extern "C" fn code_event(event: i32, code: Obj) -> i32 {
     let jit = jit();
     if i64::from(event) == c(Key::PY_CODE_EVENT_DESTROY) {
         let unit = jit.units.borrow_mut().remove(&code);
-        unit.inspect(|unit| unit.discard("code_freed"));
+        unit.inspect(|unit| unit.discard(Reason::CodeFreed));
     } else if jit.enabled.get() && jit.arms_everything() && !sampler::yields_to_cpython(Thread::current()) {
         guarded("arm", || unit(code).arm(Thread::current()));
     }

@@ -277,7 +277,8 @@ impl Replay {
             Ok(Ending::Leaves) => Attempt::Stopped(End::Returned(None)),
             Ok(Ending::Raised { .. }) => Attempt::Stopped(End::Raised),
             Err(Refusal::Guard) => Attempt::Failed,
-            Err(Refusal::Stuck(reason)) => return Err(format!("cannot run: {}", reason.replace('_', " "))),
+            Err(Refusal::Stuck(reason)) => return Err(format!("cannot run: {}", reason.name().replace('_', " "))),
+            Err(Refusal::Malformed(problem)) => return Err(format!("cannot run: {problem}")),
         })
     }
 }

@@ -76,7 +76,7 @@ impl Replay {
         let exit = taken.map(|((_, exit), _)| exit);
         let end = match exit {
             _ if word == 1 => End::Raised,
-            Some(exit) if word & 1 == 1 => End::Left(exit.reason.name()),
+            Some(exit) if word & 1 == 1 => End::Left(exit.kind.reason().name()),
             _ => End::Returned(Some(Obj(Ptr(word)))),
         };
         let step = exit.map_or(StepId(0), |exit| origins[exit.step.index()]);

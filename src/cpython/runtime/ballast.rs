@@ -12,6 +12,7 @@ use crate::cpython::jit;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, imports};
 use crate::cpython::worker::call_soon;
+use crate::reasons::Reason;
 
 imports! {
     fn PyErr_NoMemory() -> Obj;
@@ -53,7 +54,7 @@ pub(super) fn drop_ballast() -> bool {
 fn retreat_soon() {
     extern "C" fn retreat(_: Ptr) -> i32 {
         RETREATING.store(false, Relaxed);
-        jit::discard_all("out_of_memory");
+        jit::discard_all(Reason::OutOfMemory);
         if !OWES_ERROR.swap(false, Relaxed) {
             return 0;
         }

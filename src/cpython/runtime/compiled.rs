@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Shared;
 use super::plan::Plan;
 use crate::compiler::codegen::{self, Addresses, Error, Generated, Loaded, Origins, Symbol};
-use crate::compiler::ir::{Exit, ExitId, FrameSnapshot, Reason, Region, Snapshot};
+use crate::compiler::ir::{Exit, ExitId, ExitKind, FrameSnapshot, Region, Snapshot};
 use crate::compiler::settings::Settings;
 use crate::compiler::trace::{ConstId, Constants, StepId, Trace};
 
@@ -67,7 +67,7 @@ pub struct Compiled {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ExitInfo {
     pub step: StepId,
-    pub reason: Reason,
+    pub kind: ExitKind,
     /// How many frames it leaves to the interpreter, the root included, unless that has ended.
     pub frames: usize,
     /// How often it has been taken.
@@ -217,7 +217,7 @@ impl Compiled {
     pub fn exit(&self, id: ExitId) -> ExitInfo {
         let exit = &self.region[id];
         let frames = self.region[exit.snapshot].frames.len();
-        ExitInfo { step: exit.step, reason: exit.reason, frames, count: self.exit_states[id.0 as usize].count.get() }
+        ExitInfo { step: exit.step, kind: exit.kind, frames, count: self.exit_states[id.0 as usize].count.get() }
     }
 
     pub fn exits(&self) -> impl Iterator<Item = (ExitId, ExitInfo)> {

@@ -11,7 +11,7 @@ use super::compiled::Compiled;
 use super::plan::{Action, Plan};
 use super::{frames, free, recursion};
 use crate::compiler::codegen::{Source, Spills};
-use crate::compiler::ir::{ExitId, Number, Reason};
+use crate::compiler::ir::{ExitId, ExitKind, Number};
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::generator::Generator;
 use crate::cpython::helpers;
@@ -30,7 +30,7 @@ pub type ExitHook = fn(&Compiled, ExitId, Thread, Frame, Ptr) -> usize;
 
 static HOOK: OnceLock<ExitHook> = OnceLock::new();
 
-/// For [`Reason::Unwound`] the hook is called only if the callee has ended with an exception.
+/// For [`ExitKind::Unwound`] the hook is called only if the callee has ended with an exception.
 pub fn set_exit_hook(hook: ExitHook) {
     HOOK.get_or_init(|| hook);
 }
@@ -45,18 +45,18 @@ pub(super) extern "C" fn leave(compiled: &Compiled, buffer: *mut u64) -> usize {
     let is_unwinding = compiled.region.recurses && recursion::is_unwinding();
     let cause = if is_unwinding { recursion::innermost_exit() } else { id };
     compiled.exit_states[cause.0 as usize].count.bump();
-    let word = match compiled.region[id].reason {
+    let word = match compiled.region[id].kind {
         _ if compiled.region.recurses && recursion::is_stand_in(buffer) => recursion::put_off(compiled, buffer),
         _ if is_unwinding => {
             let (innermost, next) = recursion::rebuild(compiled, thread, buffer);
             hand_over(compiled, innermost, thread, root, next)
         }
-        reason => {
+        kind => {
             let mut set_aside = free::take_set_aside();
             carry_out(&plan.actions, thread, buffer, &mut set_aside);
             match (plan.result, buffer[Spills::CALLEE_WORD as usize] as usize) {
                 (Some(result), _) => result.read(buffer) as usize,
-                (_, word) if reason == Reason::Unwound && word != GONE => word,
+                (_, word) if kind == ExitKind::Unwound && word != GONE => word,
                 _ => hand_over(compiled, id, thread, root, plan.next),
             }
         }

@@ -3,7 +3,7 @@
 use super::compiled::Compiled;
 use crate::compiler::codegen::{Place, Source, Spills};
 use crate::compiler::ir::{
-    Dying, Exit, ExitId, FrameSnapshot, Number, Reason, Region, SlotIndex, SlotSource, Value, Virtual,
+    Dying, Exit, ExitId, ExitKind, FrameSnapshot, Number, Region, SlotIndex, SlotSource, Value, Virtual,
 };
 use crate::cpython::object::Obj;
 use crate::cpython::sys::{Ptr, c, layout};
@@ -110,7 +110,7 @@ impl Plan {
         planner.build_virtuals();
         let dying = planner.set_apart_dying(exit);
         for (depth, frame) in (1..).zip(frames) {
-            planner.fill(frame, depth == 1, depth < frames.len() || exit.reason == Reason::Unwound);
+            planner.fill(frame, depth == 1, depth < frames.len() || exit.kind == ExitKind::Unwound);
         }
         let result = region[exit.snapshot].result.map(|result| planner.hand_out(result));
         let first_release = planner.actions.len();
@@ -121,7 +121,7 @@ impl Plan {
         planner.actions.push(Action::ReleaseSetAside);
         planner.actions.extend(dying);
 
-        let top = frames.last().filter(|_| !matches!(exit.reason, Reason::Raised | Reason::Unwound));
+        let top = frames.last().filter(|_| !matches!(exit.kind, ExitKind::Raised | ExitKind::Unwound));
         let next = top.map_or(Ptr::NULL, |top| planner.instruction(top, top.resume));
         Plan { actions: planner.actions, first_release, result, next }
     }

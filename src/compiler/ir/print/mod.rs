@@ -185,7 +185,7 @@ impl<'a> Printer<'a> {
     fn exit(&mut self, id: ExitId) {
         let name = self.number('e', id.0);
         let Some(exit) = self.region.exits.get(id.0 as usize) else { return };
-        let mut text = format!("{name}: {} at s{}", exit.reason.name(), exit.step.0);
+        let mut text = format!("{name}: {} at s{}", exit.kind.reason().name(), exit.step.0);
         if let Some(snapshot) = self.region.snapshots.get(exit.snapshot.0 as usize) {
             for (depth, frame) in snapshot.frames.iter().enumerate() {
                 text = text + ", " + &self.frame(frame, depth == 0 && !self.region.tracked.is_all());

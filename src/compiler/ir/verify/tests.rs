@@ -47,8 +47,8 @@ fn sample() -> Sample {
         slots,
     };
     let snapshot = region.add_snapshot(Snapshot { frames: vec![root], ..Snapshot::default() });
-    let reason = Reason::Unrecorded(Link::Retry);
-    region.add_exit(Exit { reason, step: StepId(0), snapshot, dying: vec![], owned: vec![item] });
+    let kind = ExitKind::Unrecorded(Link::Retry);
+    region.add_exit(Exit { kind, step: StepId(0), snapshot, dying: vec![], owned: vec![item] });
     let to_loop = |value| Edge { target: LOOP, args: [value].as_slice().into() };
     region[entry].insts = vec![inst(Kind::Box(Number::Int), &[seven], Some(first))];
     region[entry].end = Terminator::Jump(to_loop(first));

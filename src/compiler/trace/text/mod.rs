@@ -16,6 +16,7 @@ pub use state::{Object, State, Term};
 pub use steps::link_keyword;
 
 use super::{StepId, Trace};
+use crate::reasons::Reason;
 use crate::wording::{first_characters, printable};
 
 /// The first word of a trace file. The version follows it.
@@ -65,7 +66,7 @@ pub struct TraceFile {
     pub source: Source,
     /// How often the region was entered.
     pub runs: Option<u64>,
-    /// How often compiled code left at a step, by the name of the reason.
+    /// How often compiled code left at a step, by the name of the reason, which may be one of another release.
     pub exits: BTreeMap<StepId, BTreeMap<String, u64>>,
     /// The frame and the objects that the region was once entered with.
     pub state: Option<State>,
@@ -78,6 +79,13 @@ impl From<Trace> for TraceFile {
 }
 
 impl TraceFile {
+    /// The counts of the exits whose reasons this release knows.
+    pub fn exit_counts(&self) -> impl Iterator<Item = (StepId, Reason, u64)> {
+        self.exits.iter().flat_map(|(&step, counts)| {
+            counts.iter().filter_map(move |(name, &count)| Some((step, Reason::from_name(name)?, count)))
+        })
+    }
+
     /// The constants get stand-in addresses: a file holds none.
     pub fn parse(text: &str) -> Result<TraceFile, Error> {
         parser::parse(text)

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::region::Region;
 use super::{jit, unit};
-use crate::compiler::ir::Reason;
+use crate::compiler::ir::ExitKind;
 use crate::compiler::trace::text::TraceFile;
 use crate::compiler::trace::{ConstId, Step, Trace};
 use crate::cpython::bytecode::{self, Decoded};
@@ -26,12 +26,15 @@ use crate::engine::journal::{self, Compilation, Journal, Line, Obstacle, Samples
 use crate::engine::policy::EntryKind;
 use crate::engine::stats::Location;
 use crate::layout::Key;
+use crate::reasons::Reason;
 use crate::uops::Expansion;
 use crate::wording::say;
 
 /// Describes the frame that a region is being entered with. It is given the file to write, the
 /// frame, its stack, and the code objects that the trace runs through. It may run Python code.
 pub type Capture = Box<dyn Fn(PathBuf, Frame, &[StackRef], &[Obj])>;
+
+type ObstacleKey = (Line, Reason, Option<&'static str>);
 
 struct Version {
     region: Rc<Region>,
@@ -52,7 +55,7 @@ pub struct Observer {
     covered: RefCell<BTreeMap<usize, Vec<Obj>>>,
     versions: RefCell<Vec<Version>>,
     sites: RefCell<sites::Sites>,
-    obstacles: RefCell<BTreeMap<(Line, String), u64>>,
+    obstacles: RefCell<BTreeMap<ObstacleKey, u64>>,
 }
 
 fn observer() -> Option<&'static Observer> {
@@ -104,17 +107,17 @@ pub fn expanded(site: Option<sites::SiteId>, expansion: &Expansion) {
 }
 
 /// The recorder has given up, and the interpreter goes on at `next` or handles an exception.
-pub fn abandoned(thread: Thread, next: Ptr, reason: &str) {
+pub fn abandoned(thread: Thread, next: Ptr, reason: Reason, detail: Option<&'static str>) {
     if is_on() {
         let (frame, code) = (thread.frame(), thread.frame().code());
         let at = next.non_null().unwrap_or_else(|| frame.get(Key::_PyInterpreterFrame_instr_ptr));
-        obstacle(code, bytecode::offset_of(code, at), reason);
+        obstacle(code, bytecode::offset_of(code, at), reason, detail);
     }
 }
 
-pub fn obstacle(code: Obj, offset: u32, reason: &str) {
+pub fn obstacle(code: Obj, offset: u32, reason: Reason, detail: Option<&'static str>) {
     if let Some(observer) = observer() {
-        *observer.obstacles.borrow_mut().entry((line_of(code, offset), reason.to_owned())).or_default() += 1;
+        *observer.obstacles.borrow_mut().entry((line_of(code, offset), reason, detail)).or_default() += 1;
     }
 }
 
@@ -199,8 +202,8 @@ impl Observer {
         let mut steps: Vec<Step> = trace.steps().to_vec();
         let mut exits = BTreeMap::<_, BTreeMap<_, u64>>::new();
         for (_, exit) in region.compiled().exits().filter(|(_, exit)| exit.count > 0) {
-            *exits.entry(exit.step).or_default().entry(exit.reason.name().to_owned()).or_default() += exit.count;
-            if let Reason::Unrecorded(link) = exit.reason {
+            *exits.entry(exit.step).or_default().entry(exit.kind.reason().name().to_owned()).or_default() += exit.count;
+            if let ExitKind::Unrecorded(link) = exit.kind {
                 let count = &mut steps[exit.step.index()].counts[link as usize];
                 *count = count.saturating_add(exit.count.try_into().unwrap_or(u32::MAX));
             }
@@ -225,7 +228,12 @@ pub fn finish() -> Option<Journal> {
     let last: BTreeMap<_, _> =
         unused.into_iter().chain(ran).map(|version| (version.compilation.region, version)).collect();
     last.values().for_each(|version| observer.write_trace(version));
-    let obstacles = observer.obstacles.take().into_iter().map(|((at, reason), count)| Obstacle { at, reason, count });
+    let obstacles = observer.obstacles.take().into_iter().map(|((at, reason, detail), count)| Obstacle {
+        at,
+        reason,
+        detail: detail.map(str::to_owned),
+        count,
+    });
     Some(Journal {
         seconds,
         cpu_seconds,
