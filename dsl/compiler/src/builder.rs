@@ -3,9 +3,9 @@
 use std::ops::{Deref, Range};
 
 use crate::ast::{CallableKind, Name};
-use crate::compiler::ir::{Body, Expr, Op};
 use crate::defs::*;
 use crate::error::Result;
+use crate::ir::{Body, Expr, Op};
 use crate::layout::Layouts;
 use crate::names;
 use crate::table::Table;
@@ -193,7 +193,7 @@ mod tests {
     use super::*;
     use crate::Source;
     use crate::ast::Rank;
-    use crate::compiler::ir::Local;
+    use crate::ir::Local;
     use crate::types::Ty;
 
     fn name(text: &str) -> Name {

@@ -1,8 +1,8 @@
 //! What the DSL defines. [`crate::builder`] assembles these, and the generators only read them.
 
 use crate::ast::{CallableKind, Name, Rank};
-use crate::compiler::ir::{Body, Expr, Op};
 use crate::error::Pos;
+use crate::ir::{Body, Expr, Op};
 use crate::layout::Layouts;
 use crate::table::Table;
 use crate::types::{Effects, Ty};

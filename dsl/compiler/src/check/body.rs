@@ -2,9 +2,9 @@
 
 use crate::ast::{self, ExprKind, Name};
 use crate::builder::DefinitionsBuilder;
-use crate::compiler::ir::{Body, Expr, Local, Op, Stmt};
 use crate::defs::Slot;
 use crate::error::Result;
+use crate::ir::{Body, Expr, Local, Op, Stmt};
 use crate::types::Ty;
 
 /// What the code being checked belongs to.

@@ -3,9 +3,9 @@
 //! An exit makes the interpreter run the whole instruction again, so none may follow a write or foreign code. A callee
 //! that both exits and writes exits first: this pass proves that of a `fn` or uop, and trusts a declaration.
 
-use crate::compiler::ir::{Body, Expr, Op, Stmt};
 use crate::defs::{Step, Tables};
 use crate::error::{Pos, Result};
+use crate::ir::{Body, Expr, Op, Stmt};
 use crate::types::Effects;
 
 pub fn of_body(defs: &Tables, body: &Body) -> Result<Effects> {

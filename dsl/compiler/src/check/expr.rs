@@ -2,8 +2,8 @@
 
 use super::body::{Checker, Context};
 use crate::ast::{self, ExprKind, Name};
-use crate::compiler::ir::{Expr, Op};
 use crate::error::{Pos, Result};
+use crate::ir::{Expr, Op};
 use crate::types::{Ref, Ty};
 
 impl Checker<'_> {

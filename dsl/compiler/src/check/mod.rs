@@ -9,9 +9,9 @@ mod stack;
 
 use crate::ast::{self, CallableKind, CaseItem, Item, ItemKind};
 use crate::builder::{Definitions, DefinitionsBuilder, UopBuilder};
-use crate::compiler::ir::{self, Op};
 use crate::defs::{Case, Formula, Slot, Step};
 use crate::error::Result;
+use crate::ir::{self, Op};
 use crate::layout::Layouts;
 use crate::table::Table;
 use crate::types::Ty;

@@ -1,8 +1,8 @@
 //! Checks that the cases of an instruction agree on its stack effect.
 
-use crate::compiler::ir::{Expr, Op};
 use crate::defs::{Case, Formula, Slot, Tables};
 use crate::error::Result;
+use crate::ir::{Expr, Op};
 use crate::types::Effects;
 
 /// Every oparg that needs no `EXTENDED_ARG`.

@@ -3,8 +3,8 @@
 use super::{commas, key, path};
 use crate::ast::CallableKind;
 use crate::builder::Definitions;
-use crate::compiler::ir::{Expr, Local, Op, Stmt};
 use crate::defs::Callable;
+use crate::ir::{Expr, Local, Op, Stmt};
 use crate::names::identifier;
 use crate::types::Ty;
 

@@ -3,8 +3,8 @@
 use super::commas;
 use crate::ast::CallableKind;
 use crate::builder::Definitions;
-use crate::compiler::ir::{Expr, Op, Stmt};
 use crate::defs::{Case, Opcode, Slot};
+use crate::ir::{Expr, Op, Stmt};
 use crate::types::Ty;
 
 pub fn generate(defs: &Definitions) -> Vec<String> {
