@@ -15,6 +15,7 @@ use uoplift::compiler::ir::Region;
 use uoplift::compiler::settings::{Settings, Switch};
 use uoplift::compiler::trace::{Step, StepId, Trace, text};
 use uoplift::compiler::{analysis, codegen, passes, pipeline};
+use uoplift::loader;
 
 const LENGTHS: [u32; 2] = [1, 10];
 const SWITCHED_OFF: &str = "without";
@@ -125,7 +126,7 @@ fn optimize_all(traces: &[Trace], settings: &Settings) -> Vec<Region> {
 }
 
 fn load_all(regions: &[Region], traces: &[Trace], settings: &Settings) -> impl Sized + use<> {
-    let load = |(region, trace)| codegen::load(region, trace, &codegen::StandIns, settings).unwrap();
+    let load = |(region, trace)| loader::load(region, trace, &codegen::StandIns, settings).unwrap();
     regions.iter().zip(traces).map(load).collect::<Vec<_>>()
 }
 

@@ -1,5 +1,7 @@
 //! Struct offsets and constants of each supported CPython release, made by `tools/layout.py`.
 
+#![forbid(unsafe_code)]
+
 include!(concat!(env!("OUT_DIR"), "/layout.rs"));
 
 /// The table of one CPython release.

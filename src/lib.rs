@@ -30,6 +30,10 @@ pub mod engine;
 #[doc(hidden)]
 pub mod layout;
 #[doc(hidden)]
+pub mod loader;
+#[doc(hidden)]
+pub mod os;
+#[doc(hidden)]
 pub mod reasons;
 #[doc(hidden)]
 pub mod uops;

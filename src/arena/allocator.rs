@@ -3,7 +3,6 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::{Cell, UnsafeCell};
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
@@ -11,6 +10,7 @@ use std::thread::panicking;
 use corosensei::Yielder;
 
 use super::heap::Heap;
+use crate::os::thread_key::ThreadKey;
 
 /// Why a task has given its thread back.
 pub(super) enum Stop {
@@ -27,21 +27,13 @@ pub(super) struct Context {
     pub lowest_stack_address: Cell<usize>,
 }
 
-/// Holds the thread's context. Unlike a `thread_local!`, reading it never calls `malloc`.
-static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-
-fn key() -> Option<libc::pthread_key_t> {
-    *KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: the pointer is to a key.
-        (unsafe { libc::pthread_key_create(&mut key, None) } == 0).then_some(key)
-    })
-}
+/// The context that the thread allocates from. While it is null, the system's allocator serves.
+static CURRENT: ThreadKey<Context> = ThreadKey::unset();
 
 #[inline]
 fn current<'a>() -> Option<&'a Context> {
     // SAFETY: `with_context` keeps the value null or that of a live context.
-    unsafe { libc::pthread_getspecific((*KEY.get()?)?).cast::<Context>().as_ref() }
+    unsafe { CURRENT.get().as_ref() }
 }
 
 /// Has the thread allocate from `context`, or else from the system, while `action` runs.
@@ -52,15 +44,11 @@ pub(super) unsafe fn with_context<R>(context: Option<&Context>, action: impl FnO
     struct Restore(*const Context);
     impl Drop for Restore {
         fn drop(&mut self) {
-            set(self.0);
+            CURRENT.set(self.0);
         }
     }
-    fn set(context: *const Context) {
-        // SAFETY: the key exists. If this fails, the system's allocator serves throughout.
-        key().map(|key| unsafe { libc::pthread_setspecific(key, context.cast()) });
-    }
-    let _restore = Restore(current().map_or(null(), std::ptr::from_ref));
-    set(context.map_or(null(), std::ptr::from_ref));
+    let _restore = Restore(CURRENT.get());
+    CURRENT.set(context.map_or(null(), std::ptr::from_ref));
     action()
 }
 

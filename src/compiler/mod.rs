@@ -1,4 +1,8 @@
 //! From a trace to machine code, as plain data. It needs no interpreter, and can compile for another target.
+//!
+//! It depends only on `layout`, `uops`, `reasons` and `wording`. Whatever touches the process is in the loader.
+
+#![forbid(unsafe_code)]
 
 pub mod analysis;
 pub mod codegen;

@@ -1,5 +1,7 @@
 //! The uops: what `build.rs` generates from `dsl/`, and the types that the generated code uses.
 
+#![forbid(unsafe_code)]
+
 mod machine;
 mod metadata;
 pub mod ops;

@@ -2,10 +2,11 @@
 
 use std::sync::Mutex;
 
-use uoplift::compiler::codegen::{self, Addresses, Emulator, Routine, Spills, StandIns, Symbol, Target};
+use uoplift::compiler::codegen::{self, Addresses, Routine, Spills, StandIns, Symbol, Target};
 use uoplift::compiler::ir::{Def, Exit, ExitId, ExitKind, Inst, Kind, Origin, Region, Snapshot, Terminator, Value};
 use uoplift::compiler::settings::Settings;
 use uoplift::compiler::trace::{Link, StepId, Trace, text};
+use uoplift::loader::{self, Emulator};
 use uoplift::uops::ops::{INT_LIMIT, evaluate};
 use uoplift::uops::{Field, Op, Storage, Ty};
 
@@ -186,7 +187,7 @@ fn ops_and_exits_agree_with_the_evaluator() {
     settings.verify = true;
     for _ in 0..REGIONS {
         let region = Generator::region(&mut random);
-        let loaded = codegen::load(&region, &trace, &recorder, &settings).unwrap();
+        let loaded = loader::load(&region, &trace, &recorder, &settings).unwrap();
         for _ in 0..RUNS {
             let types = [[Ty::Int; INPUTS], [Ty::Float; INPUTS]];
             let inputs: Vec<_> = types.as_flattened().iter().map(|&ty| random.value(ty)).collect();
@@ -218,7 +219,7 @@ fn the_aarch64_entry_stub_passes_on_four_arguments() {
     let code = [Target::Aarch64.entry_moves().map(u64::to_le_bytes).as_flattened(), handler.as_flattened()].concat();
     // SAFETY: the emulator gives a function of this type, and the code touches no memory.
     let entry: extern "C" fn(usize, usize) -> u32 =
-        unsafe { std::mem::transmute(Emulator::preloaded().unwrap().place(&code, true)) };
+        unsafe { std::mem::transmute(Emulator::preloaded().unwrap().install(&code, true)) };
     // The emulator starts each saved register at its number plus the first argument.
     assert_eq!(entry(100, 0).to_le_bytes(), [120, 121, 122, 123]);
 }

@@ -1,12 +1,11 @@
 //! From a counted region to machine code, with Cranelift as instruction selector and register allocator.
 //!
-//! Nothing here touches an interpreter: offsets come from the trace's layout and addresses from [`Addresses`].
+//! The code is plain data, which the loader puts into memory. Nothing here touches an interpreter or the process:
+//! offsets come from the trace's layout and addresses from [`Addresses`].
 
 mod blob;
 mod emit;
-mod emulator;
 mod lower;
-mod memory;
 mod parts;
 mod schedule;
 mod spills;
@@ -14,7 +13,6 @@ mod stack;
 mod stubs;
 mod symbols;
 mod target;
-mod tools;
 
 use std::ops::Range;
 
@@ -22,35 +20,29 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
-pub use emulator::Emulator;
-pub use memory::{Executable, may_make_code};
+pub use blob::Blob;
 pub use parts::cut_long_blocks;
 pub use spills::{Place, Source, Spills};
 pub use stack::StackShare;
 pub use symbols::{Addresses, CALLEE_RAISED, HAS_STACK_REFS, Routine, StandIns, Stub, Symbol};
-pub use target::Target;
+pub use target::{Target, configure_isa};
 
-use self::blob::Blob;
 use self::emit::Emitter;
 use self::lower::Lowerer;
 use self::schedule::Schedule;
-use self::tools::Line;
-use crate::arena::{self, Limits};
 use crate::compiler::ir::{Origin, Region};
-use crate::compiler::settings::{Perf, Settings, Stage};
-use crate::compiler::trace::{StepId, Trace};
+use crate::compiler::settings::{Perf, Settings};
+use crate::compiler::trace::Trace;
 use crate::layout::Layout;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("Cranelift refused the code: {0}")]
-    Cranelift(String),
-    #[error("no memory for code: {0}")]
-    Memory(std::io::Error),
-    #[error("code cannot be made executable: {0}")]
-    Protect(std::io::Error),
-    #[error(transparent)]
-    Arena(#[from] arena::Error),
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("Cranelift refused the code: {0}")]
+pub struct Error(String);
+
+impl Error {
+    pub fn new(problem: impl ToString) -> Error {
+        Error(problem.to_string())
+    }
 }
 
 /// The uops that ranges of a region's code came from, in ascending order.
@@ -76,37 +68,25 @@ pub fn assemble(region: &Region, trace: &Trace, target: Target) -> Result<Assemb
     Ok(Assembly { bytes: blob.bytes, origins })
 }
 
-/// A region in this process's memory.
-#[derive(Debug)]
-pub struct Loaded {
-    pub code: Executable,
+/// A region's code, and what its exits and the tools need to know of it.
+#[derive(Clone)]
+pub struct Generated {
+    pub blob: Blob,
     /// Empty unless the settings ask for them.
     pub origins: Origins,
     pub spills: Spills,
 }
 
-/// A region's code for this process, as plain data.
-#[derive(Clone)]
-pub struct Generated {
-    blob: Blob,
-    origins: Origins,
-    spills: Spills,
-}
-
-/// Makes what [`generate`] would otherwise make on first use, so that it can run as an [`arena::Task`].
-pub fn prepare(settings: &Settings) -> Result<(), Error> {
-    target::host_isa(settings.verify).map(drop)
-}
-
+/// Compiles a region for a runtime that has these addresses.
 pub fn generate(
+    isa: &dyn TargetIsa,
     region: &Region,
     trace: &Trace,
     addresses: &dyn Addresses,
     settings: &Settings,
 ) -> Result<Generated, Error> {
-    settings.enter(Stage::Codegen);
     let wants_origins = settings.origins || settings.perf == Some(Perf::Jitdump);
-    generate_for(&*target::host_isa(settings.verify)?, region, trace, addresses, settings.part_size(), wants_origins)
+    generate_for(isa, region, trace, addresses, settings.part_size(), wants_origins)
 }
 
 fn generate_for(
@@ -135,51 +115,14 @@ fn generate_for(
     Ok(Generated { blob, origins, spills })
 }
 
-impl Generated {
-    /// Puts the code into executable memory, and tells the native tools of it.
-    pub fn place(self, trace: &Trace, settings: &Settings) -> Result<Loaded, Error> {
-        let Generated { blob, origins, spills } = self;
-        let line = |offset, step| {
-            let step = trace.step(step);
-            let code = trace.constants().code(step.code).expect("a step's code is a code object");
-            (code, Line { offset, file: &code.file, number: step.position.line })
-        };
-        let (root, start) = line(0, StepId(0));
-        let name = format!("py::{}:{}:{}", root.name, start.file, start.number).replace(char::is_control, " ");
-        let code = Executable::new(&name, &target::host_isa(settings.verify)?, &blob, settings)?;
-        if let Some(format) = settings.perf {
-            let mut lines: Vec<_> = origins.iter().map(|(range, origin)| line(range.start, origin.step).1).collect();
-            lines.dedup_by_key(|line| (line.file, line.number));
-            tools::announce(format, &name, code.bytes(), &lines);
-        }
-        Ok(Loaded { code, origins, spills })
-    }
-}
-
-/// Compiles a region into this process.
-pub fn load(region: &Region, trace: &Trace, addresses: &dyn Addresses, settings: &Settings) -> Result<Loaded, Error> {
-    generate(region, trace, addresses, settings)?.place(trace, settings)
-}
-
-/// Compiles a stub into this process. The stubs before it in [`Stub::ALL`] must have addresses.
-pub fn load_stub(
+/// Compiles a stub. The stubs before it in [`Stub::ALL`] must have addresses.
+pub fn generate_stub(
+    isa: &dyn TargetIsa,
     stub: Stub,
     layout: &'static Layout,
     addresses: &dyn Addresses,
-    perf: Option<Perf>,
-) -> Result<Executable, Error> {
-    let (isa, name) = (target::host_isa(false)?, format!("uoplift::{stub:?}"));
-    let generate = || {
-        let finish = |context: &Context, ()| Ok(Blob::new(context, &*isa));
-        compile(&*isa, layout, addresses, |emitter| stubs::build(emitter, stub), finish).map_err(|it| it.to_string())
-    };
-    // SAFETY: compiling only computes its result.
-    let blob = unsafe { arena::run(Limits::SMALL, generate) }?.map_err(Error::Cranelift)?;
-    let code = Executable::new(&name, &isa, &blob, &Settings::default())?;
-    if let Some(format) = perf {
-        tools::announce(format, &name, code.bytes(), &[]);
-    }
-    Ok(code)
+) -> Result<Blob, Error> {
+    compile(isa, layout, addresses, |emitter| stubs::build(emitter, stub), |context, ()| Ok(Blob::new(context, isa)))
 }
 
 /// Builds one function, compiles it, and hands the result to `finish`.
@@ -194,7 +137,7 @@ fn compile<B, T>(
     let built = build(Emitter::new(&mut context.func, &mut FunctionBuilderContext::new(), isa, layout, addresses));
     context
         .compile(isa, &mut ControlPlane::default())
-        .map_err(|error| Error::Cranelift(format!("{:?}", error.inner)))?;
+        .map_err(|error| Error(format!("{:?}", error.inner)))?;
     finish(&context, built)
 }
 

@@ -2,14 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::OnceLock;
 
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use target_lexicon::{Architecture, Triple};
 
 use super::Error;
-use super::emulator::Emulator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -42,14 +40,14 @@ impl Target {
     }
 
     /// A fixed model of the architecture, so that the code does not depend on the machine that makes it.
-    pub(super) fn isa(self, verify: bool) -> Result<OwnedTargetIsa, Error> {
-        let triple = Triple::from_str(&format!("{self}-unknown-linux-gnu")).map_err(refused)?;
-        let mut builder = isa::lookup(triple).map_err(refused)?;
+    pub fn isa(self, verify: bool) -> Result<OwnedTargetIsa, Error> {
+        let triple = Triple::from_str(&format!("{self}-unknown-linux-gnu")).map_err(Error::new)?;
+        let mut builder = isa::lookup(triple).map_err(Error::new)?;
         if self == Target::X86_64 {
-            builder.enable("x86-64-v3").map_err(refused)?;
-            builder.enable("has_avx").map_err(refused)?;
+            builder.enable("x86-64-v3").map_err(Error::new)?;
+            builder.enable("has_avx").map_err(Error::new)?;
         }
-        finish(&builder, verify)
+        configure_isa(&builder, verify)
     }
 }
 
@@ -68,34 +66,17 @@ impl FromStr for Target {
     }
 }
 
-/// This machine, with every extension that it has.
-pub(super) fn host_isa(verify: bool) -> Result<OwnedTargetIsa, Error> {
-    static ISAS: [OnceLock<OwnedTargetIsa>; 2] = [const { OnceLock::new() }; 2];
-    let cell = &ISAS[usize::from(verify)];
-    if let Some(isa) = cell.get() {
-        return Ok(isa.clone());
-    }
-    let isa = match Emulator::preloaded() {
-        Some(_) => Target::Aarch64.isa(verify)?,
-        None => finish(&cranelift_native::builder().map_err(refused)?, verify)?,
-    };
-    Ok(cell.get_or_init(|| isa).clone())
-}
-
 /// Whether Cranelift implements the float comparisons that hold for a NaN.
 pub(super) fn has_unordered_comparisons(isa: &dyn TargetIsa) -> bool {
     isa.triple().architecture == Architecture::X86_64
 }
 
-fn finish(builder: &isa::Builder, verify: bool) -> Result<OwnedTargetIsa, Error> {
+/// Gives an instruction set the flags that all our code is compiled with.
+pub fn configure_isa(builder: &isa::Builder, verify: bool) -> Result<OwnedTargetIsa, Error> {
     let mut flags = settings::builder();
     // Cranelift's optimizer copies computations into every exit that uses them, which takes quadratic time.
-    flags.set("opt_level", "none").map_err(refused)?;
-    flags.set("enable_verifier", if verify { "true" } else { "false" }).map_err(refused)?;
-    flags.enable("preserve_frame_pointers").map_err(refused)?;
-    builder.finish(settings::Flags::new(flags)).map_err(refused)
-}
-
-fn refused(error: impl fmt::Display) -> Error {
-    Error::Cranelift(error.to_string())
+    flags.set("opt_level", "none").map_err(Error::new)?;
+    flags.set("enable_verifier", if verify { "true" } else { "false" }).map_err(Error::new)?;
+    flags.enable("preserve_frame_pointers").map_err(Error::new)?;
+    builder.finish(settings::Flags::new(flags)).map_err(Error::new)
 }

@@ -12,7 +12,8 @@ use crate::arena::{self, Limits, Task};
 use crate::compiler::analysis::{Declined, Report};
 use crate::compiler::settings::Settings;
 use crate::compiler::trace::Trace;
-use crate::compiler::{codegen, ir, pipeline};
+use crate::compiler::{ir, pipeline};
+use crate::loader;
 use crate::cpython::runtime::{Compiled, Draft, RegionAddresses, Shell};
 use crate::cpython::worker::{self, cpu_time};
 use crate::engine::options::{Options, Topic, stage_name};
@@ -47,11 +48,11 @@ impl From<arena::Error> for Failure {
     }
 }
 
-impl From<codegen::Error> for Failure {
-    fn from(error: codegen::Error) -> Failure {
+impl From<loader::Error> for Failure {
+    fn from(error: loader::Error) -> Failure {
         match error {
-            codegen::Error::Arena(error) => error.into(),
-            codegen::Error::Memory(_) => Failure::OutOfMemory,
+            loader::Error::Arena(error) => error.into(),
+            loader::Error::Memory(_) => Failure::OutOfMemory,
             _ => Failure::Fault("codegen", error.to_string()),
         }
     }

@@ -161,7 +161,7 @@ pub fn enable(options: Options) -> Result<(), &'static str> {
         return Ok(());
     }
     disable();
-    if !crate::compiler::codegen::may_make_code() {
+    if !crate::loader::may_make_code() {
         return Err("the system gives this process no executable memory");
     }
     let callbacks = Callbacks { site_gone: entry::site_gone, tripped: generation::tripped };

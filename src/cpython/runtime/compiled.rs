@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Shared;
 use super::plan::Plan;
-use crate::compiler::codegen::{self, Addresses, Error, Generated, Loaded, Origins, Symbol};
+use crate::compiler::codegen::{Addresses, Generated, Origins, Symbol};
 use crate::compiler::ir::{Exit, ExitId, ExitKind, FrameSnapshot, Region, Snapshot};
 use crate::compiler::settings::Settings;
 use crate::compiler::trace::{ConstId, Constants, StepId, Trace};
+use crate::loader::{self, Error, Loaded};
 
 /// A number that changes only under the GIL.
 #[repr(transparent)]
@@ -116,14 +117,14 @@ impl Draft {
         addresses: &RegionAddresses,
         settings: &Settings,
     ) -> Result<Draft, Error> {
-        Ok(Draft { code: codegen::generate(&region, trace, addresses, settings)?, region: only_exits(region) })
+        Ok(Draft { code: loader::generate(&region, trace, addresses, settings)?, region: only_exits(region) })
     }
 }
 
 impl Shell {
     /// `validity` is the address of the byte that `IsValid` reads.
     pub fn new(validity: usize, settings: &Settings) -> Result<Shell, Error> {
-        codegen::prepare(settings)?;
+        loader::prepare(settings)?;
         Ok(Shell { place: Box::new_uninit(), counters: Box::default(), shared: Shared::get(settings)?, validity })
     }
 
@@ -135,7 +136,7 @@ impl Shell {
     /// `tag` is for the caller to know the region by.
     pub fn fill(self, draft: Draft, trace: &Trace, tag: usize, settings: &Settings) -> Result<Box<Compiled>, Error> {
         let (Shell { place, mut counters, .. }, Draft { code, region }) = (self, draft);
-        let loaded = code.place(trace, settings)?;
+        let loaded = loader::install(code, trace, settings)?;
         counters.address = loaded.code.address();
         let exit_states: Box<[_]> = region.exits.iter().map(|_| ExitState::default()).collect();
         let memory_size =

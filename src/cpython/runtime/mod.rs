@@ -33,8 +33,9 @@ use super::frame::Thread;
 use super::helpers;
 use super::object::Obj;
 use super::sys::{Ptr, imports, layout};
-use crate::compiler::codegen::{self, Addresses, Error, Executable, Routine, Stub, Symbol};
+use crate::compiler::codegen::{Addresses, Routine, Stub, Symbol};
 use crate::compiler::settings::Settings;
+use crate::loader::{self, Error, Executable};
 
 imports! {
     fn PyInterpreterState_Main() -> Ptr;
@@ -99,7 +100,7 @@ impl Shared {
         }
         let mut shared = Shared { stubs: Vec::new() };
         for stub in Stub::ALL {
-            shared.stubs.push(codegen::load_stub(stub, layout(), &shared, settings.perf)?);
+            shared.stubs.push(loader::load_stub(stub, layout(), &shared, settings.perf)?);
         }
         Ok(SHARED.get_or_init(|| shared))
     }

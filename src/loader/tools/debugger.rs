@@ -19,20 +19,20 @@ unsafe extern "C" {
 /// gdb's `jit_code_entry`.
 #[repr(C)]
 #[derive(Debug)]
-struct Entry {
-    next: *mut Entry,
-    previous: *mut Entry,
+struct JitCodeEntry {
+    next: *mut JitCodeEntry,
+    previous: *mut JitCodeEntry,
     image: *const u8,
     size: u64,
 }
 
 /// gdb's `jit_descriptor`.
 #[repr(C)]
-struct Descriptor {
+struct JitDescriptor {
     version: u32,
     action: Action,
-    relevant: *mut Entry,
-    first: *mut Entry,
+    relevant: *mut JitCodeEntry,
+    first: *mut JitCodeEntry,
 }
 
 #[repr(u32)]
@@ -43,8 +43,8 @@ enum Action {
 }
 
 #[unsafe(no_mangle)]
-static mut __jit_debug_descriptor: Descriptor =
-    Descriptor { version: 1, action: Action::Nothing, relevant: null_mut(), first: null_mut() };
+static mut __jit_debug_descriptor: JitDescriptor =
+    JitDescriptor { version: 1, action: Action::Nothing, relevant: null_mut(), first: null_mut() };
 
 /// gdb keeps a breakpoint here.
 #[unsafe(no_mangle)]
@@ -61,7 +61,7 @@ static LIST: Mutex<()> = Mutex::new(());
 pub struct Registration {
     image: Box<[u8]>,
     /// From a `Box`.
-    entry: *mut Entry,
+    entry: *mut JitCodeEntry,
 }
 
 // SAFETY: the entry is touched only under `LIST`.
@@ -77,7 +77,7 @@ impl Registration {
         isa: &dyn TargetIsa,
     ) -> Option<Registration> {
         let image = elf::image(name, code.clone(), &eh_frame(code.start, unwind, isa)?);
-        let entry = Entry { next: null_mut(), previous: null_mut(), image: image.as_ptr(), size: image.len() as u64 };
+        let entry = JitCodeEntry { next: null_mut(), previous: null_mut(), image: image.as_ptr(), size: image.len() as u64 };
         let entry = Box::into_raw(Box::new(entry));
         let _lock = LIST.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the image stays in place until `drop` withdraws it, and every entry in the list is alive.
@@ -100,7 +100,7 @@ impl Drop for Registration {
         // SAFETY: this undoes `new`.
         unsafe {
             __deregister_frame(self.image[elf::HEADER_SIZE..].as_ptr());
-            let Entry { next, previous, .. } = *self.entry;
+            let JitCodeEntry { next, previous, .. } = *self.entry;
             match previous.as_mut() {
                 Some(previous) => previous.next = next,
                 None => __jit_debug_descriptor.first = next,
@@ -116,7 +116,7 @@ impl Drop for Registration {
 
 /// # Safety
 /// `LIST` must be locked.
-unsafe fn notify(action: Action, entry: *mut Entry) {
+unsafe fn notify(action: Action, entry: *mut JitCodeEntry) {
     // SAFETY: the caller has the lock.
     unsafe {
         __jit_debug_descriptor.action = action;

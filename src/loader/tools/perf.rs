@@ -1,8 +1,10 @@
 //! The two files through which Linux `perf` learns of generated code.
+//!
+//! Times are on the monotonic clock, which `perf record -k mono` uses.
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -10,6 +12,8 @@ use memmap2::{Mmap, MmapOptions};
 
 use super::elf::{self, put};
 use crate::compiler::settings::Perf;
+use crate::os::files::private;
+use crate::os::monotonic::now;
 
 /// The source of the code from `offset` on.
 pub struct Line<'a> {
@@ -24,12 +28,6 @@ pub fn announce(format: Perf, name: &str, code: &[u8], lines: &[Line]) {
         Perf::Map => append_to_map(name, code),
         Perf::Jitdump => append_to_dump(name, code, lines),
     };
-}
-
-fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-    options
 }
 
 /// CPython's `-X perf` appends to the same file.
@@ -100,12 +98,4 @@ fn append_to_dump(name: &str, code: &[u8], lines: &[Line]) -> io::Result<()> {
     body.extend(name.bytes().chain([0]).chain(code.iter().copied()));
     dump.functions += 1;
     dump.record(CODE_LOAD, &body)
-}
-
-/// Nanoseconds on the clock that `perf record -k mono` uses.
-fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

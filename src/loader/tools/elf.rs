@@ -10,12 +10,15 @@ macro_rules! put {
 }
 pub(super) use put;
 
-pub const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
+const EM_X86_64: u16 = 62;
+const EM_AARCH64: u16 = 183;
+pub const MACHINE: u16 = if cfg!(target_arch = "aarch64") { EM_AARCH64 } else { EM_X86_64 };
 
 /// The size of the file's header, and of a section's. The `.eh_frame` section follows the former.
 pub const HEADER_SIZE: usize = 64;
 const SYMBOL_SIZE: usize = 24;
 
+const ET_REL: u16 = 1;
 const SHT_PROGBITS: u32 = 1;
 const SHT_SYMTAB: u32 = 2;
 const SHT_STRTAB: u32 = 3;
@@ -49,7 +52,7 @@ pub fn image(name: &str, code: Range<usize>, eh_frame: &[u8]) -> Box<[u8]> {
     });
 
     let mut header = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
-    put!(header; libc::ET_REL, MACHINE, 1_u32, 0_u64, 0_u64, file.len(), 0_u32, HEADER_SIZE as u16, 0_u16, 0_u16);
+    put!(header; ET_REL, MACHINE, 1_u32, 0_u64, 0_u64, file.len(), 0_u32, HEADER_SIZE as u16, 0_u16, 0_u16);
     put!(header; HEADER_SIZE as u16, SECTIONS.len() as u16 + 1, STRTAB);
     file[..HEADER_SIZE].copy_from_slice(&header);
 

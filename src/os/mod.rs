@@ -1,0 +1,7 @@
+//! The operating system, behind small safe types. This is the bottom layer, and the only one that uses `libc`.
+
+pub mod code_pages;
+pub mod exports;
+pub mod files;
+pub mod monotonic;
+pub mod thread_key;
