@@ -20,7 +20,9 @@ use super::probes::Context;
 use super::runtime::unwinding::{self, Cause};
 use super::sys::{self, Ptr, c};
 use super::tracers::objects_are_traced;
-use crate::compiler::trace::{CallPath, Catch, ConstId, Link, Operand, Place, Position, Setting, Step, StepId, Uop};
+use crate::compiler::trace::{
+    CallPath, Catch, ConstId, Link, Operand, Position, ProgramPoint, Step, StepContext, StepId, Uop,
+};
 use crate::engine::economy;
 use crate::engine::options::Options;
 use crate::engine::policy::{self, Callee, MAX_SHAPES};
@@ -64,7 +66,7 @@ pub struct Recorder<'a> {
     thread: Thread,
     root: Frame,
     /// Where the region that is being grown starts, and the offset before which loops are out of its scope.
-    start: Place,
+    start: ProgramPoint,
     head: u32,
     /// How many frames lie above the root.
     depth: u32,
@@ -88,7 +90,7 @@ impl<'a> Recorder<'a> {
         generation: &'a Generation,
         options: &'a Options,
         thread: Thread,
-        (start, head): (Place, u32),
+        (start, head): (ProgramPoint, u32),
         from: Option<(StepId, Link, u32)>,
         next: Ptr,
     ) -> Recorder<'a> {
@@ -225,10 +227,10 @@ impl<'a> Recorder<'a> {
             }
             let place = match linked {
                 _ if starts => self.start,
-                Some(step) => recording.setting(step).place,
+                Some(step) => recording.context(step).point,
                 None => {
                     let place = place(frame, scope.path, bytecode::offset_of(frame.code(), self.next))?;
-                    Place { variant: place.variant ^ self.seen_frames(), ..place }
+                    ProgramPoint { variant: place.variant ^ self.seen_frames(), ..place }
                 }
             };
             let first = if starts { recording.start(place) } else { recording.at(place) };
@@ -337,7 +339,7 @@ impl<'a> Recorder<'a> {
     fn discover(
         &mut self,
         scope: &Scope,
-        place: Place,
+        place: ProgramPoint,
         starts: bool,
         is_retry: bool,
         general_only: bool,
@@ -357,7 +359,7 @@ impl<'a> Recorder<'a> {
             runs_as_call: !starts && self.runs_as_call(&decoded, &scope.unit),
             wide: is_retry,
             inlines_generator: !starts && self.inlines_generator(&decoded),
-            starts_function: starts && place == Place::start(place.offset, true),
+            starts_function: starts && place == ProgramPoint::start(place.offset, true),
             stack_tags: frame.stack_tags().map_or_else(|| abandoned(Reason::StackTooDeep), Ok)?,
         };
         let (layout, oparg, depth) = (sys::layout(), i64::from(decoded.oparg), self.depth);
@@ -382,7 +384,8 @@ impl<'a> Recorder<'a> {
             jit::observer::expanded(site, expansion);
             let mut step = Step::new(self.with_operands(uops, &observations).into(), scope.code, position);
             step.finalizes = outcome.finalizes;
-            let id = self.generation.recording_mut().add(step, Setting { place, depth, depth_after: self.depth });
+            let id =
+                self.generation.recording_mut().add(step, StepContext { point: place, depth, depth_after: self.depth });
             return Ok((id, outcome));
         }
         self.outline_if_typical(scope);
@@ -474,7 +477,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
-fn place(frame: Frame, path: CallPath, offset: u32) -> Result<Place, Halt> {
+fn place(frame: Frame, path: CallPath, offset: u32) -> Result<ProgramPoint, Halt> {
     let Some(tags) = frame.stack_tags() else { return abandoned(Reason::StackTooDeep) };
-    Ok(Place { path, offset, tags, variant: generator::suspensions(frame) })
+    Ok(ProgramPoint { path, offset, tags, variant: generator::suspensions(frame) })
 }

@@ -75,21 +75,21 @@ pub fn generate(
 
 /// Puts a region's code into executable memory, and tells the native tools of it.
 pub fn install(generated: Generated, trace: &Trace, settings: &Settings) -> Result<Loaded, Error> {
-        let Generated { blob, origins, spills } = generated;
-        let line = |offset, step| {
-            let step = trace.step(step);
-            let code = trace.constants().code(step.code).expect("a step's code is a code object");
-            (code, Line { offset, file: &code.file, number: step.position.line })
-        };
-        let (root, start) = line(0, StepId(0));
-        let name = format!("py::{}:{}:{}", root.name, start.file, start.number).replace(char::is_control, " ");
-        let code = Executable::new(&name, &host_isa(settings.verify)?, &blob, settings)?;
-        if let Some(format) = settings.perf {
-            let mut lines: Vec<_> = origins.iter().map(|(range, origin)| line(range.start, origin.step).1).collect();
-            lines.dedup_by_key(|line| (line.file, line.number));
-            tools::announce(format, &name, code.bytes(), &lines);
-        }
-        Ok(Loaded { code, origins, spills })
+    let Generated { blob, origins, spills } = generated;
+    let line = |offset, step| {
+        let step = trace.step(step);
+        let code = trace.constants().code(step.code).expect("a step's code is a code object");
+        (code, Line { offset, file: &code.file, number: step.position.line })
+    };
+    let (root, start) = line(0, StepId(0));
+    let name = format!("py::{}:{}:{}", root.name, start.file, start.number).replace(char::is_control, " ");
+    let code = Executable::new(&name, &host_isa(settings.verify)?, &blob, settings)?;
+    if let Some(format) = settings.perf {
+        let mut lines: Vec<_> = origins.iter().map(|(range, origin)| line(range.start, origin.step).1).collect();
+        lines.dedup_by_key(|line| (line.file, line.number));
+        tools::announce(format, &name, code.bytes(), &lines);
+    }
+    Ok(Loaded { code, origins, spills })
 }
 
 /// Compiles a region into this process.
@@ -113,4 +113,3 @@ pub fn load_stub(
     }
     Ok(code)
 }
-

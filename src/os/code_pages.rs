@@ -98,7 +98,6 @@ pub fn may_make_code() -> bool {
     MmapMut::map_anon(1).and_then(MmapMut::make_exec).is_ok()
 }
 
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -28,7 +28,7 @@ fn unchecked(op: Op) -> Option<Op> {
 
 impl Walker<'_> {
     pub fn apply(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
-        let mut args: SmallVec<[Value; 3]> = args.iter().map(|&arg| self.settle(arg)).collect();
+        let mut args: SmallVec<[Value; 3]> = args.iter().map(|&arg| self.canonical(arg)).collect();
         if is_commutative(op) && self.region.bits(args[0]).is_some() {
             args.swap(0, 1);
         }
@@ -37,7 +37,7 @@ impl Walker<'_> {
             let bits: Option<SmallVec<[u64; 3]>> = args.iter().map(|&arg| self.region.bits(arg)).collect();
             if let Some(bits) = bits.filter(|bits| is_same_in_every_mode(op, bits)) {
                 self.count(Rule::FoldConstant);
-                self.because(|_| "its operands are constants".to_owned());
+                self.note_reason(|_| "its operands are constants".to_owned());
                 let result = ops::evaluate(op, &bits);
                 if op.info().exits {
                     let succeeds = self.bool_value(result.is_some());
@@ -56,13 +56,13 @@ impl Walker<'_> {
             let succeeds = if may_exit { self.condition(Kind::Succeeds(op), &args) } else { self.bool_value(true) };
             if !may_exit {
                 self.count(Rule::DropOverflowCheck);
-                self.because(|walker| walker.describe_operands(&args));
+                self.note_reason(|walker| walker.describe_operands(&args));
             }
             self.require(succeeds)?;
         }
         if let Some(only) = range.single().filter(|_| ty != Ty::Float) {
             self.count(Rule::DecideByRange);
-            self.because(|walker| walker.describe_operands(&args));
+            self.note_reason(|walker| walker.describe_operands(&args));
             return Ok(self.fixed(ty, Def::Bits(only as u64)));
         }
         if matches!(op, Op::IntFloorDivide | Op::IntRemainder) && !may_exit && self.range(args[1]).low() > 0 {
@@ -113,7 +113,7 @@ impl Walker<'_> {
             (And, Some(mask), _) if mask & mask.wrapping_add(1) == 0 && self.is_between(a, 0, mask) => a,
             (IntRemainder, Some(divisor @ 1..), _) if self.is_between(a, 0, divisor - 1) => a,
             (Not, _, Some((Kind::Op(Not), negated))) => negated,
-            (Equal, Some(1), Some((Kind::Op(BoolToInt), flag))) => self.settle(flag),
+            (Equal, Some(1), Some((Kind::Op(BoolToInt), flag))) => self.canonical(flag),
             (Equal, Some(0), Some((Kind::Op(BoolToInt), flag))) => self.calculate(Not, &[flag]),
             (Equal | LessEqual, ..) if b == Some(a) => self.bool_value(true),
             (Less | Below, ..) if b == Some(a) => self.bool_value(false),

@@ -17,7 +17,7 @@ impl Walker<'_> {
 
     /// A guard of the trace. If it fails, the instruction is tried in its next way.
     pub fn require(&mut self, condition: Value) -> Flow<()> {
-        let condition = self.settle(condition);
+        let condition = self.canonical(condition);
         let outcome = self.outcome(condition);
         self.note_guard(outcome.is_some());
         let retry = self.nodes[self.node].link(Link::Retry);
@@ -31,7 +31,7 @@ impl Walker<'_> {
             }
             (None, None) => self.exit_unless(condition, ExitKind::Unrecorded(Link::Retry)),
             (None, Some(_)) => self.split(condition, false, Link::Retry, |walker| {
-                walker.progress.is_near_miss = !walker.tells_classes_apart(condition);
+                walker.progress.classes_matched = !walker.tells_classes_apart(condition);
                 walker.rewind();
                 walker.follow(Link::Retry);
             }),
@@ -114,7 +114,7 @@ impl Walker<'_> {
     }
 
     pub fn branch(&mut self, condition: Value, distance: i64) -> Flow<()> {
-        let condition = self.settle(condition);
+        let condition = self.canonical(condition);
         match self.outcome(condition) {
             Some(taken) => {
                 self.count(Rule::DeadPath);
@@ -190,7 +190,7 @@ impl Walker<'_> {
     pub fn after_foreign_code(&mut self) {
         self.need_frames();
         self.progress.ran_foreign_code = true;
-        self.cause(Effect::Foreign);
+        self.apply_effect(Effect::Foreign);
     }
 
     fn follow(&mut self, link: Link) {

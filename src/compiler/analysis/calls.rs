@@ -23,7 +23,7 @@ impl Walker<'_> {
             return Err(Stop::Malformed("only a frame that has just started can be run as a call"));
         }
         let slots = self.state.slots[frame.base..].to_vec();
-        let mut args = self.all_real(&slots.iter().map(|slot| slot.value).collect::<Vec<_>>());
+        let mut args = self.materialize_all(&slots.iter().map(|slot| slot.value).collect::<Vec<_>>());
         let recurses = self.may_recurse && calls_root(self.trace, self.step()) && self.catch().is_none();
         if !recurses {
             self.show_first_frames(callers);
@@ -47,7 +47,7 @@ impl Walker<'_> {
     fn recurse(&mut self, frames: u32, args: &[Value], lent: u32) {
         self.count(Rule::Recurse);
         let exit = self.exit_here(ExitKind::Unwound, &self.losses());
-        self.cause(Effect::Recursion);
+        self.apply_effect(Effect::Recursion);
         let result = self.new_value(Ty::Object, Def::Computed, Symbol::new_not_null());
         let call = self.emit(Kind::Recurse(frames), args, Some(exit));
         (call.result, call.lent) = (Some(result), lent);
@@ -56,21 +56,21 @@ impl Walker<'_> {
 
     /// Something is about to rely on real frames, so the walk starts again if it has assumed that nothing would.
     pub fn need_frames(&mut self) {
-        self.unsettled |= std::mem::take(&mut self.may_recurse);
+        self.needs_another_walk |= std::mem::take(&mut self.may_recurse);
     }
 
     pub fn call_anything(&mut self, keywords: Value, values: &[Value]) {
-        let mut args = self.all_real(values);
+        let mut args = self.materialize_all(values);
         let slots: Vec<Slot> = values.iter().map(|&value| self.pass(value)).collect();
         args.iter().for_each(|&arg| self.consume(arg));
-        args.insert(0, self.real(keywords));
+        args.insert(0, self.materialize(keywords));
         self.show_frames();
         let lent = self.lend_arguments(&slots, &mut args);
         self.call_out(Kind::CallInFrame, &args, lent);
     }
 
     pub fn resume_as_call(&mut self, generator: Value, sent: Value) {
-        let args = self.all_real(&[generator, sent]);
+        let args = self.materialize_all(&[generator, sent]);
         self.consume(args[1]);
         self.show_frames();
         self.call_out(Kind::Resume, &args, 0);

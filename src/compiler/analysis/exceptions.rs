@@ -44,7 +44,7 @@ impl Walker<'_> {
         if self.catch().is_none() {
             return Err(Stop::Malformed("the trace has no handler for the exception"));
         }
-        let exception = self.real(exception);
+        let exception = self.materialize(exception);
         self.consume(exception);
         self.unwind(exception, Some(offset).filter(|&offset| self.known_int(offset).is_none_or(|it| it >= 0)));
         Err(Stop::Raised)
@@ -95,7 +95,7 @@ impl Walker<'_> {
         let (first, bytes) = (self.instruction_address(frame.code, 0), self.calculate_with(Op::ShiftLeft, offset, 1));
         let position = self.calculate(Op::Add, &[first, bytes]);
         let member = self.trace.layout().get(Key::_PyInterpreterFrame_instr_ptr);
-        self.poke_member(Field::Word, frame.pointer.expect("the frame is linked"), member, position);
+        self.store_member(Field::Word, frame.pointer.expect("the frame is linked"), member, position);
     }
 
     /// The step lets go of all but `depth` values of the top frame's stack.

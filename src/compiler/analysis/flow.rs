@@ -99,8 +99,8 @@ fn arrange(nodes: Vec<Node>) -> Result<Vec<Node>, Declined> {
     let dominators = Dominators::new(nodes.len(), &order, successors);
     let mut predecessors = vec![Vec::new(); nodes.len()];
     let mut rank = vec![0; nodes.len()];
-    for (place, &from) in order.iter().enumerate() {
-        rank[from] = place;
+    for (position, &from) in order.iter().enumerate() {
+        rank[from] = position;
         successors(from).for_each(|to| predecessors[to].push(from));
     }
 
@@ -125,7 +125,7 @@ fn arrange(nodes: Vec<Node>) -> Result<Vec<Node>, Declined> {
     }
     order.iter().for_each(|&node| keys[node].push(rank[node]));
     order.sort_by(|&a, &b| keys[a].cmp(&keys[b]));
-    order.iter().enumerate().for_each(|(place, &node)| rank[node] = place);
+    order.iter().enumerate().for_each(|(position, &node)| rank[node] = position);
 
     let placed = |&old: &usize| Node {
         links: nodes[old].links.map(|link| link.map(|to| rank[to])),

@@ -3,7 +3,7 @@
 use super::Rule;
 use super::references::has_exact_count;
 use super::releases::Loss;
-use super::state::{Frame, Pending, Place, Slot, State};
+use super::state::{Frame, InFrame, Pending, Slot, State};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, ExitKind, Kind, Release, SlotIndex, Terminator, Value};
 use crate::compiler::lattice::{Range, Symbol};
@@ -23,8 +23,8 @@ impl Walker<'_> {
     pub fn slot_index(&self, frame: &Frame, position: usize) -> SlotIndex {
         match position - frame.base {
             0 => self.member(Key::_PyInterpreterFrame_f_funcobj),
-            place if frame.base == 0 => self.region.tracked.slot(place - 1),
-            place => place as SlotIndex - 1,
+            rank if frame.base == 0 => self.region.tracked.slot(rank - 1),
+            rank => rank as SlotIndex - 1,
         }
     }
 
@@ -42,11 +42,11 @@ impl Walker<'_> {
         for position in 0..frame.stack_base() + self.trace.stack_depth() as usize {
             let symbol = if position == 0 { Symbol::new_not_null() } else { Symbol::new_unknown() };
             let value = self.compute(Kind::LoadSlot(self.slot_index(&frame, position)), &[pointer], Ty::Object, symbol);
-            self.state.slots.push(Slot::new(value, Place::Home));
+            self.state.slots.push(Slot::new(value, InFrame::Original));
         }
     }
 
-    /// Checks which slots of a real frame's stack hold integers. The others stay at home.
+    /// Checks which slots of a real frame's stack hold integers. The others keep their original references.
     pub fn check_stack(&mut self, tags: i64) -> Flow<()> {
         let frame = *self.state.top();
         let stack = frame.stack_base()..self.state.slots.len();
@@ -86,8 +86,8 @@ impl Walker<'_> {
                 continue;
             }
             if unbound >> local & 1 == 1 {
-                self.state.slots[position] = Slot::new(self.null_value(), Place::Shadowed);
-            } else if self.state.slots[position].place == Place::Home {
+                self.state.slots[position] = Slot::new(self.null_value(), InFrame::Shadowed);
+            } else if self.state.slots[position].in_frame == InFrame::Original {
                 let value = self.state.slots[position].value;
                 self.symbols[value.index()].set_not_null();
                 self.region[value].nullable = false;
@@ -106,13 +106,13 @@ impl Walker<'_> {
     pub fn set_local(&mut self, index: i64, value: Value) -> Flow<()> {
         let position = self.local_position(index)?;
         let (new, old) = (self.new_slot(value), self.state.slots[position]);
-        if old.value == new.value && (old.place != Place::Home || !has_exact_count(self.symbol(old.value))) {
+        if old.value == new.value && (old.in_frame != InFrame::Original || !has_exact_count(self.symbol(old.value))) {
             self.state.slots[position].borrowed = new.borrowed;
             return Ok(());
         }
         self.state.slots[position] = new;
         let frame = *self.state.top();
-        if old.place == Place::Home && self.symbol(old.value).class() == Some(Known::Unicode.into()) {
+        if old.in_frame == InFrame::Original && self.symbol(old.value).class() == Some(Known::Unicode.into()) {
             // At once, so that a string which the step goes on to extend has no other reference.
             self.take_over(old, &frame, position);
         } else {
@@ -187,7 +187,7 @@ impl Walker<'_> {
             }
             let globals = self.namespace(index, Key::_PyInterpreterFrame_f_globals, Field::FunctionGlobals);
             let builtins = self.namespace(index, Key::_PyInterpreterFrame_f_builtins, Field::FunctionBuiltins);
-            let args = [parent, self.real(globals), self.real(builtins)];
+            let args = [parent, self.materialize(globals), self.materialize(builtins)];
             let kind = Kind::PushFrame(self.state.frames[index].code);
             let pointer = self.compute(kind, &args, Ty::Int, Symbol::new_range(Range::ALL));
             self.state.frames[index].pointer = Some(pointer);
@@ -209,8 +209,8 @@ impl Walker<'_> {
             }
             self.state.frames[index] = Frame { pointer: None, shown_offset: None, ..frame };
             let window = self.state.window(index);
-            let shadowed = self.state.slots[window].iter_mut().filter(|slot| slot.place == Place::Shadowed);
-            shadowed.for_each(|slot| slot.place = Place::Stale);
+            let shadowed = self.state.slots[window].iter_mut().filter(|slot| slot.in_frame == InFrame::Shadowed);
+            shadowed.for_each(|slot| slot.in_frame = InFrame::Stale);
         }
     }
 
@@ -237,7 +237,7 @@ impl Walker<'_> {
             if matches!(self.pending(value), Some(Pending::Object(object)) if object.helper == Helper::NewGenerator) {
                 let state = self.load_field(Field::GeneratorState, value, zero);
                 if self.known_int(state) == Some(created) {
-                    self.real(value);
+                    self.materialize(value);
                 }
             }
         }
@@ -247,10 +247,10 @@ impl Walker<'_> {
         let frame = self.state.frames[index];
         let pointer = frame.pointer.expect("the frame is linked");
         for position in frame.base..frame.stack_base() {
-            if self.state.slots[position].place == Place::Stale && wanted(self, position) {
-                let value = self.real(self.state.slots[position].value);
+            if self.state.slots[position].in_frame == InFrame::Stale && wanted(self, position) {
+                let value = self.materialize(self.state.slots[position].value);
                 self.emit(Kind::Shadow(self.slot_index(&frame, position)), &[pointer, value], None);
-                self.state.slots[position].place = Place::Shadowed;
+                self.state.slots[position].in_frame = InFrame::Shadowed;
             }
         }
     }
@@ -289,7 +289,7 @@ impl Walker<'_> {
     /// Gives the top frame all that it holds, and has CPython end it. That passes on `result`.
     pub fn end_real_frame(&mut self, result: Option<Value>) -> Option<Value> {
         self.show_frames();
-        let (frame, result) = (*self.state.top(), result.map(|result| self.real(result)));
+        let (frame, result) = (*self.state.top(), result.map(|result| self.materialize(result)));
         self.write_back(&frame, frame.pointer.expect("the frame is linked"));
         result.inspect(|&result| self.consume(result));
         self.state.slots.truncate(frame.base);
@@ -333,7 +333,7 @@ impl Walker<'_> {
         let is_function = self.identical(mapping, null);
         self.exit_unless(is_function, ExitKind::Unrecorded(Link::Next));
 
-        let result = self.real(result);
+        let result = self.materialize(result);
         self.discard_top_frame();
         let index = self.member(Key::_PyInterpreterFrame_f_executable);
         let bits = self.compute(Kind::SlotBits(index), &[pointer], Ty::Int, Symbol::new_not_null());

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::Rule;
-use super::state::{Frame, Pending, Place, Slot, Unallocated};
+use super::state::{Frame, InFrame, Pending, Slot, VirtualObject};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, Kind, Release, SlotIndex, Terminator, Value};
 use crate::compiler::lattice::{Range, Symbol};
@@ -47,12 +47,12 @@ impl Walker<'_> {
     }
 
     /// Members of frames and threads also change behind the facts' back, so these two bypass them.
-    fn peek_member(&mut self, field: Field, base: Value, offset: i64) -> Value {
+    fn load_member(&mut self, field: Field, base: Value, offset: i64) -> Value {
         let offset = self.int_value(offset);
         self.compute(Kind::Load(field), &[base, base, offset], Ty::Int, Symbol::new_not_null())
     }
 
-    pub fn poke_member(&mut self, field: Field, base: Value, offset: i64, value: Value) {
+    pub fn store_member(&mut self, field: Field, base: Value, offset: i64, value: Value) {
         let offset = self.int_value(offset);
         self.emit(Kind::Store(field), &[base, base, offset, value], None);
     }
@@ -68,27 +68,27 @@ impl Walker<'_> {
 
     fn set_stack_pointer(&mut self, frame: Value, slots: usize) {
         let end = self.calculate_with(Op::Add, frame, self.slot_offset(slots as SlotIndex));
-        self.poke_member(Field::Word, frame, self.c(Key::_PyInterpreterFrame_stackpointer), end);
+        self.store_member(Field::Word, frame, self.c(Key::_PyInterpreterFrame_stackpointer), end);
     }
 
     fn charge_recursion(&mut self, change: i64) {
         let (thread, member) = (self.fixed(Ty::Int, Def::Thread), self.c(Key::PyThreadState_py_recursion_remaining));
-        let remaining = self.peek_member(Field::Count, thread, member);
+        let remaining = self.load_member(Field::Count, thread, member);
         let remaining = self.calculate_with(Op::Subtract, remaining, change);
-        self.poke_member(Field::Count, thread, member, remaining);
+        self.store_member(Field::Count, thread, member, remaining);
     }
 
     /// Makes a generator's frame the current one, and returns it.
     pub fn link_generator(&mut self, frame: &Frame, parent: Value) -> Value {
-        let generator = self.real(self.generator_of(frame));
+        let generator = self.materialize(self.generator_of(frame));
         let (pointer, thread) = (self.frame_inside(generator), self.fixed(Ty::Int, Def::Thread));
         let exceptions = self.beside_frame(Key::PyGenObject_gi_exc_state);
-        let outer = self.peek_member(Field::Word, thread, self.c(Key::PyThreadState_exc_info));
-        self.poke_member(Field::Word, pointer, exceptions + self.c(Key::_PyErr_StackItem_previous_item), outer);
+        let outer = self.load_member(Field::Word, thread, self.c(Key::PyThreadState_exc_info));
+        self.store_member(Field::Word, pointer, exceptions + self.c(Key::_PyErr_StackItem_previous_item), outer);
         let own = self.calculate_with(Op::Add, pointer, exceptions);
-        self.poke_member(Field::Word, thread, self.c(Key::PyThreadState_exc_info), own);
-        self.poke_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_previous), parent);
-        self.poke_member(Field::Word, thread, self.c(Key::PyThreadState_current_frame), pointer);
+        self.store_member(Field::Word, thread, self.c(Key::PyThreadState_exc_info), own);
+        self.store_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_previous), parent);
+        self.store_member(Field::Word, thread, self.c(Key::PyThreadState_current_frame), pointer);
         self.set_stack_pointer(pointer, frame.locals);
         self.charge_recursion(1);
         pointer
@@ -99,12 +99,12 @@ impl Walker<'_> {
         let (thread, null) = (self.fixed(Ty::Int, Def::Thread), self.int_value(0));
         let outer_member =
             self.beside_frame(Key::PyGenObject_gi_exc_state) + self.c(Key::_PyErr_StackItem_previous_item);
-        let outer = self.peek_member(Field::Word, pointer, outer_member);
-        self.poke_member(Field::Word, thread, self.c(Key::PyThreadState_exc_info), outer);
-        self.poke_member(Field::Word, pointer, outer_member, null);
-        let parent = self.peek_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_previous));
-        self.poke_member(Field::Word, thread, self.c(Key::PyThreadState_current_frame), parent);
-        self.poke_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_previous), null);
+        let outer = self.load_member(Field::Word, pointer, outer_member);
+        self.store_member(Field::Word, thread, self.c(Key::PyThreadState_exc_info), outer);
+        self.store_member(Field::Word, pointer, outer_member, null);
+        let parent = self.load_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_previous));
+        self.store_member(Field::Word, thread, self.c(Key::PyThreadState_current_frame), parent);
+        self.store_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_previous), null);
         self.charge_recursion(-1);
         parent
     }
@@ -115,7 +115,7 @@ impl Walker<'_> {
     }
 
     /// Gives the top frame's slots to a virtual generator as its parts.
-    fn pack_frame(&mut self, object: &mut Unallocated) {
+    fn pack_frame(&mut self, object: &mut VirtualObject) {
         for (index, position) in (self.state.top().base..self.state.slots.len()).enumerate() {
             let slot = self.state.slots[position];
             if self.region[slot.value].ty == Ty::Int {
@@ -143,11 +143,12 @@ impl Walker<'_> {
         let position = self.instruction_address(frame.code, frame.resume);
         let args = [function, code, position, self.int_value(self.c(Key::FRAME_CREATED))].into();
         let (stores, bounds) = (Vec::new(), Range::ALL);
-        let mut object = Unallocated { helper: Helper::NewGenerator, class, args, stores, bounds, finalizes: !silent };
+        let mut object =
+            VirtualObject { helper: Helper::NewGenerator, class, args, stores, bounds, finalizes: !silent };
         self.pack_frame(&mut object);
         let may_stay_virtual = self.is_on(Switch::Merge) && self.is_small(&object);
         let generator = self.new_pending(Pending::Object(object));
-        if may_stay_virtual { generator } else { self.real(generator) }
+        if may_stay_virtual { generator } else { self.materialize(generator) }
     }
 
     pub fn resume_generator(&mut self, code: ConstId, offset: u32, depth: usize, tags: i64, sent: Value) -> Flow<()> {
@@ -163,7 +164,7 @@ impl Walker<'_> {
         let slots = match self.unpack_frame(generator, 1 + locals + depth, tags << 1, locals) {
             Some(slots) => slots,
             None => {
-                let generator = self.real(generator);
+                let generator = self.materialize(generator);
                 self.load_frame(generator, &frame, depth, tags)?
             }
         };
@@ -204,7 +205,8 @@ impl Walker<'_> {
             None => Slot::stale(value),
         };
         let slots = object.args[SLOTS..].iter().enumerate().map(slot).collect();
-        let running = Unallocated { args: object.args[..SLOTS].into(), stores: Vec::new(), finalizes: false, ..object };
+        let running =
+            VirtualObject { args: object.args[..SLOTS].into(), stores: Vec::new(), finalizes: false, ..object };
         self.state.pending.insert(generator, Pending::Object(running));
         Some(slots)
     }
@@ -218,7 +220,7 @@ impl Walker<'_> {
                 || {
                     let kind = Kind::LoadSlot(self.slot_index(frame, position));
                     let symbol = if position == frame.base { Symbol::new_not_null() } else { Symbol::new_unknown() };
-                    Slot::new(self.compute(kind, &[pointer, generator], Ty::Object, symbol), Place::Home)
+                    Slot::new(self.compute(kind, &[pointer, generator], Ty::Object, symbol), InFrame::Original)
                 },
                 Slot::stale,
             )
@@ -236,13 +238,13 @@ impl Walker<'_> {
         let frame = self.check_generator_frame()?;
         let position = self.instruction_address(frame.code, frame.resume);
         if frame.base == 0 {
-            let (pointer, value) = (self.fixed(Ty::Int, Def::Frame), self.real(value));
+            let (pointer, value) = (self.fixed(Ty::Int, Def::Frame), self.materialize(value));
             self.write_back(&frame, pointer);
-            self.poke_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_instr_ptr), position);
+            self.store_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_instr_ptr), position);
             let caller = self.leave_root_generator(state);
             // Whoever entered the region continues the caller as after a return.
             let distance = self.int_value(self.c(Key::YIELD_RETURN_OFFSET));
-            self.poke_member(Field::Short, caller, self.c(Key::_PyInterpreterFrame_return_offset), distance);
+            self.store_member(Field::Short, caller, self.c(Key::_PyInterpreterFrame_return_offset), distance);
             self.state.slots.clear();
             self.return_to_resumer(value, Key::GENERATOR_YIELD);
             return Ok(());
@@ -250,7 +252,7 @@ impl Walker<'_> {
 
         let generator = self.generator_of(&frame);
         if !self.suspend_virtual(generator, position, state, silent) {
-            let (generator, zero) = (self.real(generator), self.int_value(0));
+            let (generator, zero) = (self.materialize(generator), self.int_value(0));
             let pointer = self.storage(&frame).expect("the generator is real");
             self.write_back(&frame, pointer);
             self.store_field(Field::GeneratorPosition, generator, zero, position);
@@ -281,7 +283,8 @@ impl Walker<'_> {
     pub fn write_back(&mut self, frame: &Frame, pointer: Value) {
         for position in frame.base..self.state.slots.len() {
             let slot = self.state.slots[position];
-            if slot.place == Place::Stale || (slot.place == Place::Shadowed && !self.is_uncounted(slot.value)) {
+            if slot.in_frame == InFrame::Stale || (slot.in_frame == InFrame::Shadowed && !self.is_uncounted(slot.value))
+            {
                 self.write_slot(pointer, self.slot_index(frame, position), slot);
             }
         }
@@ -291,7 +294,7 @@ impl Walker<'_> {
     /// Returns the caller's frame.
     fn leave_root_generator(&mut self, state: i64) -> Value {
         let (pointer, state) = (self.fixed(Ty::Int, Def::Frame), self.int_value(state));
-        self.poke_member(Field::Byte, pointer, self.beside_frame(Key::PyGenObject_gi_frame_state), state);
+        self.store_member(Field::Byte, pointer, self.beside_frame(Key::PyGenObject_gi_frame_state), state);
         self.unlink_generator(pointer)
     }
 
@@ -301,7 +304,7 @@ impl Walker<'_> {
         let losses = self.real_losses();
         self.release(&losses, Release::Foreign);
         let (thread, kind) = (self.fixed(Ty::Int, Def::Thread), self.int_value(self.c(kind)));
-        self.poke_member(Field::Count, thread, self.c(Key::_PyThreadStateImpl_generator_return_kind), kind);
+        self.store_member(Field::Count, thread, self.c(Key::_PyThreadStateImpl_generator_return_kind), kind);
         self.region[self.block].end = Terminator::Return(value);
         self.progress.returned = true;
     }
@@ -325,19 +328,19 @@ impl Walker<'_> {
             // A virtual one keeps its function to the end, so that end must be near.
             let holders = self.state.slots.iter().filter(|slot| self.state.leads_to(slot.value, generator)).count();
             if holders > 1 || self.state.leads_to(self.resolve(value), generator) {
-                self.real(generator);
+                self.materialize(generator);
             }
         }
         if let Some(pointer) = self.storage(&frame) {
             let exception = self.beside_frame(Key::PyGenObject_gi_exc_state) + self.c(Key::_PyErr_StackItem_exc_value);
             let members = [self.c(Key::_PyInterpreterFrame_frame_obj), exception];
-            let members = members.map(|member| self.peek_member(Field::Word, pointer, member));
+            let members = members.map(|member| self.load_member(Field::Word, pointer, member));
             let either = self.calculate(Op::Or, &members);
             let is_bare = self.calculate_with(Op::Equal, either, 0);
             self.require(is_bare)?;
         }
         let Some(generator) = generator else {
-            let value = self.real(value);
+            let value = self.materialize(value);
             self.discard_top_frame();
             self.leave_root_generator(self.c(Key::FRAME_CLEARED));
             self.return_to_resumer(value, Key::GENERATOR_RETURN);

@@ -16,18 +16,19 @@ impl Walker<'_> {
         let by_class = self.leads_to_choice(node);
         let mut groups: Vec<Vec<Arrival>> = Vec::new();
         for arrival in arrivals {
-            // Kept apart, near misses pass straight over the alternatives that are for other classes.
+            // Kept apart, paths whose classes have matched pass straight over the alternatives that are for other classes.
             let fits = |group: &Vec<Arrival>, by_class: bool| {
-                group[0].is_near_miss == arrival.is_near_miss && !(by_class && self.know_better(&group[0], &arrival))
+                group[0].classes_matched == arrival.classes_matched
+                    && !(by_class && self.disagree_on_a_class(&group[0], &arrival))
             };
             let is_crowded = groups.len() >= MOST_COPIES;
-            let place = groups.iter().position(|group| fits(group, by_class));
-            match place.or_else(|| groups.iter().rposition(|group| is_crowded && fits(group, false))) {
-                Some(place) => groups[place].push(arrival),
+            let position = groups.iter().position(|group| fits(group, by_class));
+            match position.or_else(|| groups.iter().rposition(|group| is_crowded && fits(group, false))) {
+                Some(position) => groups[position].push(arrival),
                 None => groups.push(vec![arrival]),
             }
         }
-        if groups.iter().filter(|group| !group[0].is_near_miss).count() > 1 {
+        if groups.iter().filter(|group| !group[0].classes_matched).count() > 1 {
             self.count(Rule::SplitByClass);
         }
         groups
@@ -42,7 +43,7 @@ impl Walker<'_> {
     }
 
     /// Whether the two know different classes for one and the same value, which joining them would forget.
-    fn know_better(&self, one: &Arrival, other: &Arrival) -> bool {
+    fn disagree_on_a_class(&self, one: &Arrival, other: &Arrival) -> bool {
         let class = |arrival: &Arrival, slot: &Slot| -> Option<ConstId> {
             arrival.state.facts.symbol(slot.value)?.class().filter(|&class| Number::of_class(class).is_none())
         };

@@ -18,7 +18,7 @@ impl Walker<'_> {
         if let Some(answer) = self.unbuilt_int_answer(helper, args) {
             return Ok(answer);
         }
-        let args = self.all_real(args);
+        let args = self.materialize_all(args);
         let kind = Kind::Call(helper);
         let ty = info.returns.ty();
         let catches = info.effects.raises && self.catch().is_some();
@@ -43,8 +43,8 @@ impl Walker<'_> {
             self.show_counts();
             self.after_foreign_code();
         } else if !info.writes.is_empty() {
-            self.cause(Effect::Helper);
-            info.writes.iter().for_each(|&field| self.cause(Effect::Write(Area::whole(field))));
+            self.apply_effect(Effect::Helper);
+            info.writes.iter().for_each(|&field| self.apply_effect(Effect::Write(Area::whole(field))));
         }
         let result = ty.map(|ty| self.new_value(ty, Def::Computed, symbol));
         self.emit(kind, &args, exit).result = result;
@@ -55,10 +55,10 @@ impl Walker<'_> {
         Ok(result.unwrap_or_else(|| self.int_value(0)))
     }
 
-    pub fn all_real(&mut self, values: &[Value]) -> SmallVec<[Value; 8]> {
+    pub fn materialize_all(&mut self, values: &[Value]) -> SmallVec<[Value; 8]> {
         let real = |&value: &Value| {
-            let value = self.settle(value);
-            self.real(value)
+            let value = self.canonical(value);
+            self.materialize(value)
         };
         values.iter().map(real).collect()
     }

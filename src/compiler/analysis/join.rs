@@ -3,8 +3,8 @@
 use super::Rule;
 use super::budget::{Declined, RECORD};
 use super::facts::{Area, Effect, Facts};
-use super::shape::{Bindings, Borrowing, Fit, Form, Hints, Path, Shape};
-use super::state::{Pending, Place, Slot, State, Unboxed};
+use super::shape::{Bindings, Borrowing, Fit, Form, Hints, Shape, SlotPath};
+use super::state::{InFrame, Pending, Slot, State, Unboxed};
 use super::walker::Walker;
 use crate::compiler::ir::{BlockId, Def, Edge, ExitKind, Terminator, Value};
 use crate::compiler::trace::Link;
@@ -24,12 +24,12 @@ pub struct Arrival {
     pub block: BlockId,
     pub state: State,
     /// It comes from a guard that failed after the classes of the step's operands had been found right.
-    pub is_near_miss: bool,
+    pub classes_matched: bool,
 }
 
 /// What the walker keeps for each step.
 #[derive(Debug, Default)]
-pub struct Meeting {
+pub struct JoinPoint {
     pub arrivals: Vec<Arrival>,
     hints: Hints,
     /// For a head that has been walked: its block, and the shape that back edges must fit.
@@ -38,11 +38,11 @@ pub struct Meeting {
     effects: Vec<Effect>,
     linked_frames: usize,
     /// The loop has turned out to be more general than its head assumed.
-    pub unsettled: bool,
+    pub needs_another_walk: bool,
     is_widened: bool,
 }
 
-impl Meeting {
+impl JoinPoint {
     pub fn add_effect(&mut self, effect: Effect) {
         let coarse = match effect {
             Effect::Write(area) if self.effects.len() >= MOST_EXACT_EFFECTS => Effect::Write(Area::whole(area.field)),
@@ -50,7 +50,7 @@ impl Meeting {
         };
         if !self.is_foreign() && !self.effects.iter().any(|&known| known == effect || known == coarse) {
             self.effects.push(coarse);
-            self.unsettled = true;
+            self.needs_another_walk = true;
         }
     }
 
@@ -70,23 +70,23 @@ impl Walker<'_> {
     pub fn arrive(&mut self, target: usize, link: Link) {
         if target > self.node {
             let mut state = std::mem::take(&mut self.state);
-            if self.meetings[target].arrivals.len() >= MOST_FULL_ARRIVALS {
+            if self.joins[target].arrivals.len() >= MOST_FULL_ARRIVALS {
                 state.shrink();
             }
-            let is_near_miss = link == Link::Retry && self.progress.is_near_miss;
+            let classes_matched = link == Link::Retry && self.progress.classes_matched;
             self.arrived.push(target);
-            return self.meetings[target].arrivals.push(Arrival { block: self.block, state, is_near_miss });
+            return self.joins[target].arrivals.push(Arrival { block: self.block, state, classes_matched });
         }
-        let Some((block, shape)) = self.meetings[target].head.take() else {
+        let Some((block, shape)) = self.joins[target].head.take() else {
             return self.leave(ExitKind::Unrecorded(link));
         };
-        let mut hints = std::mem::take(&mut self.meetings[target].hints);
+        let mut hints = std::mem::take(&mut self.joins[target].hints);
         let linked = shape.frames.iter().filter(|frame| frame.1.is_some()).count();
         let mut fit = Fit::Changed;
         if !self.has_frames_like(&shape) {
             self.refuse_arrival();
         } else if self.state.linked_frames() > linked {
-            self.meetings[target].linked_frames = self.state.linked_frames();
+            self.joins[target].linked_frames = self.state.linked_frames();
             fit = Fit::Poor;
         } else {
             self.link_frames(linked);
@@ -96,17 +96,17 @@ impl Walker<'_> {
         }
         match fit {
             Fit::Exact(values) => self.jump_to(block, &shape, &values),
-            Fit::Poor if self.open_loops.contains(&target) => self.meetings[target].unsettled = true,
-            Fit::Poor => self.unsettled = true,
+            Fit::Poor if self.open_loops.contains(&target) => self.joins[target].needs_another_walk = true,
+            Fit::Poor => self.needs_another_walk = true,
             Fit::Changed => {}
         }
-        self.meetings[target].hints = hints;
-        self.meetings[target].head = Some((block, shape));
+        self.joins[target].hints = hints;
+        self.joins[target].head = Some((block, shape));
     }
 
-    /// Has a loop that has been walked this often without settling give up on precision.
+    /// Has a loop that has been walked this often without reaching a fixed point give up on precision.
     pub fn widen(&mut self, head: usize, walks: usize) {
-        let (Some((_, shape)), Some(end)) = (&self.meetings[head].head, self.nodes[head].loop_end) else { return };
+        let (Some((_, shape)), Some(end)) = (&self.joins[head].head, self.nodes[head].loop_end) else { return };
         if walks < MOST_EXACT_WALKS {
             return;
         }
@@ -116,11 +116,11 @@ impl Walker<'_> {
         let is_widened =
             |&position: &usize| is_assigned(position) || walks >= 2 * MOST_EXACT_WALKS && !is_kept(position);
         let positions: Vec<usize> = (0..shape.slots.len()).filter(is_widened).collect();
-        let meeting = &mut self.meetings[head];
+        let join = &mut self.joins[head];
         positions
             .into_iter()
-            .for_each(|position| meeting.hints.entry(Path::slot(position)).or_default().widen(position));
-        meeting.is_widened = true;
+            .for_each(|position| join.hints.entry(SlotPath::slot(position)).or_default().widen(position));
+        join.is_widened = true;
     }
 
     fn has_frames_like(&self, shape: &Shape) -> bool {
@@ -129,7 +129,7 @@ impl Walker<'_> {
             (ours.code, ours.base, ours.in_generator) == (theirs.code, theirs.base, theirs.in_generator)
                 && (index + 1 == frames.len() || (ours.offset, ours.resume) == (theirs.offset, theirs.resume))
         };
-        let same_type = |(slot, &(node, _)): (&Slot, &(usize, Place))| {
+        let same_type = |(slot, &(node, _)): (&Slot, &(usize, InFrame))| {
             self.region[slot.value].ty == self.region[shape.nodes[node].sample].ty
         };
         (frames.len(), slots.len()) == (shape.frames.len(), shape.slots.len())
@@ -152,16 +152,16 @@ impl Walker<'_> {
     }
 
     /// Makes the current step's state and block from the paths that have reached it.
-    pub fn meet(&mut self, mut arrivals: Vec<Arrival>) -> Result<(), Declined> {
+    pub fn join_paths(&mut self, mut arrivals: Vec<Arrival>) -> Result<(), Declined> {
         let node = self.nodes[self.node].clone();
         if arrivals.len() == 1 && !node.is_head() {
             Arrival { block: self.block, state: self.state, .. } = arrivals.swap_remove(0);
             return Ok(());
         }
-        let mut hints = std::mem::take(&mut self.meetings[self.node].hints);
+        let mut hints = std::mem::take(&mut self.joins[self.node].hints);
         self.agree_on_frames(&mut arrivals, &hints);
         let (shape, values) = self.find_shape(&mut arrivals, &mut hints, !node.irreducible)?;
-        self.meetings[self.node].hints = hints;
+        self.joins[self.node].hints = hints;
 
         let block = self.region.add_block();
         self.region[block].cold = !node.is_head() && arrivals.iter().all(|arrival| self.region[arrival.block].cold);
@@ -170,16 +170,16 @@ impl Walker<'_> {
         }
         let mut facts = if node.irreducible { Facts::default() } else { std::mem::take(&mut arrivals[0].state.facts) };
         arrivals[1..].iter().for_each(|arrival| facts.intersect(&arrival.state.facts));
-        self.meetings[self.node].effects.iter().for_each(|&effect| facts.apply(effect));
+        self.joins[self.node].effects.iter().for_each(|&effect| facts.apply(effect));
         self.budget.work += arrivals.len() * facts.count();
         self.block = block;
         self.instantiate(&shape, facts);
-        if self.meetings[self.node].is_widened {
+        if self.joins[self.node].is_widened {
             self.count(Rule::WidenLoop);
         }
         if node.is_head() {
             self.state.facts.untracked = Default::default();
-            self.meetings[self.node].head = Some((block, shape));
+            self.joins[self.node].head = Some((block, shape));
         }
         Ok(())
     }
@@ -192,10 +192,10 @@ impl Walker<'_> {
                 self.on_path(arrival, |walker| walker.has_frames_like(&first) || (walker.refuse_arrival(), false).1)
             });
         }
-        let meeting = &self.meetings[self.node];
+        let join = &self.joins[self.node];
         let fewest = arrivals.iter().map(|arrival| arrival.state.linked_frames()).min().unwrap_or(0);
-        let linked = fewest.max(meeting.linked_frames).min(arrivals[0].state.frames.len());
-        let is_foreign = meeting.is_foreign();
+        let linked = fewest.max(join.linked_frames).min(arrivals[0].state.frames.len());
+        let is_foreign = join.is_foreign();
         for arrival in arrivals {
             self.on_path(arrival, |walker| {
                 walker.unlink_frames(linked);
@@ -209,9 +209,9 @@ impl Walker<'_> {
 
     /// Before a loop that runs foreign code, writes what would otherwise be written in every round.
     fn show_invariants(&mut self, linked: usize, hints: &Hints) {
-        self.prepare_counts(|position| hints.get(&Path::slot(position)).is_none_or(|hint| !hint.varies));
+        self.prepare_counts(|position| hints.get(&SlotPath::slot(position)).is_none_or(|hint| !hint.varies));
         for index in 0..linked {
-            self.show_locals(index, |_, position| hints.get(&Path::slot(position)).is_none_or(|hint| !hint.stale));
+            self.show_locals(index, |_, position| hints.get(&SlotPath::slot(position)).is_none_or(|hint| !hint.stale));
             if index + 1 < self.state.frames.len() {
                 self.show_position(index);
             }
@@ -246,12 +246,12 @@ impl Walker<'_> {
     fn jump_to(&mut self, target: BlockId, shape: &Shape, values: &[Option<Value>]) {
         for index in 0..self.state.frames.len() {
             let frame = self.state.frames[index];
-            for position in self.state.window(index).filter(|&position| shape.slots[position].1 != Place::Home) {
+            for position in self.state.window(index).filter(|&position| shape.slots[position].1 != InFrame::Original) {
                 self.take_over(self.state.slots[position], &frame, position);
             }
         }
         let params = shape.nodes.iter().zip(values).filter(|(node, _)| matches!(node.form, Form::Param(..)));
-        let args = params.map(|(_, value)| self.settle(value.expect("every node is bound"))).collect();
+        let args = params.map(|(_, value)| self.canonical(value.expect("every node is bound"))).collect();
         let edge = Edge { target, args };
         self.budget.grow(RECORD * edge.args.len());
         self.budget.moves += edge.args.len();
@@ -293,25 +293,25 @@ impl Walker<'_> {
                 Form::Object(object, parts) => {
                     self.count(Rule::JoinObject);
                     let mut object = (**object).clone();
-                    let places = object.args.iter_mut().chain(object.stores.iter_mut().map(|store| &mut store.2));
-                    places.zip(parts).for_each(|(place, &part)| *place = values[part]);
+                    let operands = object.args.iter_mut().chain(object.stores.iter_mut().map(|store| &mut store.2));
+                    operands.zip(parts).for_each(|(operand, &part)| *operand = values[part]);
                     self.carry_over(node.sample, Pending::Object(object))
                 }
             };
             values.push(value);
         }
-        for (&(node, place), &borrowing) in shape.slots.iter().zip(&shape.borrowing) {
+        for (&(node, in_frame), &borrowing) in shape.slots.iter().zip(&shape.borrowing) {
             let borrowed = match borrowing {
                 Borrowing::Ignored => None,
                 Borrowing::Same(borrowed) => borrowed,
                 Borrowing::Varies(node) => Some(values[node]),
             };
-            self.state.slots.push(Slot { value: values[node], place, borrowed });
+            self.state.slots.push(Slot { value: values[node], in_frame, borrowed });
         }
         for &(mut frame, pointer) in &shape.frames {
             frame.pointer = pointer.map(|node| values[node]);
             self.state.frames.push(frame);
         }
-        self.state.tidy();
+        self.state.forget_unreachable();
     }
 }

@@ -2,7 +2,7 @@
 
 use super::budget::MOST_AT_ONCE;
 use super::releases::Loss;
-use super::state::{Place, Slot};
+use super::state::{InFrame, Slot};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, ExitKind, Kind, Number, Value};
 use crate::compiler::lattice::Symbol;
@@ -94,7 +94,7 @@ impl Machine for Walker<'_> {
     fn peek(&mut self, depth: usize, kind: SlotKind) -> Flow<Value> {
         let stack = &self.state.slots[self.state.top().stack_base()..];
         let slot = *stack.iter().rev().nth(depth).ok_or(Stop::Malformed("the stack is too shallow for the uop"))?;
-        if self.state.top().has_unchecked_stack && slot.place == Place::Home {
+        if self.state.top().has_unchecked_stack && slot.in_frame == InFrame::Original {
             return Err(Stop::Malformed("the trace uses its stack without _START_EXECUTOR"));
         }
         // A loop's position is an integer or null, and which of them is tested by trying.
@@ -206,7 +206,7 @@ impl Primitives for Walker<'_> {
     }
 
     fn address(&mut self, value: Value) -> Flow<Value> {
-        let value = self.real(value);
+        let value = self.materialize(value);
         Ok(match self.symbol(value).constant() {
             Some(id) => self.int_value(self.constants[id].address as i64),
             None => self.pure(Kind::Address, &[value], Ty::Int, Symbol::new_not_null()),

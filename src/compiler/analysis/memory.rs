@@ -31,13 +31,13 @@ impl Walker<'_> {
     }
 
     pub fn load_field(&mut self, field: Field, owner: Value, index: Value) -> Value {
-        let (owner, index) = (self.settle(owner), self.settle(index));
+        let (owner, index) = (self.canonical(owner), self.canonical(index));
         if let Some(content) =
             self.load_virtual(field, owner, index).or_else(|| self.load_constant(field, owner, index))
         {
             return content;
         }
-        let owner = self.real(owner);
+        let owner = self.materialize(owner);
         if let Some(content) = self.state.facts.content_of(Location { field, owner, index }) {
             self.count(Rule::ForwardLoad);
             return content;
@@ -75,11 +75,11 @@ impl Walker<'_> {
     }
 
     pub fn store_field(&mut self, field: Field, owner: Value, index: Value, content: Value) {
-        let (owner, index, content) = (self.settle(owner), self.settle(index), self.settle(content));
+        let (owner, index, content) = (self.canonical(owner), self.canonical(index), self.canonical(content));
         if let Some(old) = self.store_virtual(field, owner, index, content) {
             return self.progress.displaced.push(Loss::Value(old));
         }
-        let owner = self.real(owner);
+        let owner = self.materialize(owner);
         let pointer = self.pointer(field, owner);
         let storage = field.info().storage;
         let content = if storage == Storage::Object {
@@ -136,7 +136,7 @@ impl Walker<'_> {
             self.state.replace(content, boxed);
             return boxed;
         }
-        let content = self.real(content);
+        let content = self.materialize(content);
         if self.is_uncounted(old) {
             self.emit(Kind::Store(field), &[owner, pointer, index, content], None);
         } else {

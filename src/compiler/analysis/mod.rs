@@ -20,7 +20,7 @@ mod machine;
 mod memory;
 mod numbers;
 mod objects;
-mod progress;
+mod pass_counter;
 mod references;
 mod releases;
 mod report;
@@ -32,6 +32,6 @@ mod values;
 mod walker;
 
 pub use budget::Declined;
-pub use progress::counts_passes;
+pub use pass_counter::counts_passes;
 pub use report::{GuardNote, Report, Rule};
 pub use walker::analyze;

@@ -19,12 +19,12 @@ impl Walker<'_> {
     }
 
     pub fn box_number(&mut self, number: Number, raw: Value) -> Value {
-        let unboxed = Unboxed { number, raw: self.settle(raw), object: None, unchecked: false };
+        let unboxed = Unboxed { number, raw: self.canonical(raw), object: None, unchecked: false };
         if self.is_on(Switch::Unbox) { self.new_pending(Pending::Number(unboxed)) } else { self.make_box(unboxed) }
     }
 
     pub fn box_condition(&mut self, condition: Value) -> Value {
-        let condition = self.settle(condition);
+        let condition = self.canonical(condition);
         match self.region.bits(condition) {
             Some(0) => self.constant(Known::FalseObject),
             Some(_) => self.constant(Known::TrueObject),
@@ -91,7 +91,7 @@ impl Walker<'_> {
                 return self.require(fits).map(|()| bits);
             }
             _ => {
-                let object = self.real(value);
+                let object = self.materialize(value);
                 return self.unbox_real(number, object, wide);
             }
         };
@@ -113,7 +113,7 @@ impl Walker<'_> {
     /// What one of the two helpers that read an int as 64 bits would return, if that needs no call.
     pub fn unbuilt_int_answer(&mut self, helper: Helper, args: &[Value]) -> Option<Value> {
         let (Helper::LongLowBits | Helper::LongIsUnsigned, &[value]) = (helper, args) else { return None };
-        let value = self.settle(value);
+        let value = self.canonical(value);
         let (bits, is_unsigned) = match self.pending(value) {
             Some(Pending::Object(object)) if object.helper == Helper::NewUnsigned => (object.args[0], true),
             Some(&Pending::Number(Unboxed { number: Number::Int, raw, unchecked: false, .. })) => (raw, false),
@@ -154,12 +154,12 @@ impl Walker<'_> {
 
     /// `a` if the condition holds, and otherwise `b`.
     pub fn pick(&mut self, condition: Value, a: Value, b: Value) -> Value {
-        let condition = self.settle(condition);
+        let condition = self.canonical(condition);
         if let Some(bits) = self.region.bits(condition) {
             self.count(Rule::FoldConstant);
             return if bits != 0 { a } else { b };
         }
-        let (a, b) = (self.real(a), self.real(b));
+        let (a, b) = (self.materialize(a), self.materialize(b));
         self.compute(Kind::Choose, &[condition, a, b], self.region[a].ty, self.symbol(a).join(self.symbol(b)))
     }
 }

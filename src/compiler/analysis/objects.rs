@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Rule;
-use super::state::{Pending, Unallocated};
+use super::state::{Pending, VirtualObject};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, Kind, Value};
 use crate::compiler::lattice::{Range, Symbol};
@@ -15,7 +15,7 @@ use crate::uops::{Field, Flow, Helper, Known, Op, Returns, Stop, Storage, Ty};
 const MOST_VIRTUAL_PARTS: usize = 24;
 const MOST_VIRTUAL_DEPTH: usize = 6;
 
-impl Unallocated {
+impl VirtualObject {
     /// The argument that becomes this field.
     fn argument(&self, field: Field, index: i64) -> Option<usize> {
         let params = self.helper.info().params;
@@ -43,8 +43,9 @@ impl Walker<'_> {
             _ => args.first().and_then(|&class| self.symbol(class).constant()),
         };
         let class = class.ok_or(Stop::Malformed("the class of a new object is not a constant"))?;
-        let args = args.iter().map(|&arg| self.settle(arg)).collect();
-        let mut object = Unallocated { helper, class, args, stores: Vec::new(), bounds: Range::ALL, finalizes: false };
+        let args = args.iter().map(|&arg| self.canonical(arg)).collect();
+        let mut object =
+            VirtualObject { helper, class, args, stores: Vec::new(), bounds: Range::ALL, finalizes: false };
         if helper == Helper::NewRangeIterator && self.is_on(Switch::Ranges) {
             let [first, step, count] = [0, 1, 2].map(|index| self.range(object.args[index]));
             let (span, _) = Range::of_op(Op::Multiply, &[step, count.join(Range::exactly(0))]);
@@ -57,10 +58,10 @@ impl Walker<'_> {
         let is_new = helper != Helper::NewTuple || !object.args.is_empty();
         let is_small = self.is_small(&object);
         let value = self.new_pending(Pending::Object(object));
-        Ok(if self.is_on(Switch::Escape) && is_new && is_small { value } else { self.real(value) })
+        Ok(if self.is_on(Switch::Escape) && is_new && is_small { value } else { self.materialize(value) })
     }
 
-    pub fn is_small(&self, object: &Unallocated) -> bool {
+    pub fn is_small(&self, object: &VirtualObject) -> bool {
         object.args.len() <= MOST_VIRTUAL_PARTS && object.args.iter().all(|&arg| self.is_shallow(arg))
     }
 
@@ -80,7 +81,7 @@ impl Walker<'_> {
     }
 
     /// The value as a real object, which is made now if need be.
-    pub fn real(&mut self, value: Value) -> Value {
+    pub fn materialize(&mut self, value: Value) -> Value {
         let real = match self.pending(value) {
             None => return value,
             Some(&Pending::Made(real)) => return real,
@@ -94,9 +95,9 @@ impl Walker<'_> {
         real
     }
 
-    fn make_object(&mut self, mut object: Unallocated) -> Value {
-        object.args.iter_mut().for_each(|arg| *arg = self.real(*arg));
-        object.stores.iter_mut().for_each(|store| store.2 = self.real(store.2));
+    fn make_object(&mut self, mut object: VirtualObject) -> Value {
+        object.args.iter_mut().for_each(|arg| *arg = self.materialize(*arg));
+        object.stores.iter_mut().for_each(|store| store.2 = self.materialize(store.2));
         let made = self.compute(Kind::Call(object.helper), &object.args, Ty::Object, self.of_class(object.class));
         for &(field, index, content) in &object.stores {
             let index = self.int_value(index);
@@ -172,7 +173,7 @@ impl Walker<'_> {
     }
 
     pub fn identical(&mut self, a: Value, b: Value) -> Value {
-        let (mut a, mut b) = (self.settle(a), self.settle(b));
+        let (mut a, mut b) = (self.canonical(a), self.canonical(b));
         let is_fixed = |value: Value| self.symbol(value).is_null() || self.symbol(value).constant().is_some();
         if is_fixed(a) && !self.symbol(b).is_null() {
             (a, b) = (b, a);
@@ -193,7 +194,7 @@ impl Walker<'_> {
             (!first.overlaps(second) || is_new(a) || is_new(b)).then_some(false)
         };
         if let Some(known) = known {
-            self.because(|walker| format!("the value is {}", walker.describe(a)));
+            self.note_reason(|walker| format!("the value is {}", walker.describe(a)));
             return self.bool_value(known);
         }
         let constant = second.constant();
@@ -202,7 +203,7 @@ impl Walker<'_> {
             a = self.representative(a);
         }
         match (self.definition(a).map(|definition| (definition.kind, definition.args[0])), constant) {
-            (Some((Kind::BoxBool, flag)), Some(id)) if id == Known::TrueObject.into() => self.settle(flag),
+            (Some((Kind::BoxBool, flag)), Some(id)) if id == Known::TrueObject.into() => self.canonical(flag),
             (Some((Kind::BoxBool, flag)), Some(id)) if id == Known::FalseObject.into() => {
                 self.calculate(Op::Not, &[flag])
             }
@@ -210,7 +211,7 @@ impl Walker<'_> {
                 self.has_class(object, class)
             }
             _ => {
-                let args = [self.real(a), self.real(b)];
+                let args = [self.materialize(a), self.materialize(b)];
                 self.condition(Kind::Same, &args)
             }
         }
@@ -221,7 +222,7 @@ impl Walker<'_> {
         match self.symbol(value).class() {
             Some(known) => {
                 self.count(Rule::KnownClass);
-                self.because(|walker| format!("the value is {}", walker.describe(value)));
+                self.note_reason(|walker| format!("the value is {}", walker.describe(value)));
                 self.bool_value(known == class)
             }
             None => self.condition(Kind::HasClass(class), &[self.representative(value)]),

@@ -10,7 +10,7 @@
 use smallvec::SmallVec;
 
 use super::releases::Loss;
-use super::state::{Pending, Place, Slot};
+use super::state::{InFrame, Pending, Slot};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, Kind, SlotIndex, Value};
 use crate::compiler::lattice::Symbol;
@@ -67,7 +67,7 @@ impl Walker<'_> {
     pub fn borrowed_at(&mut self, position: usize) -> Borrowed {
         let slot = self.state.slots[position];
         let frame = self.state.frames.iter().rfind(|frame| frame.base <= position).copied();
-        let Some(frame) = frame.filter(|_| slot.place == Place::Home) else { return slot.borrowed };
+        let Some(frame) = frame.filter(|_| slot.in_frame == InFrame::Original) else { return slot.borrowed };
         let index = self.slot_index(&frame, position);
         if position < frame.stack_base() && index >= 0 && frame.strong_locals >> index.min(63) & 1 == 1 {
             return None;
@@ -118,12 +118,12 @@ impl Walker<'_> {
 
     /// Fills a slot of a real frame with the reference that the interpreter's would hold.
     pub fn write_slot(&mut self, frame: Value, index: SlotIndex, slot: Slot) {
-        let value = self.real(slot.value);
+        let value = self.materialize(slot.value);
         match slot.borrowed {
             Some(_) if self.always_borrows(slot.borrowed) => _ = self.emit(Kind::Shadow(index), &[frame, value], None),
             Some(condition) if self.is_counted_exactly(value) => {
                 let word = self.compute(Kind::StackRef, &[condition, value], Ty::Int, Symbol::new_not_null());
-                self.poke_member(Field::Word, frame, self.slot_offset(index), word);
+                self.store_member(Field::Word, frame, self.slot_offset(index), word);
             }
             _ => {
                 self.consume(value);
@@ -137,8 +137,8 @@ impl Walker<'_> {
         let mut holds = Holds::default();
         for position in 0..self.state.slots.len() {
             let slot = self.state.slots[position];
-            // A slot that is at home counts for itself.
-            let borrowed = if slot.place == Place::Home { Some(self.bool_value(true)) } else { slot.borrowed };
+            // The reference that a real frame had on entry counts for itself.
+            let borrowed = if slot.in_frame == InFrame::Original { Some(self.bool_value(true)) } else { slot.borrowed };
             self.list(&mut holds, slot.value, borrowed);
         }
         let mut operands = self.progress.borrowed_operands.clone();
@@ -170,8 +170,8 @@ impl Walker<'_> {
     /// Before a loop that runs foreign code, computes what [`Walker::show_counts`] would compute in every round.
     pub fn prepare_counts(&mut self, is_invariant: impl Fn(usize) -> bool) {
         for position in (0..self.state.slots.len()).filter(|&position| is_invariant(position)) {
-            let Slot { value, place, borrowed } = self.state.slots[position];
-            if let Some(condition) = borrowed.filter(|&it| place != Place::Home && self.region.is_computed(it))
+            let Slot { value, in_frame, borrowed } = self.state.slots[position];
+            if let Some(condition) = borrowed.filter(|&it| in_frame != InFrame::Original && self.region.is_computed(it))
                 && self.region.is_computed(value)
             {
                 self.reference_unless(condition, value);

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Rule;
-use super::state::{Frame, Pending, Place, Slot, Unallocated};
+use super::state::{Frame, InFrame, Pending, Slot, VirtualObject};
 use super::walker::Walker;
 use crate::compiler::ir::{ExitKind, Kind, Release, SlotIndex, Value};
 use crate::compiler::lattice::Symbol;
@@ -40,7 +40,7 @@ pub type Losses = SmallVec<[Loss; 4]>;
 impl Walker<'_> {
     /// What is lost when `slot`, at this position of the pool, is vacated.
     pub fn vacate(&mut self, slot: Slot, frame: &Frame, position: usize) -> Loss {
-        if slot.place != Place::Home || self.is_uncounted(slot.value) {
+        if slot.in_frame != InFrame::Original || self.is_uncounted(slot.value) {
             return Loss::Value(slot.value);
         }
         let index = self.slot_index(frame, position);
@@ -84,7 +84,7 @@ impl Walker<'_> {
                     losses.push(Loss::Slot { frame, index, bits, value, quiet: outlives() });
                 }
                 _ if outlives() => {}
-                (_, None | Some(Pending::Object(Unallocated { finalizes: true, .. }))) => {
+                (_, None | Some(Pending::Object(VirtualObject { finalizes: true, .. }))) => {
                     losses.push(Loss::Value(value))
                 }
                 (_, Some(pending)) => left.extend(self.freeing_order(pending).into_iter().rev().map(Loss::Value)),
@@ -132,7 +132,7 @@ impl Walker<'_> {
         loop {
             let losses = self.losses();
             match losses.iter().find(|loss| self.pending(loss.value()).is_some()) {
-                Some(loss) => _ = self.real(loss.value()),
+                Some(loss) => _ = self.materialize(loss.value()),
                 None => return losses,
             }
         }

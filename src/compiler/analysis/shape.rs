@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::budget::NODE;
 use super::references::{Borrowed, has_exact_count};
-use super::state::{Frame, Pending, Place, Unallocated, Unboxed};
+use super::state::{Frame, InFrame, Pending, Unboxed, VirtualObject};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, Number, Value};
 use crate::compiler::lattice::{Range, Symbol};
@@ -16,19 +16,19 @@ use crate::uops::Ty;
 
 /// Names a slot or a part of what it holds, alike in every walk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Path(u64);
+pub struct SlotPath(u64);
 
-impl Path {
-    pub fn slot(position: usize) -> Path {
-        Path(1).part(position)
+impl SlotPath {
+    pub fn slot(position: usize) -> SlotPath {
+        SlotPath(1).part(position)
     }
 
-    fn frame(index: usize) -> Path {
-        Path(2).part(index)
+    fn frame(index: usize) -> SlotPath {
+        SlotPath(2).part(index)
     }
 
-    fn part(self, index: usize) -> Path {
-        Path((self.0.rotate_left(23) ^ index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1))
+    fn part(self, index: usize) -> SlotPath {
+        SlotPath((self.0.rotate_left(23) ^ index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1))
     }
 }
 
@@ -36,7 +36,7 @@ impl Path {
 #[derive(Clone, Copy, Debug)]
 pub struct Hint {
     /// Paths that hold the same value share a node only if they agree on this.
-    group: Path,
+    group: SlotPath,
     pub varies: bool,
     /// A virtual object cannot stay virtual here.
     real: bool,
@@ -54,7 +54,7 @@ pub struct Hint {
 
 impl Default for Hint {
     fn default() -> Hint {
-        let (group, symbol) = (Path::default(), Symbol::new_bottom());
+        let (group, symbol) = (SlotPath::default(), Symbol::new_bottom());
         let (varies, real, boxed, unchecked, stale, may_borrow, generalized) = Default::default();
         Hint { group, varies, real, boxed, number: None, unchecked, stale, may_borrow, symbol, generalized }
     }
@@ -63,13 +63,13 @@ impl Default for Hint {
 impl Hint {
     /// Makes the hint of the slot at `position` so general that every state fits.
     pub fn widen(&mut self, position: usize) {
-        let (group, symbol) = (Path::slot(position), Symbol::new_unknown());
+        let (group, symbol) = (SlotPath::slot(position), Symbol::new_unknown());
         let [varies, real, boxed, stale, may_borrow, generalized] = [true; _];
         *self = Hint { group, symbol, varies, real, boxed, stale, may_borrow, generalized, ..*self };
     }
 }
 
-pub type Hints = FxHashMap<Path, Hint>;
+pub type Hints = FxHashMap<SlotPath, Hint>;
 
 #[derive(Clone, Debug)]
 pub enum Form {
@@ -83,7 +83,7 @@ pub enum Form {
         unchecked: bool,
     },
     /// The object's own parts are those of the state that the shape was drawn from.
-    Object(Box<Unallocated>, SmallVec<[usize; 4]>),
+    Object(Box<VirtualObject>, SmallVec<[usize; 4]>),
 }
 
 #[derive(Clone, Debug)]
@@ -93,13 +93,13 @@ pub struct Node {
     pub sample: Value,
     symbol: Symbol,
     /// Of the paths that share it, the one whose hints it was drawn with.
-    path: Path,
+    path: SlotPath,
 }
 
 /// Whether a slot borrows its value.
 #[derive(Clone, Copy, Debug)]
 pub enum Borrowing {
-    /// It is at home, or its count does not matter and it is taken to be strong.
+    /// The real frame has its original reference, or its count does not matter and it is taken to be strong.
     Ignored,
     Same(Borrowed),
     /// This node, a parameter, says so.
@@ -110,7 +110,7 @@ pub enum Borrowing {
 pub struct Shape {
     /// Parts come before what holds them.
     pub nodes: Vec<Node>,
-    pub slots: Vec<(usize, Place)>,
+    pub slots: Vec<(usize, InFrame)>,
     pub borrowing: Vec<Borrowing>,
     /// Each frame, with the node of its pointer.
     pub frames: Vec<(Frame, Option<usize>)>,
@@ -132,8 +132,8 @@ struct Drawing<'a> {
     shape: Shape,
     hints: &'a Hints,
     /// By value, group, and whether the value is the box of a number, which no other node may stand in for.
-    drawn: FxHashMap<(Value, Path, bool), usize>,
-    /// Whether values that are computed before the meeting are available after it.
+    drawn: FxHashMap<(Value, SlotPath, bool), usize>,
+    /// Whether values that are computed before the join are available after it.
     may_keep: bool,
 }
 
@@ -144,20 +144,20 @@ struct Fitting<'a> {
     /// The node that each virtual value has become.
     claimed: FxHashMap<Value, usize>,
     /// The first path at which a node met a value that it could not share.
-    splits: FxHashMap<(usize, Value), Path>,
+    splits: FxHashMap<(usize, Value), SlotPath>,
     escaping: Vec<Value>,
     widens: bool,
     poor: bool,
 }
 
 impl Fitting<'_> {
-    fn hint(&mut self, path: Path) -> &mut Hint {
+    fn hint(&mut self, path: SlotPath) -> &mut Hint {
         self.poor = true;
         self.hints.entry(path).or_default()
     }
 
     /// Makes room at a path for `symbol`, beside `old`.
-    fn generalize(&mut self, path: Path, old: Symbol, symbol: Symbol) {
+    fn generalize(&mut self, path: SlotPath, old: Symbol, symbol: Symbol) {
         let widens = self.widens;
         let hint = self.hint(path);
         // A join keeps the bounds of a masked value, but would follow a counter for ever.
@@ -173,16 +173,16 @@ impl Walker<'_> {
     pub fn draw_shape(&mut self, hints: &Hints, may_keep: bool) -> Shape {
         let mut drawing = Drawing { shape: Shape::default(), hints, drawn: FxHashMap::default(), may_keep };
         for position in 0..self.state.slots.len() {
-            let (slot, path) = (self.state.slots[position], Path::slot(position));
+            let (slot, path) = (self.state.slots[position], SlotPath::slot(position));
             let node = self.draw(&mut drawing, path, slot.value);
             let is_real = matches!(drawing.shape.nodes[node].form, Form::Keep | Form::Param(..));
             let stays = is_real && !hints.get(&path).is_some_and(|hint| hint.stale);
-            drawing.shape.slots.push((node, if stays { slot.place } else { Place::Stale }));
+            drawing.shape.slots.push((node, if stays { slot.in_frame } else { InFrame::Stale }));
             let borrowing = self.draw_borrowing(&mut drawing, position);
             drawing.shape.borrowing.push(borrowing);
         }
         for (index, mut frame) in self.state.frames.clone().into_iter().enumerate() {
-            let path = Path::frame(index);
+            let path = SlotPath::frame(index);
             frame.shown_offset.take_if(|_| hints.get(&path).is_some_and(|hint| hint.stale));
             let pointer = frame.pointer.map(|pointer| self.draw(&mut drawing, path, pointer));
             drawing.shape.frames.push((frame, pointer));
@@ -192,7 +192,7 @@ impl Walker<'_> {
     }
 
     fn draw_borrowing(&mut self, drawing: &mut Drawing, position: usize) -> Borrowing {
-        let ((node, place), path) = (drawing.shape.slots[position], Path::slot(position));
+        let ((node, in_frame), path) = (drawing.shape.slots[position], SlotPath::slot(position));
         let node = &drawing.shape.nodes[node];
         let matters = match node.form {
             Form::Keep => self.region[node.sample].ty == Ty::Object && has_exact_count(node.symbol),
@@ -200,7 +200,7 @@ impl Walker<'_> {
             Form::Number { .. } => false,
             Form::Object(..) => true,
         };
-        if place == Place::Home || !matters {
+        if in_frame == InFrame::Original || !matters {
             return Borrowing::Ignored;
         }
         let borrowed = self.borrowed_at(position);
@@ -222,7 +222,7 @@ impl Walker<'_> {
                     && expected.is_none_or(|condition| !self.region.is_computed(condition)) => {}
             Borrowing::Same(expected) => {
                 if self.borrowed_at(position) != expected {
-                    fitting.hint(Path::slot(position)).may_borrow = true;
+                    fitting.hint(SlotPath::slot(position)).may_borrow = true;
                 }
             }
             Borrowing::Varies(node) => {
@@ -232,11 +232,11 @@ impl Walker<'_> {
         }
     }
 
-    fn draw(&mut self, drawing: &mut Drawing, path: Path, value: Value) -> usize {
+    fn draw(&mut self, drawing: &mut Drawing, path: SlotPath, value: Value) -> usize {
         self.draw_node(drawing, path, value, false)
     }
 
-    fn draw_node(&mut self, drawing: &mut Drawing, path: Path, value: Value, is_box: bool) -> usize {
+    fn draw_node(&mut self, drawing: &mut Drawing, path: SlotPath, value: Value, is_box: bool) -> usize {
         let hint = drawing.hints.get(&path).copied().unwrap_or_default();
         if let Some(&node) = drawing.drawn.get(&(value, hint.group, is_box)) {
             return node;
@@ -289,18 +289,18 @@ impl Walker<'_> {
         self.budget.work += NODE * shape.nodes.len() + shape.slots.len();
         let bound = vec![None; shape.nodes.len()];
         let mut fitting = Fitting { shape, hints, bound, claimed, splits, escaping, widens, poor: false };
-        for (position, &(node, place)) in shape.slots.iter().enumerate() {
-            let (slot, path) = (self.state.slots[position], Path::slot(position));
+        for (position, &(node, in_frame)) in shape.slots.iter().enumerate() {
+            let (slot, path) = (self.state.slots[position], SlotPath::slot(position));
             self.fit(&mut fitting, path, node, slot.value);
             self.fit_borrowing(&mut fitting, position);
-            if place != Place::Stale && place != slot.place {
+            if in_frame != InFrame::Stale && in_frame != slot.in_frame {
                 let hint = fitting.hint(path);
-                // Finding that the tag of a slot at home differs from any other would take another walk.
-                (hint.stale, hint.may_borrow) = (true, hint.may_borrow || place == Place::Home);
+                // Finding that the tag of an original slot differs from any other would take another walk.
+                (hint.stale, hint.may_borrow) = (true, hint.may_borrow || in_frame == InFrame::Original);
             }
         }
         for (index, &(expected, node)) in shape.frames.iter().enumerate() {
-            let (frame, path) = (self.state.frames[index], Path::frame(index));
+            let (frame, path) = (self.state.frames[index], SlotPath::frame(index));
             if let Some((node, pointer)) = node.zip(frame.pointer) {
                 self.fit(&mut fitting, path, node, pointer);
             }
@@ -309,7 +309,7 @@ impl Walker<'_> {
             }
         }
         for &value in &fitting.escaping {
-            self.real(value);
+            self.materialize(value);
         }
         match (fitting.poor, fitting.escaping.is_empty()) {
             (true, _) => Fit::Poor,
@@ -318,14 +318,14 @@ impl Walker<'_> {
         }
     }
 
-    fn fit(&mut self, fitting: &mut Fitting, path: Path, index: usize, value: Value) {
+    fn fit(&mut self, fitting: &mut Fitting, path: SlotPath, index: usize, value: Value) {
         let node = &fitting.shape.nodes[index];
         match fitting.bound[index] {
             Some(same) if same == value => return,
             Some(_) => {
                 let group = *fitting.splits.entry((index, value)).or_insert(path);
                 let hint = fitting.hint(path);
-                hint.group = Path(hint.group.0 ^ group.0).part(0);
+                hint.group = SlotPath(hint.group.0 ^ group.0).part(0);
                 if value != node.sample && matches!(node.form, Form::Keep | Form::Param(..)) {
                     self.note_variation(fitting, path, node, value);
                 }
@@ -383,7 +383,7 @@ impl Walker<'_> {
         }
     }
 
-    fn note_variation(&mut self, fitting: &mut Fitting, path: Path, node: &Node, value: Value) {
+    fn note_variation(&mut self, fitting: &mut Fitting, path: SlotPath, node: &Node, value: Value) {
         fitting.generalize(path, node.symbol, self.symbol(value));
         let hint = fitting.hint(path);
         hint.varies = true;
@@ -393,11 +393,12 @@ impl Walker<'_> {
     }
 }
 
-impl Unallocated {
-    fn is_like(&self, other: &Unallocated) -> bool {
-        let places = |object: &'_ Unallocated| object.stores.iter().map(|store| (store.0, store.1)).collect::<Vec<_>>();
+impl VirtualObject {
+    fn is_like(&self, other: &VirtualObject) -> bool {
+        let stored =
+            |object: &'_ VirtualObject| object.stores.iter().map(|store| (store.0, store.1)).collect::<Vec<_>>();
         (self.helper, self.class, self.finalizes) == (other.helper, other.class, other.finalizes)
             && self.args.len() == other.args.len()
-            && places(self) == places(other)
+            && stored(self) == stored(other)
     }
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::budget::{self, RECORD};
 use super::releases::Loss;
-use super::state::{Pending, Place, Slot};
+use super::state::{InFrame, Pending, Slot};
 use super::walker::Walker;
 use crate::compiler::ir::{Dying, Exit, ExitId, ExitKind, FrameSnapshot, SlotSource, Snapshot, Value, Virtual};
 
@@ -62,11 +62,11 @@ impl Walker<'_> {
     fn snapshot(&self, losses: &[Loss]) -> Snapshot {
         let (mut snapshot, mut virtuals) = (Snapshot::default(), Virtuals::default());
         for (index, frame) in self.state.frames.iter().enumerate() {
-            let source = |slot: &Slot| match (slot.place, slot.borrowed) {
-                (Place::Home, _) => SlotSource::Home,
-                (Place::Shadowed, None) => SlotSource::Shadowed(slot.value),
-                (Place::Shadowed, Some(condition)) => SlotSource::ShadowedBorrowed(slot.value, condition),
-                (Place::Stale, borrowed) => {
+            let source = |slot: &Slot| match (slot.in_frame, slot.borrowed) {
+                (InFrame::Original, _) => SlotSource::Original,
+                (InFrame::Shadowed, None) => SlotSource::Shadowed(slot.value),
+                (InFrame::Shadowed, Some(condition)) => SlotSource::ShadowedBorrowed(slot.value, condition),
+                (InFrame::Stale, borrowed) => {
                     self.add_virtual(slot.value, &mut virtuals);
                     borrowed.map_or(SlotSource::Write(slot.value), |it| SlotSource::WriteBorrowed(slot.value, it))
                 }

@@ -15,10 +15,10 @@ use crate::uops::{Field, Helper};
 
 /// What a real frame holds in a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum InFrame {
     /// The value, with the reference that the frame had on entry.
-    Home,
-    /// The value, borrowed from compiled code.
+    Original,
+    /// A shadow of the value: a borrowed copy for foreign code to see, while compiled code owns the reference.
     Shadowed,
     /// Nothing of use.
     Stale,
@@ -27,18 +27,18 @@ pub enum Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot {
     pub value: Value,
-    pub place: Place,
-    /// As in the interpreter. A slot that is at home says so itself, by its tag.
+    pub in_frame: InFrame,
+    /// As in the interpreter. An [`InFrame::Original`] slot says so itself, by its tag.
     pub borrowed: Borrowed,
 }
 
 impl Slot {
-    pub fn new(value: Value, place: Place) -> Slot {
-        Slot { value, place, borrowed: None }
+    pub fn new(value: Value, in_frame: InFrame) -> Slot {
+        Slot { value, in_frame, borrowed: None }
     }
 
     pub fn stale(value: Value) -> Slot {
-        Slot::new(value, Place::Stale)
+        Slot::new(value, InFrame::Stale)
     }
 }
 
@@ -60,7 +60,7 @@ pub struct Frame {
     pub in_generator: bool,
     /// It is not yet known which slots of its stack hold integers.
     pub has_unchecked_stack: bool,
-    /// A bit for each local that is taken to be strong while it is at home. The last bit stands for all the others.
+    /// A bit for each local that is taken to be strong while it is [`InFrame::Original`]. The last bit stands for all the others.
     pub strong_locals: i64,
 }
 
@@ -101,7 +101,7 @@ pub struct Unboxed {
 
 /// An object whose allocation has been put off.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unallocated {
+pub struct VirtualObject {
     pub helper: Helper,
     pub class: ConstId,
     pub args: SmallVec<[Value; 4]>,
@@ -115,7 +115,7 @@ pub struct Unallocated {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pending {
     Number(Unboxed),
-    Object(Unallocated),
+    Object(VirtualObject),
     /// It has been made. Only a uop that is still running can hold the old name.
     Made(Value),
 }
@@ -208,7 +208,7 @@ impl State {
     }
 
     /// Forgets virtual objects that nothing refers to, and old facts. Only between steps.
-    pub fn tidy(&mut self) {
+    pub fn forget_unreachable(&mut self) {
         if !self.pending.is_empty() {
             let mut all = std::mem::take(&mut self.pending);
             let mut wanted: SmallVec<[Value; 32]> = self.slots.iter().map(|slot| slot.value).collect();
@@ -224,7 +224,7 @@ impl State {
 
     /// Forgets the facts that are not about what the frames hold.
     pub fn shrink(&mut self) {
-        self.tidy();
+        self.forget_unreachable();
         let raw = |pending: &Pending| if let Pending::Number(unboxed) = pending { Some(unboxed.raw) } else { None };
         let parts = self.pending.values().flat_map(|pending| pending.parts().chain(raw(pending)));
         self.facts.keep_only(&self.slots.iter().map(|slot| slot.value).chain(parts).collect());

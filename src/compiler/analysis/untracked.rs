@@ -153,7 +153,7 @@ impl Walker<'_> {
                 self.compute(Kind::StoreSlotNumber(slot, number), &[frame, raw], Ty::Int, Symbol::new_not_null())
             }
             None => {
-                let value = self.real(value);
+                let value = self.materialize(value);
                 let bits = self.compute(Kind::SlotBits(slot), &[frame], Ty::Int, Symbol::new_not_null());
                 self.write_slot(frame, slot, Slot { borrowed, ..Slot::stale(value) });
                 bits

@@ -93,8 +93,8 @@ impl Walker<'_> {
         let expression = Expression::new(kind, args);
         if let Some(result) = self.state.facts.result_of(&expression) {
             self.count(Rule::ReuseValue);
-            self.because(|_| "the same check came earlier".to_owned());
-            return self.settle(result);
+            self.note_reason(|_| "the same check came earlier".to_owned());
+            return self.canonical(result);
         }
         let result = self.compute(kind, args, ty, symbol);
         self.definitions[result.index()] = Some(expression);
@@ -129,7 +129,7 @@ impl Walker<'_> {
     }
 
     /// As [`Walker::resolve`], but a value that this path has pinned down becomes that constant.
-    pub fn settle(&mut self, value: Value) -> Value {
+    pub fn canonical(&mut self, value: Value) -> Value {
         let value = self.resolve(value);
         let info = self.region[value];
         if info.def != Def::Computed || !self.is_on(Switch::Fold) {
@@ -216,7 +216,7 @@ impl Walker<'_> {
     }
 
     /// Notes why a condition was decided, if anyone will ask.
-    pub fn because(&mut self, fact: impl FnOnce(&Self) -> String) {
+    pub fn note_reason(&mut self, fact: impl FnOnce(&Self) -> String) {
         if self.settings.explain {
             self.deciding_fact = Some(fact(self));
         }

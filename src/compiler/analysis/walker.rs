@@ -8,7 +8,7 @@ use super::budget::{self, Budget, Declined};
 use super::calls::calls_root;
 use super::facts::{Effect, Expression};
 use super::flow::{self, Node};
-use super::join::{Arrival, Meeting};
+use super::join::{Arrival, JoinPoint};
 use super::references::Borrowed;
 use super::releases::Loss;
 use super::report::Mark;
@@ -22,7 +22,7 @@ use crate::compiler::trace::{Constants, Link, Operand, Step, StepId, Trace};
 use crate::uops::{self, Stop};
 
 /// Virtual objects pile up in straight code until there are this many.
-const MOST_UNTIDY: usize = 48;
+const MOST_UNREACHABLE: usize = 48;
 /// Every exit describes the virtual objects, so they are all made once the frames lead to this many more than they
 /// have slots.
 const MOST_VIRTUALS: usize = 96;
@@ -31,14 +31,14 @@ const MOST_NOTED: usize = 16;
 
 /// What the current step has done so far.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Progress {
+pub(super) struct StepProgress {
     /// The top frame's stack when the step began: how many slots are still there, and the others, top first.
     pub untouched: usize,
     pub taken: SmallVec<[Slot; 4]>,
     /// Where failed guards leave, as long as the virtual objects stay as they are.
     pub guard_exit: Option<(ExitKind, ExitId)>,
     /// The latest guard was about something other than which class or object a value is.
-    pub is_near_miss: bool,
+    pub classes_matched: bool,
     /// Let go when the step ends: first what it displaced, then what it popped or made.
     pub displaced: SmallVec<[Loss; 2]>,
     pub popped: SmallVec<[Loss; 4]>,
@@ -65,11 +65,11 @@ pub(super) struct Walker<'a> {
     pub definitions: Vec<Option<Expression>>,
 
     pub nodes: &'a [Node],
-    pub meetings: Vec<Meeting>,
+    pub joins: Vec<JoinPoint>,
     /// The heads of the loops that are being walked, outermost first.
     pub open_loops: Vec<usize>,
     /// An edge did not fit a head that is no open loop, so everything must be walked again.
-    pub unsettled: bool,
+    pub needs_another_walk: bool,
     /// The nodes that paths have arrived at, in order.
     pub arrived: Vec<usize>,
     /// For each position of the pool, the node that has last assigned a local there.
@@ -83,7 +83,7 @@ pub(super) struct Walker<'a> {
     pub operands: &'a [Operand],
     pub block: BlockId,
     pub state: State,
-    pub progress: Progress,
+    pub progress: StepProgress,
     /// For the notes: the fact that decided the latest condition.
     pub deciding_fact: Option<String>,
 }
@@ -138,24 +138,24 @@ fn walk_trace(
         report: Report::default(),
         symbols: Vec::new(),
         definitions: Vec::new(),
-        meetings: nodes.iter().map(|_| Meeting::default()).collect(),
+        joins: nodes.iter().map(|_| JoinPoint::default()).collect(),
         arrived: Vec::new(),
         assigned_by: Vec::new(),
         budget,
         may_recurse: may_recurse && trace.steps().iter().any(|step| calls_root(trace, step)),
         nodes,
         open_loops: Vec::new(),
-        unsettled: true,
+        needs_another_walk: true,
         node: 0,
         origin: Origin { step: StepId(0), uop: 0 },
         operands: &[],
         block: BlockId::ENTRY,
         state: State::default(),
-        progress: Progress::default(),
+        progress: StepProgress::default(),
         deciding_fact: None,
     };
     let nothing = walker.checkpoint();
-    while std::mem::take(&mut walker.unsettled) {
+    while std::mem::take(&mut walker.needs_another_walk) {
         walker.roll_back(&nothing, 0..walker.nodes.len());
         walker.start();
         walker.walk(0, walker.nodes.len())?;
@@ -177,14 +177,14 @@ impl<'a> Walker<'a> {
     }
 
     /// Applies an effect to this path, and to the heads of the loops around it.
-    pub fn cause(&mut self, effect: Effect) {
+    pub fn apply_effect(&mut self, effect: Effect) {
         self.state.facts.apply(effect);
         self.tell_loops(effect);
     }
 
     pub fn tell_loops(&mut self, effect: Effect) {
         for &head in &self.open_loops {
-            self.meetings[head].add_effect(effect);
+            self.joins[head].add_effect(effect);
         }
     }
 
@@ -220,7 +220,7 @@ impl<'a> Walker<'a> {
         self.budget.work += nodes.len();
         self.report.roll_back(&checkpoint.report);
         for node in nodes.chain(self.arrived.drain(checkpoint.arrived..)) {
-            self.meetings[node].forget_blocks_from(BlockId(checkpoint.blocks as u32));
+            self.joins[node].forget_blocks_from(BlockId(checkpoint.blocks as u32));
         }
     }
 
@@ -230,7 +230,7 @@ impl<'a> Walker<'a> {
         self.block = self.region.add_block();
         self.enter_root_frame();
         let state = std::mem::take(&mut self.state);
-        self.meetings[0].arrivals.push(Arrival { block: self.block, state, is_near_miss: false });
+        self.joins[0].arrivals.push(Arrival { block: self.block, state, classes_matched: false });
     }
 
     fn visit(&mut self, node: usize) {
@@ -240,7 +240,7 @@ impl<'a> Walker<'a> {
 
     fn walk(&mut self, mut node: usize, end: usize) -> Result<(), Declined> {
         while node < end {
-            let arrivals = std::mem::take(&mut self.meetings[node].arrivals);
+            let arrivals = std::mem::take(&mut self.joins[node].arrivals);
             let loop_end = self.nodes[node].loop_end;
             match loop_end {
                 _ if arrivals.is_empty() => {}
@@ -266,10 +266,10 @@ impl<'a> Walker<'a> {
         let lengths: Vec<usize> = arrivals.iter().map(|arrival| self.region[arrival.block].insts.len()).collect();
         self.open_loops.push(head);
         for attempt in 1.. {
-            self.meetings[head].unsettled = false;
+            self.joins[head].needs_another_walk = false;
             self.walk_node(head, arrivals.clone())?;
             self.walk(head + 1, end)?;
-            if !self.meetings[head].unsettled {
+            if !self.joins[head].needs_another_walk {
                 break;
             }
             self.widen(head, attempt);
@@ -284,40 +284,40 @@ impl<'a> Walker<'a> {
 
     fn walk_node(&mut self, node: usize, arrivals: Vec<Arrival>) -> Result<(), Declined> {
         self.visit(node);
-        let is_near_miss = arrivals.iter().all(|arrival| arrival.is_near_miss);
-        self.meet(arrivals)?;
+        let classes_matched = arrivals.iter().all(|arrival| arrival.classes_matched);
+        self.join_paths(arrivals)?;
         // Looking for a value among the slots is the cheapest thing that a step does with each.
         self.budget.work += budget::STEP + self.state.slots.len();
-        self.run_step(is_near_miss);
+        self.run_step(classes_matched);
         self.budget.check()
     }
 
     /// Keeps what the state knows within bounds.
     fn bound_state(&mut self) {
         self.state.trim_facts();
-        if self.state.pending.len() > MOST_UNTIDY + self.state.slots.len() {
+        if self.state.pending.len() > MOST_UNREACHABLE + self.state.slots.len() {
             self.budget.work += budget::NODE * self.state.pending.len();
-            self.state.tidy();
+            self.state.forget_unreachable();
             if self.state.pending.len() > MOST_VIRTUALS + self.state.slots.len() {
-                (0..self.state.slots.len()).for_each(|position| _ = self.real(self.state.slots[position].value));
-                self.state.tidy();
+                (0..self.state.slots.len()).for_each(|position| _ = self.materialize(self.state.slots[position].value));
+                self.state.forget_unreachable();
             }
         }
     }
 
-    fn run_step(&mut self, is_near_miss: bool) {
+    fn run_step(&mut self, classes_matched: bool) {
         let step = self.step();
         self.bound_state();
         let top = self.state.top_mut();
         (top.offset, top.resume) = (step.position.offset, step.position.end);
         let untouched = self.state.slots.len() - self.state.top().stack_base();
-        self.progress = Progress { untouched, is_near_miss, ..Progress::default() };
+        self.progress = StepProgress { untouched, classes_matched, ..StepProgress::default() };
         if self.state.top().code != step.code {
             return self.give_up("the step belongs to another code object than its frame");
         }
         if self.settings.stress_exits && self.node > 0 {
-            let lucky = self.test(Kind::Lucky, &[]);
-            self.exit_unless(lucky, ExitKind::Stress);
+            let stays = self.test(Kind::StressCheck, &[]);
+            self.exit_unless(stays, ExitKind::Stress);
         }
         for (index, uop) in step.uops.iter().enumerate() {
             self.origin.uop = index as u16;

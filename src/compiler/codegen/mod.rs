@@ -16,13 +16,13 @@ mod target;
 
 use std::ops::Range;
 
+pub use blob::Blob;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
-pub use blob::Blob;
 pub use parts::cut_long_blocks;
-pub use spills::{Place, Source, Spills};
+pub use spills::{Source, SpillLocation, Spills};
 pub use stack::StackShare;
 pub use symbols::{Addresses, CALLEE_RAISED, HAS_STACK_REFS, Routine, StandIns, Stub, Symbol};
 pub use target::{Target, configure_isa};
@@ -135,9 +135,7 @@ fn compile<B, T>(
 ) -> Result<T, Error> {
     let mut context = Context::new();
     let built = build(Emitter::new(&mut context.func, &mut FunctionBuilderContext::new(), isa, layout, addresses));
-    context
-        .compile(isa, &mut ControlPlane::default())
-        .map_err(|error| Error(format!("{:?}", error.inner)))?;
+    context.compile(isa, &mut ControlPlane::default()).map_err(|error| Error(format!("{:?}", error.inner)))?;
     finish(&context, built)
 }
 

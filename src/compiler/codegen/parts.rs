@@ -56,7 +56,7 @@ pub struct Entrance {
 }
 
 pub struct Parts {
-    /// Places in the order of the blocks.
+    /// Positions in the order of the blocks.
     pub ranges: Vec<Range<usize>>,
     part_of: Vec<u32>,
     entrances: Vec<Option<Entrance>>,
@@ -75,11 +75,11 @@ impl Parts {
         let mut start = 0;
         while start < order.len() {
             let (mut size, mut end) = (0, None);
-            for place in start + 1..=order.len() {
-                size += weight(&region.blocks[order[place - 1]]);
-                let is_better = end.is_none_or(|end| crossings[place] <= crossings[end]);
-                if is_better && (2 * size >= part_size || place == order.len()) {
-                    end = Some(place);
+            for position in start + 1..=order.len() {
+                size += weight(&region.blocks[order[position - 1]]);
+                let is_better = end.is_none_or(|end| crossings[position] <= crossings[end]);
+                if is_better && (2 * size >= part_size || position == order.len()) {
+                    end = Some(position);
                 }
                 if size >= part_size {
                     break;
@@ -122,20 +122,20 @@ impl Parts {
     }
 }
 
-/// For each place in the order, how bad it would be to end a part before it: the edges that pass over it.
+/// For each position in the order, how bad it would be to end a part before it: the edges that pass over it.
 fn crossings(region: &Region, order: &[usize]) -> Vec<i64> {
     /// A loop crosses twice in every round.
     const BACKWARDS: i64 = 1000;
-    let mut places = vec![0; region.blocks.len()];
-    order.iter().enumerate().for_each(|(place, &block)| places[block] = place);
+    let mut positions = vec![0; region.blocks.len()];
+    order.iter().enumerate().for_each(|(position, &block)| positions[block] = position);
     let mut changes = vec![0; order.len() + 1];
     for (from, &block) in order.iter().enumerate() {
-        for to in region.blocks[block].end.edges().iter().map(|edge| places[edge.target.index()]) {
+        for to in region.blocks[block].end.edges().iter().map(|edge| positions[edge.target.index()]) {
             let cost = if to <= from { BACKWARDS } else { 1 };
             changes[from.min(to) + 1] += cost;
             changes[from.max(to) + 1] -= cost;
         }
     }
-    (1..changes.len()).for_each(|place| changes[place] += changes[place - 1]);
+    (1..changes.len()).for_each(|position| changes[position] += changes[position - 1]);
     changes
 }

@@ -15,7 +15,7 @@ const REACH: u32 = 40;
 /// A loop of at most this many instructions keeps its invariants in registers.
 const SMALL_LOOP: usize = 120;
 
-/// A place in the code.
+/// A position in the scheduled code.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Point {
     /// The number of instructions and terminators before it.

@@ -15,7 +15,7 @@ use crate::compiler::trace::Trace;
 const FEW_SNAPSHOTS: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum SpillLocation {
     Constant(u64),
     /// This word of the buffer, from the definition on.
     Word(u32),
@@ -42,7 +42,7 @@ impl Source {
 
 #[derive(Clone, Debug)]
 pub struct Spills {
-    places: Vec<Place>,
+    locations: Vec<SpillLocation>,
     /// The different contents of the scratch area. The first is empty.
     lists: Vec<Box<[Value]>>,
     list_of_exit: Vec<u32>,
@@ -54,7 +54,7 @@ impl Spills {
     /// The words that hold the region's arguments.
     pub const FRAME: u32 = 0;
     pub const THREAD: u32 = 1;
-    /// What the last native callee returned.
+    /// The completion of the last native callee.
     pub const CALLEE_WORD: u32 = 2;
     /// In a region that recurses: the frame's caller, which a stand-in lacks.
     pub const CALLER: u32 = 3;
@@ -64,20 +64,20 @@ impl Spills {
     pub const ENTRANCE: u32 = Spills::EXIT;
 
     pub(super) fn plan(region: &Region, trace: &Trace, schedule: &Schedule) -> Spills {
-        let constant = |id| Place::Constant(trace.constants()[id].address as u64);
-        let place = |def| match def {
-            Def::Bits(bits) => Place::Constant(bits),
-            Def::Null => Place::Constant(0),
+        let constant = |id| SpillLocation::Constant(trace.constants()[id].address as u64);
+        let location = |def| match def {
+            Def::Bits(bits) => SpillLocation::Constant(bits),
+            Def::Null => SpillLocation::Constant(0),
             Def::Immortal(id) => constant(id),
-            Def::Frame => Place::Word(Spills::FRAME),
-            Def::Thread => Place::Word(Spills::THREAD),
-            Def::Computed => Place::Scratch,
-            Def::Virtual => Place::Virtual,
+            Def::Frame => SpillLocation::Word(Spills::FRAME),
+            Def::Thread => SpillLocation::Word(Spills::THREAD),
+            Def::Computed => SpillLocation::Scratch,
+            Def::Virtual => SpillLocation::Virtual,
         };
-        let mut places: Vec<Place> = region.values.iter().map(|info| place(info.def)).collect();
-        let mut defined = vec![Point::default(); places.len()];
+        let mut locations: Vec<SpillLocation> = region.values.iter().map(|info| location(info.def)).collect();
+        let mut defined = vec![Point::default(); locations.len()];
         // For each value, the last snapshot that needed it and how many have.
-        let mut snapshots = vec![(SnapshotId(u32::MAX), 0); places.len()];
+        let mut snapshots = vec![(SnapshotId(u32::MAX), 0); locations.len()];
         let mut exits = Vec::new();
         let mut scratch = Spills::EXIT + 1;
         for &(id, mut point) in &schedule.blocks {
@@ -85,7 +85,7 @@ impl Spills {
             block.params.iter().for_each(|param| defined[param.index()] = point);
             for inst in block.insts.iter().map(Some).chain([None]) {
                 let mut note_use = |value: Value, point: Point, exit: Option<&Exit>| {
-                    if places[value.index()] != Place::Scratch {
+                    if locations[value.index()] != SpillLocation::Scratch {
                         return;
                     }
                     let (definition, (last, count)) = (defined[value.index()], &mut snapshots[value.index()]);
@@ -93,7 +93,7 @@ impl Spills {
                         u32::from(exit.is_some_and(|exit| std::mem::replace(last, exit.snapshot) != exit.snapshot));
                     let is_idle_in_loop = exit.is_some() && definition.depth < point.depth;
                     if *count > FEW_SNAPSHOTS || is_idle_in_loop || !point.is_near(definition) {
-                        places[value.index()] = Place::Word(scratch);
+                        locations[value.index()] = SpillLocation::Word(scratch);
                         scratch += 1;
                     }
                 };
@@ -111,7 +111,7 @@ impl Spills {
                 if let Some(&Inst { result: Some(result), kind, .. }) = inst {
                     defined[result.index()] = point;
                     if let Kind::Constant(id) = kind {
-                        places[result.index()] = constant(id);
+                        locations[result.index()] = constant(id);
                     }
                 }
             }
@@ -124,7 +124,7 @@ impl Spills {
         for &exit in &exits {
             list.clear();
             for_each_need(region, &region[exit], |value| {
-                if places[value.index()] == Place::Scratch {
+                if locations[value.index()] == SpillLocation::Scratch {
                     list.push(value);
                 }
             });
@@ -142,19 +142,19 @@ impl Spills {
         let entered = schedule.blocks.iter().filter(|block| schedule.parts.entrance(block.0).is_some());
         let passed = entered.map(|block| region[block.0].params.len());
         let size = scratch + exits.iter().map(|&exit| words(exit)).chain(passed).max().unwrap_or(0) as u32;
-        Spills { places, lists, list_of_exit, scratch, size }
+        Spills { locations, lists, list_of_exit, scratch, size }
     }
 
-    pub fn place(&self, value: Value) -> Place {
-        self.places[value.index()]
+    pub fn location(&self, value: Value) -> SpillLocation {
+        self.locations[value.index()]
     }
 
     /// Where `exit` finds a value that it needs and that is not virtual.
     pub fn source(&self, exit: ExitId, value: Value) -> Source {
-        match self.place(value) {
-            Place::Constant(bits) => Source::Constant(bits),
-            Place::Word(word) => Source::Word(word),
-            Place::Scratch | Place::Virtual => {
+        match self.location(value) {
+            SpillLocation::Constant(bits) => Source::Constant(bits),
+            SpillLocation::Word(word) => Source::Word(word),
+            SpillLocation::Scratch | SpillLocation::Virtual => {
                 let position = self.lists[self.list_number(exit)].binary_search(&value);
                 Source::Word(self.scratch + position.expect("the exit has stored the value") as u32)
             }
@@ -169,7 +169,7 @@ impl Spills {
     /// The bytes of these tables.
     pub fn memory_size(&self) -> usize {
         let lists: usize = self.lists.iter().map(|list| size_of_val(list) + size_of_val(&**list)).sum();
-        size_of_val(&*self.places) + size_of_val(&*self.list_of_exit) + lists
+        size_of_val(&*self.locations) + size_of_val(&*self.list_of_exit) + lists
     }
 
     /// The length of the buffer, in words.

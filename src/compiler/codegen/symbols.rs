@@ -3,7 +3,8 @@
 use crate::compiler::trace::{ConstId, Constants};
 use crate::uops::{Helper, Known};
 
-/// The odd word by which a callee says that it has ended with an exception.
+/// A region or a call of Python code returns a *completion*. That is the frame's result, or else a word with its low bit
+/// set, which says where the interpreter resumes. This one says that an exception is set.
 pub const CALLEE_RAISED: i64 = 3;
 /// In the `lent` of [`Routine::Call`]: some values are tagged words, which say for themselves whether they are lent.
 pub const HAS_STACK_REFS: u64 = 1 << 63;
@@ -11,11 +12,11 @@ pub const HAS_STACK_REFS: u64 = 1 << 63;
 /// A C function of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
-    /// `(context, spill buffer) -> word`: rebuilds the frames, and gives what the region returns.
+    /// `(context, spill buffer) -> completion`: rebuilds the frames for the interpreter.
     Exit,
-    /// `(thread, values, count, keywords, lent) -> word`: calls `values[0]`, and answers as a region does.
+    /// `(thread, values, count, keywords, lent) -> completion`: calls `values[0]`.
     Call,
-    /// `(thread, generator, sent) -> word`: resumes the generator, and answers as a region does.
+    /// `(thread, generator, sent) -> completion`: resumes the generator.
     Resume,
     /// `(object)`: frees an object whose count has reached zero. That may run foreign code.
     Free,
@@ -32,7 +33,7 @@ pub enum Routine {
     /// `(thread) -> flag`: attends to the eval breaker, and says if that raised.
     HandleEvents,
     /// `(anything) -> flag`, mostly set.
-    Lucky,
+    StressCheck,
 }
 
 /// Generated code that preserves every register, and replaces the argument in [`Symbol::StubWord`] with its result.
@@ -58,7 +59,7 @@ impl Stub {
         Stub::Saving(Routine::PushFrame),
         Stub::Saving(Routine::PopFrame),
         Stub::Saving(Routine::HandleEvents),
-        Stub::Saving(Routine::Lucky),
+        Stub::Saving(Routine::StressCheck),
         Stub::Recycling(Routine::Free),
         Stub::Recycling(Routine::FreePlain),
     ];

@@ -45,7 +45,7 @@ impl Virtual {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotSource {
     /// Nothing: the slot is as the region found it.
-    Home,
+    Original,
     /// The slot shows this value as borrowed, unless foreign code has replaced it. Make it strong.
     Shadowed(Value),
     /// Write this value. An unboxed int becomes a tagged integer.
@@ -59,7 +59,7 @@ impl SlotSource {
     pub fn value(self) -> Option<Value> {
         use SlotSource::*;
         match self {
-            Home => None,
+            Original => None,
             Shadowed(value) | Write(value) | ShadowedBorrowed(value, _) | WriteBorrowed(value, _) => Some(value),
         }
     }
@@ -119,7 +119,7 @@ impl Snapshot {
             frame.pointer.iter_mut().for_each(&mut visit);
             for slot in &mut frame.slots {
                 match slot {
-                    SlotSource::Home => {}
+                    SlotSource::Original => {}
                     SlotSource::Shadowed(value) | SlotSource::Write(value) => visit(value),
                     SlotSource::ShadowedBorrowed(value, condition) | SlotSource::WriteBorrowed(value, condition) => {
                         [value, condition].into_iter().for_each(&mut visit);

@@ -29,7 +29,7 @@ where
 
 /// By the iterative algorithm of Cooper, Harvey and Kennedy.
 pub struct Dominators {
-    /// For each node, the places that it and the nodes that it dominates have in a preorder of the dominator tree.
+    /// For each node, the positions that it and the nodes that it dominates have in a preorder of the dominator tree.
     subtrees: Vec<Range<usize>>,
 }
 
@@ -57,14 +57,14 @@ impl Dominators {
     }
 }
 
-/// From place to place in `order`.
+/// From position to position in `order`.
 fn immediate_dominators<I>(count: usize, order: &[usize], successors: impl Fn(usize) -> I) -> Vec<usize>
 where
     I: Iterator<Item = usize>,
 {
     const UNSET: usize = usize::MAX;
     let mut rank = vec![UNSET; count];
-    order.iter().enumerate().for_each(|(place, &node)| rank[node] = place);
+    order.iter().enumerate().for_each(|(position, &node)| rank[node] = position);
     // With a node's latest predecessor first, a ladder of branches to it is climbed once, and not once from each rung.
     let mut predecessors = vec![SmallVec::<[usize; 2]>::new(); order.len()];
     for (from, &node) in order.iter().enumerate().rev() {

@@ -126,8 +126,8 @@ pub enum Kind {
     /// Whether the C stack has room for a nested call.
     HasStackRoom,
     RecursionRemaining,
-    /// Mostly true. It makes exits happen in tests.
-    Lucky,
+    /// False now and then, at random. Tests guard on it to take exits that programs seldom would.
+    StressCheck,
     /// Attends to the eval breaker if it is set, and takes its exit if that raises.
     HandleEvents,
 
@@ -172,7 +172,7 @@ pub struct Inst {
 
 /// How an instruction's result, if an object, is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holding {
+pub enum ResultOwnership {
     Immortal,
     Borrowed,
     Owned,
@@ -217,15 +217,15 @@ impl Kind {
         matches!(self, Kind::RunFrame(_) | Kind::Recurse(_) | Kind::CallInFrame) && index < u32::BITS as usize
     }
 
-    pub fn holding(self) -> Holding {
+    pub fn result_ownership(self) -> ResultOwnership {
         use Kind::*;
         match self {
-            BoxBool | Immortal => Holding::Immortal,
+            BoxBool | Immortal => ResultOwnership::Immortal,
             Call(helper) if matches!(helper.info().returns, Returns::Object { borrowed: true, .. }) => {
-                Holding::Borrowed
+                ResultOwnership::Borrowed
             }
-            Box(_) | Store(_) | Call(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume => Holding::Owned,
-            _ => Holding::Borrowed,
+            Box(_) | Store(_) | Call(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume => ResultOwnership::Owned,
+            _ => ResultOwnership::Borrowed,
         }
     }
 }

@@ -39,7 +39,7 @@ impl Tracked {
 
     /// The slots of a snapshot's outermost frame, with the untracked locals in their places.
     pub fn spread(&self, listed: &[SlotSource]) -> Vec<SlotSource> {
-        let mut all = vec![SlotSource::Home; listed.len() + self.untracked()];
+        let mut all = vec![SlotSource::Original; listed.len() + self.untracked()];
         all[0] = listed[0];
         listed[1..].iter().enumerate().for_each(|(rank, &source)| all[1 + self.slot(rank) as usize] = source);
         all

@@ -11,7 +11,7 @@ pub mod text;
 use std::sync::Arc;
 
 pub use constants::{Code, ConstId, Constant, Constants, Content, Operand};
-pub use recording::{CallPath, Place, Recording, Setting};
+pub use recording::{CallPath, ProgramPoint, Recording, StepContext};
 use smallvec::SmallVec;
 
 use crate::layout::Layout;

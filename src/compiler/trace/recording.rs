@@ -15,9 +15,9 @@ impl CallPath {
     pub const ROOT: CallPath = CallPath(0);
 }
 
-/// Where a step starts. Paths that reach the same place join there.
+/// Where a step starts. Paths that reach the same point join there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct ProgramPoint {
     pub path: CallPath,
     pub offset: u32,
     /// Which of the stack's slots hold tagged integers. Bit 0 is the deepest.
@@ -26,17 +26,17 @@ pub struct Place {
     pub variant: u64,
 }
 
-impl Place {
+impl ProgramPoint {
     /// Where a trace begins. A function's start may be the head of a loop too, but knows more.
-    pub fn start(offset: u32, of_function: bool) -> Place {
-        Place { path: CallPath::ROOT, offset, tags: 0, variant: of_function.into() }
+    pub fn start(offset: u32, of_function: bool) -> ProgramPoint {
+        ProgramPoint { path: CallPath::ROOT, offset, tags: 0, variant: of_function.into() }
     }
 }
 
 /// What the recorder needs to know of a step in order to go on from it.
 #[derive(Clone, Copy, Debug)]
-pub struct Setting {
-    pub place: Place,
+pub struct StepContext {
+    pub point: ProgramPoint,
     /// How many frames are inlined at its start.
     pub depth: u32,
     /// The same at its end.
@@ -50,13 +50,13 @@ pub struct Recording {
     layout: &'static Layout,
     pub constants: Constants,
     steps: Vec<Step>,
-    settings: Vec<Setting>,
-    /// The first step of each place. The others follow by [`Link::Retry`].
-    places: FxHashMap<Place, StepId>,
+    contexts: Vec<StepContext>,
+    /// The first step of each point. The others follow by [`Link::Retry`].
+    points: FxHashMap<ProgramPoint, StepId>,
     /// Likewise for the steps that begin a trace.
-    starts: FxHashMap<Place, StepId>,
-    /// By the place of the call and the code called.
-    paths: FxHashMap<(Place, ConstId), CallPath>,
+    starts: FxHashMap<ProgramPoint, StepId>,
+    /// By the point of the call and the code called.
+    paths: FxHashMap<(ProgramPoint, ConstId), CallPath>,
     outlined: Vec<CallPath>,
     /// For each step: if it closes a loop of the outermost frame, the offset of the loop's head.
     outer_loops: Vec<Option<u32>>,
@@ -68,8 +68,8 @@ impl Recording {
             layout,
             constants,
             steps: Vec::new(),
-            settings: Vec::new(),
-            places: FxHashMap::default(),
+            contexts: Vec::new(),
+            points: FxHashMap::default(),
             starts: FxHashMap::default(),
             paths: FxHashMap::default(),
             outlined: Vec::new(),
@@ -90,18 +90,18 @@ impl Recording {
     }
 
     /// The path of the frame that runs `code` for a call at `call`.
-    pub fn path(&mut self, call: Place, code: ConstId) -> CallPath {
+    pub fn path(&mut self, call: ProgramPoint, code: ConstId) -> CallPath {
         let unused = CallPath(self.paths.len() as u32 + 1);
         *self.paths.entry((call, code)).or_insert(unused)
     }
 
-    pub fn at(&self, place: Place) -> Option<StepId> {
-        self.places.get(&place).copied()
+    pub fn at(&self, point: ProgramPoint) -> Option<StepId> {
+        self.points.get(&point).copied()
     }
 
-    /// The first step of the trace that begins at a [`Place::start`].
-    pub fn start(&self, place: Place) -> Option<StepId> {
-        self.starts.get(&place).copied()
+    /// The first step of the trace that begins at a [`ProgramPoint::start`].
+    pub fn start(&self, point: ProgramPoint) -> Option<StepId> {
+        self.starts.get(&point).copied()
     }
 
     /// `first` and the steps that are tried after it.
@@ -109,29 +109,29 @@ impl Recording {
         std::iter::successors(first, |&id| self.step(id).link(Link::Retry))
     }
 
-    /// Adds a step as the last alternative of its place, unless the place has the same uops already.
-    pub fn add(&mut self, step: Step, setting: Setting) -> StepId {
+    /// Adds a step as the last alternative of its point, unless the point has the same uops already.
+    pub fn add(&mut self, step: Step, context: StepContext) -> StepId {
         let starts = step.uops.first().is_some_and(|uop| uop.opcode == Opcode::StartExecutor);
-        let first = if starts { self.start(setting.place) } else { self.at(setting.place) };
+        let first = if starts { self.start(context.point) } else { self.at(context.point) };
         if let Some(same) = self.alternatives(first).find(|&id| self.step(id).uops == step.uops) {
             return same;
         }
         let last = self.alternatives(first).last();
-        let id = self.push(step, setting);
+        let id = self.push(step, context);
         match last {
             Some(last) => self.connect(last, Link::Retry, id),
-            None if starts => _ = self.starts.insert(setting.place, id),
-            None => _ = self.places.insert(setting.place, id),
+            None if starts => _ = self.starts.insert(context.point, id),
+            None => _ = self.points.insert(context.point, id),
         }
         id
     }
 
-    fn push(&mut self, step: Step, setting: Setting) -> StepId {
+    fn push(&mut self, step: Step, context: StepContext) -> StepId {
         let id = StepId(self.steps.len() as u32);
-        let closes_outer_loop = setting.depth == 0 && step.closes_loop();
+        let closes_outer_loop = context.depth == 0 && step.closes_loop();
         self.outer_loops.push(closes_outer_loop.then(|| step.position.end - step.uops[1].oparg));
         self.steps.push(step);
-        self.settings.push(setting);
+        self.contexts.push(context);
         id
     }
 
@@ -144,25 +144,25 @@ impl Recording {
 
     /// Whether the frame on `path` has been followed to its end.
     pub fn has_returned(&self, path: CallPath) -> bool {
-        self.settings.iter().any(|setting| setting.place.path == path && setting.depth_after < setting.depth)
+        self.contexts.iter().any(|context| context.point.path == path && context.depth_after < context.depth)
     }
 
     /// Turns the inlined call on `path` into a real one, and says whether there was one. The steps of the callee stay
     /// as they are, out of reach, because compiled code may still name them.
     pub fn outline(&mut self, path: CallPath) -> bool {
         let inlines = |id: StepId| {
-            let setting = self.setting(id);
-            setting.place.path == path
-                && setting.depth > 0
-                && setting.depth_after == setting.depth
+            let context = self.context(id);
+            context.point.path == path
+                && context.depth > 0
+                && context.depth_after == context.depth
                 && matches!(&*self.step(id).uops, [uop] if uop.opcode == Opcode::ResumeCheck)
         };
-        let Some(old) = self.places.values().copied().filter(|&id| inlines(id)).min() else { return false };
-        let (step, setting) = (self.step(old), self.setting(old));
+        let Some(old) = self.points.values().copied().filter(|&id| inlines(id)).min() else { return false };
+        let (step, context) = (self.step(old), self.context(old));
         let call = Uop { operands: [Operand::Int(1)].into_iter().collect(), ..step.uops[0].clone() };
         let step = Step::new([call].into(), step.code, step.position);
-        let new = self.push(step, Setting { depth_after: setting.depth - 1, ..setting });
-        self.places.insert(setting.place, new);
+        let new = self.push(step, StepContext { depth_after: context.depth - 1, ..context });
+        self.points.insert(context.point, new);
         self.outlined.push(path);
         let links = self.steps.iter_mut().flat_map(|step| &mut step.links);
         links.filter(|link| **link == Some(old)).for_each(|link| *link = Some(new));
@@ -171,11 +171,11 @@ impl Recording {
 
     /// Whether the step belongs to a call that is no longer inlined.
     pub fn is_outlined(&self, id: StepId) -> bool {
-        self.outlined.contains(&self.setting(id).place.path)
+        self.outlined.contains(&self.context(id).point.path)
     }
 
-    pub fn setting(&self, id: StepId) -> Setting {
-        self.settings[id.index()]
+    pub fn context(&self, id: StepId) -> StepContext {
+        self.contexts[id.index()]
     }
 
     /// Whether the step belongs in a trace that starts at the loop head `head`. The loops around that one are out of

@@ -8,7 +8,7 @@ use super::region::Region;
 use super::rota::{self, Duty};
 use super::{Generation, Unit, compile, crossing, guarded, hosted, jit, observer, sampler, sweep, trial};
 use crate::compiler::settings::Stage;
-use crate::compiler::trace::{Link, Place, StepId};
+use crate::compiler::trace::{Link, ProgramPoint, StepId};
 use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::executors::{Site, site_entry};
 use crate::cpython::frame::{Frame, Thread};
@@ -190,8 +190,8 @@ impl Entry {
         }
     }
 
-    pub fn place(&self) -> Place {
-        Place::start(self.head, self.kind == EntryKind::Function)
+    pub fn place(&self) -> ProgramPoint {
+        ProgramPoint::start(self.head, self.kind == EntryKind::Function)
     }
 
     /// Loops that begin before this offset are left to regions of their own. A generator leaves its loops at each yield.

@@ -13,10 +13,10 @@ use crate::compiler::analysis::{Declined, Report};
 use crate::compiler::settings::Settings;
 use crate::compiler::trace::Trace;
 use crate::compiler::{ir, pipeline};
-use crate::loader;
 use crate::cpython::runtime::{Compiled, Draft, RegionAddresses, Shell};
 use crate::cpython::worker::{self, cpu_time};
 use crate::engine::options::{Options, Topic, stage_name};
+use crate::loader;
 use crate::wording::say_with_listing;
 
 pub struct Order {

@@ -198,7 +198,7 @@ impl Region {
                 // Only a real call can end a frame that has an object.
                 unit(thread.frame().code()).stop_inlining();
                 let mut recording = self.generation.recording_mut();
-                let path = recording.setting(step).place.path;
+                let path = recording.context(step).point.path;
                 recording.outline(path);
             }
             ExitKind::FrameObject => {}

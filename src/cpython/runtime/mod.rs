@@ -69,7 +69,7 @@ fn routine(routine: Routine) -> usize {
         Routine::PushFrame => frames::allocate_for_current_thread as _,
         Routine::PopFrame => frames::deallocate as _,
         Routine::HandleEvents => handle_events as _,
-        Routine::Lucky => lucky as _,
+        Routine::StressCheck => lucky as _,
     };
     function as usize
 }

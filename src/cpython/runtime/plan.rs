@@ -1,7 +1,7 @@
 //! What an exit does, worked out from its snapshot when it is first taken.
 
 use super::compiled::Compiled;
-use crate::compiler::codegen::{Place, Source, Spills};
+use crate::compiler::codegen::{Source, SpillLocation, Spills};
 use crate::compiler::ir::{
     Dying, Exit, ExitId, ExitKind, FrameSnapshot, Number, Region, SlotIndex, SlotSource, Value, Virtual,
 };
@@ -130,7 +130,7 @@ impl Plan {
 impl Planner<'_> {
     fn virtual_index(&self, value: Value) -> Option<usize> {
         let position = || self.virtuals.iter().position(|entry| entry.0 == value).expect("the snapshot describes it");
-        (self.spills.place(value) == Place::Virtual).then(position)
+        (self.spills.location(value) == SpillLocation::Virtual).then(position)
     }
 
     fn source(&self, value: Value) -> Source {
@@ -236,8 +236,10 @@ impl Planner<'_> {
                     Action::Strengthen { slot, unless: self.source(condition) }
                 }
                 // A region that calls itself lends the function, and is about to leave as well.
-                SlotSource::Home if slot >= 0 || !self.region.recurses => continue,
-                SlotSource::Home | SlotSource::Shadowed(_) => Action::Strengthen { slot, unless: Source::Constant(0) },
+                SlotSource::Original if slot >= 0 || !self.region.recurses => continue,
+                SlotSource::Original | SlotSource::Shadowed(_) => {
+                    Action::Strengthen { slot, unless: Source::Constant(0) }
+                }
             };
             self.actions.push(action);
         }

@@ -77,7 +77,8 @@ impl Registration {
         isa: &dyn TargetIsa,
     ) -> Option<Registration> {
         let image = elf::image(name, code.clone(), &eh_frame(code.start, unwind, isa)?);
-        let entry = JitCodeEntry { next: null_mut(), previous: null_mut(), image: image.as_ptr(), size: image.len() as u64 };
+        let entry =
+            JitCodeEntry { next: null_mut(), previous: null_mut(), image: image.as_ptr(), size: image.len() as u64 };
         let entry = Box::into_raw(Box::new(entry));
         let _lock = LIST.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the image stays in place until `drop` withdraws it, and every entry in the list is alive.

@@ -117,8 +117,8 @@ impl Lowering<'_, '_> {
         let word = self.emit.call_for_word(entry, &[frame, self.thread()]);
         let thread = self.emit.load(I64, Address(self.spill_base, 8 * Spills::THREAD as i32));
         self.emit.bump(I32, self.emit.member(thread, remaining), frames.into());
-        let (is_odd, exit) = (self.emit.ins().band_imm_u(word, 1), self.exit_of(inst));
-        self.emit.require(is_odd, false, exit);
+        let (has_no_result, exit) = (self.emit.ins().band_imm_u(word, 1), self.exit_of(inst));
+        self.emit.require(has_no_result, false, exit);
         word
     }
 
@@ -141,19 +141,19 @@ impl Lowering<'_, '_> {
         self.result_of_callee(word, inst)
     }
 
-    /// An odd word is no result: it says where the interpreter goes on, and the exit passes it up. Where the
-    /// result may be null, that stands for an exception.
+    /// Takes the result out of a callee's completion. The exit passes any other completion up, except that an exception
+    /// becomes null where the result may be null.
     fn result_of_callee(&mut self, word: clif::Value, inst: &Inst) -> clif::Value {
         self.spill(Spills::CALLEE_WORD, word);
-        let (is_odd, exit) = (self.emit.ins().band_imm_u(word, 1), self.exit_of(inst));
+        let (has_no_result, exit) = (self.emit.ins().band_imm_u(word, 1), self.exit_of(inst));
         if !inst.result.is_some_and(|result| self.region[result].nullable) {
-            self.emit.require(is_odd, false, exit);
+            self.emit.require(has_no_result, false, exit);
             return word;
         }
-        let (odd, (done, result)) = (self.emit.cold_block(), self.emit.join());
-        self.emit.require(is_odd, false, odd);
+        let (no_result, (done, result)) = (self.emit.cold_block(), self.emit.join());
+        self.emit.require(has_no_result, false, no_result);
         self.emit.jump_with(done, word);
-        self.emit.switch(odd);
+        self.emit.switch(no_result);
         let has_raised = self.emit.compare(IntCC::Equal, word, CALLEE_RAISED);
         self.emit.require(has_raised, true, exit);
         let null = self.emit.word(0);

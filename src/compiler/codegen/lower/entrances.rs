@@ -1,7 +1,7 @@
 //! How control passes between the parts of a large region.
 //!
 //! The region's own function owns the spill buffer, and calls one part after another with it. A part returns the
-//! region's word, or else zero, having said in the buffer where to go on and with which arguments.
+//! region's completion, or else zero, having said in the buffer where to go on and with which arguments.
 
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, JumpTableData};

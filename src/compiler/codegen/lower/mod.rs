@@ -22,7 +22,7 @@ use self::conditions::Condition;
 use self::objects::Mortality;
 use super::emit::{Address, Emitter};
 use super::schedule::{self, Point, Schedule};
-use super::{Place, Routine, Spills, Stub, Symbol};
+use super::{Routine, SpillLocation, Spills, Stub, Symbol};
 use crate::compiler::ir::{Block, BlockId, Edge, ExitId, Inst, Kind, Origin, Region, Terminator, Value};
 use crate::compiler::trace::{ConstId, Trace};
 use crate::layout::Key;
@@ -232,8 +232,8 @@ impl Lowering<'_, '_> {
 
     /// The bits of a value, if they are known now. That includes the addresses of constants.
     fn constant(&self, value: Value) -> Option<i64> {
-        match self.spills.place(value) {
-            Place::Constant(bits) => Some(bits as i64),
+        match self.spills.location(value) {
+            SpillLocation::Constant(bits) => Some(bits as i64),
             _ => None,
         }
     }
@@ -393,9 +393,9 @@ impl Lowering<'_, '_> {
             }
             Kind::HasStackRoom => self.has_stack_room().into(),
             Kind::RecursionRemaining => self.recursion_remaining().into(),
-            Kind::Lucky => {
+            Kind::StressCheck => {
                 let anything = self.emit.word(0);
-                Condition::nonzero(self.emit.ask_stub(Stub::Saving(Routine::Lucky), anything)).into()
+                Condition::nonzero(self.emit.ask_stub(Stub::Saving(Routine::StressCheck), anything)).into()
             }
             Kind::HandleEvents => self.handle_events(inst).into(),
 

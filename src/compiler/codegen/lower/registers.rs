@@ -4,7 +4,7 @@ use cranelift_codegen::ir as clif;
 
 use super::{Lowered, Lowering, machine_type};
 use crate::compiler::codegen::emit::Address;
-use crate::compiler::codegen::{Place, Spills};
+use crate::compiler::codegen::{SpillLocation, Spills};
 use crate::compiler::ir::{Def, Inst, Kind, Value};
 use crate::layout::Key;
 use crate::uops::Ty;
@@ -42,7 +42,7 @@ impl Lowering<'_, '_> {
     pub(super) fn define(&mut self, value: Value, lowered: Lowered) {
         self.values[value.index()] = lowered;
         self.last_seen[value.index()] = self.point;
-        if let Place::Word(word) = self.spills.place(value) {
+        if let SpillLocation::Word(word) = self.spills.location(value) {
             let value = self.get(value);
             self.spill(word, value);
         }
@@ -57,7 +57,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn fetch(&mut self, value: Value) {
-        if let Place::Word(word) = self.spills.place(value) {
+        if let SpillLocation::Word(word) = self.spills.location(value) {
             self.fetch_word(self.index_of(value), word, self.region[value].ty);
         }
     }

@@ -222,7 +222,7 @@ impl<'a> Printer<'a> {
         }
         let slots: Vec<_> = (frame.slots.iter())
             .map(|slot| match *slot {
-                SlotSource::Home => "_".to_owned(),
+                SlotSource::Original => "_".to_owned(),
                 SlotSource::Shadowed(value) => format!("~{}", self.value(value)),
                 SlotSource::Write(value) => self.value(value),
                 SlotSource::ShadowedBorrowed(value, condition) => format!("~{}", self.borrowed(value, condition)),

@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::references::{Counter, Held};
 use super::{Checked, Subject, require};
-use crate::compiler::ir::{self, BlockId, Edge, ExitId, Holding, Inst, Kind, Number, SlotIndex, Terminator, Value};
+use crate::compiler::ir::{
+    self, BlockId, Edge, ExitId, Inst, Kind, Number, ResultOwnership, SlotIndex, Terminator, Value,
+};
 use crate::uops::Field;
 
 /// A field, and the index in it if that is a constant.
@@ -184,7 +186,10 @@ impl Path<'_> {
             return Ok(());
         }
 
-        let threats = inst.result.filter(|_| inst.kind.holding() == Holding::Borrowed).map(|_| self.origin_of(inst));
+        let threats = inst
+            .result
+            .filter(|_| inst.kind.result_ownership() == ResultOwnership::Borrowed)
+            .map(|_| self.origin_of(inst));
         self.apply_effects(inst);
         if matches!(inst.kind, Kind::Call(_) | Kind::RunFrame(_) | Kind::Recurse(_) | Kind::CallInFrame | Kind::Resume)
         {

@@ -1,7 +1,7 @@
 //! Checks of a region that share no code with the passes that they watch over.
 
 mod borrows;
-mod homes;
+mod original_slots;
 mod recursion;
 mod references;
 mod signatures;
@@ -20,7 +20,7 @@ pub fn structure(region: &Region, trace: &Trace) -> Checked {
     let subject = Subject::new(region, trace)?;
     ssa::check(&subject)?;
     recursion::check(&subject)?;
-    homes::check(&subject)
+    original_slots::check(&subject)
 }
 
 /// Checks a counted region whose [`structure`] is sound: references balance on every path, edge and exit, foreign code

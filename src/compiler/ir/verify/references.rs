@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{Checked, Subject, borrows, require};
-use crate::compiler::ir::{Def, Edge, ExitId, Holding, Inst, Kind, Terminator, Value};
+use crate::compiler::ir::{Def, Edge, ExitId, Inst, Kind, ResultOwnership, Terminator, Value};
 use crate::uops::{Returns, Ty};
 
 /// How many references are held to each value. No count is zero.
@@ -21,7 +21,9 @@ pub(super) fn check(subject: &Subject) -> Checked {
     require(region.counted, || "the region is not counted".to_owned())?;
     let mut counted: Vec<_> = region.values.iter().map(|it| it.ty == Ty::Object && it.def == Def::Computed).collect();
     let insts = subject.order.iter().flat_map(|&block| &region[block].insts);
-    for result in insts.filter(|inst| inst.kind.holding() == Holding::Immortal).filter_map(|inst| inst.result) {
+    for result in
+        insts.filter(|inst| inst.kind.result_ownership() == ResultOwnership::Immortal).filter_map(|inst| inst.result)
+    {
         counted[result.index()] = false;
     }
     let counter = Counter { subject, counted };
@@ -56,7 +58,7 @@ fn describe(held: &Held) -> String {
 fn yields_reference(kind: Kind) -> bool {
     match kind {
         Kind::Call(helper) => matches!(helper.info().returns, Returns::Object { borrowed: false, .. }),
-        _ => kind.holding() == Holding::Owned,
+        _ => kind.result_ownership() == ResultOwnership::Owned,
     }
 }
 

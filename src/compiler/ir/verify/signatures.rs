@@ -98,7 +98,9 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         }
         Kind::Recurse(_) => (smallvec![None; found.len().max(1)], Some(Object)),
         Kind::CallInFrame => (smallvec![None; found.len().max(3)], Some(Object)),
-        Kind::IsValid | Kind::NoEvents | Kind::CountPass | Kind::HasStackRoom | Kind::Lucky => (of(&[]), Some(Bool)),
+        Kind::IsValid | Kind::NoEvents | Kind::CountPass | Kind::HasStackRoom | Kind::StressCheck => {
+            (of(&[]), Some(Bool))
+        }
         Kind::RecursionRemaining => (of(&[]), Some(Int)),
         Kind::Holds(strong) => (smallvec![Some(Object); found.len().max(strong as usize)], None),
         Kind::Drop(_) | Kind::Incref | Kind::Decref(_) => (of(&[Object]), None),

@@ -5,16 +5,16 @@ use crate::compiler::ir::graph::Dominators;
 use crate::compiler::ir::{BlockId, Def, Edge, ExitId, Inst, Kind, Terminator, Value};
 use crate::uops::Ty;
 
-/// A place in a block: 0 for its parameters, then one more than an instruction's index.
+/// A position in a block: 0 for its parameters, then one more than an instruction's index.
 #[derive(Clone, Copy)]
-struct Place {
+struct InstPosition {
     block: BlockId,
     index: usize,
 }
 
 struct Checker<'a> {
     subject: &'a Subject<'a>,
-    definitions: Vec<Option<Place>>,
+    definitions: Vec<Option<InstPosition>>,
     dominators: Dominators,
     /// The snapshots whose shape, which is the same from wherever they are used, is known to be right.
     well_formed: Vec<bool>,
@@ -34,34 +34,34 @@ pub(super) fn check(subject: &Subject) -> Checked {
     for &block in &subject.order {
         let insts = &region[block].insts;
         for (index, inst) in insts.iter().enumerate() {
-            let place = Place { block, index: index + 1 };
-            checker.inst(inst, place).map_err(|problem| subject.at_inst(block, inst, problem))?;
+            let position = InstPosition { block, index: index + 1 };
+            checker.inst(inst, position).map_err(|problem| subject.at_inst(block, inst, problem))?;
         }
-        let place = Place { block, index: insts.len() + 1 };
-        checker.terminator(&region[block].end, place).map_err(|problem| subject.at_end(block, problem))?;
+        let position = InstPosition { block, index: insts.len() + 1 };
+        checker.terminator(&region[block].end, position).map_err(|problem| subject.at_end(block, problem))?;
     }
     Ok(())
 }
 
-fn definitions(subject: &Subject) -> Result<Vec<Option<Place>>, String> {
+fn definitions(subject: &Subject) -> Result<Vec<Option<InstPosition>>, String> {
     let region = subject.region;
-    let mut places = vec![None; region.values.len()];
+    let mut positions = vec![None; region.values.len()];
     for &block in &subject.order {
         let params = region[block].params.iter().map(|&param| (0, param));
         let results = region[block].insts.iter().zip(1..).filter_map(|(inst, index)| Some((index, inst.result?)));
         for (index, value) in params.chain(results) {
-            let computed = value.index() < places.len() && region.is_computed(value);
+            let computed = value.index() < positions.len() && region.is_computed(value);
             require(computed, || format!("b{} defines v{}, which is not a computed value", block.0, value.0))?;
-            let earlier = places[value.index()].replace(Place { block, index });
+            let earlier = positions[value.index()].replace(InstPosition { block, index });
             require(earlier.is_none(), || format!("v{} is defined twice", value.0))?;
         }
     }
-    Ok(places)
+    Ok(positions)
 }
 
 impl Checker<'_> {
     /// Checks a use by a snapshot, which may name virtual objects.
-    fn available(&self, value: Value, at: Place) -> Checked {
+    fn available(&self, value: Value, at: InstPosition) -> Checked {
         require(value.index() < self.definitions.len(), || format!("v{} does not exist", value.0))?;
         if !self.subject.region.is_computed(value) {
             return Ok(());
@@ -74,19 +74,19 @@ impl Checker<'_> {
         require(dominates, || format!("the definition of v{} in b{} does not dominate this", value.0, defined.block.0))
     }
 
-    fn operand(&self, value: Value, at: Place) -> Result<Ty, String> {
+    fn operand(&self, value: Value, at: InstPosition) -> Result<Ty, String> {
         self.available(value, at)?;
         let info = self.subject.region[value];
         require(info.def != Def::Virtual, || format!("v{} is virtual, so only snapshots can use it", value.0))?;
         Ok(info.ty)
     }
 
-    fn typed(&self, value: Value, expected: Ty, at: Place) -> Checked {
+    fn typed(&self, value: Value, expected: Ty, at: InstPosition) -> Checked {
         let found = self.operand(value, at)?;
         require(found == expected, || format!("{} is {found:?}, not {expected:?}", self.subject.name(value)))
     }
 
-    fn inst(&mut self, inst: &Inst, at: Place) -> Checked {
+    fn inst(&mut self, inst: &Inst, at: InstPosition) -> Checked {
         let region = self.subject.region;
         inst.args.iter().try_for_each(|&arg| self.operand(arg, at).map(drop))?;
         signatures::check(inst, region)?;
@@ -98,7 +98,7 @@ impl Checker<'_> {
         inst.exit.map_or(Ok(()), |exit| self.exit(exit, at))
     }
 
-    fn terminator(&mut self, end: &Terminator, at: Place) -> Checked {
+    fn terminator(&mut self, end: &Terminator, at: InstPosition) -> Checked {
         match *end {
             Terminator::Unreachable => return Err("the block can be reached but has no terminator".to_owned()),
             Terminator::Jump(_) => {}
@@ -110,7 +110,7 @@ impl Checker<'_> {
         end.edges().iter().try_for_each(|edge| self.edge(edge, at).map_err(|problem| in_edge(edge, problem)))
     }
 
-    fn edge(&self, edge: &Edge, at: Place) -> Checked {
+    fn edge(&self, edge: &Edge, at: InstPosition) -> Checked {
         let region = self.subject.region;
         let params = &region[edge.target].params;
         require(edge.target != BlockId::ENTRY, || "nothing may jump to the entry block".to_owned())?;
@@ -124,11 +124,11 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn exit(&mut self, id: ExitId, at: Place) -> Checked {
+    fn exit(&mut self, id: ExitId, at: InstPosition) -> Checked {
         self.exit_contents(id, at).map_err(|problem| format!("exit e{}: {problem}", id.0))
     }
 
-    fn exit_contents(&mut self, id: ExitId, at: Place) -> Checked {
+    fn exit_contents(&mut self, id: ExitId, at: InstPosition) -> Checked {
         let region = self.subject.region;
         let exit = region.exits.get(id.0 as usize).ok_or("it does not exist")?;
         let snapshot = region.snapshots.get(exit.snapshot.0 as usize).ok_or("its snapshot does not exist")?;

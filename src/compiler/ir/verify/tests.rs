@@ -37,7 +37,7 @@ fn sample() -> Sample {
     let [first, item, next] = [(); 3].map(|()| region.add_value(Ty::Object, Def::Computed, false));
     let valid = region.add_value(Ty::Bool, Def::Computed, false);
     let (frame, seven) = (region.fixed(Ty::Int, Def::Frame), region.int(7));
-    let slots = vec![SlotSource::Home, SlotSource::Home, SlotSource::Write(item)];
+    let slots = vec![SlotSource::Original, SlotSource::Original, SlotSource::Write(item)];
     let root = FrameSnapshot {
         code: trace.steps()[0].code,
         pointer: Some(frame),

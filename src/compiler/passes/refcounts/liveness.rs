@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::compiler::ir::{BlockId, ExitId, Holding, Inst, Region, Terminator, Value};
+use crate::compiler::ir::{BlockId, ExitId, Inst, Region, ResultOwnership, Terminator, Value};
 use crate::uops::Ty;
 
 pub type Values = SmallVec<[Value; 4]>;
@@ -24,7 +24,7 @@ impl Liveness {
         let is_object = |value: usize| region.values[value].ty == Ty::Object && region.is_computed(Value(value as u32));
         let mut counted: Vec<bool> = (0..region.values.len()).map(is_object).collect();
         for inst in order.iter().flat_map(|&block| &region[block].insts) {
-            if let Some(result) = inst.result.filter(|_| inst.kind.holding() == Holding::Immortal) {
+            if let Some(result) = inst.result.filter(|_| inst.kind.result_ownership() == ResultOwnership::Immortal) {
                 counted[result.index()] = false;
             }
         }

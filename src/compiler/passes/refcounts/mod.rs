@@ -8,14 +8,14 @@
 //! interpreter's frames would have, and each value in it gets exactly that many. A value that the
 //! frames only borrow has none for the length of the call.
 
-mod ledger;
+mod block;
+mod lenders;
 mod liveness;
-mod support;
 
-use ledger::{Holdings, Ledger, references};
+use block::{BlockCounter, LiveValues, references};
+use lenders::Ownership;
 use liveness::Liveness;
 use rustc_hash::FxHashMap;
-use support::Hold;
 
 use crate::compiler::ir::{
     BlockId, Edge, Exit, ExitId, Inst, Kind, Number, Origin, Region, Release, Terminator, Value,
@@ -31,14 +31,14 @@ struct Counted {
     adjustments: Vec<Vec<Inst>>,
 }
 
-struct Counter<'a> {
+struct RegionCounter<'a> {
     region: &'a Region,
     liveness: Liveness,
     may_borrow: bool,
     /// For each condition that is a class check: the object, and which number it then is.
     class_checks: Vec<Option<(Value, Option<Number>)>>,
     /// For each block that has been reached: its live values, then its counted parameters.
-    entries: Vec<Option<Holdings>>,
+    block_starts: Vec<Option<LiveValues>>,
     outdated: Vec<bool>,
 }
 
@@ -50,13 +50,19 @@ pub fn count_references(region: &mut Region, may_borrow: bool) {
             class_checks[result.index()] = Some((inst.args[0], Number::of_class(class)));
         }
     }
-    let (entries, outdated) = (vec![None; region.blocks.len()], vec![true; region.blocks.len()]);
-    let mut counter =
-        Counter { liveness: Liveness::new(region, &order), region, may_borrow, class_checks, entries, outdated };
-    counter.entries[BlockId::ENTRY.index()] = Some(Holdings::new());
+    let (block_starts, outdated) = (vec![None; region.blocks.len()], vec![true; region.blocks.len()]);
+    let mut counter = RegionCounter {
+        liveness: Liveness::new(region, &order),
+        region,
+        may_borrow,
+        class_checks,
+        block_starts,
+        outdated,
+    };
+    counter.block_starts[BlockId::ENTRY.index()] = Some(LiveValues::new());
 
     let mut counted: Vec<Option<Counted>> = region.blocks.iter().map(|_| None).collect();
-    let mut ends: Vec<Holdings> = vec![Holdings::new(); region.blocks.len()];
+    let mut ends: Vec<LiveValues> = vec![LiveValues::new(); region.blocks.len()];
     while order.iter().any(|block| counter.outdated[block.index()]) {
         for &block in &order {
             if std::mem::take(&mut counter.outdated[block.index()]) {
@@ -72,45 +78,45 @@ pub fn count_references(region: &mut Region, may_borrow: bool) {
             result.adjustments = result.end.edges().iter().map(|edge| counter.adjust(held, edge, origin)).collect();
         }
     }
-    let entries = counter.entries;
-    install(region, counted, &entries);
+    let block_starts = counter.block_starts;
+    install(region, counted, &block_starts);
 }
 
-impl Counter<'_> {
-    fn ledger(&self, held: Holdings, origin: Origin) -> Ledger<'_> {
+impl RegionCounter<'_> {
+    fn block_counter(&self, held: LiveValues, origin: Origin) -> BlockCounter<'_> {
         let (region, liveness, may_borrow) = (self.region, &self.liveness, self.may_borrow);
-        Ledger { region, liveness, may_borrow, held, insts: Vec::new(), exits: Vec::new(), origin }
+        BlockCounter { region, liveness, may_borrow, held, insts: Vec::new(), exits: Vec::new(), origin }
     }
 
-    fn count_block(&self, id: BlockId) -> (Counted, Holdings) {
+    fn count_block(&self, id: BlockId) -> (Counted, LiveValues) {
         let block = &self.region[id];
-        let held = self.entries[id.index()].clone().expect("a predecessor comes first");
+        let held = self.block_starts[id.index()].clone().expect("a predecessor comes first");
         let origin = block.insts.first().map_or(Origin { step: StepId(0), uop: 0 }, |inst| inst.origin);
-        let mut ledger = self.ledger(held, origin);
-        ledger.retire(&self.liveness.unused_params[id.index()]);
+        let mut counter = self.block_counter(held, origin);
+        counter.release_dead(&self.liveness.unused_params[id.index()]);
         let mut listed_last = None;
         for (inst, last) in block.insts.iter().zip(&self.liveness.last_uses[id.index()]) {
             if let Kind::Holds(strong) = inst.kind {
-                ledger.match_interpreter(inst, strong as usize);
+                counter.match_interpreter(inst, strong as usize);
                 listed_last = Some(last);
                 continue;
             }
             let passes = inst.args.first().filter(|_| inst.kind == Kind::Guard(true));
-            ledger.enter(inst, last, passes.and_then(|condition| self.class_checks[condition.index()]));
+            counter.count_inst(inst, last, passes.and_then(|condition| self.class_checks[condition.index()]));
             match listed_last.take() {
-                Some(listed) => ledger.leave_interpreter(&listed.iter().chain(last).copied().collect()),
-                None => ledger.retire(last),
+                Some(listed) => counter.leave_interpreter(&listed.iter().chain(last).copied().collect()),
+                None => counter.release_dead(last),
             }
         }
         let mut end = block.end.clone();
         match &mut end {
-            Terminator::Exit(exit) => *exit = ledger.exit(*exit),
-            Terminator::Return(value) if let Some(hold) = ledger.hold(*value) => {
-                ledger.recount(*value, hold.references(), 1);
+            Terminator::Exit(exit) => *exit = counter.exit(*exit),
+            Terminator::Return(value) if let Some(ownership) = counter.ownership(*value) => {
+                counter.recount(*value, ownership.references(), 1);
             }
             _ => {}
         }
-        (Counted { insts: ledger.insts, exits: ledger.exits, end, adjustments: Vec::new() }, ledger.held)
+        (Counted { insts: counter.insts, exits: counter.exits, end, adjustments: Vec::new() }, counter.held)
     }
 
     /// Each value that is held at the edge's target, with the value that the edge supplies for it.
@@ -120,18 +126,19 @@ impl Counter<'_> {
         live.chain(params.filter(|&(param, _)| self.liveness.is_counted(param)))
     }
 
-    fn propagate(&mut self, held: &Holdings, edge: &Edge) {
-        let ledger = self.ledger(held.clone(), Origin { step: StepId(0), uop: 0 });
+    fn propagate(&mut self, held: &LiveValues, edge: &Edge) {
+        let counter = self.block_counter(held.clone(), Origin { step: StepId(0), uop: 0 });
         let stays = |value: Value| self.liveness.live_in[edge.target.index()].binary_search(&value).is_ok();
         let arriving = |(value, source): (Value, Value)| {
-            let support = ledger.support_of(source);
-            let lasts = ledger.may_borrow_value(value) && support.root.is_none_or(|root| root != value && stays(root));
+            let lenders = counter.lenders_of(source);
+            let lasts = counter.may_borrow_value(value) && lenders.root.is_none_or(|root| root != value && stays(root));
             // A parameter takes one reference.
-            let count = ledger.hold(source).filter(|_| stays(value)).map_or(1, |hold| hold.references().max(1));
-            (value, if lasts { Hold::Borrowed(support) } else { Hold::Owned(count) })
+            let count =
+                counter.ownership(source).filter(|_| stays(value)).map_or(1, |ownership| ownership.references().max(1));
+            (value, if lasts { Ownership::Borrowed(lenders) } else { Ownership::Owned(count) })
         };
-        let mut arriving: Holdings = self.sources(edge).map(arriving).collect();
-        let entry = &mut self.entries[edge.target.index()];
+        let mut arriving: LiveValues = self.sources(edge).map(arriving).collect();
+        let entry = &mut self.block_starts[edge.target.index()];
         for (new, old) in arriving.iter_mut().zip(entry.iter().flatten()) {
             new.1 = new.1.union(old.1);
         }
@@ -141,11 +148,13 @@ impl Counter<'_> {
         }
     }
 
-    fn adjust(&self, held: &Holdings, edge: &Edge, origin: Origin) -> Vec<Inst> {
+    fn adjust(&self, held: &LiveValues, edge: &Edge, origin: Origin) -> Vec<Inst> {
         let mut spare = references(held);
         let mut insts = Vec::new();
-        for ((_, source), (_, hold)) in self.sources(edge).zip(self.entries[edge.target.index()].iter().flatten()) {
-            for _ in (0..hold.references()).filter(|_| self.liveness.is_counted(source)) {
+        for ((_, source), (_, ownership)) in
+            self.sources(edge).zip(self.block_starts[edge.target.index()].iter().flatten())
+        {
+            for _ in (0..ownership.references()).filter(|_| self.liveness.is_counted(source)) {
                 match spare.iter().position(|&value| value == source) {
                     Some(position) => _ = spare.remove(position),
                     None => insts.push(Inst::new(Kind::Incref, &[source], origin)),
@@ -158,7 +167,7 @@ impl Counter<'_> {
 }
 
 /// Puts the counted blocks into the region, with only the exits and snapshots that they use.
-fn install(region: &mut Region, counted: Vec<Option<Counted>>, entries: &[Option<Holdings>]) {
+fn install(region: &mut Region, counted: Vec<Option<Counted>>, block_starts: &[Option<LiveValues>]) {
     region.exits.clear();
     let mut snapshots: Vec<_> = std::mem::take(&mut region.snapshots).into_iter().map(Err).collect();
     let mut edge_blocks = EdgeBlocks::default();
@@ -186,8 +195,9 @@ fn install(region: &mut Region, counted: Vec<Option<Counted>>, entries: &[Option
                 *edge = Edge::to(edge_block(region, &mut edge_blocks, edge, counts));
             }
         }
-        for &(value, hold) in entries[index].iter().flatten() {
-            region.values[value.index()].borrowed |= !hold.is_owned() && region.blocks[index].params.contains(&value);
+        for &(value, ownership) in block_starts[index].iter().flatten() {
+            region.values[value.index()].borrowed |=
+                !ownership.is_owned() && region.blocks[index].params.contains(&value);
         }
         (region.blocks[index].insts, region.blocks[index].end) = (insts, end);
     }

@@ -1,31 +1,33 @@
 //! Follows the references through one block, and writes the counts that they need.
 
+use super::lenders::{Fields, Lenders, Ownership};
 use super::liveness::{Liveness, Values};
-use super::support::{Fields, Hold, Support};
-use crate::compiler::ir::{BlockId, Dying, Exit, ExitId, Holding, Inst, Kind, Number, Origin, Region, Release, Value};
+use crate::compiler::ir::{
+    BlockId, Dying, Exit, ExitId, Inst, Kind, Number, Origin, Region, Release, ResultOwnership, Value,
+};
 use crate::uops::Field;
 
 /// Each live value, and how it is held.
-pub type Holdings = Vec<(Value, Hold)>;
+pub type LiveValues = Vec<(Value, Ownership)>;
 
 /// Each value once for every reference that is held to it.
-pub fn references(held: &Holdings) -> Vec<Value> {
-    held.iter().flat_map(|&(value, hold)| std::iter::repeat_n(value, hold.references() as usize)).collect()
+pub fn references(held: &LiveValues) -> Vec<Value> {
+    held.iter().flat_map(|&(value, ownership)| std::iter::repeat_n(value, ownership.references() as usize)).collect()
 }
 
-pub struct Ledger<'a> {
+pub struct BlockCounter<'a> {
     pub region: &'a Region,
     pub liveness: &'a Liveness,
     pub may_borrow: bool,
-    pub held: Holdings,
+    pub held: LiveValues,
     pub insts: Vec<Inst>,
     /// The block's exits, numbered from 0, each with the exit that it is a version of.
     pub exits: Vec<(ExitId, Exit)>,
     pub origin: Origin,
 }
 
-impl Ledger<'_> {
-    pub fn hold(&self, value: Value) -> Option<Hold> {
+impl BlockCounter<'_> {
+    pub fn ownership(&self, value: Value) -> Option<Ownership> {
         self.held.iter().find(|entry| entry.0 == value).map(|entry| entry.1)
     }
 
@@ -36,11 +38,11 @@ impl Ledger<'_> {
     }
 
     /// What would keep a value alive that was borrowed from this one.
-    pub fn support_of(&self, value: Value) -> Support {
-        match self.hold(value) {
-            None => Support::default(),
-            Some(Hold::Owned(_)) => Support::root(value),
-            Some(Hold::Borrowed(support)) => support,
+    pub fn lenders_of(&self, value: Value) -> Lenders {
+        match self.ownership(value) {
+            None => Lenders::default(),
+            Some(Ownership::Owned(_)) => Lenders::root(value),
+            Some(Ownership::Borrowed(lenders)) => lenders,
         }
     }
 
@@ -48,20 +50,20 @@ impl Ledger<'_> {
         self.insts.push(Inst::new(kind, &[value], self.origin));
     }
 
-    /// Takes a reference to each borrowed value that is about to lose its support.
-    fn secure(&mut self, endangered: impl Fn(Value, Support) -> bool) {
+    /// Takes a reference to each borrowed value that is about to lose a lender.
+    fn own_where(&mut self, endangered: impl Fn(Value, Lenders) -> bool) {
         for index in 0..self.held.len() {
-            if let (value, Hold::Borrowed(support)) = self.held[index]
-                && endangered(value, support)
+            if let (value, Ownership::Borrowed(lenders)) = self.held[index]
+                && endangered(value, lenders)
             {
-                self.held[index].1 = Hold::Owned(1);
+                self.held[index].1 = Ownership::Owned(1);
                 self.count(Kind::Incref, value);
             }
         }
     }
 
     fn references_to(&self, value: Value) -> u32 {
-        self.hold(value).map_or(0, Hold::references)
+        self.ownership(value).map_or(0, Ownership::references)
     }
 
     /// Takes or gives up references until `wanted` are held in place of `held`. Something else keeps the value alive.
@@ -71,21 +73,21 @@ impl Ledger<'_> {
     }
 
     /// Prepares for all the references to an owned value to be released or to move, and leaves `wanted` for that.
-    fn part_with(&mut self, value: Value, wanted: u32) {
-        self.secure(|_, support| support.root == Some(value));
+    fn give_up(&mut self, value: Value, wanted: u32) {
+        self.own_where(|_, lenders| lenders.root == Some(value));
         self.recount(value, self.references_to(value), wanted);
         self.held.retain(|entry| entry.0 != value);
     }
 
     /// Lets go of values that are no longer needed.
-    pub fn retire(&mut self, values: &[Value]) {
+    pub fn release_dead(&mut self, values: &[Value]) {
         if values.is_empty() {
             return;
         }
-        self.held.retain(|(value, hold)| hold.is_owned() || !values.contains(value));
+        self.held.retain(|(value, ownership)| ownership.is_owned() || !values.contains(value));
         for &value in values {
-            if self.hold(value).is_some() {
-                self.part_with(value, 0);
+            if self.ownership(value).is_some() {
+                self.give_up(value, 0);
             }
         }
     }
@@ -103,34 +105,34 @@ impl Ledger<'_> {
             (count > 0 || borrowed.binary_search(&value).is_ok()).then_some(count as u32)
         };
         let is_let_go = |value: Value| wanted(value) == Some(0);
-        self.secure(|value, support| support.root.is_some_and(is_let_go) && !is_let_go(value));
+        self.own_where(|value, lenders| lenders.root.is_some_and(is_let_go) && !is_let_go(value));
         // Every reference is taken before any is given up, since two values may be the same object.
         let mut surplus = Vec::new();
         for index in 0..self.held.len() {
-            let (value, hold) = self.held[index];
+            let (value, ownership) = self.held[index];
             let Some(count) = wanted(value) else { continue };
-            let outlasts = |support: Support| support.root.is_none() && !support.fields.meets(Fields::FOREIGN);
-            self.held[index].1 = match hold {
-                _ if count > 0 => Hold::Owned(count),
-                Hold::Borrowed(support) if outlasts(support) => hold,
-                _ => Hold::Borrowed(Support::frames()),
+            let outlasts = |lenders: Lenders| lenders.root.is_none() && !lenders.fields.meets(Fields::FOREIGN);
+            self.held[index].1 = match ownership {
+                _ if count > 0 => Ownership::Owned(count),
+                Ownership::Borrowed(lenders) if outlasts(lenders) => ownership,
+                _ => Ownership::Borrowed(Lenders::frames()),
             };
-            if count > hold.references() {
-                self.recount(value, hold.references(), count);
+            if count > ownership.references() {
+                self.recount(value, ownership.references(), count);
             } else {
-                surplus.push((value, hold.references(), count));
+                surplus.push((value, ownership.references(), count));
             }
         }
         surplus.into_iter().for_each(|(value, held, wanted)| self.recount(value, held, wanted));
         self.insts.push(holds.clone());
     }
 
-    /// Ends what [`Ledger::match_interpreter`] began, after the instruction that it was for. `last` are the values that
+    /// Ends what [`BlockCounter::match_interpreter`] began, after the instruction that it was for. `last` are the values that
     /// nothing later needs.
     pub fn leave_interpreter(&mut self, last: &Values) {
-        self.held.retain(|(value, hold)| hold.is_owned() || !last.contains(value));
-        self.secure(|_, support| support.fields.meets(Fields::FRAMES));
-        self.retire(last);
+        self.held.retain(|(value, ownership)| ownership.is_owned() || !last.contains(value));
+        self.own_where(|_, lenders| lenders.fields.meets(Fields::FRAMES));
+        self.release_dead(last);
     }
 
     /// The exit as it is with the references that are held now.
@@ -144,8 +146,8 @@ impl Ledger<'_> {
         ExitId(self.exits.len() as u32 - 1)
     }
 
-    /// `last` are the values that nothing after the instruction needs, which the caller retires.
-    pub fn enter(&mut self, inst: &Inst, last: &Values, class_checked: Option<(Value, Option<Number>)>) {
+    /// `last` are the values that nothing after the instruction needs, which the caller releases.
+    pub fn count_inst(&mut self, inst: &Inst, last: &Values, class_checked: Option<(Value, Option<Number>)>) {
         self.origin = inst.origin;
         let (region, liveness) = (self.region, self.liveness);
         let is_over =
@@ -159,7 +161,7 @@ impl Ledger<'_> {
             inst.kind = Kind::Decref(release);
         }
 
-        self.secure_against(&inst, &is_over);
+        self.own_endangered_by(&inst, &is_over);
         if let Kind::Recurse(_) = inst.kind {
             // An exit makes the function's reference strong, so it can be lent if it outlasts the call.
             let outlasts = self.references_to(inst.args[0]) == 0 || !is_over(inst.args[0]);
@@ -178,24 +180,26 @@ impl Ledger<'_> {
             }
         }
         moved.sort_unstable();
-        moved.chunk_by(Value::eq).for_each(|uses| self.part_with(uses[0], uses.len() as u32));
+        moved.chunk_by(Value::eq).for_each(|uses| self.give_up(uses[0], uses.len() as u32));
         inst.exit = inst.exit.map(|exit| self.exit(exit));
         let result = inst.result.filter(|&result| liveness.is_counted(result));
-        let support = result.filter(|_| inst.kind.holding() == Holding::Borrowed).map(|_| self.support_from(&inst));
+        let lenders = result
+            .filter(|_| inst.kind.result_ownership() == ResultOwnership::Borrowed)
+            .map(|_| self.lenders_from(&inst));
         let owner = matches!(inst.kind, Kind::Load(_) | Kind::Store(_) | Kind::StoreNumber(..)).then(|| inst.args[0]);
         self.insts.push(inst);
 
         for (value, number) in class_checked.into_iter().chain(owner.map(|owner| (owner, None))) {
-            if let Some((_, Hold::Borrowed(support))) = self.held.iter_mut().find(|entry| entry.0 == value) {
-                support.narrow(number);
+            if let Some((_, Ownership::Borrowed(lenders))) = self.held.iter_mut().find(|entry| entry.0 == value) {
+                lenders.narrow(number);
             }
         }
         if let Some(result) = result {
-            let borrowed = support.flatten().filter(|_| self.may_borrow_value(result));
-            if support.is_some() && borrowed.is_none() {
+            let borrowed = lenders.flatten().filter(|_| self.may_borrow_value(result));
+            if lenders.is_some() && borrowed.is_none() {
                 self.count(Kind::Incref, result);
             }
-            self.held.push((result, borrowed.map_or(Hold::Owned(1), Hold::Borrowed)));
+            self.held.push((result, borrowed.map_or(Ownership::Owned(1), Ownership::Borrowed)));
         }
     }
 
@@ -203,43 +207,43 @@ impl Ledger<'_> {
         Fields::of(field, self.region.bits(inst.args[2]))
     }
 
-    fn secure_against(&mut self, inst: &Inst, is_over: &impl Fn(Value) -> bool) {
+    fn own_endangered_by(&mut self, inst: &Inst, is_over: &impl Fn(Value) -> bool) {
         match inst.kind {
-            Kind::Decref(_) => self.part_with(inst.args[0], 1),
+            Kind::Decref(_) => self.give_up(inst.args[0], 1),
             Kind::CloseSlot(index, _) | Kind::StoreSlotNumber(index, _) => {
-                self.secure(|_, support| support.needs_slot(index))
+                self.own_where(|_, lenders| lenders.needs_slot(index))
             }
             Kind::Store(field) if inst.result.is_some() => {
                 let field = self.fields(field, inst);
-                self.secure(|value, support| support.fields.meets(field) && !is_over(value));
+                self.own_where(|value, lenders| lenders.fields.meets(field) && !is_over(value));
             }
             Kind::StoreNumber(field, number) => {
                 // A second reference also keeps the old box from being overwritten.
                 let field = self.fields(field, inst);
-                self.secure(|value, support| support.may_be_box_in(field, number) && !is_over(value));
+                self.own_where(|value, lenders| lenders.may_be_box_in(field, number) && !is_over(value));
             }
-            Kind::Recurse(_) => self.secure(|_, support| support.fields.meets(Fields::CONTENTS)),
+            Kind::Recurse(_) => self.own_where(|_, lenders| lenders.fields.meets(Fields::CONTENTS)),
             Kind::Call(helper) => {
                 let written = helper.info().writes.iter().map(|&field| Fields::of(field, None));
                 let written = written.fold(Fields::default(), Fields::union);
-                self.secure(|_, support| support.fields.meets(written));
+                self.own_where(|_, lenders| lenders.fields.meets(written));
             }
             _ => {}
         }
         if inst.kind.is_foreign() {
-            self.secure(|_, support| support.fields.meets(Fields::FOREIGN));
+            self.own_where(|_, lenders| lenders.fields.meets(Fields::FOREIGN));
         }
     }
 
     /// What keeps an instruction's borrowed result alive, if that can be said.
-    fn support_from(&self, inst: &Inst) -> Option<Support> {
-        let of_arg = |index: usize| self.support_of(inst.args[index]);
+    fn lenders_from(&self, inst: &Inst) -> Option<Lenders> {
+        let of_arg = |index: usize| self.lenders_of(inst.args[index]);
         match inst.kind {
-            Kind::Constant(_) => Some(Support::default().until_foreign_code()),
+            Kind::Constant(_) => Some(Lenders::default().until_foreign_code()),
             Kind::LoadSlot(index) if inst.args.len() > 1 => {
-                of_arg(1).part().until_foreign_code().union(Support::slot(index))
+                of_arg(1).part().until_foreign_code().union(Lenders::slot(index))
             }
-            Kind::LoadSlot(index) => Some(Support::slot(index)),
+            Kind::LoadSlot(index) => Some(Lenders::slot(index)),
             Kind::ClassOf => Some(of_arg(0).part().until_foreign_code()),
             Kind::Choose => of_arg(1).union(of_arg(2)),
             Kind::Load(field) if field.info().immutable => Some(of_arg(0).part()),

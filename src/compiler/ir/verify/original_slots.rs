@@ -57,7 +57,7 @@ fn check_exit(id: ExitId, touched: &Touched, subject: &Subject) -> Checked {
     let function = subject.trace.layout().frame_slot(Key::_PyInterpreterFrame_f_funcobj);
     let Some(root) = region[exit.snapshot].frames.first() else { return Ok(()) };
     let indices = std::iter::once(function).chain((0..).map(|rank| region.tracked.slot(rank)));
-    for (index, _) in indices.zip(&root.slots).filter(|(_, slot)| **slot == SlotSource::Home) {
+    for (index, _) in indices.zip(&root.slots).filter(|(_, slot)| **slot == SlotSource::Original) {
         let problem = |what: &str| format!("exit e{} leaves slot {index} as it is, but {what}", id.0);
         require(!touched.contains(&index), || problem("a path has closed or shadowed it"))?;
         let closes = |dying: &Dying| matches!(*dying, Dying::Slot { frame, index: slot, .. } if slot == index && Some(frame) == root.pointer);

@@ -33,9 +33,10 @@ impl Fields {
     }
 }
 
-/// A borrowed value lives as long as none of these changes or is given up.
+/// The fields, slots and owned reference that a value is borrowed from. It lives as long as none of them changes or is
+/// given up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Support {
+pub struct Lenders {
     pub fields: Fields,
     slots: u64,
     /// A reference that compiled code owns.
@@ -44,37 +45,37 @@ pub struct Support {
     boxes: [Fields; 2],
 }
 
-impl Support {
-    pub fn slot(index: SlotIndex) -> Support {
+impl Lenders {
+    pub fn slot(index: SlotIndex) -> Lenders {
         // The frame's own members share a bit, since the function owns the globals.
-        Support { slots: 1 << (index.max(-1) & 63), ..Support::default() }
+        Lenders { slots: 1 << (index.max(-1) & 63), ..Lenders::default() }
     }
 
-    pub fn root(owned: Value) -> Support {
-        Support { root: Some(owned), ..Support::default() }
+    pub fn root(owned: Value) -> Lenders {
+        Lenders { root: Some(owned), ..Lenders::default() }
     }
 
-    pub fn frames() -> Support {
-        Support { fields: Fields::FRAMES, ..Support::default() }
+    pub fn frames() -> Lenders {
+        Lenders { fields: Fields::FRAMES, ..Lenders::default() }
     }
 
-    pub fn until_foreign_code(self) -> Support {
-        Support { fields: self.fields.union(Fields::FOREIGN), ..self }
+    pub fn until_foreign_code(self) -> Lenders {
+        Lenders { fields: self.fields.union(Fields::FOREIGN), ..self }
     }
 
-    /// The support of a value that one with this support holds for as long as it lives.
-    pub fn part(self) -> Support {
-        Support { boxes: Default::default(), ..self }
+    /// The lenders of a value that one with these lenders holds for as long as it lives.
+    pub fn part(self) -> Lenders {
+        Lenders { boxes: Default::default(), ..self }
     }
 
     /// The same for a value in a field that can change.
-    pub fn content(self, field: Fields) -> Support {
-        Support { fields: self.fields.union(field), boxes: [field; 2], ..self }.until_foreign_code()
+    pub fn content(self, field: Fields) -> Lenders {
+        Lenders { fields: self.fields.union(field), boxes: [field; 2], ..self }.until_foreign_code()
     }
 
     /// `None` if that would take two roots.
-    pub fn union(self, other: Support) -> Option<Support> {
-        (self.root.is_none() || other.root.is_none() || self.root == other.root).then(|| Support {
+    pub fn union(self, other: Lenders) -> Option<Lenders> {
+        (self.root.is_none() || other.root.is_none() || self.root == other.root).then(|| Lenders {
             fields: self.fields.union(other.fields),
             slots: self.slots | other.slots,
             root: self.root.or(other.root),
@@ -83,7 +84,7 @@ impl Support {
     }
 
     pub fn needs_slot(self, index: SlotIndex) -> bool {
-        self.slots & Support::slot(index).slots != 0
+        self.slots & Lenders::slot(index).slots != 0
     }
 
     pub fn may_be_box_in(self, field: Fields, number: Number) -> bool {
@@ -99,15 +100,15 @@ impl Support {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hold {
+pub enum Ownership {
     /// By this many references, at least one.
     Owned(u32),
-    Borrowed(Support),
+    Borrowed(Lenders),
 }
 
-impl Hold {
+impl Ownership {
     pub fn references(self) -> u32 {
-        if let Hold::Owned(count) = self { count } else { 0 }
+        if let Ownership::Owned(count) = self { count } else { 0 }
     }
 
     pub fn is_owned(self) -> bool {
@@ -115,10 +116,12 @@ impl Hold {
     }
 
     /// What serves for both.
-    pub fn union(self, other: Hold) -> Hold {
+    pub fn union(self, other: Ownership) -> Ownership {
         match (self, other) {
-            (Hold::Borrowed(one), Hold::Borrowed(other)) => one.union(other).map_or(Hold::Owned(1), Hold::Borrowed),
-            _ => Hold::Owned(self.references().max(other.references())),
+            (Ownership::Borrowed(one), Ownership::Borrowed(other)) => {
+                one.union(other).map_or(Ownership::Owned(1), Ownership::Borrowed)
+            }
+            _ => Ownership::Owned(self.references().max(other.references())),
         }
     }
 }
