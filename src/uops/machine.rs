@@ -77,6 +77,8 @@ pub trait Machine {
     /// A sequence argument is always the last, and is spread at the end of `args`. A helper
     /// without a result returns an arbitrary value.
     fn call(&mut self, helper: Helper, args: &[Self::Value]) -> Flow<Self::Value>;
+    /// The same for a helper that has two results.
+    fn call_for_pair(&mut self, helper: Helper, args: &[Self::Value]) -> Flow<(Self::Value, Self::Value)>;
 
     /// The uop's next operand, a number. The recorder asks `probe`; others read the trace.
     fn observe_static(&mut self, probe: Probe, args: &[Self::Value]) -> Flow<i64>;

@@ -109,6 +109,11 @@ pub enum Returns {
     Bool,
 }
 
+/// The two results of a helper. Each is one word, so C returns them in two registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Pair<A, B>(pub A, pub B);
+
 /// A C function that compiled code and the evaluator both call.
 #[derive(Debug)]
 pub struct HelperInfo {
@@ -117,6 +122,8 @@ pub struct HelperInfo {
     pub external: bool,
     pub params: &'static [Param],
     pub returns: Returns,
+    /// It returns a [`Pair`], of which `returns` describes the first half. The second is an int.
+    pub has_second_result: bool,
     /// `raises` means that null or a negative number reports an exception. `allocates` means that
     /// the call only builds an object from its arguments, so it can be put off or left out.
     pub effects: Effects,

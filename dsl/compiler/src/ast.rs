@@ -20,6 +20,7 @@ pub struct Item {
 #[derive(Debug)]
 pub enum ItemKind {
     Known { name: Name, symbol: Name, class: Name },
+    Enum { name: Name, members: Vec<Member> },
     Field(Field),
     Callable(Callable),
     Const { name: Name, value: Expr },
@@ -31,12 +32,21 @@ pub enum ItemKind {
 }
 
 #[derive(Debug)]
+pub struct Member {
+    pub name: Name,
+    pub doc: Vec<String>,
+    pub number: Option<i64>,
+}
+
+#[derive(Debug)]
 pub struct Field {
     pub name: Name,
     pub storage: Name,
     pub nullable: bool,
     pub indexed: bool,
     pub stride: Option<u8>,
+    /// The enum whose members it holds.
+    pub members_of: Option<Name>,
     pub offset: Option<Name>,
     pub via: Option<Name>,
     pub immutable: bool,
@@ -44,6 +54,7 @@ pub struct Field {
 
 #[derive(Debug)]
 pub struct Type {
+    pub dynamic: bool,
     pub name: Name,
     pub nullable: bool,
     pub sequence: bool,
@@ -66,6 +77,7 @@ pub struct Callable {
     pub name: Name,
     pub params: Vec<Param>,
     pub result: Option<Type>,
+    pub second_result: Option<Type>,
     pub borrowed: bool,
     pub class: Option<Name>,
     /// Effect words and `pure`.
@@ -165,6 +177,7 @@ pub struct Formula {
 #[derive(Debug)]
 pub enum Stmt {
     Let { name: Name, ty: Option<Type>, value: Expr },
+    LetPair { names: [Name; 2], value: Expr },
     Assign { target: Expr, value: Expr },
     Guard(Pos, Expr),
     If { condition: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
@@ -190,6 +203,8 @@ pub enum ExprKind {
     Null,
     Oparg,
     Name(Name),
+    /// `Enum::member`
+    Path(Name, Name),
     Call(Name, Vec<Expr>),
     /// A prefix or infix operator, with one or two operands.
     Operator(&'static str, Vec<Expr>),

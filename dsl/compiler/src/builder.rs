@@ -39,6 +39,7 @@ impl DefinitionsBuilder {
             layouts,
             strings: Vec::new(),
             knowns: Table::new("known object"),
+            enums: Table::new("enum"),
             consts: Table::new("constant"),
             fields: Table::new("field"),
             callables: Table::new("function"),
@@ -62,6 +63,11 @@ impl DefinitionsBuilder {
         self.0.knowns.insert(&known.name.clone(), known).map(drop)
     }
 
+    pub fn add_enum(&mut self, enumeration: Enum) -> Result<()> {
+        names::check_variants(enumeration.members.iter().map(|member| &member.name), names::variant)?;
+        self.0.enums.insert(&enumeration.name.clone(), enumeration).map(drop)
+    }
+
     /// Reserves a constant's name, so that others can refer to it before [`Self::define_const`].
     pub fn declare_const(&mut self, name: &Name) -> Result<()> {
         self.knowns.check_free(name)?;
@@ -78,6 +84,7 @@ impl DefinitionsBuilder {
     }
 
     pub fn add_callable(&mut self, callable: Callable) -> Result<()> {
+        self.enums.check_free(&callable.name)?;
         self.0.callables.insert(&callable.name.clone(), callable).map(drop)
     }
 

@@ -12,6 +12,7 @@ pub struct Tables {
     pub layouts: Layouts,
     pub strings: Vec<String>,
     pub knowns: Table<Known>,
+    pub enums: Table<Enum>,
     pub consts: Table<Const>,
     pub fields: Table<Field>,
     pub callables: Table<Callable>,
@@ -23,6 +24,15 @@ pub struct Tables {
 impl Tables {
     pub fn callables_of(&self, kind: CallableKind) -> impl Iterator<Item = &Callable> {
         self.callables.iter().filter(move |callable| callable.kind == kind)
+    }
+
+    /// A type as the DSL writes it.
+    pub fn spell(&self, ty: Ty) -> String {
+        match ty {
+            Ty::Enum(index) => self.enums[index].name.text.clone(),
+            Ty::DynamicEnum(index) => format!("dynamic {}", self.enums[index].name.text),
+            other => other.to_string(),
+        }
     }
 
     /// The constants that are written as one number.
@@ -40,6 +50,20 @@ pub struct Known {
     pub doc: Vec<String>,
     pub symbol: String,
     pub class: Name,
+}
+
+#[derive(Debug)]
+pub struct Enum {
+    pub name: Name,
+    pub doc: Vec<String>,
+    pub members: Table<Member>,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub name: Name,
+    pub doc: Vec<String>,
+    pub number: i64,
 }
 
 #[derive(Debug)]
@@ -61,6 +85,7 @@ pub struct Field {
     pub immutable: bool,
 }
 
+/// Its types are those of its declaration. A helper's or probe's enum is always a [`Ty::Enum`].
 #[derive(Debug)]
 pub struct Callable {
     pub name: Name,
@@ -68,12 +93,37 @@ pub struct Callable {
     pub kind: CallableKind,
     pub params: Vec<Param>,
     pub result: Ty,
+    /// Only a helper can have one.
+    pub second_result: Option<Ty>,
     pub effects: Effects,
     pub operator: Option<String>,
     /// Left at its default unless this is a helper.
     pub linkage: Linkage,
     /// Empty unless this is a `fn`.
     pub body: Body,
+}
+
+impl Callable {
+    /// The type in a body of a parameter or result that is declared as `ty`. A helper is called at run time.
+    pub fn type_in_body(&self, ty: Ty) -> Ty {
+        match (self.kind, ty) {
+            (CallableKind::Helper, Ty::Enum(index)) => Ty::DynamicEnum(index),
+            _ => ty,
+        }
+    }
+
+    /// The type of a call. Whatever a probe answers is in the trace, so its `bool` is static.
+    pub fn call_type(&self) -> Ty {
+        match (self.kind, self.result) {
+            (CallableKind::Probe, Ty::Bool) => Ty::Static,
+            (_, result) => self.type_in_body(result),
+        }
+    }
+
+    /// Whether the machine is handed its arguments as a slice of values, static ones included.
+    pub fn takes_slice(&self) -> bool {
+        matches!(self.kind, CallableKind::Helper | CallableKind::Probe)
+    }
 }
 
 #[derive(Debug)]

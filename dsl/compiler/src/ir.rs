@@ -22,9 +22,16 @@ pub struct Local {
 #[derive(Clone, Debug)]
 pub enum Stmt {
     Let(usize, Expr),
+    /// The two results of a call of a helper.
+    LetPair([usize; 2], Expr),
     Assign(usize, Expr),
     If(Expr, Vec<Stmt>, Vec<Stmt>),
-    For { local: usize, start: Expr, end: Expr, body: Vec<Stmt> },
+    For {
+        local: usize,
+        start: Expr,
+        end: Expr,
+        body: Vec<Stmt>,
+    },
     Return(Option<Expr>),
     Expr(Expr),
 }
@@ -88,9 +95,11 @@ impl Expr {
 pub fn walk<'a>(stmts: &'a [Stmt], visit: &mut impl FnMut(&'a Expr)) {
     for stmt in stmts {
         match stmt {
-            Stmt::Let(_, expr) | Stmt::Assign(_, expr) | Stmt::Return(Some(expr)) | Stmt::Expr(expr) => {
-                expr.walk(visit)
-            }
+            Stmt::Let(_, expr)
+            | Stmt::LetPair(_, expr)
+            | Stmt::Assign(_, expr)
+            | Stmt::Return(Some(expr))
+            | Stmt::Expr(expr) => expr.walk(visit),
             Stmt::Return(None) => {}
             Stmt::If(condition, then, otherwise) => {
                 condition.walk(visit);

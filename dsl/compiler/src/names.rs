@@ -10,8 +10,7 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
     type typeof unsafe unsized use virtual where while yield";
 
 /// The methods of `Machine`. A primitive with such a name would make calls ambiguous.
-pub const MACHINE_METHODS: &str =
-    "layout int float boolean null known peek pop push guard op load store call observe_static observe_object";
+pub const MACHINE_METHODS: &str = "layout int float boolean null known peek pop push guard op load store call call_for_pair observe_static observe_object";
 
 /// `name`, escaped if Rust reserves it.
 pub fn identifier(name: &str) -> String {

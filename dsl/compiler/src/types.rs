@@ -3,7 +3,9 @@
 use std::fmt;
 
 use crate::ast;
+use crate::defs::Enum;
 use crate::error::Result;
+use crate::table::Table;
 
 /// What a stack slot or a sequence holds. Each converts to those after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +23,12 @@ pub enum Ty {
     Float,
     Bool,
     Static,
+    /// A string literal, held as its index in the generated `STRINGS`.
+    Text,
+    /// A static member of the enum with this index.
+    Enum(usize),
+    /// A member of that enum which is known only at run time.
+    DynamicEnum(usize),
     /// The result of a callable that has none.
     Nothing,
 }
@@ -30,10 +38,11 @@ impl Ty {
     pub const NULLABLE: Ty = Ty::Ref(Ref::Nullable);
     pub const ANY: Ty = Ty::Ref(Ref::Any);
 
-    pub fn resolve(ty: &ast::Type) -> Result<Ty> {
+    pub fn resolve(ty: &ast::Type, enums: &Table<Enum>) -> Result<Ty> {
         let ast::Name { text, pos } = &ty.name;
         let scalar = match text.as_str() {
-            "obj" if ty.nullable => Ty::NULLABLE,
+            _ if ty.dynamic && !ty.nullable => Ty::DynamicEnum(enums.find(&ty.name)?),
+            "obj" if ty.nullable && !ty.dynamic => Ty::NULLABLE,
             _ if ty.nullable => return Err(pos.error("only `obj` can be nullable")),
             "obj" => Ty::OBJECT,
             "any" => Ty::ANY,
@@ -41,7 +50,11 @@ impl Ty {
             "float" => Ty::Float,
             "bool" => Ty::Bool,
             "static" => Ty::Static,
-            _ => return Err(pos.unknown("type", text, ["obj", "any", "int", "float", "bool", "static"])),
+            "text" => Ty::Text,
+            _ => {
+                let names = ["obj", "any", "int", "float", "bool", "static", "text"].into_iter().chain(enums.names());
+                Ty::Enum(enums.position(text).ok_or_else(|| pos.unknown("type", text, names))?)
+            }
         };
         match scalar {
             _ if !ty.sequence => Ok(scalar),
@@ -56,6 +69,7 @@ impl Ty {
             _ if self == target => Some(0),
             (Ty::Ref(from), Ty::Ref(to)) | (Ty::Seq(from), Ty::Seq(to)) => (to as u32).checked_sub(from as u32),
             (Ty::Static, Ty::Int | Ty::Bool) => Some(1),
+            (Ty::Enum(from), Ty::DynamicEnum(to)) if from == to => Some(1),
             (Ty::Int, Ty::ANY) => Some(2),
             (Ty::Static, Ty::ANY) => Some(3),
             _ => None,
@@ -64,6 +78,16 @@ impl Ty {
 
     pub fn fits(self, target: Ty) -> bool {
         self.distance(target).is_some()
+    }
+
+    /// Whether a value is known while the trace is walked. Generated code holds it as an `i64`.
+    pub fn is_static(self) -> bool {
+        matches!(self, Ty::Static | Ty::Text | Ty::Enum(_))
+    }
+
+    /// The enum that a value is a member of.
+    pub fn enumeration(self) -> Option<usize> {
+        if let Ty::Enum(index) | Ty::DynamicEnum(index) = self { Some(index) } else { None }
     }
 
     pub fn is_sequence(self) -> bool {
@@ -82,6 +106,9 @@ impl fmt::Display for Ty {
             Ty::Float => "float",
             Ty::Bool => "bool",
             Ty::Static => "static",
+            Ty::Text => "text",
+            Ty::Enum(_) => "enum",
+            Ty::DynamicEnum(_) => "dynamic enum",
             Ty::Nothing => "nothing",
         })
     }

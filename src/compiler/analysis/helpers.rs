@@ -10,13 +10,14 @@ use crate::compiler::lattice::{Range, Symbol};
 use crate::uops::{Field, Flow, Helper, Returns, Storage, Ty};
 
 impl Walker<'_> {
-    pub fn call_helper(&mut self, helper: Helper, args: &[Value]) -> Flow<Value> {
+    /// Gives the result, and the second one if the helper has two.
+    pub fn call_helper(&mut self, helper: Helper, args: &[Value]) -> Flow<(Value, Option<Value>)> {
         let info = helper.info();
         if info.effects.allocates {
-            return self.allocate(helper, args);
+            return Ok((self.allocate(helper, args)?, None));
         }
         if let Some(answer) = self.unbuilt_int_answer(helper, args) {
-            return Ok(answer);
+            return Ok((answer, None));
         }
         let args = self.materialize_all(args);
         let kind = Kind::Call(helper);
@@ -24,7 +25,7 @@ impl Walker<'_> {
         let catches = info.effects.raises && self.catch().is_some();
         let symbol = self.result_symbol(helper, catches);
         if let Some(ty) = ty.filter(|&ty| ty != Ty::Object && info.pure && args.len() <= Expression::MOST_ARGS) {
-            return Ok(self.pure(kind, &args, ty, symbol));
+            return Ok((self.pure(kind, &args, ty, symbol), None));
         }
 
         if info.effects.foreign {
@@ -48,11 +49,13 @@ impl Walker<'_> {
         }
         let result = ty.map(|ty| self.new_value(ty, Def::Computed, symbol));
         self.emit(kind, &args, exit).result = result;
+        let any_int = Symbol::new_range(Range::new(i64::MIN, i64::MAX));
+        let second = info.has_second_result.then(|| self.compute(Kind::SecondResult, &[], Ty::Int, any_int));
         if let Some(result) = result.filter(|_| catches) {
             self.catch_failure(result);
         }
         self.progress.popped.extend(result.filter(|_| ty == Some(Ty::Object)).map(Loss::Value));
-        Ok(result.unwrap_or_else(|| self.int_value(0)))
+        Ok((result.unwrap_or_else(|| self.int_value(0)), second))
     }
 
     pub fn materialize_all(&mut self, values: &[Value]) -> SmallVec<[Value; 8]> {

@@ -164,7 +164,12 @@ impl Machine for Walker<'_> {
     }
 
     fn call(&mut self, helper: Helper, args: &[Value]) -> Flow<Value> {
-        self.call_helper(helper, args)
+        Ok(self.call_helper(helper, args)?.0)
+    }
+
+    fn call_for_pair(&mut self, helper: Helper, args: &[Value]) -> Flow<(Value, Value)> {
+        let (first, second) = self.call_helper(helper, args)?;
+        Ok((first, second.expect("the DSL asks only a helper that has two results for a pair")))
     }
 
     #[inline(never)]

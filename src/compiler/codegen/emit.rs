@@ -34,16 +34,16 @@ pub struct Emitter<'a> {
 
 /// What tells signatures apart.
 #[derive(PartialEq)]
-struct Shape(CallConv, SmallVec<[Type; 8]>, Option<Type>);
+struct Shape(CallConv, SmallVec<[Type; 8]>, SmallVec<[Type; 2]>);
 
 impl Shape {
     fn signature(&self) -> Signature {
-        let Shape(convention, params, result) = self;
+        let Shape(convention, params, results) = self;
         let mut signature = Signature::new(*convention);
         // C expects a bool to be extended.
         let param = |&ty: &Type| if ty.bits() < 32 { AbiParam::new(ty).uext() } else { AbiParam::new(ty) };
         signature.params.extend(params.iter().map(param));
-        signature.returns.extend(result.map(AbiParam::new));
+        signature.returns.extend(results.iter().copied().map(AbiParam::new));
         signature
     }
 }
@@ -65,7 +65,8 @@ impl<'a> Emitter<'a> {
 
     /// Starts a function of words, and gives its parameters.
     pub fn begin<const N: usize>(&mut self, convention: CallConv, result: Option<Type>) -> [Value; N] {
-        self.builder.func.signature = Shape(convention, [I64; N].into_iter().collect(), result).signature();
+        self.builder.func.signature =
+            Shape(convention, [I64; N].into_iter().collect(), result.into_iter().collect()).signature();
         let entry = self.block();
         self.builder.append_block_params_for_function_params(entry);
         self.switch(entry);
@@ -227,8 +228,8 @@ impl<'a> Emitter<'a> {
         self.switch(next);
     }
 
-    fn call_as(&mut self, convention: CallConv, callee: Value, args: &[Value], result: Option<Type>) -> Option<Value> {
-        let shape = Shape(convention, args.iter().map(|&arg| self.type_of(arg)).collect(), result);
+    fn call_as(&mut self, convention: CallConv, callee: Value, args: &[Value], results: &[Type]) -> &[Value] {
+        let shape = Shape(convention, args.iter().map(|&arg| self.type_of(arg)).collect(), results.into());
         let signature = match self.signatures.iter().find(|known| known.0 == shape) {
             Some(known) => known.1,
             None => {
@@ -238,12 +239,18 @@ impl<'a> Emitter<'a> {
             }
         };
         let call = self.ins().call_indirect(signature, callee, args);
-        self.builder.inst_results(call).first().copied()
+        self.builder.inst_results(call)
     }
 
     /// Calls a C function.
     pub fn call(&mut self, callee: Value, args: &[Value], result: Option<Type>) -> Option<Value> {
-        self.call_as(self.c_convention(), callee, args, result)
+        self.call_as(self.c_convention(), callee, args, result.as_slice()).first().copied()
+    }
+
+    /// Calls a C function that returns a structure of two words, which both targets do in two registers.
+    pub fn call_for_pair(&mut self, callee: Value, args: &[Value]) -> [Value; 2] {
+        let results = self.call_as(self.c_convention(), callee, args, &[I64; 2]);
+        [results[0], results[1]]
     }
 
     /// Calls a C function that returns a word.
@@ -253,7 +260,8 @@ impl<'a> Emitter<'a> {
 
     /// Calls a part of the region. The relocation names it by its number.
     pub fn call_part(&mut self, part: u32, buffer: Value) -> Value {
-        let signature = Shape(self.c_convention(), [I64].into_iter().collect(), Some(I64)).signature();
+        let signature =
+            Shape(self.c_convention(), [I64].into_iter().collect(), [I64].into_iter().collect()).signature();
         let signature = self.builder.import_signature(signature);
         let name = ExternalName::user(self.builder.func.declare_imported_user_function(UserExternalName::new(0, part)));
         let callee = self.builder.import_function(ExtFuncData { name, signature, colocated: true, patchable: false });
@@ -264,7 +272,7 @@ impl<'a> Emitter<'a> {
     /// Calls a stub whose argument is in place.
     pub fn enter_stub(&mut self, stub: Stub) {
         let callee = self.symbol(Symbol::Stub(stub));
-        self.call_as(CallConv::PreserveAll, callee, &[], None);
+        self.call_as(CallConv::PreserveAll, callee, &[], &[]);
     }
 
     /// The argument goes through memory, since asking for a certain register would add moves to the hot path.

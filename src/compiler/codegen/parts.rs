@@ -38,13 +38,21 @@ pub fn cut_long_blocks(region: &mut Region, part_size: usize) {
     }
     let longest = part_size.div_ceil(8);
     for block in order {
-        while let Some(kept) = region[block].insts.len().checked_sub(longest).filter(|&kept| kept > 0) {
+        while let Some(kept) = place_to_cut(&region[block], longest) {
             let tail = region.add_block();
             let insts = region[block].insts.split_off(kept);
             let end = std::mem::replace(&mut region[block].end, Terminator::Jump(Edge::to(tail)));
             region[tail] = Block { params: Vec::new(), insts, end, cold: region[block].cold };
         }
     }
+}
+
+/// About `longest` instructions before the end, but never between a call and its second result.
+fn place_to_cut(block: &Block, longest: usize) -> Option<usize> {
+    let place = block.insts.len().checked_sub(longest)?;
+    let mut before_next_call = block.insts[place..].iter().take_while(|inst| !matches!(inst.kind, Kind::Call(_)));
+    let divides_call = before_next_call.any(|inst| inst.kind == Kind::SecondResult);
+    if divides_call { block.call_before(place) } else { Some(place) }.filter(|&place| place > 0)
 }
 
 /// Where an edge from another part comes in.

@@ -82,6 +82,8 @@ pub enum Kind {
     StoreNumber(Field, Number),
     /// Takes its exit if the helper raises. Without one, its result says so.
     Call(Helper),
+    /// The second result of the last `Call` before it, which must be in the same block.
+    SecondResult,
 
     /// `[frame]`, or `[frame, generator]`: the object in a slot, borrowed from it.
     LoadSlot(SlotIndex),

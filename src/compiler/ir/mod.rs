@@ -135,6 +135,13 @@ pub struct Block {
     pub cold: bool,
 }
 
+impl Block {
+    /// The position of the last call of a helper before instruction `index`.
+    pub fn call_before(&self, index: usize) -> Option<usize> {
+        self.insts[..index].iter().rposition(|inst| matches!(inst.kind, Kind::Call(_)))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Region {
     pub blocks: Vec<Block>,

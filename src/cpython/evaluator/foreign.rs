@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{Evaluator, Value};
 use crate::cpython::helpers;
 use crate::cpython::object::Obj;
-use crate::uops::{Flow, Helper, Returns, Stop, Ty};
+use crate::uops::{Flow, Helper, Pair, Returns, Stop, Ty};
 
 const MAX_WORDS: usize = 8;
 const MAX_FLOATS: usize = 4;
@@ -29,7 +29,8 @@ unsafe fn call<R>(function: usize, words: &[u64], floats: &[f64]) -> R {
 }
 
 impl Evaluator<'_> {
-    pub(super) fn call_helper(&mut self, helper: Helper, args: &[Value]) -> Flow<Value> {
+    /// The second value is arbitrary unless the helper has two results.
+    pub(super) fn call_helper(&mut self, helper: Helper, args: &[Value]) -> Flow<(Value, Value)> {
         let info = helper.info();
         let (single, sequence) = args.split_at(helper.sequence_start().unwrap_or(args.len()));
         let sequence: SmallVec<[u64; 8]> = sequence.iter().map(|value| value.bits).collect();
@@ -52,12 +53,12 @@ impl Evaluator<'_> {
         let function = helpers::address(helper);
         if info.returns == Returns::Float {
             // SAFETY: the DSL declares the helper's signature, and its checker has matched the arguments to that.
-            return Ok(unsafe { call::<f64>(function, &words, &floats) }.into());
+            return Ok((unsafe { call::<f64>(function, &words, &floats) }.into(), Value::NULL));
         }
         // SAFETY: as above. Of a narrower result, only its own bits are used.
-        let bits = unsafe { call::<u64>(function, &words, &floats) };
+        let Pair(bits, second) = unsafe { call::<Pair<u64, i64>>(function, &words, &floats) };
         let number = |value: i64| if info.effects.raises && value < 0 { Err(Stop::Raised) } else { Ok(value.into()) };
-        match info.returns {
+        let first = match info.returns {
             Returns::Nothing | Returns::Float => Ok(Value::NULL),
             Returns::Int => number(bits as i64),
             Returns::I32 => number((bits as i32).into()),
@@ -70,6 +71,7 @@ impl Evaluator<'_> {
                 }
                 Ok(self.hold(Obj::from_bits(bits)))
             }
-        }
+        };
+        Ok((first?, second.into()))
     }
 }

@@ -24,7 +24,7 @@ impl Evaluator<'_> {
         let mut args: SmallVec<[Value; 16]> = SmallVec::from_slice(&[function.into(), frame.code().into()]);
         args.extend([(self.next.0 as i64).into(), c(Key::FRAME_CREATED).into(), function.into()]);
         args.extend(slots.iter().map(|slot| if slot.as_int().is_some() { Value::NULL } else { slot.object().into() }));
-        let generator = self.call_helper(Helper::NewGenerator, &args)?;
+        let generator = self.call_helper(Helper::NewGenerator, &args)?.0;
         for (index, &slot) in (0..).zip(slots).filter(|(_, slot)| slot.as_int().is_some()) {
             Generator(generator.object()).frame().slot(index).write(slot);
         }

@@ -434,6 +434,10 @@ impl Machine for Evaluator<'_> {
     }
 
     fn call(&mut self, helper: Helper, args: &[Value]) -> Flow<Value> {
+        Ok(self.call_for_pair(helper, args)?.0)
+    }
+
+    fn call_for_pair(&mut self, helper: Helper, args: &[Value]) -> Flow<(Value, Value)> {
         self.call_helper(helper, args)
     }
 

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
-use super::{answer, set_second_result};
+use super::answer;
 use crate::cpython::dict::find_value;
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::plain::Undecided;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
-use crate::uops::Known;
+use crate::uops::enums::Decision;
+use crate::uops::{Known, Pair};
 
 imports! {
     fn _PyObject_GetMethod(owner: Obj, name: Obj, method: &mut Obj) -> i32;
@@ -16,10 +17,10 @@ imports! {
     fn PyObject_Vectorcall(callable: Obj, args: *const Obj, count: usize, keywords: Obj) -> Owned;
 }
 
-pub(super) extern "C" fn load_method(owner: Obj, name: Obj) -> Obj {
+pub(super) extern "C" fn load_method(owner: Obj, name: Obj) -> Pair<Obj, i64> {
     let mut method = Obj::NULL;
-    set_second_result(_PyObject_GetMethod(owner, name, &mut method).into());
-    method
+    let is_unbound = _PyObject_GetMethod(owner, name, &mut method);
+    Pair(method, is_unbound.into())
 }
 
 pub(super) extern "C" fn load_super_attribute(
@@ -166,7 +167,7 @@ pub(super) extern "C" fn peek_method(owner: Obj, name: Obj) -> Obj {
     }
 }
 
-pub(super) extern "C" fn has_attribute(owner: Obj, name: Obj) -> i64 {
+pub(super) extern "C" fn has_attribute(owner: Obj, name: Obj) -> Decision {
     answer(find(owner, name).and_then(|found| match found {
         Found::Inherited(value) if value.has_get() && !value.is_a(Known::Function) => Err(Undecided),
         Found::Nothing if !owner.class().has_plain_getattr() => Err(Undecided),

@@ -1,14 +1,14 @@
 //! Making generators, and sending to whatever else is awaited.
 
-use super::{built, set_second_result};
+use super::built;
 use crate::cpython::frame::{StackRef, Thread};
 use crate::cpython::generator::Generator;
 use crate::cpython::object::Obj;
 use crate::cpython::runtime;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
-use crate::uops::Known;
-use crate::uops::numbers::CLOSED;
+use crate::uops::enums::SendState;
+use crate::uops::{Known, Pair};
 
 imports! {
     static PyExc_TypeError;
@@ -73,11 +73,10 @@ pub(super) extern "C" fn new_generator(
     generator.0
 }
 
-pub extern "C" fn send_to_iterator(receiver: Obj, sent: Obj) -> Obj {
+pub extern "C" fn send_to_iterator(receiver: Obj, sent: Obj) -> Pair<Obj, i64> {
     let mut result = Obj::NULL;
     let outcome = PyIter_Send(receiver, sent, &mut result);
-    set_second_result((i64::from(outcome) == c(Key::PYGEN_RETURN)).into());
-    result
+    Pair(result, (i64::from(outcome) == c(Key::PYGEN_RETURN)).into())
 }
 
 fn async_slot(class: Obj, slot: Key) -> Option<Ptr> {
@@ -96,7 +95,7 @@ pub(super) extern "C" fn new_async_send(generator: Obj) -> Obj {
 /// CPython runs them as it makes the first awaitable, which is closed so that it goes without a warning.
 pub(super) extern "C" fn run_async_hooks(generator: Obj) -> i64 {
     let Some(awaitable) = await_next(generator).present() else { return -1 };
-    awaitable.set(Key::AsyncSend_state, CLOSED as i32);
+    awaitable.set(Key::AsyncSend_state, SendState::Closed as i32);
     awaitable.decref();
     0
 }

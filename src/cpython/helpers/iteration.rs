@@ -1,11 +1,11 @@
 //! Iteration over anything.
 
-use super::{built, set_second_result};
+use super::built;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::Obj;
 use crate::cpython::sys::imports;
 use crate::layout::Key;
-use crate::uops::Known;
+use crate::uops::{Known, Pair};
 
 imports! {
     static PyExc_StopIteration;
@@ -57,10 +57,9 @@ pub(super) extern "C" fn new_map(inner: Obj, function: Obj) -> Obj {
 #[repr(C)]
 struct ItemAndPosition(Obj, i64);
 
-pub extern "C" fn item_at(sequence: Obj, index: i64) -> Obj {
+pub extern "C" fn item_at(sequence: Obj, index: i64) -> Pair<Obj, i64> {
     let slot = sequence.class().type_slot(Key::PyTypeObject__tp_iteritem);
     let ItemAndPosition(item, following) =
         slot.function::<extern "C" fn(Obj, i64) -> ItemAndPosition>()(sequence, index);
-    set_second_result(following);
-    if item.is_null() && following >= 0 { Known::Exhausted.into() } else { item }
+    Pair(if item.is_null() && following >= 0 { Known::Exhausted.into() } else { item }, following)
 }

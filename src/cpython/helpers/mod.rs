@@ -21,8 +21,6 @@ mod statements;
 mod strings;
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use attributes::*;
 pub use calls::takes;
@@ -50,7 +48,7 @@ use super::object::Obj;
 use super::plain::Undecided;
 use super::sys::find_symbol;
 use crate::uops::Helper;
-use crate::uops::numbers::UNSURE;
+use crate::uops::enums::Decision;
 
 static ADDRESSES: OnceLock<Vec<usize>> = OnceLock::new();
 
@@ -74,17 +72,6 @@ pub fn address(helper: Helper) -> usize {
     ADDRESSES.get().expect("the helpers have been bound")[helper as usize]
 }
 
-/// A helper's second result, which the uop fetches before any other code can run.
-static SECOND_RESULT: AtomicI64 = AtomicI64::new(0);
-
-fn set_second_result(value: i64) {
-    SECOND_RESULT.store(value, Relaxed);
-}
-
-pub extern "C" fn second_result() -> i64 {
-    SECOND_RESULT.load(Relaxed)
-}
-
 /// The result of an `allocates` helper. Building may have been put off to a point where nothing can
 /// be raised any more.
 #[inline]
@@ -92,6 +79,6 @@ fn built(make: impl Fn() -> Obj) -> Obj {
     Obj(super::runtime::insist(|| make().0))
 }
 
-fn answer(decision: Result<bool, Undecided>) -> i64 {
-    decision.map_or(UNSURE, i64::from)
+fn answer(decision: Result<bool, Undecided>) -> Decision {
+    decision.map_or(Decision::Unsure, |holds| if holds { Decision::Yes } else { Decision::No })
 }

@@ -1,12 +1,12 @@
 //! `with`, `match`, imports and the intrinsics.
 
-use super::set_second_result;
 use crate::cpython::errors::raise;
 use crate::cpython::frame::{Frame, StackRef, Thread};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::Pair;
 
 imports! {
     static PyExc_TypeError;
@@ -35,7 +35,7 @@ pub fn special_method_entry(which: i64) -> Ptr {
     _Py_SpecialMethods().offset(which * c(Key::sizeof__Py_SpecialMethod))
 }
 
-pub(super) extern "C" fn load_special(owner: Obj, which: i64) -> Obj {
+pub(super) extern "C" fn load_special(owner: Obj, which: i64) -> Pair<Obj, i64> {
     let entry = special_method_entry(which);
     let mut found = [StackRef::borrowed(Obj::NULL), StackRef::borrowed(owner)];
     let status = _PyObject_LookupSpecialMethod(entry.get(Key::_Py_SpecialMethod_name), &mut found);
@@ -44,8 +44,8 @@ pub(super) extern "C" fn load_special(owner: Obj, which: i64) -> Obj {
         let message = if suggests { Key::_Py_SpecialMethod_error_suggestion } else { Key::_Py_SpecialMethod_error };
         raise(PyExc_TypeError(), entry.get::<Ptr>(message).c_string(), [owner.0]);
     }
-    set_second_result((!found[1].object().is_null()).into());
-    if status > 0 { found[0].into_owned() } else { Obj::NULL }
+    let is_unbound = !found[1].object().is_null();
+    Pair(if status > 0 { found[0].into_owned() } else { Obj::NULL }, is_unbound.into())
 }
 
 pub(super) extern "C" fn exit_context(callable: Obj, receiver: Obj, exception: Obj) -> Obj {

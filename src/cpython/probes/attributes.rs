@@ -9,7 +9,7 @@ use crate::cpython::plain::text_equal;
 use crate::cpython::sys::{Ptr, imports};
 use crate::cpython::watchers;
 use crate::layout::Key;
-use crate::uops::numbers::{LAZY_DICT, NO_DICT, OWN_DICT, UNSHARED_KEY};
+use crate::uops::enums::{Access, AttributeSort, Shadowing, StorageSort};
 use crate::uops::{Known, numbers};
 
 imports! {
@@ -32,19 +32,18 @@ pub(super) fn gives_itself(found: Obj) -> bool {
     [Known::Function, Known::MethodDescriptor, Known::WrapperDescriptor].iter().any(|&it| found.is_a(it))
 }
 
-/// `storing` is 0, 1 or `DIRECTLY`.
-fn follows_usual_rules(class: Obj, storing: i64) -> bool {
-    match storing {
-        0 => class.starts_with_plain_getattr(),
-        1 => class.has_plain_setattr(),
-        _ => class.built_in_base().is(Known::Object),
+fn follows_usual_rules(class: Obj, access: Access) -> bool {
+    match access {
+        Access::Load => class.starts_with_plain_getattr(),
+        Access::Store => class.has_plain_setattr(),
+        Access::DirectStore => class.built_in_base().is(Known::Object),
     }
 }
 
 /// Declines if the class would keep an instance from answering for the name itself.
 fn left_to_instance(args: Args) -> Option<()> {
-    let (class, name, storing) = (args.object(0), args.object(1), args.int(2));
-    let plain = follows_usual_rules(class, storing) || class.is(Known::Module);
+    let (class, name, access) = (args.object(0), args.object(1), Access::from_number(args.int(2))?);
+    let plain = follows_usual_rules(class, access) || class.is(Known::Module);
     require(plain && !class.lookup(name).is_some_and(Obj::has_set))
 }
 
@@ -58,9 +57,9 @@ pub(super) fn inline_offset(_: &Context, args: Args) -> Option<i64> {
 }
 
 pub(super) fn slot_offset(_: &Context, args: Args) -> Option<i64> {
-    let (class, storing) = (args.object(0), args.int(2));
-    require(follows_usual_rules(class, storing))?;
-    class.member_offset(class.lookup(args.object(1))?, storing != 0)
+    let (class, access) = (args.object(0), Access::from_number(args.int(2))?);
+    require(follows_usual_rules(class, access))?;
+    class.member_offset(class.lookup(args.object(1))?, access != Access::Load)
 }
 
 pub(super) fn dict_attribute(cx: &Context, args: Args) -> Option<i64> {
@@ -86,30 +85,29 @@ pub(super) fn shadowing(_: &Context, args: Args) -> Option<i64> {
     let dict_offset = class.dict_offset()?;
     Some(match class.values_offset() {
         Some(values) if owner.offset(values).get::<u8>(Key::PyDictValues_valid) != 0 => {
-            class.inline_offset(args.object(1)).unwrap_or(UNSHARED_KEY)
+            class.inline_offset(args.object(1)).unwrap_or(Shadowing::UnsharedKey as i64)
         }
-        None if dict_offset == 0 => NO_DICT,
-        None if owner.offset(dict_offset).read::<Obj>().is_null() => LAZY_DICT,
-        _ => OWN_DICT,
+        None if dict_offset == 0 => Shadowing::NoDict as i64,
+        None if owner.offset(dict_offset).read::<Obj>().is_null() => Shadowing::LazyDict as i64,
+        _ => Shadowing::OwnDict as i64,
     })
 }
 
-fn is_of_sort(value: Obj, sort: &str) -> bool {
+fn is_of_sort(value: Obj, sort: AttributeSort) -> bool {
     match sort {
-        "value" | "variable" => !value.has_get(),
-        "method" => value.is_method(),
-        "function" => value.is_a(Known::Function),
-        "property" => value.is_a(Known::Property),
-        "classmethod" => value.is_a(Known::Classmethod),
-        "staticmethod" => value.is_a(Known::Staticmethod),
-        _ => unreachable!("the DSL asks for no other sort"),
+        AttributeSort::Value | AttributeSort::Variable => !value.has_get(),
+        AttributeSort::Method => value.is_method(),
+        AttributeSort::Function => value.is_a(Known::Function),
+        AttributeSort::Property => value.is_a(Known::Property),
+        AttributeSort::Classmethod => value.is_a(Known::Classmethod),
+        AttributeSort::Staticmethod => value.is_a(Known::Staticmethod),
     }
 }
 
 /// The answer for what a class was `found` to hold: that, or for a variable the dict that it is in.
 fn settle(cx: &Context, args: Args, found: Obj) -> Option<Obj> {
     let (class, name) = (args.object(0), args.object(1));
-    if args.text(2) == "variable" {
+    if AttributeSort::from_number(args.int(2))? == AttributeSort::Variable {
         return watchers::loose_member(cx.dependent, class, name)
             .inspect(|&it| watchers::watch_namespace(cx.dependent, it));
     }
@@ -117,19 +115,25 @@ fn settle(cx: &Context, args: Args, found: Obj) -> Option<Obj> {
 }
 
 pub(super) fn inherited(cx: &Context, args: Args) -> Option<Obj> {
-    let (class, sort) = (args.object(0), args.text(2));
+    let (class, sort) = (args.object(0), AttributeSort::from_number(args.int(2))?);
     // A property can raise AttributeError, which would call for the class's `__getattr__`.
-    require(if sort == "property" { class.has_plain_getattr() } else { class.starts_with_plain_getattr() })?;
+    require(if sort == AttributeSort::Property {
+        class.has_plain_getattr()
+    } else {
+        class.starts_with_plain_getattr()
+    })?;
     settle(cx, args, class.lookup(args.object(1)).filter(|&found| is_of_sort(found, sort))?)
 }
 
 pub(super) fn class_attribute(cx: &Context, args: Args) -> Option<Obj> {
-    let (class, name, sort) = (args.object(0), args.object(1), args.text(2));
+    let (class, name, sort) = (args.object(0), args.object(1), AttributeSort::from_number(args.int(2))?);
     require(is_left_to_class(class.class(), name))?;
     settle(
         cx,
         args,
-        class.lookup(name).filter(|&found| is_of_sort(found, sort) || sort == "value" && gives_itself(found))?,
+        class
+            .lookup(name)
+            .filter(|&found| is_of_sort(found, sort) || sort == AttributeSort::Value && gives_itself(found))?,
     )
 }
 
@@ -228,8 +232,8 @@ pub(super) fn matched_name(_: &Context, args: Args) -> Option<Obj> {
 
 pub(super) fn storage_sort(_: &Context, args: Args) -> i64 {
     match args.object(0).lookup(args.object(1)) {
-        Some(entry) if entry.is_a(Known::MemberDescriptor) => 1,
-        Some(entry) if entry.has_set() => 2,
-        _ => 0,
+        Some(entry) if entry.is_a(Known::MemberDescriptor) => StorageSort::Slot as i64,
+        Some(entry) if entry.has_set() => StorageSort::TupleField as i64,
+        _ => StorageSort::Inline as i64,
     }
 }

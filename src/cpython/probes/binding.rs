@@ -11,7 +11,8 @@ use crate::cpython::object::Obj;
 use crate::cpython::plain::text_equal;
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
-use crate::uops::{Known, numbers};
+use crate::uops::Known;
+use crate::uops::enums::ArgumentSource;
 
 imports! {
     fn PyDict_Next(dict: Obj, position: &mut isize, key: &mut Obj, value: Ptr) -> i32;
@@ -38,13 +39,13 @@ impl Source {
     /// The form that `dsl/calls.uops` takes apart.
     fn encode(self) -> i64 {
         let (sort, index) = match self {
-            Source::Argument(index) => (numbers::FROM_ARGUMENT, index),
-            Source::Default(index) => (numbers::FROM_DEFAULT, index),
-            Source::KeywordDefault => (numbers::FROM_KEYWORD_DEFAULT, 0),
-            Source::Surplus { first, count } => (numbers::FROM_SURPLUS, first << 8 | count),
-            Source::SurplusKeywords(chosen) => (numbers::FROM_SURPLUS_KEYWORDS, chosen),
+            Source::Argument(index) => (ArgumentSource::Argument, index),
+            Source::Default(index) => (ArgumentSource::Default, index),
+            Source::KeywordDefault => (ArgumentSource::KeywordDefault, 0),
+            Source::Surplus { first, count } => (ArgumentSource::Surplus, first << 8 | count),
+            Source::SurplusKeywords(chosen) => (ArgumentSource::SurplusKeywords, chosen),
         };
-        (index as i64) << 3 | sort
+        (index as i64) << 3 | sort as i64
     }
 }
 

@@ -10,7 +10,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::sys::c;
 use crate::layout::Key;
 use crate::uops::Known;
-use crate::uops::numbers::{CONSTANT, GLOBAL, LOCAL, SMALL_INT, TOP_LEVEL_NAME};
+use crate::uops::enums::LoadOrigin;
 
 pub(super) fn preceding(cx: &Context) -> Option<Decoded> {
     let code = cx.frame.code();
@@ -103,14 +103,14 @@ fn find_strong_locals(code: Obj, in_generator: bool) -> i64 {
 /// Where a load gets its value, in the form that `dsl/modular.uops` takes apart.
 fn origin(load: Decoded) -> Option<i64> {
     let (sort, index) = match () {
-        () if load.is(Key::op_LOAD_SMALL_INT) => (SMALL_INT, load.oparg),
-        () if load.is(Key::op_LOAD_CONST) => (CONSTANT, load.oparg),
-        () if load.is(Key::op_LOAD_FAST) || load.is(Key::op_LOAD_FAST_BORROW) => (LOCAL, load.oparg),
-        () if load.is(Key::op_LOAD_GLOBAL) && load.oparg & 1 == 0 => (GLOBAL, load.oparg >> 1),
-        () if load.is(Key::op_LOAD_NAME) => (TOP_LEVEL_NAME, load.oparg),
+        () if load.is(Key::op_LOAD_SMALL_INT) => (LoadOrigin::SmallInt, load.oparg),
+        () if load.is(Key::op_LOAD_CONST) => (LoadOrigin::Constant, load.oparg),
+        () if load.is(Key::op_LOAD_FAST) || load.is(Key::op_LOAD_FAST_BORROW) => (LoadOrigin::Local, load.oparg),
+        () if load.is(Key::op_LOAD_GLOBAL) && load.oparg & 1 == 0 => (LoadOrigin::Global, load.oparg >> 1),
+        () if load.is(Key::op_LOAD_NAME) => (LoadOrigin::TopLevelName, load.oparg),
         () => return None,
     };
-    Some(i64::from(index) << 3 | sort)
+    Some(i64::from(index) << 3 | sort as i64)
 }
 
 struct Reduction {

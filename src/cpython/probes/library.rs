@@ -12,6 +12,7 @@ use crate::cpython::self_test::extensions::{array_agrees, cache_agrees, deque_ag
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::enums::ArrayElement;
 
 imports! {
     static PyType_GenericAlloc;
@@ -177,18 +178,18 @@ pub(super) fn array_format(_: &Context, args: Args) -> Option<Ptr> {
         return None;
     }
     let element = match code.0.text(2).as_str() {
-        "d" => "f64",
-        "f" => "f32",
-        "q" | "l" => "i64",
-        "i" => "i32",
-        "I" => "u32",
-        "h" => "i16",
-        "H" => "u16",
-        "b" => "i8",
-        "B" => "u8",
+        "d" => ArrayElement::F64,
+        "f" => ArrayElement::F32,
+        "q" | "l" => ArrayElement::I64,
+        "i" => ArrayElement::I32,
+        "I" => ArrayElement::U32,
+        "h" => ArrayElement::I16,
+        "H" => ArrayElement::U16,
+        "b" => ArrayElement::I8,
+        "B" => ArrayElement::U8,
         _ => return None,
     };
-    (element == args.text(1) && array_agrees(array)).then(|| array.get(Key::Array_descr))
+    (element as i64 == args.int(1) && array_agrees(array)).then(|| array.get(Key::Array_descr))
 }
 
 pub(super) fn interned_name(_: &Context, args: Args) -> Option<Obj> {

@@ -6,32 +6,38 @@ use crate::cpython::bytecode::{has_flag, offset_of};
 use crate::cpython::class::{interned, try_intern};
 use crate::cpython::object::Obj;
 use crate::cpython::plain::compares_by_identity;
-use crate::cpython::shim::{self, AFTER_IN_PLACE, Duty, Operator, Program};
+use crate::cpython::shim::{self, AFTER_IN_PLACE, Operator, Program};
 use crate::cpython::sys::c;
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::enums::{Epilogue, HiddenProgram};
 
 pub(super) fn shim_code(cx: &Context, args: Args) -> Option<Obj> {
-    let program = match args.text(0) {
-        "operator" => Program::Operator,
-        "condition" => Program::Condition,
-        "descriptor" => Program::Lookup { arguments: 2 },
-        "property" => Program::Lookup { arguments: 0 },
-        "collect" => Program::Collect,
-        name @ ("list" | "sorted") => Program::List { sorts: name == "sorted" },
-        "set" => Program::Set,
-        "map" => Program::Map,
-        "async send" => Program::AsyncSend,
-        "step" => Program::Step,
-        "sum" => Program::Sum,
-        name @ ("next" | "next or") => Program::Next { has_default: name != "next" },
-        name => Program::Extreme { is_max: name.starts_with("max"), has_key: name.ends_with("by key") },
+    let program = match HiddenProgram::from_number(args.int(0))? {
+        HiddenProgram::Operator => Program::Operator,
+        HiddenProgram::Condition => Program::Condition,
+        HiddenProgram::Descriptor => Program::Lookup { arguments: 2 },
+        HiddenProgram::Property => Program::Lookup { arguments: 0 },
+        HiddenProgram::Collect => Program::Collect,
+        HiddenProgram::List => Program::List { sorts: false },
+        HiddenProgram::Sorted => Program::List { sorts: true },
+        HiddenProgram::Set => Program::Set,
+        HiddenProgram::Sum => Program::Sum,
+        HiddenProgram::Min => Program::Extreme { is_max: false, has_key: false },
+        HiddenProgram::Max => Program::Extreme { is_max: true, has_key: false },
+        HiddenProgram::MinByKey => Program::Extreme { is_max: false, has_key: true },
+        HiddenProgram::MaxByKey => Program::Extreme { is_max: true, has_key: true },
+        HiddenProgram::Next => Program::Next { has_default: false },
+        HiddenProgram::NextOr => Program::Next { has_default: true },
+        HiddenProgram::Step => Program::Step,
+        HiddenProgram::Map => Program::Map,
+        HiddenProgram::AsyncSend => Program::AsyncSend,
     };
     let caller = cx.frame.code();
     shim::code(program, caller, offset_of(caller, cx.frame.get(Key::_PyInterpreterFrame_instr_ptr)))
 }
 
-pub(super) fn shim_finisher(_: &Context, _: Args) -> Option<Obj> {
+pub(super) fn epilogue_function(_: &Context, _: Args) -> Option<Obj> {
     shim::finisher()
 }
 
@@ -90,15 +96,15 @@ fn binary_plan(args: Args) -> Option<(Obj, i64)> {
     let (method, duty) = if is_mutable(left) {
         require(left == right || !right.is_subclass_of(left) || share_method(left, right, reflected.0))?;
         match left.lookup(in_place.0).filter(|_| operator.in_place) {
-            Some(method) => (method, Duty::Binary.with(oparg | AFTER_IN_PLACE)),
-            None => (left.lookup(plain.0)?, Duty::Binary.with(oparg)),
+            Some(method) => (method, Epilogue::Binary.with(oparg | AFTER_IN_PLACE)),
+            None => (left.lookup(plain.0)?, Epilogue::Binary.with(oparg)),
         }
     } else {
         // These classes decline any operand that is not one of them.
         let numbers = [Known::Int, Known::Float, Known::Bool].map(Obj::from);
         require(numbers.contains(&left) && is_mutable(right))?;
         require(!numbers.into_iter().any(|number| right.is_subclass_of(number)))?;
-        (right.lookup(reflected.0)?, Duty::Reflected.with(oparg))
+        (right.lookup(reflected.0)?, Epilogue::Reflected.with(oparg))
     };
     Some((python_function(method)?, duty))
 }
@@ -107,7 +113,7 @@ pub(super) fn binary_method(_: &Context, args: Args) -> Option<Obj> {
     Some(binary_plan(args)?.0)
 }
 
-pub(super) fn binary_duty(_: &Context, args: Args) -> Option<i64> {
+pub(super) fn binary_epilogue(_: &Context, args: Args) -> Option<i64> {
     Some(binary_plan(args)?.1)
 }
 
@@ -116,9 +122,9 @@ fn compare_plan(args: Args) -> Option<(Obj, i64)> {
     require(is_mutable(left) && (left == right || !right.is_subclass_of(left)))?;
     let name = shim::comparison(oparg).0;
     let (name, duty) = if oparg >> 5 == c(Key::Py_NE) && left.inherits(name, Known::Object) {
-        (interned!("__eq__"), Duty::CompareInverted)
+        (interned!("__eq__"), Epilogue::CompareInverted)
     } else {
-        (name, Duty::Compare)
+        (name, Epilogue::Compare)
     };
     Some((python_function(left.lookup(name)?)?, duty.with(oparg)))
 }
@@ -127,7 +133,7 @@ pub(super) fn compare_method(_: &Context, args: Args) -> Option<Obj> {
     Some(compare_plan(args)?.0)
 }
 
-pub(super) fn compare_duty(_: &Context, args: Args) -> Option<i64> {
+pub(super) fn compare_epilogue(_: &Context, args: Args) -> Option<i64> {
     Some(compare_plan(args)?.1)
 }
 

@@ -6,6 +6,7 @@ use crate::cpython::object::Obj;
 use crate::cpython::plain::ascii;
 use crate::layout::Key;
 use crate::uops::Known;
+use crate::uops::enums::NumberKind;
 
 pub(super) fn class(cx: &Context, args: Args) -> Option<Obj> {
     cx.watch(args.object(0).class())
@@ -64,7 +65,8 @@ pub(super) fn starts_with_number(_: &Context, args: Args) -> Option<()> {
 
 pub(super) fn shared_number_kind(_: &Context, args: Args) -> i64 {
     let both = |class| !args.object(0).is_null() && args.object(0).is_a(class) && args.object(1).is_a(class);
-    if both(Known::Int) { 1 } else { 2 * i64::from(both(Known::Float)) }
+    let kinds = [(Known::Int, NumberKind::Int), (Known::Float, NumberKind::Float)];
+    kinds.into_iter().find(|&(class, _)| both(class)).map_or(NumberKind::Neither, |(_, kind)| kind) as i64
 }
 
 pub(super) fn always_true(_: &Context, args: Args) -> Option<()> {

@@ -17,7 +17,7 @@ use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::cpython::tracers::objects_are_traced;
 use crate::layout::Key;
-use crate::uops::{Known, numbers};
+use crate::uops::{Known, enums::SendState};
 
 imports! {
     static PyComplex_Type;
@@ -356,7 +356,7 @@ fn only_referent(object: Obj, class: Obj) -> Option<Key> {
     }
     // One that was never awaited warns of that.
     let is_spent = class.is(Known::AsyncSend)
-        && i64::from(object.get::<i32>(Key::AsyncSend_state)) != numbers::UNSTARTED
+        && i64::from(object.get::<i32>(Key::AsyncSend_state)) != SendState::Unstarted as i64
         && object.get::<Obj>(Key::AsyncSend_value).is_null();
     is_spent.then_some(Key::AsyncSend_generator)
 }

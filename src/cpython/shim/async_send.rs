@@ -3,7 +3,7 @@
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::imports;
 use crate::layout::Key;
-use crate::uops::numbers::CLOSED;
+use crate::uops::enums::SendState;
 
 imports! {
     static PyExc_StopAsyncIteration;
@@ -15,7 +15,7 @@ imports! {
 
 /// Returns the generator.
 fn close(awaitable: Obj) -> Obj {
-    awaitable.set(Key::AsyncSend_state, CLOSED as i32);
+    awaitable.set(Key::AsyncSend_state, SendState::Closed as i32);
     let generator: Obj = awaitable.get(Key::AsyncSend_generator);
     generator.set(Key::PyAsyncGenObject_ag_running_async, 0_u8);
     generator

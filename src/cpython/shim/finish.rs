@@ -11,7 +11,8 @@ use crate::cpython::object::{Obj, Owned};
 use crate::cpython::sys::{MethodDef, Ptr, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
-use crate::uops::numbers::{self, DUTY_BITS};
+use crate::uops::enums::Epilogue;
+use crate::uops::numbers::{self, EPILOGUE_BITS};
 
 imports! {
     static _Py_SwappedOp;
@@ -38,59 +39,14 @@ imports! {
     fn PyErr_Clear();
 }
 
-macro_rules! duties {
-    ($($variant:ident = $number:ident,)*) => {
-        /// What remains to be done with a method's result.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Duty {
-            $($variant = numbers::$number as isize,)*
-        }
-
-        impl Duty {
-            fn from_number(number: i64) -> Option<Duty> {
-                match number {
-                    $(numbers::$number => Some(Duty::$variant),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-duties! {
-    Binary = BINARY,
-    Reflected = REFLECTED,
-    Compare = COMPARE,
-    CompareInverted = COMPARE_INVERTED,
-    CheckBool = CHECK_BOOL,
-    CheckLength = CHECK_LENGTH,
-    LengthToBool = LENGTH_TO_BOOL,
-    Contains = CONTAINS,
-    GiveSink = GIVE_SINK,
-    Initialize = INITIALIZE,
-    AddToSum = ADD_TO_SUM,
-    EndSum = END_SUM,
-    Stop = STOP,
-    IsInt = IS_INT,
-    EndLoop = END_LOOP,
-    Remember = REMEMBER,
-    IsYielded = IS_YIELDED,
-    Unwrap = UNWRAP,
-    Suspend = SUSPEND,
-    EndAsync = END_ASYNC,
-    FailAsync = FAIL_ASYNC,
-    Pass = PASS,
-    FailLookup = FAIL_LOOKUP,
-}
-
-/// In the detail of [`Duty::Binary`], above the operator: the method was the in-place one.
+/// In the detail of [`Epilogue::Binary`], above the operator: the method was the in-place one.
 pub const AFTER_IN_PLACE: i64 = 1 << 5;
 /// In the oparg of `COMPARE_OP`: the result is to be made a bool.
 pub(super) const WANTS_BOOL: i64 = numbers::WANTS_BOOL;
 
-impl Duty {
+impl Epilogue {
     pub fn with(self, detail: i64) -> i64 {
-        self as i64 | detail << DUTY_BITS
+        self as i64 | detail << EPILOGUE_BITS
     }
 }
 
@@ -160,42 +116,42 @@ pub fn finisher() -> Option<Obj> {
 extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
     let &[duty, first, second, result] = args.slice::<Obj>(count) else { return Obj::NULL };
     let Some(duty) = duty.is_a(Known::Int).then(|| duty.int_value()).flatten() else { return Obj::NULL };
-    let (detail, result) = (duty >> DUTY_BITS, Owned(result.incref()));
-    let finished = Duty::from_number(duty % (1 << DUTY_BITS)).and_then(|duty| match duty {
-        Duty::Binary if detail & AFTER_IN_PLACE != 0 => finish_binary(detail, &["", "r"], first, second, result),
-        Duty::Binary => finish_binary(detail, &["r"], first, second, result),
-        Duty::Reflected => finish_binary(detail, &[], first, second, result),
-        Duty::CompareInverted if !result.0.is(Known::NotImplemented) => Some(boolean(!truth(result.0)?)),
-        Duty::Compare | Duty::CompareInverted => finish_comparison(detail, first, second, result),
-        Duty::CheckBool if result.0.is_a(Known::Bool) => Some(result),
-        Duty::CheckBool => {
+    let (detail, result) = (duty >> EPILOGUE_BITS, Owned(result.incref()));
+    let finished = Epilogue::from_number(duty % (1 << EPILOGUE_BITS)).and_then(|duty| match duty {
+        Epilogue::Binary if detail & AFTER_IN_PLACE != 0 => finish_binary(detail, &["", "r"], first, second, result),
+        Epilogue::Binary => finish_binary(detail, &["r"], first, second, result),
+        Epilogue::Reflected => finish_binary(detail, &[], first, second, result),
+        Epilogue::CompareInverted if !result.0.is(Known::NotImplemented) => Some(boolean(!truth(result.0)?)),
+        Epilogue::Compare | Epilogue::CompareInverted => finish_comparison(detail, first, second, result),
+        Epilogue::CheckBool if result.0.is_a(Known::Bool) => Some(result),
+        Epilogue::CheckBool => {
             raise(PyExc_TypeError(), c"%T.__bool__() must return a bool, not %T", [first.0, result.0.0]);
             None
         }
-        Duty::CheckLength => PyLong_FromSsize_t(length(result.0)?).present(),
-        Duty::LengthToBool => Some(boolean(length(result.0)? != 0)),
-        Duty::Contains => Some(boolean(truth(result.0)? != (detail != 0))),
-        Duty::GiveSink => Some(Owned(Known::Sink.into())),
-        Duty::AddToSum => sum::add(first, result.0),
-        Duty::EndSum => sum::end(first),
-        Duty::IsInt => Some(boolean(first.is_a(Known::Int))),
-        Duty::Pass => Some(result),
-        Duty::EndLoop => end_loop(first),
-        Duty::Remember => (PyDict_SetItem(first.get(Key::Cache_entries), second, result.0) == 0).then_some(result),
-        Duty::IsYielded => Some(boolean(result.0.is_a(Known::AsyncYield))),
-        Duty::Unwrap => Some(async_send::unwrap(first, result.0)),
-        Duty::Suspend => {
+        Epilogue::CheckLength => PyLong_FromSsize_t(length(result.0)?).present(),
+        Epilogue::LengthToBool => Some(boolean(length(result.0)? != 0)),
+        Epilogue::Contains => Some(boolean(truth(result.0)? != (detail != 0))),
+        Epilogue::GiveSink => Some(Owned(Known::Sink.into())),
+        Epilogue::AddToSum => sum::add(first, result.0),
+        Epilogue::EndSum => sum::end(first),
+        Epilogue::IsInt => Some(boolean(first.is_a(Known::Int))),
+        Epilogue::Pass => Some(result),
+        Epilogue::EndLoop => end_loop(first),
+        Epilogue::Remember => (PyDict_SetItem(first.get(Key::Cache_entries), second, result.0) == 0).then_some(result),
+        Epilogue::IsYielded => Some(boolean(result.0.is_a(Known::AsyncYield))),
+        Epilogue::Unwrap => Some(async_send::unwrap(first, result.0)),
+        Epilogue::Suspend => {
             return_past(c(Key::YIELD_RETURN_OFFSET) as u32);
             Some(result)
         }
-        Duty::EndAsync => async_send::fail(first, None),
-        Duty::FailAsync => async_send::fail(first, Some(result)),
-        Duty::FailLookup => {
+        Epilogue::EndAsync => async_send::fail(first, None),
+        Epilogue::FailAsync => async_send::fail(first, Some(result)),
+        Epilogue::FailLookup => {
             PyErr_SetRaisedException(result.release());
             _PyObject_SetAttributeErrorContext(first, second);
             None
         }
-        Duty::Stop => {
+        Epilogue::Stop => {
             if first.is(Known::None) {
                 PyErr_SetNone(PyExc_StopIteration().read());
             } else {
@@ -203,7 +159,7 @@ extern "C" fn finish(_: Obj, args: Ptr, count: usize) -> Obj {
             }
             None
         }
-        Duty::Initialize => initialize(first, second, result),
+        Epilogue::Initialize => initialize(first, second, result),
     });
     finished.map_or(Obj::NULL, Owned::release)
 }

@@ -5,12 +5,12 @@ use crate::cpython::bytecode::{self, Decoded};
 use crate::cpython::errors::raise;
 use crate::cpython::executors::Site;
 use crate::cpython::frame::{Frame, StackRef, Thread};
-use crate::cpython::helpers::{item_at, list_append, next_plain_item, second_result, send_to_iterator, set_insert};
+use crate::cpython::helpers::{item_at, list_append, next_plain_item, send_to_iterator, set_insert};
 use crate::cpython::object::{Obj, Owned};
 use crate::cpython::runtime::{self, box_int, unwinding};
 use crate::cpython::sys::{Ptr, c, imports};
 use crate::layout::Key::{self, *};
-use crate::uops::Known;
+use crate::uops::{Known, Pair};
 
 imports! {
     static PyExc_TypeError;
@@ -138,10 +138,9 @@ impl Stack {
             () if is(op_GET_ITER) => self.get_iterator()?,
             () if is(op_FOR_ITER) => return jump_if(!self.take_item()?, oparg + 1),
             () if is(op_SEND) => {
-                let result = Owned(send_to_iterator(self.object(3), self.object(1)));
-                let has_returned = second_result() != 0;
-                self.replace(1, result)?;
-                return jump_if(has_returned, oparg);
+                let Pair(result, has_returned) = send_to_iterator(self.object(3), self.object(1));
+                self.replace(1, Owned(result))?;
+                return jump_if(has_returned != 0, oparg);
             }
             () if is(op_END_SEND) => self.replace(3, Owned(self.object(1).incref()))?,
             () if is(op_POP_JUMP_IF_FALSE) => return jump_if(self.pop().object().is(Known::FalseObject), oparg),
@@ -188,13 +187,14 @@ impl Stack {
     /// Pushes the loop's next item, and says whether there was one.
     fn take_item(self) -> Option<bool> {
         let index = self.place(1).read::<StackRef>().as_int();
-        let next = || next_plain_item(self.object(2));
-        let item = index.map_or_else(next, |index| item_at(self.object(2), index)).present()?;
+        let next = || Pair(next_plain_item(self.object(2)), 0);
+        let Pair(item, following) = index.map_or_else(next, |index| item_at(self.object(2), index));
+        let item = item.present()?;
         if item.is(Known::Exhausted) {
             return Some(false);
         }
         if index.is_some() {
-            self.place(1).write(StackRef::tagged(second_result()));
+            self.place(1).write(StackRef::tagged(following));
         }
         self.push(item);
         Some(true)

@@ -9,7 +9,7 @@ pub mod interpreter;
 mod programs;
 mod sum;
 
-pub use finish::{AFTER_IN_PLACE, Duty, Operator, comparison, finisher, loop_length};
+pub use finish::{AFTER_IN_PLACE, Operator, comparison, finisher, loop_length};
 pub use programs::{Program, code};
 
 use super::bytecode::has_flag;

@@ -4,13 +4,13 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::Duty;
 use super::assembler::Label::*;
 use super::assembler::Line::{self, *};
 use super::assembler::assemble;
 use crate::cpython::object::Obj;
 use crate::cpython::sys::c;
 use crate::layout::Key::{self, *};
+use crate::uops::enums::Epilogue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Program {
@@ -56,7 +56,7 @@ fn swap(depth: i64) -> Line {
 }
 
 /// Calls the finisher on the three values at these depths.
-fn finish(duty: Duty, [first, second, third]: [i64; 3]) -> Vec<Line> {
+fn finish(duty: Epilogue, [first, second, third]: [i64; 3]) -> Vec<Line> {
     let start = [Do(op_LOAD_CONST, 0), Do(op_LOAD_SMALL_INT, duty.with(0))];
     [&start[..], &[copy(first + 2), copy(second + 3), copy(third + 4), Do(op_CALL, 3)]].concat()
 }
@@ -107,12 +107,12 @@ fn extreme(is_max: bool, has_key: bool) -> Vec<Line> {
 fn sum() -> Vec<Line> {
     // iterable total it item. The total is moved to the top, since it goes first even if the addition fails.
     let lift = [Do(op_LOAD_SMALL_INT, 0), swap(5)];
-    let add = [&lift[..], &finish(Duty::AddToSum, [1, 1, 2]), &[swap(6), POP, POP, POP]].concat();
+    let add = [&lift[..], &finish(Epilogue::AddToSum, [1, 1, 2]), &[swap(6), POP, POP, POP]].concat();
     // Ints have a loop of their own, so that the total has one form in each.
     let while_int = [Jump(op_POP_JUMP_IF_FALSE, Loop), Jump(op_JUMP_BACKWARD, FirstLoop)];
     let first = [Do(op_GET_ITER, 0), At(FirstLoop), Jump(op_FOR_ITER, Empty)];
-    let ints = [&first[..], &add, &finish(Duty::IsInt, [3, 3, 3]), &while_int].concat();
-    let end = [finish(Duty::EndSum, [1, 1, 1]), leave_with_top(2)].concat();
+    let ints = [&first[..], &add, &finish(Epilogue::IsInt, [3, 3, 3]), &while_int].concat();
+    let end = [finish(Epilogue::EndSum, [1, 1, 1]), leave_with_top(2)].concat();
     [&hold_argument(2)[..], &ints, &each(&add), &end, &[At(Empty)], &END_LOOP, &end].concat()
 }
 
@@ -126,17 +126,17 @@ const COVER: Line = Do(op_NOP, 0);
 
 /// Runs `call`, and ends the caller's loop at a `StopIteration`.
 fn step(call: &[Line]) -> Vec<Line> {
-    [&[COVER], call, &[Handler(0)], &finish(Duty::EndLoop, [1, 1, 1]), &leave_with_top(1)].concat()
+    [&[COVER], call, &[Handler(0)], &finish(Epilogue::EndLoop, [1, 1, 1]), &leave_with_top(1)].concat()
 }
 
 fn async_send() -> Vec<Line> {
     // awaitable value
     let conclude = |duty| [&finish(duty, [2, 1, 1])[..], &[swap(3), POP, POP, RETURN]].concat();
     let send = [COVER, Jump(op_SEND, End), Jump(op_JUMP_FORWARD, Yielded), Handler(1)];
-    let sort = [&[At(Yielded), Do(op_END_SEND, 0)][..], &finish(Duty::IsYielded, [2, 1, 1])].concat();
-    let yielded = [&[Jump(op_POP_JUMP_IF_FALSE, Skip)][..], &conclude(Duty::Unwrap), &[At(Skip)]].concat();
-    let ended = [&[At(End), Do(op_END_SEND, 0)][..], &conclude(Duty::EndAsync)].concat();
-    [&send[..], &conclude(Duty::FailAsync), &sort, &yielded, &conclude(Duty::Suspend), &ended].concat()
+    let sort = [&[At(Yielded), Do(op_END_SEND, 0)][..], &finish(Epilogue::IsYielded, [2, 1, 1])].concat();
+    let yielded = [&[Jump(op_POP_JUMP_IF_FALSE, Skip)][..], &conclude(Epilogue::Unwrap), &[At(Skip)]].concat();
+    let ended = [&[At(End), Do(op_END_SEND, 0)][..], &conclude(Epilogue::EndAsync)].concat();
+    [&send[..], &conclude(Epilogue::FailAsync), &sort, &yielded, &conclude(Epilogue::Suspend), &ended].concat()
 }
 
 impl Program {
@@ -156,7 +156,7 @@ impl Program {
             Program::Step => step(&[Do(op_CALL, 0), RETURN]),
             Program::Map => step(&[&[Do(op_CALL, 1)], &leave_with_top(1)[..]].concat()),
             Program::Lookup { arguments } => {
-                let fail = finish(Duty::FailLookup, [3, 2, 1]);
+                let fail = finish(Epilogue::FailLookup, [3, 2, 1]);
                 [&[COVER, Do(op_CALL, arguments.into())][..], &leave_with_top(2), &[Handler(2)], &fail, &[RETURN]]
                     .concat()
             }
@@ -166,7 +166,8 @@ impl Program {
                 let forget = if has_default { vec![Do(op_DELETE_FAST, EXTRA)] } else { vec![] };
                 let ends = [Do(op_END_SEND, 0), RETURN, At(End), Do(op_END_SEND, 0)];
                 let send = [&[Jump(op_SEND, End)], &forget[..], &ends].concat();
-                let instead = if has_default { vec![Do(op_LOAD_FAST, EXTRA)] } else { finish(Duty::Stop, [1, 1, 1]) };
+                let instead =
+                    if has_default { vec![Do(op_LOAD_FAST, EXTRA)] } else { finish(Epilogue::Stop, [1, 1, 1]) };
                 [&send[..], &instead, &leave_with_top(1)].concat()
             }
         }

@@ -37,6 +37,7 @@ pub fn function(defs: &mut DefinitionsBuilder, index: usize, source: &ast::Calla
     }
     checker.body.stmts = checker.block(&source.body)?;
     if checker.state.reachable && result != Ty::Nothing {
+        let result = checker.defs.spell(result);
         return Err(source.name.pos.error(format!("`{}` can end without returning `{result}`", source.name.text)));
     }
     Ok(checker.body)
@@ -158,13 +159,18 @@ impl<'a> Checker<'a> {
         match source {
             ast::Stmt::Let { name, ty, value } => {
                 let value = match ty {
-                    Some(ty) => self.expect(value, Ty::resolve(ty)?)?,
+                    Some(ty) => self.expect(value, Ty::resolve(ty, &self.defs.enums)?)?,
                     None => self.expr(value)?,
                 };
                 if value.ty == Ty::Nothing {
                     return Err(value.pos.error("this has no value"));
                 }
                 Ok(Stmt::Let(self.declare(name, value.ty, Some(value.ty)), value))
+            }
+            ast::Stmt::LetPair { names, value } => {
+                let (call, second) = self.pair(value)?;
+                let locals = [(&names[0], call.ty), (&names[1], second)];
+                Ok(Stmt::LetPair(locals.map(|(name, ty)| self.declare(name, ty, Some(ty))), call))
             }
             ast::Stmt::Assign { target, value } => self.assign(target, value),
             ast::Stmt::Guard(pos, condition) => {
@@ -213,7 +219,7 @@ impl<'a> Checker<'a> {
         if condition.ty != Ty::Static {
             return Err(condition.pos.error(format!(
                 "the condition of `if` must be `static`, not `{}`; a trace cannot branch, so use `guard` or a probe",
-                condition.ty
+                self.defs.spell(condition.ty)
             )));
         }
         let before = self.state.clone();

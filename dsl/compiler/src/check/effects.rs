@@ -68,7 +68,9 @@ impl<'a> Path<'a> {
 
     fn stmt(&mut self, defs: &Tables, stmt: &'a Stmt) -> Result<()> {
         match stmt {
-            Stmt::Let(_, expr) | Stmt::Assign(_, expr) | Stmt::Expr(expr) => self.expr(defs, expr)?,
+            Stmt::Let(_, expr) | Stmt::LetPair(_, expr) | Stmt::Assign(_, expr) | Stmt::Expr(expr) => {
+                self.expr(defs, expr)?
+            }
             Stmt::Return(value) => {
                 value.iter().try_for_each(|value| self.expr(defs, value))?;
                 // This path reaches nothing further.

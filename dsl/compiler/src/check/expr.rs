@@ -6,9 +6,13 @@ use crate::error::{Pos, Result};
 use crate::ir::{Expr, Op};
 use crate::types::{Ref, Ty};
 
+/// The functions that no file declares.
+pub const BUILT_IN: [&str; 2] = ["count", "number_of"];
+
 impl Checker<'_> {
     pub fn expect(&mut self, source: &ast::Expr, ty: Ty) -> Result<Expr> {
-        coerce(self.expr(source)?, ty)
+        let expr = self.expr(source)?;
+        self.coerce(expr, ty)
     }
 
     pub fn expr(&mut self, source: &ast::Expr) -> Result<Expr> {
@@ -18,7 +22,7 @@ impl Checker<'_> {
             ExprKind::Int(value) => leaf(Ty::Static, Op::Static(*value)),
             ExprKind::Float(value) => leaf(Ty::Float, Op::Float(*value)),
             ExprKind::Bool(value) => leaf(Ty::Bool, Op::Bool(*value)),
-            ExprKind::Text(text) => leaf(Ty::Static, Op::Static(self.defs.intern(text) as i64)),
+            ExprKind::Text(text) => leaf(Ty::Text, Op::Static(self.defs.intern(text) as i64)),
             ExprKind::Null => leaf(Ty::NULLABLE, Op::Null),
             ExprKind::Oparg => {
                 if matches!(self.context, Context::Const | Context::Fn { .. }) {
@@ -28,7 +32,14 @@ impl Checker<'_> {
                 leaf(Ty::Static, Op::Oparg)
             }
             ExprKind::Name(name) => self.value(name).and_then(|(ty, op)| leaf(ty, op)),
-            ExprKind::Call(name, args) => self.call(name, args),
+            ExprKind::Path(name, member) => {
+                let index = self.defs.enums.find(name)?;
+                leaf(Ty::Enum(index), Op::Static(self.defs.enums[index].members.lookup(member)?.number))
+            }
+            ExprKind::Call(name, args) => match self.call(name, args)? {
+                (call, None) => Ok(call),
+                _ => Err(pos.error(format!("`{0}` has two results; write `let (a, b) = {0}(...)`", name.text))),
+            },
             ExprKind::Operator(operator, operands) => self.operator(pos, operator, operands),
             ExprKind::List(elements) => self.list(pos, elements),
             ExprKind::Member(base, name) => match self.layout_key(source) {
@@ -79,7 +90,7 @@ impl Checker<'_> {
     fn load(&mut self, base: &ast::Expr, name: &Name, index: Option<&ast::Expr>) -> Result<Expr> {
         let base = self.expr(base)?;
         let base_ty = if base.ty.fits(Ty::Int) { Ty::Int } else { Ty::OBJECT };
-        let mut args = vec![coerce(base, base_ty)?];
+        let mut args = vec![self.coerce(base, base_ty)?];
         let field = self.defs.fields.find(name)?;
         match (self.defs.fields[field].stride, index) {
             (Some(_), Some(index)) => args.push(self.expect(index, Ty::Int)?),
@@ -90,35 +101,78 @@ impl Checker<'_> {
         Ok(Expr::new(&name.pos, self.defs.fields[field].ty, Op::Load(field), args))
     }
 
-    fn call(&mut self, name: &Name, args: &[ast::Expr]) -> Result<Expr> {
-        let callee = if name.text == "count" { None } else { Some(self.defs.callables.find(name)?) };
+    /// A call of a helper with two results, and the type of the second.
+    pub fn pair(&mut self, source: &ast::Expr) -> Result<(Expr, Ty)> {
+        if let ExprKind::Call(name, args) = &source.kind
+            && let (call, Some(second)) = self.call(name, args)?
+        {
+            return Ok((call, second));
+        }
+        Err(source.pos.error("expected a call of a helper that has two results"))
+    }
+
+    /// Also gives the type of the second result, if there is one.
+    fn call(&mut self, name: &Name, args: &[ast::Expr]) -> Result<(Expr, Option<Ty>)> {
+        let is_built_in = BUILT_IN.contains(&name.text.as_str()) || self.defs.enums.position(&name.text).is_some();
+        let callee = if is_built_in { None } else { Some(self.defs.callables.find(name)?) };
         let arity = callee.map_or(1, |callee| self.defs.callables[callee].params.len());
         if args.len() != arity {
             let plural = if arity == 1 { "" } else { "s" };
             return Err(name.pos.error(format!("`{}` takes {arity} argument{plural}, not {}", name.text, args.len())));
         }
-        let args = self.exprs(args)?;
-        let Some(callee) = callee else {
-            element(&args[0])?;
-            return Ok(Expr::new(&name.pos, Ty::Static, Op::Count, args));
-        };
-        self.apply(&name.pos, callee, args)
+        let mut args = self.exprs(args)?;
+        let Some(index) = callee else { return Ok((self.built_in(name, args.remove(0))?, None)) };
+        let callee = &self.defs.callables[index];
+        Ok((self.apply(&name.pos, index, args)?, callee.second_result.map(|ty| callee.type_in_body(ty))))
+    }
+
+    /// `count(sequence)`, `number_of(member)` or `Enum(number)`.
+    fn built_in(&self, name: &Name, arg: Expr) -> Result<Expr> {
+        match name.text.as_str() {
+            "count" => element(&arg).map(|_| Expr::new(&name.pos, Ty::Static, Op::Count, vec![arg])),
+            "number_of" if arg.ty.enumeration().is_some() => Ok(number_of(arg)),
+            "number_of" => Err(arg.pos.error(format!("expected a member of an enum, found `{}`", arg.ty))),
+            _ => Ok(Expr { ty: Ty::Enum(self.defs.enums.find(name)?), ..self.coerce(arg, Ty::Static)? }),
+        }
     }
 
     fn apply(&self, pos: &Pos, index: usize, args: Vec<Expr>) -> Result<Expr> {
         let callee = &self.defs.callables[index];
-        let args = args.into_iter().zip(&callee.params).map(|(arg, param)| coerce(arg, param.ty));
-        Ok(Expr::new(pos, callee.result, Op::Call(index), args.collect::<Result<_>>()?))
+        let args = args.into_iter().zip(&callee.params).map(|(arg, param)| {
+            let arg = self.coerce(arg, callee.type_in_body(param.ty))?;
+            Ok(if callee.takes_slice() && arg.ty.is_static() { at_run_time(arg, Ty::Int) } else { arg })
+        });
+        Ok(Expr::new(pos, callee.call_type(), Op::Call(index), args.collect::<Result<_>>()?))
+    }
+
+    fn coerce(&self, expr: Expr, ty: Ty) -> Result<Expr> {
+        if !expr.ty.fits(ty) {
+            let hint =
+                if (expr.ty, ty) == (Ty::NULLABLE, Ty::OBJECT) { "; rule out null with `!` or `!!`" } else { "" };
+            let [expected, found] = [ty, expr.ty].map(|ty| self.defs.spell(ty));
+            return Err(expr.pos.error(format!("expected `{expected}`, found `{found}`{hint}")));
+        }
+        Ok(if expr.ty.is_static() && !ty.is_static() { at_run_time(expr, ty) } else { Expr { ty, ..expr } })
     }
 
     fn operator(&mut self, pos: &Pos, operator: &'static str, operands: &[ast::Expr]) -> Result<Expr> {
         let args = self.exprs(operands)?;
+        self.combine(pos, operator, args)
+    }
+
+    fn combine(&self, pos: &Pos, operator: &'static str, args: Vec<Expr>) -> Result<Expr> {
         if operator == "++" {
             return Ok(Expr::new(pos, Ty::Seq(element(&args[0])?.max(element(&args[1])?)), Op::Concat, args));
         }
         let types: Vec<_> = args.iter().map(|arg| arg.ty).collect();
         if types.iter().all(|ty| *ty == Ty::Static) {
             return Ok(Expr::new(pos, Ty::Static, Op::Arithmetic(operator), args));
+        }
+        let enums: Vec<_> = types.iter().map(|ty| ty.enumeration()).collect();
+        if let ("==" | "!=", [Some(left), Some(right)]) = (operator, &enums[..])
+            && left == right
+        {
+            return self.combine(pos, operator, args.into_iter().map(number_of).collect());
         }
         self.apply(pos, self.overload(pos, operator, &types)?, args)
     }
@@ -133,7 +187,8 @@ impl Checker<'_> {
             }
         }
         fitting.sort_unstable();
-        let operands = || types.iter().map(|ty| format!("`{ty}`")).collect::<Vec<_>>().join(" and ");
+        let operands =
+            || types.iter().map(|&ty| format!("`{}`", self.defs.spell(ty))).collect::<Vec<_>>().join(" and ");
         match fitting[..] {
             [] => Err(pos.error(format!("no operator `{operator}` takes {}", operands()))),
             [(best, first), (next, second), ..] if best == next => {
@@ -148,7 +203,8 @@ impl Checker<'_> {
         let elements = self.exprs(elements)?;
         let kinds = elements.iter().map(|element| if let Ty::Ref(kind) = element.ty { kind } else { Ref::Any });
         let kind = kinds.max().unwrap_or(Ref::Object);
-        let elements = elements.into_iter().map(|element| coerce(element, Ty::Ref(kind))).collect::<Result<_>>()?;
+        let elements =
+            elements.into_iter().map(|element| self.coerce(element, Ty::Ref(kind))).collect::<Result<_>>()?;
         Ok(Expr::new(pos, Ty::Seq(kind), Op::List, elements))
     }
 
@@ -179,7 +235,7 @@ impl Checker<'_> {
             Ty::Seq(_) if !checked => return Ok(Expr { ty: Ty::Seq(Ref::Object), ..value }),
             _ => {}
         }
-        let value = coerce(value, Ty::NULLABLE)?;
+        let value = self.coerce(value, Ty::NULLABLE)?;
         let is_null = self.defs.callables.find(&Name { text: "is_null".to_owned(), pos: pos.clone() })?;
         let not = self.overload(pos, "!", &[Ty::Bool])?;
         let (test, negate) = (&self.defs.callables[is_null], &self.defs.callables[not]);
@@ -198,14 +254,13 @@ fn element(sequence: &Expr) -> Result<Ref> {
     }
 }
 
-fn coerce(expr: Expr, ty: Ty) -> Result<Expr> {
-    if !expr.ty.fits(ty) {
-        let hint = if (expr.ty, ty) == (Ty::NULLABLE, Ty::OBJECT) { "; rule out null with `!` or `!!`" } else { "" };
-        return Err(expr.pos.error(format!("expected `{ty}`, found `{}`{hint}", expr.ty)));
-    }
-    if expr.ty != Ty::Static || ty == Ty::Static {
-        return Ok(Expr { ty, ..expr });
-    }
+/// `member` is of an enum.
+fn number_of(member: Expr) -> Expr {
+    Expr { ty: if member.ty.is_static() { Ty::Static } else { Ty::Int }, ..member }
+}
+
+/// Makes a value of the machine from a static one.
+fn at_run_time(expr: Expr, ty: Ty) -> Expr {
     let op = if ty == Ty::Bool { Op::StaticToBool } else { Op::StaticToInt };
-    Ok(Expr { pos: expr.pos.clone(), ty, op, args: vec![expr] })
+    Expr { pos: expr.pos.clone(), ty, op, args: vec![expr] }
 }

@@ -95,7 +95,7 @@ fn uop(defs: &mut DefinitionsBuilder, source: &ast::Uop, doc: &[String]) -> Resu
 fn slots(defs: &mut DefinitionsBuilder, items: &[ast::StackItem]) -> Result<Vec<Slot>> {
     let mut seen = Table::new("stack item");
     let slot = |item: &ast::StackItem| {
-        let ty = match (item.ty.as_ref().map_or(Ok(Ty::OBJECT), Ty::resolve)?, &item.size) {
+        let ty = match (item.ty.as_ref().map_or(Ok(Ty::OBJECT), |ty| Ty::resolve(ty, &defs.enums))?, &item.size) {
             (ty @ (Ty::Ref(_) | Ty::Int), None) => ty,
             (Ty::Ref(element) | Ty::Seq(element), Some(_)) => Ty::Seq(element),
             (ty, size) => {

@@ -11,7 +11,7 @@ use crate::types::Ty;
 /// The Rust type of a DSL value, where `machine` is `M` or `Self`.
 pub fn rust_type(ty: Ty, machine: &str) -> String {
     match ty {
-        Ty::Static => "i64".to_owned(),
+        _ if ty.is_static() => "i64".to_owned(),
         Ty::Nothing => "()".to_owned(),
         Ty::Seq(_) => format!("Seq<{machine}::Value>"),
         _ => format!("{machine}::Value"),
@@ -39,6 +39,10 @@ impl Writer<'_> {
         for stmt in stmts {
             match stmt {
                 Stmt::Let(local, value) => emit!(out, "{indent}let {} = {};", self.binding(*local), self.expr(value)),
+                Stmt::LetPair(locals, call) => {
+                    let [first, second] = locals.map(|local| self.local(local));
+                    emit!(out, "{indent}let (mut {first}, mut {second}) = {};", self.expr(call));
+                }
                 Stmt::Assign(local, value) => emit!(out, "{indent}{} = {};", self.local(*local), self.expr(value)),
                 Stmt::Expr(expr) => emit!(out, "{indent}let _ = {};", self.expr(expr)),
                 Stmt::Return(Some(value)) => emit!(out, "{indent}return Ok({});", self.expr(value)),
@@ -165,9 +169,12 @@ fn call(callee: &Callable, args: &[String]) -> String {
         CallableKind::Helper if callee.result == Ty::Nothing => {
             format!("m.call({}, {}).map(drop)?", path("Helper", name), spread())
         }
+        CallableKind::Helper if callee.second_result.is_some() => {
+            format!("m.call_for_pair({}, {})?", path("Helper", name), spread())
+        }
         CallableKind::Helper => format!("m.call({}, {})?", path("Helper", name), spread()),
         CallableKind::Probe => {
-            let method = if callee.result == Ty::Static { "observe_static" } else { "observe_object" };
+            let method = if callee.result == Ty::OBJECT { "observe_object" } else { "observe_static" };
             format!("m.{method}({}, {})?", path("Probe", name), spread())
         }
         // A method call could resolve to another trait's `clone` or `into`.

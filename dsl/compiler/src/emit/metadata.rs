@@ -73,7 +73,7 @@ fn machine_type(ty: Ty) -> String {
         Ty::Ref(_) | Ty::Seq(_) => "Object",
         Ty::Float => "Float",
         Ty::Bool => "Bool",
-        Ty::Int | Ty::Static | Ty::Nothing => "Int",
+        Ty::Int | Ty::Static | Ty::Text | Ty::Enum(_) | Ty::DynamicEnum(_) | Ty::Nothing => "Int",
     };
     format!("Ty::{variant}")
 }
@@ -118,11 +118,14 @@ fn helper(helper: &Callable) -> Entry<'_> {
             option(class.as_ref().map(|class| path("Known", class))),
         ),
         Ty::Int if *returns_i32 => "I32".to_owned(),
+        Ty::Enum(_) => "Int".to_owned(),
         other => names::variant(&other.to_string()),
     };
     let info = format!(
-        "external: {external}, params: &[{}], returns: Returns::{returns}, effects: {}, pure: {pure}, writes: &[{}]",
+        "external: {external}, params: &[{}], returns: Returns::{returns}, has_second_result: {}, \
+         effects: {}, pure: {pure}, writes: &[{}]",
         commas(helper.params.iter().map(param)),
+        helper.second_result.is_some(),
         effects(helper.effects),
         commas(writes.iter().map(|field| path("Field", field))),
     );

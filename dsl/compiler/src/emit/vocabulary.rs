@@ -52,7 +52,11 @@ fn words(parts: impl IntoIterator<Item = String>) -> String {
 fn operands(defs: &Definitions, stmts: &[Stmt]) -> String {
     let unless_empty = |inner: &str, text: String| if inner.is_empty() { String::new() } else { text };
     words(stmts.iter().map(|stmt| match stmt {
-        Stmt::Let(_, expr) | Stmt::Assign(_, expr) | Stmt::Return(Some(expr)) | Stmt::Expr(expr) => probes(defs, expr),
+        Stmt::Let(_, expr)
+        | Stmt::LetPair(_, expr)
+        | Stmt::Assign(_, expr)
+        | Stmt::Return(Some(expr))
+        | Stmt::Expr(expr) => probes(defs, expr),
         Stmt::Return(None) => String::new(),
         Stmt::If(condition, then, otherwise) => {
             let (then, otherwise) = (operands(defs, then), operands(defs, otherwise));

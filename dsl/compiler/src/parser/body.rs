@@ -55,9 +55,7 @@ impl Parser<'_> {
             return Ok(Stmt::For { name, start, end: self.expr()?, body: self.block()? });
         }
         let stmt = if self.eat("let") {
-            let (name, ty) = (self.name()?, self.after(":", Self::ty)?);
-            self.expect("=")?;
-            Stmt::Let { name, ty, value: self.expr()? }
+            self.binding()?
         } else if self.eat("guard") {
             Stmt::Guard(pos, self.expr()?)
         } else if self.eat("return") {
@@ -68,6 +66,21 @@ impl Parser<'_> {
         };
         self.expect(";")?;
         Ok(stmt)
+    }
+
+    /// What follows `let`.
+    fn binding(&mut self) -> Result<Stmt> {
+        if self.eat("(") {
+            let first = self.name()?;
+            self.expect(",")?;
+            let names = [first, self.name()?];
+            self.expect(")")?;
+            self.expect("=")?;
+            return Ok(Stmt::LetPair { names, value: self.expr()? });
+        }
+        let (name, ty) = (self.name()?, self.after(":", Self::ty)?);
+        self.expect("=")?;
+        Ok(Stmt::Let { name, ty, value: self.expr()? })
     }
 
     pub(super) fn expr(&mut self) -> Result<Expr> {
@@ -161,6 +174,9 @@ impl Parser<'_> {
 
     fn name_or_call(&mut self) -> Result<Expr> {
         let (pos, name) = (self.pos(), self.name()?);
+        if let Some(member) = self.after("::", Self::word)? {
+            return node(pos, ExprKind::Path(name, member));
+        }
         match self.after("(", |parser| parser.list(")", Self::expr))? {
             Some(args) => node(pos, ExprKind::Call(name, args)),
             None => node(pos, ExprKind::Name(name)),

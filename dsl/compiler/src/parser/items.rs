@@ -7,6 +7,7 @@ use crate::lexer::{Kind, Token};
 
 const ITEM_WORDS: &[&str] = &[
     "known",
+    "enum",
     "field",
     "op",
     "primitive",
@@ -29,6 +30,7 @@ impl Parser<'_> {
         self.advance();
         let kind = match keyword.as_str() {
             "known" => self.known()?,
+            "enum" => self.enumeration()?,
             "field" => ItemKind::Field(self.field()?),
             "op" => self.callable(CallableKind::Op, false)?,
             "primitive" => self.callable(CallableKind::Primitive, false)?,
@@ -63,6 +65,16 @@ impl Parser<'_> {
         Ok(ItemKind::Known { name, symbol, class })
     }
 
+    fn enumeration(&mut self) -> Result<ItemKind> {
+        let name = self.name()?;
+        self.expect("{")?;
+        let members = self.list("}", |parser| {
+            let (doc, name) = (parser.peek().doc.clone(), parser.word()?);
+            Ok(Member { name, doc, number: parser.after("=", |parser| parser.number(0, i32::MAX.into()))? })
+        })?;
+        Ok(ItemKind::Enum { name, members })
+    }
+
     fn field(&mut self) -> Result<Field> {
         let name = self.word()?;
         self.expect(":")?;
@@ -74,11 +86,12 @@ impl Parser<'_> {
             stride = Some(self.number(1, 255)? as u8);
             self.expect("]")?;
         }
+        let members_of = self.after("as", Self::name)?;
         let offset = self.after("=", Self::layout_key)?;
         let via = self.after("via", Self::word)?;
         let immutable = self.eat("immutable");
         self.expect(";")?;
-        Ok(Field { name, storage, nullable, indexed, stride, offset, via, immutable })
+        Ok(Field { name, storage, nullable, indexed, stride, members_of, offset, via, immutable })
     }
 
     fn layout_key(&mut self) -> Result<Name> {
@@ -101,21 +114,27 @@ impl Parser<'_> {
     }
 
     pub(super) fn ty(&mut self) -> Result<Type> {
-        let name = self.word()?;
+        let (dynamic, name) = (self.eat("dynamic"), self.word()?);
         let nullable = self.eat("?");
         let sequence = self.after("[", |parser| parser.expect("]"))?.is_some();
-        Ok(Type { name, nullable, sequence })
+        Ok(Type { dynamic, name, nullable, sequence })
     }
 
     fn callable(&mut self, kind: CallableKind, external: bool) -> Result<ItemKind> {
         let name = self.name()?;
         self.expect("(")?;
         let params = self.list(")", Self::param)?;
-        let (mut result, mut borrowed, mut class) = (None, false, None);
+        let (mut result, mut second_result, mut borrowed, mut class) = (None, None, false, None);
         if self.eat("->") {
+            let is_pair = self.eat("(");
             borrowed = self.eat("borrowed");
             result = Some(self.ty()?);
             class = self.after(":", Self::name)?;
+            if is_pair {
+                self.expect(",")?;
+                second_result = Some(self.ty()?);
+                self.expect(")")?;
+            }
         }
         let (mut words, mut writes, mut operator) = (Vec::new(), Vec::new(), None);
         while let Kind::Word(_) = self.peek().kind {
@@ -132,8 +151,20 @@ impl Parser<'_> {
             words.push(word);
         }
         let body = if kind == CallableKind::Fn { self.block()? } else { self.expect(";").map(|()| Vec::new())? };
-        let callable =
-            Callable { kind, external, name, params, result, borrowed, class, words, writes, operator, body };
+        let callable = Callable {
+            kind,
+            external,
+            name,
+            params,
+            result,
+            second_result,
+            borrowed,
+            class,
+            words,
+            writes,
+            operator,
+            body,
+        };
         Ok(ItemKind::Callable(callable))
     }
 

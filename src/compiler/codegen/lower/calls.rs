@@ -39,7 +39,12 @@ impl Lowering<'_, '_> {
         args.extend(sequence.into_iter().flatten());
         let returns = if info.returns == Returns::I32 { Some(I32) } else { info.returns.ty().map(machine_type) };
         let callee = self.emit.symbol(Symbol::Helper(helper));
-        let Some(mut result) = self.emit.call(callee, &args, returns) else { return Lowered::Nothing };
+        let result;
+        [result, self.second_result] = match info.has_second_result {
+            true => self.emit.call_for_pair(callee, &args).map(Some),
+            false => [self.emit.call(callee, &args, returns), None],
+        };
+        let Some(mut result) = result else { return Lowered::Nothing };
         if info.returns == Returns::I32 {
             result = self.emit.ins().sextend(I64, result);
         }

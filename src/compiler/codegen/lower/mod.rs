@@ -77,6 +77,8 @@ struct Lowering<'a, 'r> {
     spill_base: clif::Value,
     /// Where sequences are passed to helpers. It grows to fit the longest.
     argument_buffer: StackSlot,
+    /// That of the last helper that was called, if it has two.
+    second_result: Option<clif::Value>,
     /// Results that this block's `Succeeds` instructions have computed on the way.
     checked: Vec<(Op, [Value; 2], clif::Value)>,
 }
@@ -132,6 +134,7 @@ impl<'r> Lowerer<'r> {
             exit_blocks: BTreeMap::new(),
             spill_buffer,
             spill_base,
+            second_result: None,
             checked: Vec::new(),
         };
         if let Some([frame, thread]) = arguments {
@@ -362,6 +365,7 @@ impl Lowering<'_, '_> {
             Kind::Store(field) => self.store_field(field, inst),
             Kind::StoreNumber(field, number) => self.store_number(field, number, inst).into(),
             Kind::Call(helper) => self.call_helper(helper, inst),
+            Kind::SecondResult => self.second_result.expect("it follows its call").into(),
 
             Kind::LoadSlot(slot) => self.load_slot(slot, inst).into(),
             Kind::SlotBits(slot) => self.slot_bits(slot, inst).into(),

@@ -91,6 +91,12 @@ impl Checker<'_> {
         inst.args.iter().try_for_each(|&arg| self.operand(arg, at).map(drop))?;
         signatures::check(inst, region)?;
         match inst.kind {
+            Kind::SecondResult => {
+                let block = &region[at.block];
+                let call = block.call_before(at.index - 1).map(|call| block.insts[call].kind);
+                let has_two = matches!(call, Some(Kind::Call(helper)) if helper.info().has_second_result);
+                require(has_two, || "it follows no call that has two results".to_owned())?;
+            }
             Kind::Drop(_) => require(!region.counted, || "a counted region has no drops".to_owned())?,
             Kind::Incref | Kind::Decref(_) => require(region.counted, || "the region is not counted".to_owned())?,
             _ => {}

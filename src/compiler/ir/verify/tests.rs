@@ -126,6 +126,7 @@ fn edges_fit_their_targets() {
 fn exits_are_where_they_are_needed() {
     rejects("needs an exit", |s| s.region[LOOP].insts[1].exit = None);
     rejects("needs an exit", |s| s.region[LOOP].insts[2].kind = Kind::Decref(Release::Exit));
+    rejects("no call that has two results", |s| s.append(DONE, Kind::SecondResult, &[]));
     rejects("needs an exit", |s| s.append(DONE, Kind::Call(Helper::PyObjectIsTrue), &[s.next]));
     rejects("cannot take its exit", |s| s.region[LOOP].insts[0].exit = Some(EXIT));
 }
