@@ -1,4 +1,4 @@
-//! Compiles `dsl/*.uops` and `layouts/*.txt` into `$OUT_DIR`, and has the library linked in the order of `link/`.
+//! Compiles `dsl/*.uops` and `layouts/*.txt` into `$OUT_DIR`.
 
 use std::error::Error;
 use std::path::Path;
@@ -11,13 +11,6 @@ fn generate() -> Result<(), Box<dyn Error>> {
     let sources = Source::read_all(root, "dsl", "uops")?;
     let layouts = Source::read_all(root, "layouts", "txt")?;
     let directory = std::env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?;
-    if std::env::var_os("CARGO_FEATURE_PYTHON").is_some() {
-        // Checkouts that share a target directory share this output too, so it must name none of their paths.
-        let script = Path::new(&directory).join("order.ld");
-        std::fs::copy("link/order.ld", &script)?;
-        println!("cargo::rerun-if-changed=link");
-        println!("cargo::rustc-cdylib-link-arg=-Wl,-T,{}", script.display());
-    }
     Ok(uoplift_dsl::compile(&sources, &layouts)?.write_to(Path::new(&directory))?)
 }
 

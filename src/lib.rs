@@ -13,14 +13,11 @@ mod api;
 mod capi;
 #[cfg(feature = "python")]
 mod extension;
-mod wording;
 
 pub use api::{Error, Optimizer, Region, Target, Trace};
 
 #[doc(hidden)]
 pub mod arena;
-#[doc(hidden)]
-pub mod cli;
 #[doc(hidden)]
 pub mod compiler;
 #[doc(hidden)]
@@ -37,3 +34,5 @@ pub mod os;
 pub mod reasons;
 #[doc(hidden)]
 pub mod uops;
+#[doc(hidden)]
+pub mod wording;

@@ -1,20 +1,16 @@
-"""The `uoplift` executable. A wheel cannot carry a Rust binary beside the module, so this calls into the module."""
+"""The `uoplift` command of an installed package: it tells the package's executable which Python it belongs to."""
 
-import signal
+import os
 import sys
 
-from uoplift import _jit
+EXECUTABLE = os.path.join(os.path.dirname(__file__), "bin", "uoplift")
 
 
-def main() -> int:
-    try:
-        native = _jit.load()
-    except ImportError as error:
-        _jit.say(str(error))
-        return 1
-    # Native code never runs Python's handlers, so Ctrl-C and a closed pipe need their default effect.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+def main() -> str:
+    """Replace this process with the executable, or return why that failed."""
     # With no arguments at all, the command shows its help.
     words = ["--python", sys.executable, *sys.argv[1:]] if sys.argv[1:] else []
-    return int(native.cli(["uoplift", *words]))
+    try:
+        os.execv(EXECUTABLE, ["uoplift", *words])
+    except OSError as error:
+        return f"uoplift: cannot run {EXECUTABLE}: {error.strerror}"

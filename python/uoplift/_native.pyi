@@ -18,9 +18,6 @@ def options() -> list[tuple[str, str, str]]:
     """The name, default and help of each option."""
 
 def shutdown() -> None: ...
-def cli(argv: list[str]) -> int:
-    """Run the `uoplift` command. `argv` starts with the command's name."""
-
 def run_main(kind: str, target: str, argv: list[str]) -> NoReturn:
     """Run a program in place of the launcher, and end the process with its status."""
 

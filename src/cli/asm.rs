@@ -4,16 +4,16 @@ use capstone::arch::{BuildsCapstone, BuildsCapstoneSyntax, arm64, x86};
 use capstone::{Capstone, CsResult};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
+use uoplift::compiler::codegen::{self, Assembly, Target};
+use uoplift::compiler::trace::StepId;
+use uoplift::compiler::trace::text::Names;
+use uoplift::wording::printable;
 
 use super::input::{Input, Inputs};
-use super::listing::Place;
+use super::listing::SourceLine;
 use super::optimizer::{self, Switches, bounded, guarded};
 use super::output::{Output, Paint, Row, counted};
 use super::{Outcome, Status};
-use crate::compiler::codegen::{self, Assembly, Target};
-use crate::compiler::trace::StepId;
-use crate::compiler::trace::text::Names;
-use crate::wording::printable;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,7 +43,7 @@ struct Cause {
     step: u32,
     uop: String,
     #[serde(flatten)]
-    place: Place,
+    place: SourceLine,
 }
 
 #[derive(Serialize)]
@@ -65,7 +65,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Outcome {
         if arguments.json {
             out.json(&serde_json::json!({ "trace": input.name, "target": target.name(), "size": size, "code": code }))?;
         } else {
-            let start = Place::of(&input.file, StepId(0)).short();
+            let start = SourceLine::of(&input.file, StepId(0)).short();
             out.line(Paint::Heading, format!("{}: {start}, {} of {target}", input.name, counted(size, "byte")))?;
             out.rows(&rows(&code))?;
         }
@@ -90,7 +90,7 @@ fn disassemble(assembly: &Assembly, target: Target, input: &Input) -> CsResult<V
         let origin = codegen::origin_at(&assembly.origins, offset)?;
         let uop = trace.step(origin.step).uops.get(usize::from(origin.uop));
         let uop = uop.map_or_else(|| "(end of the instruction)".to_owned(), |uop| printable(&names.uop(uop)));
-        Some(Cause { step: origin.step.0, uop, place: Place::of(&input.file, origin.step) })
+        Some(Cause { step: origin.step.0, uop, place: SourceLine::of(&input.file, origin.step) })
     };
     let decoded = capstone.disasm_all(&assembly.bytes, 0)?;
     let instructions = decoded.iter().map(|inst| Instruction {

@@ -4,10 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use uoplift::compiler::trace::text::{TraceFile, limits};
+use uoplift::wording::{printable, say};
+
 use super::output::Output;
 use super::{Failure, Outcome, Status};
-use crate::compiler::trace::text::{TraceFile, limits};
-use crate::wording::{printable, say};
 
 pub const EXTENSION: &str = "trace";
 

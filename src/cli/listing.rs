@@ -2,30 +2,30 @@
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use uoplift::compiler::analysis::{GuardNote, Report};
+use uoplift::compiler::trace::text::{Names, TraceFile, link_keyword};
+use uoplift::compiler::trace::{Link, StepId};
+use uoplift::wording::printable;
 
 use super::output::{Paint, Row, counted};
-use crate::compiler::analysis::{GuardNote, Report};
-use crate::compiler::trace::text::{Names, TraceFile, link_keyword};
-use crate::compiler::trace::{Link, StepId};
-use crate::wording::printable;
 
 const NOTE_COLUMN: usize = 40;
 
-/// The place of a step in the program. All of it is safe to print.
+/// The line of the program that a step comes from. All of it is safe to print.
 #[derive(Clone, PartialEq, Eq, Serialize)]
-pub struct Place {
+pub struct SourceLine {
     pub file: String,
     pub line: u32,
     pub function: String,
     pub source: Option<String>,
 }
 
-impl Place {
-    pub fn of(file: &TraceFile, step: StepId) -> Place {
+impl SourceLine {
+    pub fn of(file: &TraceFile, step: StepId) -> SourceLine {
         let step = file.trace.step(step);
         let code = file.trace.constants().code(step.code).expect("a trace's steps are in code objects");
         let source = file.source.line(&code.file, step.position.line).map(str::to_owned);
-        Place { file: printable(&code.file), line: step.position.line, function: printable(&code.name), source }
+        SourceLine { file: printable(&code.file), line: step.position.line, function: printable(&code.name), source }
     }
 
     pub fn short(&self) -> String {
@@ -81,7 +81,7 @@ pub struct UopEntry {
 pub struct StepEntry {
     pub step: u32,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: SourceLine,
     pub uops: Vec<UopEntry>,
     /// Where it leads, other than to the following step.
     pub links: Vec<String>,
@@ -131,7 +131,7 @@ pub fn steps(file: &TraceFile, report: &Report) -> Vec<StepEntry> {
             stack: stacks.get(&(id, index)).map(|stack| stack.iter().map(|symbol| printable(symbol)).collect()),
             malformed: malformed.get(&(id, index)).copied(),
         });
-        StepEntry { step: id.0, place: Place::of(file, id), uops: uops.collect(), links: links(file, id) }
+        StepEntry { step: id.0, place: SourceLine::of(file, id), uops: uops.collect(), links: links(file, id) }
     };
     (0..file.trace.steps().len() as u32).map(StepId).map(entry).collect()
 }

@@ -4,17 +4,17 @@ use std::io::{self, Write};
 
 use clap::builder::PossibleValuesParser;
 use serde::Serialize;
+use uoplift::compiler::analysis::Report;
+use uoplift::compiler::ir::print::{self, Style};
+use uoplift::compiler::ir::{Kind, Region};
+use uoplift::compiler::pipeline;
+use uoplift::compiler::trace::StepId;
 
 use super::input::{Input, Inputs};
-use super::listing::{self, Place, StepEntry};
+use super::listing::{self, SourceLine, StepEntry};
 use super::optimizer::{self, Switches};
 use super::output::{Output, Paint, Row, counted};
 use super::{Outcome, Status};
-use crate::compiler::analysis::Report;
-use crate::compiler::ir::print::{self, Style};
-use crate::compiler::ir::{Kind, Region};
-use crate::compiler::pipeline;
-use crate::compiler::trace::StepId;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,7 +63,7 @@ struct Stage {
 struct Comparison<'a> {
     trace: &'a str,
     #[serde(flatten)]
-    place: Place,
+    place: SourceLine,
     runs: Option<u64>,
     uops: usize,
     instructions: usize,
@@ -107,7 +107,7 @@ fn compare<'a>(input: &'a Input, arguments: &Arguments) -> Outcome<Comparison<'a
     })?;
     Ok(Comparison {
         trace: &input.name,
-        place: Place::of(file, StepId(0)),
+        place: SourceLine::of(file, StepId(0)),
         runs: file.runs,
         uops: file.trace.uop_count(),
         instructions: instruction_count(&optimized.region),

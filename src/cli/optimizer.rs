@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use uoplift::arena::{self, Limits};
+use uoplift::compiler::analysis::Report;
+use uoplift::compiler::ir::Region;
+use uoplift::compiler::pipeline::{self, Optimized};
+use uoplift::compiler::settings::{Settings, Switch};
 
 use super::input::Input;
 use super::{Outcome, Status};
-use crate::arena::{self, Limits};
-use crate::compiler::analysis::Report;
-use crate::compiler::ir::Region;
-use crate::compiler::pipeline::{self, Optimized};
-use crate::compiler::settings::{Settings, Switch};
 
 #[derive(Default, clap::Args)]
 pub struct Switches {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
-use crate::wording::printable;
+use uoplift::wording::printable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Colour {

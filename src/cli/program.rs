@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::process::ExitStatus;
 use std::{fs, io};
 
+use uoplift::compiler::trace::StepId;
+use uoplift::engine::journal::{self, Journal};
+use uoplift::engine::options::Options;
+use uoplift::os::process;
+use uoplift::wording::say;
+
 use super::input::{self, Input};
-use super::listing::Place;
+use super::listing::SourceLine;
 use super::python::{Python, Scratch};
 use super::{Outcome, Status};
-use crate::compiler::trace::StepId;
-use crate::engine::journal::{self, Journal};
-use crate::engine::options::Options;
-use crate::wording::say;
 
 /// The one option that the launcher handles itself.
 const STATS_JSON: &str = "stats_json";
@@ -70,47 +71,9 @@ impl Sources {
     }
 }
 
-static CHILD: AtomicI32 = AtomicI32::new(0);
-
-/// A terminal sends its signals to the program too. Any other is meant for it, and is passed on.
-extern "C" fn pass_on(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    let child = CHILD.load(Ordering::Relaxed);
-    // SAFETY: the kernel supplies `info`, and `kill` may be called in a handler.
-    unsafe {
-        if child > 0 && (*info).si_code != libc::SI_KERNEL {
-            libc::kill(child, signal);
-        }
-    }
-}
-
-/// Runs the command to its end. This process outlives an interruption, so that it can keep the results.
-fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
-    let swap = |signal, action: &libc::sigaction| {
-        // SAFETY: `sigaction` is plain data, and the handler does only what a handler may.
-        unsafe {
-            let mut before = std::mem::zeroed();
-            libc::sigaction(signal, action, &mut before);
-            (signal, before)
-        }
-    };
-    // SAFETY: as above.
-    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
-    (action.sa_sigaction, action.sa_flags) = (pass_on as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
-    let before = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].map(|signal| swap(signal, &action));
-    let status = command.spawn().and_then(|mut child| {
-        CHILD.store(child.id() as i32, Ordering::Relaxed);
-        child.wait()
-    });
-    CHILD.store(0, Ordering::Relaxed);
-    for (signal, action) in &before {
-        swap(*signal, action);
-    }
-    status
-}
-
 pub fn describe_ending(status: ExitStatus) -> String {
     match status.signal() {
-        Some(libc::SIGINT) => "was interrupted".to_owned(),
+        _ if process::was_interrupted(status) => "was interrupted".to_owned(),
         Some(signal) => format!("was ended by signal {signal}"),
         None => format!("exited with status {}", status.code().unwrap_or_default()),
     }
@@ -156,7 +119,7 @@ impl Program {
         if keep_stdout {
             command.stdout(io::stderr());
         }
-        let ending = supervise(&mut command).map_err(|error| Status::NoPython.because(error.to_string()))?;
+        let ending = process::supervise(&mut command).map_err(|error| Status::NoPython.because(error.to_string()))?;
         if !ending.success() {
             say(&format!("the program {}", describe_ending(ending)));
         }
@@ -171,7 +134,7 @@ impl Program {
         for (region, path) in paths.take_while(|(_, path)| path.exists()) {
             let mut input = input::read(&path)?;
             input.file.state = read_json(&scratch.0.join(journal::state_file(region)));
-            input.name = Place::of(&input.file, StepId(0)).short();
+            input.name = SourceLine::of(&input.file, StepId(0)).short();
             for step in input.file.trace.steps() {
                 let file = input.file.trace.constants().code(step.code).map_or("", |code| &code.file);
                 input.file.source.insert(file, step.position.line, sources.line(file, step.position.line));

@@ -4,13 +4,14 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use uoplift::compiler::trace::StepId;
+use uoplift::wording::say;
+
 use super::input::{self, EXTENSION, file_error};
-use super::listing::Place;
+use super::listing::SourceLine;
 use super::output::{Output, counted};
 use super::program::{Program, Purpose};
 use super::{Outcome, Status};
-use crate::compiler::trace::StepId;
-use crate::wording::say;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,7 +40,7 @@ pub struct Arguments {
     program: Program,
 }
 
-fn file_name(number: usize, digits: usize, place: &Place) -> String {
+fn file_name(number: usize, digits: usize, place: &SourceLine) -> String {
     let words = place.function.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
     let function: String =
         words.filter(|&word| word != "locals").collect::<Vec<_>>().join("_").chars().take(50).collect();
@@ -64,7 +65,7 @@ pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Ou
     let digits = observed.regions.len().to_string().len().max(2);
     let mut written = Vec::new();
     for (number, region) in (1..).zip(&observed.regions) {
-        let place = Place::of(&region.file, StepId(0));
+        let place = SourceLine::of(&region.file, StepId(0));
         let path = folder.join(file_name(number, digits, &place));
         let done = fs::File::create_new(&path).and_then(|mut file| file.write_all(region.file.print().as_bytes()));
         done.map_err(|error| file_error(&path, &error))?;

@@ -1,11 +1,12 @@
 //! `uoplift replay`: a trace by the evaluator and as native code, each file in a process of its own.
 
 use std::io::{self, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::Stdio;
 
 use serde::{Deserialize, Serialize};
+use uoplift::os::process;
+use uoplift::wording::printable;
 
 use super::input::{Input, Inputs};
 use super::optimizer::Switches;
@@ -13,7 +14,6 @@ use super::output::{Output, Paint, Progress, counted};
 use super::program::describe_ending;
 use super::python::Python;
 use super::{Outcome, Status};
-use crate::wording::printable;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -93,33 +93,25 @@ fn replay(input: &Input, arguments: &Arguments, python: &Python) -> io::Result<V
     let (mut command, timeout) = (python.command(), arguments.timeout);
     command.args(["-P", "-m", "uoplift._inspect.replay"]).args(arguments.switches.disable.iter().map(|it| it.name()));
     command.env("PYTHONHASHSEED", "0").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let limit = libc::rlimit { rlim_cur: timeout.into(), rlim_max: u64::from(timeout) + 1 };
-    // SAFETY: `setrlimit` may be called between a fork and an exec.
-    unsafe {
-        command.pre_exec(move || {
-            libc::setrlimit(libc::RLIMIT_CPU, &limit);
-            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-            Ok(())
-        })
-    };
+    process::limit_cpu_time(&mut command, timeout);
     let mut child = command.spawn()?;
     // The child reads all of this before it writes anything. If it dies first, its status says so.
     let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.file.print().as_bytes()));
     let output = child.wait_with_output()?;
     let last_line = |bytes: &[u8]| String::from_utf8_lossy(bytes).lines().last().unwrap_or_default().to_owned();
     let reached_native = output.stdout.starts_with(b"native");
-    Ok(serde_json::from_str(&last_line(&output.stdout)).unwrap_or_else(|_| match output.status.signal() {
-        Some(libc::SIGXCPU) if reached_native => {
-            Verdict::Fault(format!("native code was still running after {timeout} s"))
-        }
-        Some(libc::SIGXCPU) => Verdict::Refused(format!("it was still running after {timeout} s")),
-        _ => {
-            let part = if reached_native { "native code" } else { "the evaluator or the compiler" };
-            Verdict::Fault(format!(
-                "the process {} in {part}. {}",
-                describe_ending(output.status),
-                last_line(&output.stderr)
-            ))
+    Ok(serde_json::from_str(&last_line(&output.stdout)).unwrap_or_else(|_| {
+        match process::ran_out_of_cpu_time(output.status) {
+            true if reached_native => Verdict::Fault(format!("native code was still running after {timeout} s")),
+            true => Verdict::Refused(format!("it was still running after {timeout} s")),
+            false => {
+                let part = if reached_native { "native code" } else { "the evaluator or the compiler" };
+                Verdict::Fault(format!(
+                    "the process {} in {part}. {}",
+                    describe_ending(output.status),
+                    last_line(&output.stderr)
+                ))
+            }
         }
     }))
 }

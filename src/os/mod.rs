@@ -4,4 +4,5 @@ pub mod code_pages;
 pub mod exports;
 pub mod files;
 pub mod monotonic;
+pub mod process;
 pub mod thread_key;

@@ -249,9 +249,10 @@ def test_the_command_refuses_a_trace_that_it_has_no_memory_for(steps, status, tm
     step = "- _LOAD_FAST(0) _TO_BOOL _POP_TOP"
     (tmp_path / "long.trace").write_text(head + f"{step}\n" * steps + f"{step} next exit\n")
     source = """
-        import uoplift._native as native
-        resource.setrlimit(resource.RLIMIT_AS, ((status("VmSize") << 10) + (48 << 20), resource.RLIM_INFINITY))
-        sys.exit(native.cli(["uoplift", "asm", "long.trace"]))
+        import uoplift._cli
+        resource.setrlimit(resource.RLIMIT_AS, (64 << 20, resource.RLIM_INFINITY))
+        sys.argv[1:] = ["asm", "long.trace"]
+        sys.exit(uoplift._cli.main())
     """
     result = harness.python("-c", PRELUDE + textwrap.dedent(source), cwd=tmp_path)
     assert result.status == status, result.stderr

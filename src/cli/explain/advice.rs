@@ -1,13 +1,14 @@
 //! Turns what the JIT saw into a Python programmer's words.
 
 use serde::Serialize;
+use uoplift::compiler::trace::StepId;
+use uoplift::engine::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
+use uoplift::reasons::Reason;
+use uoplift::wording::printable;
 
-use crate::cli::input::Input;
-use crate::cli::listing::Place;
-use crate::cli::output::counted;
-use crate::engine::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
-use crate::reasons::Reason;
-use crate::wording::printable;
+use crate::input::Input;
+use crate::listing::SourceLine;
+use crate::output::counted;
 
 /// A part of a line's time that is worth explaining.
 const NOTABLE: f64 = 0.25;
@@ -140,7 +141,7 @@ fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
     });
     let exits = regions.iter().flat_map(|region| {
         region.file.exit_counts().filter(|&(_, _, count)| count >= FREQUENT).filter_map(|(step, reason, count)| {
-            let place = Place::of(&region.file, step);
+            let place = SourceLine::of(&region.file, step);
             let distance = distance(&place.file, &place.function, place.line)?;
             Some(((false, distance), explain_exit(place.line, reason, count)?))
         })
@@ -149,7 +150,7 @@ fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
         return found;
     }
     let starts_here = |region: usize| {
-        let place = regions.get(region).map(|region| Place::of(&region.file, crate::compiler::trace::StepId(0)));
+        let place = regions.get(region).map(|region| SourceLine::of(&region.file, StepId(0)));
         place.is_some_and(|place| distance(&place.file, &place.function, place.line).is_some())
     };
     match journal.compilations.iter().filter(|compilation| starts_here(compilation.region)).count() {

@@ -7,12 +7,12 @@ use std::path::Path;
 
 pub use advice::Advice;
 use serde::Serialize;
+use uoplift::engine::journal::{Journal, Samples};
+use uoplift::wording::printable;
 
 use super::output::{Output, Paint, counted};
 use super::program::{Observed, Program, Purpose};
 use super::{Outcome, Status};
-use crate::engine::journal::{Journal, Samples};
-use crate::wording::printable;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
+use uoplift::compiler::trace::text::TraceFile;
+use uoplift::compiler::trace::{Link, StepId};
+
 use super::escape;
-use crate::cli::listing::Place;
-use crate::compiler::trace::text::TraceFile;
-use crate::compiler::trace::{Link, StepId};
+use crate::listing::SourceLine;
 
 const WIDTH: usize = 400;
 const CHARACTERS: usize = 50;
@@ -44,8 +45,8 @@ fn nodes(file: &TraceFile) -> Vec<Node> {
     let ids: Vec<_> = (0..steps.len() as u32).map(StepId).collect();
     let mut nodes = Vec::<Node>::new();
     for run in ids.chunk_by(|_, next| !starts[next.index()]) {
-        let label = |place: Place| format!("{:>4} {}", place.line, place.source.unwrap_or(place.function));
-        let mut labels: Vec<_> = run.iter().map(|&id| label(Place::of(file, id))).collect();
+        let label = |place: SourceLine| format!("{:>4} {}", place.line, place.source.unwrap_or(place.function));
+        let mut labels: Vec<_> = run.iter().map(|&id| label(SourceLine::of(file, id))).collect();
         labels.dedup();
         if labels.len() > LINES_IN_NODE {
             labels.splice(LINES_IN_NODE - 2..labels.len() - 1, ["   ⋯".to_owned()]);

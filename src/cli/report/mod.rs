@@ -9,13 +9,14 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
+use uoplift::engine::journal::{Journal, Samples};
+use uoplift::wording::{printable, say};
+
 use super::explain::{self, Explanation, Split, percent};
 use super::input::file_error;
 use super::output::{Output, Progress};
 use super::program::{Observed, Program, Sources};
 use super::{Outcome, Status};
-use crate::engine::journal::{Journal, Samples};
-use crate::wording::{printable, say};
 
 const EXAMPLES: &str = "\
 Examples:

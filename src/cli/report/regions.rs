@@ -2,14 +2,15 @@
 
 use std::fmt::Write;
 
+use uoplift::compiler::ir::print::{self, Style};
+use uoplift::compiler::trace::text::TraceFile;
+
 use super::{escape, graph};
-use crate::cli::input::Input;
-use crate::cli::listing::{self, Place};
-use crate::cli::optimizer::{self, Switches};
-use crate::cli::output::{Row, counted};
-use crate::cli::{Failure, Outcome};
-use crate::compiler::ir::print::{self, Style};
-use crate::compiler::trace::text::TraceFile;
+use crate::input::Input;
+use crate::listing::{self, SourceLine};
+use crate::optimizer::{self, Switches};
+use crate::output::{Row, counted};
+use crate::{Failure, Outcome};
 
 /// The regions that ran most get their details, which keeps the page to a size that a browser takes.
 const DETAILED: usize = 60;
@@ -74,7 +75,7 @@ fn exits(file: &TraceFile) -> String {
     exits.sort_unstable_by(|a, b| b.cmp(a));
     let mut html = String::new();
     for (count, step, reason) in exits {
-        let (reason, place) = (escape(&reason.replace('_', " ")), escape(&Place::of(file, step).short()));
+        let (reason, place) = (escape(&reason.replace('_', " ")), escape(&SourceLine::of(file, step).short()));
         let _ = writeln!(html, "<tr><td class=n>{count}<td>{reason}<td>s{}, {place}", step.0);
     }
     if html.is_empty() {

@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
+use uoplift::engine::journal::Journal;
+
 use super::escape;
-use crate::cli::input::Input;
-use crate::cli::output::counted;
-use crate::engine::journal::Journal;
+use crate::input::Input;
+use crate::output::counted;
 
 const LABELS: f64 = 330.0;
 const LABEL_CHARACTERS: usize = 42;

@@ -1,4 +1,6 @@
 //! The `uoplift` command, which `docs/cli.md` describes.
+//!
+//! It is an executable of its own, so that the libraries that users' processes load hold none of it.
 
 mod asm;
 mod explain;
@@ -13,14 +15,17 @@ mod record;
 mod replay;
 mod report;
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use output::{Colour, Output};
+use uoplift::wording::say;
 
-use crate::wording::say;
+#[cfg(not(feature = "global-allocator"))]
+#[global_allocator]
+static ALLOCATOR: uoplift::arena::Allocator<std::alloc::System> = uoplift::arena::Allocator(std::alloc::System);
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -112,25 +117,19 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Runs a command line that starts with the command's name, and returns the exit status.
-pub fn run(argv: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> i32 {
-    let arguments = match Arguments::try_parse_from(argv) {
-        Ok(arguments) => arguments,
-        Err(error) => {
-            let _ = error.print();
-            return error.exit_code();
-        }
-    };
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
     let mut out = Output::new(arguments.color);
     let outcome = dispatch(arguments.command, arguments.python.as_deref(), &mut out);
-    match out.flush().map_err(Failure::from).and(outcome) {
-        Ok(status) => status as i32,
-        Err(Failure::ClosedPipe) => Status::Success as i32,
+    let status = match out.flush().map_err(Failure::from).and(outcome) {
+        Ok(status) => status,
+        Err(Failure::ClosedPipe) => Status::Success,
         Err(Failure::Reported(status, message)) => {
             say(&message);
-            status as i32
+            status
         }
-    }
+    };
+    ExitCode::from(status as u8)
 }
 
 fn dispatch(command: Command, python: Option<&Path>, out: &mut Output) -> Outcome {

@@ -1,0 +1,53 @@
+"""Hatchling's build hook, which puts the extension module and the `uoplift` executable into a wheel.
+
+Both come from one run of Cargo. The backends that are made for Rust run it once for each, with different flags, and so
+would compile the crate twice.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from packaging.tags import sys_tags
+
+# The place in the package of each file that Cargo makes.
+DESTINATIONS = {"libuoplift.so": "uoplift/_native.abi3.so", "uoplift": "uoplift/bin/uoplift"}
+
+
+def compile_crate(root: str) -> dict[str, str]:
+    """Build the crate, and map the path of each product to its place in the package."""
+    if not shutil.which("cargo"):
+        sys.exit("Building uoplift needs Rust's `cargo` on PATH: see https://rustup.rs")
+    command = ["cargo", "build", "--release", "--features=python", "--message-format=json-render-diagnostics"]
+    environment = {"PYO3_PYTHON": sys.executable, **os.environ, "PYO3_BUILD_EXTENSION_MODULE": "1"}
+    cargo = subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True)
+    if cargo.returncode:
+        sys.exit("Cargo could not build uoplift.")
+    messages = [json.loads(line) for line in cargo.stdout.splitlines() if line.startswith("{")]
+    built = {Path(path).name: path for message in messages for path in message.get("filenames", ())}
+    return {built[name]: destination for name, destination in DESTINATIONS.items()}
+
+
+class WheelHook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        products = compile_crate(self.root)
+        if version == "editable":
+            for path, destination in products.items():
+                copy = Path(self.root, "python", destination)
+                copy.parent.mkdir(exist_ok=True)
+                copy.unlink(missing_ok=True)  # A running process may have it mapped.
+                shutil.copy(path, copy)
+        else:
+            build_data["force_include"].update(products)
+        build_data["pure_python"] = False
+        if any(tag.abi == "abi3" for tag in sys_tags()):
+            # The oldest release is that of pyo3's `abi3-py310` feature in Cargo.toml.
+            build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        else:
+            build_data["infer_tag"] = True
