@@ -1,4 +1,32 @@
 //! Where paths meet: one block with parameters, and an edge to it from each path.
+//!
+//! A trace that never joined its paths would know the most on each, but a row of `n` branches would be compiled `2^n`
+//! times. A join that only kept symbols would need every value to be real, so it would box each number and allocate
+//! each object at the end of every `if`. This join keeps values virtual wherever the paths allow it:
+//!
+//! ```text
+//! if c: p = (a, 1.5)          b1: jump b3(a)
+//! else: p = (b, 1.5)          b2: jump b3(b)
+//!                             b3(v):            p is the virtual tuple (v, 1.5)
+//! ```
+//!
+//! It takes four steps.
+//!
+//! - The paths agree on which frames are real. One that has linked more frames than the others unlinks them, so that a
+//!   rare call of foreign code does not make the common path pay for a frame.
+//! - They find a `Shape` that all their states fit. It says what is the same on every path, what stays virtual and what
+//!   becomes a parameter. `shape` explains how it is found.
+//! - Each path jumps to the new block, passing its own values for the parameters. Its block has been left open until
+//!   now, so whatever it has to materialize is emitted there and costs the other paths nothing.
+//! - The new state is built from the shape, with the facts that all paths share.
+//!
+//! The head of a loop is joined in the same way, from its forward paths alone, and then forgets the facts that the
+//! body's effects would undo. It keeps its shape, and each back edge is fitted to that when it arrives. One that does
+//! not fit has left hints for a more general shape, and asks the walker for another walk. So the hints and the effects
+//! in a `JoinPoint` outlive the code of a discarded walk.
+//!
+//! Joining can also lose too much. If paths know different classes for a value and the code just ahead tests for them,
+//! `grouping` keeps them apart, and each group gets its own copy of the step.
 
 use super::Rule;
 use super::budget::{Declined, RECORD};

@@ -1,8 +1,18 @@
 //! The abstract interpreter.
 //!
-//! It runs a trace's uops on symbols, and emits SSA for whatever it cannot decide. Numbers, small
-//! objects and inlined frames stay virtual until something needs the real thing. Where paths meet,
-//! their states are fitted to one shape, and a loop is walked again until its shape holds.
+//! It runs a trace's uops on symbols, and emits SSA for whatever it cannot decide. Start with `walker`, which explains
+//! the walk, and go on to `join` and `shape`, which explain what happens where paths meet. The other files add the
+//! walker's methods for one topic each. They share these terms:
+//!
+//! - *Foreign code* is whatever may run code that the trace does not contain: most of CPython's C API, a Python
+//!   function that is not inlined, or a finalizer. It may look at the frames and change any object.
+//! - A *virtual* number, object or frame exists only in the abstract state. To *materialize* it is to emit the code
+//!   that makes the *real* one. An exit carries a recipe for each virtual value instead.
+//! - The slots of all abstract frames lie in one vector, the *pool*, and each frame is a window on it.
+//! - A frame is *linked* when it is real and in the thread's chain of frames. To *show* a frame is to link it and write
+//!   its locals and its position, so that foreign code finds what the interpreter would have there.
+//! - A *fact* is something that is known on one path only, such as the outcome of a guard or the content of a field.
+//! - A *loss* is a reference that the interpreter gives up during the current step.
 
 mod arithmetic;
 mod branches;

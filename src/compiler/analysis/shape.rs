@@ -1,7 +1,29 @@
 //! The shape that several states share where their paths meet.
 //!
-//! A shape is drawn from one state and from hints. Fitting another state to it either says what
-//! that state passes for each parameter, or adds the hints that make the next shape more general.
+//! A state is a graph: slots hold values, virtual objects hold more values, and two slots may hold the same one.
+//! Merging two such graphs directly would make a third, with new names, to be merged with the next. That would not
+//! serve a loop, whose head must be compiled before its back edges are known, and whose values get new names in every
+//! walk.
+//!
+//! So a shape is *drawn* from a single state, as if all others were the same, and the others are *fitted* to it. Where
+//! one does not fit, it leaves a `Hint`: this slot varies, this object must be real, these two slots are not always the
+//! same value. The shape is then drawn again with the hints. They are filed under a `SlotPath`, such as "the second
+//! part of what slot 3 holds", which means the same in every state and every walk. Hints only grow more general, so the
+//! attempts come to an end. Forward joins and loops need no other mechanism.
+//!
+//! ```text
+//! first state     x = a    y = a    t = virtual (a, None)
+//! second state    x = a    y = b    t = virtual (b, None)
+//!
+//! first shape     x = a    y = a    t = virtual (a, None)     the second state differs at y, and in t
+//! last shape      x = a    y = p    t = virtual (p, None)     p is a parameter: one path passes a, the other b
+//! ```
+//!
+//! Python can observe identity, which sets two rules. A virtual value fits only one node of a shape, because two nodes
+//! would later be materialized as two objects. And a number that has a box on some path must keep that very box. Such a
+//! number becomes a pair of the raw value and an object. A path that has no box passes the *marker* for the object, an
+//! immortal instance of the class that stands for "no box yet". Arithmetic uses the raw value, and whatever needs the
+//! object makes a box only if it finds the marker.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

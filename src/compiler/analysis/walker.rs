@@ -1,4 +1,55 @@
 //! The walk over a trace's steps, and the search for each loop's fixed point.
+//!
+//! # Why there is one walk
+//!
+//! In Python code, each optimization waits for another. A call can be inlined once its function is known, the function
+//! is known once a load has been forwarded, and the load can be forwarded once no foreign code comes before it.
+//! Separate passes would have to be repeated until none of them found anything. They would also start from a huge
+//! graph, in which every number has a box, every call has a frame and every guard has a snapshot.
+//!
+//! So that graph is never built. The walker runs the same generated code as the evaluator, but its values are SSA
+//! values, each with a symbol that says what is known of it. A primitive whose answer follows from the symbols returns
+//! that answer and emits nothing. Any other emits an instruction, and a guard then refines the symbols for the rest of
+//! its path. Boxes, new objects and inlined frames are only noted in the state, and get code when something needs the
+//! real thing. Each decision thus sees all the earlier ones, and a new uop is optimized without a rule of its own.
+//!
+//! # The order
+//!
+//! `flow` numbers the steps so that each comes after those that lead to it, except for the heads of loops, and so that
+//! each loop is one run of numbers. A path that ends a step leaves its state at the next one as an `Arrival`. When the
+//! walker comes to that step, all its forward paths are waiting there, and `join` makes one state of them. A step at
+//! which nothing has arrived is dead and gets no code.
+//!
+//! # Loops
+//!
+//! The state at a loop's head depends on the back edges, which have not been walked yet. Assuming the worst there would
+//! box every number and repeat every guard, just where that costs most. So the walker assumes the best: that the state
+//! on entry holds in every round. It walks the body and checks. If a back edge does not fit the head, or the body has
+//! an effect that the head did not allow for, the head remembers why. The attempt's code is then discarded and the loop
+//! is walked again. Take this loop:
+//!
+//! ```text
+//! total = 0.0
+//! while ...:
+//!     total += step
+//! ```
+//!
+//! The first walk takes `total` for the constant 0.0, and its back edge brings an unboxed sum, which does not fit. The
+//! next walk makes `total` a parameter of the head that holds a raw float. Now the back edge fits, and the loop
+//! allocates nothing.
+//!
+//! Discarding is simpler than repairing, since any instruction of the body may rest on the wrong assumption. It is also
+//! cheap, because a region only grows at its end: a `Checkpoint` is a few lengths. The search ends because what a head
+//! remembers only grows more general. Ranges are widened so that they do not follow a counter, and after a few walks
+//! whole slots are. Nested loops multiply the walks, so a `Budget` declines a trace that would take too long.
+//!
+//! The guard on the class of `step` cannot simply be hoisted, since its exit describes a state in the middle of the
+//! loop. Instead, `flow` peels the first round. That copy keeps the guard, what it has learned holds at the head, and
+//! the walk of the loop itself finds the guard decided.
+//!
+//! Two assumptions are checked in the same way, but for the whole trace: that the edges of an irreducible cycle fit its
+//! head, and that a recursive function needs no real frames. If either fails, the walk starts again from the first
+//! step.
 
 use std::ops::Range;
 

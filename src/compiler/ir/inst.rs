@@ -112,7 +112,8 @@ pub enum Kind {
     /// `[frame, function, locals...]`: fills a pushed frame and runs it to its end. This and the other calls of Python
     /// code take their exit if the callee leaves compiled code or raises. If their result may be null, raising gives that.
     RunFrame(ConstId),
-    /// `[function, locals...]`: runs this very region on a stand-in for a frame, this many calls deeper.
+    /// `[function, locals...]`: runs this very region, this many calls deeper. Its frame is a *stand-in*, which lies on
+    /// the C stack and is not linked into the thread.
     Recurse(u32),
     /// `[keywords, callable, receiver, args...]`: calls anything, as the interpreter would.
     CallInFrame,

@@ -1,8 +1,8 @@
 //! Regions: control-flow graphs in SSA form, with block parameters.
 //!
-//! Compiled code owns its references itself. A real frame keeps only those that it had on entry and
-//! that have not been overwritten; before foreign code runs, the other locals are shown to it as
-//! borrowed references, and an exit writes whatever is missing.
+//! Compiled code owns its references itself. A real frame keeps only its *original* ones: those that it had on entry
+//! and that have not been overwritten. Before foreign code runs, each other local gets a *shadow*, a borrowed copy in
+//! its slot for that code to see. An exit writes whatever is missing.
 
 mod exit;
 pub mod graph;

@@ -1,12 +1,49 @@
 //! Inserts the reference counts, from liveness and ownership.
 //!
-//! A value stays borrowed until what supports it is about to change, and only then gets a
-//! reference of its own. That reference moves where it is stolen, and otherwise goes at the
-//! value's `Drop` or after its last use. Where paths meet, a value that one of them owns is owned.
+//! # Why counts come last
 //!
-//! Foreign code reads counts, so before a call of it a `Holds` lists the references that the
-//! interpreter's frames would have, and each value in it gets exactly that many. A value that the
-//! frames only borrow has none for the length of the call.
+//! The interpreter counts nearly every value that it pushes and pops. Copying those counts into the IR and cancelling
+//! them in pairs would work badly: nearly every pair has a guard between its halves, whose exit needs the count to be
+//! right, and every other pass would have to step around them. So the analysis emits none. It only leaves a `Drop`
+//! where the interpreter lets go of a value whose end could be observed. This pass runs when the code is otherwise
+//! final, and adds the counts that it cannot do without.
+//!
+//! # Borrowing
+//!
+//! A value that is loaded from a slot or a field is kept alive by that slot or field, and needs no reference of its own
+//! while that stays as it is. The pass goes forward through each block and knows of each live value whether it is
+//! owned, or else what it is borrowed from: its `Lenders`. Just before an instruction that may change a lender, the
+//! value gets a reference, provided that it is still needed.
+//!
+//! ```text
+//! v1 = load.attribute p       borrowed from the field, and from whatever keeps p alive
+//! guard ...                   the exit counts v1 if it writes it to a frame
+//! incref v1                   only because v1 is used below,
+//! store.attribute p, v2       and this store may drop its last reference
+//! ...
+//! ```
+//!
+//! Without the store, or a call of foreign code, which may change any field, `v1` is never counted. An owned reference
+//! moves into an instruction that steals it, and otherwise goes at the value's `Drop` or after its last use. An exit
+//! needs no code for any of this. It lists the references that are owned there, and the runtime gives them up once the
+//! frames have their own.
+//!
+//! # Joins
+//!
+//! Each block has one ownership for each value that is live at its start. A value is borrowed there only if it can be
+//! on every edge, and then it has the lenders of all of them. Otherwise it is owned, and the edges that borrowed it
+//! take a reference. A block is counted again whenever its start changes. Lenders and counts only grow, so loops reach
+//! a fixed point.
+//!
+//! # Foreign code
+//!
+//! Keeping objects alive is not enough, because foreign code reads counts: NumPy resizes only an array that nothing
+//! else refers to. So before a call of it, a `Holds` lists the references that the interpreter's frames would have, and
+//! each value in the list gets exactly that many. A value that the frames only borrow has none for the length of the
+//! call.
+//!
+//! A mistake here frees an object too early, and may not show for a long time. `ir::verify` therefore checks the result
+//! with code that shares nothing with this pass.
 
 mod block;
 mod lenders;
