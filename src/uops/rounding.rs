@@ -68,6 +68,13 @@ pub fn rounds_to_nearest() -> bool {
     1.0 + tiny == 1.0 - tiny
 }
 
+/// The reciprocal of a power of two, by which multiplying rounds as dividing would.
+pub fn exact_reciprocal(bits: i64) -> Option<f64> {
+    let divisor = f64::from_bits(bits as u64);
+    let has_no_fraction = bits.trailing_zeros() >= f64::MANTISSA_DIGITS - 1;
+    (has_no_fraction && divisor.is_normal() && divisor.recip().is_normal()).then(|| divisor.recip())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,7 +7,7 @@ use super::walker::Walker;
 use crate::compiler::ir::{Def, Kind, Value};
 use crate::compiler::lattice::{Range, Symbol};
 use crate::compiler::settings::Switch;
-use crate::uops::rounding::{EXACT, is_same_in_every_mode};
+use crate::uops::rounding::{EXACT, exact_reciprocal, is_same_in_every_mode};
 use crate::uops::{Flow, Op, Ty, ops};
 
 fn is_commutative(op: Op) -> bool {
@@ -120,11 +120,7 @@ impl Walker<'_> {
             (Subtract | IntSubtract | Xor, ..) if b == Some(a) => self.int_value(0),
             (Select | FloatSelect, ..) => args[if self.region.bits(a)? != 0 { 1 } else { 2 }],
             (FloatDivide, Some(bits), _) => {
-                // Multiplying by the reciprocal rounds alike only if that is exact.
-                let divisor = f64::from_bits(bits as u64);
-                let reciprocal = (bits << 12 == 0 && divisor.is_normal()).then(|| divisor.recip());
-                let reciprocal = reciprocal.filter(|reciprocal| reciprocal.is_normal())?;
-                let reciprocal = self.fixed(Ty::Float, Def::Bits(reciprocal.to_bits()));
+                let reciprocal = self.fixed(Ty::Float, Def::Bits(exact_reciprocal(bits)?.to_bits()));
                 self.calculate(FloatMultiply, &[a, reciprocal])
             }
             (IntToNearestFloat, ..) if self.is_between(a, -EXACT, EXACT) => self.calculate(IntToFloat, &[a]),

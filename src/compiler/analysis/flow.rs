@@ -1,7 +1,7 @@
 //! The order in which a trace's steps are walked: its loops, and the copies that peeling adds.
 
 use super::budget::{Declined, MOST_NESTED_LOOPS};
-use crate::compiler::ir::graph::{Dominators, reverse_postorder};
+use crate::compiler::ir::graph::{Dominators, Loop, loops, reverse_postorder};
 use crate::compiler::trace::{Link, Step, StepId, Trace};
 
 /// Larger loops are not peeled: compiling them twice costs more than their invariants do.
@@ -97,40 +97,31 @@ fn arrange(nodes: Vec<Node>) -> Result<Vec<Node>, Declined> {
     let successors = |node: usize| nodes[node].successors();
     let mut order = reverse_postorder(nodes.len(), successors);
     let dominators = Dominators::new(nodes.len(), &order, successors);
-    let mut predecessors = vec![Vec::new(); nodes.len()];
     let mut rank = vec![0; nodes.len()];
-    for (position, &from) in order.iter().enumerate() {
-        rank[from] = position;
-        successors(from).for_each(|to| predecessors[to].push(from));
-    }
+    order.iter().enumerate().for_each(|(position, &node)| rank[node] = position);
 
     // A node sorts by the heads of the loops around it, outermost first, and then by itself.
     let mut keys = vec![Vec::new(); nodes.len()];
     let mut loop_size = vec![0; nodes.len()];
-    for &head in &order {
-        let closes = |&from: &usize| rank[from] >= rank[head] && dominators.dominates(head, from);
-        let mut pending: Vec<usize> = predecessors[head].iter().copied().filter(closes).collect();
-        if !pending.is_empty() && keys[head].len() >= MOST_NESTED_LOOPS {
+    for Loop { head, members } in loops(&order, &dominators, successors) {
+        if keys[head].len() >= MOST_NESTED_LOOPS {
             return Err(Declined("its loops are nested too deeply"));
         }
-        while let Some(node) = pending.pop() {
-            if keys[node].last() != Some(&rank[head]) {
-                keys[node].push(rank[head]);
-                loop_size[head] += 1;
-                if node != head {
-                    pending.extend(&predecessors[node]);
-                }
-            }
-        }
+        loop_size[head] = members.len();
+        members.into_iter().for_each(|node| keys[node].push(rank[head]));
     }
     order.iter().for_each(|&node| keys[node].push(rank[node]));
     order.sort_by(|&a, &b| keys[a].cmp(&keys[b]));
     order.iter().enumerate().for_each(|(position, &node)| rank[node] = position);
 
+    let mut irreducible = vec![false; nodes.len()];
+    for &from in &order {
+        successors(from).for_each(|to| irreducible[to] |= rank[from] >= rank[to] && !dominators.dominates(to, from));
+    }
     let placed = |&old: &usize| Node {
         links: nodes[old].links.map(|link| link.map(|to| rank[to])),
         loop_end: (loop_size[old] > 0).then(|| rank[old] + loop_size[old]),
-        irreducible: predecessors[old].iter().any(|&from| rank[from] >= rank[old] && !dominators.dominates(old, from)),
+        irreducible: irreducible[old],
         ..nodes[old].clone()
     };
     Ok(order.iter().map(placed).collect())

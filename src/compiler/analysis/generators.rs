@@ -26,8 +26,7 @@ impl Walker<'_> {
     }
 
     pub fn instruction_address(&mut self, code: ConstId, offset: u32) -> Value {
-        let first = self.constants[code].address as i64 + self.c(Key::PyCodeObject_co_code_adaptive);
-        self.int_value(first + 2 * i64::from(offset))
+        self.int_value(self.trace.instruction_address(code, offset))
     }
 
     /// The generator that a frame other than the root belongs to.

@@ -174,7 +174,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether the moment at which a reference to the value goes cannot be observed.
+    /// A value is *inert* if the moment at which a reference to it goes cannot be observed.
     pub fn is_inert(&self, value: Value) -> bool {
         self.region[value].ty != Ty::Object || self.symbol(value).is_inert() || self.is_uncounted(value)
     }

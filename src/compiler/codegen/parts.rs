@@ -106,7 +106,7 @@ impl Parts {
         let mut is_entered = vec![false; region.blocks.len()];
         is_entered[BlockId::ENTRY.index()] = true;
         for &block in order {
-            for target in region.blocks[block].end.edges().iter().map(|edge| edge.target.index()) {
+            for target in region.successors(block) {
                 is_entered[target] |= self.part_of[target] != self.part_of[block];
             }
         }
@@ -138,7 +138,7 @@ fn crossings(region: &Region, order: &[usize]) -> Vec<i64> {
     order.iter().enumerate().for_each(|(position, &block)| positions[block] = position);
     let mut changes = vec![0; order.len() + 1];
     for (from, &block) in order.iter().enumerate() {
-        for to in region.blocks[block].end.edges().iter().map(|edge| positions[edge.target.index()]) {
+        for to in region.successors(block).map(|target| positions[target]) {
             let cost = if to <= from { BACKWARDS } else { 1 };
             changes[from.min(to) + 1] += cost;
             changes[from.max(to) + 1] -= cost;

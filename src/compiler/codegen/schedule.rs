@@ -4,10 +4,8 @@
 //! across a call, or for long without a use: it is stored where it is defined and loaded again where it is needed.
 //! Most such values have a word in the spill buffer anyway, for the exits.
 
-use smallvec::SmallVec;
-
 use super::parts::Parts;
-use crate::compiler::ir::graph::{Dominators, reverse_postorder};
+use crate::compiler::ir::graph::{Dominators, Loop, loops, reverse_postorder};
 use crate::compiler::ir::{Block, BlockId, Edge, Kind, Region, Terminator};
 
 /// How many instructions a value stays in a register for without being used.
@@ -82,16 +80,12 @@ pub fn is_cold(region: &Region, id: BlockId) -> bool {
     id != BlockId::ENTRY && (region[id].cold || matches!(region[id].end, Terminator::Exit(_)))
 }
 
-fn successors(region: &Region, block: usize) -> impl DoubleEndedIterator<Item = usize> {
-    region.blocks[block].end.edges().iter().map(|edge| edge.target.index())
-}
-
 impl Schedule {
     pub fn new(region: &Region, part_size: usize) -> Schedule {
         let count = region.blocks.len();
-        let any_order = reverse_postorder(count, |block| successors(region, block));
-        let dominators = Dominators::new(count, &any_order, |block| successors(region, block));
-        let mut nesting = find_loops(region, &any_order, &dominators, |_| 0);
+        let any_order = reverse_postorder(count, |block| region.successors(block));
+        let dominators = Dominators::new(count, &any_order, |block| region.successors(block));
+        let mut nesting = find_nesting(region, &any_order, &dominators, |_| 0);
 
         // Staying in a loop comes before leaving it, which keeps each loop in one piece.
         let merit = |edge: &Edge| (nesting[edge.target.index()].depth, !is_cold(region, edge.target));
@@ -106,7 +100,7 @@ impl Schedule {
 
         let parts = Parts::new(region, &order, part_size);
         if !parts.is_whole() {
-            nesting = find_loops(region, &order, &dominators, |block| parts.part_of(block));
+            nesting = find_nesting(region, &order, &dominators, |block| parts.part_of(block));
         }
 
         let mut positions = vec![0; count];
@@ -120,7 +114,7 @@ impl Schedule {
         let mut starts_span: Vec<bool> = nesting.iter().map(|nesting| nesting.heads_large_loop).collect();
         for &block in order.iter().filter(|_| !parts.is_whole()) {
             starts_span[block] |= parts.entrance(BlockId(block as u32)).is_some();
-            for next in successors(region, block).filter(|&next| positions[next] <= positions[block]) {
+            for next in region.successors(block).filter(|&next| positions[next] <= positions[block]) {
                 starts_span[next] |= !dominators.dominates(next, block);
             }
         }
@@ -131,7 +125,7 @@ impl Schedule {
             let start = Point { position: positions[block], span, block: block as u32, depth, in_small_loop };
             let mut end = start;
             region.blocks[block].insts.iter().for_each(|inst| end.pass(inst.kind));
-            for next in successors(region, block) {
+            for next in region.successors(block) {
                 let agrees = spans[next].is_none_or(|span| span == end.span);
                 spans[next] = Some(if agrees { end.span } else { positions[next] });
             }
@@ -151,37 +145,15 @@ impl Schedule {
     }
 }
 
-/// A loop is a head and the blocks that lead back to it. `order` is a reverse postorder.
-fn find_loops(
+/// `order` is a reverse postorder.
+fn find_nesting(
     region: &Region,
     order: &[usize],
     dominators: &Dominators,
     part_of: impl Fn(usize) -> u32,
 ) -> Vec<Nesting> {
-    let count = region.blocks.len();
-    let mut predecessors = vec![SmallVec::<[usize; 2]>::new(); count];
-    let mut jumps_back = vec![Vec::new(); count];
-    let mut is_passed = vec![false; count];
-    for &block in order {
-        is_passed[block] = true;
-        for next in successors(region, block) {
-            predecessors[next].push(block);
-            if is_passed[next] && dominators.dominates(next, block) {
-                jumps_back[next].push(block);
-            }
-        }
-    }
-    let mut nesting = vec![Nesting::default(); count];
-    let mut found_for = vec![usize::MAX; count];
-    for (head, mut pending) in jumps_back.into_iter().enumerate().filter(|(_, jumps)| !jumps.is_empty()) {
-        let mut members = vec![head];
-        found_for[head] = head;
-        while let Some(block) = pending.pop() {
-            if std::mem::replace(&mut found_for[block], head) != head {
-                members.push(block);
-                pending.extend_from_slice(&predecessors[block]);
-            }
-        }
+    let mut nesting = vec![Nesting::default(); region.blocks.len()];
+    for Loop { head, members } in loops(order, dominators, |block| region.successors(block)) {
         let mut insts = members.iter().flat_map(|&block| &region.blocks[block].insts);
         let is_small = insts.by_ref().take(SMALL_LOOP).all(|inst| !calls(inst.kind)) && insts.next().is_none();
         let is_small = is_small && members.iter().all(|&block| part_of(block) == part_of(head));

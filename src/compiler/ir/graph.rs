@@ -1,4 +1,4 @@
-//! Orders and dominators of a graph whose nodes are numbers and whose entry is 0.
+//! Orders, dominators and loops of a graph whose nodes are numbers and whose entry is 0.
 
 use std::ops::Range;
 
@@ -87,4 +87,67 @@ where
         }
     }
     parent
+}
+
+/// A natural loop: a head that dominates some of its predecessors, and the nodes that lead to those without passing it.
+pub struct Loop {
+    pub head: usize,
+    /// With the head, and with the nodes of inner loops.
+    pub members: Vec<usize>,
+}
+
+/// The loops, each before those inside it. `order` is a reverse postorder. A cycle with several ways in is no loop.
+///
+/// Deep nesting makes the members quadratic in total, so each loop is only collected when it is asked for.
+pub fn loops<I: Iterator<Item = usize>>(
+    order: &[usize],
+    dominators: &Dominators,
+    successors: impl Fn(usize) -> I,
+) -> impl Iterator<Item = Loop> {
+    let count = dominators.subtrees.len();
+    let mut predecessors = vec![SmallVec::<[usize; 2]>::new(); count];
+    order.iter().for_each(|&from| successors(from).for_each(|to| predecessors[to].push(from)));
+    let mut last_head = vec![usize::MAX; count];
+    order.iter().filter_map(move |&head| {
+        let back_edges = predecessors[head].iter().copied().filter(|&from| dominators.dominates(head, from));
+        let mut pending: Vec<usize> = back_edges.collect();
+        if pending.is_empty() {
+            return None;
+        }
+        let mut members = vec![head];
+        last_head[head] = head;
+        while let Some(node) = pending.pop() {
+            if std::mem::replace(&mut last_head[node], head) != head {
+                members.push(node);
+                pending.extend_from_slice(&predecessors[node]);
+            }
+        }
+        Some(Loop { head, members })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn loops_of(edges: &[&[usize]]) -> Vec<(usize, Vec<usize>)> {
+        let successors = |node: usize| edges[node].iter().copied();
+        let order = reverse_postorder(edges.len(), successors);
+        let dominators = Dominators::new(edges.len(), &order, successors);
+        let sorted = |Loop { head, mut members }| {
+            members.sort_unstable();
+            (head, members)
+        };
+        loops(&order, &dominators, successors).map(sorted).collect()
+    }
+
+    #[test]
+    fn an_outer_loop_comes_first_and_includes_the_inner() {
+        assert_eq!(loops_of(&[&[1], &[2, 4], &[2, 3], &[1], &[]]), [(1, vec![1, 2, 3]), (2, vec![2])]);
+    }
+
+    #[test]
+    fn a_cycle_with_two_ways_in_is_no_loop() {
+        assert_eq!(loops_of(&[&[1, 2], &[2], &[1]]), []);
+    }
 }

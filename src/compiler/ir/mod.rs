@@ -241,9 +241,14 @@ impl Region {
         }
     }
 
+    /// The targets of a block's edges, as the numbers that [`graph`] works with.
+    pub fn successors(&self, block: usize) -> impl DoubleEndedIterator<Item = usize> {
+        self.blocks[block].end.edges().iter().map(|edge| edge.target.index())
+    }
+
     /// The blocks that can be reached, in reverse postorder.
     pub fn block_order(&self) -> Vec<BlockId> {
-        let successors = |block: usize| self.blocks[block].end.edges().iter().map(|edge| edge.target.index());
+        let successors = |block| self.successors(block);
         graph::reverse_postorder(self.blocks.len(), successors).into_iter().map(|block| BlockId(block as u32)).collect()
     }
 }

@@ -14,7 +14,7 @@ pub use constants::{Code, ConstId, Constant, Constants, Content, Operand};
 pub use recording::{CallPath, ProgramPoint, Recording, StepContext};
 use smallvec::SmallVec;
 
-use crate::layout::Layout;
+use crate::layout::{Key, Layout};
 use crate::uops::Opcode;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -187,6 +187,13 @@ impl Trace {
 
     pub fn step(&self, id: StepId) -> &Step {
         &self.steps[id.index()]
+    }
+
+    /// What a frame's `instr_ptr` holds at an offset in a code object.
+    pub fn instruction_address(&self, code: ConstId, offset: u32) -> i64 {
+        self.constants[code].address as i64
+            + self.layout.get(Key::PyCodeObject_co_code_adaptive)
+            + 2 * i64::from(offset)
     }
 
     pub fn uop_count(&self) -> usize {

@@ -5,6 +5,7 @@ use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
 use smallvec::SmallVec;
 
+use super::headers::Member;
 use super::{Lowered, Lowering, machine_type};
 use crate::compiler::codegen::emit::Address;
 use crate::compiler::codegen::{CALLEE_RAISED, HAS_STACK_REFS, Routine, Spills, Symbol};
@@ -97,31 +98,25 @@ impl Lowering<'_, '_> {
         self.result_of_callee(word, inst)
     }
 
-    /// `[function, locals...]`. The stand-in has only the members that a region without foreign code reads.
+    /// `[function, locals...]`: calls the region itself on a stand-in.
     pub(super) fn recurse(&mut self, frames: u32, inst: &Inst) -> clif::Value {
         let size = self.emit.c(Key::_PyInterpreterFrame_localsplus) as usize + 8 * (inst.args.len() - 1);
         let (frame, [function]) = (self.buffer_of(size), self.args(inst));
         self.fill_frame(frame, inst, 0);
-        let namespaces = [
-            (Key::_PyInterpreterFrame_f_globals, Key::PyFunctionObject_func_globals),
-            (Key::_PyInterpreterFrame_f_builtins, Key::PyFunctionObject_func_builtins),
+        let members = [
+            (Key::_PyInterpreterFrame_f_globals, Member::CopyOf(function, Key::PyFunctionObject_func_globals)),
+            (Key::_PyInterpreterFrame_f_builtins, Member::CopyOf(function, Key::PyFunctionObject_func_builtins)),
+            (Key::_PyInterpreterFrame_previous, Member::Word(0)),
+            (Key::_PyInterpreterFrame_f_executable, Member::Word(self.emit.c(Key::Py_TAG_REFCNT))),
         ];
-        for (member, source) in namespaces {
-            let namespace = self.emit.get(function, source);
-            self.emit.set(frame, member, namespace);
-        }
-        self.emit.set_word(frame, Key::_PyInterpreterFrame_previous, 0);
-        self.emit.set_word(frame, Key::_PyInterpreterFrame_f_executable, self.emit.c(Key::Py_TAG_REFCNT));
-        self.emit.set_word(frame, Key::_PyInterpreterFrame_f_locals, 0);
-        self.emit.set_word(frame, Key::_PyInterpreterFrame_frame_obj, 0);
+        self.write_header(frame, members);
 
-        let remaining = Key::PyThreadState_py_recursion_remaining;
-        self.emit.bump(I32, self.emit.member(self.thread(), remaining), -i64::from(frames));
+        self.charge_recursion(self.thread(), frames.into());
         let counters = self.emit.symbol(Symbol::Counters);
         let entry = self.emit.load(I64, Address(counters, 16));
         let word = self.emit.call_for_word(entry, &[frame, self.thread()]);
         let thread = self.emit.load(I64, Address(self.spill_base, 8 * Spills::THREAD as i32));
-        self.emit.bump(I32, self.emit.member(thread, remaining), frames.into());
+        self.charge_recursion(thread, -i64::from(frames));
         let (has_no_result, exit) = (self.emit.ins().band_imm_u(word, 1), self.exit_of(inst));
         self.emit.require(has_no_result, false, exit);
         word

@@ -1,9 +1,10 @@
 //! Frames: their slots, linking and unlinking them, and the state of their thread.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
 
+use super::headers::Member;
 use super::{Condition, Lowering, Mortality};
 use crate::compiler::codegen::emit::{Address, TRUSTED};
 use crate::compiler::codegen::{Routine, StackShare, Stub, Symbol};
@@ -109,8 +110,7 @@ impl<'r> Lowering<'_, 'r> {
     }
 
     pub(super) fn set_position(&mut self, frame: clif::Value, code: ConstId, offset: u32) {
-        let first = self.address_of(code) + self.emit.c(Key::PyCodeObject_co_code_adaptive);
-        self.emit.set_word(frame, Key::_PyInterpreterFrame_instr_ptr, first + 2 * i64::from(offset));
+        self.emit.set_word(frame, Key::_PyInterpreterFrame_instr_ptr, self.trace.instruction_address(code, offset));
     }
 
     /// `[parent, globals, builtins]`
@@ -135,18 +135,13 @@ impl<'r> Lowering<'_, 'r> {
         if !immortal {
             self.count_reference(executable, 1, Mortality::Mortal);
         }
-        self.emit.set(frame, Key::_PyInterpreterFrame_f_executable, executable);
         let members = [
-            Key::_PyInterpreterFrame_previous,
-            Key::_PyInterpreterFrame_f_globals,
-            Key::_PyInterpreterFrame_f_builtins,
+            (Key::_PyInterpreterFrame_f_executable, Member::Register(executable)),
+            (Key::_PyInterpreterFrame_previous, Member::Value(inst.args[0])),
+            (Key::_PyInterpreterFrame_f_globals, Member::Value(inst.args[1])),
+            (Key::_PyInterpreterFrame_f_builtins, Member::Value(inst.args[2])),
         ];
-        for (member, &value) in members.into_iter().zip(&inst.args) {
-            let value = self.get(value);
-            self.emit.set(frame, member, value);
-        }
-        self.emit.set_word(frame, Key::_PyInterpreterFrame_f_locals, 0);
-        self.emit.set_word(frame, Key::_PyInterpreterFrame_frame_obj, 0);
+        self.write_header(frame, members);
         if !is_positioned_at_once(inst.result, later) {
             self.set_position(frame, id, 0);
         }
@@ -160,23 +155,8 @@ impl<'r> Lowering<'_, 'r> {
             if is_hidden { Key::FRAME_OWNED_BY_INTERPRETER } else { Key::FRAME_OWNED_BY_THREAD },
         );
         self.emit.set(thread, Key::PyThreadState_current_frame, frame);
-        self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), -1);
+        self.charge_recursion(thread, 1);
         frame
-    }
-
-    fn set_small_members(&mut self, frame: clif::Value, owner: Key) {
-        let members = [
-            (Key::_PyInterpreterFrame_return_offset, I16, 0),
-            (Key::_PyInterpreterFrame_owner, I8, self.emit.c(owner)),
-            (Key::_PyInterpreterFrame_visited, I8, 0),
-        ];
-        let start = self.emit.c(members[0].0);
-        let packed = [(members[0].0, I32, members[1].2 << 16)];
-        let adjacent = members.map(|member| self.emit.c(member.0) - start) == [0, 2, 3];
-        for &(member, ty, value) in if adjacent { &packed[..] } else { &members[..] } {
-            let value = self.emit.ins().iconst(ty, value);
-            self.emit.set(frame, member, value);
-        }
     }
 
     pub(super) fn pop_frame(&mut self, code: Option<ConstId>, inst: &Inst) {
@@ -190,7 +170,7 @@ impl<'r> Lowering<'_, 'r> {
             self.emit.switch(real);
         }
         self.emit.set(thread, Key::PyThreadState_current_frame, previous);
-        self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), 1);
+        self.charge_recursion(thread, -1);
 
         let chunk = self.emit.get(thread, Key::PyThreadState_datastack_chunk);
         let data = self.emit.c(Key::_PyStackChunk_data);
@@ -239,6 +219,11 @@ impl<'r> Lowering<'_, 'r> {
         let exit = self.exit_of(inst);
         self.emit.ins().brif(raised, exit, &[], done, &[]);
         self.emit.switch(done);
+    }
+
+    /// Counts frames against the recursion limit, or gives them back if negative.
+    pub(super) fn charge_recursion(&mut self, thread: clif::Value, frames: i64) {
+        self.emit.bump(I32, self.emit.member(thread, Key::PyThreadState_py_recursion_remaining), -frames);
     }
 
     pub(super) fn recursion_remaining(&mut self) -> clif::Value {

@@ -5,13 +5,13 @@ mod conditions;
 mod entrances;
 mod exits;
 mod frames;
+mod headers;
 mod numbers;
 mod objects;
 mod ops;
 mod registers;
 
 use std::collections::BTreeMap;
-use std::mem::take;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I8, I64, Type};
@@ -62,13 +62,13 @@ struct Lowering<'a, 'r> {
     schedule: &'r Schedule,
     point: Point,
     /// For each value, and then for the thread, its latest copy in a register.
-    values: Vec<Lowered>,
+    values: &'r mut [Lowered],
     /// Where that copy was made and last used.
-    last_seen: Vec<Point>,
+    last_seen: &'r mut [Point],
     /// The values that are known not to be immortal.
-    mortal: Vec<bool>,
+    mortal: &'r mut [bool],
     /// Those of the function that is being built.
-    blocks: Vec<Option<clif::Block>>,
+    blocks: &'r mut [Option<clif::Block>],
     /// The cold block of each exit that some instruction takes.
     exit_blocks: BTreeMap<u32, clif::Block>,
     /// A part is given the buffer instead.
@@ -127,10 +127,10 @@ impl<'r> Lowerer<'r> {
             spills,
             schedule,
             point: Point::default(),
-            values: take(&mut self.values),
-            last_seen: take(&mut self.last_seen),
-            mortal: take(&mut self.mortal),
-            blocks: take(&mut self.blocks),
+            values: &mut self.values,
+            last_seen: &mut self.last_seen,
+            mortal: &mut self.mortal,
+            blocks: &mut self.blocks,
             exit_blocks: BTreeMap::new(),
             spill_buffer,
             spill_base,
@@ -148,9 +148,7 @@ impl<'r> Lowerer<'r> {
             }
             None => lowering.call_parts(),
         }
-        let Lowering { emit, values, last_seen, mortal, blocks, .. } = lowering;
-        emit.finish();
-        (self.values, self.last_seen, self.mortal, self.blocks) = (values, last_seen, mortal, blocks);
+        lowering.emit.finish();
         origins
     }
 }

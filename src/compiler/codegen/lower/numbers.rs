@@ -63,6 +63,14 @@ impl Lowering<'_, '_> {
         result
     }
 
+    /// A new reference to the number.
+    fn boxed(&mut self, number: Number, raw: clif::Value) -> clif::Value {
+        let (done, object) = self.emit.join();
+        self.new_box(number, raw, done);
+        self.emit.switch(done);
+        object
+    }
+
     /// Jumps to `done` with a new reference.
     fn new_box(&mut self, number: Number, raw: clif::Value, done: clif::Block) {
         let slow = self.emit.cold_block();
@@ -158,9 +166,7 @@ impl Lowering<'_, '_> {
         self.emit.jump_with(done, null);
 
         self.emit.switch(replace);
-        let (boxed, new) = self.emit.join();
-        self.new_box(number, raw, boxed);
-        self.emit.switch(boxed);
+        let new = self.boxed(number, raw);
         let word = if number == Number::Int { self.tag_if_immortal(new, new) } else { new };
         self.emit.store(self.slot(frame, index), word);
         self.emit.jump_with(done, old);
@@ -178,9 +184,7 @@ impl Lowering<'_, '_> {
         self.emit.jump_with(done, old);
 
         self.emit.switch(replace);
-        let (boxed, new) = self.emit.join();
-        self.new_box(number, raw, boxed);
-        self.emit.switch(boxed);
+        let new = self.boxed(number, raw);
         let address = self.field_address(field, inst);
         self.emit.store(address, new);
         self.decref(old, Mortality::Unknown, Release::Quiet, inst);

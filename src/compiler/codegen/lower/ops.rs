@@ -8,6 +8,7 @@ use super::{Condition, Lowered, Lowering};
 use crate::compiler::ir::{Inst, Value};
 use crate::uops::Op;
 use crate::uops::ops::INT_LIMIT;
+use crate::uops::rounding::exact_reciprocal;
 
 const MOST_CHECKED: usize = 8;
 
@@ -250,11 +251,4 @@ impl Lowering<'_, '_> {
 fn reciprocal(divisor: u64) -> (u64, u32) {
     let shift = divisor.ilog2();
     (((1_u128 << (64 + shift)) / u128::from(divisor) + 1) as u64, shift)
-}
-
-/// The reciprocal of a power of two, by which multiplying rounds as dividing would.
-fn exact_reciprocal(bits: i64) -> Option<f64> {
-    let divisor = f64::from_bits(bits as u64);
-    let has_no_fraction = bits.trailing_zeros() >= f64::MANTISSA_DIGITS - 1;
-    (has_no_fraction && divisor.is_normal() && divisor.recip().is_normal()).then(|| divisor.recip())
 }

@@ -24,7 +24,7 @@ pub(super) fn check(subject: &Subject) -> Checked {
     let region = subject.region;
     require(region[BlockId::ENTRY].params.is_empty(), || "the entry block has parameters".to_owned())?;
     let order: Vec<_> = subject.order.iter().map(|block| block.index()).collect();
-    let successors = |block: usize| region.blocks[block].end.edges().iter().map(|edge| edge.target.index());
+    let successors = |block| region.successors(block);
     let mut checker = Checker {
         subject,
         definitions: definitions(subject)?,
