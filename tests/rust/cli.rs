@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-const LOOP: &str = "tests/traces/optimizer/loop_stays_unboxed.trace";
+const LOOP: &str = "tests/traces/optimizer/loops/loop_stays_unboxed.trace";
 
 fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_uoplift"));
@@ -59,7 +59,7 @@ fn a_bad_file_does_not_stop_the_others() {
 
 #[test]
 fn opt_says_what_became_of_each_guard() {
-    let file = std::fs::read_to_string("tests/traces/optimizer/alias_shares_a_guard.trace").unwrap();
+    let file = std::fs::read_to_string("tests/traces/optimizer/guards/alias_shares_a_guard.trace").unwrap();
     let file = file
         .replace("in $f\n", "in $f\nline 7 | y = x; y + x\n")
         .replace("_POP_TOP_FLOAT\n", "_POP_TOP_FLOAT retry exit 12\n");
@@ -107,6 +107,6 @@ fn the_corpus_of_the_benchmarks_still_opens_and_optimizes() {
 fn a_closed_pipe_ends_quietly() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = command(&["asm", "tests/traces/optimizer"]).stdout(writer).output().unwrap();
+    let output = command(&["asm", "tests/traces/optimizer/loops"]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]));
 }
