@@ -1,6 +1,7 @@
 """Find the functions of the library that a program runs, by a breakpoint on each that is removed once it is hit."""
 
 import ctypes
+import functools
 import os
 import signal
 import struct
@@ -12,6 +13,7 @@ from pathlib import Path
 TRACE_ME, PEEK_USER, POKE_USER, CONTINUE, SET_OPTIONS = 0, 3, 6, 7, 0x4200
 FOLLOW_THREADS, ANY_THREAD = 8, 0x40000000
 INSTRUCTION_POINTER = 16 * struct.calcsize("P")
+NO_PTRACE = 125
 BREAKPOINT = b"\xcc"
 # Stops the process once the library is loaded. A forked child would inherit the breakpoints, but no tracer.
 SITE_CUSTOMIZE = """
@@ -25,16 +27,25 @@ ptrace = ctypes.CDLL(None).ptrace
 ptrace.argtypes, ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
 
 
-def addresses(library: Path, process: int) -> dict[int, list[str]]:
+class CannotTrace(Exception):
+    pass
+
+
+@functools.cache
+def offsets(library: Path) -> dict[int, list[str]]:
     """Functions with the same code share an address, and a section that is named after any one of them."""
-    mappings = Path(f"/proc/{process}/maps").read_text().splitlines()
-    base = int(next(line for line in mappings if line.endswith(library.name)).partition("-")[0], 16)
     listing = subprocess.run(["nm", "--defined-only", library], capture_output=True, text=True, check=True).stdout
     names: dict[int, list[str]] = {}
     for offset, kind, name in map(str.split, listing.splitlines()):
         if kind in "tT":
-            names.setdefault(base + int(offset, 16), []).append(name)
+            names.setdefault(int(offset, 16), []).append(name)
     return names
+
+
+def addresses(library: Path, process: int) -> dict[int, list[str]]:
+    mappings = Path(f"/proc/{process}/maps").read_text().splitlines()
+    base = int(next(line for line in mappings if line.endswith(library.name)).partition("-")[0], 16)
+    return {base + offset: names for offset, names in offsets(library).items()}
 
 
 def start_stopped(library: Path, arguments: list[str]) -> int:
@@ -42,18 +53,23 @@ def start_stopped(library: Path, arguments: list[str]) -> int:
         Path(directory, "sitecustomize.py").write_text(SITE_CUSTOMIZE.format(library=str(library)))
         process = os.fork()
         if process == 0:
-            ptrace(TRACE_ME, 0, 0, 0)
+            if ptrace(TRACE_ME, 0, 0, 0):
+                os._exit(NO_PTRACE)
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             command = [sys.executable, "-m", "uoplift", *arguments]
-            os.execve(sys.executable, command, {**os.environ, "PYTHONPATH": directory})
-        while os.WSTOPSIG(os.waitpid(process, 0)[1]) != signal.SIGSTOP:
+            os.execve(sys.executable, command, {**os.environ, "PYTHONPATH": f"{directory}:{library.parents[1]}"})
+        while os.WIFSTOPPED(status := os.waitpid(process, 0)[1]):
+            if os.WSTOPSIG(status) == signal.SIGSTOP:
+                return process
             ptrace(CONTINUE, process, 0, 0)
-    return process
+    if os.waitstatus_to_exitcode(status) == NO_PTRACE:
+        raise CannotTrace("ptrace is not permitted")
+    raise RuntimeError(f"{library} does not load")
 
 
 def functions_run(library: Path, arguments: list[str]) -> set[str]:
-    """The symbols of `library` that `python -m uoplift ARGUMENTS` runs."""
+    """The symbols of `library` that `python -m uoplift ARGUMENTS` runs. It lies in the package that is to be used."""
     process = start_stopped(library, arguments)
     ptrace(SET_OPTIONS, process, 0, FOLLOW_THREADS)
     names, found = addresses(library, process), set[str]()

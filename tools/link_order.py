@@ -1,81 +1,75 @@
-"""Write link/order.ld, which makes the linker keep the functions that the JIT runs together.
+"""Link the extension module again, with the functions that the JIT runs next to each other.
 
 The kernel maps a library in chunks of 64 kB or more, and the JIT runs a small part of Cranelift that is scattered over
-all of them. Gathering that part cuts the memory that the JIT adds to a process. A stale list costs only memory.
+all of them. Gathering that part lowers the resident memory of every process that compiles something. The order comes
+from running programs on the very build that is linked, so it is never stale and is not kept.
 
-Run `.python/bin/python -m tools.link_order` on x86-64, after `scripts/build`, whenever Rust or Cranelift is upgraded.
+A build runs this if `ORDER_FUNCTIONS=1`, which `scripts/dist` and `scripts/bench` set. It needs x86-64, LLD and
+`ptrace`, and without them it leaves the order as it is.
 """
 
+import argparse
 import collections
-import re
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
-from tools.functions_run import functions_run
+from tools.functions_run import CannotTrace, functions_run, offsets
 
 ROOT = Path(__file__).resolve().parent.parent
-LIBRARY = ROOT / "python" / "uoplift" / "_native.abi3.so"
-PROGRAMS = ["examples/*.py", "benches/scripts/*.py", "tests/conformance/*.py", "tests/uops/*.py"]
+PROGRAMS = ["examples/*.py", "tests/conformance/*.py", "tests/uops/*.py"]
 # Short programs must reach the compiler too, but not the verifiers that `--eager` would bring in.
 HASTY = ["--payback=1", "--compile-share=100", "--loop-threshold=8", "--call-threshold=8"]
-OWN_MODULES = ["uops", "analysis", "lattice", "passes", "codegen", "engine", "cpython", "arena"]
-PREFIX_LENGTH = 24
-# What the loader runs, and the stubs through which the library calls others.
-ALWAYS_RUN = "*(.plt .iplt) *crt*.o(.text) *(.text.*ARGV_INIT_ARRAY*)"
-# A forked child has to map each chunk anew, so what even the shortest one runs shares the first.
-AFTER_FORK = [
-    "_ZN7uoplift7cpython6worker4fork*",
-    "_ZN7uoplift7cpython6worker6arrive*",
-    "_ZN7uoplift7cpython3jit5entry6arrive*",
-    "_ZN7uoplift7cpython3jit5entry12site_reached*",
-    "_ZN7uoplift7cpython3jit6region10after_exit*",
-    "_ZN7uoplift7cpython3jit8crossing*",
-    "_ZN7uoplift7cpython7runtime4exit*",
-    "_ZN7uoplift7cpython7runtime4free*",
-    "_ZN7uoplift7cpython7runtime6boxing*",
-]
 
 
-def path_of(symbol: str) -> list[str]:
-    """The names in a symbol of Rust's legacy form, each with its length, and without the hash."""
-    names, rest = [], symbol.removeprefix("_ZN")
-    while length := re.match(r"\d+", rest):
-        end = length.end() + int(length[0])
-        names.append(rest[:end])
-        rest = rest[end:]
-    return names[:-1]
+def hottest_first(library: Path, scratch: Path) -> list[str]:
+    """The symbols that run at start-up or in a fork, then the others by the number of programs that run them."""
+    package = shutil.copytree(ROOT / "python" / "uoplift", scratch / "uoplift", ignore=shutil.ignore_patterns("bin"))
+    installed = Path(shutil.copy(library, package / "_native.abi3.so"))
+    programs = [path for pattern in PROGRAMS for path in sorted(ROOT.glob(pattern))]
+    start_up = functions_run(installed, ["-c", "pass"])
+    uses = collections.Counter(symbol for path in programs for symbol in functions_run(installed, [*HASTY, str(path)]))
+    if not any("regalloc" in symbol for symbol in uses):
+        sys.exit("No program reached the compiler, so the JIT does not work in this build.")
+    # A forked child has to map each chunk anew. It cannot be traced, so what it runs is found by name.
+    first = start_up | {name for names in offsets(installed).values() for name in names if "fork" in name}
+    return sorted({*first, *uses}, key=lambda symbol: (symbol not in first, -uses[symbol], symbol))
 
 
-def any_instance(symbol: str) -> str:
-    """A glob that outlasts the symbol's hash: the start of its path, and the last two names."""
-    if not symbol.startswith("_ZN"):
-        return symbol.partition(".")[0] + "*"
-    path, tail = "".join(path_of(symbol)), "".join(path_of(symbol)[-2:])[-48:]
-    return f"_ZN{path}17h*" if len(path) <= PREFIX_LENGTH + len(tail) else f"_ZN{path[:PREFIX_LENGTH]}*{tail}17h*"
+def link(library: Path, order: Path, output: Path) -> None:
+    """Cargo would compile the crate again for a new linker flag. An empty crate that takes in the rlib only links."""
+    rlib, dependencies = library.with_suffix(".rlib"), library.parent / "deps"
+    command = ["rustc", "-", "-O", "--crate-type=cdylib", "--crate-name=ordered", "-Cstrip=debuginfo", f"-o{output}"]
+    command += [f"--extern=uoplift={rlib}", f"-Ldependency={dependencies}"]
+    command += [f"-Clink-arg=-Wl,--symbol-ordering-file={order},--no-warn-symbol-ordering"]
+    subprocess.run(command, input=b"extern crate uoplift;", check=True)
 
 
-def this_instance(symbol: str) -> str:
-    """A glob for one instance of a generic function. It holds for one toolchain, and our own change too often."""
-    digest = re.search(r"17h[0-9a-f]{8}", symbol)
-    return f"{symbol[:12]}*{digest[0]}*" if digest and "uoplift" not in symbol else any_instance(symbol)
+def reorder(library: Path, scratch: Path) -> Path:
+    if platform.machine() != "x86_64" or b"Linker: LLD" not in library.read_bytes():
+        raise CannotTrace("this is not a build for x86-64 by LLD")
+    order, output = scratch / "order.txt", scratch / library.name
+    order.write_text("\n".join(hottest_first(library, scratch)))
+    link(library, order, output)
+    return output
 
 
 def main() -> None:
-    programs = [path for pattern in PROGRAMS for path in sorted(ROOT.glob(pattern))]
-    runs = [functions_run(LIBRARY, [*HASTY, str(program)]) for program in programs]
-    uses = collections.Counter(symbol for run in runs for symbol in run)
-    start_up = functions_run(LIBRARY, ["-c", "pass"])
-    # The more programs run a function, the nearer the front it goes. Each is placed by the first glob that it matches.
-    tiers = [start_up, *({symbol for symbol in uses if uses[symbol] >= least} for least in (len(runs) // 2, 8, 3, 1))]
-    groups = [set(AFTER_FORK), *({this_instance(symbol) for symbol in tier} for tier in tiers)]
-    # These are for a list gone stale.
-    groups += [{f"_ZN7uoplift{len(name)}{name}*" for name in OWN_MODULES}, {any_instance(symbol) for symbol in uses}]
-    lines, placed = [ALWAYS_RUN], set[str]()
-    for group in groups:
-        # The first star is for `.text.unlikely`: some of what Rust takes to be cold always runs.
-        lines += ["*(", *(f" .text*.{glob}" for glob in sorted(group - placed)), ")"]
-        placed |= group
-    script = ["/* Made by tools/link_order.py. */", "SECTIONS { .text.jit : {", *lines, "} } INSERT BEFORE .text;"]
-    (ROOT / "link" / "order.ld").write_text("\n".join(script) + "\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("library", type=Path, help="the libuoplift.so that Cargo has just built, beside its rlib")
+    parser.add_argument("output", type=Path)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            library = reorder(arguments.library, Path(scratch))
+        except CannotTrace as error:
+            print(f"The functions stay in the linker's order: {error}.", file=sys.stderr)
+            library = arguments.library
+        arguments.output.unlink(missing_ok=True)  # A running process may have it mapped.
+        shutil.copy(library, arguments.output)
 
 
 if __name__ == "__main__":

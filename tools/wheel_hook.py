@@ -16,12 +16,11 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from packaging.tags import sys_tags
 
-# The place in the package of each file that Cargo makes.
-DESTINATIONS = {"libuoplift.so": "uoplift/_native.abi3.so", "uoplift": "uoplift/bin/uoplift"}
+MODULE, EXECUTABLE = "uoplift/_native.abi3.so", "uoplift/bin/uoplift"
 
 
 def compile_crate(root: str) -> dict[str, str]:
-    """Build the crate, and map the path of each product to its place in the package."""
+    """Build the crate, and map each place in the package to the product that goes there."""
     if not shutil.which("cargo"):
         sys.exit("Building uoplift needs Rust's `cargo` on PATH: see https://rustup.rs")
     command = ["cargo", "build", "--release", "--features=python", "--message-format=json-render-diagnostics"]
@@ -31,20 +30,26 @@ def compile_crate(root: str) -> dict[str, str]:
         sys.exit("Cargo could not build uoplift.")
     messages = [json.loads(line) for line in cargo.stdout.splitlines() if line.startswith("{")]
     built = {Path(path).name: path for message in messages for path in message.get("filenames", ())}
-    return {built[name]: destination for name, destination in DESTINATIONS.items()}
+    return {MODULE: built["libuoplift.so"], EXECUTABLE: built["uoplift"]}
 
 
 class WheelHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         products = compile_crate(self.root)
+        # Only on request, since this runs test programs and needs a Python that the JIT attaches to.
+        if os.environ.get("ORDER_FUNCTIONS") == "1":
+            ordered = str(Path(products[MODULE]).with_name("libuoplift-ordered.so"))
+            command = [sys.executable, "-m", "tools.link_order", products[MODULE], ordered]
+            subprocess.run(command, cwd=self.root, check=True)
+            products[MODULE] = ordered
         if version == "editable":
-            for path, destination in products.items():
+            for destination, path in products.items():
                 copy = Path(self.root, "python", destination)
                 copy.parent.mkdir(exist_ok=True)
                 copy.unlink(missing_ok=True)  # A running process may have it mapped.
                 shutil.copy(path, copy)
         else:
-            build_data["force_include"].update(products)
+            build_data["force_include"].update({path: destination for destination, path in products.items()})
         build_data["pure_python"] = False
         if any(tag.abi == "abi3" for tag in sys_tags()):
             # The oldest release is that of pyo3's `abi3-py310` feature in Cargo.toml.
