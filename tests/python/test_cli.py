@@ -74,7 +74,7 @@ def loop(tmp_path_factory):
 
 
 def test_a_recording_has_source_counts_and_state(loop):
-    assert loop.startswith("uoplift-trace 1\n")
+    assert loop.startswith("uoplift-trace 2\n")
     assert "line 5 | total += xs[i % 3] * i" in loop and "\x1b" not in loop
     assert re.search(r"^runs [1-9]", loop, re.MULTILINE) and "list(1.5, 2.5, 3.5)" in loop
 

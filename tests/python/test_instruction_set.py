@@ -8,7 +8,7 @@ import sysconfig
 from collections import defaultdict
 from pathlib import Path
 
-import harness
+from tools.uop_reference import uop_reference
 
 HEADERS = Path(sysconfig.get_path("include"), "internal")
 
@@ -56,7 +56,7 @@ def families():
 
 def runnable():
     """The instructions that have a general form which does more than leave."""
-    sections = (harness.ROOT / "docs" / "uops.md").read_text().split("\n### `")[1:]
+    sections = uop_reference().split("\n### `")[1:]
     general = re.compile(r"^\| fallback \|.*\| `(?!_DEOPT`)", re.MULTILINE)
     return {section.partition("`")[0] for section in sections if general.search(section)}
 

@@ -35,9 +35,9 @@ fn other_mistakes_say_what_belongs() {
 #[test]
 fn other_files_and_versions_are_named_as_such() {
     let problem = |bytes: &[u8]| TraceFile::from_bytes(bytes).unwrap_err().to_string();
-    assert_eq!(problem(b""), "1:1: this is not a trace file, which starts with `uoplift-trace 1`");
+    assert_eq!(problem(b""), "1:1: this is not a trace file, which starts with `uoplift-trace 2`");
     assert_eq!(problem(b"import os\n"), problem(b""));
-    assert_eq!(problem(b"uoplift-trace 2"), "1:15: the file has version 2 of the format; this uoplift reads 1");
+    assert_eq!(problem(b"uoplift-trace 3"), "1:15: the file has version 3 of the format; this uoplift reads 1 to 2");
     assert_eq!(problem(b"uoplift-trace 1\n# caf\xe9"), "2:6: the file is not UTF-8; save it in that encoding");
     assert!(problem(b"uoplift-trace 1 python 3.9.0").contains("knows no such CPython"));
 }

@@ -1,7 +1,10 @@
-//! A file of each version of the format still says what it said. `dsl/compiler/tests/vocabulary.rs` guards the names.
+//! A file of each version of the format still says what it said.
 
-use uoplift::compiler::trace::text::TraceFile;
-use uoplift::compiler::trace::{Catch, Code, ConstId, Content, Link, Operand, Position, StepId};
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+
+use uoplift::compiler::trace::text::{self, MIGRATIONS, TraceFile, VERSION};
+use uoplift::compiler::trace::{Catch, Code, ConstId, Content, Link, Operand, Position, StepId, Trace};
 use uoplift::reasons::Reason;
 use uoplift::uops::{Field, Known, Opcode};
 
@@ -60,4 +63,68 @@ fn version_1_has_its_entry_state() {
     assert_eq!(spell(&state.entry), "@f [@items, null, -1.5e3] [[index, 3], None] @items");
     let items = &state.objects[1];
     assert_eq!((&*items.name, &*items.sort, &*spell(&items.parts)), ("@items", "list", r#""a" 0xff True [@items]"#));
+}
+
+#[test]
+fn whatever_a_released_version_has_and_the_dsl_lacks_is_migrated() {
+    let current: BTreeSet<&str> = include_str!(concat!(env!("OUT_DIR"), "/vocabulary.txt")).lines().collect();
+    for version in 1..=VERSION {
+        let path = format!("tests/traces/format/vocabulary-{version}.txt");
+        let released = match fs::read_to_string(&path) {
+            // The newest version gets its file when it is released.
+            Err(_) if version == VERSION => continue,
+            read => read.unwrap_or_else(|error| panic!("{path}: {error}")),
+        };
+        let rows = || MIGRATIONS.iter().filter(|row| row.last_version >= version);
+        let is_migrated = |line: &str| line.split([' ', '(']).any(|word| rows().any(|row| row.name == word));
+        let lost: Vec<_> = released.lines().filter(|line| !current.contains(line) && !is_migrated(line)).collect();
+        assert!(
+            lost.is_empty(),
+            "Files of version {version} rely on these lines of {path}, which the DSL has changed or lost:\n\n{}\n\n\
+             Add a row for each uop to MIGRATIONS in src/compiler/trace/text/migration/mod.rs. If only a spelling has \
+             changed that no file holds, correct the line instead. docs/traces.md#versions has the steps.",
+            lost.join("\n"),
+        );
+    }
+}
+
+fn one_step(version: i64, uops: &str) -> Result<Trace, text::Error> {
+    text::parse(&format!("uoplift-trace {version} const $f = code \"f\" in $f - {uops}"))
+}
+
+#[test]
+fn only_an_old_file_can_use_an_old_name() {
+    let (old, new) = ("_SEND _JUMP_IF_RETURNED(3)", "_SEND _POP_JUMP_IF_TRUE(3)");
+    assert_eq!(one_step(1, old).unwrap(), one_step(2, new).unwrap());
+    assert!(one_step(2, old).unwrap_err().to_string().contains("unknown uop `_JUMP_IF_RETURNED`"));
+}
+
+#[test]
+fn an_old_uop_with_too_few_operands_is_an_error() {
+    let error = one_step(1, "_LOAD_ATTR_DESCRIPTOR_FRAME[list, 1]").unwrap_err();
+    assert!(error.to_string().contains("is not as it was recorded"), "{error}");
+}
+
+#[test]
+fn a_migrated_descriptor_has_the_steps_that_are_recorded_today() {
+    let old = text::parse(include_str!("../traces/replay/descriptors_version_1.trace")).unwrap();
+    let new = text::parse(include_str!("../traces/replay/descriptors_version_2.trace")).unwrap();
+    let outline = |trace: &Trace, id: StepId| {
+        let step = trace.step(id);
+        let code = trace.constants().code(step.code).unwrap();
+        let uops: Vec<_> = step.uops.iter().map(|uop| (uop.opcode, uop.oparg, uop.operands.len())).collect();
+        // The first step has gained a uop that is optional.
+        let uops = if id == StepId(0) { &uops[..1] } else { &uops[..] };
+        let links = step.links.map(|link| link.is_some());
+        format!("{} {} {:?} {uops:?} {links:?} {:?}", code.name, code.frame_size, step.position, step.catch)
+    };
+    let (mut pending, mut seen) = (vec![(StepId(0), StepId(0))], HashSet::new());
+    while let Some((migrated, recorded)) = pending.pop() {
+        assert_eq!(outline(&old, migrated), outline(&new, recorded));
+        if seen.insert(migrated) {
+            pending.extend(old.step(migrated).successors().zip(new.step(recorded).successors()));
+        }
+    }
+    assert_eq!([seen.len(), old.steps().len()], [new.steps().len(); 2]);
+    assert!(old.steps().iter().any(|step| step.catch.is_some_and(|catch| catch.frame == 2)));
 }

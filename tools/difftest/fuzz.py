@@ -11,15 +11,16 @@ from pathlib import Path
 
 from tools.difftest.generator import Program, generate
 from tools.difftest.laps import FILENAME
-from tools.difftest.modes import ROOT, Mode
+from tools.difftest.modes import Mode
 from tools.difftest.rules import FEATURES
 from tools.difftest.runner import Failure, Outcome, Runner, compare
 from tools.difftest.shrink import shrink
+from tools.uop_reference import uop_reference
 
 
 def _nothing_fired() -> dict[str, Counter[str]]:
     """By key of `stats()`, which lists every rule but only the uops that it has seen."""
-    uops = re.findall(r"^\| `(_\w+)` \|", (ROOT / "docs/uops.md").read_text(), re.MULTILINE)
+    uops = re.findall(r"^\| `(_\w+)` \|", uop_reference(), re.MULTILINE)
     return {"uops": Counter(dict.fromkeys(uops, 0)), "rules": Counter()}
 
 

@@ -72,7 +72,7 @@ impl Source {
 pub struct Output {
     /// The `Key` enum and `RELEASES`.
     pub layout: String,
-    /// The enums, their metadata, `numbers`, the `Primitives` trait and `execute`.
+    /// The enums, their metadata, `enums`, `numbers`, the `Primitives` trait and `execute`.
     pub uops: String,
     /// An expression from `helper` to its address, if the helper is not external.
     pub helper_table: String,
@@ -81,15 +81,16 @@ pub struct Output {
     /// The uop reference, in Markdown.
     pub reference: String,
     /// What a trace file can rely on, one fact to a line, sorted.
-    pub vocabulary: Vec<String>,
+    pub vocabulary: String,
 }
 
 impl Output {
-    /// Writes the Rust code into `directory`. An unchanged file is left alone, so it causes no rebuild.
+    /// Writes the Rust code and the vocabulary into `directory`. An unchanged file is left alone, so it causes no rebuild.
     pub fn write_to(&self, directory: &Path) -> io::Result<()> {
         let files = [
             ("layout.rs", &self.layout),
             ("uops.rs", &self.uops),
+            ("vocabulary.txt", &self.vocabulary),
             ("helper_table.rs", &self.helper_table),
             ("probe_table.rs", &self.probe_table),
         ];

@@ -1,18 +1,15 @@
-//! Keeps the documentation in step with the DSL.
+//! The uop reference, and the command that prints it.
 
 mod common;
 
-use std::{env, fs};
+use std::process::Command;
 
 #[test]
-fn the_committed_reference_is_current() {
-    let reference = common::compile_repository().reference;
-    let path = common::repository().join("docs/uops.md");
-    if env::var_os("UPDATE_EXPECT").is_some_and(|value| value == "1") {
-        fs::write(&path, &reference).unwrap();
-    }
-    let current = fs::read_to_string(path).is_ok_and(|committed| committed == reference);
-    assert!(current, "docs/uops.md is stale; run `UPDATE_EXPECT=1 cargo test -p uoplift-dsl`");
+fn the_command_prints_the_reference_or_its_usage() {
+    let run = |word| Command::new(env!("CARGO_BIN_EXE_uoplift-dsl")).arg(word).output().unwrap();
+    let (right, wrong) = (run("reference"), run("refrence"));
+    assert!(right.status.success() && right.stdout == common::compile_repository().reference.as_bytes());
+    assert!(!wrong.status.success() && wrong.stderr.starts_with(b"usage: "));
 }
 
 #[test]

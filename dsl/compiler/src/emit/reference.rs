@@ -1,4 +1,4 @@
-//! `uops.md`: the reference of uops and instructions.
+//! The reference of uops and instructions, in Markdown.
 
 use super::commas;
 use crate::ast::Rank;
@@ -8,8 +8,7 @@ use crate::defs::Case;
 const INTRODUCTION: &str = "\
 # Uop reference
 
-This page is generated from `dsl/*.uops`; `UPDATE_EXPECT=1 cargo test -p uoplift-dsl` refreshes it.
-[The DSL manual](dsl.md) explains the notation.";
+This page is generated from `dsl/*.uops`. `docs/dsl.md` explains the notation.";
 
 pub fn generate(defs: &Definitions) -> String {
     let mut out = String::new();

@@ -3,23 +3,28 @@
 use super::commas;
 use crate::ast::CallableKind;
 use crate::builder::Definitions;
-use crate::defs::{Case, Opcode, Slot};
+use crate::defs::{Case, Enum, Opcode, Slot};
 use crate::ir::{Expr, Op, Stmt};
 use crate::types::Ty;
 
-pub fn generate(defs: &Definitions) -> Vec<String> {
+pub fn generate(defs: &Definitions) -> String {
     let mut lines: Vec<_> = defs.opcodes.iter().map(|opcode| uop(defs, opcode)).collect();
     for instruction in defs.instructions.iter() {
         let cases = instruction.cases.iter();
         lines.extend(cases.map(|case| format!("case {} = {}", instruction.name.text, uops(defs, case))));
     }
     lines.extend(defs.numbers().map(|(name, value)| format!("const {} = {value}", name.text)));
+    for Enum { name, members, .. } in defs.enums.iter() {
+        lines.extend(
+            members.iter().map(|member| format!("enum {}::{} = {}", name.text, member.name.text, member.number)),
+        );
+    }
     lines.extend(defs.fields.iter().filter(|field| field.immutable).map(|field| format!("field {}", field.name.text)));
     lines.extend(defs.knowns.iter().map(|known| format!("known {}", known.name.text)));
     lines.extend(defs.layouts.releases.iter().map(|release| format!("python {}", release.version)));
     lines.sort();
     lines.dedup();
-    lines
+    lines.join("\n") + "\n"
 }
 
 /// The names of stack items are left out, since no file holds them.

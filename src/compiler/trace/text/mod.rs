@@ -3,6 +3,7 @@
 mod constants;
 mod error;
 mod lexer;
+mod migration;
 mod parser;
 mod printer;
 mod state;
@@ -11,6 +12,7 @@ mod steps;
 use std::collections::BTreeMap;
 
 pub use error::Error;
+pub use migration::{MIGRATIONS, Migration};
 pub use printer::Names;
 pub use state::{Object, State, Term};
 pub use steps::link_keyword;
@@ -21,7 +23,8 @@ use crate::wording::{first_characters, printable};
 
 /// The first word of a trace file. The version follows it.
 pub const MAGIC: &str = "uoplift-trace";
-pub const VERSION: i64 = 1;
+/// The version that is written. All earlier ones are read too, through [`MIGRATIONS`].
+pub const VERSION: i64 = 2;
 
 /// What a file may hold. Each is far above what the recorder writes.
 pub mod limits {

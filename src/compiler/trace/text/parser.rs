@@ -3,6 +3,7 @@
 use super::constants::Declarations;
 use super::error::Error;
 use super::lexer::{Lexer, Parsed, Sort};
+use super::migration::Migrator;
 use super::steps::Steps;
 use super::{MAGIC, Source, TraceFile, VERSION, limits, state};
 use crate::compiler::trace::Trace;
@@ -37,16 +38,17 @@ pub(super) fn check_size(bytes: usize) -> Parsed<()> {
     if bytes > limits::BYTES { Err(too_large()) } else { Ok(()) }
 }
 
-fn version_line(lexer: &mut Lexer) -> Parsed<()> {
+fn version_line(lexer: &mut Lexer) -> Parsed<i64> {
     let first = lexer.current;
     if !lexer.accept(MAGIC)? {
         return Err(lexer.error(first, format!("this is not a trace file, which starts with `{MAGIC} {VERSION}`")));
     }
     let at = lexer.current;
     match lexer.int()? {
-        VERSION => Ok(()),
+        version @ 1..=VERSION => Ok(version),
         other => {
-            Err(lexer.error(at, format!("the file has version {other} of the format; this uoplift reads {VERSION}")))
+            Err(lexer
+                .error(at, format!("the file has version {other} of the format; this uoplift reads 1 to {VERSION}")))
         }
     }
 }
@@ -75,7 +77,7 @@ fn stray(lexer: &Lexer) -> Error {
 pub(super) fn parse(text: &str) -> Parsed<TraceFile> {
     check_size(text.len())?;
     let lexer = &mut Lexer::new(text.trim_start_matches('\u{feff}'))?;
-    version_line(lexer)?;
+    let mut migrator = Migrator::new(version_line(lexer)?);
     let (mut layout, mut stack_depth, mut runs) = (Layout::newest(), 0, None);
     let mut declarations = Declarations::default();
     loop {
@@ -95,7 +97,7 @@ pub(super) fn parse(text: &str) -> Parsed<TraceFile> {
     if !["in", "line", "entry", "-", ""].contains(&lexer.current.text) && !lexer.at_label() {
         return Err(stray(lexer));
     }
-    let constants = declarations.finish(lexer)?;
+    let mut constants = declarations.finish(lexer)?;
 
     let (mut steps, mut source, mut state) = (Steps::default(), Source::default(), state::Reader::default());
     let (mut current, mut line) = (None, 0);
@@ -104,7 +106,7 @@ pub(super) fn parse(text: &str) -> Parsed<TraceFile> {
         let unplaced = |lexer: &Lexer| lexer.error(at, "say first which code this is in, as in `in $main`");
         if lexer.at_label() || at.text == "-" {
             let (id, _) = current.ok_or_else(|| unplaced(lexer))?;
-            steps.read(lexer, &declarations, id, line)?;
+            steps.read(lexer, &declarations, &mut migrator, id, line)?;
         } else if lexer.accept("in")? {
             let name = lexer.take(Sort::Word, "a code constant")?;
             let id = declarations.resolve(name, lexer)?;
@@ -120,7 +122,9 @@ pub(super) fn parse(text: &str) -> Parsed<TraceFile> {
             return Err(stray(lexer));
         }
     }
-    let trace = Trace::new(layout, constants, stack_depth, steps.finish(lexer)?);
+    let mut list = steps.finish(lexer)?;
+    let trace =
+        migrator.rewrite(&mut list, &mut constants).and_then(|()| Trace::new(layout, constants, stack_depth, list));
     let trace = trace.map_err(|problem| lexer.error(lexer.current, problem))?;
     Ok(TraceFile { trace, source, runs, exits: steps.exits, state: state.finish(lexer)? })
 }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::constants::Declarations;
 use super::lexer::{Lexer, Parsed, Sort, Token};
 use super::limits;
+use super::migration::Migrator;
 use crate::compiler::trace::{Catch, ConstId, Link, Position, Step, StepId, Uop};
 use crate::uops::Opcode;
 
@@ -36,10 +37,10 @@ pub(super) struct Steps<'a> {
     pub exits: BTreeMap<StepId, BTreeMap<String, u64>>,
 }
 
-fn uop(lexer: &mut Lexer, constants: &Declarations) -> Parsed<Uop> {
+fn uop(lexer: &mut Lexer, constants: &Declarations, migrator: &mut Migrator, step: StepId) -> Parsed<Uop> {
     let name = lexer.advance()?;
     let names = Opcode::ALL.iter().map(|opcode| opcode.name());
-    let opcode = Opcode::from_name(name.text).ok_or_else(|| lexer.unknown("uop", name, names))?;
+    let opcode = migrator.opcode(name.text, step).ok_or_else(|| lexer.unknown("uop", name, names))?;
     let mut oparg = implied_oparg(opcode);
     if lexer.accept("(")? {
         oparg = lexer.count(limits::OFFSET)?;
@@ -66,7 +67,14 @@ fn position(lexer: &mut Lexer, line: u32) -> Parsed<Position> {
 
 impl<'a> Steps<'a> {
     /// Reads a step, from its label or dash.
-    pub fn read(&mut self, lexer: &mut Lexer<'a>, constants: &Declarations, code: ConstId, line: u32) -> Parsed<()> {
+    pub fn read(
+        &mut self,
+        lexer: &mut Lexer<'a>,
+        constants: &Declarations,
+        migrator: &mut Migrator,
+        code: ConstId,
+        line: u32,
+    ) -> Parsed<()> {
         let id = StepId(self.list.len() as u32);
         let label = lexer.advance()?;
         if self.list.len() == limits::STEPS {
@@ -92,7 +100,7 @@ impl<'a> Steps<'a> {
             if uops.len() == limits::UOPS_IN_STEP {
                 return Err(lexer.error(lexer.current, format!("a step may have at most {} uops", uops.len())));
             }
-            uops.push(uop(lexer, constants)?);
+            uops.push(uop(lexer, constants, migrator, id)?);
         }
         let mut step = Step::new(uops.into(), code, position);
         self.falls_through = true;

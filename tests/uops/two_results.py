@@ -1,0 +1,38 @@
+# uops: _SEND _SEND_VIRTUAL _FOR_ITER_VIRTUAL _ITER_ADVANCE_VIRTUAL
+"""Loops whose helpers return two results, with each value of the second and with an exception in place of both."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+
+class Countdown:
+    def __init__(self, count: int, fails: bool) -> None:
+        self.count, self.fails = count, fails
+
+    def __iter__(self) -> Iterator[int]:
+        return self
+
+    def __next__(self) -> int:
+        if self.count == 0:
+            raise ValueError if self.fails else StopIteration(7)
+        self.count -= 1
+        return self.count
+
+
+def relay(source: Iterable[object]) -> Iterator[object]:
+    try:
+        yield (yield from source)
+    except ValueError:
+        yield "failed"
+
+
+def walk(items: Sequence[object]) -> list[object]:
+    seen = []
+    for item in items:
+        seen.append(item)
+    return seen
+
+
+# By the last of these, the loop has seen so many sorts of sequence that it takes the general form.
+for items in ["abc", "né€", b"xy", (1, 2), [3, 4], "", "€x"]:
+    for count in range(30):
+        print(ascii([walk(items), list(relay(items)), list(relay(Countdown(count % 4, count % 5 == 0)))]))
