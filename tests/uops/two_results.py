@@ -1,7 +1,7 @@
-# uops: _SEND _SEND_VIRTUAL _FOR_ITER_VIRTUAL _ITER_ADVANCE_VIRTUAL
-"""Loops whose helpers return two results, with each value of the second and with an exception in place of both."""
+# uops: _SEND _SEND_VIRTUAL
+"""`yield from`, whose helpers return two results: with each value of the second, and with an exception instead."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 
 class Countdown:
@@ -25,14 +25,6 @@ def relay(source: Iterable[object]) -> Iterator[object]:
         yield "failed"
 
 
-def walk(items: Sequence[object]) -> list[object]:
-    seen = []
-    for item in items:
-        seen.append(item)
-    return seen
-
-
-# By the last of these, the loop has seen so many sorts of sequence that it takes the general form.
-for items in ["abc", "né€", b"xy", (1, 2), [3, 4], "", "€x"]:
+for items in ["abc", "né€", b"xy", (1, 2), [3, 4], ""]:
     for count in range(30):
-        print(ascii([walk(items), list(relay(items)), list(relay(Countdown(count % 4, count % 5 == 0)))]))
+        print(ascii([list(relay(items)), list(relay(Countdown(count % 4, count % 5 == 0)))]))

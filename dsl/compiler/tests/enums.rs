@@ -32,7 +32,7 @@ fn an_enum_is_no_number_and_no_other_enum() {
 #[test]
 fn what_a_helper_gives_is_not_static() {
     reject_body("if tint(Colour::red) @== Colour::red {}", "a trace cannot branch");
-    reject_body("sized(Size(@x.tuple_size));", "expected `static`, found `int`");
+    reject_body("sized(Size(x.@tuple_size));", "expected `static`, found `int`");
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn placeholders_reach_types_storages_strings_and_docs() {
     let text = "forall E in Element: field item_{E}: {E}[];
                 /// Loads {E} as {B}, unlike {Z}.
                 forall E in Element, B = boxed(E):
-                fn load_{E}(array: obj) -> {B} { note(\"array.{E}\"); return array.item_{E}[0]; }
+                fn load_{E}(array: obj) -> {B} { let name = \"array.{E}\"; return array.item_{E}[0]; }
                 /// Checks for {T}.
                 forall T in Number: uop _IS_{T}(--) { }";
     let output = accept(&format!("{text}{SETS}"));
