@@ -8,7 +8,7 @@ use uoplift::compiler::settings::Settings;
 use uoplift::compiler::trace::{Link, StepId, Trace, text};
 use uoplift::loader::{self, Emulator};
 use uoplift::uops::ops::{INT_LIMIT, evaluate};
-use uoplift::uops::{Field, Op, Storage, Ty};
+use uoplift::uops::{Field, Helper, Op, Storage, Ty};
 
 const REGIONS: usize = 1500;
 const RUNS: usize = 8;
@@ -231,5 +231,20 @@ fn every_target_maps_its_code_to_uops() {
         let assembly = codegen::assemble(&region, &trace, target).unwrap();
         assert!(assembly.origins.is_sorted_by(|a, b| a.0.end <= b.0.start));
         assert!(assembly.origins.last().unwrap().0.end as usize <= assembly.bytes.len());
+    }
+}
+
+#[test]
+fn a_call_and_its_second_result_stay_in_one_block() {
+    let trace = text::parse(include_str!("../traces/replay/any_sequence_version_1.trace")).unwrap();
+    let mut settings = Settings::default();
+    // With so little memory, blocks are cut after every instruction.
+    settings.working_memory = Some(1);
+    let region = uoplift::compiler::pipeline::optimize(&trace, &settings).unwrap().region;
+    let long: Vec<_> = region.blocks.iter().map(|block| &block.insts[..]).filter(|insts| insts.len() > 1).collect();
+    assert!(!long.is_empty());
+    for insts in long {
+        let ends = [insts[0].kind, insts[insts.len() - 1].kind];
+        assert_eq!(ends, [Kind::Call(Helper::ItemAt), Kind::SecondResult]);
     }
 }
