@@ -10,9 +10,16 @@
 
 #[deny(missing_docs)]
 mod api;
+mod assumptions;
+mod attach;
 mod capi;
+mod cpython;
+mod driver;
 #[cfg(feature = "python")]
 mod extension;
+mod recorder;
+mod runtime;
+mod worker;
 
 pub use api::{Error, Optimizer, Region, Target, Trace};
 
@@ -21,17 +28,17 @@ pub mod arena;
 #[doc(hidden)]
 pub mod compiler;
 #[doc(hidden)]
-pub mod cpython;
-#[doc(hidden)]
-pub mod engine;
-#[doc(hidden)]
 pub mod layout;
 #[doc(hidden)]
 pub mod loader;
 #[doc(hidden)]
 pub mod os;
 #[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
 pub mod reasons;
+#[doc(hidden)]
+pub mod tools;
 #[doc(hidden)]
 pub mod uops;
 #[doc(hidden)]

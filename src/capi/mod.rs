@@ -8,10 +8,11 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 
-use crate::cpython::attach;
-use crate::cpython::jit::{self, hosted};
-use crate::cpython::raw_trace::{Numbering, RawTrace, Waypoint, code_object};
-use crate::engine::options::Options;
+use crate::cpython::uop_trace::{Numbering, RawTrace, Waypoint, code_object};
+use crate::cpython::{self, Obj};
+use crate::driver::{Jit, hosted};
+use crate::os::panics::catching;
+use crate::policy::options::Options;
 
 const ABI_VERSION: u32 = 1;
 
@@ -50,18 +51,19 @@ thread_local! {
 
 /// Turns errors and panics into a status.
 fn boundary(action: impl FnOnce() -> Result<(), Error>) -> Status {
-    let result = jit::catching(action).unwrap_or_else(|message| Err(Status::Fault.because(message)));
+    let result = catching(action).unwrap_or_else(|message| Err(Status::Fault.because(message)));
     let Err(Error(status, reason)) = result else { return Status::Ok };
     LAST_ERROR.set(CString::new(reason.replace('\0', "")).unwrap_or_default());
     status
 }
 
-fn while_started(action: impl FnOnce() -> Result<(), Error>) -> Status {
-    boundary(|| if is_started() { action() } else { Err(Status::Unavailable.because("uoplift is not started")) })
+fn while_started(action: impl FnOnce(&'static Jit) -> Result<(), Error>) -> Status {
+    boundary(|| action(started().ok_or_else(|| Status::Unavailable.because("uoplift is not started"))?))
 }
 
-fn is_started() -> bool {
-    attach::is_bound_here() && hosted::is_hosted()
+fn started() -> Option<&'static Jit> {
+    // SAFETY: the header has the host hold the GIL for every function that comes here.
+    unsafe { cpython::is_bound() }.map(Jit::of).filter(|jit| jit.has_host())
 }
 
 fn bad_argument(reason: impl Into<String>) -> Error {
@@ -93,12 +95,12 @@ impl Host {
 
     fn listener(&self) -> Option<hosted::ExitListener> {
         let (listener, context) = (self.on_hot_exit?, self.context);
-        Some(Rc::new(move |frame, instruction| listener(frame as _, instruction as _, context)))
+        Some(Rc::new(move |frame, instruction| listener(frame.address() as _, instruction.address() as _, context)))
     }
 }
 
-fn path_of(trace: Option<&RawTrace>) -> Result<Vec<Waypoint>, Error> {
-    hosted::read(trace.ok_or_else(|| bad_argument("the trace is NULL"))?).map_err(bad_argument)
+fn path_of(jit: &Jit, trace: Option<&RawTrace>) -> Result<Vec<Waypoint>, Error> {
+    jit.read_trace(trace.ok_or_else(|| bad_argument("the trace is NULL"))?).map_err(bad_argument)
 }
 
 /// Defines the C functions, and for tests the header that declares them.
@@ -150,11 +152,9 @@ c_functions! {
             // SAFETY: the header of this version declares the struct.
             let host = unsafe { host.as_ref() }.ok_or_else(|| bad_argument("the host is NULL"))?;
             let (options, numbering) = (host.options().map_err(bad_argument)?, host.numbering().map_err(bad_argument)?);
-            attach::bind_once().map_err(|reason| Status::Unavailable.because(reason))?;
-            if !attach::is_bound_here() {
-                return Err(Status::Unavailable.because("subinterpreters are not supported"));
-            }
-            hosted::start(options, numbering, host.listener()).map_err(|reason| Status::Unavailable.because(reason))
+            // SAFETY: the header has the host hold the GIL.
+            let gil = unsafe { cpython::bind() }.map_err(|reason| Status::Unavailable.because(reason))?;
+            Jit::of(gil).start_hosted(options, numbering, host.listener()).map_err(|reason| Status::Unavailable.because(reason))
         })
     }
 
@@ -167,9 +167,10 @@ c_functions! {
         // SAFETY: each pointer is null, or to what the header declares.
         let (trace, mut executor) = unsafe { (trace.as_ref(), executor.cast::<MaybeUninit<usize>>().as_mut()) };
         executor.as_mut().map(|executor| executor.write(0));
-        while_started(|| {
+        while_started(|jit| {
             let executor = executor.ok_or_else(|| bad_argument("there is nowhere to store the executor"))?;
-            executor.write(hosted::make_executor(&path_of(trace)?).map_err(|reason| Status::Declined.because(reason))?);
+            let made = jit.make_executor(&path_of(jit, trace)?).map_err(|reason| Status::Declined.because(reason))?;
+            executor.write(made.leak().address());
             Ok(())
         })
     }
@@ -179,15 +180,17 @@ c_functions! {
     /// can free the trace at once.
     fn uoplift_add_side_trace(trace: *const RawTrace) -> Status {
         // SAFETY: the pointer is null, or to what the header declares.
-        while_started(|| path_of(unsafe { trace.as_ref() }).map(|path| hosted::extend_routes(&path)))
+        while_started(|jit| path_of(jit, unsafe { trace.as_ref() }).map(|path| jit.extend_routes(&path)))
     }
 
     /// Discards all machine code that runs or inlines a PyCodeObject, or all of it for NULL. Code that is running
     /// leaves at its next check, and is freed after that. The executors stay installed, and observe their traces
     /// anew. Changes to globals and classes, monitoring, and the death of a code object need no such call.
     fn uoplift_invalidate(code: *mut c_void) -> Status {
-        while_started(|| {
-            hosted::invalidate(if code.is_null() { None } else { Some(code_object(code).map_err(bad_argument)?) });
+        while_started(|jit| {
+            // SAFETY: the pointer is null, or to an object.
+            let object = unsafe { Obj::from_bits(code as u64) };
+            jit.invalidate(object.map(|_| code_object(object)).transpose().map_err(bad_argument)?);
             Ok(())
         })
     }
@@ -196,8 +199,8 @@ c_functions! {
     /// `buffer` can be NULL if `size` is 0. It returns 0 if uoplift is not started.
     fn uoplift_stats(buffer: *mut c_char, size: usize) -> usize {
         let mut json = String::new();
-        while_started(|| {
-            json = jit::stats().to_json();
+        while_started(|jit| {
+            json = jit.stats().to_json();
             Ok(())
         });
         if size > 0 && !buffer.is_null() {
@@ -213,24 +216,24 @@ c_functions! {
 
     /// Stops the compile thread. Call it from PyOS_BeforeFork.
     fn uoplift_before_fork() -> () {
-        run_if_started(jit::before_fork);
+        run_if_started(Jit::before_fork);
     }
 
     /// Starts the compile thread again. Call it in the parent and in the child.
     fn uoplift_after_fork() -> () {
-        run_if_started(jit::after_fork);
+        run_if_started(Jit::after_fork);
     }
 
     /// Detaches every executor, frees the machine code and stops the compile thread. Call it before the interpreter is
     /// finalized. uoplift_start() can follow.
     fn uoplift_stop() -> () {
-        run_if_started(jit::disable);
+        run_if_started(Jit::disable);
     }
 }
 
-fn run_if_started(action: fn()) {
+fn run_if_started(action: fn(&'static Jit)) {
     boundary(|| {
-        is_started().then(action);
+        started().map(action);
         Ok(())
     });
 }

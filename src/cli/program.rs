@@ -8,9 +8,9 @@ use std::process::ExitStatus;
 use std::{fs, io};
 
 use uoplift::compiler::trace::StepId;
-use uoplift::engine::journal::{self, Journal};
-use uoplift::engine::options::Options;
 use uoplift::os::process;
+use uoplift::policy::options::Options;
+use uoplift::tools::journal::{self, Journal};
 use uoplift::wording::say;
 
 use super::input::{self, Input};

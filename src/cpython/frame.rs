@@ -1,216 +1,296 @@
-//! Thread states, frames and the tagged words in their slots.
+//! The interpreter's frames.
 
-use std::ops::Deref;
-
-use super::object::Obj;
-use super::sys::{Ptr, c, imports};
-use crate::compiler::codegen::StackShare;
+use super::bytecode::{CodeUnit, InstrPtr};
+use super::memory::structs::{_PyInterpreterFrame, PyObject};
+use super::memory::{Presents, Ptr, members, view};
+use super::{Code, Function, Gil, Obj, ObjCell, OwnedRef, Slot, StackRef, c, imports};
 use crate::layout::Key;
+use crate::uops::Known;
 
-imports! {
-    fn PyThreadState_Get() -> Thread;
+view! {
+    /// A frame on a thread's data stack or in a generator.
+    pub struct Frame(_PyInterpreterFrame);
 }
 
-/// A `_PyStackRef`: a strong or borrowed reference, null, or a tagged integer.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StackRef(pub u64);
-
-impl StackRef {
-    #[inline]
-    pub fn borrowed(object: Obj) -> StackRef {
-        StackRef(object.bits() | c(Key::Py_TAG_REFCNT) as u64)
-    }
-
-    /// Takes over a reference, which may be null.
-    #[inline]
-    pub fn stolen(object: Obj) -> StackRef {
-        if object.is_null() || object.is_immortal() { StackRef::borrowed(object) } else { StackRef(object.bits()) }
-    }
-
-    #[inline]
-    pub fn tagged(value: i64) -> StackRef {
-        StackRef((value << c(Key::Py_TAGGED_SHIFT) | c(Key::Py_INT_TAG)) as u64)
-    }
-
-    #[inline]
-    pub fn as_int(self) -> Option<i64> {
-        let (bits, tag) = (self.0 as i64, c(Key::Py_INT_TAG));
-        (bits & tag == tag).then(|| bits >> c(Key::Py_TAGGED_SHIFT))
-    }
-
-    /// The object or null, if this is no tagged integer.
-    #[inline]
-    pub fn object(self) -> Obj {
-        Obj::from_bits(self.0 & !(c(Key::Py_TAG_REFCNT) as u64))
-    }
-
-    #[inline]
-    pub fn is_strong(self) -> bool {
-        self.0 & c(Key::Py_TAG_REFCNT) as u64 == 0
-    }
-
-    /// The object or null, as a reference that the caller owns.
-    #[inline]
-    pub fn into_owned(self) -> Obj {
-        if self.is_strong() { self.object() } else { self.object().incref() }
-    }
-
-    /// Gives up the reference, if it is strong. That may run any code.
-    #[inline]
-    pub fn close(self) {
-        if self.is_strong() {
-            self.object().decref();
-        }
-    }
+view! {
+    /// Room for a frame.
+    pub struct FrameMemory(_PyInterpreterFrame);
 }
 
-/// A `PyThreadState`.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Thread(pub Ptr);
-
-impl Thread {
-    pub fn current() -> Thread {
-        PyThreadState_Get()
+impl FrameMemory {
+    /// Writes the header of a frame at the start of `code`, for which there must be room. The caller then sets the
+    /// function, the locals and the stack pointer. CPython's own frames that only glue others together have no function.
+    #[inline(always)]
+    pub fn start(self, code: Code, function: Obj, previous: Frame) -> Frame {
+        let function = function.exactly::<Function>();
+        let is_hidden = code.is_hidden() && function.is_some();
+        let owner = if is_hidden { Key::FRAME_OWNED_BY_INTERPRETER } else { Key::FRAME_OWNED_BY_THREAD };
+        self.write_header(code, function, Some(previous), owner)
     }
 
-    #[inline]
-    pub fn frame(self) -> Frame {
-        self.get(Key::PyThreadState_current_frame)
-    }
-
-    /// Whether the JIT may put anything more on the C stack. The thread must be the calling one.
-    #[inline]
-    pub fn has_stack_room(self) -> bool {
-        let (top, size) = self.c_stack();
-        let here = 0_u8;
-        top.wrapping_sub(&raw const here as usize) < StackShare::GENERAL.of(size)
-    }
-
-    /// Has the kernel map as much of the C stack as compiled code can take. The main thread's grows on demand, which a
-    /// limit that the program sets later could refuse with a signal.
-    pub fn map_stack_share(self) {
-        const FOR_HELPERS: usize = 64 << 10;
-        let (top, size) = self.c_stack();
-        let depth = StackShare::FRAMELESS.of(size) + FOR_HELPERS;
-        if self.has_stack_room() && depth < size {
-            // SAFETY: the address is in this thread's stack, far below the part in use. Where a store would fault, a
-            // system call only fails.
-            unsafe { libc::syscall(libc::SYS_clock_gettime, libc::CLOCK_MONOTONIC, top - depth) };
-        }
-    }
-
-    /// The top of the C stack, and how much of it CPython lets a program use.
-    #[inline]
-    fn c_stack(self) -> (usize, usize) {
-        let top: usize = self.get(Key::_PyThreadStateImpl_c_stack_top);
-        (top, top.wrapping_sub(self.get(Key::_PyThreadStateImpl_c_stack_soft_limit)))
-    }
-
-    #[inline]
-    pub fn interpreter(self) -> Ptr {
-        self.get(Key::PyThreadState_interp)
+    #[inline(always)]
+    pub(super) fn write_header(
+        self,
+        code: Code,
+        function: Option<Function>,
+        previous: Option<Frame>,
+        owner: Key,
+    ) -> Frame {
+        use _PyInterpreterFrame as F;
+        self.0.set(F::f_executable, StackRef::stolen(code.new_ref()));
+        self.0.set(F::previous, previous.to_c());
+        self.0.set(F::f_globals, function.map(Function::globals).to_c());
+        self.0.set(F::f_builtins, function.and_then(|function| function.builtins().get()).to_c());
+        self.0.set(F::f_locals, Ptr::NULL);
+        self.0.set(F::frame_obj, Ptr::NULL);
+        self.0.set(F::instr_ptr, code.instruction(0).to_c());
+        self.0.set(F::return_offset, 0);
+        self.0.set(F::owner, c(owner) as u8);
+        self.0.set(F::visited, 0);
+        Frame(self.0)
     }
 }
-
-/// A `_PyInterpreterFrame`.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame(pub Ptr);
 
 impl Frame {
-    #[inline]
-    pub fn code(self) -> Obj {
-        self.get::<StackRef>(Key::_PyInterpreterFrame_f_executable).object()
+    members! {
+        /// Only the frame at the bottom of a thread, and that of a suspended generator, have none.
+        pub fn previous, pub(super) fn set_previous: Option<Frame> = _PyInterpreterFrame::previous;
+        pub fn globals: Option<Obj> = _PyInterpreterFrame::f_globals;
+        pub fn builtins: Option<Obj> = _PyInterpreterFrame::f_builtins;
+        /// The instruction that it is running, or is to start with.
+        pub fn instruction, pub fn set_instruction: InstrPtr = _PyInterpreterFrame::instr_ptr;
+        /// How many code units after its instruction it goes on, once the call that it is making returns.
+        pub fn return_offset, pub fn set_return_offset: u16 = _PyInterpreterFrame::return_offset;
+        fn owner, fn set_owner: i64 = _PyInterpreterFrame::owner;
+        fn executable: StackRef = _PyInterpreterFrame::f_executable;
+        fn frame_object: Option<Obj> = _PyInterpreterFrame::frame_obj;
     }
 
-    #[inline]
-    pub fn previous(self) -> Frame {
-        self.get(Key::_PyInterpreterFrame_previous)
+    /// # Safety
+    ///
+    /// It is the address of a frame, and the thread holds the GIL.
+    #[inline(always)]
+    pub unsafe fn at(address: usize) -> Frame {
+        // SAFETY: by the contract.
+        Frame(unsafe { Ptr::at(address).live() })
     }
 
-    /// The address of a slot, counted from the first local.
-    #[inline]
-    pub fn slot(self, index: i64) -> Ptr {
-        self.at(Key::_PyInterpreterFrame_localsplus).offset(8 * index)
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.ptr().address()
     }
 
-    #[inline]
-    pub fn local_count(self) -> i64 {
-        self.code().get::<i32>(Key::PyCodeObject_co_nlocalsplus).into()
+    #[inline(always)]
+    pub fn gil(self) -> Gil {
+        // SAFETY: a view proves it.
+        unsafe { Gil::assume() }
+    }
+
+    /// The frame below one that is running.
+    #[inline(always)]
+    pub fn caller(self) -> Frame {
+        self.previous().expect("a running frame has one below it")
+    }
+
+    /// It must not be asked of an entry frame, which has none.
+    #[inline(always)]
+    pub fn code(self) -> Code {
+        debug_assert!(!self.is_entry());
+        // SAFETY: every other frame runs a code object.
+        unsafe { Code::from_c(Ptr::<PyObject>::at(Obj::bits(self.executable().reference()) as usize)) }
+    }
+
+    /// The code of any frame that has some.
+    pub fn any_code(self) -> Option<Code> {
+        self.executable().object()?.exactly()
+    }
+
+    #[inline(always)]
+    pub fn function_slot<'a>(self) -> &'a Slot {
+        self.0.cell(_PyInterpreterFrame::f_funcobj)
+    }
+
+    #[inline(always)]
+    pub fn function(self) -> Option<Function> {
+        self.function_slot().get().object()?.exactly()
+    }
+
+    /// The mapping in which a module or a class body keeps its names.
+    #[inline(always)]
+    pub fn namespace<'a>(self) -> &'a ObjCell {
+        // SAFETY: it is null or a strong reference.
+        unsafe { ObjCell::of(self.0.cell(_PyInterpreterFrame::f_locals)) }
+    }
+
+    #[inline(always)]
+    fn first_slot(self) -> Ptr<StackRef> {
+        self.0.items(_PyInterpreterFrame::localsplus)
+    }
+
+    /// The locals, and then the room for the stack.
+    #[inline(always)]
+    pub fn slots<'a>(self) -> &'a [Slot] {
+        // SAFETY: a frame has room for these.
+        unsafe { self.first_slot().cast().slice(self.code().local_count() + self.code().stack_size()) }
+    }
+
+    #[inline(always)]
+    pub fn locals<'a>(self) -> &'a [Slot] {
+        // SAFETY: a frame has these.
+        unsafe { self.first_slot().cast().slice(self.code().local_count()) }
+    }
+
+    /// A slot, counted from the first local.
+    ///
+    /// # Safety
+    ///
+    /// The frame has it. The function's slot is one of them, at a negative index.
+    #[inline(always)]
+    pub unsafe fn slot<'a>(self, index: i64) -> &'a Slot {
+        // SAFETY: by the contract.
+        unsafe { self.first_slot().offset(index).cell() }
+    }
+
+    #[inline(always)]
+    fn stack_pointer(self) -> Ptr<StackRef> {
+        self.0.get(_PyInterpreterFrame::stackpointer)
+    }
+
+    /// How many slots are in use: the locals, and the values on the stack.
+    #[inline(always)]
+    pub fn slots_in_use(self) -> usize {
+        (self.stack_pointer().address() - self.first_slot().address()) / size_of::<StackRef>()
+    }
+
+    #[inline(always)]
+    pub fn set_slots_in_use(self, count: usize) {
+        self.0.set(_PyInterpreterFrame::stackpointer, self.first_slot().offset(count as i64));
+    }
+
+    /// The interpreter keeps its stack pointer in a register, and passes that on.
+    #[inline(always)]
+    pub fn set_stack_top(self, top: StackTop) {
+        self.0.set(_PyInterpreterFrame::stackpointer, top.0);
+    }
+
+    #[inline(always)]
+    pub fn stack_top(self) -> StackTop {
+        StackTop(self.stack_pointer())
     }
 
     /// The values on the stack, deepest first.
-    pub fn stack<'a>(self) -> &'a [StackRef] {
-        let (base, top) = (self.slot(self.local_count()), self.get::<Ptr>(Key::_PyInterpreterFrame_stackpointer));
-        base.slice((top.0 - base.0) / size_of::<StackRef>())
+    #[inline]
+    pub fn stack<'a>(self) -> &'a [Slot] {
+        let locals = self.code().local_count();
+        // SAFETY: the stack pointer is within the frame, above the locals.
+        unsafe { self.first_slot().offset(locals as i64).cast().slice(self.slots_in_use() - locals) }
     }
 
+    /// The word `depth` below the top of the stack.
     #[inline]
+    pub fn peek(self, depth: usize) -> Option<StackRef> {
+        self.stack().iter().nth_back(depth).map(Slot::get)
+    }
+
+    /// The stack must have room.
+    #[inline(always)]
     pub fn push(self, value: StackRef) {
-        let top: Ptr = self.get(Key::_PyInterpreterFrame_stackpointer);
-        top.write(value);
-        self.set(Key::_PyInterpreterFrame_stackpointer, top.offset(8));
+        let top = self.stack_pointer();
+        // SAFETY: the bytecode compiler has sized the stack for what its instructions push.
+        unsafe { top.cell() }.set(value);
+        self.0.set(_PyInterpreterFrame::stackpointer, top.offset(1));
     }
 
-    /// Whether it lies on its thread's data stack, as a generator's does not.
-    #[inline]
-    pub fn is_plain(self) -> bool {
-        i64::from(self.get::<u8>(Key::_PyInterpreterFrame_owner)) != c(Key::FRAME_OWNED_BY_GENERATOR)
-    }
-
-    /// Whether it has a frame object.
-    #[inline]
-    pub fn is_seen(self) -> bool {
-        !self.get::<Obj>(Key::_PyInterpreterFrame_frame_obj).is_null()
-    }
-
-    /// The offset of the instruction that it is at.
-    pub fn offset_in_code(self) -> u32 {
-        ((self.get::<Ptr>(Key::_PyInterpreterFrame_instr_ptr).0 - self.instruction(0).0) / 2) as u32
+    pub fn pop(self) -> Option<OwnedRef> {
+        let value = self.peek(0)?;
+        self.0.set(_PyInterpreterFrame::stackpointer, self.stack_pointer().offset(-1));
+        // SAFETY: its slot is no longer in use.
+        Some(unsafe { value.assume_owned() })
     }
 
     /// A bit for each slot of the stack that holds a tagged integer, if a word has room for them.
     pub fn stack_tags(self) -> Option<u64> {
-        let mut tagged = self.stack().iter().zip(0..).filter(|(slot, _)| slot.as_int().is_some());
+        let mut tagged = self.stack().iter().zip(0..).filter(|(slot, _)| slot.get().as_int().is_some());
         tagged.try_fold(0, |mask, (_, index)| Some(mask | 1_u64.checked_shl(index)?))
     }
 
     /// A bit for each of the first 63 locals that is null.
     pub fn unbound_locals(self) -> i64 {
-        let is_unbound = |&index: &i64| self.slot(index).read::<StackRef>().object().is_null();
-        (0..self.local_count().min(63)).filter(is_unbound).fold(0, |mask, index| mask | 1 << index)
+        let unbound = self.locals().iter().zip(0..63).filter(|(slot, _)| slot.get().object().is_none());
+        unbound.fold(0, |mask, (_, index)| mask | 1 << index)
+    }
+
+    /// The offset of the instruction that it is at.
+    #[inline]
+    pub fn offset(self) -> u32 {
+        self.code().offset_of(self.instruction())
+    }
+
+    /// The code unit that it is at, as the interpreter has made it.
+    #[inline(always)]
+    pub fn code_unit(self) -> CodeUnit {
+        // SAFETY: a frame is always at one of its code's units.
+        unsafe { self.0.get(_PyInterpreterFrame::instr_ptr).cell() }.get()
     }
 
     /// Where the frame goes on once the call that it is making returns.
-    #[inline]
-    pub fn resume_point(self) -> Ptr {
-        let distance: u16 = self.get(Key::_PyInterpreterFrame_return_offset);
-        self.get::<Ptr>(Key::_PyInterpreterFrame_instr_ptr).offset(2 * i64::from(distance))
+    #[inline(always)]
+    pub fn resume_point(self) -> InstrPtr {
+        self.instruction().offset(self.return_offset().into())
     }
 
-    /// The address of the code unit at `offset` in the frame's code.
+    /// Whether it lives in a generator, and not on its thread's data stack.
+    #[inline(always)]
+    pub fn is_generator(self) -> bool {
+        self.owner() == c(Key::FRAME_OWNED_BY_GENERATOR)
+    }
+
+    #[inline(always)]
+    pub fn has_frame_object(self) -> bool {
+        self.frame_object().is_some()
+    }
+
+    /// Its frame object, which is made if need be. The frame must have started.
+    pub(super) fn materialize(self) -> Option<Obj> {
+        // SAFETY: it has none yet.
+        self.frame_object().or_else(|| unsafe { imports::_PyFrame_MakeAndSetFrameObject(self) })
+    }
+
+    #[inline(always)]
+    pub(super) fn has_interpreter_as_owner(self) -> bool {
+        self.owner() == c(Key::FRAME_OWNED_BY_INTERPRETER)
+    }
+
+    /// Whether it marks where C code has entered the interpreter, or is the bottom of the stack. Those have no code.
     #[inline]
-    pub fn instruction(self, offset: u32) -> Ptr {
-        self.code().at(Key::PyCodeObject_co_code_adaptive).offset(2 * i64::from(offset))
+    pub fn is_entry(self) -> bool {
+        self.has_interpreter_as_owner() && self.executable().object().is_none_or(|code| code.is(Known::None))
+    }
+
+    /// Whether it is one of ours that stands in for C code, and that the program must not see.
+    ///
+    /// Most who walk a thread's frames skip one that has not reached its `RESUME`. But `faulthandler` and the samplers
+    /// that read another process skip only entry frames, so a hidden frame is given their owner. CPython must then
+    /// neither run it nor return to it.
+    ///
+    /// Other C code, such as `sys._getframe` and `TypeVar`, takes the current frame as it finds it. So a hidden frame
+    /// steps aside while it calls or iterates. For what else it may run, such as a finalizer, it has its caller's
+    /// function, globals and `__future__` flags.
+    #[inline]
+    pub fn is_hidden(self) -> bool {
+        self.has_interpreter_as_owner() && !self.is_entry()
+    }
+
+    /// Makes a hidden frame one that CPython can run and end.
+    #[inline]
+    pub fn reveal(self) {
+        if self.is_hidden() {
+            self.set_owner(c(Key::FRAME_OWNED_BY_THREAD));
+        }
     }
 }
 
-impl Deref for Thread {
-    type Target = Ptr;
-
-    #[inline]
-    fn deref(&self) -> &Ptr {
-        &self.0
-    }
-}
-
-impl Deref for Frame {
-    type Target = Ptr;
-
-    #[inline]
-    fn deref(&self) -> &Ptr {
-        &self.0
-    }
-}
+/// The end of the values on a frame's stack.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug)]
+pub struct StackTop(pub(super) Ptr<StackRef>);

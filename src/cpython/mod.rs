@@ -1,37 +1,45 @@
-//! The only code that touches a live interpreter.
+//! The running CPython, as typed views of its memory and one table of its functions.
+//!
+//! Raw access stays in this folder. What the layers above get, and what is left to them:
+//!
+//! - **The GIL.** A [`Gil`] stands for holding the main interpreter's. Views cannot leave their thread, and come only
+//!   from a token, from another view or from CPython's call, so a view proves as much as a token does.
+//! - **Structs and widths.** A view such as [`Code`] is never null and points at the struct of its name. It reads
+//!   members with the types that CPython's headers give them. Making one from an [`Obj`] checks the class, or else is
+//!   `unsafe`.
+//! - **Ownership.** A strong reference is an [`Owned`] or an [`OwnedRef`], which gives it up when dropped. Giving up a
+//!   reference that is not held in one of those is `unsafe`.
+//! - **Not checked:** a view is a borrowed reference with no lifetime. As in C, its user must know what keeps the object
+//!   alive, and must leave frames as the interpreter expects to find them.
 
-pub mod attach;
-mod bytecode;
-mod class;
-pub mod constants;
-mod dict;
-mod errors;
-pub mod evaluator;
-mod executors;
-mod float_flags;
+mod allocation;
+mod binding;
+pub mod bytecode;
+mod exceptions;
+pub mod executor;
+pub mod field;
 mod frame;
-mod generator;
-pub mod helpers;
-#[cfg(feature = "python")]
-mod inspect;
-pub mod jit;
-#[cfg(feature = "python")]
-mod launch;
-#[cfg(feature = "python")]
-mod library;
-#[cfg(feature = "python")]
-pub mod module;
-mod object;
-mod plain;
-pub mod probes;
-pub mod raw_trace;
-mod recorder;
-#[cfg(feature = "python")]
-mod replay;
-pub mod runtime;
-mod self_test;
-mod shim;
-mod sys;
-mod tracers;
-pub mod watchers;
-mod worker;
+mod gil;
+pub mod imports;
+mod interpreter;
+mod memory;
+pub mod monitoring;
+mod objects;
+mod private_classes;
+pub mod restart;
+pub mod self_test;
+mod stack_ref;
+mod thread;
+pub mod uop_trace;
+
+pub use allocation::{Dead, ImmortalCell, SpareObjects, boxes, tuples};
+pub use binding::{Name, bind, interpreter_address, is_bound, known_address, layout};
+pub use exceptions::{Exception, HandledException, Part, raise};
+pub use frame::{Frame, FrameMemory, StackTop};
+pub use gil::{Gil, GilCell};
+pub use interpreter::{Interpreter, Pending, PendingCall};
+pub use memory::c;
+pub use objects::*;
+pub use private_classes::new_credit;
+pub use stack_ref::{OwnedRef, Slot, StackRef};
+pub use thread::Thread;

@@ -1,8 +1,14 @@
 //! The operating system, behind small safe types. This is the bottom layer, and the only one that uses `libc`.
 
+pub mod address_space;
+pub mod clock;
 pub mod code_pages;
 pub mod exports;
 pub mod files;
-pub mod monotonic;
+pub mod float_flags;
+pub mod limits;
+pub mod panics;
 pub mod process;
+pub mod profiling;
+pub mod thread;
 pub mod thread_key;

@@ -17,6 +17,8 @@ pub struct Release {
 #[derive(Debug)]
 pub struct Layouts {
     pub keys: Table<Name>,
+    /// For each key that is a member of a struct, its C type as `tools/layout.py` spells it.
+    pub types: Vec<Option<String>>,
     /// Oldest first.
     pub releases: Vec<Release>,
 }
@@ -25,15 +27,21 @@ impl Layouts {
     pub fn parse(sources: &[Source]) -> Result<Self> {
         let mut sources: Vec<_> = sources.iter().collect();
         sources.sort_by_key(|source| version(source).split('.').map(|n| n.parse::<u64>().ok()).collect::<Vec<_>>());
-        let mut layouts = Layouts { keys: Table::new("layout constant"), releases: Vec::new() };
+        let mut layouts = Layouts { keys: Table::new("layout constant"), types: Vec::new(), releases: Vec::new() };
         for source in &sources {
             let entries = entries(source)?;
-            for (name, _) in entries.iter() {
-                if layouts.releases.is_empty() {
-                    layouts.keys.insert(name, name.clone())?;
-                } else if layouts.keys.position(&name.text).is_none() {
-                    return Err(name.pos.error(format!("`{}` is missing from {}", name.text, sources[0].name)));
-                }
+            for (name, _, ty) in entries.iter() {
+                let problem = match layouts.keys.position(&name.text) {
+                    _ if layouts.releases.is_empty() => {
+                        layouts.keys.insert(name, name.clone())?;
+                        layouts.types.push(ty.clone());
+                        continue;
+                    }
+                    Some(index) if layouts.types[index] == *ty => continue,
+                    Some(_) => "has another type in",
+                    None => "is missing from",
+                };
+                return Err(name.pos.error(format!("`{}` {problem} {}", name.text, sources[0].name)));
             }
             let value = |key: &Name| match entries.position(&key.text) {
                 Some(index) => Ok(entries[index].1),
@@ -52,7 +60,7 @@ fn version(source: &Source) -> &str {
     file.strip_suffix(".txt").unwrap_or(file)
 }
 
-fn entries(source: &Source) -> Result<Table<(Name, i64)>> {
+fn entries(source: &Source) -> Result<Table<(Name, i64, Option<String>)>> {
     let mut entries = Table::new("layout constant");
     let start = source.start();
     for (number, line) in source.text.lines().enumerate() {
@@ -71,8 +79,10 @@ fn entries(source: &Source) -> Result<Table<(Name, i64)>> {
         if !text.chars().all(|c| is_word_char(c) || c == '.') {
             return Err(name.pos.error(format!("`{text}` is not a name")));
         }
-        let value = value.parse().map_err(|_| at(value).error("expected a decimal 64-bit number"))?;
-        entries.insert(&name, (name.clone(), value))?;
+        let (number, ty) =
+            value.split_once(' ').filter(|_| text.contains('.')).map_or((value, None), |it| (it.0, Some(it.1)));
+        let number = number.parse().map_err(|_| at(value).error("expected a decimal 64-bit number"))?;
+        entries.insert(&name, (name.clone(), number, ty.map(str::to_owned)))?;
     }
     Ok(entries)
 }

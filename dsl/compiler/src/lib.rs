@@ -72,11 +72,13 @@ impl Source {
 pub struct Output {
     /// The `Key` enum and `RELEASES`.
     pub layout: String,
+    /// A type for each struct of the layout tables, with its members.
+    pub structs: String,
     /// The enums, their metadata, `enums`, `numbers`, the `Primitives` trait and `execute`.
     pub uops: String,
-    /// An expression from `helper` to its address, if the helper is not external.
+    /// A C function around each helper, with `address` and `call`.
     pub helper_table: String,
-    /// An expression that calls the function for `probe` with `cx` and `args`.
+    /// `ask`, which calls a probe's function.
     pub probe_table: String,
     /// The uop reference, in Markdown.
     pub reference: String,
@@ -89,6 +91,7 @@ impl Output {
     pub fn write_to(&self, directory: &Path) -> io::Result<()> {
         let files = [
             ("layout.rs", &self.layout),
+            ("structs.rs", &self.structs),
             ("uops.rs", &self.uops),
             ("vocabulary.txt", &self.vocabulary),
             ("helper_table.rs", &self.helper_table),

@@ -121,6 +121,7 @@ pub struct Effects(u8);
 impl Effects {
     pub const WORDS: [&str; 6] = ["exits", "raises", "allocates", "writes", "foreign", "branches"];
     pub const EXITS: Effects = Effects(1);
+    pub const RAISES: Effects = Effects(1 << 1);
     pub const WRITES: Effects = Effects(1 << 3);
     pub const FOREIGN: Effects = Effects(1 << 4);
     /// Calls a primitive named `*_frame`, after which the stack may be another frame's.

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 use uoplift::compiler::trace::StepId;
-use uoplift::engine::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
 use uoplift::reasons::Reason;
+use uoplift::tools::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
 use uoplift::wording::printable;
 
 use crate::input::Input;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 pub use advice::Advice;
 use serde::Serialize;
-use uoplift::engine::journal::{Journal, Samples};
+use uoplift::tools::journal::{Journal, Samples};
 use uoplift::wording::printable;
 
 use super::output::{Output, Paint, counted};

@@ -9,7 +9,7 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
-use uoplift::engine::journal::{Journal, Samples};
+use uoplift::tools::journal::{Journal, Samples};
 use uoplift::wording::{printable, say};
 
 use super::explain::{self, Explanation, Split, percent};

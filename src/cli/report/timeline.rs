@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use uoplift::engine::journal::Journal;
+use uoplift::tools::journal::Journal;
 
 use super::escape;
 use crate::input::Input;

@@ -1,101 +1,89 @@
 //! The state of the runtime, the interpreter and the thread, as making and freeing objects changes it.
 
-use super::{PyLong_FromLong, Table, Verdict, expect, made};
-use crate::cpython::frame::{StackRef, Thread};
-use crate::cpython::object::{_PyRuntime, Obj};
-use crate::cpython::sys::{Ptr, imports};
+use super::{Table, Verdict, call, expect, made};
+use crate::cpython::imports::*;
+use crate::cpython::{Gil, Obj, Owned, Thread};
 use crate::layout::Key::*;
 use crate::uops::Known;
 
-imports! {
-    fn PyUnicode_FromOrdinal(ordinal: i32) -> Obj;
-    fn PyFloat_FromDouble(value: f64) -> Obj;
-    fn PyTuple_New(size: isize) -> Obj;
-    fn PyCell_New(content: Obj) -> Obj;
-    fn PyGC_IsEnabled() -> i32;
-    fn PyEval_GetGlobals() -> Obj;
-    fn PyEval_GetBuiltins() -> Obj;
+pub(super) fn check(gil: Gil, table: Table) -> Verdict {
+    [singletons, free_lists, collector, thread].into_iter().try_for_each(|check| check(gil, table))
 }
 
-pub(super) fn check(table: Table) -> Verdict {
-    [singletons, free_lists, collector, thread].into_iter().try_for_each(|check| check(table))
-}
-
-fn singletons(table: Table) -> Verdict {
-    let (ints, characters) = (table.at(_PyRuntime(), runtime_small_ints), table.at(_PyRuntime(), runtime_ascii));
+fn singletons(gil: Gil, table: Table) -> Verdict {
+    let runtime = _PyRuntime().address();
     let (negative, positive) = (table.of(_PY_NSMALLNEGINTS), table.of(_PY_NSMALLPOSINTS));
-    let is_shared = |value| made(PyLong_FromLong(value)).is_ok_and(|number| number.0.is_immortal());
+    let is_shared = |value| made(gil, PyLong_FromLong(gil, value)).is_ok_and(|number| number.is_immortal());
+    let third_character = table.at(runtime, runtime_ascii) + 3 * table.of(sizeof_ascii_character) as usize;
     expect(
         "its shared objects",
-        *made(PyLong_FromLong(-negative))?.0 == ints
+        made(gil, PyLong_FromLong(gil, -negative))?.address() == table.at(runtime, runtime_small_ints)
             && is_shared(positive - 1)
             && !is_shared(positive)
-            && *PyUnicode_FromOrdinal(3) == characters.offset(3 * table.of(sizeof_ascii_character))
-            && *PyTuple_New(0) == table.at(_PyRuntime(), runtime_empty_tuple),
+            && made(gil, PyUnicode_FromOrdinal(gil, 3))?.address() == third_character
+            && call(gil.known(Known::Tuple), &[])?.address() == table.at(runtime, runtime_empty_tuple),
     )?;
-    let constants = table.at(Thread::current().interpreter(), PyInterpreterState_common_consts);
-    expect("its shared objects", constants.slice::<Obj>(3)[2].is(Known::Tuple))
+    let constants: [usize; 3] =
+        table.read(Thread::current(gil).interpreter().address(), PyInterpreterState_common_consts);
+    expect("its shared objects", constants[2] == gil.known(Known::Tuple).address())
 }
 
 /// An object that is freed straight after it was made goes to the head of its list.
-fn free_lists(table: Table) -> Verdict {
+fn free_lists(gil: Gil, table: Table) -> Verdict {
+    let tuple = crate::cpython::Tuple::new(gil, &[gil.none()]).map(Owned::upcast);
     let samples = [
-        (PyInterpreterState_object_state_freelists_floats, PyFloat_FromDouble(0.5)),
-        (PyInterpreterState_object_state_freelists_ints, PyLong_FromLong(1 << 20)),
-        (PyInterpreterState_object_state_freelists_tuples, PyTuple_New(1)),
+        (PyInterpreterState_object_state_freelists_floats, PyFloat_FromDouble(gil, 0.5)),
+        (PyInterpreterState_object_state_freelists_ints, PyLong_FromLong(gil, 1 << 20)),
+        (PyInterpreterState_object_state_freelists_tuples, tuple),
     ];
     let agrees = samples.map(|(list, object)| {
-        let list = table.at(Thread::current().interpreter(), list);
+        let list = table.at(Thread::current(gil).interpreter().address(), list);
         let before: i64 = table.read(list, _Py_freelist_size);
-        made(object).map(drop).is_ok()
-            && table.has(list, _Py_freelist_freelist, object)
+        made(gil, object)
+            .map(|object| object.address())
+            .is_ok_and(|freed| table.has(list, _Py_freelist_freelist, freed))
             && table.has(list, _Py_freelist_size, before + 1)
     });
     expect("its free lists", agrees == [true; 3])
 }
 
 /// A new cell is counted, and goes to the end of the youngest generation.
-fn collector(table: Table) -> Verdict {
-    let interpreter = Thread::current().interpreter();
+fn collector(gil: Gil, table: Table) -> Verdict {
+    let interpreter = Thread::current(gil).interpreter().address();
     let youngest = table.at(interpreter, PyInterpreterState_gc_generations);
-    let counts = || {
-        (
-            table.read::<i32>(youngest, gc_generation_count),
-            table.read::<i64>(interpreter, PyInterpreterState_gc_heap_size),
-        )
+    let counts = || -> (i32, i64) {
+        (table.read(youngest, gc_generation_count), table.read(interpreter, PyInterpreterState_gc_heap_size))
     };
-    let (before, cell) = (counts(), made(PyCell_New(Obj::NULL))?);
-    let head = cell.0.offset(-table.of(sizeof_PyGC_Head));
+    let (before, cell) = (counts(), made(gil, PyCell_New(gil, None))?);
+    let head = cell.address() - table.of(sizeof_PyGC_Head) as usize;
     expect(
         "the collector",
         counts() == (before.0.wrapping_add(1), before.1.wrapping_add(1))
-            && table.has(interpreter, PyInterpreterState_gc_enabled, PyGC_IsEnabled())
+            && table.has(interpreter, PyInterpreterState_gc_enabled, PyGC_IsEnabled(gil))
             && table.has(interpreter, PyInterpreterState_gc_generation0, youngest)
             && table.has(youngest, PyGC_Head__gc_prev, head)
             && table.has(head, PyGC_Head__gc_next, youngest),
     )
 }
 
-fn thread(table: Table) -> Verdict {
-    let thread = Thread::current();
+fn thread(gil: Gil, table: Table) -> Verdict {
+    let thread = Thread::current(gil);
     let limits = [_PyThreadStateImpl_c_stack_soft_limit, _PyThreadStateImpl_c_stack_top];
-    let [lowest, top] = limits.map(|member| table.read::<Ptr>(*thread, member));
-    expect("the thread state", !lowest.is_null() && lowest < top)?;
+    let [lowest, top]: [usize; 2] = limits.map(|member| table.read(thread.address(), member));
+    expect("the thread state", lowest != 0 && lowest < top)?;
 
     // A host may start uoplift before any Python code runs.
-    let (frame, globals) = (thread.frame(), PyEval_GetGlobals());
-    if globals.is_null()
-        || i64::from(table.read::<u8>(*frame, _PyInterpreterFrame_owner)) != table.of(FRAME_OWNED_BY_THREAD)
-    {
+    let Some(globals) = PyEval_GetGlobals(gil) else { return Ok(()) };
+    let frame = thread.frame().address();
+    if !table.has(frame, _PyInterpreterFrame_owner, table.of(FRAME_OWNED_BY_THREAD) as u8) {
         return Ok(());
     }
     expect(
         "frames",
-        table.has(*frame, _PyInterpreterFrame_f_globals, globals)
-            && table.has(*frame, _PyInterpreterFrame_f_builtins, PyEval_GetBuiltins()),
+        table.has(frame, _PyInterpreterFrame_f_globals, globals.address())
+            && table.has(frame, _PyInterpreterFrame_f_builtins, Obj::bits(PyEval_GetBuiltins(gil))),
     )?;
     // It is the only word that is left before those two.
     let is_in_place = table.of(_PyInterpreterFrame_f_funcobj) + 8 == table.of(_PyInterpreterFrame_f_globals);
-    let function = || table.read::<StackRef>(*frame, _PyInterpreterFrame_f_funcobj).object();
-    expect("frames", is_in_place && function().present().is_some_and(|function| function.is_a(Known::Function)))
+    expect("frames", is_in_place && thread.frame().function().is_some())
 }

@@ -10,73 +10,103 @@ mod interpreter;
 mod objects;
 mod published;
 
-use super::object::{Obj, Owned};
-use super::sys::{Ptr, imports};
+use super::memory::Ptr;
+use super::{Gil, Obj, Owned, imports};
 use crate::layout::{Key, Layout};
-
-imports! {
-    fn PyObject_Vectorcall(callable: Obj, args: *const Obj, count: usize, keywords: Obj) -> Obj;
-    fn PyObject_GetAttrString(object: Obj, name: *const std::ffi::c_char) -> Obj;
-    fn PyLong_FromLong(value: i64) -> Obj;
-    fn PyErr_Clear();
-}
 
 /// The error names what differs.
 type Verdict<T = ()> = Result<T, &'static str>;
 
-/// The table under test. [`super::sys::c`] would not do, since it has most values compiled in.
+/// The table under test. Views would not do, since they have most offsets compiled in.
+///
+/// The checks give it only addresses of the struct whose member they name, and ask only for plain numbers. An offset
+/// that is wrong is off by a few words, and so still lies in the memory around that struct.
 #[derive(Clone, Copy)]
 struct Table(&'static Layout);
+
+/// Where a struct starts.
+trait Start: Copy {
+    fn start(self) -> usize;
+}
+
+impl Start for usize {
+    fn start(self) -> usize {
+        self
+    }
+}
+
+impl Start for Obj {
+    fn start(self) -> usize {
+        self.address()
+    }
+}
 
 impl Table {
     fn of(self, key: Key) -> i64 {
         self.0.get(key)
     }
 
-    fn at(self, start: Ptr, member: Key) -> Ptr {
-        start.offset(self.of(member))
+    fn at(self, start: impl Start, member: Key) -> usize {
+        start.start().wrapping_add(self.of(member) as usize)
     }
 
-    fn has<T: Copy + PartialEq>(self, start: Ptr, member: Key, value: T) -> bool {
+    fn read<T: Copy>(self, start: impl Start, member: Key) -> T {
+        // SAFETY: see the type.
+        unsafe { Ptr::at(self.at(start, member)).cell() }.get()
+    }
+
+    /// For an imitation of ours.
+    fn write<T: Copy>(self, start: usize, member: Key, value: T) {
+        // SAFETY: see the type.
+        unsafe { Ptr::at(self.at(start, member)).cell() }.set(value);
+    }
+
+    fn has<T: Copy + PartialEq>(self, start: impl Start, member: Key, value: T) -> bool {
         self.read::<T>(start, member) == value
     }
 
-    fn read<T: Copy>(self, start: Ptr, member: Key) -> T {
-        self.at(start, member).read()
+    fn holds(self, start: impl Start, members: &[(Key, Obj)]) -> bool {
+        members.iter().all(|&(member, value)| self.has(start, member, value.address()))
+    }
+
+    fn counts(self, start: impl Start, members: &[(Key, i64)]) -> bool {
+        members.iter().all(|&(member, value)| self.has(start, member, value))
+    }
+
+    /// For a member whose place has been confirmed.
+    fn object(self, start: Obj, member: Key) -> Option<Obj> {
+        self.read(start, member)
     }
 }
 
 /// Needs no more than the imports, and comes first.
-pub fn check_published(layout: &'static Layout) -> Verdict {
+pub(super) fn check_published(layout: &'static Layout) -> Verdict {
     published::check(Table(layout))
 }
 
 /// Needs the known objects too.
-pub fn check_samples(layout: &'static Layout) -> Verdict {
+pub(super) fn check_samples(gil: Gil, layout: &'static Layout) -> Verdict {
     let checks = [objects::check, interpreter::check, executors::check];
-    checks.into_iter().try_for_each(|check| check(Table(layout)))
+    checks.into_iter().try_for_each(|check| check(gil, Table(layout)))
 }
 
 fn expect(what: &'static str, holds: bool) -> Verdict {
     if holds { Ok(()) } else { Err(what) }
 }
 
-fn made(object: Obj) -> Verdict<Owned> {
-    if object.is_null() {
-        PyErr_Clear();
-    }
-    object.present().map(Owned).ok_or("how objects are made")
+fn made<T>(gil: Gil, object: Option<T>) -> Verdict<T> {
+    object.ok_or_else(|| (imports::PyErr_Clear(gil), "how objects are made").1)
 }
 
-fn call(callable: impl Into<Obj>, args: &[Obj]) -> Verdict<Owned> {
-    made(PyObject_Vectorcall(callable.into(), args.as_ptr(), args.len(), Obj::NULL))
+fn call(callable: Obj, args: &[Obj]) -> Verdict<Owned> {
+    made(callable.gil(), callable.call(args, None))
 }
 
 fn call_method(object: Obj, name: &std::ffi::CStr) -> Verdict<Owned> {
-    call(made(PyObject_GetAttrString(object, name.as_ptr()))?.0, &[])
+    call(*made(object.gil(), object.attribute(name))?, &[])
 }
 
 /// Small ints are immortal, so these need no release.
-fn two_three_seven() -> [Obj; 3] {
-    [2, 3, 7].map(PyLong_FromLong)
+fn two_three_seven(gil: Gil) -> [Obj; 3] {
+    [2, 3, 7].map(|value| imports::PyLong_FromLong(gil, value).expect("small ints need no memory").leak())
 }

@@ -1,8 +1,8 @@
 //! The offsets that the interpreter publishes for debuggers, and its names of opcodes.
 
 use super::{Table, Verdict, expect};
-use crate::cpython::bytecode::opcode_name;
-use crate::cpython::object::_PyRuntime;
+use crate::cpython::bytecode::name_of;
+use crate::cpython::imports::_PyRuntime;
 use crate::layout::Key::{self, *};
 use crate::uops::Instruction;
 
@@ -70,7 +70,7 @@ const PAIRS: &[(&str, &[(Key, Key)])] = &[
 ];
 
 pub(super) fn check(table: Table) -> Verdict {
-    let published = |member| table.read::<i64>(_PyRuntime(), member);
+    let published = |member| table.read::<i64>(_PyRuntime().address(), member);
     expect("its threading", published(_Py_DebugOffsets_free_threaded) == 0)?;
     // The patch level is in the low two bytes. A later one may use this table if all else agrees.
     let (theirs, ours) = (published(_Py_DebugOffsets_version), table.of(PY_VERSION_HEX));
@@ -81,7 +81,7 @@ pub(super) fn check(table: Table) -> Verdict {
     let collecting = table.of(PyInterpreterState_gc) + published(_Py_DebugOffsets_gc_collecting);
     expect("the collector", collecting == table.of(PyInterpreterState_gc_collecting))?;
 
-    let is_named = |key, name| opcode_name(table.of(key) as u8) == name;
+    let is_named = |key, name| name_of(table.of(key) as u8) == name;
     let others = [
         (op_ENTER_EXECUTOR, "ENTER_EXECUTOR"),
         (op_EXTENDED_ARG, "EXTENDED_ARG"),

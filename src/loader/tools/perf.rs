@@ -12,8 +12,8 @@ use memmap2::{Mmap, MmapOptions};
 
 use super::elf::{self, put};
 use crate::compiler::settings::Perf;
+use crate::os::clock;
 use crate::os::files::private;
-use crate::os::monotonic::now;
 
 /// The source of the code from `offset` on.
 pub struct Line<'a> {
@@ -55,12 +55,13 @@ impl Dump {
     /// The file's name is fixed, and CPython's `-X perf_jit` has taken the one in `/tmp` itself.
     fn create(process: u32) -> io::Result<Dump> {
         let parent = std::env::var_os("JITDUMPDIR").map_or_else(std::env::temp_dir, Into::into);
-        let directory = std::path::absolute(parent)?.join(format!("uoplift-{process}-{}", now()));
+        let directory =
+            std::path::absolute(parent)?.join(format!("uoplift-{process}-{}", (clock::monotonic().as_nanos() as u64)));
         DirBuilder::new().mode(0o700).create(&directory)?;
         let path = directory.join(format!("jit-{process}.dump"));
         let mut file = private().read(true).write(true).open(&path)?;
         let mut header = Vec::new();
-        put!(header; MAGIC, 1_u32, FILE_HEADER_SIZE, u32::from(elf::MACHINE), 0_u32, process, now(), 0_u64);
+        put!(header; MAGIC, 1_u32, FILE_HEADER_SIZE, u32::from(elf::MACHINE), 0_u32, process, (clock::monotonic().as_nanos() as u64), 0_u64);
         file.write_all(&header)?;
         // SAFETY: nothing reads through the mapping.
         let marker = unsafe { MmapOptions::new().map_exec(&file) }?;
@@ -69,7 +70,7 @@ impl Dump {
 
     fn record(&mut self, kind: u32, body: &[u8]) -> io::Result<()> {
         let mut record = Vec::new();
-        put!(record; kind, (RECORD_HEADER_SIZE + body.len()) as u32, now());
+        put!(record; kind, (RECORD_HEADER_SIZE + body.len()) as u32, (clock::monotonic().as_nanos() as u64));
         record.extend_from_slice(body);
         private().create(false).append(true).open(&self.path)?.write_all(&record)
     }

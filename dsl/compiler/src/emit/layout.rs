@@ -1,4 +1,6 @@
-//! `layout.rs`: the names of the layout constants, and each release's values.
+//! `layout.rs`: the names of the layout constants, and each release's values. `structs.rs`: the typed members.
+
+use std::collections::BTreeMap;
 
 use super::{commas, key};
 use crate::layout::{Layouts, Release};
@@ -23,5 +25,35 @@ pub fn generate(layouts: &Layouts) -> String {
         emit!(out, "    Layout {{ version: {version:?}, values: &{values:?} }},");
     }
     emit!(out, "];");
+    out
+}
+
+/// `*T` is a pointer, `[]T` an array and `fn:T` a function pointer. Any other name must be in scope.
+fn rust_type(ty: &str) -> String {
+    let wrappers = [("*", "Ptr"), ("[]", "Items"), ("fn:", "Option")];
+    let wrap = |(prefix, wrapper)| Some(format!("{wrapper}<{}>", rust_type(ty.strip_prefix(prefix)?)));
+    wrappers.into_iter().find_map::<String, _>(wrap).unwrap_or_else(|| ty.to_owned())
+}
+
+pub fn structs(layouts: &Layouts) -> String {
+    let mut structs = BTreeMap::<&str, (String, String)>::new();
+    for (name, ty) in layouts.keys.iter().zip(&layouts.types) {
+        match (name.text.split_once('.'), ty) {
+            (Some(("sizeof", sized)), _) => {
+                let size = &mut structs.entry(sized).or_default().1;
+                emit!(size, "impl CSized for {sized} {{\n    const SIZE: Key = {};\n}}", key(name));
+            }
+            (Some((owner, member)), Some(ty)) => {
+                let (members, member, ty) =
+                    (&mut structs.entry(owner).or_default().0, names::key(member), rust_type(ty));
+                emit!(members, "    pub const {member}: Member<Self, {ty}> = Member::new({});", key(name));
+            }
+            _ => {}
+        }
+    }
+    let mut out = String::new();
+    for (name, (members, size)) in structs {
+        emit!(out, "#[repr(C)]\npub struct {name}([u8; 0]);\nimpl {name} {{\n{members}}}\n{size}");
+    }
     out
 }

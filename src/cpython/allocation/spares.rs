@@ -1,0 +1,142 @@
+//! Free lists for instances and generators, of which CPython has none. They are for temporaries, so they are short.
+
+use super::free_list::{FreeList, OwnList};
+use super::{Dead, collector};
+use crate::cpython::{Class, Code, Function, Generator, Gil, InlineValues, Owned, c, imports};
+use crate::layout::Key;
+use crate::uops::Known;
+
+const MOST_SPARES: usize = 8;
+const MAX_WORDS: usize = 48;
+
+pub struct SpareObjects {
+    /// By the instance's size in words, for instances without and with the managed words before them.
+    instances: [[OwnList; MAX_WORDS]; 2],
+    /// By the size of the generator's frame in words.
+    generators: [OwnList; MAX_WORDS],
+}
+
+impl SpareObjects {
+    pub const fn empty() -> SpareObjects {
+        SpareObjects {
+            instances: [const { [const { OwnList::new() }; _] }; _],
+            generators: [const { OwnList::new() }; _],
+        }
+    }
+
+    /// The list for instances of a class that have room for `capacity` inline values.
+    #[inline(always)]
+    fn instances(&self, class: Class, capacity: Option<usize>) -> Option<FreeList> {
+        let is_managed =
+            class.has_flag(Key::Py_TPFLAGS_MANAGED_DICT) || class.has_flag(Key::Py_TPFLAGS_MANAGED_WEAKREF);
+        // A header, the values, and a byte for each that keeps their order.
+        let values = capacity.map_or(0, |capacity| 1 + capacity + capacity.div_ceil(8));
+        self.instances[usize::from(is_managed)].get(class.instance_size() as usize / 8 + values).map(OwnList::get)
+    }
+
+    /// What `PyType_GenericAlloc` gives.
+    ///
+    /// # Safety
+    ///
+    /// The class gets its instances from `object.__new__`, so one that is zeroed is whole.
+    #[inline(always)]
+    pub unsafe fn new_instance(&self, class: Class) -> Option<Owned> {
+        // SAFETY: by the contract.
+        self.reuse_instance(class).or_else(|| unsafe { imports::PyType_GenericAlloc(class, 0) })
+    }
+
+    #[inline(always)]
+    fn reuse_instance(&self, class: Class) -> Option<Owned> {
+        if !class.has_flag(Key::Py_TPFLAGS_HAVE_GC) || class.item_size() != 0 {
+            return None;
+        }
+        let capacity = match class.shared_keys() {
+            // Until this is down to one, each new instance shrinks the next.
+            Some(keys) if keys.usable() as usize > 1 => return None,
+            keys => keys.map(|keys| (keys.entry_count() + keys.usable()) as usize),
+        };
+        // The managed words are null, or the instance would not have been freed here.
+        let instance = self.instances(class, capacity)?.pop()?;
+        instance.set_class(Owned::new(class).leak());
+        let words = (class.instance_size() - c(Key::sizeof_PyObject)) / 8 + capacity.map_or(0, |it| 1 + it as i64);
+        let (start, body) = (instance.get().0.ptr(), instance.get().0.ptr().nth(1).cast::<u64>());
+        // SAFETY: the list is for this size, and its objects have headers and are untracked.
+        unsafe {
+            (0..words).for_each(|index| body.offset(index).cell().set(0));
+            if let Some(capacity) = capacity {
+                let values = InlineValues(start.byte_offset(class.instance_size()).cast().live());
+                values.set_capacity(capacity);
+                values.set_embedded(true);
+                values.set_valid(true);
+            }
+            collector::track(*instance);
+        }
+        Some(instance)
+    }
+
+    /// # Safety
+    ///
+    /// The instance is untracked, has neither a dict nor weak references, and has let go of all but its class.
+    #[inline(always)]
+    pub unsafe fn free_emptied_instance(&self, instance: Dead) {
+        let list = self.instances(instance.class(), instance.inline_values().map(InlineValues::capacity));
+        // SAFETY: by the contract.
+        unsafe { keep_or_free(list, instance) }
+    }
+
+    /// A generator or coroutine for `code`, if a spare one fits.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Generator::allocate`].
+    #[inline(always)]
+    pub unsafe fn reuse_generator(&self, function: Function, code: Code) -> Option<Owned<Generator>> {
+        let class = Some(Generator::class_for(code)).filter(|&class| class != Known::AsyncGenerator)?;
+        let object = self.generators.get(code.frame_size())?.get().pop()?;
+        object.set_class(code.gil().class(class));
+        // SAFETY: the list holds untracked generators.
+        let generator = unsafe { (collector::track(*object), object.cast_owned::<Generator>()).1 };
+        let [name, qualified_name] = generator.names();
+        name.init(Some(function.name().new_ref()));
+        qualified_name.init(Some(function.qualified_name().new_ref()));
+        generator.clear_origin();
+        Some(generator)
+    }
+
+    /// # Safety
+    ///
+    /// It is a finished generator of this code, with no weak references, origin or exception. The caller lets go of
+    /// its code and its names.
+    #[inline(always)]
+    pub unsafe fn free_emptied_generator(&self, generator: Dead, code: Code) {
+        // SAFETY: by the contract.
+        unsafe {
+            generator.untrack();
+            keep_or_free(self.generators.get(code.frame_size()).map(OwnList::get), generator);
+        }
+    }
+
+    /// Gives back the memory of all that wait to be used again. Their classes may be gone.
+    pub fn release(&self, _: Gil) {
+        let header = -c(Key::sizeof_PyGC_Head);
+        let [plain, managed] = &self.instances;
+        for (lists, start) in [(&self.generators, header), (plain, header), (managed, c(Key::MANAGED_WEAKREF_OFFSET))] {
+            for spare in lists.iter().flat_map(|list| std::iter::from_fn(|| list.get().pop())) {
+                // SAFETY: its block begins at this distance.
+                unsafe { imports::PyObject_Free(spare.leak().0.ptr().byte_offset(start)) }
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// The object is untracked and holds nothing, and the list is for its size.
+#[inline(always)]
+unsafe fn keep_or_free(list: Option<FreeList>, object: Dead) {
+    match list.filter(|list| list.has_room(MOST_SPARES)) {
+        Some(list) => list.push(object),
+        // SAFETY: by the contract.
+        None => unsafe { imports::PyObject_GC_Del(*object) },
+    }
+}

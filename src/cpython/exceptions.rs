@@ -1,0 +1,100 @@
+//! Exceptions: raising those that the interpreter words itself, tracebacks, and what is being handled.
+
+use std::ffi::{CStr, c_char};
+
+use super::imports::{self, Import};
+use super::memory::structs::{_PyErr_StackItem, PyBaseExceptionObject};
+use super::memory::{members, view};
+use super::objects::object_view;
+use super::{Class, Frame, Obj, ObjCell, Owned, Thread};
+use crate::layout::Key;
+use crate::uops::Known;
+
+object_view! {
+    /// An instance of `BaseException`.
+    pub struct Exception(PyBaseExceptionObject) if |object| object.class().has_flag(Key::Py_TPFLAGS_BASE_EXC_SUBCLASS);
+}
+
+impl Exception {
+    /// Adds an entry for the frame. One that has not reached its first `RESUME` gets none. Without memory, nor does any
+    /// other.
+    pub fn add_traceback(self, frame: Frame) {
+        if !frame.is_generator() && frame.offset() < frame.code().first_traceable() {
+            return;
+        }
+        // SAFETY: it is null or a strong reference.
+        let traceback: &ObjCell = unsafe { ObjCell::of(self.0.cell(PyBaseExceptionObject::traceback)) };
+        let object = frame.materialize();
+        let earlier = traceback.get().filter(|earlier| !earlier.is(Known::None));
+        // SAFETY: these are a traceback and a frame object.
+        match object.and_then(|object| unsafe { imports::_PyTraceBack_FromFrame(earlier, object) }) {
+            Some(entry) => drop(traceback.replace(Some(entry))),
+            None => imports::PyErr_Clear(self.gil()),
+        }
+    }
+}
+
+view! {
+    /// An entry in a thread's stack of exceptions that are being handled. Each running generator has one.
+    pub struct HandledException(_PyErr_StackItem);
+}
+
+impl HandledException {
+    members! {
+        pub(super) fn previous, pub(super) fn set_previous: Option<HandledException> = _PyErr_StackItem::previous_item;
+    }
+
+    /// Null or `None` if there is none.
+    #[inline(always)]
+    pub fn value<'a>(self) -> &'a ObjCell {
+        // SAFETY: it is null or a strong reference.
+        unsafe { ObjCell::of(self.0.cell(_PyErr_StackItem::exc_value)) }
+    }
+}
+
+/// What goes into the message of an exception.
+#[derive(Clone, Copy)]
+pub enum Part<'a> {
+    /// For `%T` and `%R`.
+    Object(Obj),
+    /// For `%s`.
+    Text(&'a CStr),
+}
+
+/// Raises an exception whose message is made by `PyErr_Format`, from up to three parts.
+#[cold]
+pub fn raise(class: Class, format: &CStr, parts: &[Part]) {
+    let conversion = |rest: &[u8]| rest.iter().copied().find(u8::is_ascii_alphabetic);
+    let conversions = || format.to_bytes().split(|&byte| byte == b'%').skip(1).map(conversion);
+    let mut words = [0_usize; 3];
+    for (index, conversion) in conversions().enumerate() {
+        words[index] = match (conversion, parts[index]) {
+            (Some(b'T' | b'R'), Part::Object(object)) => object.address(),
+            (Some(b's'), Part::Text(text)) => text.as_ptr() as usize,
+            _ => panic!("part {index} does not suit {format:?}"),
+        };
+    }
+    type Format = unsafe extern "C" fn(Class, *const c_char, ...) -> Option<Owned>;
+    // SAFETY: that is its type. Each conversion has been matched with its part, and surplus ones are not read.
+    unsafe {
+        let format_error = std::mem::transmute::<usize, Format>(Import::PyErr_Format.address());
+        format_error(class, format.as_ptr(), words[0], words[1], words[2]);
+    }
+}
+
+impl Thread {
+    /// Raises the `NameError` of a name that is nowhere to be found.
+    pub fn raise_undefined(self, name: Obj) {
+        let (class, format) = (imports::PyExc_NameError(self.gil()), c"name '%.200s' is not defined");
+        // SAFETY: the format has the one conversion that the function fills.
+        unsafe { imports::_PyEval_FormatExcCheckArg(self, class, format.as_ptr(), name) }
+    }
+
+    /// Takes the exception that is set. If a faulty C function has set none, it is a `SystemError`.
+    pub fn take_exception(self) -> Owned<Exception> {
+        if self.raised().get().is_none() {
+            raise(imports::PyExc_SystemError(self.gil()), c"error return without exception set", &[]);
+        }
+        self.raised().replace(None).expect("an exception is set")
+    }
+}

@@ -1,0 +1,143 @@
+//! The built-in iterators that compiled code keeps virtual.
+
+use super::{Obj, ObjCell, Tuple, object_view};
+use crate::cpython::memory::members;
+use crate::cpython::memory::structs::{self, _PyRangeIterObject};
+
+object_view! {
+    pub struct RangeIterator(_PyRangeIterObject) of RangeIterator;
+}
+
+impl RangeIterator {
+    pub fn set_items_left(self, count: i64) {
+        self.0.set(_PyRangeIterObject::len, count);
+    }
+}
+
+object_view! {
+    pub struct Enumerate(structs::Enumerate) of Enumerate;
+}
+
+impl Enumerate {
+    members! {
+        pub fn inner: Obj = structs::Enumerate::iterator;
+    }
+
+    /// For a new one: sets its next index, and replaces the tuple that it was born with.
+    pub fn restore(self, index: i64, pair: Tuple) {
+        self.0.set(structs::Enumerate::index, index);
+        // SAFETY: it is a strong reference to a tuple.
+        drop(unsafe { ObjCell::of(self.0.cell(structs::Enumerate::result)) }.replace(Some(pair.new_ref())));
+    }
+}
+
+object_view! {
+    pub struct Zip(structs::Zip) of Zip;
+}
+
+impl Zip {
+    members! {
+        pub fn inner: Tuple = structs::Zip::iterators;
+    }
+}
+
+/// Makes them in any state, which CPython has no functions for. Each gives `None` if there is no memory.
+pub mod new_iterators {
+    use super::super::{Dict, Obj, Owned, RangeIterator, Tuple};
+    use crate::cpython::memory::structs::*;
+    use crate::cpython::memory::{Live, Presents, Ptr};
+    use crate::cpython::{Gil, imports};
+    use crate::uops::Known;
+
+    /// # Safety
+    ///
+    /// The class has the struct `S`, and `fill` sets every member of it.
+    #[inline(always)]
+    unsafe fn new<S>(gil: Gil, class: Known, fill: impl FnOnce(Live<S>)) -> Option<Owned> {
+        let is_tracked = !matches!(class, Known::Range | Known::RangeIterator);
+        // SAFETY: by the contract.
+        unsafe {
+            let allocate = if is_tracked { imports::_PyObject_GC_New } else { imports::_PyObject_New };
+            let object = allocate(gil.class(class))?;
+            fill(object.get().0.ptr().cast().live());
+            if is_tracked {
+                imports::PyObject_GC_Track(*object);
+            }
+            Some(object)
+        }
+    }
+
+    fn held<S>(object: Obj) -> Ptr<S> {
+        object.new_ref().leak().to_c()
+    }
+
+    pub fn range([start, stop, step, length]: [Obj; 4]) -> Option<Owned> {
+        let fill = |range: Live<Range>| {
+            range.set(Range::start, held(start));
+            range.set(Range::stop, held(stop));
+            range.set(Range::step, held(step));
+            range.set(Range::length, held(length));
+        };
+        // SAFETY: the self-test has checked the size, so these are all the members.
+        unsafe { new(start.gil(), Known::Range, fill) }
+    }
+
+    pub fn range_iterator(gil: Gil, next: i64, step: i64, left: i64) -> Option<Owned<RangeIterator>> {
+        let fill = |iterator: Live<_PyRangeIterObject>| {
+            iterator.set(_PyRangeIterObject::start, next);
+            iterator.set(_PyRangeIterObject::step, step);
+            iterator.set(_PyRangeIterObject::len, left);
+        };
+        // SAFETY: as in `range`.
+        unsafe { new(gil, Known::RangeIterator, fill).map(|iterator| iterator.cast_owned()) }
+    }
+
+    /// # Safety
+    ///
+    /// The class is that of an iterator over a list, a tuple or an ASCII string, and the sequence is of that kind.
+    #[inline(always)]
+    pub unsafe fn sequence_iterator(class: Known, sequence: Obj, index: i64) -> Option<Owned> {
+        let fill = |iterator: Live<_PyListIterObject>| {
+            iterator.set(_PyListIterObject::it_seq, held(sequence));
+            iterator.set(_PyListIterObject::it_index, index);
+        };
+        // SAFETY: the self-test has checked that these classes share the struct.
+        unsafe { new(sequence.gil(), class, fill) }
+    }
+
+    #[inline(always)]
+    pub fn dict_view(class: Known, dict: Dict) -> Option<Owned> {
+        assert!(matches!(class, Known::DictKeys | Known::DictValues | Known::DictItems));
+        // SAFETY: as in `range`.
+        unsafe {
+            new(dict.gil(), class, |view: Live<_PyDictViewObject>| view.set(_PyDictViewObject::dv_dict, held(*dict)))
+        }
+    }
+
+    /// It is at the start of the dict. Only an iterator over items has a `pair`.
+    #[inline(always)]
+    pub fn dict_iterator(class: Known, dict: Dict, size: i64, left: i64, pair: Option<Tuple>) -> Option<Owned> {
+        assert!(matches!(class, Known::DictKeysIterator | Known::DictValuesIterator | Known::DictItemsIterator));
+        let fill = |iterator: Live<DictIterator>| {
+            iterator.set(DictIterator::dict, held(*dict));
+            iterator.set(DictIterator::used, size);
+            iterator.set(DictIterator::position, 0);
+            iterator.set(DictIterator::result, pair.map_or(Ptr::NULL, |pair| held(*pair)));
+            iterator.set(DictIterator::left, left);
+        };
+        // SAFETY: as in `range`.
+        unsafe { new(dict.gil(), class, fill) }
+    }
+
+    /// `items` has one for each of the iterators in `inner`.
+    pub fn zip(inner: Tuple, items: Tuple) -> Option<Owned> {
+        let fill = |zip: Live<Zip>| {
+            zip.set(Zip::count, inner.len() as i64);
+            zip.set(Zip::iterators, held(*inner));
+            zip.set(Zip::result, held(*items));
+            zip.set(Zip::strict, 0);
+        };
+        // SAFETY: as in `range`.
+        unsafe { new(inner.gil(), Known::Zip, fill) }
+    }
+}

@@ -1,0 +1,100 @@
+//! Modules, and the classes of the standard library's extension modules.
+//!
+//! Those classes have no symbols. They are told by their names, their modules and the size of their instances.
+
+use std::ffi::CStr;
+
+use super::{Class, Dict, Obj, Owned, object_view};
+use crate::cpython::memory::structs::{self, CacheLink, PyModuleDef, PyModuleObject, PyObject};
+use crate::cpython::memory::{Live, Presents, members};
+use crate::cpython::{c, imports};
+use crate::layout::Key;
+
+object_view! {
+    pub struct Module(PyModuleObject) of Module;
+}
+
+impl Module {
+    /// The name of `module`, which may be anything, if it is an extension module.
+    pub fn extension_name(module: Option<Obj>) -> Option<&'static CStr> {
+        // SAFETY: a module's definition is null or static, and has a name.
+        unsafe {
+            Some(Presents::from_c(imports::PyModule_GetDef(module?.exactly()?).optional()?.get(PyModuleDef::m_name)))
+        }
+    }
+}
+
+object_view! {
+    /// An import that has been put off.
+    pub struct LazyImport(PyObject) of LazyImport;
+}
+
+impl Class {
+    /// Whether it is the class of this qualified name that the extension module defines.
+    pub fn is_extension_class(self, module: &CStr, name: &CStr) -> bool {
+        self.name() == name && Module::extension_name(self.defining_module()) == Some(module)
+    }
+
+    /// The same for `collections`, if its instances are the struct that we know of and one more pointer.
+    pub fn is_collection(self, name: &CStr, known_part: Key) -> bool {
+        self.instance_size() == c(known_part) + 8 && self.is_extension_class(c"_collections", name)
+    }
+}
+
+object_view! {
+    pub struct Array(structs::Array) if |object| object.class().is_extension_class(c"array", c"array.array");
+}
+
+impl Array {
+    /// The address of the static description of its type code.
+    pub fn format(self) -> usize {
+        self.0.get(structs::Array::descr).address()
+    }
+}
+
+object_view! {
+    /// A field of a named tuple.
+    pub struct TupleGetter(structs::TupleGetter) if |object| {
+        object.class().is_collection(c"collections._tuplegetter", Key::sizeof_TupleGetter)
+    };
+}
+
+impl TupleGetter {
+    members! {
+        pub fn index: i64 = structs::TupleGetter::index;
+    }
+}
+
+object_view! {
+    /// What `functools.lru_cache` makes.
+    pub struct Cache(structs::Cache) if |object| {
+        object.class().instance_size() == c(Key::sizeof_Cache)
+            && object.class().is_extension_class(c"_functools", c"functools._lru_cache_wrapper")
+    };
+}
+
+impl Cache {
+    members! {
+        pub fn entries: Dict = structs::Cache::entries;
+    }
+
+    /// Makes an entry the most recently used, and gives its result.
+    ///
+    /// # Safety
+    ///
+    /// The cache has a limit, and `entry` is a value in its dict.
+    pub unsafe fn touch(self, entry: Obj) -> Owned {
+        let link = |before: Live<CacheLink>, after: Live<CacheLink>| {
+            before.set(CacheLink::next, after.ptr().cast());
+            after.set(CacheLink::previous, before.ptr().cast());
+        };
+        // SAFETY: the entries are links of a ring, which the cache itself closes.
+        unsafe {
+            let (root, entry) = (self.0.ptr().cast::<CacheLink>().live(), entry.0.ptr().cast::<CacheLink>().live());
+            link(entry.get(CacheLink::previous).cast().live(), entry.get(CacheLink::next).cast().live());
+            link(root.get(CacheLink::previous).cast().live(), entry);
+            link(entry, root);
+            Obj::from_c(entry.get(CacheLink::result)).new_ref()
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Detaches and attaches entry points for [`crate::policy::bursts`].
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::{EntryPoint, Jit};
+use crate::policy::bursts::{self, Burst, Counting};
+use crate::policy::entry::Phase;
+
+#[derive(Default)]
+pub struct State {
+    samples: Cell<u64>,
+    /// The entry points that are being counted.
+    members: RefCell<Vec<Rc<EntryPoint>>>,
+}
+
+#[derive(Default)]
+pub struct Membership {
+    is_listed: Cell<bool>,
+    is_paused: Cell<bool>,
+    counting: RefCell<Counting>,
+}
+
+impl Membership {
+    pub fn is_paused(&self) -> bool {
+        self.is_paused.get()
+    }
+}
+
+impl EntryPoint {
+    /// Has each arrival count for one, from when its code is next armed.
+    pub fn end_pause(&self) {
+        self.countdown.set_weight(1);
+        self.attach_later();
+    }
+
+    fn attach_later(&self) {
+        if self.bursts.is_paused.replace(false) {
+            self.code.upgrade().inspect(|code| code.is_armed.set(false));
+        }
+    }
+}
+
+impl Jit {
+    /// Has every arrival counted for this many samples, and after that in bursts. The code may need arming afterwards.
+    pub(super) fn count_in_full(&self, entry: &Rc<EntryPoint>, samples: u64) {
+        if entry.phase() != Phase::Exploring || !self.tuning().counts_in_bursts {
+            return;
+        }
+        if samples > 0 {
+            entry.bursts.counting.borrow_mut().count_in_full_until(self.bursts.samples.get() + samples);
+            entry.end_pause();
+        }
+        if !entry.bursts.is_listed.replace(true) {
+            entry.bursts.counting.borrow_mut().begin(entry.countdown.left());
+            self.bursts.members.borrow_mut().push(entry.clone());
+        }
+    }
+}
+
+impl State {
+    /// Call this for each sample.
+    pub fn advance(&self) {
+        self.samples.update(|count| count + 1);
+        match bursts::at_sample(self.samples.get()) {
+            Some(Burst::Begins) => self.begin_burst(),
+            Some(Burst::Ends) => self.end_burst(),
+            None => {}
+        }
+    }
+
+    fn begin_burst(&self) {
+        let paused: Vec<_> = self.members.borrow().iter().filter(|entry| entry.bursts.is_paused()).cloned().collect();
+        paused.iter().for_each(|entry| entry.attach_later());
+        paused.iter().filter_map(|entry| entry.code.upgrade()).for_each(|code| _ = code.arm());
+    }
+
+    fn end_burst(&self) {
+        let mut members = self.members.take();
+        members.retain(|entry| {
+            let is_counted = entry.phase() == Phase::Exploring && entry.code.strong_count() > 0;
+            let pauses =
+                entry.bursts.counting.borrow_mut().pauses(self.samples.get(), entry.countdown.left()) && is_counted;
+            entry.bursts.is_listed.set(is_counted);
+            entry.bursts.is_paused.set(pauses);
+            entry.countdown.set_weight(if pauses { Counting::WEIGHT } else { 1 });
+            if pauses {
+                entry.detach();
+            }
+            is_counted
+        });
+        self.members.borrow_mut().append(&mut members);
+    }
+
+    pub fn clear(&self) {
+        self.members.take();
+    }
+}

@@ -1,0 +1,177 @@
+use super::*;
+use crate::policy::options::Options;
+
+const SECOND: Duration = Duration::from_secs(1);
+const SMALL: Candidate = Candidate { steps: 40, outer_arrivals: None };
+
+fn eager() -> Tuning {
+    Tuning::new(&Options::parse([("eager", "true")]).unwrap(), false)
+}
+
+fn start(tuning: &Tuning) -> Situation<'_> {
+    let zero = Duration::ZERO;
+    Situation {
+        tuning,
+        now: zero,
+        age: zero,
+        own_time: zero,
+        setbacks: 0,
+        doublings: 0,
+        is_called_natively: false,
+        has_region: false,
+    }
+}
+
+fn countdown_ended(arrivals: u32) -> Event {
+    Event::CountdownEnded { arrivals, is_compiler_busy: false, has_recording_budget: true, can_record: true }
+}
+
+/// Plays the driver for a loop whose rounds would each save `saving`, for as long as it is only told to count. Gives the
+/// state, the rounds and the visits that took, and the last actions.
+fn explore(tuning: &Tuning, saving: f64, search: Search, candidate: Candidate) -> (EntryState, u64, u32, Actions) {
+    let mut state = EntryState::new(EntryKind::Loop, Duration::ZERO);
+    let (mut arrivals, mut rounds) = (state.threshold(tuning, 0), 0);
+    for visits in 1.. {
+        rounds += u64::from(arrivals);
+        // The loop is a small part of what the program does.
+        let at = Situation { now: Duration::from_micros(100 * rounds), ..start(tuning) };
+        assert_eq!(state.handle(countdown_ended(arrivals), &at), actions([Action::Visit]));
+        match state.handle(Event::Visited { arrivals, saving, search, candidate }, &at) {
+            list if let Action::CountDown { left, .. } = list[0] => arrivals = left,
+            list => return (state, rounds, visits, list),
+        }
+    }
+    unreachable!()
+}
+
+fn compiled(tuning: &Tuning) -> EntryState {
+    let (mut state, ..) = explore(tuning, 50.0, Search::Brief, SMALL);
+    state.handle(Event::Installed, &start(tuning));
+    state
+}
+
+fn review(forgone: f64, curable_exits: u64, lasting_exits: u64) -> Event {
+    let counts =
+        RegionCounts { runs: curable_exits + lasting_exits, curable_exits, lasting_exits, ..RegionCounts::default() };
+    Event::ExitsReviewed { forgone, counts, candidate: SMALL }
+}
+
+#[test]
+fn a_loop_is_compiled_soon_after_it_has_forgone_its_price_and_after_few_visits() {
+    let tuning = Tuning::default();
+    let price = cost_model::cost(SMALL.steps).as_nanos() as f64 * tuning.payback;
+    for saving in [5.0, 20.0] {
+        let (state, rounds, visits, last) = explore(&tuning, saving, Search::Brief, SMALL);
+        assert_eq!((state.phase(), last.last()), (Phase::Queued, Some(&Action::Compile)));
+        assert!(
+            (price..1.1 * price).contains(&(rounds as f64 * saving)) && visits < 25,
+            "{rounds} rounds, {visits} visits"
+        );
+    }
+}
+
+#[test]
+fn exploring_ends_even_if_every_visit_finds_something() {
+    let (state, ..) = explore(&Tuning::default(), 20.0, Search::FoundNewPath, SMALL);
+    assert!(state.phase() == Phase::Queued && state.account().forgone < 2e6, "{state:?}");
+}
+
+#[test]
+fn eager_tuning_compiles_at_the_first_visit_whatever_there_is_to_gain() {
+    let inner = Candidate { outer_arrivals: Some(1000), ..SMALL };
+    let (_, rounds, visits, last) = explore(&eager(), -100.0, Search::FoundNewPath, inner);
+    assert_eq!((rounds, visits, last.last()), (2, 1, Some(&Action::Compile)));
+}
+
+#[test]
+fn a_loop_with_nothing_to_gain_is_dropped_for_longer_each_time() {
+    let tuning = Tuning::default();
+    let (mut state, _, _, last) = explore(&tuning, 1.0, Search::Brief, SMALL);
+    assert_eq!(last, actions([Action::Detach(Reason::NothingToGain)]));
+    let after = |millis| Situation { own_time: Duration::from_millis(millis), ..start(&tuning) };
+    assert!(state.handle(Event::Sampled, &after(49)).is_empty());
+    assert_eq!(
+        state.handle(Event::Sampled, &after(50)),
+        actions([count_down(tuning.loop_threshold), Action::AttachLater])
+    );
+    state.handle(Event::Failed(Reason::NotRecorded), &after(50));
+    assert_eq!(state.phase(), Phase::Dropped(Duration::from_millis(250)));
+}
+
+#[test]
+fn a_short_loop_gives_way_to_its_surroundings_but_not_for_ever() {
+    let (tuning, inner) = (Tuning::default(), Candidate { outer_arrivals: Some(1_000_000), ..SMALL });
+    let (mut state, _, _, first) = explore(&tuning, 20.0, Search::Brief, inner);
+    assert!(matches!(first[0], Action::PassOn(forgone) if forgone > 1e6) && state.phase() == Phase::Exploring);
+    let at = Situation { now: 1000 * SECOND, ..start(&tuning) };
+    let again = Event::Visited { arrivals: 60_000, saving: 20.0, search: Search::Brief, candidate: inner };
+    let mut turns = std::iter::repeat_with(|| state.handle(again, &at));
+    assert_eq!(turns.position(|list| list.contains(&Action::Compile)), Some(1));
+
+    let (_, _, _, long) = explore(&tuning, 20.0, Search::Brief, Candidate { outer_arrivals: Some(1), ..SMALL });
+    assert!(long.contains(&Action::Compile));
+}
+
+#[test]
+fn only_a_slow_trickle_that_is_seen_twice_is_too_rare() {
+    let tuning = Tuning::default();
+    let at = |seconds| Situation { age: seconds * SECOND, ..start(&tuning) };
+    let mut state = EntryState::new(EntryKind::Function, Duration::ZERO);
+    assert_eq!(state.handle(countdown_ended(12_000), &at(2)), actions([Action::Visit]));
+    assert_eq!(state.handle(countdown_ended(12_000), &at(12)), actions([count_down(3001)]));
+    assert_eq!(state.clone().handle(countdown_ended(3001), &at(12)), actions([Action::Visit]));
+    assert_eq!(state.handle(countdown_ended(3001), &at(15)), actions([Action::Detach(Reason::TooRare)]));
+    assert!(state.handle(Event::CalledNatively, &at(15)).contains(&Action::AttachLater));
+}
+
+#[test]
+fn a_visit_that_the_budget_refuses_is_put_off_without_losing_the_count() {
+    let refused = Event::CountdownEnded {
+        arrivals: 5000,
+        is_compiler_busy: false,
+        has_recording_budget: false,
+        can_record: true,
+    };
+    let first = |tuning| EntryState::new(EntryKind::Loop, Duration::ZERO).handle(refused, &start(&tuning))[0];
+    assert_eq!(first(Tuning::default()), Action::CountDown { left: 5000, counted: 5000 });
+    assert_eq!(first(eager()), Action::Visit);
+}
+
+#[test]
+fn each_invalidation_doubles_the_threshold_without_overflowing() {
+    let tuning = Tuning::default();
+    for (setbacks, threshold) in [(3, 8 * tuning.loop_threshold), (1000, u32::MAX)] {
+        let list =
+            compiled(&tuning).handle(Event::Invalidated(Reason::Evicted), &Situation { setbacks, ..start(&tuning) });
+        assert_eq!(list, actions([Action::DiscardRegion(Reason::Evicted), count_down(threshold)]));
+    }
+}
+
+#[test]
+fn a_region_grows_once_its_exits_have_paid_for_that_and_only_so_often() {
+    let tuning = Tuning::default();
+    let (mut state, at) = (compiled(&tuning), Situation { has_region: true, ..start(&tuning) });
+    assert!(state.handle(review(1e3, 400, 0), &at).is_empty());
+    let mut grows = || {
+        state.handle(review(1e7, 1000, 0), &at).contains(&Action::Compile)
+            && state.handle(Event::Installed, &at).is_empty()
+    };
+    assert_eq!((0..100).filter(|_| grows()).count() as u32, MAX_VERSIONS - 1);
+}
+
+#[test]
+fn a_region_that_always_leaves_is_dropped_but_not_in_eager_tuning() {
+    let verdict =
+        |tuning| compiled(&tuning).handle(review(0.0, 0, 100_000), &Situation { has_region: true, ..start(&tuning) });
+    assert_eq!(verdict(Tuning::default()), actions([Action::Detach(Reason::DoesNotPay)]));
+    assert!(verdict(eager()).is_empty());
+}
+
+#[test]
+fn a_failure_leaves_the_region_that_there_is() {
+    let tuning = Tuning::default();
+    let mut state = compiled(&tuning);
+    assert!(state.clone().handle(Event::Declined, &start(&tuning)).contains(&Action::Detach(Reason::TooComplex)));
+    assert!(state.handle(Event::Declined, &Situation { has_region: true, ..start(&tuning) }).is_empty());
+    assert_eq!(state.phase(), Phase::Final);
+}

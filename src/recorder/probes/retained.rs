@@ -1,0 +1,66 @@
+//! What probes keep for good, so that compiled code can refer to it.
+
+use std::cell::RefCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Text;
+use crate::cpython::{Code, Gil, Obj, Owned, Str, Tuple, c, imports};
+use crate::layout::Key;
+use crate::runtime::hidden;
+use crate::uops::enums::HiddenProgram;
+
+/// There must be an end to what is kept for each place in a program.
+const MOST_OF_A_KIND: usize = 4096;
+
+/// A program, the `__future__` flags of the calling code, and its version with the offset in it.
+type HiddenUse = (HiddenProgram, i64, Option<(u32, u32)>);
+
+/// Its references are never given up.
+#[derive(Default)]
+pub struct Retained {
+    pinned: RefCell<FxHashSet<Obj>>,
+    names: RefCell<FxHashMap<Text, Str>>,
+    keyword_names: RefCell<FxHashMap<Vec<Obj>, Tuple>>,
+    hidden_code: RefCell<FxHashMap<HiddenUse, Code>>,
+    /// The structs of extension modules that have been found to agree with the layout table, by their sizes' keys.
+    checked: RefCell<Vec<Key>>,
+}
+
+fn get_or_make<K: Eq + std::hash::Hash, V: Copy>(
+    map: &RefCell<FxHashMap<K, V>>,
+    key: K,
+    make: impl FnOnce() -> Option<V>,
+) -> Option<V> {
+    let (found, has_room) = (map.borrow().get(&key).copied(), map.borrow().len() < MOST_OF_A_KIND);
+    found.or_else(|| has_room.then(make)?.inspect(|&made| _ = map.borrow_mut().insert(key, made)))
+}
+
+impl Retained {
+    /// Keeps a part of the standard library alive, which no program can tell.
+    pub(super) fn pin(&self, object: Obj) -> Obj {
+        if self.pinned.borrow_mut().insert(object) { object.new_ref().leak() } else { object }
+    }
+
+    pub(super) fn name(&self, gil: Gil, text: Text) -> Option<Str> {
+        get_or_make(&self.names, text, || Str::try_intern(gil, text.as_str()).map(Owned::leak))
+    }
+
+    pub(super) fn keyword_names(&self, gil: Gil, names: Vec<Obj>) -> Option<Tuple> {
+        let make = || Tuple::new(gil, &names).map(Owned::leak).or_else(|| (imports::PyErr_Clear(gil), None).1);
+        get_or_make(&self.keyword_names, names.clone(), make)
+    }
+
+    /// The code for a call from `offset` in `caller`. A loop can get a region of its own, and so is not shared.
+    pub(super) fn hidden_code(&self, program: HiddenProgram, caller: Code, offset: u32) -> Option<Code> {
+        let future_flags = caller.flags() & c(Key::PyCF_MASK);
+        let key = (program, future_flags, hidden::has_loop(program).then(|| (caller.version(), offset)));
+        get_or_make(&self.hidden_code, key, || hidden::assemble(caller.gil(), program, future_flags).map(Owned::leak))
+    }
+
+    /// Runs the check of the struct that has this entry in the layout table, until it passes once.
+    pub(super) fn agrees(&self, entry: Key, check: impl FnOnce() -> bool) -> bool {
+        let has_passed = self.checked.borrow().contains(&entry);
+        has_passed || check() && (self.checked.borrow_mut().push(entry), true).1
+    }
+}

@@ -1,0 +1,296 @@
+//! Freeing objects without running foreign code.
+//!
+//! A dead container of a known class is emptied here, in the order in which CPython would do it. From the first
+//! object that has a finalizer, weak references or an unknown class, the references are set aside instead, to be given
+//! up in order when the frames are whole.
+
+use std::hint::select_unpredictable;
+use std::mem::ManuallyDrop;
+
+use smallvec::SmallVec;
+
+use super::Runtime;
+use crate::cpython::monitoring::objects_are_traced;
+use crate::cpython::{
+    AsyncSend, AsyncYield, Class, Dead, Dict, Function, Generator, List, Obj, ObjCell, Owned, Set, Tuple, boxes,
+    imports, operations, tuples,
+};
+use crate::layout::Key;
+use crate::uops::Known;
+
+/// Anything nested deeper is set aside, because CPython knows how to free it without recursion.
+const MAX_DEPTH: u32 = 100;
+
+/// [`crate::compiler::codegen::Routine::FreePlain`]. The exit that follows takes what is set aside, before the GIL can
+/// be released.
+pub(super) extern "C" fn free_plain(object: Dead) -> usize {
+    let (gil, mut freeing) = (object.gil(), Freeing::default());
+    freeing.free(object, MAX_DEPTH);
+    let any = !freeing.set_aside.is_empty();
+    if any {
+        Runtime::get(gil).set_aside.set(ManuallyDrop::into_inner(freeing.set_aside).into_vec());
+    }
+    usize::from(any)
+}
+
+/// [`crate::compiler::codegen::Routine::Free`]
+pub(super) extern "C" fn free(object: Dead) -> usize {
+    // The call that had this as an argument may have installed the tool.
+    if objects_are_traced(object.gil()) {
+        object.free();
+        return 1;
+    }
+    let Some(object) = boxes::recycle(object) else { return 0 };
+    // The frames are in order, so CPython frees all but the classes for which there is a quicker way.
+    let (class, mut freeing) = (object.class(), Freeing::default());
+    let is_quicker =
+        class.is(Known::Tuple) || class.is(Known::List) || class.is(Known::Generator) || class.is_written_in_python();
+    if let Some(object) = if is_quicker { freeing.free_container(object, class, MAX_DEPTH - 1) } else { Some(object) } {
+        object.free();
+    }
+    usize::from(freeing.finish())
+}
+
+/// Gives up a reference, and says if compiled code would have had to exit to do so.
+#[inline]
+pub fn release(object: Owned) -> bool {
+    if objects_are_traced(object.gil()) {
+        return false;
+    }
+    let mut freeing = Freeing::default();
+    freeing.let_go(object, MAX_DEPTH);
+    freeing.finish()
+}
+
+#[derive(Default)]
+struct Freeing {
+    /// It is nearly always empty, and then needs no dropping.
+    set_aside: ManuallyDrop<SmallVec<[Owned; 4]>>,
+}
+
+impl Freeing {
+    #[inline]
+    fn finish(self) -> bool {
+        let any = !self.set_aside.is_empty();
+        if any {
+            ManuallyDrop::into_inner(self.set_aside).into_iter().for_each(drop);
+        }
+        any
+    }
+
+    #[inline(always)]
+    fn let_go(&mut self, object: Owned, depth: u32) {
+        if object.is_immortal() {
+            return std::mem::forget(object);
+        }
+        // A finalizer that is waiting may hold another reference, and must be the first to give it up.
+        if !self.set_aside.is_empty() {
+            return self.set_aside.push(object);
+        }
+        if let Some(dead) = object.release() {
+            self.free(dead, depth);
+        }
+    }
+
+    /// For a place in a dead object, which is then freed in a way that does not let go of it again.
+    #[inline(always)]
+    fn empty(&mut self, place: &ObjCell, depth: u32) {
+        // SAFETY: see above.
+        if let Some(object) = unsafe { place.steal() } {
+            self.let_go(object, depth);
+        }
+    }
+
+    #[inline(always)]
+    fn free(&mut self, object: Dead, depth: u32) {
+        if let Some(object) = boxes::recycle(object) {
+            self.free_other(object, depth);
+        }
+    }
+
+    fn free_other(&mut self, object: Dead, depth: u32) {
+        let class = object.class();
+        if class.is(Known::Unicode) || class.is(Known::Int) || class.is(Known::Float) {
+            return object.free_by_slot();
+        }
+        if let Some(object) = if depth == 0 { Some(object) } else { self.free_container(object, class, depth - 1) } {
+            self.set_aside.push(object.revive());
+        }
+    }
+
+    /// Gives the object back untouched, unless it is plain.
+    #[inline(always)]
+    fn free_container(&mut self, object: Dead, class: Class, depth: u32) -> Option<Dead> {
+        if let Some(tuple) = object.exactly::<Tuple>() {
+            tuple.cells().iter().rev().for_each(
+                #[inline(always)]
+                |item| self.empty(item, depth),
+            );
+            // SAFETY: it is exact, and has just been emptied.
+            unsafe { tuples::free_emptied(object) };
+        } else if let Some(list) = object.exactly::<List>() {
+            list.cells().iter().rev().for_each(
+                #[inline(always)]
+                |item| self.empty(item, depth),
+            );
+            list.forget_items();
+            object.free_by_slot();
+        } else if class.is(Known::Credit) {
+            object.free_by_slot();
+        } else if let Some(referent) = only_referent(*object).map(Obj::new_ref) {
+            object.free_by_slot();
+            self.let_go(referent, depth);
+        } else if object.has_weak_references() {
+            return Some(object);
+        } else if class.is(Known::Set) || class.is(Known::Frozenset) {
+            self.free_set(object, depth);
+        } else if class.is_written_in_python() {
+            return self.free_instance(object, class, depth);
+        } else if let Some(generator) = Generator::of(*object) {
+            return self.free_generator(object, generator, depth);
+        } else if holds_nothing(class) {
+            object.free_by_slot();
+        } else if is_plain_container(*object, class) {
+            self.free_by_traversal(object, class, depth);
+        } else {
+            return Some(object);
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn free_set(&mut self, object: Dead, depth: u32) {
+        // SAFETY: the caller has checked the class. The set forgets its keys below, and `None` is immortal.
+        unsafe {
+            let (set, none) = (object.cast::<Set>(), Some(object.gil().none()));
+            for key in set.cells().map(ObjCell::get) {
+                // Which entries are empty cannot be predicted. The mark of a deleted one is immortal too.
+                self.let_go(select_unpredictable(key.is_none(), none, key).unwrap_unchecked().assume_owned(), depth);
+            }
+            set.forget_keys();
+        }
+        object.free_by_slot();
+    }
+
+    #[inline(always)]
+    fn free_instance(&mut self, object: Dead, class: Class, depth: u32) -> Option<Dead> {
+        if class.has_finalizer() || !class.has_flag(Key::Py_TPFLAGS_HAVE_GC) {
+            return Some(object);
+        }
+        let Some(root) = class.lineage().skip(1).find(|base| !base.is_written_in_python()) else { return Some(object) };
+        if !root.is(Known::Object) || object.own_dict() != Some(None) {
+            if !(root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root)) {
+                return Some(object);
+            }
+            self.free_by_traversal(object, class, depth);
+            return None;
+        }
+        // SAFETY: the class has the flag, and these are its own bases and their members. The instance has no dict and
+        // no weak references, and its reference to its class is given up last.
+        unsafe {
+            object.untrack();
+            for base in class.lineage().take_while(|base| base.instance_size() > root.instance_size()) {
+                for place in base.own_slots().filter_map(|member| object.slot_for(member)) {
+                    self.empty(place, depth);
+                }
+            }
+            if let Some(values) = object.inline_values().filter(|values| values.are_valid()) {
+                for value in values.cells() {
+                    self.empty(value, depth);
+                }
+            }
+            Runtime::get(class.gil()).spares.free_emptied_instance(object);
+            self.let_go(class.assume_owned(), depth);
+        }
+        None
+    }
+
+    /// Closing one that has not finished may run its code.
+    #[inline(always)]
+    fn free_generator(&mut self, object: Dead, generator: Generator, depth: u32) -> Option<Dead> {
+        if !generator.is_in(Key::FRAME_CLEARED) || generator.has_origin() || generator.handled().value().get().is_some()
+        {
+            return Some(object);
+        }
+        let code = generator.frame().code();
+        // SAFETY: it has just been checked. A finished generator has references only to its code and its names.
+        let held = unsafe {
+            let [name, qualified_name] = generator.names().map(|place| place.steal());
+            Runtime::get(code.gil()).spares.free_emptied_generator(object, code);
+            [Some(code.assume_owned()), name, qualified_name]
+        };
+        held.into_iter().flatten().for_each(|referent| self.let_go(referent, depth));
+        None
+    }
+
+    /// Holds on to all that the object refers to while CPython frees it.
+    #[inline(never)]
+    fn free_by_traversal(&mut self, object: Dead, class: Class, depth: u32) {
+        let mut held = SmallVec::<[Owned; 16]>::new();
+        operations::traverse(*object, |referent| held.push(referent.new_ref()));
+        // These classes visit their referents in another order than they let them go.
+        if object.exactly::<Dict>().is_some_and(|dict| dict.keys().is_general()) {
+            held.chunks_exact_mut(2).for_each(|pair| pair.swap(0, 1));
+        } else if class.is(Known::Slice) {
+            held.rotate_right(1);
+        } else if class == imports::PyFilter_Type(class.gil()) {
+            held.reverse();
+        } else if let Some(last) = object.exactly().map(Function::released_last) {
+            held.sort_by_key(|referent| last.iter().position(|&member| member == Some(referent.get())));
+        }
+        object.free_by_slot();
+        for referent in held.drain(..) {
+            self.let_go(referent, depth);
+        }
+    }
+}
+
+/// For the objects that each round of `async for` makes: all that they refer to.
+#[inline(always)]
+fn only_referent(object: Obj) -> Option<Obj> {
+    // One that was never awaited warns of that.
+    let spent = || object.exactly::<AsyncSend>().filter(|send| send.is_spent()).map(|send| *send.generator());
+    object.exactly().map(AsyncYield::value).or_else(spent)
+}
+
+/// Whether instances refer to nothing, or only to exact ints and bytes.
+fn holds_nothing(class: Class) -> bool {
+    use Known::*;
+    [RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode, Complex].into_iter().any(|it| class.is(it))
+}
+
+/// Whether the object's `tp_dealloc` only lets go of what its `tp_traverse` visits, and of strings.
+fn is_plain_container(object: Obj, class: Class) -> bool {
+    const ALWAYS: [Known; 22] = {
+        use Known::*;
+        [
+            SetIterator,
+            Map,
+            Method,
+            BuiltinFunction,
+            Cell,
+            Function,
+            Slice,
+            ListIterator,
+            TupleIterator,
+            ReversedListIterator,
+            DictKeys,
+            DictValues,
+            DictItems,
+            DictKeysIterator,
+            DictValuesIterator,
+            DictItemsIterator,
+            Enumerate,
+            Zip,
+            Reversed,
+            Super,
+            Classmethod,
+            Staticmethod,
+        ]
+    };
+    if let Some(dict) = object.exactly::<Dict>() {
+        return dict.watchers() == 0;
+    }
+    let others = [imports::PyUnicodeIter_Type, imports::PyBytesIter_Type, imports::PyFilter_Type];
+    ALWAYS.into_iter().any(|known| class.is(known)) || others.into_iter().any(|other| other(class.gil()) == class)
+}

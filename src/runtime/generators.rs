@@ -1,0 +1,120 @@
+//! Resuming a generator that compiled code does not see through.
+//!
+//! A generator in `yield from` or `await` only passes values on. So a chain of them is linked and unlinked here, frame
+//! by frame, and only its end is run.
+
+use super::{Completion, CompletionWord, RegionFn, Runtime, run_in_interpreter};
+use crate::cpython::monitoring::{may_be_monitored, objects_are_traced};
+use crate::cpython::{Frame, Generator, HandledException, StackRef, Thread, c};
+use crate::layout::Key;
+use crate::uops::Known;
+
+/// [`crate::compiler::codegen::Routine::Resume`]. The generator can be resumed.
+pub(super) unsafe extern "C" fn resume(thread: Thread, generator: Generator, sent: StackRef) -> CompletionWord {
+    if generator.is_in(Key::FRAME_SUSPENDED_YIELD_FROM) {
+        return resume_chain(thread, generator, sent);
+    }
+    let handled = generator.stack_on(thread.frame(), thread.handled());
+    set_top(thread, generator.frame(), handled, thread.recursion_remaining() - 1);
+    // As a tail call it leaves no return address, of which the processor predicts only a few dozen.
+    run(generator, sent, thread)
+}
+
+#[inline(never)]
+fn resume_chain(thread: Thread, outermost: Generator, sent: StackRef) -> CompletionWord {
+    // From a `SEND` to its `YIELD_VALUE`. The generator is suspended just after that.
+    let to_yield = c(Key::YIELD_RETURN_OFFSET);
+    let advance = |frame: Frame, units: i64| frame.set_instruction(frame.instruction().offset(units));
+    let (mut generator, mut caller) = (outermost, thread.frame());
+    let (mut handled, mut remaining) = (thread.handled(), thread.recursion_remaining());
+    loop {
+        let frame = generator.frame();
+        handled = generator.stack_on(caller, handled);
+        remaining -= 1;
+        let Some(delegate) = delegate_of(generator).filter(|_| remaining > 1) else { break };
+        generator.set_state(c(Key::FRAME_EXECUTING));
+        advance(frame, -to_yield - 1);
+        frame.set_return_offset(to_yield as u16 + u16::from(frame.code_unit().oparg));
+        (generator, caller) = (delegate, frame);
+    }
+    set_top(thread, generator.frame(), handled, remaining);
+    let mut word = run(generator, sent, thread);
+
+    while generator != outermost {
+        let result = match word.decode() {
+            Completion::Returned(result) => result,
+            // The links that remain are left to the interpreter.
+            Completion::Unwound => return Completion::Resume(None).encode(),
+            resume => return resume.encode(),
+        };
+        let mut frame = thread.frame();
+        let mut next = frame.resume_point();
+        let has_returned = generator.is_in(Key::FRAME_CLEARED);
+        if has_returned && result.is(Known::None) && generator.is_a(Known::Generator) && !may_be_monitored(frame.code())
+        {
+            // No region starts after a `SEND`. But sending again to a generator that has finished gives `None` too.
+            generator = link_of(frame);
+            advance(frame, to_yield + 1);
+            word = run(generator, StackRef::stolen(result), thread);
+            continue;
+        }
+        if !has_returned {
+            let mut remaining = thread.recursion_remaining();
+            while generator != outermost && !may_be_monitored(frame.code()) {
+                generator = link_of(frame);
+                advance(frame, to_yield + 1);
+                generator.set_state(c(Key::FRAME_SUSPENDED_YIELD_FROM));
+                (frame, handled) = generator.unstack();
+                remaining += 1;
+                set_top(thread, frame, handled, remaining);
+            }
+            if generator == outermost {
+                return Completion::Returned(result).encode();
+            }
+            next = frame.instruction().offset(to_yield);
+        }
+        generator = link_of(frame);
+        frame.set_instruction(next);
+        generator.receive(StackRef::stolen(result));
+        // SAFETY: the frame is current, and has been given its value.
+        word = unsafe { run_in_interpreter(frame, thread) };
+    }
+    word
+}
+
+#[inline(always)]
+fn link_of(frame: Frame) -> Generator {
+    Generator::owning(frame).expect("a chain holds only generators")
+}
+
+/// Runs the current frame, a generator's, from the point at which it was suspended.
+#[inline(always)]
+fn run(generator: Generator, sent: StackRef, thread: Thread) -> CompletionWord {
+    generator.receive(sent);
+    let frame = generator.frame();
+    // SAFETY: the frame is current, and is ready for the region if there is one.
+    unsafe { enter_region(frame, sent).unwrap_or(run_in_interpreter)(frame, thread) }
+}
+
+/// The region that continues a generator's frame, which is then made ready for it.
+#[inline(always)]
+fn enter_region(frame: Frame, sent: StackRef) -> Option<RegionFn> {
+    // A new generator first discards the `None` that it is sent.
+    let is_new = frame.code_unit().is(Key::op_POP_TOP) && !sent.is_strong();
+    let region = Runtime::get(frame.gil()).regions.after(frame.instruction().offset(is_new.into()));
+    region.filter(|_| !objects_are_traced(frame.gil())).inspect(|_| frame.set_slots_in_use(frame.code().local_count()))
+}
+
+#[inline(always)]
+fn set_top(thread: Thread, frame: Frame, handled: HandledException, recursion_remaining: i32) {
+    thread.set_frame(frame);
+    thread.set_handled(handled);
+    thread.set_recursion_remaining(recursion_remaining);
+}
+
+/// The generator that this one would pass a sent value to, if it can be resumed without further ado.
+#[inline(always)]
+fn delegate_of(generator: Generator) -> Option<Generator> {
+    let delegate = generator.delegate().filter(|_| !may_be_monitored(generator.frame().code()))?;
+    (delegate.can_resume() && delegate != generator).then_some(delegate)
+}

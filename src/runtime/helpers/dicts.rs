@@ -1,0 +1,134 @@
+//! Dicts and sets.
+
+use crate::cpython::comparison::{PlainKey, Undecided};
+use crate::cpython::{Cache, Dict, Gil, Name, Obj, ObjCell, Owned, Part, Set, Thread, imports, raise};
+use crate::uops::numbers::{MISSING, UNDECIDED};
+
+#[inline(always)]
+fn find(dict: Dict, key: impl PlainKey) -> i64 {
+    match dict.find(key) {
+        Ok(Some(place)) => dict.keys().distance_to(place),
+        Ok(None) => MISSING,
+        Err(Undecided) => UNDECIDED,
+    }
+}
+
+/// A first attempt that calls nothing needs to save no registers.
+#[inline(always)]
+fn find_after<K: PlainKey>(attempt: Option<Option<&ObjCell>>, dict: Dict, key: K) -> i64 {
+    #[inline(never)]
+    extern "C" fn search<K: PlainKey>(dict: Dict, key: K) -> i64 {
+        find(dict, key)
+    }
+    match attempt {
+        Some(Some(place)) => dict.keys().distance_to(place),
+        Some(None) => MISSING,
+        None => search(dict, key),
+    }
+}
+
+// The last two parameters of these only tell the optimizer when two searches give the same result.
+#[inline(always)]
+pub fn dict_find(_: Gil, dict: Dict, key: Obj, _keys: i64, _size: i64) -> i64 {
+    find_after(dict.keys().find_identical(key), dict, key)
+}
+
+#[inline(always)]
+pub fn dict_find_int(_: Gil, dict: Dict, key: i64, _keys: i64, _size: i64) -> i64 {
+    find_after(dict.keys().find_small_int(key), dict, key)
+}
+
+pub fn dict_find_pair(_: Gil, dict: Dict, first: i64, second: i64, _keys: i64, _size: i64) -> i64 {
+    find(dict, [first, second])
+}
+
+pub fn dict_find_triple(_: Gil, dict: Dict, first: i64, second: i64, third: i64, _keys: i64, _size: i64) -> i64 {
+    find(dict, [first, second, third])
+}
+
+pub fn dict_insert(_: Gil, dict: Dict, key: Owned, value: Owned) -> i32 {
+    imports::_PyDict_SetItem_Take2(dict, key, value)
+}
+
+/// The key that the dict lets go of is the caller's, or equal to it and so plain.
+pub fn dict_remove(_: Gil, dict: Dict, key: Obj) -> Option<Owned> {
+    let mut value = None;
+    imports::PyDict_Pop(*dict, key, Some(&mut value));
+    value
+}
+
+pub fn build_dict(gil: Gil, items: &[Obj]) -> Option<Owned<Dict>> {
+    Dict::from_pairs(gil, items)
+}
+
+// This differs from `build_dict` only in what the DSL says of it.
+pub use build_dict as plain_dict;
+
+pub fn update_dict(gil: Gil, dict: Obj, update: Obj) -> i32 {
+    let status = imports::PyDict_Update(dict, update);
+    if status < 0 && imports::PyErr_ExceptionMatches(imports::PyExc_AttributeError(gil)) != 0 {
+        let error = imports::PyErr_GetRaisedException(gil);
+        if imports::PyObject_HasAttrWithError(update, gil.name(Name::Keys)) == 0 {
+            raise(imports::PyExc_TypeError(gil), c"'%T' object is not a mapping", &[Part::Object(update)]);
+        } else {
+            imports::_PyErr_ChainExceptions1(gil, error);
+        }
+    }
+    status
+}
+
+pub fn merge_keywords(gil: Gil, callable: Obj, dict: Dict, update: Obj) -> i32 {
+    let mut duplicate = None;
+    let status = imports::_PyDict_MergeUniq(dict, update, &mut duplicate);
+    if status < 0 {
+        imports::_PyEval_FormatKwargsError(Thread::current(gil), callable, update, duplicate.as_deref().copied());
+    }
+    status
+}
+
+/// `target` is empty, and the keys of `update` are exact strings.
+pub fn copy_keywords(_: Gil, target: Obj, update: Obj) -> i32 {
+    imports::PyDict_Update(target, update)
+}
+
+#[inline(always)]
+fn find_member(set: Set, key: impl PlainKey) -> i64 {
+    set.holds(key).map_or(UNDECIDED, presence)
+}
+
+fn presence(holds: bool) -> i64 {
+    if holds { UNDECIDED + 1 } else { MISSING }
+}
+
+#[inline(always)]
+pub fn set_find(_: Gil, set: Set, key: Obj) -> i64 {
+    #[inline(never)]
+    extern "C" fn search(set: Set, key: Obj) -> i64 {
+        find_member(set, key)
+    }
+    set.holds_identical(key).map_or_else(|| search(set, key), presence)
+}
+
+pub fn set_find_int(_: Gil, set: Set, key: i64) -> i64 {
+    find_member(set, key)
+}
+
+pub fn set_find_pair(_: Gil, set: Set, first: i64, second: i64) -> i64 {
+    find_member(set, [first, second])
+}
+
+pub fn set_insert(_: Gil, set: Set, key: Owned) -> i32 {
+    imports::_PySet_AddTakeRef(set, key)
+}
+
+pub fn build_set(gil: Gil, items: &[Obj]) -> Option<Owned<Set>> {
+    imports::PySet_New(gil, None).filter(|set| items.iter().all(|item| set_insert(gil, **set, item.new_ref()) == 0))
+}
+
+/// # Safety
+///
+/// As for [`Cache::touch`].
+pub unsafe fn use_cache_entry(_: Gil, cache: Cache, entry: Obj) -> Owned {
+    // SAFETY: by the contract.
+    unsafe { cache.touch(entry) }
+}

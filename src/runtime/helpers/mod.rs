@@ -1,0 +1,69 @@
+//! The helpers that `dsl/` declares, where each is documented. Compiled code and the evaluator call the same functions.
+//!
+//! A helper is an ordinary function that takes the GIL token and then the declared parameters. The build generates a C
+//! function around each, and fails if the two disagree: [`convert`] lists the Rust types for each type of the DSL.
+//!
+//! The optimizer believes the declarations. A helper that is not `foreign` runs no Python code, no finalizer and no
+//! collection, and changes no field that it does not list.
+
+mod attributes;
+mod calls;
+mod convert;
+mod decisions;
+mod dicts;
+mod exceptions;
+mod generators;
+mod heaps;
+mod iteration;
+mod iterators;
+mod names;
+mod numbers;
+mod objects;
+mod sequences;
+mod statements;
+mod strings;
+
+pub(super) use attributes::AttributeCache;
+pub use convert::Stolen;
+pub use functions::{item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert};
+pub use table::address;
+
+use crate::uops::Helper;
+
+mod functions {
+    pub use super::attributes::*;
+    pub use super::calls::*;
+    pub use super::decisions::*;
+    pub use super::dicts::*;
+    pub use super::exceptions::*;
+    pub use super::generators::*;
+    pub use super::heaps::*;
+    pub use super::iteration::*;
+    pub use super::iterators::*;
+    pub use super::names::*;
+    pub use super::numbers::*;
+    pub use super::objects::*;
+    pub use super::sequences::*;
+    pub use super::statements::*;
+    pub use super::strings::*;
+}
+
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks, non_snake_case, unsafe_op_in_unsafe_fn)]
+mod table {
+    use super::{convert, functions};
+    use crate::cpython::imports;
+    use crate::uops::{Helper, enums};
+    include!(concat!(env!("OUT_DIR"), "/helper_table.rs"));
+}
+
+/// Calls a helper as compiled code would. A sequence is spread at the end of `args`, and a float is its bits. The second
+/// result is zero unless the helper has one.
+///
+/// # Safety
+///
+/// The thread holds the GIL, and the arguments are those of a uop that has passed its guards.
+pub unsafe fn call(helper: Helper, args: &[u64]) -> [u64; 2] {
+    // SAFETY: by the contract.
+    let table::Words(first, second) = unsafe { table::call(helper, args) };
+    [first, second]
+}

@@ -1,0 +1,109 @@
+//! Arithmetic and comparison.
+
+use crate::cpython::{Gil, Int, Obj, Owned, c, imports, operations};
+use crate::layout::Key;
+
+#[inline(always)]
+pub fn binary_op(_: Gil, operator: usize, left: Obj, right: Obj) -> Option<Owned> {
+    operations::binary(operator, left, right)
+}
+
+// These differ from `binary_op` only in what the DSL says of them.
+pub use {binary_op as long_binary_op, binary_op as plain_binary_op};
+
+pub fn long_compare(_: Gil, left: Int, right: Int) -> i64 {
+    let count = left.digit_count();
+    if count != right.digit_count() {
+        return (count - right.digit_count()).signum();
+    }
+    left.digits().iter().rev().cmp(right.digits().iter().rev()) as i64 * count.signum()
+}
+
+pub fn int_power(_: Gil, base: i64, exponent: i64) -> i64 {
+    u32::try_from(exponent).ok().and_then(|exponent| base.checked_pow(exponent)).unwrap_or(-1)
+}
+
+/// The remainder has the sign of the divisor.
+pub fn float_remainder(_: Gil, a: f64, b: f64) -> f64 {
+    match a % b {
+        0.0 => 0.0_f64.copysign(b),
+        truncated if (truncated < 0.0) != (b < 0.0) => truncated + b,
+        truncated => truncated,
+    }
+}
+
+/// Dividing what is left after the remainder gives nearly an integer, and the nearest one is meant.
+pub fn float_floor_divide(_: Gil, a: f64, b: f64) -> f64 {
+    let truncated = a % b;
+    let borrows = truncated != 0.0 && (truncated < 0.0) != (b < 0.0);
+    let quotient = (a - truncated) / b - f64::from(borrows);
+    match quotient.floor() {
+        _ if quotient == 0.0 => 0.0_f64.copysign(a / b),
+        below if quotient - below > 0.5 => below + 1.0,
+        below => below,
+    }
+}
+
+pub fn compare_to_bool(
+    _: Gil,
+    left: Option<Owned>,
+    borrowed_left: Option<Obj>,
+    right: Option<Owned>,
+    borrowed_right: Option<Obj>,
+    operator: i32,
+) -> i32 {
+    let either =
+        |owned: &Option<Owned>, borrowed| owned.as_deref().copied().or(borrowed).expect("it is given in one way");
+    let result = imports::PyObject_RichCompare(either(&left, borrowed_left), either(&right, borrowed_right), operator);
+    drop((right, left));
+    result.map_or(-1, |result| imports::PyObject_IsTrue(*result))
+}
+
+pub fn long_low_bits(_: Gil, value: Int) -> u64 {
+    let (shift, digits) = (c(Key::PyLong_SHIFT) as usize, value.digits());
+    let low = digits.iter().take(64_usize.div_ceil(shift)).rfold(0_u64, |sum, &digit| sum << shift | u64::from(digit));
+    if value.digit_count() < 0 { low.wrapping_neg() } else { low }
+}
+
+pub fn long_is_unsigned(_: Gil, value: Int) -> bool {
+    let length = |(top, rest): (&u32, &[u32])| rest.len() as i64 * c(Key::PyLong_SHIFT) + i64::from(top.ilog2()) + 1;
+    value.digit_count() >= 0 && value.digits().split_last().map_or(0, length) <= u64::BITS.into()
+}
+
+pub fn multiply_modulo(_: Gil, a: i64, b: i64, addend: i64, modulus: i64) -> i64 {
+    (i128::from(a) * i128::from(b) + i128::from(addend)).rem_euclid(modulus.into()) as i64
+}
+
+pub fn power_modulo(_: Gil, base: i64, exponent: i64, modulus: i64) -> i64 {
+    let times = |a: u64, b: u64| match a.checked_mul(b) {
+        Some(product) => product % modulus as u64,
+        None => (u128::from(a) * u128::from(b) % modulus as u128) as u64,
+    };
+    let base = base.rem_euclid(modulus) as u64;
+    let step =
+        |power, bit: u32| if exponent >> bit & 1 == 1 { times(times(power, power), base) } else { times(power, power) };
+    (0..i64::BITS - exponent.leading_zeros()).rev().fold(times(1, 1), step) as i64
+}
+
+pub fn int_gcd(_: Gil, mut a: i64, mut b: i64) -> i64 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}
+
+pub fn int_sqrt(_: Gil, a: i64) -> i64 {
+    a.unsigned_abs().isqrt() as i64
+}
+
+/// Rust's own ways of rounding depend on the thread's rounding direction. Every step here is exact.
+pub fn round_half_even(_: Gil, x: f64) -> f64 {
+    let below = x.abs().floor();
+    let fraction = x.abs() - below;
+    let goes_up = fraction > 0.5 || fraction == 0.5 && below as i64 & 1 == 1;
+    (below + f64::from(goes_up)).copysign(x)
+}
+
+pub fn unsigned_remainder(_: Gil, bits: u64, modulus: u64) -> u64 {
+    bits % modulus
+}

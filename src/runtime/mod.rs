@@ -1,0 +1,65 @@
+//! What compiled code calls: helpers, calls, exits, and making and freeing objects.
+//!
+//! Compiled code passes no context to most of these, so their state is one static, which the GIL token opens.
+
+mod allocator;
+mod boxing;
+mod calls;
+mod compiled;
+mod completion;
+mod exit;
+mod frames;
+mod free;
+mod generators;
+pub mod helpers;
+pub mod hidden;
+mod plan;
+mod recursion;
+mod region_table;
+pub mod reserve;
+mod stack;
+mod symbols;
+pub mod unwinding;
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+pub use calls::{call, run_in_interpreter};
+pub use compiled::{Compiled, Draft, ExitInfo, RegionAddresses, RegionOwner, Shell};
+pub use completion::{Completion, CompletionWord, RegionFn};
+pub use exit::TakenExit;
+pub use frames::push_frame;
+pub use free::release;
+pub use region_table::RegionTable;
+pub use stack::{has_stack_room, map_stack_share};
+
+use crate::cpython::{Gil, GilCell, Obj, Owned, SpareObjects};
+
+pub struct Runtime {
+    pub regions: RegionTable,
+    pub spares: SpareObjects,
+    attributes: helpers::AttributeCache,
+    /// References on their way from a free that met a finalizer to the exit that follows it.
+    set_aside: Cell<Vec<Owned>>,
+    /// See [`recursion`].
+    put_off_exits: RefCell<Vec<u64>>,
+    epilogue_function: OnceCell<Option<Obj>>,
+    /// The state of the sequence that `stress_exits` follows.
+    stress: Cell<u32>,
+}
+
+static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
+    regions: RegionTable::empty(),
+    spares: SpareObjects::empty(),
+    attributes: helpers::AttributeCache::empty(),
+    set_aside: Cell::new(Vec::new()),
+    put_off_exits: RefCell::new(Vec::new()),
+    epilogue_function: OnceCell::new(),
+    stress: Cell::new(1),
+});
+
+impl Runtime {
+    #[inline(always)]
+    pub fn get(gil: Gil) -> &'static Runtime {
+        RUNTIME.get(gil)
+    }
+}

@@ -1,0 +1,252 @@
+//! What an exit does, worked out from its snapshot when it is first taken.
+
+use super::Compiled;
+use crate::compiler::codegen::{Source, SpillLocation, Spills};
+use crate::compiler::ir::{
+    Dying, Exit, ExitId, ExitKind, FrameSnapshot, Number, Region, SlotIndex, SlotSource, Value, Virtual,
+};
+use crate::cpython::bytecode::InstrPtr;
+use crate::cpython::{Code, layout};
+use crate::layout::Key;
+use crate::uops::{Field, Helper, Ty};
+
+/// `into` is a word of the spill buffer. Slots are those of the frame that was last selected or pushed.
+#[derive(Debug)]
+pub(super) enum Action {
+    /// Boxes `raw`, unless `object` is a box already.
+    Box {
+        into: u32,
+        number: Number,
+        raw: Source,
+        object: Option<Source>,
+    },
+    /// Calls a helper that allocates.
+    Build {
+        into: u32,
+        helper: Helper,
+        args: Box<[Source]>,
+    },
+    /// It takes over a reference.
+    Store {
+        target: Source,
+        field: Field,
+        index: i32,
+        value: Source,
+    },
+    Incref(Source),
+
+    SelectFrame(Source),
+    PushFrame {
+        code: Code,
+        function: Source,
+    },
+    /// Links the frame of the generator that the last frame is resuming.
+    EnterGenerator,
+    /// It takes over a reference, or else makes one.
+    Write {
+        slot: SlotIndex,
+        object: Source,
+        moves: bool,
+    },
+    /// It makes a reference unless `condition` holds.
+    WriteBorrowed {
+        slot: SlotIndex,
+        object: Source,
+        condition: Source,
+    },
+    WriteTagged {
+        slot: SlotIndex,
+        int: Source,
+    },
+    /// Makes the reference in a slot strong, if it is borrowed, unless a condition holds.
+    Strengthen {
+        slot: SlotIndex,
+        unless: Source,
+    },
+    /// `return_offset` is for a frame that is in a call.
+    Position {
+        instruction: InstrPtr,
+        stack_end: SlotIndex,
+        return_offset: Option<u16>,
+    },
+
+    Decref(Source),
+    ReleaseSetAside,
+    /// Gives up what a tagged word refers to.
+    Close(Source),
+}
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub actions: Vec<Action>,
+    /// The first of those that give up references. The frames are whole before it.
+    pub first_release: usize,
+    /// If the outermost frame has ended: the reference that it returns.
+    pub result: Option<Source>,
+    /// Where the top frame goes on, if it simply goes on.
+    pub next: Option<InstrPtr>,
+}
+
+struct Planner<'a> {
+    compiled: &'a Compiled,
+    region: &'a Region,
+    spills: &'a Spills,
+    id: ExitId,
+    virtuals: &'a [(Value, Virtual)],
+    is_built: Vec<bool>,
+    /// The references that compiled code had and the exit has made, less those that it has passed on.
+    held: Vec<Value>,
+    actions: Vec<Action>,
+}
+
+impl Plan {
+    #[cold]
+    pub fn new(compiled: &Compiled, id: ExitId) -> Plan {
+        let (region, spills) = (&compiled.region, &compiled.loaded.spills);
+        let exit = &region[id];
+        let (frames, virtuals) = (&region[exit.snapshot].frames, &region[exit.snapshot].virtuals[..]);
+        let (is_built, held) = (vec![false; virtuals.len()], exit.owned.clone());
+        let mut planner = Planner { compiled, region, spills, id, virtuals, is_built, held, actions: Vec::new() };
+        planner.build_virtuals();
+        let dying = planner.set_apart_dying(exit);
+        for (depth, frame) in (1..).zip(frames) {
+            planner.fill(frame, depth == 1, depth < frames.len() || exit.kind == ExitKind::Unwound);
+        }
+        let result = region[exit.snapshot].result.map(|result| planner.hand_out(result));
+        let first_release = planner.actions.len();
+        // These have other owners, so their order does not show.
+        for value in std::mem::take(&mut planner.held) {
+            planner.actions.push(Action::Decref(planner.source(value)));
+        }
+        planner.actions.push(Action::ReleaseSetAside);
+        planner.actions.extend(dying);
+
+        let top = frames.last().filter(|_| !matches!(exit.kind, ExitKind::Raised | ExitKind::Unwound));
+        let next = top.map(|top| planner.instruction(top, top.resume));
+        Plan { actions: planner.actions, first_release, result, next }
+    }
+}
+
+impl Planner<'_> {
+    fn virtual_index(&self, value: Value) -> Option<usize> {
+        let position = || self.virtuals.iter().position(|entry| entry.0 == value).expect("the snapshot describes it");
+        (self.spills.location(value) == SpillLocation::Virtual).then(position)
+    }
+
+    fn source(&self, value: Value) -> Source {
+        match self.virtual_index(value) {
+            Some(index) => Source::Word(self.spills.word_for_virtual(index)),
+            None => self.spills.source(self.id, value),
+        }
+    }
+
+    fn build_virtuals(&mut self) {
+        self.virtuals.iter().for_each(|(value, _)| _ = self.build(*value));
+        // Only stores can make cycles, so they wait until every object exists.
+        for (target, object) in self.virtuals {
+            let Virtual::Object { stores, .. } = object else { continue };
+            for &(field, index, value) in stores {
+                let (target, value) = (self.source(*target), self.argument(value, true));
+                self.actions.push(Action::Store { target, field, index: index as i32, value });
+            }
+        }
+    }
+
+    /// Makes the value real, if it is not.
+    fn build(&mut self, value: Value) -> Source {
+        if let Some(index) = self.virtual_index(value).filter(|&index| !self.is_built[index]) {
+            self.is_built[index] = true;
+            let into = self.spills.word_for_virtual(index);
+            let action = match self.virtuals[index].1 {
+                Virtual::Number { number, raw, object } => {
+                    Action::Box { into, number, raw: self.source(raw), object: object.map(|object| self.build(object)) }
+                }
+                Virtual::Object { helper, ref args, .. } => {
+                    let args = args.iter().enumerate();
+                    let args = args.map(|(index, &arg)| self.argument(arg, helper.param(index).stolen)).collect();
+                    Action::Build { into, helper, args }
+                }
+            };
+            self.actions.push(action);
+            self.held.push(value);
+        }
+        self.source(value)
+    }
+
+    fn argument(&mut self, value: Value, stolen: bool) -> Source {
+        let source = self.build(value);
+        if stolen && self.region[value].ty == Ty::Object {
+            self.actions.push(Action::Incref(source));
+        }
+        source
+    }
+
+    fn hand_out(&mut self, value: Value) -> Source {
+        let is_held = self.pass_on(value);
+        self.argument(value, !is_held)
+    }
+
+    /// Says if a reference to the value was held.
+    fn pass_on(&mut self, value: Value) -> bool {
+        self.held.iter().position(|&held| held == value).map(|position| self.held.remove(position)).is_some()
+    }
+
+    /// The releases that may be the last ones, in the interpreter's order. A value dies at its last mention.
+    fn set_apart_dying(&mut self, exit: &Exit) -> Vec<Action> {
+        let release = |entry: &Dying| match *entry {
+            Dying::Slot { bits, .. } => Some(Action::Close(self.source(bits))),
+            Dying::Object(value) => self.pass_on(value).then(|| Action::Decref(self.source(value))),
+        };
+        let mut releases: Vec<_> = exit.dying.iter().rev().filter_map(release).collect();
+        releases.reverse();
+        releases
+    }
+
+    fn code(&self, frame: &FrameSnapshot) -> Code {
+        self.compiled.code_object(frame.code)
+    }
+
+    fn instruction(&self, frame: &FrameSnapshot, offset: u32) -> InstrPtr {
+        self.code(frame).instruction(offset)
+    }
+
+    fn fill(&mut self, frame: &FrameSnapshot, is_root: bool, is_calling: bool) {
+        self.actions.push(match (frame.pointer, frame.slots[0]) {
+            (Some(pointer), _) => Action::SelectFrame(self.source(pointer)),
+            (None, _) if frame.in_generator => Action::EnterGenerator,
+            (None, SlotSource::Write(function) | SlotSource::WriteBorrowed(function, _)) => {
+                Action::PushFrame { code: self.code(frame), function: self.source(function) }
+            }
+            (None, _) => unreachable!("a frame that does not exist has nothing in its slots"),
+        });
+        let slots = [layout().frame_slot(Key::_PyInterpreterFrame_f_funcobj)].into_iter().chain(0..);
+        let contents = if is_root { self.region.tracked.spread(&frame.slots) } else { frame.slots.clone() };
+        for (slot, &content) in slots.zip(&contents) {
+            let action = match content {
+                SlotSource::Write(value) if self.region[value].ty == Ty::Int => {
+                    Action::WriteTagged { slot, int: self.source(value) }
+                }
+                SlotSource::Write(value) => {
+                    Action::Write { slot, object: self.source(value), moves: self.pass_on(value) }
+                }
+                SlotSource::WriteBorrowed(value, condition) => {
+                    Action::WriteBorrowed { slot, object: self.source(value), condition: self.source(condition) }
+                }
+                SlotSource::ShadowedBorrowed(_, condition) => {
+                    Action::Strengthen { slot, unless: self.source(condition) }
+                }
+                // A region that calls itself lends the function, and is about to leave as well.
+                SlotSource::Original if slot >= 0 || !self.region.recurses => continue,
+                SlotSource::Original | SlotSource::Shadowed(_) => {
+                    Action::Strengthen { slot, unless: Source::Constant(0) }
+                }
+            };
+            self.actions.push(action);
+        }
+        self.actions.push(Action::Position {
+            instruction: self.instruction(frame, frame.offset),
+            stack_end: contents.len() as SlotIndex - 1,
+            return_offset: is_calling.then(|| frame.resume.wrapping_sub(frame.offset) as u16),
+        });
+    }
+}

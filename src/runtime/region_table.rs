@@ -1,0 +1,70 @@
+//! How compiled code finds the region for a call or for a generator that it resumes.
+
+use std::cell::{Cell, RefCell};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{RegionFn, run_in_interpreter};
+use crate::cpython::Code;
+use crate::cpython::bytecode::InstrPtr;
+
+pub struct RegionTable {
+    /// By the `RESUME` that each starts after.
+    regions: RefCell<FxHashMap<InstrPtr, RegionFn>>,
+    /// The pointers through which compiled code runs a frame of a callee that it knows. Invalid code may still hold
+    /// the address of one, so the memory is used again but never freed.
+    call_cells: RefCell<FxHashMap<Code, &'static Cell<RegionFn>>>,
+    spare_cells: RefCell<Vec<&'static Cell<RegionFn>>>,
+}
+
+impl RegionTable {
+    pub(super) const fn empty() -> RegionTable {
+        RegionTable {
+            regions: RefCell::new(FxHashMap::with_hasher(FxBuildHasher)),
+            call_cells: RefCell::new(FxHashMap::with_hasher(FxBuildHasher)),
+            spare_cells: RefCell::new(Vec::new()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn after(&self, resume: InstrPtr) -> Option<RegionFn> {
+        self.regions.borrow().get(&resume).copied()
+    }
+
+    fn call_cell(&self, code: Code) -> &'static Cell<RegionFn> {
+        let new = || {
+            self.spare_cells
+                .borrow_mut()
+                .pop()
+                .unwrap_or_else(|| Box::leak(Box::new(Cell::new(run_in_interpreter as RegionFn))))
+        };
+        self.call_cells.borrow_mut().entry(code).or_insert_with(new)
+    }
+
+    /// The address of the pointer to the region for the code's start, or else to the interpreter.
+    pub fn call_cell_address(&self, code: Code) -> usize {
+        self.call_cell(code).as_ptr() as usize
+    }
+
+    /// Says which region starts after a `RESUME`.
+    ///
+    /// # Safety
+    ///
+    /// The region was compiled for that point, and is taken out again before it or the code is freed.
+    pub unsafe fn insert(&self, code: Code, resume: u32, region: RegionFn) {
+        self.regions.borrow_mut().insert(code.instruction(resume), region);
+        if !code.suspends() {
+            self.call_cell(code).set(region);
+        }
+    }
+
+    pub fn remove(&self, code: Code, resume: u32) {
+        self.regions.borrow_mut().remove(&code.instruction(resume));
+        self.call_cells.borrow().get(&code).inspect(|cell| cell.set(run_in_interpreter));
+    }
+
+    /// For code that has no region any more, and is about to die.
+    pub fn forget(&self, code: Code) {
+        self.spare_cells.borrow_mut().extend(self.call_cells.borrow_mut().remove(&code));
+    }
+}
