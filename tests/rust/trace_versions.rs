@@ -128,3 +128,19 @@ fn a_migrated_descriptor_has_the_steps_that_are_recorded_today() {
     assert_eq!([seen.len(), old.steps().len()], [new.steps().len(); 2]);
     assert!(old.steps().iter().any(|step| step.catch.is_some_and(|catch| catch.frame == 2)));
 }
+
+/// `replay` finds this operand anew, so only `opt` and `asm` would see a wrong one.
+#[test]
+fn a_migrated_epilogue_skips_the_whole_of_its_callers_loop() {
+    let trace = text::parse(include_str!("../traces/format/stopped_map_version_1.trace")).unwrap();
+    let (head, epilogue, end) = (trace.step(StepId(8)), trace.step(StepId(24)), trace.step(StepId(28)));
+    assert_eq!((head.position.start, end.position.start), (5, 70));
+    assert_eq!(epilogue.uops[0].operands.last(), Some(&Operand::Int(65)));
+}
+
+#[test]
+fn a_map_over_tuples_is_told_from_any_other() {
+    let has_one = |file| text::parse(file).unwrap().steps().iter().any(|step| step.uops.iter().any(text::maps_tuples));
+    assert!(has_one(include_str!("../traces/format/map_of_tuples_version_1.trace")));
+    assert!(!has_one(include_str!("../traces/format/stopped_map_version_1.trace")));
+}

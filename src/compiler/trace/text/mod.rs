@@ -12,7 +12,7 @@ mod steps;
 use std::collections::BTreeMap;
 
 pub use error::Error;
-pub use migration::{MIGRATIONS, Migration};
+pub use migration::{MIGRATIONS, Migration, maps_tuples};
 pub use printer::Names;
 pub use state::{Object, State, Term};
 pub use steps::link_keyword;

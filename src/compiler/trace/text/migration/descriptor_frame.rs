@@ -10,6 +10,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::frames::{MOST_FRAMES, frames_pushed, leaves_frame};
 use crate::compiler::trace::text::limits;
 use crate::compiler::trace::{Code, ConstId, Constant, Constants, Content, Link, Operand, Position, Step, StepId, Uop};
 use crate::uops::{Known, Opcode};
@@ -25,8 +26,6 @@ const RETURN: Instruction = (Opcode::ReturnValue, 0, [9, 10]);
 
 /// Both uops begin with these many operands, which find the getter.
 const SHARED_OPERANDS: usize = 6;
-/// Far more than the recorder inlines. It keeps the walk linear.
-const MOST_FRAMES: usize = 256;
 
 /// A frame of the old trace.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,27 +95,6 @@ fn add_hidden_code(constants: &mut Constants) -> ConstId {
     let (content, class) = (Content::Code(code), Some(Known::Code.into()));
     let address = Constants::stand_in_address(ConstId(constants.count() as u32));
     constants.add(Constant { content, class, immortal: false, fields: Vec::new(), address })
-}
-
-fn leaves_frame(step: &Step) -> bool {
-    use Opcode::*;
-    let returns =
-        [ReturnValue, ReturnValueSeen, ReturnGenerator, ReturnFromGenerator, ReturnFromSeenGenerator, YieldValue];
-    step.runs_as_call() || step.uops.iter().any(|uop| returns.contains(&uop.opcode))
-}
-
-/// In version 1, the uops that push frames say so in their names, and have the code of each frame among their operands.
-fn frames_pushed(uop: &Uop, constants: &Constants) -> usize {
-    let is_code = |operand: &&Operand| matches!(**operand, Operand::Const(id) if constants.code(id).is_some());
-    let codes = uop.operands.iter().filter(is_code).count();
-    match uop.opcode.name() {
-        // It only checks the getter's code.
-        "_LOAD_ATTR_GETTER_FRAME" => 1,
-        // The code that checks the result of `__init__` is a known object.
-        name if name.starts_with("_CREATE_INIT_FRAME") => codes + 1,
-        name if name.contains("_FRAME") || name.ends_with("_THROUGH_C") => codes,
-        _ => 0,
-    }
 }
 
 impl Rewriter<'_> {

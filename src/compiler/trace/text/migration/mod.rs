@@ -5,7 +5,11 @@
 //! `tests/rust/trace_versions.rs` fails until every such change has its row.
 
 mod descriptor_frame;
+mod frames;
+mod hidden_programs;
+mod iterators;
 
+pub use iterators::maps_tuples;
 use rustc_hash::FxHashSet;
 
 use crate::compiler::trace::{Constants, Step, StepId};
@@ -31,6 +35,10 @@ const fn read_as(last_version: i64, name: &'static str, successor: Opcode) -> Mi
     Migration { last_version, name, successor, rewrite: None }
 }
 
+const fn rewritten(last_version: i64, name: &'static str, successor: Opcode, rewrite: Rewrite) -> Migration {
+    Migration { last_version, name, successor, rewrite: Some(rewrite) }
+}
+
 /// Oldest first.
 pub const MIGRATIONS: &[Migration] = &[
     // These pairs passed a helper's second result through a global, and now pass it on the stack. A step has both uops of
@@ -39,14 +47,20 @@ pub const MIGRATIONS: &[Migration] = &[
     read_as(1, "_JUMP_IF_RETURNED", Opcode::PopJumpIfTrue),
     read_as(1, "_FOR_ITER_VIRTUAL", Opcode::ForIterVirtual),
     read_as(1, "_ITER_ADVANCE_VIRTUAL", Opcode::IterAdvanceVirtual),
-    // These had more operands for an iterator that gives tuples. A guard before the first of those now fails.
-    read_as(1, "_CALL_NEXT", Opcode::CallNext),
+    // These had more operands for an iterator that gives tuples, which they no longer take.
+    rewritten(1, "_CALL_NEXT", Opcode::CallNext, iterators::call_next_for_tuples),
     read_as(1, "_FOR_ITER_MAP_FRAME", Opcode::ForIterMapFrame),
     read_as(1, "_FOR_ITER_MAP_BUILTIN_FRAME", Opcode::ForIterMapBuiltinFrame),
-    Migration {
-        rewrite: Some(descriptor_frame::add_hidden_frames),
-        ..read_as(1, "_LOAD_ATTR_DESCRIPTOR_FRAME", Opcode::LoadAttrGetFrame)
-    },
+    // These push a hidden frame whose bytecode has changed.
+    rewritten(1, "_CALL_COLLECT_FRAME", Opcode::CallCollectFrame, hidden_programs::update),
+    rewritten(1, "_CALL_SET_FRAME", Opcode::CallSetFrame, hidden_programs::update),
+    rewritten(1, "_CALL_SUM_FRAME", Opcode::CallSumFrame, hidden_programs::update),
+    rewritten(1, "_CALL_MIN_FRAME", Opcode::CallMinFrame, hidden_programs::update),
+    rewritten(1, "_CALL_MAX_FRAME", Opcode::CallMaxFrame, hidden_programs::update),
+    rewritten(1, "_CALL_MIN_KEY_FRAME", Opcode::CallMinKeyFrame, hidden_programs::update),
+    rewritten(1, "_CALL_MAX_KEY_FRAME", Opcode::CallMaxKeyFrame, hidden_programs::update),
+    rewritten(1, "_COMPARE_OP_FRAME", Opcode::CompareOpFrame, hidden_programs::update),
+    rewritten(1, "_LOAD_ATTR_DESCRIPTOR_FRAME", Opcode::LoadAttrGetFrame, descriptor_frame::add_hidden_frames),
 ];
 
 /// The migration of one file.
