@@ -3,6 +3,7 @@
 mod arena;
 mod cli;
 mod lattice;
+mod layers;
 mod machine_code;
 mod optimizer_files;
 mod ranges;
