@@ -168,6 +168,8 @@ fn layout_tables() {
     assert_eq!(error(&[("1.txt", "A 1\nB 2"), ("2.txt", "A 1")]), "1.txt:2:1: `B` is missing from 2.txt");
     assert_eq!(error(&[("1.txt", "A 1"), ("2.txt", "A 1\nB 2")]), "2.txt:2:1: `B` is missing from 1.txt");
     assert_eq!(error(&[("1.txt", "A.b 1\nA_b 2")]), "1.txt:2:1: `A_b` and `A.b` at 1.txt:1:1 are both `A_b` in Rust");
+    assert_eq!(error(&[("1.txt", "A.b 1 u8"), ("2.txt", "A.b 1 i8")]), "2.txt:1:1: `A.b` has another type in 1.txt");
+    assert_eq!(error(&[("1.txt", "A 1 u8")]), "1.txt:1:3: expected a decimal 64-bit number");
 
     let code = layouts(&[("3.15.10.txt", "B -4\nA 3"), ("3.15.9.txt", "A 1\nB 2")]).unwrap();
     assert!(code.contains("\"3.15.9\", values: &[1, 2] },\n    Layout { version: \"3.15.10\", values: &[3, -4]"));
