@@ -1,7 +1,6 @@
 //! The crate's top-level modules are layers. Each uses only those below it, and only the lowest uses `libc`.
 
-use std::fs;
-use std::path::Path;
+use crate::source::{files, tokens};
 
 /// From the bottom.
 const LAYERS: &[&str] = &[
@@ -30,48 +29,6 @@ const LAYERS: &[&str] = &[
     "api",
     "cli",
 ];
-
-/// The length of the comment, string or character that `text` begins with.
-fn comment_or_literal(text: &str) -> Option<usize> {
-    let through =
-        |start: usize, end: &str| Some(text[start..].find(end).map_or(text.len(), |at| start + at + end.len()));
-    let raw = ["r", "br", "cr"].iter().find_map(|prefix| text.strip_prefix(prefix));
-    if let Some((raw, body)) = raw.and_then(|raw| Some((raw, raw.trim_start_matches('#').strip_prefix('"')?))) {
-        return through(text.len() - body.len(), &format!("\"{}", &raw[..raw.len() - body.len() - 1]));
-    }
-    let mut chars = text.char_indices();
-    match (chars.next()?.1, chars.clone().next()?.1) {
-        ('/', '/') => through(2, "\n"),
-        ('/', '*') => through(2, "*/"),
-        ('\'', '\\') => through(3, "'"),
-        // Without a closing quote, it is a lifetime.
-        ('\'', _) => chars.nth(1).filter(|&(_, c)| c == '\'').map(|(at, _)| at + 1),
-        ('"', _) => loop {
-            match chars.next()? {
-                (at, '"') => return Some(at + 1),
-                (_, '\\') => _ = chars.next(),
-                _ => {}
-            }
-        },
-        _ => None,
-    }
-}
-
-/// The words and punctuation of Rust code.
-fn tokens(mut text: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    while let Some(first) = text.chars().next() {
-        let skipped = comment_or_literal(text);
-        let word = text.len() - text.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').len();
-        let symbol = if text.starts_with("::") { 2 } else { first.len_utf8() };
-        let (token, rest) = text.split_at(skipped.unwrap_or(word.max(symbol)));
-        if skipped.is_none() && !first.is_whitespace() {
-            tokens.push(token);
-        }
-        text = rest;
-    }
-    tokens
-}
 
 /// The names that a path takes from the crate's root, if it starts `depth` modules below that.
 fn names_in_root<'a>(path: &[&'a str], depth: usize) -> Vec<&'a str> {
@@ -130,23 +87,13 @@ fn violations(path: &str, text: &str) -> Vec<String> {
     found
 }
 
-fn violations_under(source: &Path, path: &Path) -> Vec<String> {
-    if path.is_dir() {
-        fs::read_dir(path).unwrap().flat_map(|entry| violations_under(source, &entry.unwrap().path())).collect()
-    } else if path.extension().is_some_and(|extension| extension == "rs") {
-        violations(path.strip_prefix(source).unwrap().to_str().unwrap(), &fs::read_to_string(path).unwrap())
-    } else {
-        Vec::new()
-    }
-}
-
 #[test]
 fn each_layer_uses_only_those_below() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for layer in LAYERS {
-        assert!(source.join(layer).is_dir() || source.join(format!("{layer}.rs")).is_file(), "there is no {layer}");
+    let files = files();
+    for &layer in LAYERS {
+        assert!(files.iter().any(|(path, _)| path.split(['/', '.']).next() == Some(layer)), "there is no {layer}");
     }
-    let found = violations_under(&source, &source);
+    let found: Vec<_> = files.iter().flat_map(|(path, text)| violations(path, text)).collect();
     assert!(found.is_empty(), "{}", found.join("\n"));
 }
 
