@@ -10,7 +10,7 @@ import pytest
 import harness
 
 TABLE = harness.ROOT / "layouts" / f"{platform.python_version()}.txt"
-ENTRIES = dict(line.split() for line in TABLE.read_text().splitlines() if not line.startswith("#"))
+ENTRIES = dict(line.split()[:2] for line in TABLE.read_text().splitlines() if not line.startswith("#"))
 
 # Members of structs outside CPython's public headers, by struct.
 CHECKED = {
@@ -87,7 +87,8 @@ def run_with_wrong(tmp_path_factory):
 
 
 def test_an_entry_that_is_never_read_does_no_harm(run_with_wrong):
-    result = run_with_wrong("sizeof.PyConfig", SUMS)
+    # Only a trace from CPython's own recorder has this member.
+    result = run_with_wrong("_PyUOpInstruction.operand0", SUMS)
     assert result.stderr == ""
     assert harness.regions_run(result.stats, function="sums")
 
