@@ -94,15 +94,16 @@ pub mod new_iterators {
 
     /// # Safety
     ///
-    /// The class is that of an iterator over a list, a tuple or an ASCII string, and the sequence is of that kind.
+    /// The class is that of an iterator over a list, a tuple or an ASCII string, and the sequence is of that kind. An
+    /// iterator that is exhausted has none.
     #[inline(always)]
-    pub unsafe fn sequence_iterator(class: Known, sequence: Obj, index: i64) -> Option<Owned> {
+    pub unsafe fn sequence_iterator(gil: Gil, class: Known, sequence: Option<Obj>, index: i64) -> Option<Owned> {
         let fill = |iterator: Live<_PyListIterObject>| {
-            iterator.set(_PyListIterObject::it_seq, held(sequence));
+            iterator.set(_PyListIterObject::it_seq, sequence.map_or(Ptr::NULL, held));
             iterator.set(_PyListIterObject::it_index, index);
         };
         // SAFETY: the self-test has checked that these classes share the struct.
-        unsafe { new(sequence.gil(), class, fill) }
+        unsafe { new(gil, class, fill) }
     }
 
     #[inline(always)]
@@ -114,19 +115,26 @@ pub mod new_iterators {
         }
     }
 
-    /// It is at the start of the dict. Only an iterator over items has a `pair`.
+    /// It is at the start of the dict, or is exhausted and has none. Only an iterator over items has a `pair`.
     #[inline(always)]
-    pub fn dict_iterator(class: Known, dict: Dict, size: i64, left: i64, pair: Option<Tuple>) -> Option<Owned> {
+    pub fn dict_iterator(
+        gil: Gil,
+        class: Known,
+        dict: Option<Dict>,
+        size: i64,
+        left: i64,
+        pair: Option<Tuple>,
+    ) -> Option<Owned> {
         assert!(matches!(class, Known::DictKeysIterator | Known::DictValuesIterator | Known::DictItemsIterator));
         let fill = |iterator: Live<DictIterator>| {
-            iterator.set(DictIterator::dict, held(*dict));
+            iterator.set(DictIterator::dict, dict.map_or(Ptr::NULL, |dict| held(*dict)));
             iterator.set(DictIterator::used, size);
             iterator.set(DictIterator::position, 0);
             iterator.set(DictIterator::result, pair.map_or(Ptr::NULL, |pair| held(*pair)));
             iterator.set(DictIterator::left, left);
         };
         // SAFETY: as in `range`.
-        unsafe { new(dict.gil(), class, fill) }
+        unsafe { new(gil, class, fill) }
     }
 
     /// `items` has one for each of the iterators in `inner`.

@@ -6,9 +6,9 @@ use crate::uops::Known;
 
 macro_rules! sequence_iterators {
     ($($name:ident: $class:ident of $sequence:ty),*) => {$(
-        pub fn $name(gil: Gil, sequence: $sequence, index: i64) -> Owned {
+        pub fn $name(gil: Gil, sequence: Option<$sequence>, index: i64) -> Owned {
             // SAFETY: this is the class for such a sequence.
-            insist(gil, || unsafe { new_iterators::sequence_iterator(Known::$class, *sequence, index) })
+            insist(gil, || unsafe { new_iterators::sequence_iterator(gil, Known::$class, sequence.map(|it| *it), index) })
         }
     )*};
 }
@@ -26,8 +26,8 @@ macro_rules! dict_views {
             insist(gil, || new_iterators::dict_view(Known::$view_class, dict))
         }
 
-        pub fn $iterator(gil: Gil, dict: Dict, size: i64, left: i64, pair: Option<Tuple>) -> Owned {
-            insist(gil, || new_iterators::dict_iterator(Known::$iterator_class, dict, size, left, pair))
+        pub fn $iterator(gil: Gil, dict: Option<Dict>, size: i64, left: i64, pair: Option<Tuple>) -> Owned {
+            insist(gil, || new_iterators::dict_iterator(gil, Known::$iterator_class, dict, size, left, pair))
         }
     )*};
 }
