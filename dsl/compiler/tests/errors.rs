@@ -128,6 +128,7 @@ fn declarations() {
     reject("probe p() -> @int;", "a probe cannot return `int`");
     reject("helper h(a: @obj[], b: int);", "must be the last parameter");
     reject("helper h(a: stolen @int);", "only a reference can be stolen");
+    reject("field f: obj?[1]; helper h(a: obj as @f) -> obj allocates;", "can come to be null");
     reject("primitive @p(a: stolen obj);", "only a helper");
     reject("field f: @i8?;", "only `obj` can be nullable");
     reject("field f: i64 via @f;", "in terms of itself");

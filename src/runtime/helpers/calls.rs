@@ -11,11 +11,18 @@ pub fn make_function(_: Gil, code: Code, globals: Dict) -> Option<Owned<Function
         .inspect(|function| imports::_PyFunction_SetVersion(**function, code.version()))
 }
 
-pub fn new_function(gil: Gil, code: Code, globals: Dict, builtins: Obj, module: Obj, _version: i64) -> Owned<Function> {
+pub fn new_function(
+    gil: Gil,
+    code: Code,
+    globals: Dict,
+    builtins: Obj,
+    module: Option<Obj>,
+    _version: i64,
+) -> Owned<Function> {
     let function = insist(gil, || make_function(gil, code, globals));
     // The globals may have changed since the function was due. They still hold what is replaced.
     drop(function.builtins().replace(Some(builtins.new_ref())));
-    drop(function.module().replace(Some(module.new_ref())));
+    drop(function.module().replace(module.map(Obj::new_ref)));
     function
 }
 

@@ -52,8 +52,17 @@ fn check_references(defs: &Tables) -> Result<()> {
     for class in classes.chain(linkages().flat_map(|linkage| &linkage.class)) {
         defs.knowns.find(class)?;
     }
-    let filled = defs.callables.iter().flat_map(|callable| &callable.params).flat_map(|param| &param.field);
-    for field in filled.chain(linkages().flat_map(|linkage| &linkage.writes)) {
+    for param in defs.callables.iter().flat_map(|callable| &callable.params) {
+        let Some(name) = &param.field else { continue };
+        let field = &defs.fields[defs.fields.find(name)?];
+        // A virtual object is made late, with whatever has been stored in it by then.
+        if field.ty == Ty::NULLABLE && !field.immutable && param.ty == Ty::OBJECT {
+            return Err(name
+                .pos
+                .error(format!("`{}` can come to be null, so the parameter must be `obj?`", name.text)));
+        }
+    }
+    for field in linkages().flat_map(|linkage| &linkage.writes) {
         defs.fields.find(field)?;
     }
     let mut graph = Vec::new();
