@@ -164,10 +164,16 @@ def test_each_kept_trace_replays(path):
     assert result["compared"]["steps"] > 5
 
 
-@pytest.mark.parametrize("name", ["conditions", "consumers", "next_tuple"])
+@pytest.mark.parametrize("name", ["conditions", "consumers", "kept_arguments", "kept_tuples", "next_tuple"])
 def test_a_trace_of_version_1_replays_to_its_return(name):
     _, result = replay((harness.ROOT / f"tests/traces/replay/{name}_version_1.trace").read_text(encoding="utf-8"))
     assert (result["verdict"], result["compared"]["end"]) == ("same", "returned"), result
+
+
+def test_a_replay_says_that_it_lacks_a_map_over_tuples():
+    _, result = replay((harness.ROOT / "tests/traces/format/map_of_tuples_version_1.trace").read_text(encoding="utf-8"))
+    assert result["verdict"] == "partial", result
+    assert "a `map` over `zip`" in result["compared"]["detail"]
 
 
 def test_closures_and_generators_that_the_trace_makes_replay(tmp_path):

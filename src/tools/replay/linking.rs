@@ -36,6 +36,7 @@ fn is_choice(probe: Probe) -> bool {
             | Probe::IsMachineInt
             | Probe::SharedNumberKind
             | Probe::ClosesSilently
+            | Probe::KeepsArguments
     )
 }
 
@@ -114,6 +115,8 @@ impl Linker {
             let recorded = step.uops[index].operands.get(uops[index].operands.len()).copied();
             let answer = match recorded {
                 Some(Operand::Int(choice)) if is_choice(probe) && !needs_widening(probe, args) => Some(choice as u64),
+                // It reads the loop's bytecode, which a stand-in lacks. Zero is sound for any loop.
+                _ if probe == Probe::HoldsAllParts => Some(0),
                 // SAFETY: the evaluator passes what the uop's body does.
                 _ => unsafe { probes::ask(probe, &context, args) },
             };

@@ -4,6 +4,7 @@
 //! promises about the instruction. So a step has to be a whole expansion, and those promises are
 //! checked on the frame. An instruction that is not listed here is not run.
 
+use crate::compiler::trace::text::maps_tuples;
 use crate::compiler::trace::{Step, Uop};
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{ClassSlot, Frame, Function, Obj, StackRef, Tuple, c, layout};
@@ -103,6 +104,9 @@ fn is_glue_in_place(step: &Step, frame: Frame, next: Option<InstrPtr>) -> bool {
 
 /// `next` is where the frame is.
 pub fn check(step: &Step, meaning: Meaning, frame: Frame, root: Frame, next: Option<InstrPtr>) -> Result<(), Breach> {
+    if step.uops.iter().any(maps_tuples) {
+        return Err(Breach::Unsupported("a `map` over `zip`, `enumerate` or a dict's items".to_owned()));
+    }
     if frame.is_hidden() || frame.function().is_none() {
         return require(is_glue_in_place(step, frame, next), "is out of place");
     }
