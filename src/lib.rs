@@ -8,6 +8,9 @@
 //! Semantic versioning covers what is documented here. The hidden modules serve the crate's own executable, tests and
 //! fuzzers, and may change in any release.
 
+// The C library has no use for the parts of the lower layers that serve the launcher and the tools.
+#![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
+
 #[deny(missing_docs)]
 mod api;
 mod assumptions;

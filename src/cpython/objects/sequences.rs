@@ -187,7 +187,7 @@ object_view! {
 }
 
 impl Bytes {
-    pub fn new(_: Gil, bytes: &[u8]) -> Option<Owned> {
+    pub fn from_slice(_: Gil, bytes: &[u8]) -> Option<Owned> {
         // SAFETY: the array has this length.
         unsafe { imports::PyBytes_FromStringAndSize(bytes.as_ptr(), bytes.len()) }
     }

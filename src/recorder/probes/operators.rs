@@ -9,7 +9,7 @@ use crate::runtime::hidden::{self, AFTER_IN_PLACE, Operator};
 use crate::uops::Known;
 use crate::uops::enums::{Epilogue, HiddenProgram};
 
-pub(super) fn shim_code(cx: &Context, program: HiddenProgram) -> Option<Obj> {
+pub(super) fn hidden_code(cx: &Context, program: HiddenProgram) -> Option<Obj> {
     cx.retained.hidden_code(program, cx.frame.code(), cx.frame.offset()).map(|code| *code)
 }
 

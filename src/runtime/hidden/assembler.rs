@@ -73,10 +73,10 @@ fn code_units(gil: Gil, lines: &[Line]) -> Vec<u8> {
 pub fn assemble(gil: Gil, lines: &[Line], future_flags: i64) -> Option<Owned<Code>> {
     let make = || {
         let (units, handlers) =
-            (Bytes::new(gil, &code_units(gil, lines))?, Bytes::new(gil, &exception_table(gil, lines))?);
+            (Bytes::from_slice(gil, &code_units(gil, lines))?, Bytes::from_slice(gil, &exception_table(gil, lines))?);
         let variables = Tuple::new(gil, &[*gil.name(Name::Credit), *gil.name(Name::Extra)])?;
         let (constants, none, no_bytes) =
-            (Tuple::new(gil, &[epilogue_function(gil)?])?, Tuple::new(gil, &[])?, Bytes::new(gil, &[])?);
+            (Tuple::new(gil, &[epilogue_function(gil)?])?, Tuple::new(gil, &[])?, Bytes::from_slice(gil, &[])?);
         let flags = c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS) | future_flags;
         let (name, locals) = (gil.name(Name::Builtin), variables.len() as i32);
         // SAFETY: the programs keep within the stack and the locals.
