@@ -127,9 +127,9 @@ impl Jit {
             return Err("the system gives this process no executable memory");
         }
         if self.hooks.get().is_none() {
-            let executors = Executors::new(self.gil).ok_or("there is not enough memory")?;
             let watchers = Watchers::install(self.gil)?;
             add_code_watcher(self.gil, code_state::code_event)?;
+            let executors = Executors::new(self.gil).ok_or("there is not enough memory")?;
             self.hooks.get_or_init(|| Hooks { executors, watchers });
         }
         self.tuning.replace(Tuning::new(&options, has_host));

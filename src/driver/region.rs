@@ -214,8 +214,11 @@ impl Region {
             let is_cured = self.prospect(&entry, exit) == Prospect::Cured;
             let forgone = if is_cured { times as f64 * (cost_model::EXIT + saving).max(0.0) } else { 0.0 };
             let counts = self.counts(&entry);
-            let candidate =
-                if counts.curable_exits > 0 { entry.candidate(&self.speculation) } else { Candidate::default() };
+            let candidate = if counts.curable_exits > 0 && entry.phase() == Phase::Compiled {
+                entry.candidate(&self.speculation)
+            } else {
+                Candidate::default()
+            };
             entry.report(Event::ExitsReviewed { forgone, counts, candidate });
         }
     }
@@ -244,7 +247,7 @@ impl Region {
     }
 
     fn counts(&self, entry: &EntryPoint) -> RegionCounts {
-        let mut counts = RegionCounts { runs: self.runs(), ..RegionCounts::default() };
+        let mut counts = RegionCounts { size: self.steps.len(), runs: self.runs(), ..RegionCounts::default() };
         let mut returns = counts.runs;
         for exit in self.exits_taken() {
             returns = returns.saturating_sub(exit.count);

@@ -173,6 +173,8 @@ impl fmt::Display for Account {
 /// What a region has done since it was installed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RegionCounts {
+    /// The steps of its trace.
+    pub size: usize,
     pub runs: u64,
     /// Exits that a new version would not have.
     pub curable_exits: u64,

@@ -126,12 +126,13 @@ impl<'a> SpillBuffer<'a> {
             let take = |source: Source| object_at(source).map(|object| object.assume_owned());
             match *action {
                 Action::Box { into, number, raw, object } => {
-                    let made = match object.and_then(object_at) {
-                        Some(object) if !object.is(number.marker()) => object.new_ref(),
-                        _ if number == Number::Int => box_int(gil, raw.read(words) as i64),
-                        _ => box_float(gil, f64::from_bits(raw.read(words))),
+                    let made = match object.map(object_at) {
+                        // Null stands for a variable that is still unbound.
+                        Some(object) if !object.is_some_and(|it| it.is(number.marker())) => object.map(Obj::new_ref),
+                        _ if number == Number::Int => Some(box_int(gil, raw.read(words) as i64)),
+                        _ => Some(box_float(gil, f64::from_bits(raw.read(words)))),
                     };
-                    self.0[into as usize] = made.leak().address() as u64;
+                    self.0[into as usize] = Obj::bits(made.map(Owned::leak));
                 }
                 Action::Build { into, helper, ref args } => self.0[into as usize] = build(thread, helper, args, words),
                 Action::Store { target, field, index, value } => {

@@ -3,6 +3,9 @@
 //! A dead container of a known class is emptied here, in the order in which CPython would do it. From the first
 //! object that has a finalizer, weak references or an unknown class, the references are set aside instead, to be given
 //! up in order when the frames are whole.
+//!
+//! These functions call each other in a circle, which keeps the compiler from inlining a closure or an iterator's adapter
+//! among them. So the loops here are plain ones.
 
 use std::hint::select_unpredictable;
 use std::mem::ManuallyDrop;
@@ -122,17 +125,15 @@ impl Freeing {
     #[inline(always)]
     fn free_container(&mut self, object: Dead, class: Class, depth: u32) -> Option<Dead> {
         if let Some(tuple) = object.exactly::<Tuple>() {
-            tuple.cells().iter().rev().for_each(
-                #[inline(always)]
-                |item| self.empty(item, depth),
-            );
+            for item in tuple.cells().iter().rev() {
+                self.empty(item, depth);
+            }
             // SAFETY: it is exact, and has just been emptied.
             unsafe { tuples::free_emptied(object) };
         } else if let Some(list) = object.exactly::<List>() {
-            list.cells().iter().rev().for_each(
-                #[inline(always)]
-                |item| self.empty(item, depth),
-            );
+            for item in list.cells().iter().rev() {
+                self.empty(item, depth);
+            }
             list.forget_items();
             object.free_by_slot();
         } else if class.is(Known::Credit) {
@@ -177,7 +178,7 @@ impl Freeing {
         if class.has_finalizer() || !class.has_flag(Key::Py_TPFLAGS_HAVE_GC) {
             return Some(object);
         }
-        let Some(root) = class.lineage().skip(1).find(|base| !base.is_written_in_python()) else { return Some(object) };
+        let Some(root) = class.lineage().find(|base| !base.is_written_in_python()) else { return Some(object) };
         if !root.is(Known::Object) || object.own_dict() != Some(None) {
             if !(root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root)) {
                 return Some(object);
@@ -214,12 +215,19 @@ impl Freeing {
         }
         let code = generator.frame().code();
         // SAFETY: it has just been checked. A finished generator has references only to its code and its names.
-        let held = unsafe {
-            let [name, qualified_name] = generator.names().map(|place| place.steal());
+        let (code, name, qualified_name) = unsafe {
+            let [name, qualified_name] = generator.names();
+            let held = (code.assume_owned(), name.steal(), qualified_name.steal());
             Runtime::get(code.gil()).spares.free_emptied_generator(object, code);
-            [Some(code.assume_owned()), name, qualified_name]
+            held
         };
-        held.into_iter().flatten().for_each(|referent| self.let_go(referent, depth));
+        self.let_go(code, depth);
+        if let Some(name) = name {
+            self.let_go(name, depth);
+        }
+        if let Some(qualified_name) = qualified_name {
+            self.let_go(qualified_name, depth);
+        }
         None
     }
 

@@ -143,7 +143,7 @@ impl Input {
             // SAFETY: it only reads the listing.
             unsafe { arena::outside(|| say_with_listing(&format!("IR of {title}"), &listing)) };
         }
-        // The recrequest ran these very uops, so the analysis has no reason to refuse one.
+        // The recorder ran these very uops, so the analysis has no reason to refuse one.
         if let Some((origin, problem)) = optimized.report.malformed.first() {
             return Err(Failure::Fault("optimize", format!("step {}, uop {}: {problem}", origin.step.0, origin.uop)));
         }

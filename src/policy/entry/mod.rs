@@ -362,8 +362,7 @@ impl EntryState {
             counts.lasting_exits += std::mem::take(&mut counts.curable_exits);
         }
         let exits = counts.curable_exits >> self.versions.min(at.tuning.exit_doublings);
-        let price =
-            (exits > (candidate.steps / at.tuning.steps_per_exit) as u64).then(|| self.price(candidate.steps, at));
+        let price = (exits > (counts.size / at.tuning.steps_per_exit) as u64).then(|| self.price(candidate.steps, at));
         match price.filter(|&price| self.account.forgone >= price) {
             // Exits that mostly lead on to the entry point around this one are better cured by that one's region.
             Some(price) => {
