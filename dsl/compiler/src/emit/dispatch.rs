@@ -8,12 +8,25 @@ use super::{commas, path};
 use crate::ast::CallableKind;
 use crate::builder::Definitions;
 use crate::defs::{Callable, Param};
+use crate::error::Pos;
 use crate::names::{identifier, variant};
 use crate::types::{Effects, Ref, Ty};
 
 fn enum_path(defs: &Definitions, ty: Ty) -> String {
     let index = ty.enumeration().expect("the checker allows no other type here");
     format!("enums::{}", variant(&defs.enums[index].name.text))
+}
+
+/// Puts a piece of a call on a line of its own, with a comment by which the Rust compiler's message says what is wrong.
+fn labelled(code: &str, callable: &Callable, part: &str) -> String {
+    let Pos { file, line, .. } = &callable.name.pos;
+    format!("\n    {code} // {part} of `{}`, {file}:{line}\n", callable.name.text)
+}
+
+fn arguments(callable: &Callable, converted: impl Iterator<Item = String>) -> String {
+    let argument =
+        |(code, param): (String, &Param)| labelled(&(code + ","), callable, &format!("`{}`", param.name.text));
+    converted.zip(&callable.params).map(argument).collect()
 }
 
 /// For each parameter of a helper: its part of the C signature, the argument of the Rust function, and how the
@@ -63,15 +76,17 @@ pub fn helpers(defs: &Definitions) -> String {
     for helper in defs.callables_of(CallableKind::Helper) {
         let (name, case) = (identifier(&helper.name.text), path("Helper", &helper.name));
         let params: Vec<_> = helper.params.iter().enumerate().map(|(at, it)| helper_param(defs, at, it)).collect();
-        let [signature, converted, passed] = [0, 1, 2].map(|part| commas(params.iter().map(|it| it[part].clone())));
+        let [signature, passed] = [0, 2].map(|part| commas(params.iter().map(|it| it[part].clone())));
+        let converted = arguments(helper, params.iter().map(|it| it[1].clone()));
         let (call, address) = match helper.linkage.external {
             true => (format!("imports::{name}({converted})"), format!("imports::Import::{name}.address()")),
             false => {
                 (format!("functions::{name}(convert::gil(), {converted})"), format!("{name} as *const () as usize"))
             }
         };
-        let first = helper_result(defs, helper, helper.result, "first");
-        let (result, body, words) = match helper.second_result.map(|ty| helper_result(defs, helper, ty, "second")) {
+        let result_of = |ty, name| labelled(&helper_result(defs, helper, ty, name), helper, "result");
+        let first = result_of(helper.result, "first");
+        let (result, body, words) = match helper.second_result.map(|ty| result_of(ty, "second")) {
             Some(second) => ("Words", format!("let (first, second) = {call}; Words({first}, {second})"), "result"),
             None if helper.result == Ty::Float => ("f64", call, "Words(result.to_bits(), 0)"),
             None => ("u64", format!("let first = {call}; {first}"), "Words(result, 0)"),
@@ -110,7 +125,8 @@ pub fn probes(defs: &Definitions) -> String {
         "pub unsafe fn ask(probe: Probe, cx: &Context, args: &[u64]) -> Option<u64> {\n    Some(match probe {\n",
     );
     for probe in defs.callables_of(CallableKind::Probe) {
-        let args = commas(probe.params.iter().enumerate().map(|(index, param)| probe_param(defs, index, param)));
+        let args =
+            arguments(probe, probe.params.iter().enumerate().map(|(index, param)| probe_param(defs, index, param)));
         let answer =
             |ty: &str| format!("Option::<{ty}>::from(functions::{}(cx, {args}))?", identifier(&probe.name.text));
         let bits = match probe.result {
