@@ -22,7 +22,7 @@ impl EntryHandler for EntryPoint {
     fn reached(&self, frame: Frame, top: StackTop, thread: Thread) -> Option<InstrPtr> {
         let jit = self.jit;
         let next = jit.hand_back(self.arrive(frame, top, thread), frame, thread);
-        if jit.has_exit_to_report() { jit.report_exit(thread.frame(), next) } else { next }
+        if jit.host_awaits_exit() { jit.tell_host_of_exit(thread.frame(), next) } else { next }
     }
 
     fn detached(self: Rc<Self>, _: Gil) {
@@ -88,7 +88,7 @@ impl Jit {
 
     /// How a region ends after an exit that has left the frames from `root` up to go on at `next`.
     #[inline]
-    pub(super) fn leave(
+    pub(super) fn finish_exit(
         &self,
         root: Frame,
         next: Option<InstrPtr>,

@@ -131,13 +131,13 @@ impl Jit {
 
     /// While this holds, compiled callers have to unwind, since only the interpreter that called a site can record.
     #[inline(always)]
-    pub(super) fn has_exit_to_report(&self) -> bool {
+    pub(super) fn host_awaits_exit(&self) -> bool {
         self.host.hot_exit.get().is_some()
     }
 
     /// Gives `next`, with its low bit set if the host's interpreter is to run its recorder there.
     #[cold]
-    pub(super) fn report_exit(&self, frame: Frame, next: Option<InstrPtr>) -> Option<InstrPtr> {
+    pub(super) fn tell_host_of_exit(&self, frame: Frame, next: Option<InstrPtr>) -> Option<InstrPtr> {
         let (exit, listener, next) = (self.host.hot_exit.take(), self.host.listener.borrow().clone(), next?);
         // Unwinding may have run finalizers or raised, and the exit is then reported another time.
         let records =

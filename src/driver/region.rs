@@ -77,8 +77,8 @@ impl RegionOwner for Region {
                 }
                 Completion::Resume(next)
             }
-            _ if jit.has_exit_to_report() => Completion::Resume(next),
-            _ => jit.leave(root, next, thread, &self.speculation),
+            _ if jit.host_awaits_exit() => Completion::Resume(next),
+            _ => jit.finish_exit(root, next, thread, &self.speculation),
         }
     }
 }
@@ -241,7 +241,7 @@ impl Region {
 
     /// One exit for want of stack unwinds thousands of calls, so it cannot wait to be frequent.
     fn review_depth(&self) {
-        let unwound = self.exits_taken().filter(|exit| matches!(exit.kind, ExitKind::Depth | ExitKind::Unwound));
+        let unwound = self.exits_taken().filter(|exit| matches!(exit.kind, ExitKind::Depth | ExitKind::CalleeLeft));
         let event = Event::StackUnwound { runs: self.runs(), unwound: unwound.map(|exit| exit.count).sum() };
         self.installed_at().inspect(|entry| _ = entry.report(event));
     }

@@ -45,7 +45,7 @@ pub(super) unsafe extern "C" fn leave<O: RegionOwner>(owner: &O, words: *mut u64
         buffer.carry_out(&plan.actions, &mut runtime.set_aside.take());
         // SAFETY: an exit of this kind has stored what the callee gave.
         let callee = || unsafe { CompletionWord::from_bits(buffer.0[Spills::CALLEE_WORD as usize]) }.decode();
-        match (buffer.result(plan), (compiled.region[id].kind == ExitKind::Unwound).then(callee)) {
+        match (buffer.result(plan), (compiled.region[id].kind == ExitKind::CalleeLeft).then(callee)) {
             (Some(result), unused) => (std::mem::forget(unused), Completion::Returned(result)).1,
             (None, None | Some(Completion::Unwound)) => {
                 owner.after_exit(TakenExit { id, thread, root, next: plan.next })

@@ -110,7 +110,7 @@ impl Plan {
         planner.build_virtuals();
         let dying = planner.set_apart_dying(exit);
         for (depth, frame) in (1..).zip(frames) {
-            planner.fill(frame, depth == 1, depth < frames.len() || exit.kind == ExitKind::Unwound);
+            planner.fill(frame, depth == 1, depth < frames.len() || exit.kind == ExitKind::CalleeLeft);
         }
         let result = region[exit.snapshot].result.map(|result| planner.hand_out(result));
         let first_release = planner.actions.len();
@@ -121,7 +121,7 @@ impl Plan {
         planner.actions.push(Action::ReleaseSetAside);
         planner.actions.extend(dying);
 
-        let top = frames.last().filter(|_| !matches!(exit.kind, ExitKind::Raised | ExitKind::Unwound));
+        let top = frames.last().filter(|_| !matches!(exit.kind, ExitKind::Raised | ExitKind::CalleeLeft));
         let next = top.map(|top| planner.instruction(top, top.resume));
         Plan { actions: planner.actions, first_release, result, next }
     }

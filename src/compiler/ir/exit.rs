@@ -155,7 +155,8 @@ impl Dying {
 /// Why an exit is there, in more detail than the [`Reason`] that users are given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ExitKind {
-    /// The step has no such link yet. If this exit gets hot, the recorder adds it.
+    /// The step has no such link yet. If this exit gets hot, the recorder adds it. For a guard that has failed, the link
+    /// is [`Link::Retry`].
     Unrecorded(Link),
     /// The eval breaker is set.
     Events,
@@ -165,7 +166,7 @@ pub enum ExitKind {
     Finalizer,
     Raised,
     /// A callee raised or left compiled code, so its callers must too.
-    Unwound,
+    CalleeLeft,
     /// A frame object refers to a frame that is about to become virtual again.
     FrameObject,
     /// The recursion limit or the end of the C stack is near.
@@ -178,7 +179,7 @@ impl ExitKind {
     pub fn missing_link(self) -> Option<Link> {
         match self {
             ExitKind::Unrecorded(link) => Some(link),
-            ExitKind::Raised | ExitKind::Unwound => Some(Link::Raised),
+            ExitKind::Raised | ExitKind::CalleeLeft => Some(Link::Raised),
             _ => None,
         }
     }
@@ -191,7 +192,7 @@ impl ExitKind {
             ExitKind::Invalidated => Reason::Invalidated,
             ExitKind::Finalizer => Reason::Finalizer,
             ExitKind::Raised => Reason::Exception,
-            ExitKind::Unwound => Reason::CalleeLeft,
+            ExitKind::CalleeLeft => Reason::CalleeLeft,
             ExitKind::FrameObject => Reason::FrameObject,
             ExitKind::Depth => Reason::Depth,
             ExitKind::Stress => Reason::Stress,
