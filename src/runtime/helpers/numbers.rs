@@ -23,6 +23,31 @@ pub fn int_power(_: Gil, base: i64, exponent: i64) -> i64 {
     u32::try_from(exponent).ok().and_then(|exponent| base.checked_pow(exponent)).unwrap_or(-1)
 }
 
+/// Like CPython, it gives the C library only a positive base. The result would otherwise differ when the processor rounds
+/// up or down, or takes subnormal numbers for zero.
+pub fn float_power(gil: Gil, base: f64, exponent: f64) -> f64 {
+    if base > 0.0 && exponent != 0.0 {
+        // SAFETY: the token shows that the imports are bound.
+        return unsafe { imports::pow(base, exponent) };
+    }
+    let is_odd = || exponent.abs() % 2.0 == 1.0;
+    match base {
+        _ if exponent == 0.0 => 1.0,
+        0.0 if exponent > 0.0 => {
+            if is_odd() {
+                base
+            } else {
+                0.0
+            }
+        }
+        ..0.0 if exponent == exponent.floor() => {
+            let magnitude = float_power(gil, -base, exponent);
+            if is_odd() { -magnitude } else { magnitude }
+        }
+        _ => f64::NAN,
+    }
+}
+
 /// The remainder has the sign of the divisor.
 pub fn float_remainder(_: Gil, a: f64, b: f64) -> f64 {
     match a % b {
