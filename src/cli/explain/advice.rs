@@ -43,7 +43,7 @@ pub fn for_line(at: &Line, samples: Samples, journal: &Journal, regions: &[Input
             let remedy = "No JIT would help much. Try making fewer objects and lookups.";
             causes.push(advice(
                 at.line,
-                "the time is in routines that it calls, for arithmetic, containers, strings or memory",
+                "the time is in CPython's or the JIT's routines for arithmetic, containers, strings and memory",
                 remedy,
             ));
         }
