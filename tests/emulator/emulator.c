@@ -87,13 +87,17 @@ static void call_host(uint64_t address) {
     check(uc_context_save(engine, context));
     host_calls++;
     Result result = ((HostFunction)address)(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], d[0], d[1], d[2], d[3]);
+    /* A second result is in rdx, which no C type reads together with those two. */
+    uint64_t second;
+    __asm__ volatile("" : "=d"(second), "+a"(result.word), "+Yz"(result.real));
     check(uc_context_restore(engine, context));
     uc_context_free(context);
 
-    for (int i = 1; i <= 17; i++) set(UC_ARM64_REG_X0 + i, SPOILED);
+    for (int i = 2; i <= 17; i++) set(UC_ARM64_REG_X0 + i, SPOILED);
     for (int i = 1; i < 32; i++)
         if (i < 8 || i > 15) set(UC_ARM64_REG_D0 + i, SPOILED);
     set(UC_ARM64_REG_X0, result.word);
+    set(UC_ARM64_REG_X1, second);
     check(uc_reg_write(engine, UC_ARM64_REG_D0, &result.real));
 }
 
