@@ -25,10 +25,11 @@ pub fn int_power(_: Gil, base: i64, exponent: i64) -> i64 {
 
 /// Like CPython, it gives the C library only a positive base. The result would otherwise differ when the processor rounds
 /// up or down, or takes subnormal numbers for zero.
-pub fn float_power(gil: Gil, base: f64, exponent: f64) -> f64 {
+pub fn float_power(_: Gil, base: f64, exponent: f64) -> f64 {
+    // SAFETY: the token shows that the imports are bound.
+    let power_of = |base| unsafe { imports::pow(base, exponent) };
     if base > 0.0 && exponent != 0.0 {
-        // SAFETY: the token shows that the imports are bound.
-        return unsafe { imports::pow(base, exponent) };
+        return power_of(base);
     }
     let is_odd = || exponent.abs() % 2.0 == 1.0;
     match base {
@@ -41,7 +42,7 @@ pub fn float_power(gil: Gil, base: f64, exponent: f64) -> f64 {
             }
         }
         ..0.0 if exponent == exponent.floor() => {
-            let magnitude = float_power(gil, -base, exponent);
+            let magnitude = power_of(-base);
             if is_odd() { -magnitude } else { magnitude }
         }
         _ => f64::NAN,
