@@ -26,6 +26,11 @@
 
 typedef struct _Py_freelist _Py_freelist;
 typedef struct gc_generation gc_generation;
+typedef struct gc_generation_stats gc_generation_stats;
+typedef struct gc_old_stats_buffer gc_old_stats_buffer;
+typedef struct gc_stats gc_stats;
+
+#define DEFAULT_GC_THRESHOLD(generation) ((struct _gc_runtime_state){GC_GENERATION_INIT}).generations[generation].threshold
 
 // These structs are in no header. src/cpython/self_test checks each against a live object.
 typedef struct { PyObject_VAR_HEAD char *items; Py_ssize_t allocated; void *descr; } Array;

@@ -60,6 +60,7 @@ def stats() -> dict[str, Any]:
     - `abandoned`: traces that were given up, counted by reason.
     - `discarded`, `left_interpreted`: regions thrown away and hot code not compiled, counted by reason.
     - `compile_seconds`, `memory_bytes`: what compiling has cost.
+    - `collections_postponed`: how often a full collection of cyclic garbage was put off.
     - `faults`: internal errors, counted by stage.
     - `regions`: a list of mappings, each with a region's `file`, `line`, `function` and `runs`.
 

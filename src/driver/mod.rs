@@ -17,6 +17,7 @@ mod entry_point;
 pub mod hosted;
 mod memory;
 mod observer;
+mod pacing;
 mod recording;
 mod region;
 mod sampler;
@@ -68,6 +69,7 @@ pub struct Jit {
     sampler: sampler::State,
     bursts: bursts::State,
     trial: trial::State,
+    pacing: pacing::State,
     recording_budget: RefCell<RecordingBudget>,
     backoff: RefCell<Backoff<Weak<EntryPoint>>>,
     retained: Retained,
@@ -103,6 +105,7 @@ impl Jit {
             sampler: Default::default(),
             bursts: Default::default(),
             trial: Default::default(),
+            pacing: Default::default(),
             recording_budget: RefCell::default(),
             backoff: RefCell::new(Backoff::new(0)),
             retained: Retained::default(),
@@ -148,6 +151,7 @@ impl Jit {
             crate::arena::release_spare();
             self.queue.take();
             self.bursts.clear();
+            self.pacing.clear();
             self.backoff.replace(Backoff::new(0));
             self.codes.take().values().for_each(|code| code.give_back());
             Runtime::get(self.gil).spares.release(self.gil);

@@ -150,6 +150,7 @@ impl Jit {
             self.worker.resume();
         }
         self.count(|stats| stats.samples += 1);
+        self.pace_collector(thread);
         if !self.hold_reserve() {
             return;
         }

@@ -6,6 +6,11 @@ pub fn memory() -> usize {
         as usize
 }
 
+/// How many files may be open.
+pub fn descriptors() -> u64 {
+    soft_limit(libc::RLIMIT_NOFILE as _)
+}
+
 /// Whether a thread of ours is sure not to take the place of one of the program's threads or processes.
 pub fn has_room_for_thread() -> bool {
     /// Distributions set limits from here up, which are meant for fork bombs.

@@ -10,5 +10,6 @@ pub mod limits;
 pub mod panics;
 pub mod process;
 pub mod profiling;
+pub mod resources;
 pub mod thread;
 pub mod thread_key;

@@ -13,6 +13,7 @@ pub mod entry;
 pub mod forks;
 pub mod inlining;
 pub mod options;
+pub mod pacing;
 pub mod sampling;
 pub mod shape;
 pub mod stats;

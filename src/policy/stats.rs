@@ -62,6 +62,7 @@ pub struct Stats {
     pub samples: u64,
     pub steps_recorded: u64,
     pub memory_bytes: usize,
+    pub collections_postponed: u64,
     #[serde(serialize_with = "seconds")]
     pub record_seconds: Duration,
     #[serde(serialize_with = "seconds")]

@@ -28,6 +28,8 @@ pub struct Tuning {
     pub counts_in_bursts: bool,
     /// See [`super::trial`].
     pub holds_trials: bool,
+    /// See [`super::pacing`].
+    pub paces_collector: bool,
     /// How often [`super::backoff`] may double the thresholds.
     pub most_doublings: u32,
     /// What the countdown of an entry point may be set to while it is visited or queued.
@@ -63,6 +65,7 @@ impl Tuning {
             records_on_budget: options.payback > 0,
             counts_in_bursts: true,
             holds_trials: true,
+            paces_collector: options.pace_gc && !has_host,
             most_doublings: 4,
             recount: 1024..=1024,
             loop_threshold: options.loop_threshold,
@@ -92,6 +95,7 @@ impl Tuning {
             records_on_budget: false,
             counts_in_bursts: false,
             holds_trials: false,
+            paces_collector: false,
             most_doublings: 0,
             recount: 0..=u32::MAX,
             final_patience_per_step: 0,

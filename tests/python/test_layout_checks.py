@@ -8,6 +8,7 @@ import struct
 import pytest
 
 import harness
+import test_pacing
 
 TABLE = harness.ROOT / "layouts" / f"{platform.python_version()}.txt"
 ENTRIES = dict(line.split()[:2] for line in TABLE.read_text().splitlines() if not line.startswith("#"))
@@ -76,10 +77,10 @@ def run_with_wrong(tmp_path_factory):
                 file.seek(start + 8 * list(ENTRIES).index(name))
                 file.write(struct.pack("q", value))
 
-    def run(name, source):
+    def run(name, source, options=("--eager",)):
         write(name, int(ENTRIES[name]) + 8)
         try:
-            return harness.jit("--eager", "-c", source, env={"PYTHONPATH": str(folder)})
+            return harness.jit(*options, "-c", source, env={"PYTHONPATH": str(folder)})
         finally:
             write(name, int(ENTRIES[name]))
 
@@ -110,3 +111,14 @@ def test_the_jit_does_without_a_class_of_an_extension(run_with_wrong, name, uop)
     harness.assert_same(wrong, harness.python("-c", SUMS))
     assert harness.regions_run(wrong.stats, function="sums")
     assert any(uop in each for each in right.stats["uops"].keys() - wrong.stats["uops"].keys())
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["sizeof.gc_stats"]
+    + [f"PyInterpreterState.gc.{member}" for member in ("generation_stats", "long_lived_total", "long_lived_pending")],
+)
+def test_the_jit_does_without_pacing_the_collector(run_with_wrong, name):
+    result = run_with_wrong(name, test_pacing.PRELUDE + "age(13); report(collections() - start)", options=())
+    assert (result.stdout, result.stderr) == ("[1]\n", "")
+    assert result.stats["samples"] and not result.stats["collections_postponed"]

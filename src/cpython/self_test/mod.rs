@@ -84,6 +84,11 @@ pub(super) fn check_published(layout: &'static Layout) -> Verdict {
     published::check(Table(layout))
 }
 
+/// Whether the members that pace the collector can be trusted. Where they cannot, the JIT does without pacing.
+pub(super) fn collector_agrees() -> bool {
+    published::has_collector_schedule(Table(super::layout()))
+}
+
 /// Needs the known objects too.
 pub(super) fn check_samples(gil: Gil, layout: &'static Layout) -> Verdict {
     let checks = [objects::check, interpreter::check, executors::check];

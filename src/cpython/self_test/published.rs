@@ -91,3 +91,18 @@ pub(super) fn check(table: Table) -> Verdict {
     let mut opcodes = Instruction::ALL.iter().map(|it| (it.info().number, it.name())).chain(others);
     expect("its opcodes", opcodes.all(|(key, name)| is_named(key, name)))
 }
+
+/// The statistics are published. The counts of old objects fill the gap between two members that are checked on a sample.
+pub(super) fn has_collector_schedule(table: Table) -> bool {
+    let published = |member| table.read::<i64>(_PyRuntime().address(), member);
+    let statistics = table.of(PyInterpreterState_gc) + published(_Py_DebugOffsets_gc_generation_stats);
+    let words = [
+        PyInterpreterState_gc_heap_size,
+        PyInterpreterState_gc_long_lived_total,
+        PyInterpreterState_gc_long_lived_pending,
+        PyInterpreterState_gc_generation0,
+    ];
+    statistics == table.of(PyInterpreterState_gc_generation_stats)
+        && published(_Py_DebugOffsets_gc_generation_stats_size) == table.of(sizeof_gc_stats)
+        && words.windows(2).all(|pair| table.of(pair[0]) + 8 == table.of(pair[1]))
+}

@@ -1,0 +1,116 @@
+//! The cycle collector's schedule.
+//!
+//! A collection starts when enough objects have been made. It is a full one if the middle generation has been collected
+//! often enough, and the objects that have become old since the last full one number a quarter of those that survived
+//! that. A [`Hold`] overstates the survivors, which no function of the `gc` module shows. Thresholds and counts are never
+//! written.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::memory::structs::{
+    PyInterpreterState, PyThreadState, gc_generation, gc_generation_stats, gc_old_stats_buffer, gc_stats,
+};
+use super::memory::{Live, members, view};
+use super::{Gil, Thread, c, self_test};
+use crate::layout::Key;
+use crate::policy::pacing::Heap;
+
+const MIDDLE: i64 = 1;
+const OLDEST: i64 = 2;
+const DEFAULT_THRESHOLDS: [Key; 3] = [Key::GC_YOUNG_THRESHOLD, Key::GC_MIDDLE_THRESHOLD, Key::GC_OLDEST_THRESHOLD];
+/// The survivors of a full collection for each new old object that the next one waits for.
+const SURVIVORS_PER_PROMOTION: usize = 4;
+
+view! {
+    /// The main interpreter's collector, in a release whose members for this are where the layout table has them.
+    pub struct Collector(PyInterpreterState);
+}
+
+/// Keeps automatic collections from being full ones, until it is released or lapses. `gc.collect()` ends it too.
+#[must_use]
+pub struct Hold {
+    collector: Collector,
+    survivors: usize,
+    stated: usize,
+}
+
+impl Hold {
+    pub fn release(self) {
+        // A full collection may have counted them anew.
+        if self.collector.survivors() == self.stated {
+            self.collector.set_survivors(self.survivors);
+        }
+    }
+}
+
+impl Collector {
+    members! {
+        fn enabled: i32 = PyInterpreterState::gc_enabled;
+        fn collecting: i32 = PyInterpreterState::gc_collecting;
+        fn objects: usize = PyInterpreterState::gc_heap_size;
+        fn survivors, fn set_survivors: usize = PyInterpreterState::gc_long_lived_total;
+        fn promoted, fn set_promoted: usize = PyInterpreterState::gc_long_lived_pending;
+    }
+
+    /// `None` also during a collection, whose finalizers and callbacks reach safe points.
+    pub fn at_rest(gil: Gil) -> Option<Collector> {
+        let collector = Collector(gil.interpreter().0);
+        (self_test::collector_agrees() && collector.collecting() == 0).then_some(collector)
+    }
+
+    fn generation(self, number: i64) -> Live<gc_generation> {
+        // SAFETY: the callers ask for one of the three.
+        unsafe { self.0.items(PyInterpreterState::gc_generations).nth(number).live() }
+    }
+
+    /// The totals of the middle or the oldest generation, as of its last collection.
+    fn totals(self, number: i64) -> Live<gc_generation_stats> {
+        // SAFETY: the statistics last as long as the interpreter. Each of those generations has a ring of this length.
+        unsafe {
+            let statistics = self.0.get(PyInterpreterState::gc_generation_stats).live();
+            let ring = statistics.items(gc_stats::old).nth(number - MIDDLE).live();
+            let latest = i64::from(ring.get(gc_old_stats_buffer::index)).rem_euclid(c(Key::GC_OLD_STATS_SIZE));
+            ring.items(gc_old_stats_buffer::items).nth(latest).live()
+        }
+    }
+
+    pub fn heap(self) -> Heap {
+        let threshold = |number| self.generation(number).get(gc_generation::threshold);
+        let found = |number| self.totals(number).get(gc_generation_stats::collected) as u64;
+        let middle_collections = self.generation(OLDEST).get(gc_generation::count);
+        Heap {
+            is_tuned: self.enabled() == 0
+                || (0..).zip(DEFAULT_THRESHOLDS).any(|(number, usual)| i64::from(threshold(number)) != c(usual)),
+            is_due: middle_collections > threshold(OLDEST)
+                && self.promoted() >= self.survivors() / SURVIVORS_PER_PROMOTION,
+            middle_collections: middle_collections as u32,
+            survivors: self.survivors() as u64,
+            promoted: self.promoted() as u64,
+            objects: self.objects() as u64,
+            examined: self.totals(MIDDLE).get(gc_generation_stats::candidates) as u64,
+            found: found(MIDDLE) + found(OLDEST),
+        }
+    }
+
+    /// The hold lapses when so many more objects have become old.
+    pub fn hold(self, promotions: u64) -> Hold {
+        let survivors = self.survivors();
+        let stated = survivors.max((self.promoted() + promotions as usize) * SURVIVORS_PER_PROMOTION);
+        self.set_survivors(stated);
+        Hold { collector: self, survivors, stated }
+    }
+
+    /// Takes the objects that have become old to have survived a full collection, so that none is due.
+    pub fn skip_full_collection(self) {
+        self.set_survivors(self.survivors() + self.promoted());
+        self.set_promoted(0);
+    }
+
+    /// Has the thread run whatever collection is due at its next safe point, as an allocation past the threshold does.
+    pub fn catch_up(self, thread: Thread) {
+        let breaker = thread.0.address_of(PyThreadState::eval_breaker).address();
+        // SAFETY: the member is an aligned word, which other threads and signal handlers change atomically.
+        unsafe { AtomicU64::from_ptr(breaker as *mut u64) }.fetch_or(c(Key::_PY_GC_SCHEDULED_BIT) as u64, Relaxed);
+    }
+}
