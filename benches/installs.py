@@ -16,6 +16,7 @@ REQUIREMENTS = {
     "pyperformance": "requirements.txt",
     "cinderx": "requirements-cinderx.txt",
     "libraries": "requirements-libraries.txt",
+    "tools": "requirements-tools.txt",
     "web": "requirements-web.txt",
 }
 

@@ -1,4 +1,4 @@
-"""Repeatable inputs for the programs beside this file, and the digest that they print."""
+"""Repeatable inputs for the programs beside this file and in ../tools, and the digest that they print."""
 
 import hashlib
 import random

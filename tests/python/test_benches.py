@@ -179,11 +179,43 @@ def test_a_micro_program_says_whether_it_ran_compiled():
 def test_a_whole_process_counts_only_with_the_interpreters_output(tmp_path, capsys):
     program = tmp_path / "program.py"
     program.write_text("print(__debug__)")
-    options = argparse.Namespace(names=[], rounds=1, cpu=True, engine=[("liar", [sys.executable, "-O"])])
+    options = argparse.Namespace(names=[], rounds=1, measures=["CPU"], engine=[("liar", [sys.executable, "-O"])])
     assert whole_processes.report("script", {"tiny": program}, options) == 1
     assert re.search(
         r"\| tiny +\| +[\d.]+ \| +[\d.]+x \| WRONG \|\n\| geometric mean .*x \| +- \|", capsys.readouterr().out
     )
+
+
+def test_each_engine_gets_a_column_for_each_measure():
+    def figures(clock, cpu, memory):
+        return {"clock": clock, "CPU": cpu, "memory": memory}
+
+    rows = {
+        "first": {"interpreter": figures(8, 6, 100), "jit": figures(1, 2, 400), "other": figures(4, 6, 50)},
+        "second": {"interpreter": figures(2, 3, 30), "jit": figures(1, 9, 30)},
+    }
+    text = whole_processes.table("tool", rows, ["jit", "other"], list(whole_processes.MEASURES))
+    head, _, *lines = ([cell.strip() for cell in line.split("|")[2:-1]] for line in text.splitlines())
+    assert head == ["interpreter s", "interpreter MB", "jit: clock", "CPU", "memory", "other: clock", "CPU", "memory"]
+    assert lines == [
+        ["8.00", "100", "8.00x", "3.00x", "4.00x", "2.00x", "1.00x", "0.50x"],
+        ["2.00", "30", "2.00x", "0.33x", "1.00x", "WRONG", "WRONG", "WRONG"],
+        ["", "", "4.00x", "1.00x", "2.00x", "-", "-", "-"],
+    ]
+
+
+def test_each_process_has_its_own_peak_and_an_empty_cache(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        "import os\n"
+        "open(os.environ['XDG_CACHE_HOME'] + '/kept', 'x').close()\n"
+        "held = b'x' * (int(os.environ.get('MEGABYTES', 0)) << 20)\n"
+    )
+    # A process starts out with its parent's peak.
+    floor = whole_processes.run([sys.executable], program)[0]["memory"]
+    engines = {"large": ["env", f"MEGABYTES={int(floor) + 60}", sys.executable], "interpreter": [sys.executable]}
+    figures = whole_processes.measure(program, engines, rounds=2)
+    assert figures["large"]["memory"] > figures["interpreter"]["memory"] + 50
 
 
 def test_startup_finds_the_library_loaded_only_when_switched_on():
