@@ -10,5 +10,6 @@ pub mod ir;
 pub mod lattice;
 pub mod passes;
 pub mod pipeline;
+pub mod quick;
 pub mod settings;
 pub mod trace;

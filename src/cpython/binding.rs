@@ -43,6 +43,8 @@ names! {
     MatchArgs = "__match_args__",
     Ne = "__ne__",
     New = "__new__",
+    Append = "append",
+    GetItem = "__getitem__",
     Keys = "keys",
     Typecode = "typecode",
     Builtin = "<builtin>",

@@ -5,6 +5,7 @@
 
 mod emulator;
 mod executable;
+pub mod quick;
 mod tools;
 
 use std::sync::OnceLock;

@@ -3,6 +3,7 @@
 //! Compiled code passes no context to most of these, so their state is one static, which the GIL token opens.
 
 mod allocator;
+mod attribute_cache;
 mod boxing;
 mod calls;
 mod compiled;
@@ -14,6 +15,7 @@ mod generators;
 pub mod helpers;
 pub mod hidden;
 mod plan;
+pub mod quick;
 mod recursion;
 mod region_table;
 pub mod reserve;
@@ -37,7 +39,8 @@ use crate::cpython::{Gil, GilCell, Obj, Owned, SpareObjects};
 pub struct Runtime {
     pub regions: RegionTable,
     pub spares: SpareObjects,
-    attributes: helpers::AttributeCache,
+    pub quick: quick::State,
+    attributes: attribute_cache::AttributeCache,
     /// References on their way from a free that met a finalizer to the exit that follows it.
     set_aside: Cell<Vec<Owned>>,
     /// See [`recursion`].
@@ -50,7 +53,8 @@ pub struct Runtime {
 static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     regions: RegionTable::empty(),
     spares: SpareObjects::empty(),
-    attributes: helpers::AttributeCache::empty(),
+    quick: quick::State::empty(),
+    attributes: attribute_cache::AttributeCache::empty(),
     set_aside: Cell::new(Vec::new()),
     put_off_exits: RefCell::new(Vec::new()),
     epilogue_function: OnceCell::new(),

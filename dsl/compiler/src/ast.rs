@@ -157,6 +157,7 @@ pub enum Rank {
     Special,
     Late,
     Fallback,
+    Quick,
 }
 
 #[derive(Debug)]

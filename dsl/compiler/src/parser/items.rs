@@ -317,6 +317,8 @@ impl Parser<'_> {
             Rank::Late
         } else if self.eat("fallback") {
             Rank::Fallback
+        } else if self.eat("quick") {
+            Rank::Quick
         } else {
             Rank::Special
         }
