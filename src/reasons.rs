@@ -205,8 +205,6 @@ reasons! {
     NoThread "no_thread" [LeftInterpreted]
         "The JIT's thread could not be started."
         .obstacle("the process has no room for the compiler's thread", "Try raising `ulimit -u`.");
-    BeyondQuickTier "beyond_quick_tier" [LeftInterpreted]
-        "The code gets no quick code, for example because it is very long. The optimizer can still compile it.";
     MaxRegions "max_regions" [LeftInterpreted]
         "As many regions have been compiled as the option `max_regions` allows.";
     Fault "fault" [LeftInterpreted]

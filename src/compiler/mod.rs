@@ -10,6 +10,5 @@ pub mod ir;
 pub mod lattice;
 pub mod passes;
 pub mod pipeline;
-pub mod quick;
 pub mod settings;
 pub mod trace;

@@ -62,7 +62,6 @@ impl Switch {
 /// A part of the JIT in which a test can ask for a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
-    Quick,
     Record,
     Analysis,
     Passes,

@@ -43,8 +43,6 @@ names! {
     MatchArgs = "__match_args__",
     Ne = "__ne__",
     New = "__new__",
-    Append = "append",
-    GetItem = "__getitem__",
     Keys = "keys",
     Typecode = "typecode",
     Builtin = "<builtin>",

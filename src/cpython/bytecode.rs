@@ -2,7 +2,6 @@
 
 use std::ffi::CStr;
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::memory::{Presents, Ptr};
@@ -164,17 +163,6 @@ impl Code {
         }
     }
 
-    /// The name of the form that the interpreter has given the instruction at `offset`, such as `LOAD_ATTR_SLOT`.
-    pub fn specialized_name(self, offset: u32) -> &'static str {
-        name_of(self.unit(offset).opcode)
-    }
-
-    /// A number of `units` code units in the inline cache of the instruction at `offset`. Unit 0 is its counter.
-    pub fn cached(self, offset: u32, first: u32, units: u32) -> u64 {
-        let unit = |index| self.unit(offset + 1 + first + index);
-        (0..units).rev().map(unit).fold(0, |number, it| number << 16 | u64::from(it.oparg) << 8 | u64::from(it.opcode))
-    }
-
     pub fn instructions(self) -> impl Iterator<Item = Decoded> {
         self.instructions_from(0)
     }
@@ -197,16 +185,10 @@ impl Code {
 
     /// The handler that covers the code unit at `offset`.
     pub fn handler(self, offset: u32) -> Option<Handler> {
-        let earlier = self.handlers().take_while(|(covered, _)| covered.start <= offset);
-        earlier.filter(|(covered, _)| offset < covered.end).map(|entry| entry.1).next()
-    }
-
-    /// Each entry of the exception table, with the code units that it covers.
-    pub fn handlers(self) -> impl Iterator<Item = (Range<u32>, Handler)> {
         const MORE: u8 = 1 << 6;
         let mut bytes = self.exception_table().bytes().iter();
         // Six bits to a byte, the highest first.
-        let mut number = move || {
+        let mut number = || {
             let mut value = 0;
             loop {
                 let byte = bytes.next()?;
@@ -216,12 +198,12 @@ impl Code {
                 }
             }
         };
-        std::iter::from_fn(move || {
-            let (first, length, start, stack) = (number()?, number()?, number()?, number()?);
-            Some((
-                first..first.saturating_add(length),
-                Handler { start, depth: stack >> 1, with_offset: stack & 1 == 1 },
-            ))
-        })
+        loop {
+            let (first, length, start, stack) =
+                (number().filter(|&first| first <= offset)?, number()?, number()?, number()?);
+            if offset - first < length {
+                return Some(Handler { start, depth: stack >> 1, with_offset: stack & 1 == 1 });
+            }
+        }
     }
 }

@@ -106,11 +106,6 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub fn code_slot<'a>(self) -> &'a Slot {
-        self.0.cell(_PyInterpreterFrame::f_executable)
-    }
-
-    #[inline(always)]
     pub fn function_slot<'a>(self) -> &'a Slot {
         self.0.cell(_PyInterpreterFrame::f_funcobj)
     }

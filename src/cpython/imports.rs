@@ -156,8 +156,6 @@ imports! {
         fn PyObject_SetAttr(owner: Obj, name: Obj, value: Option<Obj>) -> c_int;
         fn PyObject_HasAttrWithError(owner: Obj, name: Str) -> c_int;
         fn _PyObject_GetMethod(owner: Obj, name: Str, method: &mut Option<Owned>) -> c_int;
-        fn _PySuper_Lookup(start: Class, receiver: Obj, name: Str, is_method: Option<&mut c_int>) -> Option<Owned>;
-        fn _PyDict_GetKeysVersionForCurrentState(interpreter: Interpreter, dict: Dict) -> u32;
         fn _PyObject_LookupSpecial(owner: Obj, name: Str) -> Option<Owned>;
         fn PyObject_GetItem(container: Obj, key: Obj) -> Option<Owned>;
         fn PyObject_SetItem(container: Obj, key: Obj, value: Obj) -> c_int;
@@ -336,7 +334,7 @@ imports! {
             keys: *const Obj, key_stride: usize, values: *const Obj, value_stride: usize, count: usize,
         ) -> Option<Owned<Dict>>;
         pub(super) fn _PyStack_AsDict(values: *const Obj, keywords: Tuple) -> Option<Owned<Dict>>;
-        pub fn _Py_MakeCoro(function: Function) -> Option<Owned<super::Generator>>;
+        pub(super) fn _Py_MakeCoro(function: Function) -> Option<Owned<super::Generator>>;
         pub(super) fn PyType_FromSpec(spec: *const super::executor::TypeSpec) -> Option<Owned<Class>>;
         pub fn PyUnstable_Code_New(
             arguments: c_int, keyword_only: c_int, locals: c_int, stack_size: c_int, flags: c_int, bytecode: Obj,

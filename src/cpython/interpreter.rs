@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 
 use super::memory::structs::{_PyRuntimeState, PyInterpreterState};
 use super::memory::{Presents, members, view};
-use super::{Class, Code, Gil, Obj, binding, c, imports};
+use super::{Gil, Obj, binding, c, imports};
 use crate::layout::Key;
 
 view! {
@@ -48,22 +48,6 @@ impl Interpreter {
         let constants = self.0.items(PyInterpreterState::common_consts).cast::<Option<Obj>>();
         // SAFETY: the array has this length, and is filled at start-up.
         *unsafe { constants.slice(c(Key::NUM_COMMON_CONSTANTS) as usize) }.get(index)?
-    }
-
-    /// The class that has this version, unless another has taken its place in CPython's table of them.
-    pub fn class_with_version(self, version: u32) -> Option<Class> {
-        let classes = self.0.items(PyInterpreterState::types_type_version_cache).cast::<Option<Class>>();
-        // SAFETY: the array has this length, and a class is taken out when it loses its version.
-        let classes = unsafe { classes.slice(c(Key::TYPE_VERSION_CACHE_SIZE) as usize) };
-        classes[version as usize % classes.len()].filter(|class| class.version() == version)
-    }
-
-    /// The same for the code whose functions have this version.
-    pub fn code_with_version(self, version: u32) -> Option<Code> {
-        let pairs = self.0.address_of(PyInterpreterState::func_state_func_version_cache).cast::<[Option<Obj>; 2]>();
-        // SAFETY: the array has this many pairs of a function and its code, and code is taken out when it dies.
-        let pairs = unsafe { pairs.slice(c(Key::FUNC_VERSION_CACHE_SIZE) as usize) };
-        pairs[version as usize % pairs.len()][1]?.exactly::<Code>().filter(|code| code.version() == version)
     }
 
     /// The ids of the type watchers that are in use.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::memory::Presents;
-use super::{Dead, Obj, Owned, c};
+use super::{Obj, Owned, c};
 use crate::layout::Key;
 
 /// A `_PyStackRef`: a strong or borrowed reference, null, or a tagged integer. A copy of one owns nothing.
@@ -58,10 +58,7 @@ impl StackRef {
     /// A word with a new reference, or null.
     #[inline(always)]
     pub fn strong(object: Option<Obj>) -> StackRef {
-        match object.filter(|object| !object.is_immortal()) {
-            Some(mortal) => StackRef::new(mortal.new_ref().leak().address() as u64),
-            None => StackRef::borrowed(object),
-        }
+        StackRef::stolen_or_null(object.map(Obj::new_ref))
     }
 
     #[inline(always)]
@@ -182,18 +179,6 @@ impl OwnedRef {
         if word.is_strong() { unsafe { word.reference().map(|object| object.assume_owned()) } } else { None }
     }
 
-    /// Gives up its reference. If that was the last, freeing the object is left to the caller.
-    #[inline(always)]
-    pub fn release(self) -> Option<Dead> {
-        let word = Some(self.leak()).filter(|word| word.is_strong())?;
-        // SAFETY: a strong word is an object's address. Should that have become immortal, its count is far from zero.
-        unsafe {
-            let object = Obj::at(word.bits() as usize);
-            object.set_refcount(object.refcount().wrapping_sub(1));
-            (object.refcount() == 0).then(|| Dead::new(object))
-        }
-    }
-
     /// A reference to its object: its own, or a new one if it borrows.
     #[inline(always)]
     pub fn into_owned(self) -> Option<Owned> {
@@ -204,8 +189,6 @@ impl OwnedRef {
 impl Drop for OwnedRef {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(dead) = OwnedRef(self.0).release() {
-            dead.free();
-        }
+        drop(OwnedRef(self.0).into_strong());
     }
 }

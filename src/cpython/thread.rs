@@ -3,7 +3,7 @@
 use super::imports;
 use super::memory::structs::{_PyThreadStateImpl, PyThreadState};
 use super::memory::{Extends, Presents, members, view};
-use super::{Exception, Frame, FrameMemory, Gil, HandledException, Interpreter, ObjCell, Owned, Slot, c};
+use super::{Exception, Frame, FrameMemory, Gil, HandledException, Interpreter, ObjCell, Owned, c};
 use crate::layout::Key;
 
 view! {
@@ -26,7 +26,7 @@ impl Thread {
         pub fn handled, pub fn set_handled: HandledException = PyThreadState::exc_info;
         /// Pending events in the low bits, and above them the version of the instrumentation.
         pub fn eval_breaker: i64 = PyThreadState::eval_breaker;
-        pub fn origin_tracking_depth, pub(super) fn set_origin_tracking_depth: i32 =
+        pub(super) fn origin_tracking_depth, pub(super) fn set_origin_tracking_depth: i32 =
             PyThreadState::coroutine_origin_tracking_depth;
     }
 
@@ -72,12 +72,6 @@ impl Thread {
         std::iter::successors(top, |frame| frame.previous())
     }
 
-    /// Tells C code that has resumed a generator whether that has yielded or returned.
-    #[inline(always)]
-    pub fn set_generator_return_kind(self, kind: Key) {
-        self.0.set(_PyThreadStateImpl::generator_return_kind, c(kind) as u32);
-    }
-
     /// The exception that is set.
     #[inline(always)]
     pub fn raised<'a>(self) -> &'a ObjCell<Exception> {
@@ -94,15 +88,6 @@ impl Thread {
     #[inline]
     pub fn events_raise(self) -> bool {
         imports::_Py_HandlePending(self) != 0
-    }
-
-    /// The same at the end of a call.
-    pub fn events_after_call_raise(self) -> bool {
-        // An interrupt straight after `__enter__` would skip `__exit__`, so the interpreter puts it off.
-        let frame = self.frame();
-        let follows_enter =
-            || frame.offset().checked_sub(1).is_some_and(|at| frame.code().unit(at).is(Key::op_LOAD_SPECIAL));
-        self.has_events() && !follows_enter() && self.events_raise()
     }
 
     /// The top of the C stack, and how much of it CPython lets a program use.
@@ -138,35 +123,10 @@ impl Thread {
         })
     }
 
-    /// Where the locals of the next frame are going to be, if the current chunk has room for it.
-    #[inline(always)]
-    pub fn slots_of_next_frame(self, words: usize) -> Option<*const Slot> {
-        let top = self.0.get(PyThreadState::datastack_top);
-        let fits = top.offset(words as i64).address() < self.0.get(PyThreadState::datastack_limit).address();
-        fits.then(|| (top.address() + c(Key::_PyInterpreterFrame_localsplus) as usize) as *const Slot)
-    }
-
-    /// As [`Thread::room_for_frame`], in a new chunk if need be. It sets no exception if there is no memory.
+    /// The same, in a new chunk if need be. It sets no exception if there is no memory.
     pub fn allocate_frame(self, words: usize) -> Option<FrameMemory> {
         // SAFETY: any size will do.
         unsafe { imports::_PyThreadState_PushFrame(self, words) }
-    }
-
-    /// The same as [`Thread::deallocate_frame`], in line where nothing special is to be done.
-    ///
-    /// # Safety
-    ///
-    /// As for that.
-    #[inline(always)]
-    pub unsafe fn pop_frame(self, frame: Frame) {
-        let chunk = self.0.get(PyThreadState::datastack_chunk).address();
-        if frame.address() == chunk + c(Key::_PyStackChunk_data) as usize
-            || self.0.get(PyThreadState::last_profiled_frame) == frame.to_c()
-        {
-            // SAFETY: by the contract.
-            return unsafe { self.deallocate_frame(frame) };
-        }
-        self.0.set(PyThreadState::datastack_top, frame.0.ptr().cast());
     }
 
     /// Gives back the room of a frame.

@@ -44,7 +44,7 @@ impl EntryPoint {
 impl Jit {
     /// Has every arrival counted for this many samples, and after that in bursts. The code may need arming afterwards.
     pub(super) fn count_in_full(&self, entry: &Rc<EntryPoint>, samples: u64) {
-        if entry.phase() != Phase::Exploring || entry.has_quick_code() || !self.tuning().counts_in_bursts {
+        if entry.phase() != Phase::Exploring || !self.tuning().counts_in_bursts {
             return;
         }
         if samples > 0 {
@@ -78,8 +78,7 @@ impl State {
     fn end_burst(&self) {
         let mut members = self.members.take();
         members.retain(|entry| {
-            let is_counted =
-                entry.phase() == Phase::Exploring && !entry.has_quick_code() && entry.code.strong_count() > 0;
+            let is_counted = entry.phase() == Phase::Exploring && entry.code.strong_count() > 0;
             let pauses =
                 entry.bursts.counting.borrow_mut().pauses(self.samples.get(), entry.countdown.left()) && is_counted;
             entry.bursts.is_listed.set(is_counted);

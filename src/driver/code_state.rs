@@ -6,18 +6,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::entry_point::{EntryPoint, EntryPosition};
-use super::quick::QuickCode;
 use super::{Jit, Speculation, hosted};
 use crate::cpython::bytecode::Decoded;
 use crate::cpython::{Code, c, monitoring};
 use crate::layout::Key;
 use crate::policy::entry::{EntryKind, Event};
-use crate::policy::quick::Warmth;
 use crate::reasons::Reason;
 use crate::recorder::CodeFacts;
-use crate::recorder::constants::MAX_PATH;
 use crate::runtime::Runtime;
-use crate::runtime::quick::Start;
 use crate::uops::Known;
 
 pub struct CodeState {
@@ -28,8 +24,6 @@ pub struct CodeState {
     entry_points: OnceCell<Vec<Rc<EntryPoint>>>,
     /// Whether every entry point that should be attached is.
     pub is_armed: Cell<bool>,
-    pub quick: RefCell<Option<Rc<QuickCode>>>,
-    pub warmth: Cell<Warmth>,
     pub speculation: RefCell<Option<Rc<Speculation>>>,
     /// How often its compiled code has been discarded.
     pub setbacks: Cell<u32>,
@@ -48,8 +42,6 @@ impl Jit {
             facts: Rc::new(CodeFacts::new(code)),
             entry_points: OnceCell::new(),
             is_armed: Cell::new(false),
-            quick: RefCell::new(None),
-            warmth: Cell::default(),
             speculation: RefCell::new(None),
             setbacks: Cell::new(0),
             is_called_natively: Cell::new(false),
@@ -65,7 +57,7 @@ impl Jit {
     }
 
     fn detach_everything(&self) {
-        self.code_states().iter().flat_map(|code| code.entry_points()).for_each(|entry| entry.remove_sites());
+        self.code_states().iter().flat_map(|code| code.entry_points()).for_each(|entry| entry.detach());
     }
 }
 
@@ -99,20 +91,6 @@ impl CodeState {
         self.entry_points().iter().for_each(EntryPoint::attach);
         self.is_armed.set(true);
         true
-    }
-
-    pub fn name(&self) -> String {
-        let code = self.code;
-        format!("{} ({}:{})", code.qualified_name().text(MAX_PATH), code.file().text(MAX_PATH), code.first_line())
-    }
-
-    /// Tells quick code what is to run the new frames of this code.
-    pub fn choose_start(&self) {
-        let first = self.entry_points().first().filter(|entry| entry.position.kind == EntryKind::Function);
-        let region = first.and_then(|entry| entry.running_region()).map(|it| Start::of_region(self.code, it));
-        let start = region.or_else(|| self.quick.borrow().as_ref().map(|quick| quick.start()));
-        // SAFETY: this is called again whenever either changes, and when the code dies.
-        unsafe { Runtime::get(self.jit.gil).quick.starts.set(self.code, start) }
     }
 
     pub fn report(&self, event: Event) {
@@ -168,14 +146,7 @@ pub extern "C" fn code_event(event: c_int, code: Code) -> c_int {
     let jit = Jit::of(code.gil());
     if i64::from(event) == c(Key::PY_CODE_EVENT_DESTROY) {
         let state = jit.codes.borrow_mut().remove(&code);
-        if let Some(state) = state {
-            state.discard(Reason::CodeFreed);
-            state.quick.take();
-            state.entry_points().iter().for_each(|entry| entry.set_quick_entrance(None));
-            state.choose_start();
-        }
-        jit.quick.forget(code);
-        Runtime::get(code.gil()).quick.starts.forget(code);
+        state.inspect(|state| state.discard(Reason::CodeFreed));
         Runtime::get(code.gil()).regions.forget(code);
     } else if jit.arms_everything() && !jit.yields_to_cpython() {
         jit.guarded("arm", || jit.code_state(code).arm());

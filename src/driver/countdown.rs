@@ -18,13 +18,7 @@ impl Countdown {
     /// Counts an arrival, and says whether that ends the countdown.
     #[inline(always)]
     pub fn tick(&self) -> bool {
-        self.advance(self.weight.get())
-    }
-
-    /// The same for any number of them.
-    #[inline(always)]
-    pub fn advance(&self, arrivals: u32) -> bool {
-        self.left.update(|left| left.saturating_sub(arrivals));
+        self.left.update(|left| left.saturating_sub(self.weight.get()));
         self.left.get() == 0
     }
 
@@ -48,36 +42,5 @@ impl Countdown {
 
     pub fn set_weight(&self, weight: u32) {
         self.weight.set(weight);
-    }
-}
-
-/// A number of arrivals that pass without the driver hearing of them.
-pub struct Batch {
-    left: Cell<u32>,
-    size: Cell<u32>,
-}
-
-impl Batch {
-    pub fn new(size: u32) -> Batch {
-        Batch { left: Cell::new(size), size: Cell::new(size) }
-    }
-
-    pub fn restart(&self, size: u32) {
-        self.left.set(size);
-        self.size.set(size);
-    }
-
-    pub fn size(&self) -> u32 {
-        self.size.get()
-    }
-
-    /// Counts an arrival, and says whether that was the last. Quick code does the same at [`Batch::address`].
-    #[inline(always)]
-    pub fn tick(&self) -> bool {
-        self.left.replace(self.left.get().wrapping_sub(1)) <= 1
-    }
-
-    pub fn address(&self) -> usize {
-        self.left.as_ptr() as usize
     }
 }

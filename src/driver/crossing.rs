@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use super::{EntryPoint, Jit};
+use super::{EntryPoint, Jit, Speculation};
 use crate::attach::EntryHandler;
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{Frame, Generator, Gil, Owned, StackRef, StackTop, Thread, c, monitoring};
@@ -54,11 +54,7 @@ impl EntryPoint {
             return completion;
         }
         frame.set_stack_top(top);
-        Completion::Resume(if may_enter && self.batch.tick() {
-            let start = self.position.start;
-            self.warm_up(frame);
-            Some(start)
-        } else if may_enter && self.countdown.tick() {
+        Completion::Resume(if may_enter && self.countdown.tick() {
             self.end_countdown(thread)
         } else {
             Some(self.position.start)
@@ -97,13 +93,13 @@ impl Jit {
         root: Frame,
         next: Option<InstrPtr>,
         thread: Thread,
-        is_valid: impl Fn() -> bool,
+        speculation: &Speculation,
     ) -> Completion {
         if self.entered_by_interpreter.get() == Some(root) || !has_stack_room(thread) {
             return Completion::Resume(next);
         }
         // A tracer, which would have invalidated the region, needs to know which instruction ran last.
-        self.finish_frames(root, next, thread, |_| is_valid())
+        self.finish_frames(root, next, thread, |_| speculation.live.is_valid())
     }
 
     /// Runs each frame from the top down to `last` to its end, for as long as `may_run` allows.

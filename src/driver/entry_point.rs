@@ -3,16 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
-use super::countdown::{Batch, Countdown};
+use super::countdown::Countdown;
 use super::{CodeState, Jit, Region, bursts};
 use crate::compiler::trace::ProgramPoint;
-use crate::cpython::Frame;
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::os::clock;
 use crate::policy::backoff::Activity;
 use crate::policy::entry::{Action, EntryKind, EntryState, Event, Phase, Situation};
 use crate::policy::options::Topic;
-use crate::policy::quick;
 use crate::policy::stats::Location;
 use crate::reasons::Reason;
 use crate::recorder::constants::MAX_PATH;
@@ -28,11 +26,6 @@ pub struct EntryPoint {
     /// What an arrival runs. While there is nothing, arrivals are counted.
     machine_code: Cell<Option<RegionFn>>,
     region: RefCell<Option<Rc<Region>>>,
-    /// That is the first of these two that there is.
-    running_region: Cell<Option<RegionFn>>,
-    quick_entrance: Cell<Option<RegionFn>>,
-    /// Until there is quick code it counts down to that. Then the quick code counts in it.
-    pub batch: Batch,
     pub countdown: Countdown,
     pub bursts: bursts::Membership,
     state: RefCell<EntryState>,
@@ -85,9 +78,6 @@ impl EntryPoint {
             position,
             machine_code: Cell::new(None),
             region: RefCell::new(None),
-            running_region: Cell::new(None),
-            quick_entrance: Cell::new(None),
-            batch: Batch::new(jit.tuning().quick_threshold.unwrap_or(u32::MAX)),
             countdown: Countdown::new(state.threshold(&jit.tuning(), jit.backoff.borrow().doublings())),
             bursts: Default::default(),
             state: RefCell::new(state),
@@ -119,7 +109,7 @@ impl EntryPoint {
             setbacks: code.setbacks.get(),
             doublings: jit.backoff.borrow().doublings(),
             is_called_natively: code.is_called_natively.get(),
-            has_region: self.running_region.get().is_some(),
+            has_region: self.machine_code.get().is_some(),
         };
         Some(ask(&mut self.state.borrow_mut(), &situation))
     }
@@ -189,7 +179,7 @@ impl EntryPoint {
     }
 
     pub fn wants_sites(&self) -> bool {
-        self.has_quick_code() || !matches!(self.phase(), Phase::Dropped(_)) && !self.bursts.is_paused()
+        !matches!(self.phase(), Phase::Dropped(_)) && !self.bursts.is_paused()
     }
 
     /// Installs the sites that are missing.
@@ -199,14 +189,7 @@ impl EntryPoint {
         }
     }
 
-    /// Stops counting arrivals in the interpreter. Sites that lead to quick code stay.
     pub fn detach(&self) {
-        if !self.has_quick_code() {
-            self.remove_sites();
-        }
-    }
-
-    pub fn remove_sites(&self) {
         if let Some(code) = self.code.upgrade() {
             self.position.site_offsets().for_each(|offset| self.jit.attachment().detach(code.code, offset));
         }
@@ -233,65 +216,9 @@ impl EntryPoint {
         self.set_machine_code(self.region().filter(|_| runs).map(|region| region.machine_code()));
     }
 
-    pub fn running_region(&self) -> Option<RegionFn> {
-        self.running_region.get()
-    }
-
-    pub fn has_quick_code(&self) -> bool {
-        self.quick_entrance.get().is_some()
-    }
-
-    pub fn set_quick_entrance(&self, entrance: Option<RegionFn>) {
-        if self.quick_entrance.replace(entrance).or(entrance).is_some() {
-            self.end_pause();
-            self.set_machine_code(self.running_region());
-        }
-    }
-
-    /// The interpreter has arrived as often as it takes to get quick code.
-    #[cold]
-    pub fn warm_up(&self, frame: Frame) {
-        let (entry, jit) = (self.new_ref(), self.jit);
-        entry.batch.restart(jit.tuning().quick_threshold.unwrap_or(u32::MAX));
-        entry.code.upgrade().inspect(|code| jit.warm_up(code, frame));
-    }
-
-    /// Whether the optimizer is to hear of the arrivals that quick code counts.
-    fn is_explored(&self) -> bool {
-        let (tuning, Some(code)) = (self.jit.tuning(), self.code.upgrade()) else { return false };
-        let is_hot = || quick::is_worth_exploring(code.own_time.get(), code.total_time.get(), self.jit.age());
-        let is_wanted = || {
-            !tuning.explores_by_samples || self.phase() != Phase::Exploring || code.is_called_natively.get() || is_hot()
-        };
-        tuning.optimizes && !matches!(self.phase(), Phase::Dropped(_)) && is_wanted()
-    }
-
-    /// Quick code has counted a batch of arrivals. Says whether that ends the countdown, and otherwise starts another.
-    pub fn count_batch(&self) -> bool {
-        let has_ended = self.is_explored() && self.countdown.advance(self.batch.size());
-        self.start_batch();
-        has_ended
-    }
-
-    pub fn start_batch(&self) {
-        self.batch.restart(match () {
-            () if self.running_region().is_some() => 1,
-            () if self.is_explored() => self.countdown.left().clamp(1, quick::BATCH),
-            () => quick::IDLE_BATCH,
-        });
-    }
-
-    fn set_machine_code(&self, region: Option<RegionFn>) {
-        let function = region.or(self.quick_entrance.get());
-        self.running_region.set(region);
+    fn set_machine_code(&self, function: Option<RegionFn>) {
         self.machine_code.set(function);
-        self.batch.restart(if self.has_quick_code() {
-            1
-        } else {
-            self.jit.tuning().quick_threshold.unwrap_or(u32::MAX)
-        });
         if let Some(code) = self.code.upgrade().filter(|_| self.position.kind != EntryKind::Loop) {
-            code.choose_start();
             let (regions, resume) = (&Runtime::get(self.jit.gil).regions, self.position.sites[0].position.offset);
             match function {
                 // SAFETY: both callers pass this entry point's region or its detour. A region is replaced here before it

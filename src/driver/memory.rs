@@ -57,7 +57,6 @@ impl Jit {
         let unused: Vec<_> =
             self.memory.dead_regions.borrow_mut().extract_if(.., |region| !region.is_running()).collect();
         unused.iter().for_each(|region| self.count(|stats| region.report(stats)));
-        self.quick.sweep();
         self.memory.dead_speculations.take().iter().for_each(|speculation| speculation.live.unsubscribe());
     }
 
@@ -70,9 +69,7 @@ impl Jit {
 
     pub(super) fn memory_in_use(&self) -> usize {
         let dead: usize = self.memory.dead_regions.borrow().iter().map(|region| region.bytes()).sum();
-        self.quick.bytes()
-            + dead
-            + self.speculations.borrow().values().map(|speculation| bytes_of(speculation)).sum::<usize>()
+        dead + self.speculations.borrow().values().map(|speculation| bytes_of(speculation)).sum::<usize>()
     }
 
     /// The compiler gets a third of `max_memory` if that is left, and little of a limit that the program has to live within.

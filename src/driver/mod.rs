@@ -18,7 +18,6 @@ pub mod hosted;
 mod memory;
 mod observer;
 mod pacing;
-mod quick;
 mod recording;
 mod region;
 mod sampler;
@@ -46,7 +45,6 @@ use crate::policy::budget::RecordingBudget;
 use crate::policy::options::{Options, Topic};
 use crate::policy::stats::Stats;
 use crate::policy::tuning::Tuning;
-use crate::reasons::Reason;
 use crate::recorder::probes::Retained;
 use crate::runtime::{self, Runtime};
 use crate::wording::say;
@@ -68,7 +66,6 @@ pub struct Jit {
     speculations: RefCell<BTreeMap<u64, Rc<Speculation>>>,
     memory: memory::State,
     queue: RefCell<compile::Queue>,
-    quick: quick::State,
     sampler: sampler::State,
     bursts: bursts::State,
     trial: trial::State,
@@ -105,7 +102,6 @@ impl Jit {
             speculations: RefCell::default(),
             memory: Default::default(),
             queue: RefCell::default(),
-            quick: Default::default(),
             sampler: Default::default(),
             bursts: Default::default(),
             trial: Default::default(),
@@ -157,7 +153,6 @@ impl Jit {
             self.bursts.clear();
             self.pacing.clear();
             self.backoff.replace(Backoff::new(0));
-            self.invalidate_quick_code(Reason::Disabled);
             self.codes.take().values().for_each(|code| code.give_back());
             Runtime::get(self.gil).spares.release(self.gil);
             self.sweep();

@@ -39,7 +39,7 @@ impl EntryPoint {
         let (jit, code, arrivals) = (self.jit, self.code.upgrade()?, self.countdown.interval());
         // Recursion can come back here before the visit is over, and may find paths that this one will not.
         self.countdown.restart(jit.tuning().recount(arrivals), 0);
-        (jit.tuning().optimizes && !jit.counts_for_trial(self, arrivals)).then_some(())?;
+        (!jit.counts_for_trial(self, arrivals)).then_some(())?;
         // Without the thread there are no samples, by which the budget would grow.
         let has_recording_budget = jit.recording_budget.borrow().allows_visit() || !jit.worker.is_running();
         let can_record = monitoring::obstacle(thread, code.code).is_none()

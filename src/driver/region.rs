@@ -78,7 +78,7 @@ impl RegionOwner for Region {
                 Completion::Resume(next)
             }
             _ if jit.host_awaits_exit() => Completion::Resume(next),
-            _ => jit.finish_exit(root, next, thread, || self.speculation.live.is_valid()),
+            _ => jit.finish_exit(root, next, thread, &self.speculation),
         }
     }
 }

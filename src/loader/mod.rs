@@ -5,7 +5,6 @@
 
 mod emulator;
 mod executable;
-pub mod quick;
 mod tools;
 
 use std::sync::OnceLock;

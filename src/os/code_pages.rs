@@ -1,8 +1,7 @@
-//! Pages for machine code. A page is never writable and executable at once.
+//! Pages for machine code. A page belongs to one function, and is never writable and executable at once.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -50,18 +49,15 @@ impl Pool {
     }
 }
 
-fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 /// A run of pages, which start out writable and go back to the pool when dropped.
 #[derive(Debug)]
 pub struct Pages(Range<usize>);
 
 impl Pages {
     pub fn new(size: usize) -> io::Result<Pages> {
-        pool().take(size.max(1).next_multiple_of(page_size())).map(Pages)
+        // SAFETY: `sysconf` has no preconditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        pool().take(size.max(1).next_multiple_of(page)).map(Pages)
     }
 
     pub fn addresses(&self) -> Range<usize> {
@@ -72,20 +68,6 @@ impl Pages {
         // SAFETY: the pages are ours alone, and no Rust reference points into them.
         let status = unsafe { libc::mprotect(self.0.start as *mut libc::c_void, self.0.len(), protection) };
         if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-    }
-
-    /// Writes into pages that may be executable already, and leaves them so. No thread may run their code meanwhile.
-    pub fn write<'a>(&self, pieces: impl Iterator<Item = (usize, &'a [u8])> + Clone) -> io::Result<()> {
-        let start = pieces.clone().map(|piece| piece.0).min().unwrap_or(self.0.start);
-        let end = pieces.clone().map(|(address, bytes)| address + bytes.len()).max().unwrap_or(start);
-        assert!(self.0.start <= start && end <= self.0.end);
-        let part = ManuallyDrop::new(Pages(start - start % page_size()..end.next_multiple_of(page_size())));
-        part.protect(libc::PROT_READ | libc::PROT_WRITE)?;
-        for (address, bytes) in pieces {
-            // SAFETY: the range lies in our pages, which are writable now.
-            unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) };
-        }
-        part.make_executable()
     }
 
     /// They can then no longer be written.

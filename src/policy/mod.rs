@@ -14,7 +14,6 @@ pub mod forks;
 pub mod inlining;
 pub mod options;
 pub mod pacing;
-pub mod quick;
 pub mod sampling;
 pub mod shape;
 pub mod stats;

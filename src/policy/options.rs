@@ -43,10 +43,6 @@ macro_rules! options {
 options! {
     /// the deterministic mode for tests: arm all code, compile at once, verify, and abort on a fault
     eager: bool = "false", boolean;
-    /// the compilers to use: both, quick or optimizing
-    tiers: Tiers = "optimizing", choice([("both", Tiers::Both), ("quick", Tiers::Quick), ("optimizing", Tiers::Optimizing)]);
-    /// calls of a function, or rounds of one of its loops, before it gets quick code
-    quick_threshold: u32 = "100", number(1..=1 << 30);
     /// rounds of an armed loop before it is recorded
     loop_threshold: u32 = "5000", number(1..=1 << 30);
     /// calls of an armed function before it is recorded
@@ -88,13 +84,6 @@ options! {
     trace_dir: Option<PathBuf> = "", optional(directory);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tiers {
-    Both,
-    Quick,
-    Optimizing,
-}
-
 /// Something that the `log` option can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
@@ -104,8 +93,7 @@ pub enum Topic {
     Ir,
 }
 
-const STAGES: [(&str, Stage); 9] = [
-    ("quick", Stage::Quick),
+const STAGES: [(&str, Stage); 8] = [
     ("record", Stage::Record),
     ("analysis", Stage::Analysis),
     ("passes", Stage::Passes),
@@ -135,8 +123,8 @@ impl Options {
         if !options.eager {
             return Ok(options);
         }
-        let [quick_threshold, loop_threshold, call_threshold, exit_threshold] = [EAGER_THRESHOLD; 4];
-        overlay(Options { quick_threshold, loop_threshold, call_threshold, exit_threshold, ..options })
+        let [loop_threshold, call_threshold, exit_threshold] = [EAGER_THRESHOLD; 3];
+        overlay(Options { loop_threshold, call_threshold, exit_threshold, ..options })
     }
 
     pub fn logs(&self, topic: Topic) -> bool {

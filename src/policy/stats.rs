@@ -57,14 +57,6 @@ const MAX_LISTED_REGIONS: usize = 8192;
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Stats {
     pub regions_compiled: u64,
-    pub quick_functions: u64,
-    pub quick_instructions: u64,
-    pub quick_code_bytes: u64,
-    pub quick_exits: u64,
-    #[serde(serialize_with = "seconds")]
-    pub quick_seconds: Duration,
-    pub quick_declined: Counts,
-    pub quick_discarded: Counts,
     pub guards_recorded: u64,
     pub guards_kept: u64,
     pub samples: u64,

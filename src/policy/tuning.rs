@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::options::{Options, Tiers};
+use super::options::Options;
 
 /// How code comes to have entry points attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,11 +34,6 @@ pub struct Tuning {
     pub most_doublings: u32,
     /// What the countdown of an entry point may be set to while it is visited or queued.
     pub recount: RangeInclusive<u32>,
-    /// None if there is to be no quick code.
-    pub quick_threshold: Option<u32>,
-    pub optimizes: bool,
-    /// Whether the optimizer looks at quick code only where samples find much of the time.
-    pub explores_by_samples: bool,
     pub loop_threshold: u32,
     pub call_threshold: u32,
     pub exit_threshold: u32,
@@ -73,9 +68,6 @@ impl Tuning {
             paces_collector: options.pace_gc && !has_host,
             most_doublings: 4,
             recount: 1024..=1024,
-            quick_threshold: (options.tiers != Tiers::Optimizing && !has_host).then_some(options.quick_threshold),
-            optimizes: options.tiers != Tiers::Quick || has_host,
-            explores_by_samples: true,
             loop_threshold: options.loop_threshold,
             call_threshold: options.call_threshold,
             exit_threshold: options.exit_threshold,
@@ -105,7 +97,6 @@ impl Tuning {
             holds_trials: false,
             paces_collector: false,
             most_doublings: 0,
-            explores_by_samples: false,
             recount: 0..=u32::MAX,
             final_patience_per_step: 0,
             payback: 0.0,

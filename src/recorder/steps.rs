@@ -372,8 +372,7 @@ impl<'a> Recorder<'a> {
         let mut observations = Vec::new();
         self.guide.meets(frame, &decoded);
         for expansion in expansions {
-            let is_allowed = expansion.rank == Rank::Fallback || !general_only && expansion.rank != Rank::Quick;
-            if !is_allowed || !(expansion.applies)(layout, oparg) {
+            if general_only && expansion.rank != Rank::Fallback || !(expansion.applies)(layout, oparg) {
                 continue;
             }
             let uops = expansion.uops.iter().map(|&(opcode, own_oparg)| (opcode, own_oparg(layout, oparg)));

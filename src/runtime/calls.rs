@@ -173,7 +173,7 @@ impl Call<'_> {
 
 /// Runs the instructions that set up a new frame's cells. It stops at anything else, and says if that is the `RESUME`.
 #[inline(always)]
-pub(super) fn run_to_resume(frame: Frame, code: Code) -> bool {
+fn run_to_resume(frame: Frame, code: Code) -> bool {
     for offset in 0..code.first_traceable() {
         let (unit, locals) = (code.unit(offset), frame.locals());
         if unit.is(Key::op_COPY_FREE_VARS) {

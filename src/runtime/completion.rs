@@ -30,14 +30,8 @@ impl CompletionWord {
     /// # Safety
     ///
     /// The bits come from a word that is not used again.
-    pub unsafe fn from_bits(bits: u64) -> CompletionWord {
+    pub(super) unsafe fn from_bits(bits: u64) -> CompletionWord {
         CompletionWord(bits as usize)
-    }
-
-    /// What a shared path of quick code gives when its result is no object. Only that code may read it.
-    #[inline(always)]
-    pub fn flag(holds: bool) -> CompletionWord {
-        CompletionWord(2 * usize::from(holds))
     }
 
     #[inline(always)]

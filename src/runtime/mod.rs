@@ -3,7 +3,6 @@
 //! Compiled code passes no context to most of these, so their state is one static, which the GIL token opens.
 
 mod allocator;
-mod attribute_cache;
 mod boxing;
 mod calls;
 mod compiled;
@@ -15,7 +14,6 @@ mod generators;
 pub mod helpers;
 pub mod hidden;
 mod plan;
-pub mod quick;
 mod recursion;
 mod region_table;
 pub mod reserve;
@@ -39,8 +37,7 @@ use crate::cpython::{Gil, GilCell, Obj, Owned, SpareObjects};
 pub struct Runtime {
     pub regions: RegionTable,
     pub spares: SpareObjects,
-    pub quick: quick::State,
-    attributes: attribute_cache::AttributeCache,
+    attributes: helpers::AttributeCache,
     /// References on their way from a free that met a finalizer to the exit that follows it.
     set_aside: Cell<Vec<Owned>>,
     /// See [`recursion`].
@@ -53,8 +50,7 @@ pub struct Runtime {
 static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     regions: RegionTable::empty(),
     spares: SpareObjects::empty(),
-    quick: quick::State::empty(),
-    attributes: attribute_cache::AttributeCache::empty(),
+    attributes: helpers::AttributeCache::empty(),
     set_aside: Cell::new(Vec::new()),
     put_off_exits: RefCell::new(Vec::new()),
     epilogue_function: OnceCell::new(),

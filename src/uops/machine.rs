@@ -65,10 +65,6 @@ pub trait Machine {
     fn pop(&mut self, kind: SlotKind) -> Flow<Self::Value>;
     /// The slot gets a strong reference, unless the uop has said that it borrows the value.
     fn push(&mut self, value: Self::Value) -> Flow<()>;
-    /// Pushes a tagged integer.
-    fn push_index(&mut self, value: Self::Value) -> Flow<()> {
-        self.push(value)
-    }
     /// Pushes the input that the uop has popped from `depth` below the top, as strong or as borrowed as it was.
     fn push_input(&mut self, value: Self::Value, depth: usize) -> Flow<()>;
 

@@ -154,8 +154,6 @@ pub enum Rank {
     Late,
     /// Assumes as little as it can. A site that has seen too many shapes uses only these.
     Fallback,
-    /// Only the quick tier uses these, before the fallbacks.
-    Quick,
 }
 
 /// One way to run a bytecode instruction.

@@ -157,7 +157,6 @@ pub enum Rank {
     Special,
     Late,
     Fallback,
-    Quick,
 }
 
 #[derive(Debug)]

@@ -99,8 +99,6 @@ pub struct Callable {
     pub operator: Option<String>,
     /// Left at its default unless this is a helper.
     pub linkage: Linkage,
-    /// A probe or a primitive that only the quick tier has.
-    pub is_quick: bool,
     /// Empty unless this is a `fn`.
     pub body: Body,
 }

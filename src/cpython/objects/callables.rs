@@ -22,10 +22,8 @@ impl Function {
         pub fn name: Str = PyFunctionObject::func_name;
         pub fn qualified_name: Str = PyFunctionObject::func_qualname;
         pub fn defaults: Option<Tuple> = PyFunctionObject::func_defaults;
-        pub fn keyword_defaults: Option<Dict> = PyFunctionObject::func_kwdefaults;
         pub fn closure: Option<Tuple> = PyFunctionObject::func_closure;
-        /// It may be one of the numbers that stand for no version.
-        pub fn any_version: u32 = PyFunctionObject::func_version;
+        fn any_version: u32 = PyFunctionObject::func_version;
         fn annotations: Option<Obj> = PyFunctionObject::func_annotations;
         fn annotate: Option<Obj> = PyFunctionObject::func_annotate;
         fn type_parameters: Option<Obj> = PyFunctionObject::func_typeparams;
@@ -105,19 +103,14 @@ impl Builtin {
         pub fn receiver: Option<Obj> = PyCFunctionObject::m_self;
     }
 
-    /// What a module that has been imported holds under the name, if that is a C function of its own.
-    pub fn of_module(gil: Gil, module: &CStr, name: &CStr) -> Option<Builtin> {
+    /// Puts `wrapper` in the place of a built-in module's function, for good, and returns what was there.
+    pub fn intercept(gil: Gil, module: &CStr, name: &CStr, wrapper: AnyCFunction) -> Option<AnyCFunction> {
         // SAFETY: the keys are C strings.
         let item = |dict: Obj, key: &CStr| unsafe { imports::PyDict_GetItemString(dict, key.as_ptr()) };
         let module = item(imports::PyImport_GetModuleDict(gil), module)?.exactly::<super::Module>()?;
         let function = item(*imports::PyModule_GetDict(module), name)?.exactly::<Builtin>()?;
-        (function.receiver() == Some(*module)).then_some(function)
-    }
-
-    /// Puts `wrapper` in the place of a built-in module's function, for good, and returns what was there.
-    pub fn intercept(gil: Gil, module: &CStr, name: &CStr, wrapper: AnyCFunction) -> Option<AnyCFunction> {
         // The program may have put something else there, whose definition need not be writable.
-        let definition = Builtin::of_module(gil, module, name)?.definition();
+        let definition = (function.receiver() == Some(*module)).then(|| function.definition())?;
         // SAFETY: the member holds a function of one of the conventions.
         unsafe { definition.0.address_of(PyMethodDef::ml_meth).cast().cell() }.replace(Some(wrapper))
     }

@@ -48,18 +48,6 @@ impl Code {
         unsafe { self.name_tuple().items_as() }
     }
 
-    pub fn has_valid_version(self) -> bool {
-        i64::from(self.version()) >= c(Key::FUNC_VERSION_FIRST_VALID)
-    }
-
-    /// With `*args` and `**kwargs`.
-    #[inline(always)]
-    pub fn parameter_count(self) -> usize {
-        let collectors = usize::from(self.has_flag(Key::CO_VARARGS)) + usize::from(self.has_flag(Key::CO_VARKEYWORDS));
-        self.positional_count() + self.keyword_only_count() + collectors
-    }
-
-    #[inline(always)]
     pub fn local_names<'a>(self) -> &'a [Str] {
         // SAFETY: as for `names`.
         unsafe { self.local_name_tuple().items_as() }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::{Class, ClassSlot, MethodDef, Obj, Owned, object_view};
+use super::{Class, ClassSlot, MethodDef, Obj, object_view};
 use crate::cpython::memory::structs::{self, *};
 use crate::cpython::memory::{Extends, Ptr, members, view};
 use crate::cpython::{Gil, Name, c, imports};
@@ -18,18 +18,6 @@ impl Obj {
     #[inline]
     pub fn has_set(self) -> bool {
         self.class().has_slot(ClassSlot::DescrSet)
-    }
-
-    /// Calls its `__get__`, if it has one. An attribute of the class itself has no `instance`.
-    #[inline]
-    pub fn bind(self, instance: Option<Obj>, class: Class) -> Option<Owned> {
-        type Get = extern "C" fn(Obj, Option<Obj>, Class) -> Option<Owned>;
-        let held = self.new_ref();
-        // SAFETY: the slot is null or has this type.
-        match unsafe { std::mem::transmute::<usize, Option<Get>>(self.class().slot(ClassSlot::DescrGet)) } {
-            Some(get) => get(self, instance, class),
-            None => Some(held),
-        }
     }
 
     /// Whether it is no descriptor, and can never become one.
@@ -117,16 +105,6 @@ object_view! {
 impl MethodWrapper {
     members! {
         pub fn function: Option<Obj> = structs::MethodWrapper::function;
-    }
-}
-
-object_view! {
-    pub struct Property(structs::Property) of Property;
-}
-
-impl Property {
-    members! {
-        pub fn getter: Option<Obj> = structs::Property::getter;
     }
 }
 

@@ -42,17 +42,6 @@ impl Dict {
         (self.watcher_tag() & c(Key::DICT_WATCHER_MASK)) as u8
     }
 
-    /// The value under a string, or that there is none, if that can be seen without comparing characters.
-    #[inline(always)]
-    pub fn find_name(self, name: Str) -> Option<Option<Obj>> {
-        let keys = Some(self.keys()).filter(|keys| !keys.is_general())?;
-        let Some(index) = keys.index_of_identical(name)? else { return Some(None) };
-        Some(match self.split_values() {
-            Some(values) => values.cells().get(index as usize).and_then(ObjCell::get),
-            None => keys.string_value(index).get(),
-        })
-    }
-
     /// The place of a key's value. Values that lie inside an instance are its attributes, and are not reached through
     /// its dict.
     #[inline(always)]
@@ -200,23 +189,11 @@ impl Keys {
     #[inline(always)]
     pub fn find_identical<'a>(self, key: Obj) -> Option<Option<&'a ObjCell>> {
         let key = self.is_of_strings().then(|| key.exactly::<Str>())??;
-        Some(self.index_of_identical(key)?.map(|index| self.string_value(index)))
-    }
-
-    #[inline(always)]
-    fn string_value<'a>(self, index: i64) -> &'a ObjCell {
-        // SAFETY: it is null or a strong reference.
-        unsafe { ObjCell::of(self.string_entry(index).cell(PyDictUnicodeEntry::me_value)) }
-    }
-
-    /// For a table that is not general.
-    #[inline(always)]
-    fn index_of_identical(self, key: Str) -> Option<Option<i64>> {
         let hash = Some(key.remembered_hash()).filter(|&hash| hash != -1)?;
         for index in self.indices(hash) {
             let held = self.string_key(index);
             if held == key {
-                return Some(Some(index));
+                return Some(Some(self.used_entry(index).1));
             } else if held.remembered_hash() == hash {
                 return None;
             }

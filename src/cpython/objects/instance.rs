@@ -48,20 +48,18 @@ impl Obj {
         unsafe { ObjCell::of(self.0.ptr().byte_offset(offset).cast::<Ptr<u8>>().cell()) }
     }
 
-    /// # Safety
-    ///
-    /// The object's class has given this offset for them.
-    #[inline(always)]
-    pub unsafe fn values_at(self, offset: i64) -> InlineValues {
-        // SAFETY: by the contract.
-        InlineValues(unsafe { self.0.ptr().byte_offset(offset).cast().live() })
-    }
-
     /// The room for them, even if they are no longer valid.
     #[inline(always)]
     pub fn inline_values(self) -> Option<InlineValues> {
         // SAFETY: the class says where they are.
-        self.class().values_offset().map(|offset| unsafe { self.values_at(offset) })
+        self.class()
+            .values_offset()
+            .map(|offset| InlineValues(unsafe { self.0.ptr().byte_offset(offset).cast().live() }))
+    }
+
+    #[inline(always)]
+    pub fn has_valid_inline_values(self) -> bool {
+        self.inline_values().is_some_and(InlineValues::are_valid)
     }
 
     /// Its dict, or that it has none so far. `None` if the place of that depends on the instance.

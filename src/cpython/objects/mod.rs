@@ -21,7 +21,7 @@ pub(super) use callables::OwnMethodDef;
 pub use callables::{AnyCFunction, Builtin, Callback, Cell, Function, Method, MethodDef};
 pub use class::{Class, ClassSlot, Protocol};
 pub use code::Code;
-pub use descriptors::{BasesSetter, MethodDescriptor, MethodWrapper, Property};
+pub use descriptors::{BasesSetter, MethodDescriptor, MethodWrapper};
 pub use dict::{Dict, Keys};
 pub use generator::{AsyncGenerator, AsyncSend, AsyncYield, Generator};
 pub use instance::InlineValues;

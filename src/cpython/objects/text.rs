@@ -54,8 +54,11 @@ impl Str {
     #[inline(always)]
     pub fn ascii<'a>(self) -> Option<&'a [u8]> {
         let wanted = c(Key::UNICODE_COMPACT_ASCII) as u32;
-        // SAFETY: the state says that the characters follow the header.
-        (self.state() & wanted == wanted).then(|| unsafe { self.0.ptr().nth(1).cast().slice(self.len()) })
+        // SAFETY: the state is a word of bit-fields. They say that the characters follow the header.
+        unsafe {
+            let state = self.0.address_of(PyASCIIObject::state).cast::<u32>().cell().get();
+            (state & wanted == wanted).then(|| self.0.ptr().nth(1).cast().slice(self.len()))
+        }
     }
 
     /// This raises nothing, allocates nothing and changes nothing.
@@ -78,17 +81,6 @@ impl Str {
             -1 => imports::PyObject_Hash(*self),
             hash => hash,
         }
-    }
-
-    #[inline(always)]
-    pub fn is_interned(self) -> bool {
-        self.state() & c(Key::UNICODE_INTERNED) as u32 != 0
-    }
-
-    #[inline(always)]
-    fn state(self) -> u32 {
-        // SAFETY: it is a word of bit-fields.
-        unsafe { self.0.address_of(PyASCIIObject::state).cast().cell() }.get()
     }
 
     #[inline(always)]

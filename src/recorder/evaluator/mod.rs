@@ -22,6 +22,7 @@ use super::probes::{self, Context};
 use crate::compiler::trace::Position;
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{Frame, Obj, Owned, OwnedRef, StackRef, Thread};
+use crate::layout::Key;
 use crate::reasons::Reason;
 use crate::runtime::{self, unwinding::Cause};
 use crate::uops::{self, Flow, Opcode, Probe, Stop};
@@ -186,11 +187,18 @@ impl<'a> Evaluator<'a> {
         };
         if ending != Ending::Leaves {
             self.commit();
-            if flow != Err(Stop::Raised) && self.attends_to_events && self.thread.events_after_call_raise() {
+            if flow != Err(Stop::Raised) && self.attends_to_events && self.events_raise() {
                 ending = Ending::Raised { cause: Cause::Instruction };
             }
         }
         Ok(Outcome { ending, finalizes: self.finalizes, depth_change: self.depth_change, is_cut_short })
+    }
+
+    fn events_raise(&self) -> bool {
+        // An interrupt straight after `__enter__` would skip `__exit__`, so the interpreter puts it off.
+        let follows_enter =
+            || self.frame.offset().checked_sub(1).is_some_and(|at| self.frame.code().unit(at).is(Key::op_LOAD_SPECIAL));
+        self.thread.has_events() && !follows_enter() && self.thread.events_raise()
     }
 
     fn write_overlay(&mut self) {

@@ -23,13 +23,14 @@ mod sequences;
 mod statements;
 mod strings;
 
+pub(super) use attributes::AttributeCache;
 pub use convert::Stolen;
 pub use functions::{item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert};
 pub use table::address;
 
 use crate::uops::Helper;
 
-pub(super) mod functions {
+mod functions {
     pub use super::attributes::*;
     pub use super::calls::*;
     pub use super::decisions::*;

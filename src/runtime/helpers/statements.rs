@@ -74,7 +74,3 @@ pub unsafe fn intrinsic_2(gil: Gil, which: i64, first: Obj, second: Obj) -> Opti
     // SAFETY: by the contract.
     unsafe { operations::binary_intrinsic(Thread::current(gil), which, first, second) }
 }
-
-pub fn attend_to_events(_: Gil, thread: Thread) -> i32 {
-    -i32::from(thread.events_raise())
-}

@@ -156,7 +156,6 @@ fn callable(source: &ast::Callable, doc: &[String], enums: &Table<Enum>) -> Resu
         effects: effects(source)?,
         operator: source.operator.as_ref().map(|operator| operator.text.clone()),
         linkage,
-        is_quick: has_word(source, "quick"),
         body: Default::default(),
     })
 }
@@ -255,7 +254,6 @@ fn effects(source: &ast::Callable) -> Result<Effects> {
     let mut effects = Effects::default();
     for ast::Name { text, pos } in &source.words {
         let effect = match (source.kind, Effects::from_word(text)) {
-            (CallableKind::Probe | CallableKind::Primitive, None) if text == "quick" => continue,
             (CallableKind::Fn | CallableKind::Probe, _) => return Err(pos.error("its effects are inferred")),
             (CallableKind::Helper, None) if text == "pure" => continue,
             (_, None) => return Err(pos.unknown("effect", text, Effects::WORDS)),

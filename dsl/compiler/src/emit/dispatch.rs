@@ -130,7 +130,6 @@ pub fn probes(defs: &Definitions) -> String {
         let answer =
             |ty: &str| format!("Option::<{ty}>::from(functions::{}(cx, {args}))?", identifier(&probe.name.text));
         let bits = match probe.result {
-            _ if probe.is_quick => "return None".to_owned(),
             Ty::Nothing => format!("{{ {}; 0 }}", answer("()")),
             Ty::Ref(_) => format!("convert::object_answer({})", answer("convert::Obj")),
             Ty::Bool => format!("{} as u64", answer("bool")),

@@ -2,7 +2,7 @@
 
 use super::expr::{Writer, rust_type};
 use super::{path, rustdoc};
-use crate::ast::{CallableKind, Rank};
+use crate::ast::CallableKind;
 use crate::builder::Definitions;
 use crate::defs::{Callable, Slot, Uop};
 use crate::names::identifier;
@@ -35,32 +35,20 @@ fn primitives(out: &mut String, defs: &Definitions) {
             .collect();
         let (name, result) = (identifier(&primitive.name.text), rust_type(primitive.result, "Self"));
         rustdoc(out, &primitive.doc);
-        // A machine that lacks one declines the uop.
-        let body = if primitive.is_quick { " { Err(Stop::Guard) }" } else { ";" };
-        emit!(out, "    fn {name}(&mut self{params}) -> Flow<{result}>{body}");
+        emit!(out, "    fn {name}(&mut self{params}) -> Flow<{result}>;");
     }
     emit!(out, "}}\n");
 }
 
 fn dispatch(out: &mut String, defs: &Definitions) {
-    let cases = defs.instructions.iter().flat_map(|instruction| &instruction.cases);
-    let quick = cases.filter(|case| matches!(case.rank, Rank::Quick | Rank::Fallback));
-    let quick: Vec<_> = quick.flat_map(|case| &case.steps).map(|step| step.opcode).collect();
-    let variants = [
-        ("execute", "Runs one uop on `m`. An immediate variant ignores `oparg`.", None),
-        ("execute_quick", "The same for the uops of quick cases and fallbacks, which is far less code.", Some(quick)),
-    ];
-    for (name, doc, chosen) in variants {
-        emit!(out, "/// {doc}\npub fn {name}<M: Primitives>(m: &mut M, opcode: Opcode, oparg: i64) -> Flow<()> {{");
-        emit!(out, "    match opcode {{");
-        let is_chosen = |index: &usize| chosen.as_ref().is_none_or(|chosen| chosen.contains(index));
-        for (_, opcode) in defs.opcodes.iter().enumerate().filter(|(index, _)| is_chosen(index)) {
-            let oparg = opcode.fixed_oparg.map_or("oparg".to_owned(), |oparg| oparg.to_string());
-            let uop = &defs.uops[opcode.uop].name.text;
-            emit!(out, "        {} => uop_{uop}(m, {oparg}),", path("Opcode", &opcode.name));
-        }
-        emit!(out, "        #[allow(unreachable_patterns)]\n        _ => Err(Stop::Guard),\n    }}\n}}\n");
+    emit!(out, "/// Runs one uop on `m`. An immediate variant ignores `oparg`.");
+    emit!(out, "pub fn execute<M: Primitives>(m: &mut M, opcode: Opcode, oparg: i64) -> Flow<()> {{");
+    emit!(out, "    match opcode {{");
+    for opcode in defs.opcodes.iter() {
+        let oparg = opcode.fixed_oparg.map_or("oparg".to_owned(), |oparg| oparg.to_string());
+        emit!(out, "        {} => uop_{}(m, {oparg}),", path("Opcode", &opcode.name), defs.uops[opcode.uop].name.text);
     }
+    emit!(out, "    }}\n}}\n");
 }
 
 fn function(out: &mut String, defs: &Definitions, function: &Callable) {
@@ -116,7 +104,6 @@ fn uop(out: &mut String, defs: &Definitions, uop: &Uop) {
             (Some(size), Some(depth)) => {
                 emit!(out, "    rt::push_inputs(m, &{value}, {}, {depth})?;", writer.expr(&size.expr));
             }
-            (None, None) if slot.ty == Ty::Int => emit!(out, "    m.push_index({value})?;"),
             (None, None) => emit!(out, "    m.push({value})?;"),
             (None, Some(depth)) => emit!(out, "    m.push_input({value}, {depth})?;"),
         }

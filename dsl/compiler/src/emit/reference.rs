@@ -57,7 +57,6 @@ fn case(out: &mut String, defs: &Definitions, case: &Case) {
         Rank::Special => "special",
         Rank::Late => "late",
         Rank::Fallback => "fallback",
-        Rank::Quick => "quick",
     };
     let steps = case.steps.iter().map(|step| {
         let oparg = step.oparg.as_ref().map(|oparg| format!("({})", oparg.text)).unwrap_or_default();

@@ -317,8 +317,6 @@ impl Parser<'_> {
             Rank::Late
         } else if self.eat("fallback") {
             Rank::Fallback
-        } else if self.eat("quick") {
-            Rank::Quick
         } else {
             Rank::Special
         }
