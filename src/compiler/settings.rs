@@ -84,6 +84,8 @@ pub struct Settings {
     disabled: u32,
     /// Runs the verifiers after every pass.
     pub verify: bool,
+    /// Has the code made by the single pass in place of Cranelift, if that can.
+    pub single_pass: bool,
     /// Adds exits that are taken at random.
     pub stress_exits: bool,
     /// Collects the notes of [`crate::compiler::analysis::Report`], which costs time.

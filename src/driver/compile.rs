@@ -107,6 +107,7 @@ impl Jit {
         }
         let (limits, mut settings) = (self.working_limits(&trace), options.settings());
         (settings.origins, settings.working_memory) = (self.observer().is_some(), Some(limits.heap));
+        settings.single_pass = entry.consult(|state, at| state.uses_single_pass(at.tuning)) == Some(true);
         let request = Request { trace, options, settings, title, number };
         let job =
             Job::new(request, limits, |settings| Shell::new(self.gil, &*region, speculation.live.validity(), settings));
@@ -160,6 +161,7 @@ impl Jit {
             format!("compiled {title}: {steps} instructions to {bytes} bytes in {cpu:.2?} and {} MB", memory >> 20)
         });
         self.count(|stats| stats.count_compilation(&request.trace, &report));
+        self.count(|stats| stats.single_pass_regions += u64::from(compiled.is_single_pass()));
         region.set_code(compiled);
         self.observer().inspect(|observer| observer.installed(&region, entry.position.head, &request.trace, cpu));
         entry.report(Event::Installed);

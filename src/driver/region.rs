@@ -34,6 +34,8 @@ struct Installed {
     looks: Box<[Cell<Look>]>,
     /// How long samples had found the function on the stack before.
     time_before: Duration,
+    /// The program's age at that time.
+    since: Duration,
     trials: Cell<Schedule>,
     is_suspended: Cell<bool>,
 }
@@ -110,6 +112,7 @@ impl Region {
             compiled,
             looks,
             time_before,
+            since: self.jit.age(),
             trials,
             is_suspended: Cell::new(false),
         });
@@ -140,6 +143,12 @@ impl Region {
     /// How often the program has been at its start, in compiled code, if that is counted.
     pub(super) fn passes(&self) -> Option<u64> {
         self.compiled().passes().filter(|_| self.shape.counts_passes)
+    }
+
+    pub(super) fn deserves_cranelift(&self) -> bool {
+        let Installed { time_before, since, .. } = *self.installed();
+        let (running, elapsed) = (self.function_time() - time_before, self.jit.age().saturating_sub(since));
+        self.compiled().is_single_pass() && cost_model::deserves_cranelift(self.steps.len(), running, elapsed)
     }
 
     /// Whether its speed is to be measured now.

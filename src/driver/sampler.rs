@@ -4,9 +4,10 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::{CPYTHON_JIT_IS_ON, Jit};
+use super::{CPYTHON_JIT_IS_ON, EntryPoint, Jit};
 use crate::cpython::{Code, Frame, Function, Gil, Obj, Owned, Pending, PendingCall, Thread, imports, monitoring};
 use crate::policy::entry::{Event, Phase};
 use crate::policy::sampling::sample_period;
@@ -175,6 +176,9 @@ impl Jit {
                     code.entry_points().iter().for_each(|entry| self.count_in_full(entry, 1));
                 }
             }
+            let is_dominant =
+                |entry: &&Rc<EntryPoint>| entry.region().is_some_and(|region| region.deserves_cranelift());
+            code.entry_points().iter().filter(is_dominant).for_each(|entry| _ = entry.report(Event::Dominant));
             code.arm();
         }
         self.bursts.advance();

@@ -41,6 +41,7 @@ pub struct Loaded {
     /// Empty unless the settings ask for them.
     pub origins: Origins,
     pub spills: Spills,
+    pub is_single_pass: bool,
 }
 
 /// This machine, with every extension that it has.
@@ -75,7 +76,7 @@ pub fn generate(
 
 /// Puts a region's code into executable memory, and tells the native tools of it.
 pub fn install(generated: Generated, trace: &Trace, settings: &Settings) -> Result<Loaded, Error> {
-    let Generated { blob, origins, spills } = generated;
+    let Generated { blob, origins, spills, is_single_pass } = generated;
     let line = |offset, step| {
         let step = trace.step(step);
         let code = trace.constants().code(step.code).expect("a step's code is a code object");
@@ -89,7 +90,7 @@ pub fn install(generated: Generated, trace: &Trace, settings: &Settings) -> Resu
         lines.dedup_by_key(|line| (line.file, line.number));
         tools::announce(format, &name, code.bytes(), &lines);
     }
-    Ok(Loaded { code, origins, spills })
+    Ok(Loaded { code, origins, spills, is_single_pass })
 }
 
 /// Compiles a region into this process.

@@ -14,8 +14,9 @@ use std::time::Duration;
 use super::tuning::Tuning;
 use crate::uops::Opcode;
 
-const PRICE_PER_REGION: f64 = 500_000.0;
-const PRICE_PER_STEP: f64 = 40_000.0;
+/// For each region and for each of its steps.
+const SINGLE_PASS_PRICE: [f64; 2] = [250_000.0, 20_000.0];
+const CRANELIFT_PRICE: [f64; 2] = [500_000.0, 40_000.0];
 
 /// What the interpreter spends on decoding and on the stack.
 const PLAIN_STEP: f64 = 1.25;
@@ -53,8 +54,15 @@ pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32)
 }
 
 /// What compiling a trace of this many steps takes.
-pub fn cost(steps: usize) -> Duration {
-    Duration::from_nanos((PRICE_PER_REGION + PRICE_PER_STEP * steps as f64) as u64)
+pub fn cost(steps: usize, is_single_pass: bool) -> Duration {
+    let [per_region, per_step] = if is_single_pass { SINGLE_PASS_PRICE } else { CRANELIFT_PRICE };
+    Duration::from_nanos((per_region + per_step * steps as f64) as u64)
+}
+
+/// Whether a region from the single pass is worth compiling again with Cranelift. Of the time that has `elapsed` since
+/// it was installed, its function has been `running`. Better registers gain a little, so they need much time to pay.
+pub fn deserves_cranelift(steps: usize, running: Duration, elapsed: Duration) -> bool {
+    running >= cost(steps, false) * 8 && running >= elapsed / 4
 }
 
 /// A factor on the price. Code that keeps being discarded has less time in which to pay. And code that another region

@@ -71,6 +71,9 @@ options! {
     max_regions: Option<u32> = "", optional(number(0..=u32::MAX));
     /// diagnostic: optimizations to switch off, separated by commas
     disable: Vec<Switch> = "", list(Switch::ALL.iter().map(|&switch| (switch.name(), switch)));
+    /// diagnostic: what makes machine code: auto, single_pass wherever that can, or cranelift
+    generator: Generator = "auto",
+        choice([("auto", Generator::Auto), ("single_pass", Generator::SinglePass), ("cranelift", Generator::Cranelift)]);
     /// diagnostic: leave compiled code at random points, to test exits
     stress_exits: bool = "false", boolean;
     /// diagnostic: fail in this stage, to test recovery
@@ -82,6 +85,13 @@ options! {
     perf: Option<Perf> = "", optional(choice([("map", Perf::Map), ("jitdump", Perf::Jitdump)]));
     /// diagnostic: write each trace that is compiled to a file in this directory
     trace_dir: Option<PathBuf> = "", optional(directory);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generator {
+    Auto,
+    SinglePass,
+    Cranelift,
 }
 
 /// Something that the `log` option can ask for.

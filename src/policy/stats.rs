@@ -57,6 +57,7 @@ const MAX_LISTED_REGIONS: usize = 8192;
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Stats {
     pub regions_compiled: u64,
+    pub single_pass_regions: u64,
     pub guards_recorded: u64,
     pub guards_kept: u64,
     pub samples: u64,

@@ -4,7 +4,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::options::Options;
+use super::options::{Generator, Options};
+use crate::compiler::codegen::Target;
 
 /// How code comes to have entry points attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,9 @@ pub enum Discovery {
 #[derive(Clone, Debug)]
 pub struct Tuning {
     pub discovery: Discovery,
+    pub generator: Generator,
+    /// Whether the code generators take turns with a region's versions, so that a test reaches both.
+    pub alternates_generators: bool,
     pub compiles_in_background: bool,
     pub aborts_on_fault: bool,
     /// Whether the recorder's time has to be earned. See [`super::budget::RecordingBudget`].
@@ -60,6 +64,8 @@ impl Tuning {
     pub fn new(options: &Options, has_host: bool) -> Tuning {
         let usual = Tuning {
             discovery: Discovery::Sampling,
+            generator: if Target::HOST == Target::X86_64 { options.generator } else { Generator::Cranelift },
+            alternates_generators: false,
             compiles_in_background: true,
             aborts_on_fault: false,
             records_on_budget: options.payback > 0,
@@ -90,6 +96,7 @@ impl Tuning {
     fn without_clocks(self) -> Tuning {
         Tuning {
             discovery: Discovery::Everything,
+            alternates_generators: true,
             compiles_in_background: false,
             aborts_on_fault: true,
             records_on_budget: false,

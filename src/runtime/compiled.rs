@@ -183,6 +183,10 @@ impl Compiled {
         self.loaded.code.bytes()
     }
 
+    pub fn is_single_pass(&self) -> bool {
+        self.loaded.is_single_pass
+    }
+
     pub fn code_size(&self) -> usize {
         self.code().len()
     }

@@ -87,7 +87,8 @@ def test_code_that_has_been_declined_is_not_tried_again():
 def test_a_large_region_is_compiled_in_parts(flags):
     """With little memory the parts are small, and loops and joins straddle them."""
     source = PROGRAMS["inner_loops"](30 if flags else 400).replace("range(2)", "range(i % 3)") + "print(kernel(300))"
-    assert harness.regions_run(harness.compare(source, options=(*ONCE, *flags)), function="kernel")
+    stats = harness.compare(source, options=(*ONCE, "--generator=cranelift", *flags))
+    assert harness.regions_run(stats, function="kernel")
 
 
 @pytest.mark.parametrize(("size", "widened"), [(4, False), (14, True), (200, False)])

@@ -46,6 +46,10 @@ fn field_of(storage: Storage) -> Field {
     *Field::ALL.iter().filter(is_array).find(|field| field.info().stride > Some(1)).expect("arrays have such items")
 }
 
+fn has_floats(op: &Op) -> bool {
+    op.info().result == Ty::Float || op.info().params.contains(&Ty::Float)
+}
+
 /// A straight line of ops, whose exits each keep some of the values so far.
 struct Generator<'a> {
     random: &'a mut Random,
@@ -102,16 +106,16 @@ impl Generator<'_> {
     }
 
     /// The region reads its ints, and then its floats, from the array that it is given as its frame.
-    fn region(random: &mut Random) -> Region {
+    fn region(random: &mut Random, ops: &[Op]) -> Region {
         let mut this = Generator { random, region: Region::default(), insts: Vec::new(), values: Vec::new() };
         let inputs = this.region.fixed(Ty::Int, Def::Frame);
-        for index in 0..2 * INPUTS {
+        for index in 0..if ops.iter().any(has_floats) { 2 * INPUTS } else { INPUTS } {
             let storage = if index < INPUTS { Storage::I64 } else { Storage::F64 };
             let index = this.region.int(index as i64);
             this.emit(Kind::Load(field_of(storage)), &[inputs, inputs, index], storage.ty());
         }
         for _ in 0..=this.random.bits() % 80 {
-            let op = this.random.pick(Op::ALL);
+            let op = this.random.pick(ops);
             this.op(op);
         }
         let (block, exit) = (this.region.add_block(), this.exit(this.values.clone()));
@@ -180,14 +184,16 @@ fn any_trace() -> Trace {
     text::parse("uoplift-trace 1\nconst $f = code \"f\" locals 1\nin $f\n- _NOP next exit\n").unwrap()
 }
 
-#[test]
-fn ops_and_exits_agree_with_the_evaluator() {
+/// Gives the number of regions that the single pass compiled.
+fn compare_with_the_evaluator(ops: &[Op], single_pass: bool) -> usize {
     let (mut random, trace, recorder, mut seen) = (Random(1), any_trace(), Recorder::default(), Vec::new());
     let mut settings = Settings::default();
-    settings.verify = true;
+    (settings.verify, settings.single_pass) = (true, single_pass);
+    let mut in_one_pass = 0;
     for _ in 0..REGIONS {
-        let region = Generator::region(&mut random);
+        let region = Generator::region(&mut random, ops);
         let loaded = loader::load(&region, &trace, &recorder, &settings).unwrap();
+        in_one_pass += usize::from(loaded.is_single_pass);
         for _ in 0..RUNS {
             let types = [[Ty::Int; INPUTS], [Ty::Float; INPUTS]];
             let inputs: Vec<_> = types.as_flattened().iter().map(|&ty| random.value(ty)).collect();
@@ -206,9 +212,24 @@ fn ops_and_exits_agree_with_the_evaluator() {
         }
     }
     assert_eq!(recorder.counters.lock().unwrap()[0], (REGIONS * RUNS) as u64);
-    for op in Op::ALL {
+    for op in ops {
         assert!(seen.iter().filter(|&seen| seen == op).count() > 100, "{op:?} has hardly run");
     }
+    in_one_pass
+}
+
+#[test]
+fn ops_and_exits_agree_with_the_evaluator() {
+    assert_eq!(compare_with_the_evaluator(Op::ALL, false), 0);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_single_pass_agrees_with_the_evaluator_or_leaves_the_region_to_cranelift() {
+    let has_no_floats: Vec<_> = Op::ALL.iter().copied().filter(|op| !has_floats(op)).collect();
+    let in_one_pass = compare_with_the_evaluator(&has_no_floats, true);
+    assert!(if Emulator::preloaded().is_some() { in_one_pass == 0 } else { in_one_pass > REGIONS / 5 });
+    assert!(compare_with_the_evaluator(Op::ALL, true) < REGIONS / 5);
 }
 
 #[test]
@@ -226,7 +247,7 @@ fn the_aarch64_entry_stub_passes_on_four_arguments() {
 
 #[test]
 fn every_target_maps_its_code_to_uops() {
-    let (region, trace) = (Generator::region(&mut Random(2)), any_trace());
+    let (region, trace) = (Generator::region(&mut Random(2), Op::ALL), any_trace());
     for target in Target::ALL {
         let assembly = codegen::assemble(&region, &trace, target).unwrap();
         assert!(assembly.origins.is_sorted_by(|a, b| a.0.end <= b.0.start));

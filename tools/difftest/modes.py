@@ -39,7 +39,9 @@ MODES = {
         Mode("default", rounds=600, brief=True),
         Mode("background", HASTY, rounds=100),
         Mode("cramped", EAGER | {"max_memory": "40K", "max_trace_length": "120", "max_inline_size": "0"}),
-        Mode("parts", EAGER | {"max_memory": "1M"}),
+        Mode("parts", EAGER | {"max_memory": "1M", "generator": "cranelift"}),
+        Mode("single-pass", EAGER | {"generator": "single_pass"}),
+        Mode("cranelift", EAGER | {"generator": "cranelift"}),
         Mode("stress", EAGER | {"stress_exits": "true"}),
         Mode("debug", EAGER, allocator="debug"),
         *(Mode(f"no-{switch}", EAGER | {"disable": switch}) for switch in SWITCHES),
@@ -49,7 +51,7 @@ GROUPS = {
     "switches": [name for name in MODES if name.startswith("no-")],
     "all": list(MODES),
     # Its parts are repeated to give them their shares.
-    "mix": ["eager"] * 18 + ["default", "stress"] * 3 + ["background"] + list(MODES),
+    "mix": ["eager"] * 12 + ["default", "stress", "single-pass", "cranelift"] * 3 + ["background"] + list(MODES),
 }
 
 

@@ -7,6 +7,8 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_module::{FuncId, ModuleReloc, ModuleRelocTarget};
 
+use super::single_pass::{self, Prologue};
+
 /// A compiled function, followed by the parts that it calls.
 #[derive(Clone)]
 pub struct Blob {
@@ -16,7 +18,15 @@ pub struct Blob {
     /// Once the parts are in, only a processor without rounding instructions has any: it calls the C library.
     pub relocations: Vec<ModuleReloc>,
     /// With the offset of each function.
-    pub unwind: Vec<(u32, UnwindInfo)>,
+    pub unwind: Vec<(u32, Unwind)>,
+}
+
+/// What a debugger needs to find a function's caller.
+#[derive(Clone)]
+pub enum Unwind {
+    Cranelift(UnwindInfo),
+    /// With the function's length.
+    SinglePass(Prologue, u32),
 }
 
 impl Blob {
@@ -29,8 +39,19 @@ impl Blob {
             alignment: compiled.buffer.alignment,
             signature: context.func.signature.clone(),
             relocations: compiled.buffer.relocs().iter().map(relocate).collect(),
-            unwind: compiled.create_unwind_info(isa).ok().flatten().map(|info| (0, info)).into_iter().collect(),
+            unwind: compiled
+                .create_unwind_info(isa)
+                .ok()
+                .flatten()
+                .map(|info| (0, Unwind::Cranelift(info)))
+                .into_iter()
+                .collect(),
         }
+    }
+
+    pub(super) fn of_single_pass(code: single_pass::Code, signature: Signature) -> Blob {
+        let unwind = vec![(0, Unwind::SinglePass(code.prologue, code.bytes.len() as u32))];
+        Blob { bytes: code.bytes, alignment: 16, signature, relocations: Vec::new(), unwind }
     }
 
     /// Adds the part with this number, and points the call of it there. Returns its offset.

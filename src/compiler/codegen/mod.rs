@@ -8,6 +8,7 @@ mod emit;
 mod lower;
 mod parts;
 mod schedule;
+mod single_pass;
 mod spills;
 mod stack;
 mod stubs;
@@ -16,8 +17,9 @@ mod target;
 
 use std::ops::Range;
 
-pub use blob::Blob;
+pub use blob::{Blob, Unwind};
 use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CompiledCode, Context};
 use cranelift_frontend::FunctionBuilderContext;
@@ -26,6 +28,7 @@ pub use spills::{Source, SpillLocation, Spills};
 pub use stack::StackShare;
 pub use symbols::{Addresses, CALLEE_RAISED, HAS_STACK_REFS, Routine, StandIns, Stub, Symbol};
 pub use target::{Target, configure_isa};
+use target_lexicon::Architecture;
 
 use self::emit::Emitter;
 use self::lower::Lowerer;
@@ -64,7 +67,7 @@ pub struct Assembly {
 /// Compiles a region for people to read, with stand-ins for the runtime's addresses.
 pub fn assemble(region: &Region, trace: &Trace, target: Target) -> Result<Assembly, Error> {
     let (isa, settings) = (target.isa(cfg!(debug_assertions))?, Settings::default());
-    let Generated { blob, origins, .. } = generate_for(&*isa, region, trace, &StandIns, settings.part_size(), true)?;
+    let Generated { blob, origins, .. } = generate_for(&*isa, region, trace, &StandIns, &settings, true)?;
     Ok(Assembly { bytes: blob.bytes, origins })
 }
 
@@ -75,6 +78,7 @@ pub struct Generated {
     /// Empty unless the settings ask for them.
     pub origins: Origins,
     pub spills: Spills,
+    pub is_single_pass: bool,
 }
 
 /// Compiles a region for a runtime that has these addresses.
@@ -86,7 +90,7 @@ pub fn generate(
     settings: &Settings,
 ) -> Result<Generated, Error> {
     let wants_origins = settings.origins || settings.perf == Some(Perf::Jitdump);
-    generate_for(isa, region, trace, addresses, settings.part_size(), wants_origins)
+    generate_for(isa, region, trace, addresses, settings, wants_origins)
 }
 
 fn generate_for(
@@ -94,10 +98,16 @@ fn generate_for(
     region: &Region,
     trace: &Trace,
     addresses: &dyn Addresses,
-    part_size: usize,
+    settings: &Settings,
     wants_origins: bool,
 ) -> Result<Generated, Error> {
-    let schedule = Schedule::new(region, part_size);
+    let tries_one_pass = settings.single_pass && isa.triple().architecture == Architecture::X86_64;
+    if tries_one_pass
+        && let Some(generated) = generate_in_one_pass(isa, region, trace, addresses, settings, wants_origins)
+    {
+        return Ok(generated);
+    }
+    let schedule = Schedule::new(region, settings.part_size());
     let spills = Spills::plan(region, trace, &schedule);
     let mut lowerer = Lowerer::new(region, trace, &schedule, &spills);
     let mut function = |part: Option<usize>| {
@@ -112,7 +122,36 @@ fn generate_for(
         let start = blob.append(part, code);
         origins.extend(located.into_iter().map(|(range, origin)| (start + range.start..start + range.end, origin)));
     }
-    Ok(Generated { blob, origins, spills })
+    Ok(Generated { blob, origins, spills, is_single_pass: false })
+}
+
+fn generate_in_one_pass(
+    isa: &dyn TargetIsa,
+    region: &Region,
+    trace: &Trace,
+    addresses: &dyn Addresses,
+    settings: &Settings,
+    wants_origins: bool,
+) -> Option<Generated> {
+    /// It needs so much less memory than Cranelift for each instruction.
+    const ECONOMY: usize = 4;
+    let schedule = Some(Schedule::new(region, ECONOMY * settings.part_size())).filter(|it| it.parts.is_whole())?;
+    let (spills, mut function, mut context) =
+        (Spills::plan(region, trace, &schedule), Function::new(), FunctionBuilderContext::new());
+    let emitter = Emitter::new(&mut function, &mut context, isa, trace.layout(), addresses);
+    let origins = Lowerer::new(region, trace, &schedule, &spills).function(emitter, None, wants_origins);
+    if settings.verify {
+        cranelift_codegen::verify_function(&function, isa).expect("the lowering makes valid code");
+    }
+    let mut code = single_pass::compile(&function, wants_origins)?;
+    let located = code.locations.drain(..).filter(|(_, location)| !location.is_default());
+    let origins = located.map(|(range, location)| (range, origins[location.bits() as usize])).collect();
+    Some(Generated {
+        blob: Blob::of_single_pass(code, function.signature.clone()),
+        origins,
+        spills,
+        is_single_pass: true,
+    })
 }
 
 /// Compiles a stub. The stubs before it in [`Stub::ALL`] must have addresses.

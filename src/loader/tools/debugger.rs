@@ -4,12 +4,15 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
-use cranelift_codegen::gimli::LittleEndian;
-use cranelift_codegen::gimli::write::{Address, EhFrame, EndianVec, FrameTable};
+use cranelift_codegen::gimli::write::{
+    Address, CallFrameInstruction, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable,
+};
+use cranelift_codegen::gimli::{LittleEndian, Register, X86_64};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInfo;
 
 use super::elf;
+use crate::compiler::codegen::Unwind;
 
 unsafe extern "C" {
     fn __register_frame(eh_frame: *const u8);
@@ -70,12 +73,7 @@ unsafe impl Send for Registration {}
 unsafe impl Sync for Registration {}
 
 impl Registration {
-    pub fn new(
-        name: &str,
-        code: Range<usize>,
-        unwind: &[(u32, UnwindInfo)],
-        isa: &dyn TargetIsa,
-    ) -> Option<Registration> {
+    pub fn new(name: &str, code: Range<usize>, unwind: &[(u32, Unwind)], isa: &dyn TargetIsa) -> Option<Registration> {
         let image = elf::image(name, code.clone(), &eh_frame(code.start, unwind, isa)?);
         let entry =
             JitCodeEntry { next: null_mut(), previous: null_mut(), image: image.as_ptr(), size: image.len() as u64 };
@@ -126,12 +124,28 @@ unsafe fn notify(action: Action, entry: *mut JitCodeEntry) {
     __jit_debug_register_code();
 }
 
-fn eh_frame(address: usize, unwind: &[(u32, UnwindInfo)], isa: &dyn TargetIsa) -> Option<Vec<u8>> {
+fn describe(start: Address, unwind: &Unwind) -> Option<FrameDescriptionEntry> {
+    let (prologue, length) = match unwind {
+        Unwind::Cranelift(UnwindInfo::SystemV(info)) => return Some(info.to_fde(start)),
+        Unwind::Cranelift(_) => return None,
+        Unwind::SinglePass(prologue, length) => (prologue, *length),
+    };
+    // Offsets count from the stack pointer before the call, which pushed the return address.
+    let mut entry = FrameDescriptionEntry::new(start, length);
+    entry.add_instruction(prologue.after_push, CallFrameInstruction::CfaOffset(16));
+    entry.add_instruction(prologue.after_push, CallFrameInstruction::Offset(X86_64::RBP, -16));
+    entry.add_instruction(prologue.after_move, CallFrameInstruction::CfaRegister(X86_64::RBP));
+    for (&(number, after), index) in prologue.saved.iter().zip(3..) {
+        entry.add_instruction(after, CallFrameInstruction::Offset(Register(number), -8 * index));
+    }
+    Some(entry)
+}
+
+fn eh_frame(address: usize, unwind: &[(u32, Unwind)], isa: &dyn TargetIsa) -> Option<Vec<u8>> {
     let mut table = FrameTable::default();
     let common = table.add_cie(isa.create_systemv_cie()?);
     for (offset, info) in unwind {
-        let UnwindInfo::SystemV(info) = info else { return None };
-        table.add_fde(common, info.to_fde(Address::Constant(address as u64 + u64::from(*offset))));
+        table.add_fde(common, describe(Address::Constant(address as u64 + u64::from(*offset)), info)?);
     }
     let mut section = EhFrame(EndianVec::new(LittleEndian));
     table.write_eh_frame(&mut section).ok()?;

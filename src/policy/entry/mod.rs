@@ -18,6 +18,7 @@ use std::time::Duration;
 use arrayvec::ArrayVec;
 
 use super::cost_model::{self, Account, RegionCounts, Search};
+use super::options::Generator;
 use super::tuning::Tuning;
 use crate::reasons::Reason;
 
@@ -123,6 +124,8 @@ pub enum Event {
         unwound: u64,
     },
     LostTrial,
+    /// Its region is from the single pass, and [deserves better](cost_model::deserves_cranelift).
+    Dominant,
     /// It cannot be recorded or compiled now.
     Failed(Reason),
     /// The compiler finds its trace too complex.
@@ -184,6 +187,8 @@ pub struct EntryState {
     /// Arrivals and exits since it was queued.
     heat: u64,
     is_covered: bool,
+    /// All its further versions are Cranelift's.
+    is_dominant: bool,
     /// The program's age at the last visit, and whether the arrivals before that were rare.
     last_visit: (Duration, bool),
     drops: u32,
@@ -199,6 +204,7 @@ impl EntryState {
             versions: 0,
             heat: 0,
             is_covered: false,
+            is_dominant: false,
             last_visit: (age, false),
             drops: 0,
         }
@@ -215,6 +221,19 @@ impl EntryState {
     /// Of those that are queued, the one with the most goes first.
     pub fn heat(&self) -> u64 {
         self.heat
+    }
+
+    /// Whether its next version is to be made by the single pass.
+    pub fn uses_single_pass(&self, tuning: &Tuning) -> bool {
+        match tuning.generator {
+            Generator::Auto if tuning.alternates_generators => self.versions.is_multiple_of(2),
+            Generator::Auto => !self.is_dominant,
+            chosen => chosen == Generator::SinglePass,
+        }
+    }
+
+    fn cost(&self, steps: usize, at: &Situation) -> Duration {
+        cost_model::cost(steps, self.uses_single_pass(at.tuning))
     }
 
     /// Arrivals before the first visit, when that has been doubled so many times.
@@ -238,7 +257,7 @@ impl EntryState {
         let is_called = self.kind != EntryKind::Loop && at.is_called_natively;
         let markup = cost_model::markup(at.setbacks, self.is_covered && !is_called && !at.has_region);
         let elapsed = at.now.saturating_sub(*self.forgoing_since.get_or_insert(at.now));
-        cost_model::cost(steps).as_nanos() as f64
+        self.cost(steps, at).as_nanos() as f64
             * at.tuning.payback
             * markup
             * cost_model::discount(self.account.forgone, elapsed)
@@ -285,6 +304,12 @@ impl EntryState {
             Event::StackUnwound { runs, unwound } if cost_model::recurses_too_deeply(runs, unwound, at.tuning) => {
                 return self.drop_out(Reason::NativeStack, at);
             }
+            Event::Dominant
+                if self.phase == Phase::Compiled && at.tuning.generator == Generator::Auto && !self.is_dominant =>
+            {
+                self.is_dominant = true;
+                return actions([self.queue()]);
+            }
             Event::LostTrial => {
                 self.drops += DROPS_FOR_LOSING;
                 return self.drop_out(Reason::MeasuredSlower, at);
@@ -306,7 +331,11 @@ impl EntryState {
                 return self.revive(at);
             }
             Event::CalledNatively if is_dropped && self.kind != EntryKind::Loop => return self.revive(at),
-            Event::Visited { .. } | Event::StackUnwound { .. } | Event::Sampled | Event::CalledNatively => {}
+            Event::Visited { .. }
+            | Event::StackUnwound { .. }
+            | Event::Sampled
+            | Event::CalledNatively
+            | Event::Dominant => {}
         }
         Actions::new()
     }
@@ -341,7 +370,7 @@ impl EntryState {
         if account.is_due(price, at.tuning) {
             match self.pass_on(candidate, cost_model::short_loop_starts(account.arrivals), price) {
                 Some(action) => list.push(action),
-                None => return actions([Action::Invest(cost_model::cost(candidate.steps)), self.queue()]),
+                None => return actions([Action::Invest(self.cost(candidate.steps, at)), self.queue()]),
             }
         }
         if account.is_hopeless() {

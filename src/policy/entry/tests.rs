@@ -59,7 +59,7 @@ fn review(forgone: f64, curable_exits: u64, lasting_exits: u64) -> Event {
 #[test]
 fn a_loop_is_compiled_soon_after_it_has_forgone_its_price_and_after_few_visits() {
     let tuning = Tuning::default();
-    let price = cost_model::cost(SMALL.steps).as_nanos() as f64 * tuning.payback;
+    let price = cost_model::cost(SMALL.steps, tuning.generator == Generator::Auto).as_nanos() as f64 * tuning.payback;
     for saving in [5.0, 20.0] {
         let (state, rounds, visits, last) = explore(&tuning, saving, Search::Brief, SMALL);
         assert_eq!((state.phase(), last.last()), (Phase::Queued, Some(&Action::Compile)));
@@ -100,7 +100,8 @@ fn a_loop_with_nothing_to_gain_is_dropped_for_longer_each_time() {
 
 #[test]
 fn a_short_loop_gives_way_to_its_surroundings_but_not_for_ever() {
-    let (tuning, inner) = (Tuning::default(), Candidate { outer_arrivals: Some(1_000_000), ..SMALL });
+    let tuning = Tuning { generator: Generator::Cranelift, ..Tuning::default() };
+    let inner = Candidate { outer_arrivals: Some(1_000_000), ..SMALL };
     let (mut state, _, _, first) = explore(&tuning, 20.0, Search::Brief, inner);
     assert!(matches!(first[0], Action::PassOn(forgone) if forgone > 1e6) && state.phase() == Phase::Exploring);
     let at = Situation { now: 1000 * SECOND, ..start(&tuning) };
@@ -174,4 +175,33 @@ fn a_failure_leaves_the_region_that_there_is() {
     assert!(state.clone().handle(Event::Declined, &start(&tuning)).contains(&Action::Detach(Reason::TooComplex)));
     assert!(state.handle(Event::Declined, &Situation { has_region: true, ..start(&tuning) }).is_empty());
     assert_eq!(state.phase(), Phase::Final);
+}
+
+#[test]
+fn only_a_dominant_region_goes_on_from_the_single_pass_to_cranelift() {
+    let tuning = Tuning { generator: Generator::Auto, ..Tuning::default() };
+    let (mut state, at) = (compiled(&tuning), start(&tuning));
+    assert!(state.uses_single_pass(&tuning));
+    assert_eq!(state.handle(Event::Dominant, &at), actions([Action::Compile]));
+    assert!(!state.uses_single_pass(&tuning));
+    state.handle(Event::Installed, &at);
+    assert!(state.handle(Event::Dominant, &at).is_empty() && !state.uses_single_pass(&tuning));
+
+    assert!(cost_model::deserves_cranelift(SMALL.steps, SECOND, 2 * SECOND));
+    assert!(!cost_model::deserves_cranelift(SMALL.steps, SECOND, 10 * SECOND));
+    assert!(!cost_model::deserves_cranelift(SMALL.steps, SECOND / 1000, SECOND / 1000));
+}
+
+#[test]
+fn a_chosen_generator_is_kept_and_eager_mode_takes_both_in_turn() {
+    let chosen = Tuning { generator: Generator::SinglePass, ..Tuning::default() };
+    let mut state = compiled(&chosen);
+    assert!(state.handle(Event::Dominant, &start(&chosen)).is_empty() && state.uses_single_pass(&chosen));
+
+    let eager = Tuning { generator: Generator::Auto, ..eager() };
+    let mut state = EntryState::new(EntryKind::Loop, Duration::ZERO);
+    for expected in [true, false, true] {
+        assert_eq!(state.uses_single_pass(&eager), expected);
+        state.handle(Event::Installed, &start(&eager));
+    }
 }
