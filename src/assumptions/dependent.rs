@@ -28,6 +28,11 @@ impl Dependent {
         self.id.0
     }
 
+    /// An estimate of the memory that its assumptions take.
+    pub fn bytes(&self) -> usize {
+        self.watchers.registry().bytes_for(self.id)
+    }
+
     pub fn forget(&self) {
         self.watchers.registry().forget(self.id);
     }

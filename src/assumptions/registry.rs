@@ -71,6 +71,12 @@ impl Registry {
         }
     }
 
+    pub fn bytes_for(&self, dependent: DependentId) -> usize {
+        /// Its entries in both tables, if about two dependents share it.
+        const PER_SUBJECT: usize = 128;
+        self.subjects.get(&dependent).map_or(0, |subjects| PER_SUBJECT * subjects.len())
+    }
+
     pub fn has(&self, dependent: DependentId, subject: Subject) -> bool {
         self.dependents.get(&subject).is_some_and(|dependents| dependents.contains(&dependent))
     }

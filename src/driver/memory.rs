@@ -5,22 +5,44 @@ use std::rc::Rc;
 
 use super::{Jit, Region, Speculation};
 use crate::arena::Limits;
-use crate::compiler::trace::Trace;
+use crate::compiler::trace::{Trace, UopTable};
 use crate::cpython::{Gil, Pending, PendingCall};
 use crate::os::limits;
 use crate::reasons::Reason;
 use crate::runtime::reserve;
-
-/// With its constants.
-const MAX_BYTES_PER_STEP: usize = 2048;
 
 #[derive(Default)]
 pub struct State {
     /// Whatever is out of use but not yet freed.
     dead_speculations: RefCell<Vec<Rc<Speculation>>>,
     dead_regions: RefCell<Vec<Rc<Region>>>,
-    /// Steps recorded since memory was last added up.
-    steps_unchecked: Cell<usize>,
+    /// The uops of every recording.
+    pub(super) uops: RefCell<UopTable>,
+    /// The sum of all charges.
+    charged: Cell<usize>,
+}
+
+/// The bytes that one thing counts for in the memory in use, until it is dropped.
+pub struct Charge {
+    total: &'static Cell<usize>,
+    bytes: Cell<usize>,
+}
+
+impl Charge {
+    pub fn new(jit: &'static Jit) -> Charge {
+        Charge { total: &jit.memory.charged, bytes: Cell::new(0) }
+    }
+
+    pub fn set(&self, bytes: usize) {
+        let before = self.bytes.replace(bytes);
+        self.total.update(|total| total - before + bytes);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
 }
 
 struct ReserveSpent;
@@ -35,7 +57,7 @@ impl Pending for ReserveSpent {
 }
 
 fn bytes_of(speculation: &Speculation) -> usize {
-    speculation.live.recording().bytes() + speculation.regions().iter().map(|region| region.bytes()).sum::<usize>()
+    speculation.charge.bytes.get() + speculation.regions().iter().map(|region| region.charge.bytes.get()).sum::<usize>()
 }
 
 impl Jit {
@@ -56,7 +78,11 @@ impl Jit {
     pub(super) fn sweep(&self) {
         let unused: Vec<_> =
             self.memory.dead_regions.borrow_mut().extract_if(.., |region| !region.is_running()).collect();
-        unused.iter().for_each(|region| self.count(|stats| region.report(stats)));
+        for region in &unused {
+            self.count(|stats| region.report(stats));
+            // An observer may keep it.
+            region.charge.set(0);
+        }
         self.memory.dead_speculations.take().iter().for_each(|speculation| speculation.live.unsubscribe());
     }
 
@@ -68,8 +94,7 @@ impl Jit {
     }
 
     pub(super) fn memory_in_use(&self) -> usize {
-        let dead: usize = self.memory.dead_regions.borrow().iter().map(|region| region.bytes()).sum();
-        dead + self.speculations.borrow().values().map(|speculation| bytes_of(speculation)).sum::<usize>()
+        self.memory.charged.get() + self.memory.uops.borrow().bytes()
     }
 
     /// The compiler gets a third of `max_memory` if that is left, and little of a limit that the program has to live within.
@@ -81,12 +106,18 @@ impl Jit {
         Limits { heap: heap.max(Limits::SMALL.heap), stack: STACK_PER_STEP * trace.steps().len() }
     }
 
-    /// Recordings take memory too. Adding it all up is slow, so that waits until they may have used up the headroom.
-    pub(super) fn note_recorded(&self, steps: u32) {
-        self.memory.steps_unchecked.update(|unchecked| unchecked + steps as usize);
-        if self.memory.steps_unchecked.get() * MAX_BYTES_PER_STEP > self.headroom() {
+    /// The recorder has run, and may have added to the speculation.
+    pub(super) fn note_recorded(&self, speculation: &Speculation) {
+        if speculation.live.is_valid() {
+            speculation.charge.set(size_of::<Speculation>() + speculation.live.bytes());
+        }
+        if self.is_short_of_memory() {
             self.limit_memory();
         }
+    }
+
+    fn is_short_of_memory(&self) -> bool {
+        self.memory_in_use() > self.options().max_memory - self.headroom()
     }
 
     fn headroom(&self) -> usize {
@@ -96,11 +127,11 @@ impl Jit {
     /// If memory has run short, evicts the code that has been least active since that last happened.
     pub(super) fn limit_memory(&self) {
         self.sweep();
-        self.memory.steps_unchecked.set(0);
-        let (cap, mut in_use) = (self.options().max_memory, self.memory_in_use());
-        if in_use <= cap - self.headroom() {
+        if !self.is_short_of_memory() {
             return;
         }
+        self.memory.uops.borrow_mut().drop_unused();
+        let (cap, mut in_use) = (self.options().max_memory, self.memory_in_use());
         let mut speculations = self.speculations();
         speculations.sort_by_cached_key(|speculation| {
             let runs: u64 = speculation.regions().iter().map(|region| region.runs()).sum();
@@ -116,5 +147,6 @@ impl Jit {
             speculation.invalidate(Reason::Evicted);
         }
         self.sweep();
+        self.memory.uops.borrow_mut().drop_unused();
     }
 }

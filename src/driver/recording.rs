@@ -1,11 +1,12 @@
 //! Running the recorder for an entry point, and answering its questions.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::{EntryPoint, Jit, Speculation};
 use crate::compiler::settings::Stage;
-use crate::compiler::trace::{Link, StepId};
+use crate::compiler::trace::{Link, StepId, Uop};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{Code, Frame, Thread, monitoring};
 use crate::policy::cost_model::Search;
@@ -115,7 +116,7 @@ impl EntryPoint {
         if jit.tuning().compiles_in_background && !jit.worker.is_running() {
             jit.worker.resume();
         }
-        jit.note_recorded(recorder.steps_added);
+        jit.note_recorded(speculation);
         match halt {
             Some(Halt::Done) => {}
             Some(Halt::Abandoned(reason, detail)) => {
@@ -148,6 +149,10 @@ impl Jit {
 impl Guide for &'static Jit {
     fn facts(&self, code: Code) -> Rc<CodeFacts> {
         Jit::facts(self, code)
+    }
+
+    fn share(&self, uops: Vec<Uop>) -> Arc<[Uop]> {
+        self.memory.uops.borrow_mut().share(uops)
     }
 
     fn entered(&self, code: Code) {

@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use super::memory::Charge;
 use super::{EntryPoint, Jit, Speculation};
 use crate::compiler::ir::ExitKind;
 use crate::compiler::trace::{ConstId, StepId, Trace};
@@ -14,7 +15,7 @@ use crate::policy::entry::{Candidate, Event, Phase};
 use crate::policy::shape::Shape;
 use crate::policy::stats::{Counts, Location, RegionStats, Stats};
 use crate::policy::trial::Schedule;
-use crate::runtime::{Compiled, Completion, ExitInfo, RegionFn, RegionOwner, TakenExit};
+use crate::runtime::{Compiled, Completion, ExitInfo, Look, RegionFn, RegionOwner, TakenExit};
 
 pub struct Region {
     jit: &'static Jit,
@@ -26,25 +27,17 @@ pub struct Region {
     steps: Vec<(StepId, bool)>,
     shape: Shape,
     installed: OnceCell<Installed>,
+    pub(super) charge: Charge,
 }
 
 struct Installed {
     compiled: Compiled,
-    /// One for each exit.
-    looks: Box<[Cell<Look>]>,
     /// How long samples had found the function on the stack before.
     time_before: Duration,
     /// The program's age at that time.
     since: Duration,
     trials: Cell<Schedule>,
     is_suspended: Cell<bool>,
-}
-
-/// The counts at which an exit was last looked at, and will next be.
-#[derive(Clone, Copy)]
-struct Look {
-    last: u64,
-    next: u64,
 }
 
 /// What a new version would do about an exit.
@@ -64,8 +57,8 @@ impl RegionOwner for Region {
     }
 
     fn after_exit(&self, TakenExit { id, thread, root, mut next }: TakenExit) -> Completion {
-        let (jit, exit, look) = (self.jit, self.compiled().exit(id), &self.installed().looks[id.0 as usize]);
-        if exit.count >= look.get().next {
+        let (jit, (exit, look)) = (self.jit, self.compiled().exit(id));
+        if exit.count >= look.get().next && self.is_due(exit, look) {
             jit.guarded("record", || {
                 let previous = look.replace(Look { last: exit.count, next: jit.tuning().next_look(exit.count) });
                 self.look_at(exit, exit.count - previous.last, thread, &mut next);
@@ -82,6 +75,14 @@ impl RegionOwner for Region {
             _ if jit.host_awaits_exit() => Completion::Resume(next),
             _ => jit.finish_exit(root, next, thread, &self.speculation),
         }
+    }
+
+    fn has_grown(&self) {
+        /// The region itself, its name and what debuggers are told of it.
+        const FIXED: usize = 2048;
+        /// In `steps` and `shape`.
+        const PER_STEP: usize = 16;
+        self.charge.set(FIXED + PER_STEP * self.steps.len() + self.compiled().memory_size());
     }
 }
 
@@ -101,21 +102,22 @@ impl Region {
             steps: steps.into_iter().zip(trace.steps().iter().map(|step| step.finalizes)).collect(),
             shape: Shape::of(trace),
             installed: OnceCell::new(),
+            charge: Charge::new(entry.jit),
         }
     }
 
     pub(super) fn set_code(&self, compiled: Compiled) {
-        let first = Look { last: 0, next: self.jit.tuning().exit_threshold.into() };
-        let (looks, time_before) = (compiled.exits().map(|_| Cell::new(first)).collect(), self.function_time());
+        let time_before = self.function_time();
         let trials = Cell::new(Schedule::new(self.jit.age(), time_before));
+        let since = self.jit.age();
         self.installed.get_or_init(|| Installed {
             compiled,
-            looks,
             time_before,
-            since: self.jit.age(),
+            since,
             trials,
             is_suspended: Cell::new(false),
         });
+        self.has_grown();
     }
 
     #[inline(always)]
@@ -171,13 +173,8 @@ impl Region {
         self.compiled().is_running()
     }
 
-    /// An estimate of its memory.
-    pub(super) fn bytes(&self) -> usize {
-        self.compiled().memory_size() + size_of_val(&*self.installed().looks)
-    }
-
     pub fn exits_taken(&self) -> impl Iterator<Item = ExitInfo> {
-        self.compiled().exits().map(|(_, exit)| exit).filter(|exit| exit.count > 0)
+        self.compiled().exits_taken()
     }
 
     pub(super) fn report(&self, stats: &mut Stats) {
@@ -190,6 +187,15 @@ impl Region {
     /// The entry point, if this is the region that it runs.
     pub(super) fn installed_at(&self) -> Option<Rc<EntryPoint>> {
         self.entry.upgrade().filter(|entry| entry.region().is_some_and(|region| std::ptr::eq(&*region, self)))
+    }
+
+    /// An exit that has never been looked at waits for the threshold.
+    #[cold]
+    fn is_due(&self, exit: ExitInfo, look: &Cell<Look>) -> bool {
+        if look.get().next == 0 {
+            look.set(Look { last: 0, next: self.jit.tuning().exit_threshold.into() });
+        }
+        exit.count >= look.get().next
     }
 
     /// An exit deserves attention, having been taken `times` since it last did.
@@ -208,7 +214,7 @@ impl Region {
                     saving = findings.saving;
                 }
             }
-            ExitKind::Finalizer => live.recording_mut().step_mut(step).finalizes = true,
+            ExitKind::Finalizer => live.recording_mut().note_finalizes(step),
             ExitKind::FrameObject if exit.frames > 1 => {
                 // Only a real call can end a frame that has an object.
                 self.jit.facts(thread.frame().code()).stop_inlining();
@@ -241,7 +247,7 @@ impl Region {
                 // A link that was compiled and still leads out is one that the analysis found too tangled to follow.
                 next => next.is_some() && !self.shape.has_link(exit.step, link),
             },
-            ExitKind::Finalizer => !finalizes && recording.step(step).finalizes,
+            ExitKind::Finalizer => !finalizes && recording.finalizes(step),
             ExitKind::FrameObject => false,
             _ => return Prospect::Incidental,
         };

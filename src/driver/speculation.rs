@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
 
+use super::memory::Charge;
 use super::{CodeState, Jit, Region};
 use crate::assumptions::{Dependent, Listener};
 use crate::cpython::Gil;
@@ -16,6 +17,8 @@ pub struct Speculation {
     pub live: LiveRecording,
     /// Its activity when memory last ran short.
     pub last_activity: Cell<u64>,
+    /// For its recording, while it is valid.
+    pub(super) charge: Charge,
 }
 
 impl Speculation {
@@ -26,7 +29,7 @@ impl Speculation {
         let speculation = Rc::new_cyclic(|this: &Weak<Speculation>| {
             let dependent = Dependent::new(jit.hooks().watchers, this.clone());
             let live = LiveRecording::new(jit.gil, dependent, jit.attachment().subscribe(this.clone()));
-            Speculation { jit, code: Rc::downgrade(code), live, last_activity: Cell::new(0) }
+            Speculation { jit, code: Rc::downgrade(code), live, last_activity: Cell::new(0), charge: Charge::new(jit) }
         });
         speculation.live.depend_on(code.code)?;
         jit.speculations.borrow_mut().insert(speculation.live.dependent().number(), speculation.clone());
@@ -47,6 +50,7 @@ impl Speculation {
             return false;
         }
         self.jit.speculations.borrow_mut().remove(&self.live.dependent().number());
+        self.charge.set(0);
         self.jit.retire_speculation(self.clone());
         if let Some(code) = self.code.upgrade() {
             code.speculation.take();

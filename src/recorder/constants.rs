@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use crate::assumptions::Dependent;
-use crate::compiler::trace::{self, ConstId, Constant, Constants, Content, Operand};
+use crate::compiler::trace::{self, ConstId, Constant, Constants, Content, Operand, table_bytes};
 use crate::cpython::field::Location;
 use crate::cpython::{Builtin, Class, Code, Float, Function, Gil, Int, Obj, Str, Tuple};
 use crate::runtime::Runtime;
@@ -30,15 +30,22 @@ pub fn known_table(gil: Gil) -> Constants {
 /// dependent rely on its holder, so the interner is thrown away before an address in it can come to mean another object.
 #[derive(Debug)]
 pub struct Interner {
+    /// By address.
+    known: &'static FxHashMap<usize, ConstId>,
     ids: FxHashMap<Obj, ConstId>,
     codes: FxHashMap<ConstId, Code>,
 }
 
 impl Interner {
     pub fn new(gil: Gil) -> Interner {
-        let ids = Known::ALL.iter().map(|&known| (gil.known(known), known.into())).collect();
+        static KNOWN: OnceLock<FxHashMap<usize, ConstId>> = OnceLock::new();
+        let known = KNOWN.get_or_init(|| Known::ALL.iter().map(|&it| (gil.known(it).address(), it.into())).collect());
         let codes = gil.known(Known::InitCleanup).exactly().map(|code| (Known::InitCleanup.into(), code));
-        Interner { ids, codes: codes.into_iter().collect() }
+        Interner { known, ids: FxHashMap::default(), codes: codes.into_iter().collect() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        table_bytes::<(Obj, ConstId)>(self.ids.capacity()) + table_bytes::<(ConstId, Code)>(self.codes.capacity())
     }
 
     pub fn intern(&mut self, dependent: &Dependent, constants: &mut Constants, object: Obj) -> ConstId {
@@ -56,13 +63,14 @@ impl Interner {
         object: Obj,
         depth: u32,
     ) -> ConstId {
-        if let Some(&id) = self.ids.get(&object) {
+        if let Some(&id) = self.ids.get(&object).or_else(|| self.known.get(&object.address())) {
             return id;
         }
         let class = (!object.class().can_be_replaced())
             .then(|| self.intern_to_depth(dependent, constants, *object.class(), depth));
-        let mut fields = Vec::new();
-        for (field, index) in immutable_fields(object) {
+        let wanted = immutable_fields(object);
+        let mut fields = Vec::with_capacity(wanted.len());
+        for (field, index) in wanted {
             // SAFETY: the fields were chosen by the object's class and size.
             let location = unsafe { Location::new(field, object.address() as u64, index.into()) };
             let operand = match field.info().storage {

@@ -37,6 +37,16 @@ impl LiveRecording {
         }
     }
 
+    /// An estimate of the memory in use, without the uops, which recordings share.
+    pub fn bytes(&self) -> usize {
+        /// The subscription and the listener.
+        const FIXED: usize = 512;
+        /// In `codes` and the subscription.
+        const PER_CODE: usize = 128;
+        let tables = self.recording().bytes() + self.interner.borrow().bytes() + self.dependent.bytes();
+        FIXED + tables + PER_CODE * self.codes.borrow().len()
+    }
+
     pub fn dependent(&self) -> &Dependent {
         &self.dependent
     }

@@ -13,12 +13,13 @@ pub mod probes;
 mod steps;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub use code_facts::CodeFacts;
 pub use live_recording::LiveRecording;
 pub use steps::{Halt, Recorder, Start};
 
-use crate::compiler::trace::{Link, StepId};
+use crate::compiler::trace::{Link, StepId, Uop};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{Code, Frame, Thread};
 use crate::policy::inlining::Callee;
@@ -27,6 +28,9 @@ use crate::uops::Expansion;
 /// The decisions that the recorder leaves to whoever runs it.
 pub trait Guide {
     fn facts(&self, code: Code) -> Rc<CodeFacts>;
+
+    /// The uops for a new step, which other steps may have too.
+    fn share(&self, uops: Vec<Uop>) -> Arc<[Uop]>;
 
     /// The recorder has come into a frame of this code.
     fn entered(&self, code: Code);

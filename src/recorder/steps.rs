@@ -173,7 +173,7 @@ impl<'a> Recorder<'a> {
         self.depth -= ended;
         self.from = Some((id, Link::Raised));
         let catch = Catch { frame: self.depth, depth: handler.depth, with_offset: handler.with_offset };
-        self.live.recording_mut().step_mut(id).catch = Some(catch);
+        self.live.recording_mut().set_catch(id, catch);
         self.enter_scope()
     }
 
@@ -247,7 +247,9 @@ impl<'a> Recorder<'a> {
         while let Some(id) = candidate {
             if let Some(outcome) = self.replay(id)? {
                 self.settle(outcome)?;
-                self.live.recording_mut().step_mut(id).finalizes |= outcome.finalizes;
+                if outcome.finalizes {
+                    self.live.recording_mut().note_finalizes(id);
+                }
                 return Ok((id, outcome));
             }
             let mut recording = self.live.recording_mut();
@@ -387,7 +389,7 @@ impl<'a> Recorder<'a> {
                 return abandoned(Reason::Exception);
             }
             self.guide.expanded(code_version, &decoded, expansion);
-            let mut step = Step::new(self.with_operands(uops, &observations).into(), scope.code, position);
+            let mut step = Step::new(self.guide.share(self.with_operands(uops, &observations)), scope.code, position);
             step.finalizes = outcome.finalizes;
             return Ok((
                 self.live.recording_mut().add(step, StepContext { point, depth, depth_after: self.depth }),

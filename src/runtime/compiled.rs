@@ -3,15 +3,16 @@
 use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
+use super::exit_table::ExitTable;
 use super::plan::Plan;
 use super::symbols::Shared;
 use super::{Completion, RegionFn, TakenExit, exit};
 use crate::compiler::codegen::{Addresses, Generated, Origins, Routine, Symbol};
-use crate::compiler::ir::{Exit, ExitId, ExitKind, FrameSnapshot, Region, Snapshot};
+use crate::compiler::ir::{ExitId, ExitKind, Region};
 use crate::compiler::settings::Settings;
-use crate::compiler::trace::{ConstId, Constants, StepId, Trace};
+use crate::compiler::trace::{ALLOCATION_OVERHEAD, ConstId, StepId, Trace};
 use crate::cpython::{Code, Gil, Obj};
-use crate::loader::{self, Error, Loaded};
+use crate::loader::{self, Error, Executable, Loaded};
 
 /// What keeps a compiled region, and decides what follows its exits. Its address is in the code.
 pub trait RegionOwner {
@@ -19,6 +20,9 @@ pub trait RegionOwner {
 
     /// It is not called if the outermost frame has returned, nor if a callee has left its frames to the interpreter.
     fn after_exit(&self, exit: TakenExit) -> Completion;
+
+    /// [`Compiled::memory_size`] has risen. The frames are not whole, so this must call nothing of CPython's.
+    fn has_grown(&self) {}
 }
 
 #[repr(transparent)]
@@ -50,24 +54,45 @@ pub(super) struct Counters {
 /// The bit of `came_back` that makes the region leave.
 const SUSPENDED: u64 = 1 << 63;
 
-#[derive(Debug, Default)]
+/// The counts at which the region's owner last looked at an exit, and next will.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Look {
+    pub last: u64,
+    pub next: u64,
+}
+
+/// What is kept for an exit once it has been taken.
+#[derive(Debug)]
 pub(super) struct ExitState {
     pub count: Counter,
-    pub plan: OnceCell<Box<Plan>>,
+    pub plan: Plan,
+    pub kind: ExitKind,
+    step: StepId,
+    frames: usize,
+    look: Cell<Look>,
+}
+
+impl ExitState {
+    #[inline]
+    fn info(&self) -> ExitInfo {
+        ExitInfo { step: self.step, kind: self.kind, frames: self.frames, count: self.count.get() }
+    }
 }
 
 /// Drop it only when it is not running.
 #[derive(Debug)]
 pub struct Compiled {
-    pub(super) loaded: Loaded,
-    /// Only what its exits need.
-    pub(super) region: Region,
-    constants: Constants,
-    /// The code of the outermost frame.
-    root: ConstId,
+    code: Executable,
+    origins: Origins,
+    pub(super) table: ExitTable,
+    /// See [`Region::recurses`].
+    pub(super) recurses: bool,
+    is_single_pass: bool,
+    /// The address of the outermost frame's code.
+    root: usize,
     pub(super) counters: Box<Counters>,
-    pub(super) exit_states: Box<[ExitState]>,
-    memory_size: usize,
+    exit_states: Box<[OnceCell<Box<ExitState>>]>,
+    memory_size: Cell<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,18 +136,21 @@ pub struct Shell {
 #[derive(Clone)]
 pub struct Draft {
     code: Generated,
-    region: Region,
+    table: ExitTable,
+    recurses: bool,
 }
 
 impl Draft {
     /// Compiles a counted region.
     pub fn new(
-        region: Region,
+        mut region: Region,
         trace: &Trace,
         addresses: &RegionAddresses,
         settings: &Settings,
     ) -> Result<Draft, Error> {
-        Ok(Draft { code: loader::generate(&region, trace, addresses, settings)?, region: only_exits(region) })
+        region.drop_unused_exits();
+        let code = loader::generate(&region, trace, addresses, settings)?;
+        Ok(Draft { table: ExitTable::new(&region, trace, &code.spills), code, recurses: region.recurses })
     }
 }
 
@@ -151,40 +179,40 @@ impl Shell {
     }
 
     pub fn fill(self, draft: Draft, trace: &Trace, settings: &Settings) -> Result<Compiled, Error> {
-        let (Shell { mut counters, .. }, Draft { code, region }) = (self, draft);
-        let loaded = loader::install(code, trace, settings)?;
-        counters.address = loaded.code.address();
-        let exit_states: Box<[_]> = region.exits.iter().map(|_| ExitState::default()).collect();
-        let memory_size =
-            loaded.code.memory_size() + loaded.spills.memory_size() + heap_size(&region) + size_of_val(&*exit_states);
-        let constants = trace.constants().clone();
-        let root = trace.steps()[0].code;
-        Ok(Compiled { loaded, region, constants, root, counters, exit_states, memory_size })
+        let (Shell { mut counters, .. }, Draft { code, table, recurses }) = (self, draft);
+        let Loaded { code, origins, spills: _, is_single_pass } = loader::install(code, trace, settings)?;
+        counters.address = code.address();
+        let exit_states: Box<[_]> = (0..table.count()).map(|_| OnceCell::new()).collect();
+        let memory_size = Cell::new(code.memory_size() + table.memory_size() + size_of_val(&*exit_states));
+        let root = trace.constants()[trace.steps()[0].code].address;
+        Ok(Compiled { code, origins, table, recurses, is_single_pass, root, counters, exit_states, memory_size })
     }
 }
 
 impl Compiled {
     pub fn function(&self) -> RegionFn {
         // SAFETY: the code generator gives a region this signature.
-        unsafe { std::mem::transmute::<usize, RegionFn>(self.loaded.code.address()) }
+        unsafe { std::mem::transmute::<usize, RegionFn>(self.code.address()) }
     }
 
     /// For a region that is running, whose frames keep alive the code that they run.
     pub(super) fn code_object(&self, id: ConstId) -> Code {
         // SAFETY: see above. The constants of a trace that runs are live objects.
-        unsafe { Obj::at(self.constants[id].address).cast() }
+        unsafe { Obj::at(self.table.code_address(id)).cast() }
     }
 
+    /// Likewise.
     pub(super) fn root_code(&self) -> Code {
-        self.code_object(self.root)
+        // SAFETY: as for `code_object`.
+        unsafe { Obj::at(self.root).cast() }
     }
 
     pub fn code(&self) -> &[u8] {
-        self.loaded.code.bytes()
+        self.code.bytes()
     }
 
     pub fn is_single_pass(&self) -> bool {
-        self.loaded.is_single_pass
+        self.is_single_pass
     }
 
     pub fn code_size(&self) -> usize {
@@ -193,7 +221,7 @@ impl Compiled {
 
     /// About how many bytes it holds, in whole pages of code and on the heap.
     pub fn memory_size(&self) -> usize {
-        self.memory_size
+        self.memory_size.get()
     }
 
     pub fn addresses(&self) -> Range<usize> {
@@ -203,7 +231,7 @@ impl Compiled {
 
     /// Empty unless the settings asked for them.
     pub fn origins(&self) -> &Origins {
-        &self.loaded.origins
+        &self.origins
     }
 
     /// How often the region has been entered.
@@ -213,7 +241,7 @@ impl Compiled {
 
     /// How often it has been at its start, if it has not called itself there without counting.
     pub fn passes(&self) -> Option<u64> {
-        (!self.region.recurses).then(|| self.entries() + (self.counters.came_back.get() & !SUSPENDED))
+        (!self.recurses).then(|| self.entries() + (self.counters.came_back.get() & !SUSPENDED))
     }
 
     /// While it is suspended, a run that is under way leaves when it next comes back to its start.
@@ -227,43 +255,34 @@ impl Compiled {
         self.entries() != self.counters.left.get()
     }
 
-    #[inline]
-    pub fn exit(&self, id: ExitId) -> ExitInfo {
-        let exit = &self.region[id];
-        let frames = self.region[exit.snapshot].frames.len();
-        ExitInfo { step: exit.step, kind: exit.kind, frames, count: self.exit_states[id.0 as usize].count.get() }
+    #[inline(always)]
+    pub(super) fn state(&self, id: ExitId) -> Option<&ExitState> {
+        self.exit_states[id.0 as usize].get().map(Box::as_ref)
     }
 
-    pub fn exits(&self) -> impl Iterator<Item = (ExitId, ExitInfo)> {
-        (0..self.exit_states.len() as u32).map(|index| (ExitId(index), self.exit(ExitId(index))))
+    #[inline(always)]
+    pub(super) fn taken(&self, id: ExitId) -> &ExitState {
+        self.state(id).expect("the exit has been taken")
     }
-}
 
-/// Drops the blocks, and the contents of the snapshots that optimization has left without an exit.
-fn only_exits(mut region: Region) -> Region {
-    let mut is_used = vec![false; region.snapshots.len()];
-    for block in region.block_order().into_iter().map(|id| &region[id]) {
-        for exit in block.insts.iter().filter_map(|inst| inst.exit).chain(block.end.exit()) {
-            is_used[region[exit].snapshot.0 as usize] = true;
-        }
+    /// For an exit that is being taken for the first time.
+    pub(super) fn unpack(&self, id: ExitId) -> &ExitState {
+        let exit = self.table.unpack(id);
+        let (plan, frames) = (Plan::new(self, &exit), exit.snapshot.frames.len());
+        self.memory_size.update(|size| size + ALLOCATION_OVERHEAD + size_of::<ExitState>() + plan.memory_size());
+        let (count, look) = Default::default();
+        let state = ExitState { count, plan, kind: exit.kind, step: exit.step, frames, look };
+        self.exit_states[id.0 as usize].get_or_init(|| Box::new(state))
     }
-    for (snapshot, is_used) in region.snapshots.iter_mut().zip(is_used) {
-        if !is_used {
-            *snapshot = Snapshot::default();
-        }
-    }
-    let mut kept = Region::default();
-    (kept.values, kept.snapshots, kept.exits) = (region.values, region.snapshots, region.exits);
-    (kept.recurses, kept.tracked) = (region.recurses, region.tracked);
-    kept
-}
 
-fn heap_size(region: &Region) -> usize {
-    fn of<T>(items: &[T], inner: impl Fn(&T) -> usize) -> usize {
-        size_of_val(items) + items.iter().map(inner).sum::<usize>()
+    /// For an exit that has been taken.
+    #[inline(always)]
+    pub fn exit(&self, id: ExitId) -> (ExitInfo, &Cell<Look>) {
+        let state = self.taken(id);
+        (state.info(), &state.look)
     }
-    let frame = |frame: &FrameSnapshot| size_of_val(&*frame.slots);
-    let snapshot = |snapshot: &Snapshot| of(&snapshot.frames, frame) + size_of_val(&*snapshot.virtuals);
-    let exit = |exit: &Exit| size_of_val(&*exit.dying) + size_of_val(&*exit.owned);
-    size_of_val(&*region.values) + of(&region.snapshots, snapshot) + of(&region.exits, exit)
+
+    pub fn exits_taken(&self) -> impl Iterator<Item = ExitInfo> {
+        self.exit_states.iter().filter_map(|state| Some(state.get()?.info())).filter(|exit| exit.count > 0)
+    }
 }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::boxing::{box_float, box_int};
+use super::compiled::ExitState;
 use super::plan::{Action, Plan};
 use super::{Compiled, Completion, CompletionWord, RegionOwner, Runtime, helpers, push_frame, recursion};
 use crate::compiler::codegen::{Source, Spills};
@@ -30,13 +31,15 @@ pub(super) struct SpillBuffer<'a>(&'a mut [u64]);
 pub(super) unsafe extern "C" fn leave<O: RegionOwner>(owner: &O, words: *mut u64) -> CompletionWord {
     let compiled = owner.compiled();
     // SAFETY: the region passes its own buffer, and does not touch it again.
-    let mut buffer = unsafe { SpillBuffer::new(std::slice::from_raw_parts_mut(words, compiled.loaded.spills.size())) };
-    let (thread, root, (id, plan)) = (buffer.thread(), buffer.root(), buffer.plan(compiled));
+    let mut buffer = unsafe { SpillBuffer::new(std::slice::from_raw_parts_mut(words, compiled.table.buffer_size)) };
+    let (thread, root, id) = (buffer.thread(), buffer.root(), buffer.exit());
+    let state = compiled.state(id).unwrap_or_else(|| take_first(owner, id));
+    let plan = &state.plan;
     let runtime = Runtime::get(thread.gil());
     // The callers in a recursion without frames leave only because the innermost call did, and count for its exit.
-    let innermost = if compiled.region.recurses { recursion::innermost_exit(runtime) } else { None };
-    compiled.exit_states[innermost.unwrap_or(id).0 as usize].count.bump();
-    let completion = if compiled.region.recurses && buffer.is_of_stand_in() {
+    let innermost = if compiled.recurses { recursion::innermost_exit(runtime) } else { None };
+    innermost.map_or(state, |id| compiled.taken(id)).count.bump();
+    let completion = if compiled.recurses && buffer.is_of_stand_in() {
         recursion::put_off(runtime, compiled, &buffer)
     } else if innermost.is_some() {
         let (id, next) = recursion::rebuild(runtime, compiled, buffer);
@@ -45,7 +48,7 @@ pub(super) unsafe extern "C" fn leave<O: RegionOwner>(owner: &O, words: *mut u64
         buffer.carry_out(&plan.actions, &mut runtime.set_aside.take());
         // SAFETY: an exit of this kind has stored what the callee gave.
         let callee = || unsafe { CompletionWord::from_bits(buffer.0[Spills::CALLEE_WORD as usize]) }.decode();
-        match (buffer.result(plan), (compiled.region[id].kind == ExitKind::CalleeLeft).then(callee)) {
+        match (buffer.result(plan), (state.kind == ExitKind::CalleeLeft).then(callee)) {
             (Some(result), unused) => (std::mem::forget(unused), Completion::Returned(result)).1,
             (None, None | Some(Completion::Unwound)) => {
                 owner.after_exit(TakenExit { id, thread, root, next: plan.next })
@@ -55,6 +58,14 @@ pub(super) unsafe extern "C" fn leave<O: RegionOwner>(owner: &O, words: *mut u64
     };
     compiled.counters.left.bump();
     completion.encode()
+}
+
+#[cold]
+#[inline(never)]
+fn take_first<O: RegionOwner>(owner: &O, id: ExitId) -> &ExitState {
+    let state = owner.compiled().unpack(id);
+    owner.has_grown();
+    state
 }
 
 impl<'a> SpillBuffer<'a> {
@@ -93,9 +104,12 @@ impl<'a> SpillBuffer<'a> {
     }
 
     #[inline(always)]
+    fn exit(&self) -> ExitId {
+        ExitId(self.0[Spills::EXIT as usize] as u32)
+    }
+
     pub fn plan<'c>(&self, compiled: &'c Compiled) -> (ExitId, &'c Plan) {
-        let id = ExitId(self.0[Spills::EXIT as usize] as u32);
-        (id, compiled.exit_states[id.0 as usize].plan.get_or_init(|| Box::new(Plan::new(compiled, id))))
+        (self.exit(), &compiled.taken(self.exit()).plan)
     }
 
     /// What the outermost frame has returned, once the plan has been carried out.

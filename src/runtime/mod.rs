@@ -8,6 +8,7 @@ mod calls;
 mod compiled;
 mod completion;
 mod exit;
+mod exit_table;
 mod frames;
 mod free;
 mod generators;
@@ -24,7 +25,7 @@ pub mod unwinding;
 use std::cell::{Cell, OnceCell, RefCell};
 
 pub use calls::{call, run_in_interpreter};
-pub use compiled::{Compiled, Draft, ExitInfo, RegionAddresses, RegionOwner, Shell};
+pub use compiled::{Compiled, Draft, ExitInfo, Look, RegionAddresses, RegionOwner, Shell};
 pub use completion::{Completion, CompletionWord, RegionFn};
 pub use exit::TakenExit;
 pub use frames::push_frame;

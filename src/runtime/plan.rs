@@ -1,10 +1,10 @@
 //! What an exit does, worked out from its snapshot when it is first taken.
 
 use super::Compiled;
+use super::exit_table::{ExitTable, Unpacked};
 use crate::compiler::codegen::{Source, SpillLocation, Spills};
-use crate::compiler::ir::{
-    Dying, Exit, ExitId, ExitKind, FrameSnapshot, Number, Region, SlotIndex, SlotSource, Value, Virtual,
-};
+use crate::compiler::ir::{Dying, ExitKind, FrameSnapshot, Number, SlotIndex, SlotSource, Value, Virtual};
+use crate::compiler::trace::ALLOCATION_OVERHEAD;
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{Code, layout};
 use crate::layout::Key;
@@ -78,7 +78,7 @@ pub(super) enum Action {
 
 #[derive(Debug)]
 pub(super) struct Plan {
-    pub actions: Vec<Action>,
+    pub actions: Box<[Action]>,
     /// The first of those that give up references. The frames are whole before it.
     pub first_release: usize,
     /// If the outermost frame has ended: the reference that it returns.
@@ -89,9 +89,8 @@ pub(super) struct Plan {
 
 struct Planner<'a> {
     compiled: &'a Compiled,
-    region: &'a Region,
-    spills: &'a Spills,
-    id: ExitId,
+    table: &'a ExitTable,
+    stored: &'a [(u32, Value)],
     virtuals: &'a [(Value, Virtual)],
     is_built: Vec<bool>,
     /// The references that compiled code had and the exit has made, less those that it has passed on.
@@ -100,19 +99,17 @@ struct Planner<'a> {
 }
 
 impl Plan {
-    #[cold]
-    pub fn new(compiled: &Compiled, id: ExitId) -> Plan {
-        let (region, spills) = (&compiled.region, &compiled.loaded.spills);
-        let exit = &region[id];
-        let (frames, virtuals) = (&region[exit.snapshot].frames, &region[exit.snapshot].virtuals[..]);
+    pub fn new(compiled: &Compiled, exit: &Unpacked) -> Plan {
+        let (table, stored) = (&compiled.table, &exit.stored[..]);
+        let (frames, virtuals) = (&exit.snapshot.frames, &exit.snapshot.virtuals[..]);
         let (is_built, held) = (vec![false; virtuals.len()], exit.owned.clone());
-        let mut planner = Planner { compiled, region, spills, id, virtuals, is_built, held, actions: Vec::new() };
+        let mut planner = Planner { compiled, table, stored, virtuals, is_built, held, actions: Vec::new() };
         planner.build_virtuals();
         let dying = planner.set_apart_dying(exit);
         for (depth, frame) in (1..).zip(frames) {
             planner.fill(frame, depth == 1, depth < frames.len() || exit.kind == ExitKind::CalleeLeft);
         }
-        let result = region[exit.snapshot].result.map(|result| planner.hand_out(result));
+        let result = exit.snapshot.result.map(|result| planner.hand_out(result));
         let first_release = planner.actions.len();
         // These have other owners, so their order does not show.
         for value in std::mem::take(&mut planner.held) {
@@ -123,20 +120,34 @@ impl Plan {
 
         let top = frames.last().filter(|_| !matches!(exit.kind, ExitKind::Raised | ExitKind::CalleeLeft));
         let next = top.map(|top| planner.instruction(top, top.resume));
-        Plan { actions: planner.actions, first_release, result, next }
+        Plan { actions: planner.actions.into(), first_release, result, next }
+    }
+
+    pub fn memory_size(&self) -> usize {
+        let arguments = |action: &Action| match action {
+            Action::Build { args, .. } => ALLOCATION_OVERHEAD + size_of_val(&**args),
+            _ => 0,
+        };
+        ALLOCATION_OVERHEAD + size_of_val(&*self.actions) + self.actions.iter().map(arguments).sum::<usize>()
     }
 }
 
 impl Planner<'_> {
     fn virtual_index(&self, value: Value) -> Option<usize> {
         let position = || self.virtuals.iter().position(|entry| entry.0 == value).expect("the snapshot describes it");
-        (self.spills.location(value) == SpillLocation::Virtual).then(position)
+        (self.table.value(value).1 == SpillLocation::Virtual).then(position)
     }
 
     fn source(&self, value: Value) -> Source {
-        match self.virtual_index(value) {
-            Some(index) => Source::Word(self.spills.word_for_virtual(index)),
-            None => self.spills.source(self.id, value),
+        if let Some(index) = self.virtual_index(value) {
+            return Source::Word(Spills::word_for_virtual(self.table.buffer_size, index));
+        }
+        match self.table.value(value).1 {
+            SpillLocation::Constant(bits) => Source::Constant(bits),
+            SpillLocation::Word(word) => Source::Word(word),
+            SpillLocation::Scratch | SpillLocation::Virtual => Source::Word(
+                self.stored.iter().find(|entry| entry.1 == value).expect("the exit has stored the value").0,
+            ),
         }
     }
 
@@ -156,7 +167,7 @@ impl Planner<'_> {
     fn build(&mut self, value: Value) -> Source {
         if let Some(index) = self.virtual_index(value).filter(|&index| !self.is_built[index]) {
             self.is_built[index] = true;
-            let into = self.spills.word_for_virtual(index);
+            let into = Spills::word_for_virtual(self.table.buffer_size, index);
             let action = match self.virtuals[index].1 {
                 Virtual::Number { number, raw, object } => {
                     Action::Box { into, number, raw: self.source(raw), object: object.map(|object| self.build(object)) }
@@ -175,7 +186,7 @@ impl Planner<'_> {
 
     fn argument(&mut self, value: Value, stolen: bool) -> Source {
         let source = self.build(value);
-        if stolen && self.region[value].ty == Ty::Object {
+        if stolen && self.table.value(value).0 == Ty::Object {
             self.actions.push(Action::Incref(source));
         }
         source
@@ -192,7 +203,7 @@ impl Planner<'_> {
     }
 
     /// The releases that may be the last ones, in the interpreter's order. A value dies at its last mention.
-    fn set_apart_dying(&mut self, exit: &Exit) -> Vec<Action> {
+    fn set_apart_dying(&mut self, exit: &Unpacked) -> Vec<Action> {
         let release = |entry: &Dying| match *entry {
             Dying::Slot { bits, .. } => Some(Action::Close(self.source(bits))),
             Dying::Object(value) => self.pass_on(value).then(|| Action::Decref(self.source(value))),
@@ -220,10 +231,10 @@ impl Planner<'_> {
             (None, _) => unreachable!("a frame that does not exist has nothing in its slots"),
         });
         let slots = [layout().frame_slot(Key::_PyInterpreterFrame_f_funcobj)].into_iter().chain(0..);
-        let contents = if is_root { self.region.tracked.spread(&frame.slots) } else { frame.slots.clone() };
+        let contents = if is_root { self.table.tracked.spread(&frame.slots) } else { frame.slots.clone() };
         for (slot, &content) in slots.zip(&contents) {
             let action = match content {
-                SlotSource::Write(value) if self.region[value].ty == Ty::Int => {
+                SlotSource::Write(value) if self.table.value(value).0 == Ty::Int => {
                     Action::WriteTagged { slot, int: self.source(value) }
                 }
                 SlotSource::Write(value) => {
@@ -236,7 +247,7 @@ impl Planner<'_> {
                     Action::Strengthen { slot, unless: self.source(condition) }
                 }
                 // A region that calls itself lends the function, and is about to leave as well.
-                SlotSource::Original if slot >= 0 || !self.region.recurses => continue,
+                SlotSource::Original if slot >= 0 || !self.compiled.recurses => continue,
                 SlotSource::Original | SlotSource::Shadowed(_) => {
                     Action::Strengthen { slot, unless: Source::Constant(0) }
                 }

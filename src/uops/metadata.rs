@@ -14,6 +14,10 @@ pub enum Ty {
     Bool,
 }
 
+impl Ty {
+    pub const ALL: &[Ty] = &[Ty::Object, Ty::Int, Ty::Float, Ty::Bool];
+}
+
 /// What a uop, helper or primitive may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Effects {

@@ -18,6 +18,27 @@ mod generated {
 pub use generated::*;
 pub use machine::*;
 pub use metadata::*;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// Serializes the entries of a table as their indexes, which mean the same only within one build.
+macro_rules! serialize_by_index {
+    ($($name:ident),*) => {$(
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                (*self as usize).serialize(serializer)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<$name, D::Error> {
+                let entry = $name::ALL.get(usize::deserialize(deserializer)?);
+                entry.copied().ok_or_else(|| de::Error::custom("no such entry"))
+            }
+        }
+    )*};
+}
+
+serialize_by_index!(Field, Helper, Ty);
 
 impl Storage {
     pub fn ty(self) -> Ty {

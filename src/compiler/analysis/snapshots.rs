@@ -95,7 +95,7 @@ impl Walker<'_> {
                 Virtual::Number { number: unboxed.number, raw: unboxed.raw, object: unboxed.object }
             }
             Pending::Object(object) => {
-                Virtual::Object { helper: object.helper, args: object.args.clone(), stores: object.stores.clone() }
+                Virtual::Object { helper: object.helper, args: object.args.to_vec(), stores: object.stores.clone() }
             }
             Pending::Made(_) => unreachable!("frames hold the real object once it is made"),
         };

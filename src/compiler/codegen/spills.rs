@@ -6,6 +6,7 @@
 //! written by the exit's own cold code, to a scratch area that all exits share.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::schedule::{Point, Schedule};
 use crate::compiler::ir::{Def, Dying, Exit, ExitId, Inst, Kind, Region, SnapshotId, Terminator, Value};
@@ -14,7 +15,7 @@ use crate::compiler::trace::Trace;
 /// A value gets its own word if the exits of more snapshots than this need it.
 const FEW_SNAPSHOTS: u32 = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SpillLocation {
     Constant(u64),
     /// This word of the buffer, from the definition on.
@@ -161,15 +162,15 @@ impl Spills {
         }
     }
 
-    /// Where the exit routine can keep one of the snapshot's virtual objects, once it has made it.
-    pub fn word_for_virtual(&self, index: usize) -> u32 {
-        self.size - 1 - index as u32
+    /// The words of the scratch area that an exit writes.
+    pub fn stored_by(&self, exit: ExitId) -> impl Iterator<Item = (u32, Value)> {
+        self.stores(self.list_number(exit))
     }
 
-    /// The bytes of these tables.
-    pub fn memory_size(&self) -> usize {
-        let lists: usize = self.lists.iter().map(|list| size_of_val(list) + size_of_val(&**list)).sum();
-        size_of_val(&*self.locations) + size_of_val(&*self.list_of_exit) + lists
+    /// Where in a buffer of `size` words the exit routine can keep one of the snapshot's virtual objects, once it has made
+    /// it.
+    pub fn word_for_virtual(size: usize, index: usize) -> u32 {
+        (size - 1 - index) as u32
     }
 
     /// The length of the buffer, in words.

@@ -1,5 +1,6 @@
 //! Exits: all that the runtime needs to hand control back to the interpreter.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Number, SlotIndex, Value};
@@ -14,12 +15,12 @@ pub struct ExitId(pub u32);
 pub struct SnapshotId(pub u32);
 
 /// An object that has not been made.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Virtual {
     /// With `object`, the value is that object unless it is the marker of `number`.
     Number { number: Number, raw: Value, object: Option<Value> },
     /// The result of calling `helper`, and then making the stores.
-    Object { helper: Helper, args: SmallVec<[Value; 4]>, stores: Vec<(Field, i64, Value)> },
+    Object { helper: Helper, args: Vec<Value>, stores: Vec<(Field, i64, Value)> },
 }
 
 impl Virtual {
@@ -42,7 +43,7 @@ impl Virtual {
 }
 
 /// What to do about one slot of a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SlotSource {
     /// Nothing: the slot is as the region found it.
     Original,
@@ -78,7 +79,7 @@ impl SlotSource {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FrameSnapshot {
     pub code: ConstId,
     /// The real frame, if there is one already.
@@ -133,7 +134,7 @@ impl Snapshot {
 }
 
 /// Something that the interrupted instruction has yet to let go of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Dying {
     Object(Value),
     /// The reference that a slot of a real frame held, as the tagged word `bits`.
@@ -150,10 +151,17 @@ impl Dying {
             Dying::Object(value) | Dying::Slot { bits: value, .. } => value,
         }
     }
+
+    pub fn for_each_value_mut(&mut self, mut visit: impl FnMut(&mut Value)) {
+        match self {
+            Dying::Object(value) => visit(value),
+            Dying::Slot { frame, bits, .. } => [frame, bits].into_iter().for_each(visit),
+        }
+    }
 }
 
 /// Why an exit is there, in more detail than the [`Reason`] that users are given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ExitKind {
     /// The step has no such link yet. If this exit gets hot, the recorder adds it. For a guard that has failed, the link
     /// is [`Link::Retry`].

@@ -1,5 +1,6 @@
 //! The instructions of a region, and what each does to references and memory.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{ExitId, Value};
@@ -7,7 +8,7 @@ use crate::compiler::trace::{ConstId, StepId};
 use crate::uops::{Field, Helper, Known, Op, Returns, Ty};
 
 /// The two classes whose instances are unboxed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Number {
     Int,
     Float,

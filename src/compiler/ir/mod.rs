@@ -18,13 +18,14 @@ pub use exit::*;
 pub use inst::*;
 pub use renaming::Renaming;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 pub use tracked::Tracked;
 
 use crate::compiler::trace::ConstId;
 use crate::uops::Ty;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Value(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -233,12 +234,32 @@ impl Region {
             }
         }
         self.snapshots.iter_mut().for_each(|snapshot| snapshot.for_each_value_mut(rewrite));
-        for dying in self.exits.iter_mut().flat_map(|exit| &mut exit.dying) {
-            match dying {
-                Dying::Object(value) => rewrite(value),
-                Dying::Slot { frame, bits, .. } => [frame, bits].into_iter().for_each(rewrite),
+        self.exits.iter_mut().flat_map(|exit| &mut exit.dying).for_each(|dying| dying.for_each_value_mut(rewrite));
+    }
+
+    /// Drops the exits that no code takes, and numbers the others anew, in the same order.
+    pub fn drop_unused_exits(&mut self) {
+        let (mut is_reached, mut is_used) = (vec![false; self.blocks.len()], vec![false; self.exits.len()]);
+        for id in self.block_order() {
+            is_reached[id.index()] = true;
+            let exits = self[id].insts.iter().filter_map(|inst| inst.exit).chain(self[id].end.exit());
+            exits.for_each(|exit| is_used[exit.0 as usize] = true);
+        }
+        let number =
+            |next: &mut u32, &is_used: &bool| Some(ExitId(std::mem::replace(next, *next + u32::from(is_used))));
+        let numbers: Vec<_> = is_used.iter().scan(0, number).collect();
+        let renumber = |exit: &mut ExitId| *exit = numbers[exit.0 as usize];
+        for (block, is_reached) in self.blocks.iter_mut().zip(is_reached) {
+            if !is_reached {
+                (block.insts, block.end) = (Vec::new(), Terminator::Unreachable);
+            }
+            block.insts.iter_mut().flat_map(|inst| &mut inst.exit).for_each(renumber);
+            if let Terminator::Exit(exit) = &mut block.end {
+                renumber(exit);
             }
         }
+        let mut is_used = is_used.into_iter();
+        self.exits.retain(|_| is_used.next() == Some(true));
     }
 
     /// The targets of a block's edges, as the numbers that [`graph`] works with.

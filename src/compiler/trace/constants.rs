@@ -3,10 +3,13 @@
 use std::ops::Index;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::ALLOCATION_OVERHEAD;
 use crate::uops::{Field, Known};
 
 /// An index into [`Constants`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConstId(pub u32);
 
 impl ConstId {
@@ -80,6 +83,17 @@ impl Constant {
     pub fn field(&self, field: Field, index: u32) -> Option<Operand> {
         self.fields.iter().find(|entry| (entry.0, entry.1) == (field, index)).map(|entry| entry.2)
     }
+
+    /// An estimate of its memory in a table.
+    fn bytes(&self) -> usize {
+        let texts = match &self.content {
+            Content::Int(_) | Content::Float(_) => [0, 0],
+            Content::Text(text) | Content::Class { name: text, .. } | Content::Other(text) => [text.capacity(), 0],
+            Content::Code(code) => [code.name.capacity(), code.file.capacity()],
+        };
+        let blocks = [2 * size_of::<usize>() + size_of::<Constant>(), size_of_val(&*self.fields), texts[0], texts[1]];
+        blocks.into_iter().filter(|&size| size > 0).map(|size| size + ALLOCATION_OVERHEAD).sum()
+    }
 }
 
 /// The constants of a trace. The known objects come first, in the order of [`Known::ALL`].
@@ -125,6 +139,12 @@ impl Constants {
     pub fn add(&mut self, constant: Constant) -> ConstId {
         self.own.push(Arc::new(constant));
         ConstId(self.count() as u32 - 1)
+    }
+
+    /// An estimate of the memory of the constants from `first` on, which are not known objects.
+    pub(super) fn bytes_from(&self, first: usize) -> usize {
+        let own = &self.own[first.saturating_sub(self.known.len())..];
+        own.iter().map(|constant| 2 * size_of_val(constant) + constant.bytes()).sum()
     }
 
     pub fn count(&self) -> usize {

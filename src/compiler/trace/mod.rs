@@ -7,17 +7,32 @@
 mod constants;
 mod recording;
 pub mod text;
+mod uop_table;
 
 use std::sync::Arc;
 
 pub use constants::{Code, ConstId, Constant, Constants, Content, Operand};
-pub use recording::{CallPath, ProgramPoint, Recording, StepContext};
+pub use recording::{CallPath, ProgramPoint, RecordedStep, Recording, StepContext};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+pub use uop_table::UopTable;
 
 use crate::layout::{Key, Layout};
 use crate::uops::Opcode;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// For estimates of memory: about what the allocator adds to a block.
+pub const ALLOCATION_OVERHEAD: usize = 16;
+
+/// About how many bytes a hash table takes that has room for `capacity` entries.
+pub fn table_bytes<Entry>(capacity: usize) -> usize {
+    if capacity == 0 {
+        0
+    } else {
+        2 * ALLOCATION_OVERHEAD + (capacity + capacity.div_ceil(7)) * (size_of::<Entry>() + 1)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Uop {
     pub opcode: Opcode,
     pub oparg: u32,
@@ -47,7 +62,7 @@ pub struct Position {
     pub line: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StepId(pub u32);
 
 impl StepId {
@@ -57,7 +72,7 @@ impl StepId {
 }
 
 /// A way to leave a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Link {
     /// Its uops ran to their end.
     Next,
@@ -127,9 +142,12 @@ impl Step {
 
     /// Whether this is the jump back to the head of a loop.
     pub fn closes_loop(&self) -> bool {
-        matches!(&*self.uops, [poll, jump]
-            if poll.opcode == Opcode::CheckPeriodic && jump.opcode == Opcode::JumpBackwardNoInterrupt)
+        closes_loop(&self.uops)
     }
+}
+
+fn closes_loop(uops: &[Uop]) -> bool {
+    matches!(uops, [poll, jump] if poll.opcode == Opcode::CheckPeriodic && jump.opcode == Opcode::JumpBackwardNoInterrupt)
 }
 
 /// The input of the optimizer. It starts at step 0, in a real frame of that step's code.

@@ -1,8 +1,14 @@
 //! The growing graph of everything recorded from one code object, from which traces are cut.
 
-use rustc_hash::FxHashMap;
+use std::cell::Cell;
+use std::hash::BuildHasher;
+use std::num::NonZeroU32;
+use std::sync::Arc;
 
-use super::{ConstId, Constants, Link, Operand, Step, StepId, Trace, Uop};
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::{Catch, ConstId, Constants, Link, Operand, Position, Step, StepId, Trace, Uop, closes_loop, table_bytes};
 use crate::layout::Layout;
 use crate::uops::Opcode;
 
@@ -43,23 +49,54 @@ pub struct StepContext {
     pub depth_after: u32,
 }
 
+/// A [`Step`] and its [`StepContext`], in less room. The recording keeps apart what few steps have.
+#[derive(Debug)]
+pub struct RecordedStep {
+    pub uops: Arc<[Uop]>,
+    pub code: ConstId,
+    pub position: Position,
+    /// One more than the number of each step.
+    links: [Option<NonZeroU32>; Link::COUNT],
+    counts: [u32; Link::COUNT],
+    point: ProgramPoint,
+    depth: u16,
+    depth_after: u16,
+}
+
+const _: () = assert!(size_of::<RecordedStep>() <= 96);
+
+impl RecordedStep {
+    pub fn link(&self, link: Link) -> Option<StepId> {
+        self.links[link as usize].map(|target| StepId(target.get() - 1))
+    }
+
+    fn set_link(&mut self, link: Link, to: StepId) {
+        self.links[link as usize] = NonZeroU32::new(to.0 + 1);
+    }
+
+    pub fn closes_loop(&self) -> bool {
+        closes_loop(&self.uops)
+    }
+}
+
 /// Builds [`Trace`]s. All the entries of a code object share it, so what was recorded for an inner
 /// loop need not be recorded again for the loop around it.
 #[derive(Debug)]
 pub struct Recording {
     layout: &'static Layout,
     pub constants: Constants,
-    steps: Vec<Step>,
-    contexts: Vec<StepContext>,
-    /// The first step of each point. The others follow by [`Link::Retry`].
-    points: FxHashMap<ProgramPoint, StepId>,
+    /// How many of the constants have been measured, and their bytes.
+    measured: Cell<(usize, usize)>,
+    steps: Vec<RecordedStep>,
+    catches: FxHashMap<StepId, Catch>,
+    finalizing: FxHashSet<StepId>,
+    /// The first step of each point, by the hash of that point. The others follow by [`Link::Retry`].
+    points: HashTable<StepId>,
     /// Likewise for the steps that begin a trace.
     starts: FxHashMap<ProgramPoint, StepId>,
     /// By the point of the call and the code called.
     paths: FxHashMap<(ProgramPoint, ConstId), CallPath>,
     outlined: Vec<CallPath>,
-    /// For each step: if it closes a loop of the outermost frame, the offset of the loop's head.
-    outer_loops: Vec<Option<u32>>,
 }
 
 impl Recording {
@@ -68,12 +105,13 @@ impl Recording {
             layout,
             constants,
             steps: Vec::new(),
-            contexts: Vec::new(),
-            points: FxHashMap::default(),
+            measured: Cell::default(),
+            catches: FxHashMap::default(),
+            finalizing: FxHashSet::default(),
+            points: HashTable::new(),
             starts: FxHashMap::default(),
             paths: FxHashMap::default(),
             outlined: Vec::new(),
-            outer_loops: Vec::new(),
         }
     }
 
@@ -81,12 +119,16 @@ impl Recording {
         self.steps.len()
     }
 
-    /// An estimate of the memory in use.
+    /// An estimate of the memory in use, without the uops, which recordings share.
     pub fn bytes(&self) -> usize {
-        // Generous, for the spare room of the tables and what the watchers keep for each constant.
-        const STEP: usize = 640;
-        const CONSTANT: usize = 640;
-        self.steps.len() * STEP + self.constants.own().count() * CONSTANT
+        self.measured.update(|(count, bytes)| (self.constants.count(), bytes + self.constants.bytes_from(count)));
+        self.measured.get().1
+            + self.steps.capacity() * size_of::<RecordedStep>()
+            + table_bytes::<(StepId, Catch)>(self.catches.capacity())
+            + table_bytes::<StepId>(self.finalizing.capacity())
+            + table_bytes::<StepId>(self.points.capacity())
+            + table_bytes::<(ProgramPoint, StepId)>(self.starts.capacity())
+            + table_bytes::<((ProgramPoint, ConstId), CallPath)>(self.paths.capacity())
     }
 
     /// The path of the frame that runs `code` for a call at `call`.
@@ -96,7 +138,14 @@ impl Recording {
     }
 
     pub fn at(&self, point: ProgramPoint) -> Option<StepId> {
-        self.points.get(&point).copied()
+        self.points.find(FxBuildHasher.hash_one(point), |&id| self.step(id).point == point).copied()
+    }
+
+    /// Makes a step the first of its point.
+    fn put_first(&mut self, first: StepId) {
+        let point = |id: &StepId| self.steps[id.index()].point;
+        let hash = |id: &StepId| FxBuildHasher.hash_one(point(id));
+        self.points.entry(hash(&first), |id| point(id) == point(&first), hash).insert(first);
     }
 
     /// The first step of the trace that begins at a [`ProgramPoint::start`].
@@ -109,7 +158,7 @@ impl Recording {
         std::iter::successors(first, |&id| self.step(id).link(Link::Retry))
     }
 
-    /// Adds a step as the last alternative of its point, unless the point has the same uops already.
+    /// Adds a step that has no links yet as the last alternative of its point, unless the point has the same uops already.
     pub fn add(&mut self, step: Step, context: StepContext) -> StepId {
         let starts = step.uops.first().is_some_and(|uop| uop.opcode == Opcode::StartExecutor);
         let first = if starts { self.start(context.point) } else { self.at(context.point) };
@@ -121,30 +170,51 @@ impl Recording {
         match last {
             Some(last) => self.connect(last, Link::Retry, id),
             None if starts => _ = self.starts.insert(context.point, id),
-            None => _ = self.points.insert(context.point, id),
+            None => self.put_first(id),
         }
         id
     }
 
     fn push(&mut self, step: Step, context: StepContext) -> StepId {
         let id = StepId(self.steps.len() as u32);
-        let closes_outer_loop = context.depth == 0 && step.closes_loop();
-        self.outer_loops.push(closes_outer_loop.then(|| step.position.end - step.uops[1].oparg));
-        self.steps.push(step);
-        self.contexts.push(context);
+        let Step { uops, code, position, links: _, counts, catch, finalizes } = step;
+        let narrow = |depth| u16::try_from(depth).expect("few calls are inlined within each other");
+        let (point, depth, depth_after) = (context.point, narrow(context.depth), narrow(context.depth_after));
+        // Doubling would leave a third of the room unused.
+        if self.steps.len() == self.steps.capacity() {
+            self.steps.reserve_exact(8 + self.steps.len() / 8);
+        }
+        self.steps.push(RecordedStep { uops, code, position, links: [None; _], counts, point, depth, depth_after });
+        self.catches.extend(catch.map(|catch| (id, catch)));
+        self.finalizing.extend(finalizes.then_some(id));
         id
     }
 
     /// Notes that control went from one step to another.
     pub fn connect(&mut self, from: StepId, link: Link, to: StepId) {
-        let step = self.step_mut(from);
-        step.links[link as usize].get_or_insert(to);
+        let step = &mut self.steps[from.index()];
+        if step.link(link).is_none() {
+            step.set_link(link, to);
+        }
         step.counts[link as usize] = step.counts[link as usize].saturating_add(1);
+    }
+
+    pub fn set_catch(&mut self, id: StepId, catch: Catch) {
+        self.catches.insert(id, catch);
+    }
+
+    /// See [`Step::finalizes`].
+    pub fn finalizes(&self, id: StepId) -> bool {
+        self.finalizing.contains(&id)
+    }
+
+    pub fn note_finalizes(&mut self, id: StepId) {
+        self.finalizing.insert(id);
     }
 
     /// Whether the frame on `path` has been followed to its end.
     pub fn has_returned(&self, path: CallPath) -> bool {
-        self.contexts.iter().any(|context| context.point.path == path && context.depth_after < context.depth)
+        self.steps.iter().any(|step| step.point.path == path && step.depth_after < step.depth)
     }
 
     /// Turns the inlined call on `path` into a real one, and says whether there was one. The steps of the callee stay
@@ -157,15 +227,20 @@ impl Recording {
                 && context.depth_after == context.depth
                 && matches!(&*self.step(id).uops, [uop] if uop.opcode == Opcode::ResumeCheck)
         };
-        let Some(old) = self.points.values().copied().filter(|&id| inlines(id)).min() else { return false };
+        let Some(old) = self.points.iter().copied().filter(|&id| inlines(id)).min() else { return false };
         let (step, context) = (self.step(old), self.context(old));
         let call = Uop { operands: [Operand::Int(1)].into_iter().collect(), ..step.uops[0].clone() };
         let step = Step::new([call].into(), step.code, step.position);
         let new = self.push(step, StepContext { depth_after: context.depth - 1, ..context });
-        self.points.insert(context.point, new);
+        self.put_first(new);
         self.outlined.push(path);
-        let links = self.steps.iter_mut().flat_map(|step| &mut step.links);
-        links.filter(|link| **link == Some(old)).for_each(|link| *link = Some(new));
+        for step in &mut self.steps {
+            for link in Link::ALL {
+                if step.link(link) == Some(old) {
+                    step.set_link(link, new);
+                }
+            }
+        }
         true
     }
 
@@ -175,21 +250,19 @@ impl Recording {
     }
 
     pub fn context(&self, id: StepId) -> StepContext {
-        self.contexts[id.index()]
+        let &RecordedStep { point, depth, depth_after, .. } = self.step(id);
+        StepContext { point, depth: depth.into(), depth_after: depth_after.into() }
     }
 
     /// Whether the step belongs in a trace that starts at the loop head `head`. The loops around that one are out of
     /// scope: entered in the middle they would compile badly, and they get regions of their own.
     pub fn is_in_scope(&self, id: StepId, head: u32) -> bool {
-        self.outer_loops[id.index()].is_none_or(|other| other >= head)
+        let step = self.step(id);
+        step.depth > 0 || !step.closes_loop() || step.position.end - step.uops[1].oparg >= head
     }
 
-    pub fn step(&self, id: StepId) -> &Step {
+    pub fn step(&self, id: StepId) -> &RecordedStep {
         &self.steps[id.index()]
-    }
-
-    pub fn step_mut(&mut self, id: StepId) -> &mut Step {
-        &mut self.steps[id.index()]
     }
 
     /// The steps in scope from `entry`, which comes first.
@@ -199,7 +272,8 @@ impl Recording {
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut seen[id.index()], true) {
                 found.push(id);
-                pending.extend(self.step(id).successors().rev().filter(|&to| self.is_in_scope(to, head)));
+                let successors = Link::ALL.into_iter().filter_map(|link| self.step(id).link(link));
+                pending.extend(successors.rev().filter(|&to| self.is_in_scope(to, head)));
             }
         }
         found
@@ -213,7 +287,15 @@ impl Recording {
         }
         let copy = |&id: &StepId| {
             let step = self.step(id);
-            Step { links: step.links.map(|link| renamed[link?.index()]), ..step.clone() }
+            Step {
+                uops: step.uops.clone(),
+                code: step.code,
+                position: step.position,
+                links: Link::ALL.map(|link| renamed[step.link(link)?.index()]),
+                counts: step.counts,
+                catch: self.catches.get(&id).copied(),
+                finalizes: self.finalizes(id),
+            }
         };
         let steps = steps.iter().map(copy).collect();
         Trace { layout: self.layout, constants: self.constants.clone(), stack_depth, steps }

@@ -86,15 +86,15 @@ impl Replay {
     pub fn run_native(&self, root: Frame) -> Run {
         let native = self.native.as_ref().expect("the trace has been compiled");
         let (compiled, origins) = (native.compiled(), &native.origins);
-        let counts_before: Vec<u64> = compiled.exits().map(|(_, exit)| exit.count).collect();
+        let before: Vec<_> = compiled.exits_taken().collect();
         root.set_slots_in_use(root.code().local_count());
         self.linker.refuel(self.bound.as_ref().map_or(0, |&(rounds, _)| rounds));
         let (thread, started) = (Thread::current(self.gil), Instant::now());
         // SAFETY: the frame has the stack that the trace starts with, as `enter` has checked.
         let completion = unsafe { compiled.function()(root, thread) }.decode();
         let time = started.elapsed();
-        let taken = compiled.exits().zip(counts_before).find(|((_, exit), before)| exit.count > *before);
-        let exit = taken.map(|((_, exit), _)| exit);
+        // Only the exit that was taken has changed, or is new.
+        let exit = compiled.exits_taken().enumerate().find(|(at, exit)| before.get(*at) != Some(exit)).map(|it| it.1);
         let (end, next) = match completion {
             Completion::Returned(result) => (End::Returned(Some(Rc::new(result))), None),
             Completion::Resume(Some(next)) => {
