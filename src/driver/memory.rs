@@ -78,12 +78,15 @@ impl Jit {
     pub(super) fn sweep(&self) {
         let unused: Vec<_> =
             self.memory.dead_regions.borrow_mut().extract_if(.., |region| !region.is_running()).collect();
-        for region in &unused {
+        for region in unused {
             self.count(|stats| region.report(stats));
             // An observer may keep it.
             region.charge.set(0);
         }
         self.memory.dead_speculations.take().iter().for_each(|speculation| speculation.live.unsubscribe());
+        if self.memory.charged.get() == 0 {
+            self.memory.uops.borrow_mut().drop_unused();
+        }
     }
 
     /// Those that are not yet freed, the retired ones first.

@@ -246,6 +246,26 @@ def test_functions_that_do_not_stay_hot_are_soon_left_alone():
     assert stats["regions_compiled"] < 600 / 4
 
 
+def test_memory_is_small_for_each_step_and_is_all_given_back():
+    run(
+        """
+        lines = [f" if x == {n}: y = pick(x, y, {n})" for n in range(200)]
+        exec("def pick(x, y, n): return x + y + n\\ndef f(x, y):\\n" + "\\n".join(lines) + "\\n return y", globals())
+        for _ in range(3):
+            for x in range(0, 200, 20):
+                f(x, 1)
+        stats = uoplift.stats()
+        assert stats["steps_recorded"] > 800 and any(region["runs"] for region in regions("f"))
+        code = sum(region["code_bytes"] for region in stats["regions"])
+        assert code + 96 * 800 < stats["memory_bytes"] < code + 400 * stats["steps_recorded"], stats["memory_bytes"]
+        uoplift.disable()
+        assert uoplift.stats()["memory_bytes"] == 0
+        """,
+        "--eager",
+        "--patience=100000",
+    )
+
+
 def test_memory_is_capped_and_hot_code_comes_back():
     source = """
         for n in range(150):

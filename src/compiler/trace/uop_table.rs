@@ -13,13 +13,14 @@ pub struct UopTable {
 }
 
 impl UopTable {
-    pub fn share(&mut self, uops: Vec<Uop>) -> Arc<[Uop]> {
+    pub fn share(&mut self, mut uops: Vec<Uop>) -> Arc<[Uop]> {
         if let Some(shared) = self.sequences.get(&uops[..]) {
             return shared.clone();
         }
         if self.sequences.len() == self.sequences.capacity() {
             self.drop_unused();
         }
+        uops.iter_mut().for_each(|uop| uop.operands.shrink_to_fit());
         let shared = Arc::<[Uop]>::from(uops);
         self.sequence_bytes += bytes_of(&shared);
         self.sequences.insert(shared.clone());
