@@ -4,6 +4,7 @@
 #define _Py_TIER2 3
 #define _Py_JIT
 #include <Python.h>
+#include <datetime.h>
 #include <opcode.h>
 #include <stddef.h>
 #include "pycore_ceval.h"
@@ -49,6 +50,14 @@ typedef struct {
     CacheLink root; void *call; int typed; PyObject *entries; Py_ssize_t hits; PyObject *function;
     Py_ssize_t limit, misses; PyObject *others[5];
 } Cache;
+typedef struct { PyObject_HEAD PyObject *function, *arguments, *keywords, *others[3]; Py_ssize_t placeholders; void *call; } Partial;
+typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *names; void *call; } AttrGetter;
+typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *keys; Py_ssize_t index; void *call; } ItemGetter;
+typedef struct { PyObject_HEAD PyObject *source, *active; } Chain;
+typedef struct { PyObject_HEAD PyObject *source; Py_ssize_t next, stop, step, count; } Islice;
+typedef struct { PyObject_VAR_HEAD Py_ssize_t groups; PyObject *indices, *names; } Pattern;
+typedef struct { PyObject_VAR_HEAD PyObject *text, *spans, *pattern; Py_ssize_t ends[2], last, groups, marks[]; } Match;
+typedef struct { PyObject_HEAD Py_ssize_t sizes[2]; void *codes; PyObject *format; } Packer;
 typedef struct { PyObject_HEAD PyObject *getter, *setter; } Property;
 typedef struct { PyObject_HEAD PyObject *function; } MethodWrapper;
 

@@ -69,7 +69,7 @@ pub fn raise(class: Class, format: &CStr, parts: &[Part]) {
     let mut words = [0_usize; 3];
     for (index, conversion) in conversions().enumerate() {
         words[index] = match (conversion, parts[index]) {
-            (Some(b'T' | b'R'), Part::Object(object)) => object.address(),
+            (Some(b'T' | b'R' | b'S'), Part::Object(object)) => object.address(),
             (Some(b's'), Part::Text(text)) => text.as_ptr() as usize,
             _ => panic!("part {index} does not suit {format:?}"),
         };

@@ -130,6 +130,7 @@ imports! {
         fn PyErr_NoMemory[Gil]() -> Option<Owned>;
         fn PyErr_SetNone(class: Class);
         fn PyErr_SetObject(class: Obj, exception: Obj);
+        fn _PyErr_SetKeyError(key: Obj);
         fn PyErr_GetRaisedException[Gil]() -> Option<Owned<Exception>>;
         fn PyErr_SetRaisedException(exception: Owned);
         fn PyErr_GetHandledException[Gil]() -> Option<Owned>;
@@ -226,6 +227,7 @@ imports! {
         fn PySlice_New(start: Obj, stop: Obj, step: Obj) -> Option<Owned>;
         fn PyByteArray_Resize(bytes: Bytearray, size: usize) -> c_int;
         fn PyDict_New[Gil]() -> Option<Owned<Dict>>;
+        fn PyDict_Copy(dict: Obj) -> Option<Owned>;
         fn PyDict_SetItem(dict: Obj, key: Obj, value: Obj) -> c_int;
         fn _PyDict_SetItem_Take2(dict: Dict, key: Owned, value: Owned) -> c_int;
         fn PyDict_Pop(dict: Obj, key: Obj, value: Option<&mut Option<Owned>>) -> c_int;
@@ -233,6 +235,7 @@ imports! {
         fn _PyDict_MergeUniq(dict: Dict, update: Obj, duplicate: &mut Option<Owned>) -> c_int;
         fn _PyDictKeys_StringLookupSplit(keys: Keys, name: Str) -> i64;
         fn PySet_New[Gil](iterable: Option<Obj>) -> Option<Owned<Set>>;
+        fn PyFrozenSet_New[Gil](iterable: Option<Obj>) -> Option<Owned>;
         fn PySet_Discard(set: Obj, key: Obj) -> c_int;
         fn _PySet_AddTakeRef(set: Set, key: Owned) -> c_int;
         fn _PySet_Update(set: Obj, iterable: Obj) -> c_int;
@@ -296,6 +299,7 @@ imports! {
     // These ask more of their arguments than the types say. Most have a safe wrapper on a view.
     unsafe {
         pub(super) fn Py_GETENV(name: *const c_char) -> Ptr<u8>;
+        pub(super) fn PyConfig_GetInt(name: *const c_char, value: &mut c_int) -> c_int;
         pub(super) fn PyGILState_GetThisThreadState() -> Option<Thread>;
         pub(super) fn _PyEval_AddPendingCall(interpreter: usize, function: usize, argument: usize, flags: c_int) -> c_int;
         pub(super) fn PyImport_ImportModule(name: *const c_char) -> Option<Owned>;
@@ -308,6 +312,7 @@ imports! {
         pub(super) fn _PyTraceBack_FromFrame(next: Option<Obj>, frame_object: Obj) -> Option<Owned>;
 
         // Memory
+        pub(super) fn PyMem_Malloc(size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Realloc(memory: Ptr<void>, size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Free(memory: Ptr<void>);
         pub(super) fn PyObject_Malloc(size: usize) -> Ptr<PyObject>;
@@ -324,7 +329,6 @@ imports! {
         // Objects that are made from arrays, or are filled afterwards
         pub(super) fn PyTuple_New(count: usize) -> Option<Owned<Tuple>>;
         pub(super) fn PyTuple_FromArray(items: *const Obj, count: usize) -> Option<Owned<Tuple>>;
-        pub(super) fn PyList_New(count: usize) -> Option<Owned<List>>;
         pub(super) fn _PyList_AppendTakeRefListResize(list: List, item: Owned) -> c_int;
         pub(super) fn PyBytes_FromStringAndSize(bytes: *const u8, size: usize) -> Option<Owned>;
         pub(super) fn PyUnicode_New(length: usize, widest: u32) -> Option<Owned<Str>>;

@@ -43,6 +43,14 @@ impl Interpreter {
             || !self.0.get(PyInterpreterState::audit_hooks).is_null()
     }
 
+    /// Whether comparing a string with bytes warns, as under `-b`.
+    pub fn warns_of_bytes(self) -> bool {
+        let mut level = 0;
+        // SAFETY: the name is a C string, and is that of an option.
+        unsafe { imports::PyConfig_GetInt(c"bytes_warning".as_ptr(), &mut level) };
+        level != 0
+    }
+
     /// The operand of `LOAD_COMMON_CONSTANT`.
     pub fn common_constant(self, index: usize) -> Option<Obj> {
         let constants = self.0.items(PyInterpreterState::common_consts).cast::<Option<Obj>>();

@@ -33,7 +33,7 @@ mod stack_ref;
 mod thread;
 pub mod uop_trace;
 
-pub use allocation::{Dead, ImmortalCell, SpareObjects, boxes, tuples};
+pub use allocation::{Dead, DictMaker, ImmortalCell, SpareObjects, boxes, functions, lists, tuples};
 pub use binding::{Name, bind, interpreter_address, is_bound, known_address, layout};
 pub use exceptions::{Exception, HandledException, Part, raise};
 pub use frame::{Frame, FrameMemory, StackTop};
@@ -41,6 +41,5 @@ pub use gil::{Gil, GilCell};
 pub use interpreter::{Interpreter, Pending, PendingCall};
 pub use memory::c;
 pub use objects::*;
-pub use private_classes::new_credit;
 pub use stack_ref::{OwnedRef, Slot, StackRef};
 pub use thread::Thread;

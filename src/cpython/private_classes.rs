@@ -2,7 +2,7 @@
 
 use super::memory::Ptr;
 use super::memory::structs::{PyMappingMethods, PyObject, PyTypeObject};
-use super::{Class, Gil, Obj, Owned, Thread, c, imports};
+use super::{Class, Gil, Obj, Thread, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -39,7 +39,7 @@ pub(super) fn sink_class(gil: Gil) -> Class {
     class
 }
 
-fn allow_recursion(gil: Gil, change: i32) {
+pub(super) fn allow_recursion(gil: Gil, change: i32) {
     let thread = Thread::current(gil);
     thread.set_recursion_remaining(thread.recursion_remaining() + change);
 }
@@ -55,9 +55,4 @@ pub(super) fn credit_class(gil: Gil) -> Class {
     let class = private_class(gil);
     class.0.set(PyTypeObject::tp_dealloc, Some(deallocate));
     class
-}
-
-pub fn new_credit(gil: Gil) -> Option<Owned> {
-    // SAFETY: an instance has no members.
-    unsafe { imports::_PyObject_New(gil.class(Known::Credit)) }.inspect(|_| allow_recursion(gil, 1))
 }

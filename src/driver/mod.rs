@@ -9,6 +9,7 @@
 //! call into it, and what a callback discards is freed later, by [`Jit::sweep`].
 
 mod bursts;
+mod callbacks;
 mod code_state;
 mod compile;
 mod countdown;

@@ -26,6 +26,7 @@ pub struct State {
     age: Cell<Duration>,
     /// What the last sample found running. It is only compared.
     last_code: Cell<Option<Code>>,
+    last_call: super::callbacks::LastCall,
     period: Cell<Duration>,
     /// Samples that are still to be taken at the shortest period.
     hurried: Cell<u32>,
@@ -181,6 +182,7 @@ impl Jit {
             code.entry_points().iter().filter(is_dominant).for_each(|entry| _ = entry.report(Event::Dominant));
             code.arm();
         }
+        self.credit_caller_of_c(&state.last_call, thread, elapsed);
         self.bursts.advance();
         self.advance_trial(running());
         self.sweep();

@@ -271,7 +271,8 @@ impl<'a> Recorder<'a> {
         }
         let has_enough = forms >= MAX_SPECIAL_FORMS || last.is_some_and(|last| self.live.is_last_special_form(last));
         // Some epilogues of hidden frames have no general form.
-        let (id, outcome) = self.discover(scope, point, starts, forms > 0, has_enough && !frame.code().is_hidden())?;
+        let may_be_epilogue = frame.code().is_hidden() && frame.code().decode(point.offset).is_call();
+        let (id, outcome) = self.discover(scope, point, starts, forms > 0, has_enough && !may_be_epilogue)?;
         if id.index() >= count {
             self.steps_added += 1;
         } else if let Some(last) = last {

@@ -4,8 +4,11 @@ use smallvec::SmallVec;
 
 use super::{Completion, CompletionWord, Runtime, push_frame};
 use crate::compiler::codegen::HAS_STACK_REFS;
-use crate::cpython::{Code, Frame, Function, Method, Obj, Owned, OwnedRef, StackRef, Thread, Tuple, c, imports};
+use crate::cpython::{
+    Code, Dict, Frame, Function, Method, Obj, Owned, OwnedRef, Sequence, StackRef, Thread, Tuple, c, imports,
+};
 use crate::layout::Key;
+use crate::uops::Known;
 
 /// The [`super::RegionFn`] of code that has no other: a nested interpreter, which starts at the frame's instruction.
 ///
@@ -72,6 +75,9 @@ impl Call<'_> {
             self.values[..2].copy_from_slice(&parts);
             self.lent &= !0b11;
         }
+        if self.values[1].is_some_and(|receiver| receiver.is(Known::Unpacked)) {
+            return self.run_unpacked(natively);
+        }
         let (callable, first) = (self.callable(), 1 + usize::from(self.values[1].is_none()));
         if let Some(function) = callable.exactly::<Function>()
             && function.has_default_vectorcall()
@@ -117,10 +123,26 @@ impl Call<'_> {
 
     #[inline(always)]
     fn run_python(&self, function: Function, first: usize, natively: bool) -> CompletionWord {
+        let frame = self.push_exact(function, first).or_else(|| self.push_and_bind(function, first));
+        frame.map_or(Completion::Unwound.encode(), |frame| self.enter(frame, natively))
+    }
+
+    /// Its values are the callable, a marker, the positional arguments, and the dict of keywords if there is one.
+    #[inline(never)]
+    fn run_unpacked(&self, natively: bool) -> CompletionWord {
+        let own =
+            |index: usize| self.values.get(index)?.map(|value| self.take(index).unwrap_or_else(|| value.new_ref()));
+        let (Some(callable), Some(args)) = (own(0), own(2)) else { unreachable!("the uop passes both") };
+        match start_unpacked(self.thread, callable, args, own(3).and_then(|keywords| keywords.narrow().ok())) {
+            Ok(frame) => self.enter(frame, natively),
+            Err(result) => Completion::of_call(result).encode(),
+        }
+    }
+
+    /// Runs a frame that has just been linked.
+    #[inline(always)]
+    fn enter(&self, frame: Frame, natively: bool) -> CompletionWord {
         let thread = self.thread;
-        let Some(frame) = self.push_exact(function, first).or_else(|| self.push_and_bind(function, first)) else {
-            return Completion::Unwound.encode();
-        };
         // Binding can run foreign code, so the frame's code is not always the one that the function had.
         let code = frame.code();
         // The interpreter's `RESUME` would look at the same things.
@@ -135,10 +157,7 @@ impl Call<'_> {
     #[inline(always)]
     fn push_exact(&self, function: Function, first: usize) -> Option<Frame> {
         let (code, count) = (function.code(), self.values.len() - first);
-        let shape = code.flags() & (c(Key::CO_VARARGS) | c(Key::CO_VARKEYWORDS) | c(Key::CO_OPTIMIZED));
-        let is_exact =
-            shape == c(Key::CO_OPTIMIZED) && code.positional_count() == count && code.keyword_only_count() == 0;
-        (self.keywords.is_none() && is_exact).then(|| {
+        (self.keywords.is_none() && takes_exactly(code, count)).then(|| {
             let frame = push_frame(self.thread, code, *function, self.thread.frame());
             frame.function_slot().set(self.take_word(0));
             let locals = frame.locals();
@@ -169,6 +188,56 @@ impl Call<'_> {
         };
         frame.inspect(|&frame| thread.link(frame))
     }
+}
+
+#[inline(always)]
+fn takes_exactly(code: Code, count: usize) -> bool {
+    let shape = code.flags() & (c(Key::CO_VARARGS) | c(Key::CO_VARKEYWORDS) | c(Key::CO_OPTIMIZED));
+    shape == c(Key::CO_OPTIMIZED) && code.positional_count() == count && code.keyword_only_count() == 0
+}
+
+/// Does what `CALL_FUNCTION_EX` does, up to where it has linked the frame of a Python function. Anything else is called,
+/// and the error is then its result.
+pub(super) fn start_unpacked(
+    thread: Thread,
+    callable: Owned,
+    args: Owned,
+    keywords: Option<Owned<Dict>>,
+) -> Result<Frame, Option<Owned>> {
+    // They are let go in the opposite order.
+    let (callable, mut args, keywords) = (callable, args, keywords);
+    let find_function = || {
+        let is_ordinary = |it: &Function| it.has_default_vectorcall() && it.code().has_flag(Key::CO_OPTIMIZED);
+        callable.exactly().filter(is_ordinary).filter(|_| !thread.interpreter().has_frame_evaluator())
+    };
+    let items = args.downcast::<Sequence>().filter(|_| args.is_a(Known::Tuple) || args.is_a(Known::List));
+    if let (Some(function), Some(items), None) = (find_function(), items.map(Sequence::items), &keywords)
+        && takes_exactly(function.code(), items.len())
+    {
+        let frame = push_frame(thread, function.code(), *function, thread.frame());
+        frame.function_slot().set(StackRef::stolen(callable));
+        frame
+            .locals()
+            .iter()
+            .enumerate()
+            .for_each(|(index, slot)| slot.set(StackRef::strong(items.get(index).copied())));
+        frame.set_slots_in_use(frame.locals().len());
+        return Ok(frame);
+    }
+    if !args.is_a(Known::Tuple) {
+        (imports::_Py_Check_ArgsIterable(thread, *callable, *args) >= 0).then_some(()).ok_or(None)?;
+        args = imports::PySequence_Tuple(*args).ok_or(None)?.upcast();
+    }
+    let positional = args.downcast::<Tuple>().ok_or(None)?;
+    if find_function().is_none() {
+        return Err(imports::PyObject_Call(*callable, positional, keywords.as_deref().copied()));
+    }
+    // SAFETY: these are a function and a tuple of this length.
+    let frame = unsafe {
+        let (function, args, count) = (StackRef::stolen(callable), args.cast_owned(), positional.len());
+        imports::_PyEvalFramePushAndInit_Ex(thread, function, None, count, args, keywords, thread.frame())
+    };
+    frame.inspect(|&frame| thread.link(frame)).ok_or(None)
 }
 
 /// Runs the instructions that set up a new frame's cells. It stops at anything else, and says if that is the `RESUME`.

@@ -12,11 +12,11 @@ use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
 
-use super::Runtime;
+use super::{Disposal, Runtime};
 use crate::cpython::monitoring::objects_are_traced;
 use crate::cpython::{
-    AsyncSend, AsyncYield, Class, Dead, Dict, Function, Generator, List, Obj, ObjCell, Owned, Set, Tuple, boxes,
-    imports, operations, tuples,
+    AsyncSend, AsyncYield, Cell, Class, Dead, Dict, DictMaker, Function, Generator, List, Obj, ObjCell, Owned, Set,
+    Tuple, boxes, c, functions, lists, operations, tuples,
 };
 use crate::layout::Key;
 use crate::uops::Known;
@@ -44,11 +44,9 @@ pub(super) extern "C" fn free(object: Dead) -> usize {
         return 1;
     }
     let Some(object) = boxes::recycle(object) else { return 0 };
-    // The frames are in order, so CPython frees all but the classes for which there is a quicker way.
     let (class, mut freeing) = (object.class(), Freeing::default());
-    let is_quicker =
-        class.is(Known::Tuple) || class.is(Known::List) || class.is(Known::Generator) || class.is_written_in_python();
-    if let Some(object) = if is_quicker { freeing.free_container(object, class, MAX_DEPTH - 1) } else { Some(object) } {
+    // The frames are in order, so CPython frees whatever is not plain.
+    if let Some(object) = freeing.free_container::<true>(object, class, MAX_DEPTH - 1) {
         object.free();
     }
     usize::from(freeing.finish())
@@ -113,49 +111,96 @@ impl Freeing {
 
     fn free_other(&mut self, object: Dead, depth: u32) {
         let class = object.class();
-        if class.is(Known::Unicode) || class.is(Known::Int) || class.is(Known::Float) {
-            return object.free_by_slot();
-        }
-        if let Some(object) = if depth == 0 { Some(object) } else { self.free_container(object, class, depth - 1) } {
+        let kept = if depth == 0 { Some(object) } else { self.free_container::<false>(object, class, depth - 1) };
+        if let Some(object) = kept {
             self.set_aside.push(object.revive());
         }
     }
 
-    /// Gives the object back untouched, unless it is plain.
+    /// Gives the object back untouched, unless it is plain. With `ONLY_IF_QUICKER`, so it does if CPython would be as quick.
     #[inline(always)]
-    fn free_container(&mut self, object: Dead, class: Class, depth: u32) -> Option<Dead> {
-        if let Some(tuple) = object.exactly::<Tuple>() {
-            for item in tuple.cells().iter().rev() {
-                self.empty(item, depth);
+    fn free_container<const ONLY_IF_QUICKER: bool>(&mut self, object: Dead, class: Class, depth: u32) -> Option<Dead> {
+        let spares = &Runtime::get(class.gil()).spares;
+        // SAFETY: each of these has its class checked, and is emptied before it is freed.
+        unsafe {
+            if let Some(tuple) = object.exactly::<Tuple>() {
+                for item in tuple.cells().iter().rev() {
+                    self.empty(item, depth);
+                }
+                tuples::free_emptied(object);
+            } else if class.is(Known::Unicode) {
+                spares.texts.free(object);
+            } else if let Some(list) = object.exactly::<List>() {
+                for item in list.cells().iter().rev() {
+                    self.empty(item, depth);
+                }
+                lists::free_emptied(object);
+            } else if class.is(Known::Credit) {
+                spares.free_credit(object);
+            } else if let Some(cell) = object.exactly::<Cell>() {
+                self.empty(cell.content(), depth);
+                spares.free_emptied_cell(object);
+            } else if let Some(dict) = object.exactly::<Dict>() {
+                return self.free_dict(object, dict, depth);
+            } else if object.has_weak_references() {
+                return Some(object);
+            } else if class.is_written_in_python() {
+                return self.free_instance(object, class, depth);
+            } else if class.is(Known::Method) {
+                let [function, receiver] = functions::free_method(object);
+                self.let_go(function, depth);
+                self.let_go(receiver, depth);
+            } else if let Some(generator) = Generator::of(*object) {
+                return self.free_generator(object, generator, depth);
+            } else if ONLY_IF_QUICKER {
+                return Some(object);
+            } else {
+                return self.free_uncommon(object, class, depth);
             }
-            // SAFETY: it is exact, and has just been emptied.
-            unsafe { tuples::free_emptied(object) };
-        } else if let Some(list) = object.exactly::<List>() {
-            for item in list.cells().iter().rev() {
-                self.empty(item, depth);
-            }
-            list.forget_items();
-            object.free_by_slot();
-        } else if class.is(Known::Credit) {
-            object.free_by_slot();
-        } else if let Some(referent) = only_referent(*object).map(Obj::new_ref) {
-            object.free_by_slot();
-            self.let_go(referent, depth);
-        } else if object.has_weak_references() {
-            return Some(object);
-        } else if class.is(Known::Set) || class.is(Known::Frozenset) {
-            self.free_set(object, depth);
-        } else if class.is_written_in_python() {
-            return self.free_instance(object, class, depth);
-        } else if let Some(generator) = Generator::of(*object) {
-            return self.free_generator(object, generator, depth);
-        } else if holds_nothing(class) {
-            object.free_by_slot();
-        } else if is_plain_container(*object, class) {
-            self.free_by_traversal(object, class, depth);
-        } else {
-            return Some(object);
         }
+        None
+    }
+
+    #[inline(never)]
+    fn free_uncommon(&mut self, object: Dead, class: Class, depth: u32) -> Option<Dead> {
+        // SAFETY: the class has these members, each of which is null or a strong reference.
+        let member = |key| unsafe { object.cell_at(c(key)) }.get();
+        let held = if class.is(Known::Set) || class.is(Known::Frozenset) {
+            return (self.free_set(object, depth), None).1;
+        } else if let Some(parts) = object.exactly().and_then(Function::own_parts) {
+            parts.map(ObjCell::get)
+        } else if let Some(referent) = only_referent(*object) {
+            [Some(referent), None, None]
+        } else {
+            match Runtime::get(class.gil()).disposals.of(class) {
+                None => return Some(object),
+                Some(Disposal::Nothing) => [None; 3],
+                Some(Disposal::Member(key)) => [member(key), None, None],
+                Some(Disposal::Members(first, second)) => [member(first), member(second), None],
+                Some(order) => return (self.free_by_traversal(object, order, depth), None).1,
+            }
+        };
+        let [first, second, third] = held.map(|referent| referent.map(Obj::new_ref));
+        object.free_by_slot();
+        for referent in [first, second, third].into_iter().flatten() {
+            self.let_go(referent, depth);
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn free_dict(&mut self, object: Dead, dict: Dict, depth: u32) -> Option<Dead> {
+        if dict.watchers() != 0 {
+            return Some(object);
+        } else if dict.is_split() {
+            return (self.free_by_traversal(object, Disposal::Traversed, depth), None).1;
+        }
+        for (key, value) in dict.keys().cells() {
+            self.empty(key, depth);
+            self.empty(value, depth);
+        }
+        // SAFETY: it has just been checked and emptied.
+        unsafe { DictMaker::free_emptied(object) };
         None
     }
 
@@ -183,7 +228,7 @@ impl Freeing {
             if !(root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root)) {
                 return Some(object);
             }
-            self.free_by_traversal(object, class, depth);
+            self.free_by_traversal(object, Disposal::Traversed, depth);
             return None;
         }
         // SAFETY: the class has the flag, and these are its own bases and their members. The instance has no dict and
@@ -233,15 +278,13 @@ impl Freeing {
 
     /// Holds on to all that the object refers to while CPython frees it.
     #[inline(never)]
-    fn free_by_traversal(&mut self, object: Dead, class: Class, depth: u32) {
+    fn free_by_traversal(&mut self, object: Dead, order: Disposal, depth: u32) {
         let mut held = SmallVec::<[Owned; 16]>::new();
         operations::traverse(*object, |referent| held.push(referent.new_ref()));
         // These classes visit their referents in another order than they let them go.
-        if object.exactly::<Dict>().is_some_and(|dict| dict.keys().is_general()) {
-            held.chunks_exact_mut(2).for_each(|pair| pair.swap(0, 1));
-        } else if class.is(Known::Slice) {
+        if object.is_a(Known::Slice) {
             held.rotate_right(1);
-        } else if class == imports::PyFilter_Type(class.gil()) {
+        } else if order == Disposal::Reversed {
             held.reverse();
         } else if let Some(last) = object.exactly().map(Function::released_last) {
             held.sort_by_key(|referent| last.iter().position(|&member| member == Some(referent.get())));
@@ -265,40 +308,4 @@ fn only_referent(object: Obj) -> Option<Obj> {
 fn holds_nothing(class: Class) -> bool {
     use Known::*;
     [RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode, Complex].into_iter().any(|it| class.is(it))
-}
-
-/// Whether the object's `tp_dealloc` only lets go of what its `tp_traverse` visits, and of strings.
-fn is_plain_container(object: Obj, class: Class) -> bool {
-    const ALWAYS: [Known; 22] = {
-        use Known::*;
-        [
-            SetIterator,
-            Map,
-            Method,
-            BuiltinFunction,
-            Cell,
-            Function,
-            Slice,
-            ListIterator,
-            TupleIterator,
-            ReversedListIterator,
-            DictKeys,
-            DictValues,
-            DictItems,
-            DictKeysIterator,
-            DictValuesIterator,
-            DictItemsIterator,
-            Enumerate,
-            Zip,
-            Reversed,
-            Super,
-            Classmethod,
-            Staticmethod,
-        ]
-    };
-    if let Some(dict) = object.exactly::<Dict>() {
-        return dict.watchers() == 0;
-    }
-    let others = [imports::PyUnicodeIter_Type, imports::PyBytesIter_Type, imports::PyFilter_Type];
-    ALWAYS.into_iter().any(|known| class.is(known)) || others.into_iter().any(|other| other(class.gil()) == class)
 }

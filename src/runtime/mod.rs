@@ -7,17 +7,21 @@ mod boxing;
 mod calls;
 mod compiled;
 mod completion;
+mod disposal;
 mod exit;
 mod exit_table;
+mod formatting;
 mod frames;
 mod free;
 mod generators;
 pub mod helpers;
 pub mod hidden;
+pub mod packing;
 mod plan;
 mod recursion;
 mod region_table;
 pub mod reserve;
+mod sorting;
 mod stack;
 mod symbols;
 pub mod unwinding;
@@ -27,23 +31,27 @@ use std::cell::{Cell, OnceCell, RefCell};
 pub use calls::{call, run_in_interpreter};
 pub use compiled::{Compiled, Draft, ExitInfo, Look, RegionAddresses, RegionOwner, Shell};
 pub use completion::{Completion, CompletionWord, RegionFn};
+pub use disposal::Disposal;
 pub use exit::TakenExit;
 pub use frames::push_frame;
 pub use free::release;
 pub use region_table::RegionTable;
 pub use stack::{has_stack_room, map_stack_share};
 
-use crate::cpython::{Gil, GilCell, Obj, Owned, SpareObjects};
+use crate::cpython::{DictMaker, Gil, GilCell, Obj, Owned, SpareObjects};
 
 pub struct Runtime {
     pub regions: RegionTable,
     pub spares: SpareObjects,
+    pub disposals: disposal::Disposals,
+    dicts: DictMaker,
     attributes: helpers::AttributeCache,
     /// References on their way from a free that met a finalizer to the exit that follows it.
     set_aside: Cell<Vec<Owned>>,
     /// See [`recursion`].
     put_off_exits: RefCell<Vec<u64>>,
     epilogue_function: OnceCell<Option<Obj>>,
+    step_function: OnceCell<Option<Obj>>,
     /// The state of the sequence that `stress_exits` follows.
     stress: Cell<u32>,
 }
@@ -51,10 +59,13 @@ pub struct Runtime {
 static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     regions: RegionTable::empty(),
     spares: SpareObjects::empty(),
+    disposals: disposal::Disposals::empty(),
+    dicts: DictMaker::empty(),
     attributes: helpers::AttributeCache::empty(),
     set_aside: Cell::new(Vec::new()),
     put_off_exits: RefCell::new(Vec::new()),
     epilogue_function: OnceCell::new(),
+    step_function: OnceCell::new(),
     stress: Cell::new(1),
 });
 

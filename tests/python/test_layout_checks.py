@@ -38,7 +38,9 @@ CHECKED = {
     "_PyInterpreterFrame": "f_executable previous f_funcobj f_globals f_builtins instr_ptr stackpointer"
     " owner localsplus",
     "PyInterpreterState": "common_consts gc gc.enabled gc.generations gc.generation0 gc.collecting gc.heap_size"
-    " object_state.freelists.floats object_state.freelists.ints object_state.freelists.tuples",
+    " object_state.freelists.floats object_state.freelists.ints object_state.freelists.tuples"
+    " object_state.freelists.lists object_state.freelists.dicts object_state.freelists.dictkeys"
+    " object_state.freelists.pymethodobjects",
     "_PyExecutorArray": "executors",
     "_PyExecutorObject": "vm_data.opcode vm_data.oparg vm_data.index vm_data.code jit_code exits",
     "runtime": "small_ints ascii empty_tuple",
@@ -111,6 +113,28 @@ def test_the_jit_does_without_a_class_of_an_extension(run_with_wrong, name, uop)
     harness.assert_same(wrong, harness.python("-c", SUMS))
     assert harness.regions_run(wrong.stats, function="sums")
     assert any(uop in each for each in right.stats["uops"].keys() - wrong.stats["uops"].keys())
+
+
+LIBRARY = """
+import functools, itertools, operator, re, struct
+def sums(add, real, first, found, packer):
+    total = 0
+    for i in itertools.islice(range(99), 50):
+        total += add(i) + real(add) + first([i]) + found.end("a") + len(found.lastgroup) + packer.unpack(b"a")[0]
+    return total + sum([i for i in itertools.chain(range(50))])
+add = functools.partial(lambda a, b: a + b, 1)
+add.real = 2
+print(sums(add, operator.attrgetter("real"), operator.itemgetter(0), re.match("(?P<a>b)", "b"), struct.Struct("b")))
+"""
+PRIVATE = ("Partial.", "AttrGetter.", "ItemGetter.", "Chain.", "Islice.", "Match.", "Pattern.", "Packer.")
+
+
+def test_the_jit_does_without_a_class_of_the_library(run_with_wrong):
+    right, expected = harness.jit("--eager", "-c", LIBRARY), harness.python("-c", LIBRARY)
+    for name in [name for name in ENTRIES if name.startswith(PRIVATE)]:
+        wrong = run_with_wrong(name, LIBRARY)
+        harness.assert_same(wrong, expected)
+        assert right.stats["uops"].keys() - wrong.stats["uops"].keys(), name
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,9 @@ impl Walker<'_> {
         if let Some(answer) = self.unbuilt_int_answer(helper, args) {
             return Ok((answer, None));
         }
+        if let Some(answer) = self.virtual_dict_answer(helper, args)? {
+            return Ok((answer, None));
+        }
         let args = self.materialize_all(args);
         let kind = Kind::Call(helper);
         let ty = info.returns.ty();

@@ -18,6 +18,7 @@ mod arithmetic;
 mod branches;
 mod budget;
 mod calls;
+mod dicts;
 mod exceptions;
 mod facts;
 mod flow;

@@ -66,7 +66,7 @@ impl Walker<'_> {
     }
 
     /// Whether the value may become a part of another virtual object.
-    fn is_shallow(&self, value: Value) -> bool {
+    pub fn is_shallow(&self, value: Value) -> bool {
         let mut level = SmallVec::<[Value; 8]>::from_slice(&[value]);
         for _ in 0..MOST_VIRTUAL_DEPTH {
             let objects = level.iter().filter_map(|&it| self.pending(it).filter(|it| matches!(it, Pending::Object(_))));
@@ -120,8 +120,11 @@ impl Walker<'_> {
 
     /// Reads a field of a virtual object, unless that needs the real one.
     pub fn load_virtual(&mut self, field: Field, owner: Value, index: Value) -> Option<Value> {
-        let Some(Pending::Object(object)) = self.pending(owner) else { return None };
         let index = self.known_int(index)?;
+        if let Some(content) = self.load_from_dict(field, owner, index) {
+            return Some(content);
+        }
+        let Some(Pending::Object(object)) = self.pending(owner) else { return None };
         let stored = object.stores.iter().find(|store| (store.0, store.1) == (field, index)).map(|store| store.2);
         let bounds = object.bounds;
         let content = match (stored.or(object.argument(field, index).map(|at| object.args[at])), object.size()) {
@@ -153,9 +156,9 @@ impl Walker<'_> {
         {
             return None;
         }
+        let argument = object.argument(field, position).or(self.entry_argument(object, field, position));
         let old = self.load_virtual(field, owner, index)?;
         let Some(Pending::Object(object)) = self.state.pending.get_mut(&owner) else { return None };
-        let argument = object.argument(field, position);
         match (argument, object.stores.iter_mut().find(|store| (store.0, store.1) == (field, position))) {
             (Some(argument), _) => object.args[argument] = content,
             (None, Some(store)) => store.2 = content,
@@ -183,8 +186,8 @@ impl Walker<'_> {
             Some(Pending::Number(unboxed)) => {
                 unboxed.number == crate::compiler::ir::Number::Float && unboxed.object.is_none()
             }
-            // A small int is shared.
-            Some(Pending::Object(object)) => object.helper != Helper::NewUnsigned,
+            // A small int is shared, and so is the `timedelta` of zero.
+            Some(Pending::Object(object)) => !matches!(object.helper, Helper::NewUnsigned | Helper::NewTimedelta),
             pending => pending.is_some(),
         };
         let same_constant = first.constant().is_some() && first.constant() == second.constant();

@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use super::Dead;
-use crate::cpython::memory::structs::{_Py_freelist, PyObject};
-use crate::cpython::memory::{Live, Presents, Ptr};
-use crate::cpython::{Obj, Owned};
+use crate::cpython::memory::structs::{_Py_freelist, PyInterpreterState, PyObject};
+use crate::cpython::memory::{Live, Member, Presents, Ptr};
+use crate::cpython::{Gil, Obj, Owned, imports};
 
 /// It is linked through the objects' reference counts, and leaves the rest of them as it was.
 #[derive(Clone, Copy)]
@@ -27,6 +27,23 @@ impl OwnList {
 }
 
 impl FreeList {
+    /// One of CPython's own.
+    #[inline(always)]
+    pub fn of(gil: Gil, member: Member<PyInterpreterState, _Py_freelist>) -> FreeList {
+        FreeList(gil.interpreter().0.embedded(member))
+    }
+
+    /// Keeps the object if the list is shorter than `limit`, and else frees its memory.
+    ///
+    /// # Safety
+    ///
+    /// The object has a header for the collector, is untracked and holds nothing. The list is for its kind.
+    #[inline(always)]
+    pub unsafe fn keep_or_free(self, object: Dead, limit: usize) {
+        // SAFETY: by the contract.
+        if self.has_room(limit) { self.push(object) } else { unsafe { imports::PyObject_GC_Del(*object) } }
+    }
+
     /// The size of a list that has been shut down is negative.
     #[inline(always)]
     pub fn has_room(self, limit: usize) -> bool {

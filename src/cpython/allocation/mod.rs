@@ -4,14 +4,20 @@
 
 pub mod boxes;
 mod collector;
+mod dicts;
 mod free_list;
+pub mod functions;
+pub mod lists;
 mod spares;
+mod texts;
 pub mod tuples;
 
 use std::ops::Deref;
 
 pub use boxes::ImmortalCell;
+pub use dicts::DictMaker;
 pub use spares::SpareObjects;
+pub use texts::SpareTexts;
 
 use super::memory::structs::PyTypeObject;
 use super::{Obj, Owned, imports};

@@ -1,8 +1,10 @@
-//! Free lists for instances and generators, of which CPython has none. They are for temporaries, so they are short.
+//! Free lists for instances, generators and cells, of which CPython has none. They are for temporaries, so they are
+//! short.
 
 use super::free_list::{FreeList, OwnList};
-use super::{Dead, collector};
-use crate::cpython::{Class, Code, Function, Generator, Gil, InlineValues, Owned, c, imports};
+use super::{Dead, SpareTexts, collector};
+use crate::cpython::private_classes::allow_recursion;
+use crate::cpython::{Cell, Class, Code, Function, Generator, Gil, InlineValues, Owned, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -14,6 +16,9 @@ pub struct SpareObjects {
     instances: [[OwnList; MAX_WORDS]; 2],
     /// By the size of the generator's frame in words.
     generators: [OwnList; MAX_WORDS],
+    cells: OwnList,
+    credits: OwnList,
+    pub texts: SpareTexts,
 }
 
 impl SpareObjects {
@@ -21,6 +26,9 @@ impl SpareObjects {
         SpareObjects {
             instances: [const { [const { OwnList::new() }; _] }; _],
             generators: [const { OwnList::new() }; _],
+            cells: OwnList::new(),
+            credits: OwnList::new(),
+            texts: SpareTexts::empty(),
         }
     }
 
@@ -116,11 +124,58 @@ impl SpareObjects {
         }
     }
 
+    /// A cell whose content the caller sets at once.
+    #[inline(always)]
+    pub fn new_cell(&self, gil: Gil) -> Option<Owned<Cell>> {
+        let Some(cell) = self.cells.get().pop() else { return imports::PyCell_New(gil, None) };
+        // SAFETY: the list holds untracked cells.
+        unsafe { Some((collector::track(*cell), cell.cast_owned()).1) }
+    }
+
+    /// # Safety
+    ///
+    /// It is a cell whose content has been let go.
+    #[inline(always)]
+    pub unsafe fn free_emptied_cell(&self, cell: Dead) {
+        // SAFETY: by the contract.
+        unsafe {
+            cell.untrack();
+            self.cells.get().keep_or_free(cell, 2 * MOST_SPARES);
+        }
+    }
+
+    /// What a hidden frame holds, so that it does not count against the recursion limit.
+    #[inline(always)]
+    pub fn new_credit(&self, gil: Gil) -> Option<Owned> {
+        // SAFETY: an instance has no members.
+        let allocate = || unsafe { imports::_PyObject_New(gil.class(Known::Credit)) };
+        self.credits.get().pop().or_else(allocate).inspect(|_| allow_recursion(gil, 1))
+    }
+
+    /// # Safety
+    ///
+    /// It is a credit.
+    #[inline(always)]
+    pub unsafe fn free_credit(&self, credit: Dead) {
+        if !self.credits.get().has_room(MOST_SPARES) {
+            return credit.free_by_slot();
+        }
+        allow_recursion(credit.gil(), -1);
+        self.credits.get().push(credit);
+    }
+
     /// Gives back the memory of all that wait to be used again. Their classes may be gone.
     pub fn release(&self, _: Gil) {
-        let header = -c(Key::sizeof_PyGC_Head);
-        let [plain, managed] = &self.instances;
-        for (lists, start) in [(&self.generators, header), (plain, header), (managed, c(Key::MANAGED_WEAKREF_OFFSET))] {
+        self.texts.release();
+        let (header, [plain, managed]) = (-c(Key::sizeof_PyGC_Head), &self.instances);
+        let kinds = [
+            (&self.generators[..], header),
+            (plain, header),
+            (managed, c(Key::MANAGED_WEAKREF_OFFSET)),
+            (std::slice::from_ref(&self.cells), header),
+            (std::slice::from_ref(&self.credits), 0),
+        ];
+        for (lists, start) in kinds {
             for spare in lists.iter().flat_map(|list| std::iter::from_fn(|| list.get().pop())) {
                 // SAFETY: its block begins at this distance.
                 unsafe { imports::PyObject_Free(spare.leak().0.ptr().byte_offset(start)) }
@@ -134,9 +189,11 @@ impl SpareObjects {
 /// The object is untracked and holds nothing, and the list is for its size.
 #[inline(always)]
 unsafe fn keep_or_free(list: Option<FreeList>, object: Dead) {
-    match list.filter(|list| list.has_room(MOST_SPARES)) {
-        Some(list) => list.push(object),
-        // SAFETY: by the contract.
-        None => unsafe { imports::PyObject_GC_Del(*object) },
+    // SAFETY: by the contract.
+    unsafe {
+        match list {
+            Some(list) => list.keep_or_free(object, MOST_SPARES),
+            None => imports::PyObject_GC_Del(*object),
+        }
     }
 }

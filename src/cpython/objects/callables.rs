@@ -57,6 +57,22 @@ impl Function {
         (!code.has_flag(Key::CO_OPTIMIZED)).then(|| self.globals().new_ref())
     }
 
+    /// The places of its defaults, its keyword defaults and its cells, if its death would free nothing else but strings.
+    #[inline]
+    pub fn own_parts<'a>(self) -> Option<[&'a ObjCell; 3]> {
+        use PyFunctionObject as F;
+        // SAFETY: each of these members is null or a strong reference.
+        let place = |member| unsafe { <ObjCell>::of(self.0.cell(member)) };
+        let is_shared = |member| place(member).get().is_none_or(|it| it.refcount() > 2 || it.is_immortal());
+        let is_text = |member| place(member).get().is_none_or(|it| it.exactly::<Str>().is_some() || it.is_immortal());
+        let rare = [F::func_dict, F::func_annotations, F::func_annotate, F::func_typeparams];
+        let is_plain = rare.into_iter().all(|member| place(member).get().is_none())
+            && [F::func_name, F::func_qualname, F::func_doc, F::func_module].into_iter().all(is_text)
+            && [F::func_globals, F::func_builtins].into_iter().all(is_shared)
+            && self.code().refcount() != 1;
+        is_plain.then(|| [F::func_defaults, F::func_kwdefaults, F::func_closure].map(place))
+    }
+
     /// What a dying function lets go of after all else, in order.
     pub fn released_last(self) -> [Option<Obj>; 4] {
         [self.closure().map(|closure| *closure), self.annotations(), self.annotate(), self.type_parameters()]

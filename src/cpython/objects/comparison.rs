@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Class, ClassSlot, Float, Int, Obj, Str, Tuple};
 use crate::cpython::c;
-use crate::cpython::imports::{PyObject_Hash, PyObject_RichCompareBool, PyUnicode_Compare};
+use crate::cpython::imports::{PyLong_AsLongAndOverflow, PyObject_Hash, PyObject_RichCompareBool, PyUnicode_Compare};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -79,7 +79,7 @@ impl<const N: usize> PlainKey for [i64; N] {
 
 /// The value of an exact int or a bool, if it fits.
 #[inline(always)]
-fn machine_int(value: Obj) -> Option<i64> {
+pub fn machine_int(value: Obj) -> Option<i64> {
     if !value.is_a(Known::Int) && !value.is_a(Known::Bool) {
         return None;
     }
@@ -92,7 +92,7 @@ fn machine_int(value: Obj) -> Option<i64> {
 }
 
 #[inline(always)]
-fn tuple_hash(items: impl ExactSizeIterator<Item = Result<i64, Undecided>>) -> Result<i64, Undecided> {
+pub fn tuple_hash(items: impl ExactSizeIterator<Item = Result<i64, Undecided>>) -> Result<i64, Undecided> {
     let [prime_1, prime_2, prime_5] =
         [Key::_PyTuple_HASH_XXPRIME_1, Key::_PyTuple_HASH_XXPRIME_2, Key::_PyTuple_HASH_XXPRIME_5].map(c);
     let length = items.len() as i64;
@@ -221,5 +221,18 @@ fn order_to_depth(left: Obj, right: Obj, depth: u32) -> Result<Ordering, Undecid
         Ok(PyUnicode_Compare(left, right).cmp(&0))
     } else {
         real(left).zip(real(right)).and_then(|(left, right)| left.partial_cmp(&right)).ok_or(Undecided)
+    }
+}
+
+impl Int {
+    /// The hash of an object whose `__hash__` has returned this.
+    pub fn as_hash(self) -> i64 {
+        let (mut overflow, modulus) = (0, (1_i128 << c(Key::_PyHASH_BITS)) - 1);
+        let mut hash = PyLong_AsLongAndOverflow(*self, &mut overflow);
+        if overflow != 0 {
+            let append = |sum: i128, &digit: &u32| ((sum << c(Key::PyLong_SHIFT)) + i128::from(digit)) % modulus;
+            hash = self.digits().iter().rev().fold(0, append) as i64 * i64::from(overflow);
+        }
+        if hash == -1 { -2 } else { hash }
     }
 }

@@ -6,6 +6,7 @@ use crate::cpython::memory::structs::*;
 use crate::cpython::memory::{Live, Presents, Ptr, members, view};
 use crate::cpython::{Gil, c, imports};
 use crate::layout::Key;
+use crate::uops::numbers::SMALL_DICT_LOG_SIZE;
 
 /// Dicts and sets fold this many more bits of the hash into each step.
 pub(super) const PERTURB_SHIFT: u32 = 5;
@@ -40,6 +41,37 @@ impl Dict {
     #[inline]
     pub fn watchers(self) -> u8 {
         (self.watcher_tag() & c(Key::DICT_WATCHER_MASK)) as u8
+    }
+
+    /// Whether it shares its keys with a class.
+    #[inline(always)]
+    pub fn is_split(self) -> bool {
+        self.split_values().is_some()
+    }
+
+    /// Adds an entry, or gives back the key and the value if the table would have to change its size or its kind.
+    ///
+    /// # Safety
+    ///
+    /// The key has this hash, and the dict lacks it. The dict is not split, and has no watcher.
+    #[inline(always)]
+    pub unsafe fn append(self, key: Owned, hash: i64, value: Owned) -> Result<(), [Owned; 2]> {
+        let (keys, index) = (self.keys(), self.keys().entry_count());
+        if keys.usable() <= 0 || !keys.is_general() && key.exactly::<Str>().is_none() {
+            return Err([key, value]);
+        }
+        keys.point_to(index, hash);
+        if keys.is_general() {
+            keys.general_entry(index).set(PyDictKeyEntry::me_hash, hash);
+        }
+        let entry = keys.used_entry(index);
+        entry.0.init(Some(key));
+        entry.1.init(Some(value));
+        keys.0.set(PyDictKeysObject::dk_version, 0);
+        keys.0.set(PyDictKeysObject::dk_usable, keys.usable() - 1);
+        keys.0.set(PyDictKeysObject::dk_nentries, index + 1);
+        self.0.set(PyDictObject::ma_used, self.len() as i64 + 1);
+        Ok(())
     }
 
     /// The place of a key's value. Values that lie inside an instance are its attributes, and are not reached through
@@ -82,6 +114,18 @@ impl Keys {
         self.kind() == c(Key::DICT_KEYS_UNICODE)
     }
 
+    /// Whether it is the one that stands in for the table of every new dict.
+    #[inline(always)]
+    pub fn is_placeholder(self) -> bool {
+        self.0.get(PyDictKeysObject::dk_log2_size) == 0
+    }
+
+    /// Whether it is of the size and kind that a dict gets with its first string.
+    #[inline(always)]
+    pub fn is_smallest(self) -> bool {
+        self.is_of_strings() && i64::from(self.0.get(PyDictKeysObject::dk_log2_size)) == SMALL_DICT_LOG_SIZE
+    }
+
     /// In bytes.
     #[inline(always)]
     pub fn distance_to(self, place: &ObjCell) -> i64 {
@@ -107,6 +151,12 @@ impl Keys {
         unsafe { self.entries::<PyDictUnicodeEntry>().nth(index).live() }
     }
 
+    /// The places of the key and the value of each entry.
+    #[inline(always)]
+    pub fn cells<'a>(self) -> impl Iterator<Item = (&'a ObjCell, &'a ObjCell)> {
+        (0..self.entry_count()).map(move |index| self.used_entry(index))
+    }
+
     #[inline(always)]
     fn used_entry<'a>(self, index: i64) -> (&'a ObjCell, &'a ObjCell) {
         let (key, value) = if self.is_general() {
@@ -130,25 +180,59 @@ impl Keys {
         })
     }
 
+    /// The slots of the hash table, in the order in which CPython tries them for this hash. There is no end to them.
+    #[inline(always)]
+    fn slots(self, hash: i64) -> impl FnMut() -> i64 {
+        let mask = (1_u64 << self.0.get(PyDictKeysObject::dk_log2_size)) - 1;
+        let (mut slot, mut perturb) = (hash as u64 & mask, hash as u64);
+        move || {
+            perturb >>= PERTURB_SHIFT;
+            let following = slot.wrapping_mul(5).wrapping_add(perturb + 1) & mask;
+            std::mem::replace(&mut slot, following) as i64
+        }
+    }
+
+    /// The index of the entry that one of those slots leads to.
+    #[inline(always)]
+    fn index_at(self, slot: i64) -> i64 {
+        let table = self.0.items(PyDictKeysObject::dk_indices);
+        // SAFETY: the table has the slot, whose width follows from the number of slots.
+        unsafe {
+            match self.0.get(PyDictKeysObject::dk_log2_size) {
+                0..8 => table.cast::<i8>().offset(slot).cell().get().into(),
+                8..16 => table.cast::<i16>().offset(slot).cell().get().into(),
+                16..32 => table.cast::<i32>().offset(slot).cell().get().into(),
+                _ => table.cast::<i64>().offset(slot).cell().get(),
+            }
+        }
+    }
+
+    /// Has the first slot for this hash that is not in use lead to an entry.
+    #[inline(always)]
+    fn point_to(self, index: i64, hash: i64) {
+        let (table, mut next_slot) = (self.0.items(PyDictKeysObject::dk_indices), self.slots(hash));
+        let mut slot = next_slot();
+        while self.index_at(slot) >= 0 {
+            slot = next_slot();
+        }
+        // SAFETY: as in `index_at`.
+        unsafe {
+            match self.0.get(PyDictKeysObject::dk_log2_size) {
+                0..8 => table.cast().offset(slot).cell().set(index as i8),
+                8..16 => table.cast().offset(slot).cell().set(index as i16),
+                16..32 => table.cast().offset(slot).cell().set(index as i32),
+                _ => table.cast().offset(slot).cell().set(index),
+            }
+        }
+    }
+
     /// The entries that may hold a key of this hash, in the order in which CPython tries them. Each has a key.
     #[inline(always)]
     fn indices(self, hash: i64) -> impl Iterator<Item = i64> {
-        let log2_size = self.0.get(PyDictKeysObject::dk_log2_size);
-        let (table, mask) = (self.0.items(PyDictKeysObject::dk_indices), (1_u64 << log2_size) - 1);
-        let (mut slot, mut perturb) = (hash as u64 & mask, hash as u64);
+        let mut next_slot = self.slots(hash);
         std::iter::from_fn(move || {
             loop {
-                // SAFETY: the table has `mask + 1` indices, whose width follows from that number.
-                let index: i64 = unsafe {
-                    match log2_size {
-                        0..8 => table.cast::<i8>().offset(slot as i64).cell().get().into(),
-                        8..16 => table.cast::<i16>().offset(slot as i64).cell().get().into(),
-                        16..32 => table.cast::<i32>().offset(slot as i64).cell().get().into(),
-                        _ => table.cast::<i64>().offset(slot as i64).cell().get(),
-                    }
-                };
-                perturb >>= PERTURB_SHIFT;
-                slot = slot.wrapping_mul(5).wrapping_add(perturb + 1) & mask;
+                let index = self.index_at(next_slot());
                 if index >= EMPTY {
                     return (index != EMPTY).then_some(index);
                 }
@@ -215,6 +299,36 @@ impl Keys {
             }
         }
         Some(None)
+    }
+
+    /// The first entry that has this hash, after `tried` slots: the place of its value, and the slots tried by then.
+    #[inline(always)]
+    pub fn next_with_hash<'a>(self, hash: i64, mut tried: i64) -> Option<(&'a ObjCell, i64)> {
+        let mut next_slot = self.slots(hash);
+        (0..tried).for_each(|_| _ = next_slot());
+        loop {
+            let index = Some(self.index_at(next_slot())).filter(|&index| index != EMPTY)?;
+            let held_hash =
+                || if self.is_general() { self.general_key(index).1 } else { self.string_key(index).remembered_hash() };
+            tried += 1;
+            if index >= 0 && held_hash() == hash {
+                return Some((self.used_entry(index).1, tried));
+            }
+        }
+    }
+
+    /// The places of the key and the value of the entry whose value lies at this distance, if there is one.
+    #[inline(always)]
+    pub fn entry_at<'a>(self, distance: i64) -> Option<(&'a ObjCell, &'a ObjCell)> {
+        let size = c(if self.is_general() { Key::sizeof_PyDictKeyEntry } else { Key::sizeof_PyDictUnicodeEntry });
+        let index = (distance - (self.entries::<u8>().address() - self.address()) as i64) / size;
+        let entry = (0..self.entry_count()).contains(&index).then(|| self.used_entry(index));
+        entry.filter(|entry| self.distance_to(entry.1) == distance)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.ptr().address()
     }
 
     /// For a table of strings: the place of the value under an exact string.

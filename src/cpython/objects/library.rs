@@ -4,11 +4,12 @@
 
 use std::ffi::CStr;
 
-use super::{Class, Dict, Obj, Owned, object_view};
+use super::{Class, Dict, Obj, Owned, Tuple, object_view};
 use crate::cpython::memory::structs::{self, CacheLink, PyModuleDef, PyModuleObject, PyObject};
 use crate::cpython::memory::{Live, Presents, members};
 use crate::cpython::{c, imports};
 use crate::layout::Key;
+use crate::uops::enums::LibraryClass;
 
 object_view! {
     pub struct Module(PyModuleObject) of Module;
@@ -96,5 +97,60 @@ impl Cache {
             link(entry, root);
             Obj::from_c(entry.get(CacheLink::result)).new_ref()
         }
+    }
+}
+
+object_view! {
+    pub struct AttrGetter(structs::AttrGetter) if |object| object.class().library_sort() == Some(LibraryClass::Attrgetter);
+}
+
+impl AttrGetter {
+    members! {
+        /// Each is a string, or a tuple of the parts of one that has dots.
+        pub fn names: Tuple = structs::AttrGetter::names;
+    }
+}
+
+object_view! {
+    pub struct ItemGetter(structs::ItemGetter) if |object| object.class().library_sort() == Some(LibraryClass::Itemgetter);
+}
+
+impl ItemGetter {
+    members! {
+        pub fn count: usize = structs::ItemGetter::count;
+        /// The key, or a tuple if there are several.
+        pub fn keys: Obj = structs::ItemGetter::keys;
+    }
+}
+
+impl Class {
+    /// Which of the classes of `dsl/library.uops` it is.
+    pub fn library_sort(self) -> Option<LibraryClass> {
+        use LibraryClass::*;
+        if self.is_mutable() {
+            return None;
+        }
+        // A class that is static has no module. The size is given where all of the struct is known.
+        let (sort, module, size) = match self.name().to_bytes() {
+            b"functools.partial" => (Partial, Some(c"_functools"), Some(Key::sizeof_Partial)),
+            b"operator.attrgetter" => (Attrgetter, Some(c"_operator"), Some(Key::sizeof_AttrGetter)),
+            b"operator.itemgetter" => (Itemgetter, Some(c"_operator"), Some(Key::sizeof_ItemGetter)),
+            b"itertools.chain" => (Chain, Some(c"itertools"), Some(Key::sizeof_Chain)),
+            b"itertools.islice" => (Islice, Some(c"itertools"), Some(Key::sizeof_Islice)),
+            b"re.Match" => (ReMatch, Some(c"_sre"), None),
+            b"_struct.Struct" => (Packer, Some(c"_struct"), None),
+            b"datetime.date" => (Date, None, Some(Key::sizeof_PyDateTime_Date)),
+            b"datetime.datetime" => (Datetime, None, Some(Key::sizeof_PyDateTime_DateTime)),
+            b"datetime.timedelta" => (Timedelta, None, Some(Key::sizeof_PyDateTime_Delta)),
+            b"_io.StringIO" => (StringIo, Some(c"io"), None),
+            b"_io.BytesIO" => (BytesIo, Some(c"io"), None),
+            b"decimal.Decimal" => (Decimal, Some(c"decimal"), None),
+            b"collections.OrderedDict" => (OrderedDict, None, None),
+            b"_contextvars.ContextVar" => (ContextVariable, None, None),
+            _ => return None,
+        };
+        let is_at_home = Module::extension_name(self.defining_module()) == module
+            && self.has_flag(Key::Py_TPFLAGS_HEAPTYPE) == module.is_some();
+        (is_at_home && size.is_none_or(|size| self.instance_size() == c(size))).then_some(sort)
     }
 }

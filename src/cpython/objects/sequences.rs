@@ -99,13 +99,6 @@ impl List {
         pub fn capacity: i64 = PyListObject::allocated;
     }
 
-    /// An empty list with room for so many items.
-    #[inline]
-    pub fn with_capacity(_: Gil, capacity: usize) -> Option<Owned<List>> {
-        // SAFETY: the items that have not been set are not counted.
-        unsafe { imports::PyList_New(capacity) }.inspect(|list| list.set_len(0))
-    }
-
     /// Appends as many of the items as there is room for.
     #[inline(always)]
     pub fn fill(self, items: impl Iterator<Item = Owned>) {
@@ -153,6 +146,19 @@ impl List {
         let item = unsafe { self.cells().last()?.steal() };
         self.set_len(self.len() - 1);
         item
+    }
+
+    /// Exchanges the items of two lists, with their room.
+    pub fn swap_items(self, other: List) {
+        self.0.cell(PyListObject::ob_item).swap(other.0.cell(PyListObject::ob_item));
+        self.0.cell(PyListObject::allocated).swap(other.0.cell(PyListObject::allocated));
+        self.0.cell(PyVarObject::ob_size).swap(other.0.cell(PyVarObject::ob_size));
+    }
+
+    /// For a list that has no room: says whether it is being sorted.
+    pub fn mark_as_sorted(self, is_being_sorted: bool) {
+        assert!(self.capacity() <= 0);
+        self.0.set(PyListObject::allocated, -i64::from(is_being_sorted));
     }
 
     /// Empties it without letting go of its items.
@@ -203,6 +209,12 @@ object_view! {
 }
 
 impl Bytearray {
+    /// It must not change while they are in use.
+    pub fn bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: its size counts them.
+        unsafe { self.0.get(PyByteArrayObject::ob_start).slice(self.0.get(PyVarObject::ob_size) as usize) }
+    }
+
     /// Negative if it cannot be resized.
     #[inline]
     pub fn append(self, byte: u8) -> i32 {

@@ -25,6 +25,7 @@ fn key_of<'a>(entry: Live<setentry>) -> &'a ObjCell {
 
 impl Set {
     members! {
+        pub fn len: usize = PySetObject::used;
         fn mask: usize = PySetObject::mask;
     }
 
@@ -39,6 +40,13 @@ impl Set {
     #[inline(always)]
     pub fn cells<'a>(self) -> impl Iterator<Item = &'a ObjCell> {
         (0..self.mask() + 1).map(move |index| key_of(self.entry(index)))
+    }
+
+    /// In the order of iteration.
+    #[inline(always)]
+    pub fn members(self) -> impl Iterator<Item = Obj> {
+        let entries = (0..self.mask() + 1).map(move |index| self.entry(index));
+        entries.filter(|entry| entry.get(setentry::hash) != -1).filter_map(|entry| key_of(entry).get())
     }
 
     /// For a dead set: keeps CPython from letting go of its keys.

@@ -31,34 +31,29 @@ impl Str {
         Str::intern(gil, text).or_else(|| (imports::PyErr_Clear(gil), None).1)
     }
 
-    /// A new string of these characters, which are ASCII.
-    #[inline]
-    pub fn from_ascii(_: Gil, text: &[u8]) -> Option<Owned<Str>> {
-        debug_assert!(text.is_ascii());
-        // SAFETY: the new string has room for the characters after its header, and all are written.
-        unsafe {
-            let made = imports::PyUnicode_New(text.len(), 127)?;
-            let characters = made.get().0.ptr().nth(1).cast::<u8>();
-            text.iter().zip(0..).for_each(|(&byte, index)| characters.offset(index).cell().set(byte));
-            Some(made)
-        }
-    }
-
     /// It raises if one of the pieces is no string.
     pub fn join(gil: Gil, pieces: &[Obj]) -> Option<Owned> {
         // SAFETY: the array has this length.
         unsafe { imports::_PyUnicode_JoinArray(gil.name(Name::Empty), pieces.as_ptr(), pieces.len()) }
     }
 
+    /// The word of bit-fields that says how it is stored.
+    #[inline(always)]
+    pub(in crate::cpython) fn state(self) -> i64 {
+        // SAFETY: the member has this size.
+        unsafe { self.0.address_of(PyASCIIObject::state).cast::<u32>().cell() }.get().into()
+    }
+
+    pub fn is_interned(self) -> bool {
+        self.state() & c(Key::UNICODE_INTERNED) != 0
+    }
+
     /// Its characters, if they are ASCII and stored inline.
     #[inline(always)]
     pub fn ascii<'a>(self) -> Option<&'a [u8]> {
-        let wanted = c(Key::UNICODE_COMPACT_ASCII) as u32;
-        // SAFETY: the state is a word of bit-fields. They say that the characters follow the header.
-        unsafe {
-            let state = self.0.address_of(PyASCIIObject::state).cast::<u32>().cell().get();
-            (state & wanted == wanted).then(|| self.0.ptr().nth(1).cast().slice(self.len()))
-        }
+        let wanted = c(Key::UNICODE_COMPACT_ASCII);
+        // SAFETY: the state says that the characters follow the header.
+        (self.state() & wanted == wanted).then(|| unsafe { self.0.ptr().nth(1).cast().slice(self.len()) })
     }
 
     /// This raises nothing, allocates nothing and changes nothing.

@@ -35,6 +35,12 @@ fn free_lists(gil: Gil, table: Table) -> Verdict {
         (PyInterpreterState_object_state_freelists_floats, PyFloat_FromDouble(gil, 0.5)),
         (PyInterpreterState_object_state_freelists_ints, PyLong_FromLong(gil, 1 << 20)),
         (PyInterpreterState_object_state_freelists_tuples, tuple),
+        (
+            PyInterpreterState_object_state_freelists_lists,
+            PySequence_List(*call(gil.known(Known::Tuple), &[])?).map(Owned::upcast),
+        ),
+        (PyInterpreterState_object_state_freelists_dicts, PyDict_New(gil).map(Owned::upcast)),
+        (PyInterpreterState_object_state_freelists_pymethodobjects, PyMethod_New(gil.none(), gil.none())),
     ];
     let agrees = samples.map(|(list, object)| {
         let list = table.at(Thread::current(gil).interpreter().address(), list);
@@ -44,7 +50,14 @@ fn free_lists(gil: Gil, table: Table) -> Verdict {
             .is_ok_and(|freed| table.has(list, _Py_freelist_freelist, freed))
             && table.has(list, _Py_freelist_size, before + 1)
     });
-    expect("its free lists", agrees == [true; 3])
+    let dict = made(gil, crate::cpython::Dict::from_pairs(gil, &[*gil.name(crate::cpython::Name::Keys), gil.none()]))?;
+    let keys: usize = table.read(**dict, PyDictObject_ma_keys);
+    let is_new =
+        table.has(keys, PyDictKeysObject_dk_refcnt, 1_i64) && table.has(keys, PyDictKeysObject_dk_version, 0_u32);
+    drop(dict);
+    let tables =
+        table.at(Thread::current(gil).interpreter().address(), PyInterpreterState_object_state_freelists_dictkeys);
+    expect("its free lists", agrees == [true; 6] && is_new && table.has(tables, _Py_freelist_freelist, keys))
 }
 
 /// A new cell is counted, and goes to the end of the youngest generation.

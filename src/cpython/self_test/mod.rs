@@ -7,6 +7,7 @@
 mod executors;
 pub mod extensions;
 mod interpreter;
+pub mod library;
 mod objects;
 mod published;
 

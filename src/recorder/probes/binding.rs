@@ -1,7 +1,7 @@
 //! Probes of how a call's arguments meet a function's parameters.
 
 use super::bytecode::rebound;
-use super::{Context, require};
+use super::{Context, Text, require};
 use crate::cpython::{Dict, Function, Obj, Str, Tuple};
 use crate::layout::Key;
 use crate::uops::enums::ArgumentSource;
@@ -116,4 +116,22 @@ pub(super) fn keyword_names(cx: &Context, dict: Dict) -> Option<Obj> {
 
 pub(super) fn parameter_name(_: &Context, function: Function, parameter: i64) -> Option<Obj> {
     function.code().local_names().get(parameter as usize).map(|&name| *name)
+}
+
+pub(super) fn small_dict_keys(cx: &Context, dict: Dict) -> Option<Obj> {
+    let keys = dict.keys();
+    require(!cx.wide && (keys.is_smallest() || keys.is_placeholder()) && keys.entry_count() as usize == dict.len())?;
+    let names: Vec<Obj> = keys.entries_from(0).filter_map(|entry| entry.1).collect();
+    // Other strings are data, which the next dict will not have.
+    require(names.iter().all(|name| name.exactly().is_some_and(Str::is_interned)))?;
+    cx.retained.keyword_names(cx.gil(), names).map(|names| *names)
+}
+
+pub(super) fn text_position(_: &Context, texts: Tuple, wanted: Str) -> i64 {
+    let position = texts.items().iter().position(|text| text.exactly().is_some_and(|text| wanted.has_same_text(text)));
+    position.map_or(-1, |position| position as i64)
+}
+
+pub(super) fn keyword_position(cx: &Context, keywords: Tuple, name: Text) -> Option<i64> {
+    Some(text_position(cx, keywords, cx.name(name)?))
 }

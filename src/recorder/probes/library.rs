@@ -27,19 +27,38 @@ pub(super) fn builtin(cx: &Context, callable: Obj, names: Text) -> Option<Obj> {
     named_function(callable, names).map(|_| cx.retained.pin(callable))
 }
 
+pub(super) fn function_among(_: &Context, callable: Obj, names: Text) -> Option<i64> {
+    let own = named_function(callable, names)?.name().to_str().ok()?;
+    names.position(|name| name.rsplit('.').next() == Some(own))
+}
+
 pub(super) fn function_definition(_: &Context, callable: Obj, names: Text, arguments: i64) -> Option<i64> {
     named_function(callable, names)
         .filter(|definition| definition.takes(arguments as usize))
         .map(|it| it.address() as i64)
 }
 
-pub(super) fn method_definition(cx: &Context, callable: Obj, class: Class, names: Text, arguments: i64) -> Option<i64> {
-    let definition =
-        callable.exactly().map(MethodDescriptor::definition).or_else(|| callable.exactly().map(Builtin::definition))?;
+/// The definition of a method that is written in C, bound or not.
+fn definition(callable: Obj) -> Option<MethodDef> {
+    callable.exactly().map(MethodDescriptor::definition).or_else(|| callable.exactly().map(Builtin::definition))
+}
+
+pub(super) fn definition_of(_: &Context, callable: Obj) -> Option<i64> {
+    definition(callable).map(|definition| definition.address() as i64)
+}
+
+pub(super) fn method_among(cx: &Context, callable: Obj, class: Class, names: Text) -> Option<i64> {
+    let definition = definition(callable)?;
     let name = definition.name().to_str().ok()?;
-    require(names.as_str().split_whitespace().any(|listed| listed == name) && definition.takes(arguments as usize))?;
+    let position = names.position(|listed| listed == name)?;
     let descriptor = class.lookup(*Str::try_intern(cx.gil(), name)?)?.exactly::<MethodDescriptor>()?;
-    (descriptor.owner() == class && descriptor.definition() == definition).then(|| definition.address() as i64)
+    (descriptor.owner() == class && descriptor.definition() == definition).then_some(position)
+}
+
+pub(super) fn method_definition(cx: &Context, callable: Obj, class: Class, names: Text, arguments: i64) -> Option<i64> {
+    method_among(cx, callable, class, names)?;
+    require(definition(callable)?.takes(arguments as usize))?;
+    definition_of(cx, callable)
 }
 
 pub(super) fn builtin_method(cx: &Context, callable: Obj) -> Obj {
@@ -66,7 +85,7 @@ pub(super) fn object_method(cx: &Context, callable: Obj, name: Text) -> Option<O
 }
 
 /// The class that `value` is a method of, bound or not, or else an instance of.
-fn owner_class(value: Obj) -> Option<Class> {
+pub(super) fn owner_class(value: Obj) -> Option<Class> {
     match (value.exactly::<MethodDescriptor>(), value.exactly::<Builtin>()) {
         (Some(descriptor), _) => Some(descriptor.owner()),
         (_, Some(builtin)) => builtin.receiver().map(Obj::class),

@@ -7,6 +7,7 @@
 //! object may be taken as the view of a class that the uop has guarded. It returns its answer, in an `Option` if it can
 //! decline.
 
+mod algorithms;
 mod attributes;
 mod binding;
 mod bytecode;
@@ -14,9 +15,11 @@ mod calls;
 mod frame;
 mod generators;
 mod library;
+mod library_classes;
 mod loops;
 mod namespaces;
 mod operators;
+mod packing;
 mod retained;
 mod values;
 
@@ -74,6 +77,11 @@ impl Text {
     fn as_str(self) -> &'static str {
         STRINGS[self.0]
     }
+
+    /// The position of the first of its words that passes the test.
+    fn position(self, test: impl Fn(&str) -> bool) -> Option<i64> {
+        self.as_str().split_whitespace().position(test).map(|position| position as i64)
+    }
 }
 
 /// Declines unless `condition` holds.
@@ -82,6 +90,7 @@ fn require(condition: bool) -> Option<()> {
 }
 
 mod functions {
+    pub(super) use super::algorithms::*;
     pub(super) use super::attributes::*;
     pub(super) use super::binding::*;
     pub(super) use super::bytecode::*;
@@ -89,9 +98,11 @@ mod functions {
     pub(super) use super::frame::*;
     pub(super) use super::generators::*;
     pub(super) use super::library::*;
+    pub(super) use super::library_classes::*;
     pub(super) use super::loops::*;
     pub(super) use super::namespaces::*;
     pub(super) use super::operators::*;
+    pub(super) use super::packing::*;
     pub(super) use super::values::*;
 }
 

@@ -1,10 +1,10 @@
 //! Making functions, and calling them.
 
-use crate::cpython::{Code, Dict, Function, Gil, MethodDef, Obj, Owned, StackRef, Thread, Tuple, imports};
-use crate::layout::Key;
+use crate::cpython::monitoring::objects_are_traced;
+use crate::cpython::{Code, Dict, Function, Gil, MethodDef, Obj, Owned, Thread, Tuple, functions, imports};
+use crate::runtime::calls::start_unpacked;
 use crate::runtime::hidden::epilogue_function;
 use crate::runtime::reserve::insist;
-use crate::uops::Known;
 
 pub fn make_function(_: Gil, code: Code, globals: Dict) -> Option<Owned<Function>> {
     imports::PyFunction_New(code, globals)
@@ -19,6 +19,9 @@ pub fn new_function(
     module: Option<Obj>,
     _version: i64,
 ) -> Owned<Function> {
+    if !objects_are_traced(gil) {
+        return insist(gil, || functions::new_function(code, globals, builtins, module));
+    }
     let function = insist(gil, || make_function(gil, code, globals));
     // The globals may have changed since the function was due. They still hold what is replaced.
     drop(function.builtins().replace(Some(builtins.new_ref())));
@@ -36,7 +39,7 @@ pub unsafe fn call_plain(_: Gil, definition: MethodDef, receiver: Obj, args: &[O
 }
 
 // These differ from `call_plain` only in what the DSL says of them.
-pub use {call_plain as call_deque, call_plain as next_random};
+pub use {call_plain as call_changing, call_plain as call_deque, call_plain as next_random};
 
 /// # Safety
 ///
@@ -47,31 +50,10 @@ pub unsafe fn random_float(gil: Gil, definition: MethodDef, generator: Obj) -> O
 }
 
 pub fn call_unpacked(gil: Gil, callable: Owned, args: Owned, keywords: Option<Owned<Dict>>) -> Option<Owned> {
-    // They are let go in the opposite order.
-    let (callable, mut args, keywords, thread) = (callable, args, keywords, Thread::current(gil));
-    if !args.is_a(Known::Tuple) {
-        (imports::_Py_Check_ArgsIterable(thread, *callable, *args) >= 0).then_some(())?;
-        args = imports::PySequence_Tuple(*args)?.upcast();
-    }
-    let positional = args.downcast::<Tuple>()?;
-    let is_ordinary =
-        |function: Function| function.has_default_vectorcall() && function.code().has_flag(Key::CO_OPTIMIZED);
-    if !callable.exactly().is_some_and(is_ordinary) || thread.interpreter().has_frame_evaluator() {
-        return imports::PyObject_Call(*callable, positional, keywords.as_deref().copied());
-    }
-    // SAFETY: these are a function and a tuple of this length. The new frame is whole, and not linked.
-    unsafe {
-        let (function, args, count) = (StackRef::stolen(callable), args.cast_owned(), positional.len());
-        thread.interpret(imports::_PyEvalFramePushAndInit_Ex(
-            thread,
-            function,
-            None,
-            count,
-            args,
-            keywords,
-            thread.frame(),
-        )?)
-    }
+    let thread = Thread::current(gil);
+    // SAFETY: the new frame is whole, and the last on the data stack.
+    let interpret = |frame| unsafe { (thread.unlink(frame), thread.interpret(frame)).1 };
+    start_unpacked(thread, callable, args, keywords).map_or_else(|result| result, interpret)
 }
 
 #[inline(always)]

@@ -1,8 +1,16 @@
 //! Dicts and sets.
 
-use crate::cpython::comparison::{PlainKey, Undecided};
-use crate::cpython::{Cache, Dict, Gil, Name, Obj, ObjCell, Owned, Part, Set, Thread, imports, raise};
-use crate::uops::numbers::{MISSING, UNDECIDED};
+use super::Stolen;
+use super::decisions::answer;
+use super::objects::new_dict;
+use crate::cpython::comparison::{PlainKey, Undecided, tuple_hash};
+use crate::cpython::{
+    Cache, Dict, DictMaker, Gil, Name, Obj, ObjCell, Owned, Part, Sequence, Set, Str, Thread, imports, raise,
+};
+use crate::runtime::reserve::insist;
+use crate::uops::Known;
+use crate::uops::enums::Decision;
+use crate::uops::numbers::{MISSING, SMALL_DICT_ENTRIES, UNDECIDED};
 
 #[inline(always)]
 fn find(dict: Dict, key: impl PlainKey) -> i64 {
@@ -47,7 +55,32 @@ pub fn dict_find_triple(_: Gil, dict: Dict, first: i64, second: i64, third: i64,
 }
 
 pub fn dict_insert(_: Gil, dict: Dict, key: Owned, value: Owned) -> i32 {
-    imports::_PyDict_SetItem_Take2(dict, key, value)
+    if key.is_a(Known::Unicode) {
+        DictMaker::give_table(dict);
+    }
+    let left = match key.hash() {
+        // SAFETY: the uop has looked for the key, and has checked that the dict is private.
+        Ok(hash) => unsafe { dict.append(key, hash, value) }.err(),
+        Err(Undecided) => Some([key, value]),
+    };
+    left.map_or(0, |[key, value]| imports::_PyDict_SetItem_Take2(dict, key, value))
+}
+
+/// # Safety
+///
+/// There are few enough keys for the smallest table, and they are exact strings that all differ.
+pub unsafe fn new_small_dict(gil: Gil, items: Stolen<Obj>) -> Owned<Dict> {
+    let (dict, mut items) = (new_dict(gil), items.take().flatten());
+    insist(gil, || DictMaker::give_table(*dict));
+    while let (Some(key), Some(value)) = (items.next(), items.next()) {
+        // SAFETY: by the contract.
+        let added = unsafe {
+            let hash = key.cast::<Str>().hash_value();
+            dict.append(key, hash, value)
+        };
+        assert!(added.is_ok());
+    }
+    dict
 }
 
 /// The key that the dict lets go of is the caller's, or equal to it and so plain.
@@ -61,8 +94,16 @@ pub fn build_dict(gil: Gil, items: &[Obj]) -> Option<Owned<Dict>> {
     Dict::from_pairs(gil, items)
 }
 
-// This differs from `build_dict` only in what the DSL says of it.
-pub use build_dict as plain_dict;
+pub fn plain_dict(gil: Gil, items: &[Obj]) -> Option<Owned<Dict>> {
+    let hash = |index: usize| items[2 * index].exactly().map(Str::hash_value);
+    let is_new_text = |index| hash(index).is_some() && (0..index).all(|other| hash(other) != hash(index));
+    if !(1..=SMALL_DICT_ENTRIES as usize).contains(&(items.len() / 2)) || !(0..items.len() / 2).all(is_new_text) {
+        return build_dict(gil, items);
+    }
+    items.iter().for_each(|item| _ = item.new_ref().leak());
+    // SAFETY: the keys have just been checked, and the references made.
+    Some(unsafe { new_small_dict(gil, Stolen::new(items)) })
+}
 
 pub fn update_dict(gil: Gil, dict: Obj, update: Obj) -> i32 {
     let status = imports::PyDict_Update(dict, update);
@@ -123,6 +164,31 @@ pub fn set_insert(_: Gil, set: Set, key: Owned) -> i32 {
 
 pub fn build_set(gil: Gil, items: &[Obj]) -> Option<Owned<Set>> {
     imports::PySet_New(gil, None).filter(|set| items.iter().all(|item| set_insert(gil, **set, item.new_ref()) == 0))
+}
+
+pub fn empty_frozenset(gil: Gil) -> Option<Owned> {
+    imports::PyFrozenSet_New(gil, None)
+}
+
+// This differs from `build_set` only in what the DSL says of it.
+pub use build_set as plain_set;
+
+/// CPython goes through the smaller of two sets, and stops at the first item that both have.
+pub fn are_disjoint(_: Gil, set: Set, other: Obj) -> Decision {
+    fn lacks_all(set: Set, items: impl Iterator<Item = Obj>) -> Decision {
+        answer(items.map(|item| set.holds(item).map(|holds| !holds)).find(|&it| it != Ok(true)).unwrap_or(Ok(true)))
+    }
+    if let Some(sequence) = other.downcast::<Sequence>() {
+        return lacks_all(set, sequence.items().iter().copied());
+    }
+    // SAFETY: the uop lets only these, sets and frozen sets through.
+    let other = unsafe { other.cast::<Set>() };
+    let (larger, smaller) = if other.len() > set.len() { (other, set) } else { (set, other) };
+    lacks_all(larger, smaller.members())
+}
+
+pub fn hash_items(_: Gil, items: &[Obj]) -> i64 {
+    tuple_hash(items.iter().map(|item| item.hash())).unwrap_or(-1)
 }
 
 /// # Safety

@@ -6,12 +6,15 @@
 //! The optimizer believes the declarations. A helper that is not `foreign` runs no Python code, no finalizer and no
 //! collection, and changes no field that it does not list.
 
+mod algorithms;
 mod attributes;
 mod calls;
 mod convert;
+mod dates;
 mod decisions;
 mod dicts;
 mod exceptions;
+mod formatting;
 mod generators;
 mod heaps;
 mod iteration;
@@ -19,10 +22,12 @@ mod iterators;
 mod names;
 mod numbers;
 mod objects;
+mod packing;
 mod sequences;
 mod statements;
 mod strings;
 
+pub use algorithms::{attach_items, next_candidate, trim_list};
 pub(super) use attributes::AttributeCache;
 pub use convert::Stolen;
 pub use functions::{item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert};
@@ -31,11 +36,14 @@ pub use table::address;
 use crate::uops::Helper;
 
 mod functions {
+    pub use super::algorithms::*;
     pub use super::attributes::*;
     pub use super::calls::*;
+    pub use super::dates::*;
     pub use super::decisions::*;
     pub use super::dicts::*;
     pub use super::exceptions::*;
+    pub use super::formatting::*;
     pub use super::generators::*;
     pub use super::heaps::*;
     pub use super::iteration::*;
@@ -43,6 +51,7 @@ mod functions {
     pub use super::names::*;
     pub use super::numbers::*;
     pub use super::objects::*;
+    pub use super::packing::*;
     pub use super::sequences::*;
     pub use super::statements::*;
     pub use super::strings::*;

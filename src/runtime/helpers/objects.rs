@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use super::Stolen;
 use crate::cpython::imports::*;
 use crate::cpython::{
-    self, Cell, Class, Dict, Gil, List, MethodDef, Obj, Owned, RangeIterator, Set, Tuple, new_iterators, tuples,
+    Cell, Class, Dict, Gil, List, MethodDef, Obj, Owned, RangeIterator, Set, Tuple, functions, lists, new_iterators,
+    tuples,
 };
 use crate::runtime::Runtime;
 use crate::runtime::reserve::insist;
@@ -16,6 +17,12 @@ pub fn new_tuple(gil: Gil, items: Stolen<Obj>) -> Owned<Tuple> {
     let items = items.leak();
     // SAFETY: the references are ours until an attempt succeeds.
     insist(gil, || unsafe { tuples::new(gil, items) })
+}
+
+pub fn new_tracked_tuple(gil: Gil, items: Stolen<Obj>) -> Owned<Tuple> {
+    let tuple = new_tuple(gil, items);
+    tuple.ensure_tracked();
+    tuple
 }
 
 pub(super) fn tuple_of(gil: Gil, items: impl IntoIterator<Item = Owned>) -> Owned<Tuple> {
@@ -34,19 +41,19 @@ pub unsafe fn new_named_tuple(gil: Gil, class: Class, items: Stolen<Obj>) -> Own
 }
 
 pub fn new_list(gil: Gil, items: Stolen<Obj>) -> Owned<List> {
-    let list = insist(gil, || List::with_capacity(gil, items.count()));
+    let list = insist(gil, || lists::with_capacity(gil, items.count()));
     list.fill(items.take().flatten());
     list
 }
 
 pub fn new_cell(gil: Gil, value: Option<Owned>) -> Owned<Cell> {
-    let cell = insist(gil, || PyCell_New(gil, None));
+    let cell = insist(gil, || Runtime::get(gil).spares.new_cell(gil));
     cell.content().init(value);
     cell
 }
 
 pub fn new_method(gil: Gil, callable: Obj, receiver: Obj) -> Owned {
-    insist(gil, || PyMethod_New(callable, receiver))
+    insist(gil, || functions::new_method(callable, receiver))
 }
 
 pub fn new_slice(gil: Gil, start: Obj, stop: Obj, step: Obj) -> Owned {
@@ -90,7 +97,7 @@ pub fn new_builtin_method(gil: Gil, definition: MethodDef, receiver: Obj) -> Own
 }
 
 pub fn new_dict(gil: Gil) -> Owned<Dict> {
-    insist(gil, || PyDict_New(gil))
+    insist(gil, || Runtime::get(gil).dicts.new_dict(gil))
 }
 
 pub fn new_set(gil: Gil) -> Owned<Set> {
@@ -98,7 +105,7 @@ pub fn new_set(gil: Gil) -> Owned<Set> {
 }
 
 pub fn new_credit(gil: Gil) -> Owned {
-    insist(gil, || cpython::new_credit(gil))
+    insist(gil, || Runtime::get(gil).spares.new_credit(gil))
 }
 
 pub fn new_unsigned(gil: Gil, bits: u64) -> Owned {

@@ -4,7 +4,7 @@ use super::objects::tuple_of;
 use crate::cpython::comparison::{PlainKey, Undecided};
 use crate::cpython::imports::*;
 use crate::cpython::{
-    Bytearray, ClassSlot, Gil, Int, List, Obj, Owned, Part, Sequence, Thread, Tuple, c, operations, raise,
+    Bytearray, ClassSlot, Gil, Int, List, Obj, Owned, Part, Sequence, Thread, Tuple, c, lists, operations, raise,
 };
 use crate::layout::Key;
 use crate::uops::Known;
@@ -78,7 +78,7 @@ fn reversed_part(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Opti
 
 #[inline(always)]
 fn list_from<'a>(gil: Gil, items: impl Iterator<Item = &'a Obj>, room: usize) -> Option<Owned<List>> {
-    List::with_capacity(gil, room).inspect(|list| list.fill(items.map(|item| item.new_ref())))
+    lists::with_capacity(gil, room).inspect(|list| list.fill(items.map(|item| item.new_ref())))
 }
 
 pub fn list_of_part(gil: Gil, sequence: Sequence, low: usize, high: usize) -> Option<Owned<List>> {
@@ -88,7 +88,7 @@ pub fn list_of_part(gil: Gil, sequence: Sequence, low: usize, high: usize) -> Op
 
 pub fn list_to_fill(gil: Gil) -> Option<Owned<List>> {
     const GUESSED_LENGTH: usize = 8;
-    List::with_capacity(gil, GUESSED_LENGTH)
+    lists::with_capacity(gil, GUESSED_LENGTH)
 }
 
 pub fn plain_slice(_: Gil, sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Owned> {

@@ -1,11 +1,10 @@
 //! Strings and formatting.
 
-use std::fmt::Write;
-
-use arrayvec::ArrayString;
-
+use super::formatting::{format_plain, new_ascii, shared_ascii, written};
 use crate::cpython::imports::*;
 use crate::cpython::{Float, Gil, Name, Obj, Owned, Str, operations};
+use crate::runtime::Runtime;
+use crate::runtime::formatting::Spec;
 use crate::uops::rounding::{is_moderate, rounds_to_nearest};
 
 /// The widest field that `padded_int_text` fills, and the longest number that is parsed here.
@@ -17,6 +16,10 @@ pub fn code_point(_: Gil, text: Str, index: i64) -> u32 {
 
 pub fn character(gil: Gil, point: i32) -> Option<Owned> {
     PyUnicode_FromOrdinal(gil, point)
+}
+
+pub fn hash_text(_: Gil, text: Str) -> i64 {
+    text.hash_value()
 }
 
 pub fn texts_equal(_: Gil, left: Str, right: Str) -> bool {
@@ -39,7 +42,13 @@ pub fn append_text(_: Gil, left: Owned<Str>, right: Str) -> Option<Owned<Str>> {
 }
 
 pub fn join_texts(gil: Gil, pieces: &[Obj]) -> Option<Owned> {
-    Str::join(gil, pieces)
+    let ascii = |piece: &Obj| piece.exactly().and_then(Str::ascii);
+    match pieces.iter().try_fold(0, |length, piece| Some(length + ascii(piece)?.len())) {
+        Some(length) if pieces.len() > 1 && length > 1 => {
+            Runtime::get(gil).spares.texts.join(gil, length, pieces.iter().filter_map(ascii)).map(Owned::upcast)
+        }
+        _ => Str::join(gil, pieces),
+    }
 }
 
 pub fn int_text(gil: Gil, value: i64) -> Option<Owned<Str>> {
@@ -49,7 +58,7 @@ pub fn int_text(gil: Gil, value: i64) -> Option<Owned<Str>> {
     for place in text.iter_mut().rev().take(digits) {
         (*place, rest) = (b'0' + (rest % 10) as u8, rest / 10);
     }
-    Str::from_ascii(gil, text)
+    new_ascii(gil, text)
 }
 
 pub fn decimal_width(_: Gil, spec: Str) -> i64 {
@@ -61,15 +70,12 @@ pub fn decimal_width(_: Gil, spec: Str) -> i64 {
 }
 
 pub fn padded_int_text(gil: Gil, value: i64, width: i64) -> Option<Owned> {
-    let (mut text, size) = (ArrayString::<MAX_WIDTH>::new(), width.unsigned_abs() as usize);
-    let written = if width < 0 { write!(text, "{value:0size$}") } else { write!(text, "{value:size$}") };
-    written.expect("the width is limited");
     // Unlike `str`, formatting with a spec gives CPython's own copy of a single character.
-    if let &[single] = text.as_bytes() {
-        character(gil, single.into())
-    } else {
-        Str::from_ascii(gil, text.as_bytes()).map(Owned::upcast)
+    if (0..10).contains(&value) && width.abs() <= 1 {
+        return shared_ascii(gil, &[b'0' + value as u8]);
     }
+    let spec = Spec::decimal(width.unsigned_abs() as usize, width < 0);
+    written(gil, |writer| writer.int(value, &spec)).or_else(|| PyErr_NoMemory(gil))
 }
 
 pub fn float_text(gil: Gil, value: f64) -> Option<Owned> {
@@ -78,7 +84,10 @@ pub fn float_text(gil: Gil, value: f64) -> Option<Owned> {
 
 pub fn format_float(gil: Gil, value: Float, spec: Str) -> Option<Owned> {
     // An empty spec would go through `PyObject_Str`, which looks for signals.
-    if spec.len() == 0 { float_text(gil, value.value()) } else { PyObject_Format(*value, Some(*spec)) }
+    if spec.len() == 0 {
+        return float_text(gil, value.value());
+    }
+    format_plain(gil, *value, spec).or_else(|| PyObject_Format(*value, Some(*spec)))
 }
 
 /// The value of up to 18 digits.

@@ -1,6 +1,6 @@
 //! Makes the code object of a hidden frame from a list of instructions.
 
-use super::epilogue_function;
+use super::{epilogue_function, step_function};
 use crate::cpython::{Bytes, Code, Gil, Name, Owned, Tuple, bytecode, c, imports};
 use crate::layout::Key;
 
@@ -15,6 +15,7 @@ pub enum Label {
     End,
     Empty,
     Yielded,
+    Found,
 }
 
 #[derive(Clone, Copy)]
@@ -41,12 +42,14 @@ fn offset_of(gil: Gil, lines: &[Line], label: Label) -> Option<usize> {
     Some(lines[..position].iter().map(|line| line.length(gil)).sum())
 }
 
-/// An entry is a marked start, a length, a target and a depth. Numbers below 64 take a byte.
+/// An entry is a marked start, a length, a target and a depth. A byte has six bits of a number, and one that says if more
+/// follow.
 fn exception_table(gil: Gil, lines: &[Line]) -> Vec<u8> {
-    let mut offset = 0;
+    let mut offset = 0_u8;
     for line in lines {
         if let Line::Handler(depth) = *line {
-            return vec![0x80, offset, offset, depth << 1];
+            let end = &[0x40 | (offset >> 6), offset & 0x3f][usize::from(offset < 0x40)..];
+            return [&[0x80], end, end, &[depth << 1]].concat();
         }
         offset = offset.wrapping_add(line.length(gil) as u8);
     }
@@ -61,7 +64,9 @@ fn code_units(gil: Gil, lines: &[Line]) -> Vec<u8> {
         let end = bytes.len() / 2 + line.length(gil);
         match line {
             Line::Do(opcode, oparg) => bytes.extend([c(opcode) as u8, oparg as u8]),
-            Line::Jump(opcode, label) => bytes.extend([c(opcode) as u8, target(label).abs_diff(end) as u8]),
+            Line::Jump(opcode, label) => {
+                bytes.extend([c(opcode) as u8, target(label).abs_diff(end).try_into().expect("the jump is short")]);
+            }
             Line::At(_) | Line::Handler(_) => {}
         }
         bytes.resize(2 * end, 0);
@@ -69,14 +74,19 @@ fn code_units(gil: Gil, lines: &[Line]) -> Vec<u8> {
     bytes
 }
 
-/// The code has two locals, the credit and one more, and one constant, the epilogue function. It raises nothing.
-pub fn assemble(gil: Gil, lines: &[Line], future_flags: i64) -> Option<Owned<Code>> {
+/// The first of the code's locals is the credit. Its constants are the epilogue function and the step function. It raises
+/// nothing.
+pub fn assemble(gil: Gil, lines: &[Line], locals: usize, future_flags: i64) -> Option<Owned<Code>> {
     let make = || {
         let (units, handlers) =
             (Bytes::from_slice(gil, &code_units(gil, lines))?, Bytes::from_slice(gil, &exception_table(gil, lines))?);
-        let variables = Tuple::new(gil, &[*gil.name(Name::Credit), *gil.name(Name::Extra)])?;
-        let (constants, none, no_bytes) =
-            (Tuple::new(gil, &[epilogue_function(gil)?])?, Tuple::new(gil, &[])?, Bytes::from_slice(gil, &[])?);
+        let variables =
+            Tuple::new(gil, &[vec![*gil.name(Name::Credit)], vec![*gil.name(Name::Extra); locals - 1]].concat())?;
+        let (constants, none, no_bytes) = (
+            Tuple::new(gil, &[epilogue_function(gil)?, step_function(gil)?])?,
+            Tuple::new(gil, &[])?,
+            Bytes::from_slice(gil, &[])?,
+        );
         let flags = c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS) | future_flags;
         let (name, locals) = (gil.name(Name::Builtin), variables.len() as i32);
         // SAFETY: the programs keep within the stack and the locals.

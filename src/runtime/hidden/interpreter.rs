@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::epilogue::{epilogue_function, truth};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{
-    Frame, Obj, Object, Owned, OwnedRef, Part, Slot, StackRef, Thread, Tuple, imports, operations, raise,
+    Frame, List, Obj, Object, Owned, OwnedRef, Part, Slot, StackRef, Thread, Tuple, imports, operations, raise,
 };
 use crate::layout::Key::{self, *};
 use crate::runtime::boxing::box_int;
@@ -106,6 +106,25 @@ impl Stack {
             () if is(op_LOAD_SMALL_INT) => self.push(box_int(gil, oparg.into())),
             () if is(op_LOAD_CONST) => self.push(self.0.code().constants().items()[oparg as usize].new_ref()),
             () if is(op_LOAD_FAST) => self.0.push(self.0.locals()[oparg as usize].get().duplicate()),
+            () if is(op_LOAD_FAST_BORROW) => {
+                self.0.push(StackRef::borrowed(self.0.locals()[oparg as usize].get().object()))
+            }
+            () if is(op_STORE_FAST) => drop(OwnedRef::replace(&self.0.locals()[oparg as usize], self.pop().leak())),
+            () if is(op_BINARY_OP) => {
+                self.replace(2, operations::binary(oparg as usize, self.object(2), self.object(1)))?
+            }
+            () if is(op_STORE_SUBSCR) => {
+                (imports::PyObject_SetItem(self.object(2), self.object(1), self.object(3)) >= 0).then_some(())?;
+                self.discard(3);
+            }
+            () if is(op_GET_LEN) => self.push(box_int(gil, self.view::<List>(1).len() as i64)),
+            () if is(op_UNARY_NOT) => {
+                self.replace(1, Some(gil.boolean(self.object(1).is(Known::FalseObject)).new_ref()))?
+            }
+            () if is(op_IS_OP) => {
+                self.replace(2, Some(gil.boolean((self.object(2) == self.object(1)) == (oparg == 0)).new_ref()))?
+            }
+            () if is(op_JUMP_BACKWARD_NO_INTERRUPT) => return Some(-(oparg as i32)),
             () if is(op_DELETE_FAST) => drop(OwnedRef::replace(&self.0.locals()[oparg as usize], StackRef::null())),
             // Only the empty one is ever built.
             () if is(op_BUILD_TUPLE) => self.push(Tuple::new(gil, &[])?.upcast()),
@@ -154,13 +173,16 @@ impl Stack {
     }
 
     fn call(self, count: u32, thread: Thread) -> Option<()> {
-        if self.object(count + 2).is_a(Known::Function) {
+        if self.object(count + 2).is_a(Known::Function) || self.object(count + 2).is_a(Known::Method) {
             // The program has made the references that the callee's frame is to have.
-            let mut values: SmallVec<[_; 6]> =
-                (0..count + 2).map(|_| self.pop().into_owned().map(Owned::leak)).collect();
+            let (mut values, mut lent) = (SmallVec::<[_; 6]>::new(), 0);
+            for word in (0..count + 2).map(|_| self.pop().leak()) {
+                values.push(word.object());
+                lent = lent << 1 | u64::from(!word.is_strong());
+            }
             values.reverse();
             // SAFETY: the references have just been taken off the stack, where only a receiver is ever null.
-            return self.replace(0, unsafe { runtime::call(thread, &mut values, None, 0) });
+            return self.replace(0, unsafe { runtime::call(thread, &mut values, None, lent) });
         }
         let args: SmallVec<[Obj; 4]> =
             (1..=count + 1).rev().filter_map(|depth| self.slot(depth).get().object()).collect();

@@ -1,23 +1,23 @@
 //! The code of the hidden frames. Each comment shows the stack, with `it` for an iterator and its index.
 
-use super::assembler;
 use super::assembler::Label::*;
 use super::assembler::Line::{self, *};
+use super::{algorithms, assembler};
 use crate::cpython::{Code, Gil, Owned, c};
 use crate::layout::Key::{self, *};
 use crate::uops::enums::{Epilogue, HiddenProgram};
 use crate::uops::numbers::WANTS_BOOL;
 
 const EXTRA: i64 = 1;
-const POP: Line = Do(op_POP_TOP, 0);
-const RETURN: Line = Do(op_RETURN_VALUE, 0);
-const END_LOOP: [Line; 2] = [Do(op_END_FOR, 0), Do(op_POP_ITER, 0)];
+pub(super) const POP: Line = Do(op_POP_TOP, 0);
+pub(super) const RETURN: Line = Do(op_RETURN_VALUE, 0);
+pub(super) const END_LOOP: [Line; 2] = [Do(op_END_FOR, 0), Do(op_POP_ITER, 0)];
 
-fn copy(depth: i64) -> Line {
+pub(super) fn copy(depth: i64) -> Line {
     Do(op_COPY, depth)
 }
 
-fn swap(depth: i64) -> Line {
+pub(super) fn swap(depth: i64) -> Line {
     Do(op_SWAP, depth)
 }
 
@@ -28,7 +28,7 @@ fn finish(epilogue: Epilogue, [first, second, third]: [i64; 3]) -> Vec<Line> {
 }
 
 /// Runs `body` with each item on top of the iterator.
-fn each(body: &[Line]) -> Vec<Line> {
+pub(super) fn each(body: &[Line]) -> Vec<Line> {
     [&[At(Loop), Jump(op_FOR_ITER, End)], body, &[Jump(op_JUMP_BACKWARD, Loop), At(End)], &END_LOOP].concat()
 }
 
@@ -39,7 +39,7 @@ fn hold_argument(depth: i64) -> Vec<Line> {
 }
 
 /// Lets go of `count` values under the top, and returns that.
-fn leave_with_top(count: usize) -> Vec<Line> {
+pub(super) fn leave_with_top(count: usize) -> Vec<Line> {
     [&[swap(2), POP].repeat(count)[..], &[RETURN]].concat()
 }
 
@@ -88,7 +88,7 @@ fn fill(depth: i64, add: Key, then: &[Line]) -> Vec<Line> {
 }
 
 /// The handler of an instruction is looked up by the offset before it.
-const COVER: Line = Do(op_NOP, 0);
+pub(super) const COVER: Line = Do(op_NOP, 0);
 
 /// Runs `call`, and ends the caller's loop at a `StopIteration`.
 fn step(call: &[Line]) -> Vec<Line> {
@@ -147,15 +147,17 @@ fn lines(program: HiddenProgram) -> Vec<Line> {
         HiddenProgram::Map => step(&[&[Do(op_CALL, 1)], &leave_with_top(1)[..]].concat()),
         // awaitable generator null None, called from `SEND`
         HiddenProgram::AsyncSend => async_send(),
+        algorithm => algorithms::lines(algorithm),
     }
 }
 
 pub fn has_loop(program: HiddenProgram) -> bool {
     use HiddenProgram::*;
     matches!(program, Collect | List | Sorted | Set | Sum | Min | Max | MinByKey | MaxByKey)
+        || matches!(program, SortedByKey | SortByKey | Reduce | ReduceFrom | AnyTrue | AllTrue | Extend)
 }
 
 /// A new code object for the program, with the `__future__` flags of the code that calls it. It raises nothing.
 pub fn assemble(gil: Gil, program: HiddenProgram, future_flags: i64) -> Option<Owned<Code>> {
-    assembler::assemble(gil, &lines(program), future_flags)
+    assembler::assemble(gil, &lines(program), algorithms::local_count(program).unwrap_or(2), future_flags)
 }

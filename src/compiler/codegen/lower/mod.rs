@@ -221,6 +221,7 @@ impl Lowering<'_, '_> {
             }
             Kind::Call(Helper::NewTuple) => !inst.args.is_empty(),
             Kind::Call(Helper::NewInstance | Helper::NewList | Helper::NewCell | Helper::NewMethod) => true,
+            Kind::Call(Helper::NewDict | Helper::NewSmallDict | Helper::NewFunction) => true,
             _ => false,
         }
     }

@@ -1,0 +1,91 @@
+//! The step function: the C function that the frames of `dsl/algorithms.uops` call for whatever bytecode cannot do.
+
+use crate::cpython::{
+    Callback, Dict, Gil, Int, List, MethodDef, Obj, Owned, Part, Str, Tuple, functions, imports, lists, raise,
+};
+use crate::runtime::boxing::box_int;
+use crate::runtime::{Runtime, helpers, sorting};
+use crate::uops::Known;
+use crate::uops::enums::AlgorithmStep as Step;
+use crate::uops::numbers::CURSOR_BITS;
+
+/// `None` if there was no memory for it.
+pub fn step_function(gil: Gil) -> Option<Obj> {
+    *Runtime::get(gil).step_function.get_or_init(|| {
+        let function = imports::PyCMethod_New(MethodDef::of::<Step>(gil, c"step"), None, None, None);
+        function.map(Owned::leak).or_else(|| (imports::PyErr_Clear(gil), None).1)
+    })
+}
+
+fn number(value: Obj) -> Option<i64> {
+    value.exactly::<Int>()?.value()
+}
+
+impl Callback for Step {
+    fn call(gil: Gil, args: &[Obj]) -> Option<Owned> {
+        let (&step, args) = args.split_first()?;
+        let none = || gil.none().new_ref();
+        let fail = |class, message| (raise(class, message, &[]), None).1;
+        let entry = |dict: Obj, cursor| dict.downcast::<Dict>()?.keys().entry_at(number(cursor)? >> CURSOR_BITS);
+        match (Step::from_number(number(step)?)?, args) {
+            (Step::RoomFor, &[items]) => lists::with_capacity(gil, items.exactly::<List>()?.len()).map(Owned::upcast),
+            (Step::Sort, &[items, keys, reverse]) => sort(items.exactly()?, keys.exactly()?, reverse),
+            (Step::NextKey, &[keys, _]) => Some(keys.exactly::<List>()?.take_last().unwrap_or_else(none)),
+            (Step::PutBack, &[target, items, outcome]) => {
+                let is_modified = target.exactly::<List>()?.capacity() >= 0;
+                helpers::attach_items(gil, target.exactly()?, items.exactly()?);
+                if !outcome.is(Known::None) {
+                    return (imports::PyErr_SetRaisedException(outcome.new_ref()), None).1;
+                }
+                if is_modified {
+                    fail(imports::PyExc_ValueError(gil), c"list modified during sort")
+                } else {
+                    Some(none())
+                }
+            }
+            (Step::Trim, &[target]) => (helpers::trim_list(gil, target.exactly()?) >= 0).then(none),
+            (Step::FailResized, _) => fail(imports::PyExc_RuntimeError(gil), c"list changed size during iteration"),
+            (Step::FailEmpty, _) => {
+                fail(imports::PyExc_TypeError(gil), c"reduce() of empty iterable with no initial value")
+            }
+            (Step::HashValue, &[result]) => match result.downcast::<Int>() {
+                Some(hash) => Some(box_int(gil, hash.as_hash())),
+                None => fail(imports::PyExc_TypeError(gil), c"__hash__ method should return an integer"),
+            },
+            (Step::FailHash, &[key, exception]) => {
+                if exception.class() == imports::PyExc_TypeError(gil) {
+                    let parts = [key, exception].map(Part::Object);
+                    raise(exception.class(), c"cannot use '%T' as a dict key (%S)", &parts);
+                } else {
+                    imports::PyErr_SetRaisedException(exception.new_ref());
+                }
+                None
+            }
+            (Step::FailMissing, &[key]) => (imports::_PyErr_SetKeyError(key), None).1,
+            (Step::NextCandidate, &[dict, hash, cursor]) => {
+                Some(box_int(gil, helpers::next_candidate(gil, dict.downcast()?, number(hash)?, number(cursor)?)))
+            }
+            (Step::CandidateKey, &[dict, cursor]) => entry(dict, cursor)?.0.get().map(Obj::new_ref),
+            (Step::CandidateValue, &[dict, cursor]) => entry(dict, cursor)?.1.get().map(Obj::new_ref),
+            (Step::Table, &[dict]) => Some(box_int(gil, dict.downcast::<Dict>()?.keys().address() as i64)),
+            (Step::IsUnchanged, &[dict, cursor, table, key]) => {
+                let has_table = dict.downcast::<Dict>()?.keys().address() as i64 == number(table)?;
+                Some(gil.boolean(has_table && entry(dict, cursor).is_some_and(|it| it.0.get() == Some(key))).new_ref())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Keys that are not plain are handed to `list.sort` one by one, which then holds the only references to them.
+fn sort(items: List, keys: List, reverse: Obj) -> Option<Owned> {
+    let gil = items.gil();
+    if items.len() == keys.len() && sorting::are_plain(keys.items()) {
+        return sorting::sort(items, keys, reverse.is(Known::TrueObject)).map(|()| gil.none().new_ref());
+    }
+    imports::PyList_Reverse(*keys);
+    let next_key = functions::new_method(step_function(gil)?, *box_int(gil, Step::NextKey as i64))?;
+    let key = functions::new_method(*next_key, *keys)?;
+    let names = Tuple::new(gil, &[**Str::intern(gil, "key")?, **Str::intern(gil, "reverse")?])?;
+    items.attribute(c"sort")?.call(&[*key, reverse], Some(*names))
+}
