@@ -18,10 +18,15 @@ import whole_processes
 
 TOOLS = {path.stem.removeprefix("use_"): path for path in sorted(installs.BENCHES.glob("tools/use_*.py"))}
 
-if __name__ == "__main__":
-    options = whole_processes.parse_arguments(__doc__, list(TOOLS), all_measures=True)
+
+def prepare_environment() -> None:
     # The second folder has `inputs`.
     os.environ["PYTHONPATH"] = f"{installs.packages('tools')}{os.pathsep}{installs.BENCHES / 'libraries'}"
     # The order of a set decides how much work some of them do.
     os.environ["PYTHONHASHSEED"] = "0"
+
+
+if __name__ == "__main__":
+    options = whole_processes.parse_arguments(__doc__, list(TOOLS), all_measures=True)
+    prepare_environment()
     sys.exit(whole_processes.report("tool", TOOLS, options))

@@ -11,8 +11,16 @@ const SMALLEST_SEGMENT: usize = 1 << 20;
 /// A multiple of every page size.
 const GRANULE: usize = 64 << 10;
 
+/// Small blocks are rounded up to a multiple of this, which is also their alignment.
+const STEP: usize = 16;
+const SIZE_CLASSES: usize = 32;
+/// So many freed blocks of each size are kept for the next request.
+const MOST_SPARE: usize = 32;
+
 pub struct Heap {
     blocks: Dlmalloc<Segments>,
+    /// Most blocks are small and die at once. Splitting and merging those would take a tenth of the compiler's time.
+    spare: [ArrayVec<*mut u8, MOST_SPARE>; SIZE_CLASSES],
     live: usize,
 }
 
@@ -70,9 +78,24 @@ unsafe impl dlmalloc::Allocator for Segments {
     }
 }
 
+#[inline]
+fn size_class(layout: Layout) -> Option<usize> {
+    Some(layout.size().wrapping_sub(1) / STEP).filter(|&class| class < SIZE_CLASSES && layout.align() <= STEP)
+}
+
+/// The size of the block that serves a request.
+#[inline]
+fn rounded(layout: Layout) -> usize {
+    size_class(layout).map_or(layout.size(), |class| (class + 1) * STEP)
+}
+
 impl Heap {
     pub fn new(limit: usize) -> Heap {
-        Heap { blocks: Dlmalloc::new_with_allocator(Segments { mappings: RefCell::default(), limit }), live: 0 }
+        Heap {
+            blocks: Dlmalloc::new_with_allocator(Segments { mappings: RefCell::default(), limit }),
+            spare: Default::default(),
+            live: 0,
+        }
     }
 
     pub fn set_limit(&mut self, bytes: usize) {
@@ -98,8 +121,9 @@ impl Heap {
     /// Null if the limit or the system refuses.
     #[inline]
     pub fn allocate(&mut self, layout: Layout) -> *mut u8 {
+        let spare = size_class(layout).and_then(|class| self.spare[class].pop());
         // SAFETY: a layout's alignment is a power of two.
-        let block = unsafe { self.blocks.malloc(layout.size(), layout.align()) };
+        let block = spare.unwrap_or_else(|| unsafe { self.blocks.malloc(rounded(layout), layout.align()) });
         self.live += if block.is_null() { 0 } else { layout.size() };
         block
     }
@@ -108,8 +132,9 @@ impl Heap {
     /// The block is a live one of this heap, and has this layout.
     #[inline]
     pub unsafe fn resize(&mut self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        let Ok(wanted) = Layout::from_size_align(size, layout.align()) else { return std::ptr::null_mut() };
         // SAFETY: the caller's promise.
-        let resized = unsafe { self.blocks.realloc(block, layout.size(), layout.align(), size) };
+        let resized = unsafe { self.blocks.realloc(block, rounded(layout), layout.align(), rounded(wanted)) };
         if !resized.is_null() {
             self.live = self.live - layout.size() + size;
         }
@@ -121,7 +146,9 @@ impl Heap {
     #[inline]
     pub unsafe fn free(&mut self, block: *mut u8, layout: Layout) {
         self.live -= layout.size();
-        // SAFETY: the caller's promise.
-        unsafe { self.blocks.c_free(block) };
+        if size_class(layout).is_none_or(|class| self.spare[class].try_push(block).is_err()) {
+            // SAFETY: the caller's promise.
+            unsafe { self.blocks.c_free(block) };
+        }
     }
 }

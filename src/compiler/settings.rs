@@ -88,6 +88,8 @@ pub struct Settings {
     pub single_pass: bool,
     /// Adds exits that are taken at random.
     pub stress_exits: bool,
+    /// Has the code count the bytecode instructions that it runs.
+    pub count_instructions: bool,
     /// Collects the notes of [`crate::compiler::analysis::Report`], which costs time.
     pub explain: bool,
     /// Keeps the map from machine code back to uops.

@@ -10,8 +10,9 @@ use crate::policy::entry::Phase;
 #[derive(Default)]
 pub struct State {
     samples: Cell<u64>,
-    /// The entry points that are being counted.
+    /// The entry points that are being counted, which are in one list or the other.
     members: RefCell<Vec<Rc<EntryPoint>>>,
+    idle: RefCell<Vec<Rc<EntryPoint>>>,
 }
 
 #[derive(Default)]
@@ -52,7 +53,7 @@ impl Jit {
             entry.end_pause();
         }
         if !entry.bursts.is_listed.replace(true) {
-            entry.bursts.counting.borrow_mut().begin(entry.countdown.left());
+            entry.bursts.counting.borrow_mut().begin(self.bursts.samples.get(), entry.countdown.left());
             self.bursts.members.borrow_mut().push(entry.clone());
         }
     }
@@ -77,6 +78,9 @@ impl State {
 
     fn end_burst(&self) {
         let mut members = self.members.take();
+        if bursts::reviews_idle(self.samples.get()) {
+            members.append(&mut self.idle.borrow_mut());
+        }
         members.retain(|entry| {
             let is_counted = entry.phase() == Phase::Exploring && entry.code.strong_count() > 0;
             let pauses =
@@ -89,10 +93,12 @@ impl State {
             }
             is_counted
         });
+        self.idle.borrow_mut().extend(members.extract_if(.., |entry| entry.bursts.counting.borrow().is_idle()));
         self.members.borrow_mut().append(&mut members);
     }
 
     pub fn clear(&self) {
         self.members.take();
+        self.idle.take();
     }
 }

@@ -135,7 +135,7 @@ impl Jit {
         queue.last_installed = Some(Instant::now());
         drop(queue);
         let before = thread_cpu_time();
-        let result = job.finish();
+        let result = job.finish(self.gil);
         let (cpu, title) = (cpu + (thread_cpu_time() - before), &request.title);
         self.count(|stats| stats.compile_seconds += cpu);
         let Some((entry, region)) = region.and_then(|(_, region)| Some((region.entry.upgrade()?, region))) else {
@@ -166,8 +166,10 @@ impl Jit {
         self.observer().inspect(|observer| observer.installed(&region, entry.position.head, &request.trace, cpu));
         entry.report(Event::Installed);
         entry.set_region(Some(region));
-        // Whatever the new code leaves to the interpreter is about to be hot.
-        self.hurry_samples(HURRIED_SAMPLES);
+        // Whatever the new code leaves to the interpreter is about to be hot, if it has changed the profile much.
+        if entry.has_been_hot() {
+            self.hurry_samples(HURRIED_SAMPLES);
+        }
         self.limit_memory();
     }
 

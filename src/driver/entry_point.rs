@@ -17,16 +17,19 @@ use crate::recorder::constants::MAX_PATH;
 use crate::runtime::{RegionFn, Runtime};
 
 /// The start of a function, the head of a loop, or a point at which a generator resumes.
+///
+/// All that an arrival reads is in its first cache line, since a large program finds few entry points in the cache.
+#[repr(C, align(64))]
 pub struct EntryPoint {
     pub jit: &'static Jit,
+    /// What an arrival runs. While there is nothing, arrivals are counted.
+    machine_code: Cell<Option<RegionFn>>,
+    pub countdown: Countdown,
+    pub position: EntryPosition,
     /// Its sites count references to it, and are reached without one.
     this: Weak<EntryPoint>,
     pub code: Weak<CodeState>,
-    pub position: EntryPosition,
-    /// What an arrival runs. While there is nothing, arrivals are counted.
-    machine_code: Cell<Option<RegionFn>>,
     region: RefCell<Option<Rc<Region>>>,
-    pub countdown: Countdown,
     pub bursts: bursts::Membership,
     state: RefCell<EntryState>,
     /// The values on the stack when it was last visited.
@@ -36,14 +39,15 @@ pub struct EntryPoint {
 }
 
 /// Where an entry point lies in its code.
+#[repr(C)]
 pub struct EntryPosition {
-    pub kind: EntryKind,
-    /// Its first instruction, as an offset and as an address.
-    pub head: u32,
+    pub local_count: usize,
+    /// Its first instruction, as an address and as an offset.
     pub start: InstrPtr,
+    pub head: u32,
+    pub kind: EntryKind,
     /// The `RESUME`, or the backward jumps, that lead there. It is attached to these.
     pub sites: Vec<Decoded>,
-    pub local_count: usize,
 }
 
 impl EntryPosition {
@@ -70,7 +74,7 @@ impl EntryPosition {
 
 impl EntryPoint {
     pub fn new(code: &Rc<CodeState>, position: EntryPosition) -> Rc<EntryPoint> {
-        let (jit, state) = (code.jit, EntryState::new(position.kind, code.jit.age()));
+        let (jit, mut state) = (code.jit, EntryState::new(position.kind, code.jit.age()));
         Rc::new_cyclic(|this| EntryPoint {
             jit,
             this: this.clone(),
@@ -78,7 +82,7 @@ impl EntryPoint {
             position,
             machine_code: Cell::new(None),
             region: RefCell::new(None),
-            countdown: Countdown::new(state.threshold(&jit.tuning(), jit.backoff.borrow().doublings())),
+            countdown: Countdown::new(state.start_counting(&jit.tuning(), jit.backoff.borrow().doublings())),
             bursts: Default::default(),
             state: RefCell::new(state),
             stack_depth: Cell::new(0),
@@ -92,6 +96,10 @@ impl EntryPoint {
 
     pub fn phase(&self) -> Phase {
         self.state.borrow().phase()
+    }
+
+    pub fn has_been_hot(&self) -> bool {
+        self.state.borrow().has_been_hot()
     }
 
     pub fn heat(&self) -> u64 {

@@ -11,7 +11,7 @@ use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{Code, Frame, Thread, monitoring};
 use crate::policy::cost_model::Search;
 use crate::policy::entry::{Candidate, Event, Phase};
-use crate::policy::inlining::{self, Callee};
+use crate::policy::inlining::{self, Callee, Caller};
 use crate::policy::options::Topic;
 use crate::reasons::Reason;
 use crate::recorder::{CodeFacts, Guide, Halt, LiveRecording, Recorder, Start};
@@ -166,11 +166,13 @@ impl Guide for &'static Jit {
         !self.has_host() || self.is_on_route(live, from, thread.frame(), next)
     }
 
-    fn inlines(&self, code: Code, callee: Callee, steps: usize) -> bool {
+    fn inlines(&self, root: Code, code: Code, callee: Callee, steps: usize) -> bool {
+        let is_hot = self.code_state(root).entry_points().iter().any(|entry| entry.has_been_hot());
+        let caller = Caller { steps, is_hot, all_steps: self.stats.borrow().steps_recorded };
         let code = self.code_state(code);
         // Code that none of a host's traces has run through stays a call.
         let is_known = !self.has_host() || code.code.is_hidden() || !code.route.is_empty();
-        let inlines = is_known && inlining::inlines(&self.options(), callee, steps);
+        let inlines = is_known && inlining::inlines(&self.options(), callee, caller);
         if !inlines {
             code.expect_native_calls();
         }

@@ -150,7 +150,8 @@ impl Region {
     pub(super) fn deserves_cranelift(&self) -> bool {
         let Installed { time_before, since, .. } = *self.installed();
         let (running, elapsed) = (self.function_time() - time_before, self.jit.age().saturating_sub(since));
-        self.compiled().is_single_pass() && cost_model::deserves_cranelift(self.steps.len(), running, elapsed)
+        self.compiled().is_single_pass()
+            && cost_model::deserves_cranelift(self.steps.len(), self.shape.foreign_steps, running, elapsed)
     }
 
     /// Whether its speed is to be measured now.
@@ -181,6 +182,7 @@ impl Region {
         let mut exits = Counts::default();
         self.exits_taken().for_each(|exit| exits.add(exit.kind.reason(), exit.count));
         let (size, code_bytes) = (self.steps.len(), self.compiled().code_size());
+        stats.native_instructions += self.compiled().instructions();
         stats.count_region(&self.location, &RegionStats { runs: self.runs(), versions: 1, size, code_bytes, exits });
     }
 

@@ -20,7 +20,7 @@ use crate::compiler::ir::Region;
 use crate::compiler::settings::{Perf, Settings, Stage};
 use crate::compiler::trace::{StepId, Trace};
 use crate::layout::Layout;
-pub use crate::os::code_pages::may_make_code;
+pub use crate::os::code_pages::{Packing, may_make_code};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -75,7 +75,7 @@ pub fn generate(
 }
 
 /// Puts a region's code into executable memory, and tells the native tools of it.
-pub fn install(generated: Generated, trace: &Trace, settings: &Settings) -> Result<Loaded, Error> {
+pub fn install(generated: Generated, trace: &Trace, settings: &Settings, packing: Packing) -> Result<Loaded, Error> {
     let Generated { blob, origins, spills, is_single_pass } = generated;
     let line = |offset, step| {
         let step = trace.step(step);
@@ -84,7 +84,7 @@ pub fn install(generated: Generated, trace: &Trace, settings: &Settings) -> Resu
     };
     let (root, start) = line(0, StepId(0));
     let name = format!("py::{}:{}:{}", root.name, start.file, start.number).replace(char::is_control, " ");
-    let code = Executable::new(&name, &host_isa(settings.verify)?, &blob, settings)?;
+    let code = Executable::new(&name, &host_isa(settings.verify)?, &blob, settings, packing)?;
     if let Some(format) = settings.perf {
         let mut lines: Vec<_> = origins.iter().map(|(range, origin)| line(range.start, origin.step).1).collect();
         lines.dedup_by_key(|line| (line.file, line.number));
@@ -95,7 +95,7 @@ pub fn install(generated: Generated, trace: &Trace, settings: &Settings) -> Resu
 
 /// Compiles a region into this process.
 pub fn load(region: &Region, trace: &Trace, addresses: &dyn Addresses, settings: &Settings) -> Result<Loaded, Error> {
-    install(generate(region, trace, addresses, settings)?, trace, settings)
+    install(generate(region, trace, addresses, settings)?, trace, settings, Packing::OWN_PAGES)
 }
 
 /// Compiles a stub into this process. The stubs before it in [`Stub::ALL`] must have addresses.
@@ -104,11 +104,12 @@ pub fn load_stub(
     layout: &'static Layout,
     addresses: &dyn Addresses,
     perf: Option<Perf>,
+    packing: Packing,
 ) -> Result<Executable, Error> {
     let (isa, name) = (host_isa(false)?, format!("uoplift::{stub:?}"));
     // SAFETY: compiling only computes its result.
     let blob = unsafe { arena::run(Limits::SMALL, || codegen::generate_stub(&*isa, stub, layout, addresses)) }??;
-    let code = Executable::new(&name, &isa, &blob, &Settings::default())?;
+    let code = Executable::new(&name, &isa, &blob, &Settings::default(), packing)?;
     if let Some(format) = perf {
         tools::announce(format, &name, code.bytes(), &[]);
     }

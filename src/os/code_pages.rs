@@ -1,4 +1,7 @@
-//! Pages for machine code. A page belongs to one function, and is never writable and executable at once.
+//! Room for machine code, in pages that are never writable and executable at once.
+//!
+//! Pages keep their protection when they become free, so the kernel sees few mappings, and a child shares with its parent
+//! all that it does not write to.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,8 +12,28 @@ use memmap2::MmapMut;
 
 /// How much address space is mapped at a time.
 const CHUNK: usize = 1 << 20;
+/// Packed functions start at a cache line.
+pub const ALIGNMENT: usize = 64;
 
-/// The writable pages that no function has.
+/// Whether a function shares its first and last pages with others.
+#[derive(Clone, Copy, Debug)]
+pub struct Packing {
+    shares_pages: bool,
+}
+
+impl Packing {
+    pub const OWN_PAGES: Packing = Packing { shares_pages: false };
+
+    /// # Safety
+    ///
+    /// A function's neighbours cannot run while it is written. So until the room is executable or has been dropped, no
+    /// thread may run or write any function that was packed.
+    pub unsafe fn shared_pages() -> Packing {
+        Packing { shares_pages: true }
+    }
+}
+
+/// The room that no function has.
 #[derive(Default)]
 struct Pool {
     chunks: Vec<MmapMut>,
@@ -24,72 +47,111 @@ fn pool() -> MutexGuard<'static, Pool> {
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+fn pages_around(range: &Range<usize>) -> Range<usize> {
+    range.start / page_size() * page_size()..range.end.next_multiple_of(page_size())
+}
+
 impl Pool {
-    fn take(&mut self, size: usize) -> io::Result<Range<usize>> {
-        let (start, end) = match self.free.iter().find(|(start, end)| *end - *start >= size) {
-            Some((&start, &end)) => (start, end),
+    /// Also says whether other functions are in its pages.
+    fn take(&mut self, size: usize, alignment: usize) -> io::Result<(Range<usize>, bool)> {
+        let size = size.max(1).next_multiple_of(alignment);
+        let run = match self.free.iter().find(|(start, end)| start.next_multiple_of(alignment) + size <= **end) {
+            Some((&start, &end)) => start..end,
             None => {
-                let mut chunk = MmapMut::map_anon(size.max(CHUNK))?;
+                let mut chunk = MmapMut::map_anon(size.next_multiple_of(CHUNK))?;
                 let Range { start, end } = chunk.as_mut_ptr_range();
                 self.chunks.push(chunk);
-                (start as usize, end as usize)
+                self.give_back(start as usize..end as usize)
             }
         };
-        self.free.remove(&start);
-        if start + size < end {
-            self.give_back(start + size..end);
-        }
-        Ok(start..start + size)
+        let start = run.start.next_multiple_of(alignment);
+        self.free.remove(&run.start);
+        self.free.extend([(run.start, start), (start + size, run.end)].into_iter().filter(|(start, end)| start < end));
+        let pages = pages_around(&(start..start + size));
+        Ok((start..start + size, pages.start < run.start || pages.end > run.end))
     }
 
-    fn give_back(&mut self, run: Range<usize>) {
-        let end = self.free.remove(&run.end).unwrap_or(run.end);
-        let before = self.free.range(..run.start).next_back().filter(|(_, end)| **end == run.start);
-        self.free.insert(before.map_or(run.start, |(&start, _)| start), end);
+    /// Gives the free run that it has become a part of.
+    fn give_back(&mut self, range: Range<usize>) -> Range<usize> {
+        let end = self.free.remove(&range.end).unwrap_or(range.end);
+        let before = self.free.range(..range.start).next_back().filter(|(_, end)| **end == range.start);
+        let start = before.map_or(range.start, |(&start, _)| start);
+        self.free.insert(start, end);
+        start..end
     }
 }
 
-/// A run of pages, which start out writable and go back to the pool when dropped.
+/// The room for one function. It starts out writable, and goes back to the pool when dropped.
 #[derive(Debug)]
-pub struct Pages(Range<usize>);
+pub struct Room {
+    range: Range<usize>,
+    is_writable: bool,
+    has_neighbours: bool,
+}
 
-impl Pages {
-    pub fn new(size: usize) -> io::Result<Pages> {
-        // SAFETY: `sysconf` has no preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        pool().take(size.max(1).next_multiple_of(page)).map(Pages)
+impl Room {
+    pub fn new(size: usize, packing: Packing) -> io::Result<Room> {
+        let (range, has_neighbours) = pool().take(size, if packing.shares_pages { ALIGNMENT } else { page_size() })?;
+        let mut room = Room { range, is_writable: false, has_neighbours };
+        // A program can forbid new code at any time, and the neighbours must be able to run again.
+        if has_neighbours && !may_make_code() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        room.protect(libc::PROT_READ | libc::PROT_WRITE)?;
+        room.is_writable = true;
+        Ok(room)
     }
 
     pub fn addresses(&self) -> Range<usize> {
-        self.0.clone()
+        self.range.clone()
+    }
+
+    /// `None` once it is executable.
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        // SAFETY: the range is mapped, writable and ours alone.
+        self.is_writable
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.range.start as *mut u8, self.range.len()) })
     }
 
     fn protect(&self, protection: libc::c_int) -> io::Result<()> {
-        // SAFETY: the pages are ours alone, and no Rust reference points into them.
-        let status = unsafe { libc::mprotect(self.0.start as *mut libc::c_void, self.0.len(), protection) };
+        let pages = pages_around(&self.range);
+        // SAFETY: the pages hold nothing else but neighbours, which stay readable and are not running.
+        let status = unsafe { libc::mprotect(pages.start as *mut libc::c_void, pages.len(), protection) };
         if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
-    /// They can then no longer be written.
-    pub fn make_executable(&self) -> io::Result<()> {
+    /// It can then no longer be written.
+    pub fn make_executable(&mut self) -> io::Result<()> {
         unsafe extern "C" {
             /// The compiler's runtime has this on every architecture. On x86-64 it does nothing.
             fn __clear_cache(start: usize, end: usize);
         }
         // SAFETY: the range is mapped.
-        unsafe { __clear_cache(self.0.start, self.0.end) };
-        self.protect(libc::PROT_READ | libc::PROT_EXEC)
+        unsafe { __clear_cache(self.range.start, self.range.end) };
+        self.protect(libc::PROT_READ | libc::PROT_EXEC)?;
+        self.is_writable = false;
+        Ok(())
     }
 }
 
-impl Drop for Pages {
+impl Drop for Room {
     fn drop(&mut self) {
-        // Pages that cannot be made writable again are given up for good.
-        if self.protect(libc::PROT_READ | libc::PROT_WRITE).is_ok() {
-            // SAFETY: as for `protect`. This only lets the kernel have the memory back.
-            unsafe { libc::madvise(self.0.start as *mut libc::c_void, self.0.len(), libc::MADV_DONTNEED) };
-            pool().give_back(self.0.clone());
+        // The system allowed this a moment ago. Going on would only crash later, in code that is on some stack.
+        if self.is_writable && self.has_neighbours && self.make_executable().is_err() {
+            eprintln!("uoplift: the system refuses to make compiled code executable again");
+            std::process::abort();
         }
+        let mut pool = pool();
+        let (run, pages) = (pool.give_back(self.range.clone()), pages_around(&self.range));
+        let start = if pages.start < run.start { pages.start + page_size() } else { pages.start };
+        let end = if pages.end > run.end { pages.end - page_size() } else { pages.end };
+        // SAFETY: these pages are wholly free, and stay so while the pool is locked. The kernel gets their memory back.
+        unsafe { libc::madvise(start as *mut libc::c_void, end.saturating_sub(start), libc::MADV_DONTNEED) };
     }
 }
 
@@ -105,16 +167,27 @@ mod tests {
     #[test]
     fn freed_runs_merge_and_are_used_again() {
         let mut pool = Pool::default();
-        let runs: Vec<_> = (0..3).map(|_| pool.take(CHUNK / 4).unwrap()).collect();
+        let runs: Vec<_> = (0..3).map(|_| pool.take(CHUNK / 4, ALIGNMENT).unwrap().0).collect();
         for index in [0, 2, 1] {
             pool.give_back(runs[index].clone());
         }
-        assert_eq!(pool.take(CHUNK).unwrap().start, runs[0].start);
+        assert_eq!(pool.take(CHUNK, ALIGNMENT).unwrap().0.start, runs[0].start);
         assert_eq!(pool.chunks.len(), 1);
     }
 
     #[test]
+    fn packed_functions_follow_each_other_and_keep_out_of_the_pages_of_others() {
+        let mut pool = Pool::default();
+        let (first, has_neighbours) = pool.take(100, ALIGNMENT).unwrap();
+        assert!(!has_neighbours);
+        let apart = first.start + page_size()..first.start + 2 * page_size();
+        assert_eq!(pool.take(100, page_size()).unwrap(), (apart.clone(), false));
+        assert_eq!(pool.take(1, ALIGNMENT).unwrap(), (first.end..first.end + ALIGNMENT, true));
+        assert_eq!(pool.take(page_size(), ALIGNMENT).unwrap().0.start, apart.end);
+    }
+
+    #[test]
     fn refused_memory_is_an_error() {
-        assert!(Pages::new(1 << 60).is_err());
+        assert!(Room::new(1 << 60, Packing::OWN_PAGES).is_err());
     }
 }

@@ -61,8 +61,9 @@ pub fn cost(steps: usize, is_single_pass: bool) -> Duration {
 
 /// Whether a region from the single pass is worth compiling again with Cranelift. Of the time that has `elapsed` since
 /// it was installed, its function has been `running`. Better registers gain a little, so they need much time to pay.
-pub fn deserves_cranelift(steps: usize, running: Duration, elapsed: Duration) -> bool {
-    running >= cost(steps, false) * 8 && running >= elapsed / 4
+/// They gain nothing where many steps run foreign code, which is also where that time mostly goes.
+pub fn deserves_cranelift(steps: usize, foreign_steps: usize, running: Duration, elapsed: Duration) -> bool {
+    foreign_steps <= steps / 12 && running >= cost(steps, false) * 8 && running >= elapsed / 4
 }
 
 /// A factor on the price. Code that keeps being discarded has less time in which to pay. And code that another region

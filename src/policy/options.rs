@@ -76,6 +76,8 @@ options! {
         choice([("auto", Generator::Auto), ("single_pass", Generator::SinglePass), ("cranelift", Generator::Cranelift)]);
     /// diagnostic: leave compiled code at random points, to test exits
     stress_exits: bool = "false", boolean;
+    /// diagnostic: count the bytecode instructions that compiled code runs, which slows it
+    count_instructions: bool = "false", boolean;
     /// diagnostic: fail in this stage, to test recovery
     inject_fault: Option<Stage> = "", optional(choice(STAGES));
     /// diagnostic: what to print on stderr, separated by commas: events, visits, traces, ir
@@ -145,6 +147,7 @@ impl Options {
         let mut settings = Settings::default();
         settings.verify = self.eager;
         settings.stress_exits = self.stress_exits;
+        settings.count_instructions = self.count_instructions;
         settings.inject_fault = self.inject_fault;
         settings.perf = self.perf;
         self.disable.iter().for_each(|&switch| settings.disable(switch));

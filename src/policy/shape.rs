@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::compiler::analysis::{counts_passes, runs_foreign_code};
 use crate::compiler::trace::{Link, StepId, Trace};
 use crate::uops::Opcode;
 
@@ -21,6 +22,7 @@ pub struct Shape {
     /// For each step, which of its links lead somewhere.
     links: Vec<[bool; Link::COUNT]>,
     pub loops: bool,
+    pub foreign_steps: usize,
     pub counts_passes: bool,
     /// The longest of the shortest ways to each return, if the outermost frame is seen to return.
     pub steps_to_return: Option<u32>,
@@ -29,7 +31,8 @@ pub struct Shape {
 impl Shape {
     pub fn of(trace: &Trace) -> Shape {
         let mut shape = Shape { distances: vec![u32::MAX; trace.steps().len()], ..Shape::default() };
-        shape.counts_passes = crate::compiler::analysis::counts_passes(trace);
+        shape.counts_passes = counts_passes(trace);
+        shape.foreign_steps = trace.steps().iter().filter(|step| runs_foreign_code(step)).count();
         shape.links = trace.steps().iter().map(|step| step.links.map(|link| link.is_some())).collect();
         let mut pending = VecDeque::from([(StepId(0), 0)]);
         while let Some((id, distance)) = pending.pop_front() {

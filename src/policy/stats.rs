@@ -58,6 +58,7 @@ const MAX_LISTED_REGIONS: usize = 8192;
 pub struct Stats {
     pub regions_compiled: u64,
     pub single_pass_regions: u64,
+    pub native_instructions: u64,
     pub guards_recorded: u64,
     pub guards_kept: u64,
     pub samples: u64,

@@ -3,6 +3,7 @@
 //! Eager mode is only another set of them, so that tests run the code that users do.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use super::options::{Generator, Options};
 use crate::compiler::codegen::Target;
@@ -34,6 +35,8 @@ pub struct Tuning {
     pub holds_trials: bool,
     /// See [`super::pacing`].
     pub paces_collector: bool,
+    /// By how much [`Tuning::caution`] can fall.
+    pub boldness: u32,
     /// How often [`super::backoff`] may double the thresholds.
     pub most_doublings: u32,
     /// What the countdown of an entry point may be set to while it is visited or queued.
@@ -51,7 +54,9 @@ pub struct Tuning {
     pub quiet_visits: u32,
     /// An entry point that is reached less often would save little even in a program that runs for ever. Its code would
     /// never be in the cache, and memory would not settle.
-    pub least_arrivals_per_millisecond: u32,
+    pub least_arrivals_per_second: u32,
+    /// One that is reached less often is lukewarm. See [`super::inlining`].
+    pub hot_arrivals_per_millisecond: u32,
     /// Fewer exits than this are not held against a region. They cost too little to judge by.
     pub exit_evidence: u64,
     /// A region is compiled again only after one exit for every so many of its steps, ...
@@ -72,6 +77,7 @@ impl Tuning {
             counts_in_bursts: true,
             holds_trials: true,
             paces_collector: options.pace_gc && !has_host,
+            boldness: if has_host { 1 } else { 8 },
             most_doublings: 4,
             recount: 1024..=1024,
             loop_threshold: options.loop_threshold,
@@ -81,7 +87,8 @@ impl Tuning {
             final_patience_per_step: 12,
             payback: f64::from(options.payback) / 100.0,
             quiet_visits: 3,
-            least_arrivals_per_millisecond: 4,
+            least_arrivals_per_second: 4000,
+            hot_arrivals_per_millisecond: if has_host { 0 } else { 150 },
             exit_evidence: 30_000,
             steps_per_exit: usize::MAX,
             exit_doublings: 0,
@@ -103,17 +110,28 @@ impl Tuning {
             counts_in_bursts: false,
             holds_trials: false,
             paces_collector: false,
+            boldness: 1,
             most_doublings: 0,
             recount: 0..=u32::MAX,
             final_patience_per_step: 0,
             payback: 0.0,
             quiet_visits: 0,
-            least_arrivals_per_millisecond: 0,
+            least_arrivals_per_second: 0,
+            hot_arrivals_per_millisecond: 0,
             exit_evidence: u64::MAX,
             steps_per_exit: 256,
             exit_doublings: u64::BITS - 1,
             ..self
         }
+    }
+
+    /// A factor on the thresholds, the prices and the least rate of arrivals, which falls as the program ages.
+    ///
+    /// A program that has run for long is likely to go on as it does. And most of a large one gains only when nearly all
+    /// of its warm code is compiled, because crossing between compiled code and the interpreter is dear.
+    pub fn caution(&self, age: Duration) -> f64 {
+        const YOUTH: Duration = Duration::from_millis(1500);
+        YOUTH.div_duration_f64(age).clamp(1.0 / f64::from(self.boldness), 1.0)
     }
 
     /// The countdown that follows one of this many arrivals, until the policy sets another.

@@ -51,7 +51,7 @@ impl Recorder<'_> {
             ..callee
         };
         let steps = self.live.recording().step_count();
-        self.guide.inlines(code, callee, steps)
+        self.guide.inlines(self.frames()[0].code(), code, callee, steps)
     }
 }
 

@@ -9,11 +9,12 @@ use crate::assumptions::Dependent;
 use crate::attach::Subscription;
 use crate::compiler::trace::{ConstId, Recording, StepId};
 use crate::cpython::{self, Code, Gil, Obj};
+use crate::runtime::{Record, Runtime};
 
 pub struct LiveRecording {
     dependent: Dependent,
     /// The byte that compiled code tests after foreign code has run.
-    validity: Cell<bool>,
+    validity: Record<Cell<bool>>,
     recording: RefCell<Recording>,
     interner: RefCell<Interner>,
     /// The code objects that have steps in the recording.
@@ -26,9 +27,11 @@ pub struct LiveRecording {
 impl LiveRecording {
     /// Whoever listens to the two must call [`LiveRecording::invalidate`].
     pub fn new(gil: Gil, dependent: Dependent, subscription: Box<dyn Subscription>) -> LiveRecording {
+        let validity = Runtime::get(gil).validity_bytes.take(Cell::default);
+        validity.set(true);
         LiveRecording {
             dependent,
-            validity: Cell::new(true),
+            validity,
             recording: RefCell::new(Recording::new(cpython::layout(), known_table(gil))),
             interner: RefCell::new(Interner::new(gil)),
             codes: RefCell::default(),

@@ -38,8 +38,8 @@ pub trait Guide {
     /// Whether it may add this link, which leads to `next` in the current frame. If not, it stops there.
     fn allows_link(&self, live: &LiveRecording, from: (StepId, Link), thread: Thread, next: InstrPtr) -> bool;
 
-    /// Whether it is to follow a call into this code, when the recording has so many steps.
-    fn inlines(&self, code: Code, callee: Callee, steps: usize) -> bool;
+    /// Whether it is to follow a call into `code`, when the recording of `root` has so many steps.
+    fn inlines(&self, root: Code, code: Code, callee: Callee, steps: usize) -> bool;
 
     /// It needs a new step for the frame's instruction.
     fn meets(&self, frame: Frame, instruction: &Decoded);

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::exit_table::ExitTable;
 use super::plan::Plan;
-use super::symbols::Shared;
-use super::{Completion, RegionFn, TakenExit, exit};
+use super::symbols::{Shared, packing};
+use super::{Completion, Record, RegionFn, Runtime, TakenExit, exit};
 use crate::compiler::codegen::{Addresses, Generated, Origins, Routine, Symbol};
 use crate::compiler::ir::{ExitId, ExitKind, Region};
 use crate::compiler::settings::Settings;
@@ -47,8 +47,9 @@ pub(super) struct Counters {
     entered: Counter,
     /// By a return or an exit.
     pub(super) left: Counter,
-    address: usize,
+    address: Cell<usize>,
     came_back: Counter,
+    instructions: Counter,
 }
 
 /// The bit of `came_back` that makes the region leave.
@@ -90,7 +91,7 @@ pub struct Compiled {
     is_single_pass: bool,
     /// The address of the outermost frame's code.
     root: usize,
-    pub(super) counters: Box<Counters>,
+    pub(super) counters: Record<Counters>,
     exit_states: Box<[OnceCell<Box<ExitState>>]>,
     memory_size: Cell<usize>,
 }
@@ -128,9 +129,12 @@ impl Addresses for RegionAddresses {
 
 /// The parts of a [`Compiled`] whose addresses are in its code.
 pub struct Shell {
-    counters: Box<Counters>,
+    counters: Record<Counters>,
     addresses: RegionAddresses,
 }
+
+// SAFETY: a shell only travels with its job, which is made, finished and dropped with the GIL.
+unsafe impl Send for Shell {}
 
 /// The rest, as plain data. Making it needs no GIL and changes nothing.
 #[derive(Clone)]
@@ -163,7 +167,9 @@ impl Shell {
         settings: &Settings,
     ) -> Result<Shell, Error> {
         loader::prepare(settings)?;
-        let counters = Box::<Counters>::default();
+        let counters = Runtime::get(gil).counters.take(Counters::default);
+        let Counters { entered, left, came_back, instructions, address: _ } = &*counters;
+        [entered, left, came_back, instructions].iter().for_each(|counter| counter.0.set(0));
         let addresses = RegionAddresses {
             shared: Shared::get(gil, settings)?,
             validity: validity.as_ptr() as usize,
@@ -178,10 +184,10 @@ impl Shell {
         self.addresses
     }
 
-    pub fn fill(self, draft: Draft, trace: &Trace, settings: &Settings) -> Result<Compiled, Error> {
-        let (Shell { mut counters, .. }, Draft { code, table, recurses }) = (self, draft);
-        let Loaded { code, origins, spills: _, is_single_pass } = loader::install(code, trace, settings)?;
-        counters.address = code.address();
+    pub fn fill(self, gil: Gil, draft: Draft, trace: &Trace, settings: &Settings) -> Result<Compiled, Error> {
+        let (Shell { counters, .. }, Draft { code, table, recurses }) = (self, draft);
+        let Loaded { code, origins, spills: _, is_single_pass } = loader::install(code, trace, settings, packing(gil))?;
+        counters.address.set(code.address());
         let exit_states: Box<[_]> = (0..table.count()).map(|_| OnceCell::new()).collect();
         let memory_size = Cell::new(code.memory_size() + table.memory_size() + size_of_val(&*exit_states));
         let root = trace.constants()[trace.steps()[0].code].address;
@@ -219,7 +225,7 @@ impl Compiled {
         self.code().len()
     }
 
-    /// About how many bytes it holds, in whole pages of code and on the heap.
+    /// About how many bytes it holds, in code and on the heap.
     pub fn memory_size(&self) -> usize {
         self.memory_size.get()
     }
@@ -237,6 +243,11 @@ impl Compiled {
     /// How often the region has been entered.
     pub fn entries(&self) -> u64 {
         self.counters.entered.get()
+    }
+
+    /// Zero unless the settings had it count them.
+    pub fn instructions(&self) -> u64 {
+        self.counters.instructions.get()
     }
 
     /// How often it has been at its start, if it has not called itself there without counting.

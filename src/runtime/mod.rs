@@ -21,6 +21,7 @@ mod plan;
 mod recursion;
 mod region_table;
 pub mod reserve;
+mod slab;
 mod sorting;
 mod stack;
 mod symbols;
@@ -36,12 +37,15 @@ pub use exit::TakenExit;
 pub use frames::push_frame;
 pub use free::release;
 pub use region_table::RegionTable;
+pub use slab::{Record, Slab};
 pub use stack::{has_stack_room, map_stack_share};
 
 use crate::cpython::{DictMaker, Gil, GilCell, Obj, Owned, SpareObjects};
 
 pub struct Runtime {
     pub regions: RegionTable,
+    pub validity_bytes: Slab<Cell<bool>>,
+    counters: Slab<compiled::Counters>,
     pub spares: SpareObjects,
     pub disposals: disposal::Disposals,
     dicts: DictMaker,
@@ -58,6 +62,8 @@ pub struct Runtime {
 
 static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     regions: RegionTable::empty(),
+    validity_bytes: Slab::empty(),
+    counters: Slab::empty(),
     spares: SpareObjects::empty(),
     disposals: disposal::Disposals::empty(),
     dicts: DictMaker::empty(),

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{RegionFn, run_in_interpreter};
+use super::{Record, RegionFn, Slab, run_in_interpreter};
 use crate::cpython::Code;
 use crate::cpython::bytecode::InstrPtr;
 
@@ -13,8 +13,8 @@ pub struct RegionTable {
     regions: RefCell<FxHashMap<InstrPtr, RegionFn>>,
     /// The pointers through which compiled code runs a frame of a callee that it knows. Invalid code may still hold
     /// the address of one, so the memory is used again but never freed.
-    call_cells: RefCell<FxHashMap<Code, &'static Cell<RegionFn>>>,
-    spare_cells: RefCell<Vec<&'static Cell<RegionFn>>>,
+    call_cells: RefCell<FxHashMap<Code, Record<Cell<RegionFn>>>>,
+    slab: Slab<Cell<RegionFn>>,
 }
 
 impl RegionTable {
@@ -22,7 +22,7 @@ impl RegionTable {
         RegionTable {
             regions: RefCell::new(FxHashMap::with_hasher(FxBuildHasher)),
             call_cells: RefCell::new(FxHashMap::with_hasher(FxBuildHasher)),
-            spare_cells: RefCell::new(Vec::new()),
+            slab: Slab::empty(),
         }
     }
 
@@ -31,19 +31,14 @@ impl RegionTable {
         self.regions.borrow().get(&resume).copied()
     }
 
-    fn call_cell(&self, code: Code) -> &'static Cell<RegionFn> {
-        let new = || {
-            self.spare_cells
-                .borrow_mut()
-                .pop()
-                .unwrap_or_else(|| Box::leak(Box::new(Cell::new(run_in_interpreter as RegionFn))))
-        };
-        self.call_cells.borrow_mut().entry(code).or_insert_with(new)
+    fn with_call_cell<R>(&'static self, code: Code, action: impl FnOnce(&Cell<RegionFn>) -> R) -> R {
+        let new = || self.slab.take(|| Cell::new(run_in_interpreter as RegionFn));
+        action(self.call_cells.borrow_mut().entry(code).or_insert_with(new))
     }
 
     /// The address of the pointer to the region for the code's start, or else to the interpreter.
-    pub fn call_cell_address(&self, code: Code) -> usize {
-        self.call_cell(code).as_ptr() as usize
+    pub fn call_cell_address(&'static self, code: Code) -> usize {
+        self.with_call_cell(code, |cell| cell.as_ptr() as usize)
     }
 
     /// Says which region starts after a `RESUME`.
@@ -51,10 +46,10 @@ impl RegionTable {
     /// # Safety
     ///
     /// The region was compiled for that point, and is taken out again before it or the code is freed.
-    pub unsafe fn insert(&self, code: Code, resume: u32, region: RegionFn) {
+    pub unsafe fn insert(&'static self, code: Code, resume: u32, region: RegionFn) {
         self.regions.borrow_mut().insert(code.instruction(resume), region);
         if !code.suspends() {
-            self.call_cell(code).set(region);
+            self.with_call_cell(code, |cell| cell.set(region));
         }
     }
 
@@ -65,6 +60,6 @@ impl RegionTable {
 
     /// For code that has no region any more, and is about to die.
     pub fn forget(&self, code: Code) {
-        self.spare_cells.borrow_mut().extend(self.call_cells.borrow_mut().remove(&code));
+        self.call_cells.borrow_mut().remove(&code);
     }
 }

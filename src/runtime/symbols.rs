@@ -7,7 +7,14 @@ use super::{Runtime, boxing, calls, frames, free, generators, helpers};
 use crate::compiler::codegen::{Addresses, Routine, Stub, Symbol};
 use crate::compiler::settings::Settings;
 use crate::cpython::{self, Gil, Thread};
-use crate::loader::{self, Error, Executable};
+use crate::loader::{self, Error, Executable, Packing};
+
+/// For code that is loaded at once, without letting go of the GIL.
+pub(super) fn packing(_: Gil) -> Packing {
+    // SAFETY: only this runtime packs code. Its code runs with the GIL, and whatever that calls takes the GIL back before
+    // it returns.
+    unsafe { Packing::shared_pages() }
+}
 
 /// The compile thread reads it, without the GIL.
 pub(super) struct Shared {
@@ -17,14 +24,14 @@ pub(super) struct Shared {
 
 impl Shared {
     /// Compiles the stubs on first use.
-    pub fn get(_: Gil, settings: &Settings) -> Result<&'static Shared, Error> {
+    pub fn get(gil: Gil, settings: &Settings) -> Result<&'static Shared, Error> {
         static SHARED: (OnceLock<Shared>, AtomicUsize) = (OnceLock::new(), AtomicUsize::new(0));
         if let Some(shared) = SHARED.0.get() {
             return Ok(shared);
         }
         let mut shared = Shared { stubs: Vec::new(), stub_word: &SHARED.1 };
         for stub in Stub::ALL {
-            shared.stubs.push(loader::load_stub(stub, cpython::layout(), &shared, settings.perf)?);
+            shared.stubs.push(loader::load_stub(stub, cpython::layout(), &shared, settings.perf, packing(gil))?);
         }
         Ok(SHARED.0.get_or_init(|| shared))
     }

@@ -12,6 +12,7 @@ use crate::compiler::analysis::{Declined, Report};
 use crate::compiler::settings::Settings;
 use crate::compiler::trace::Trace;
 use crate::compiler::{ir, pipeline};
+use crate::cpython::Gil;
 use crate::loader;
 use crate::os::clock::thread_cpu_time as cpu_time;
 use crate::os::panics::catching;
@@ -96,7 +97,7 @@ impl Job {
     }
 
     /// The job must have ended.
-    pub fn finish(self) -> Outcome<Compiled> {
+    pub fn finish(self, gil: Gil) -> Outcome<Compiled> {
         let Job { request, work, panic, .. } = self;
         let outcome = in_codegen(|| {
             let (task, shell) = work?;
@@ -105,7 +106,7 @@ impl Job {
                 return Err(Failure::Fault(stage, message));
             }
             let (draft, report) = task.finish()??;
-            Ok((shell.fill(draft, &request.trace, &request.settings)?, report))
+            Ok((shell.fill(gil, draft, &request.trace, &request.settings)?, report))
         });
         outcome.map_err(|failure| match failure {
             Failure::Fault(stage, message) => {

@@ -58,7 +58,7 @@ def test_random_regions_of_every_op(emulator, tmp_path):
 def instruction_names():
     """A pattern for how each kind of instruction is printed, from its declaration. Ops have their own test."""
     declaration = re.search(r"(?s)pub enum Kind \{(.*?)\n\}", (harness.ROOT / "src/compiler/ir/inst.rs").read_text())[1]
-    kinds = set(re.findall(r"(?m)^    ([A-Z]\w+)", declaration)) - {"Nop", "Drop", "Holds", "Op"}
+    kinds = set(re.findall(r"(?m)^    ([A-Z]\w+)", declaration)) - {"Nop", "Drop", "Holds", "Op", "CountInstruction"}
     names = {re.sub(r"(?<=.)([A-Z])", r"_\1", kind).lower() for kind in kinds}
     by_number = {"box": "box", "unbox": "unbox", "store_number": "store", "store_slot_number": "store_slot"}
     return names - by_number.keys() | {f"{stem}_{number}" for stem in by_number.values() for number in ("int", "float")}

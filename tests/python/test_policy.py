@@ -181,22 +181,22 @@ def test_a_region_that_stops_paying_is_dropped():
 
 
 def test_a_region_that_is_measured_to_lose_is_dropped_and_one_that_wins_is_not():
-    # The first function dawdles whenever it has been entered as compiled code since it last looked.
+    # The first function dawdles whenever it is compiled. Only the interpreter counts down the cache of its `**`.
     stats = run("""
         class Dawdler:
-            runs = 0
+            bytecode = None
 
             def __pow__(self, other):
-                runs = sum(region["runs"] for region in regions("loser"))
-                if runs != self.runs:
-                    sum(range(30_000))
-                self.runs = runs
+                bytecode = loser.__code__._co_code_adaptive
+                if bytecode == self.bytecode:
+                    sum(range(5000))
+                self.bytecode = bytecode
 
         def loser(dawdler, i):
             total = 0
             for k in range(20):
                 total += k * 1.5 + i * 2.5
-            return dawdler ** total if i % 200 == 0 else total
+            return dawdler ** total if i % 10 == 0 else total
 
         def lose(dawdler=Dawdler()):
             for _ in map(functools.partial(loser, dawdler), range(20_000)):
@@ -384,3 +384,57 @@ def test_the_log_and_the_trace_directory(tmp_path):
         assert any(heading in line and "loop hot" in line for line in result.stderr.splitlines())
     assert len(os.listdir(tmp_path)) == result.stats["regions_compiled"]
     assert any('code "hot"' in path.read_text() for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("generator", ["single_pass", "cranelift"])
+def test_native_instructions_are_counted_as_monitoring_counts_them(generator):
+    source = """
+        def odd(x):
+            return x & 1
+
+        def work(n):
+            return sum([i * i if odd(i) else -i for i in range(n)])
+        work(100)
+    """
+    count = """
+        events, seen = sys.monitoring.events, []
+        sys.monitoring.use_tool_id(3, "count")
+        sys.monitoring.register_callback(3, events.INSTRUCTION, lambda *_: seen.append(1))
+        sys.monitoring.set_events(3, events.INSTRUCTION)
+        work(10_000)
+        sys.monitoring.set_events(3, 0)
+        assert 0.98 < native / len(seen) < 1.02, (native, len(seen))
+    """
+    native = """
+        before = uoplift.stats()["native_instructions"]
+        work(10_000)
+        native = uoplift.stats()["native_instructions"] - before
+    """
+    run(source + native + count, "--eager", "--count-instructions", f"--generator={generator}")
+    assert run(source, "--eager")["native_instructions"] == 0
+
+
+def test_small_regions_share_pages_that_are_never_writable_and_executable():
+    run(
+        """
+        def code_mappings():
+            rows = [line.split() for line in open("/proc/self/maps")]
+            assert not [row for row in rows if row[1].startswith("rwx")]
+            spans = [[int(end, 16) for end in row[0].split("-")] for row in rows if row[1] == "r-xp" and len(row) == 5]
+            return sum(end - start for start, end in spans)
+
+        def make(count):
+            for k in range(count):
+                exec(f"def f(x): return x + {k}", space := {})
+                kept.append(space["f"])
+                assert [space["f"](x) for x in range(5)] == [x + k for x in range(5)]
+
+        kept = []
+        make(20), code_mappings(), code_mappings()
+        before = code_mappings()
+        make(200)
+        assert code_mappings() - before < 200 * 2048 and sum(region["versions"] for region in regions("f")) >= 200
+        assert [f(1) for f in kept[20:]] == list(range(1, 201))
+        """,
+        "--eager",
+    )

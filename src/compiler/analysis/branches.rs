@@ -90,6 +90,7 @@ impl Walker<'_> {
         let onward = if link == Link::Retry { onward.saturating_add(counts[Link::Taken as usize]) } else { onward };
         // Compiled code counts only its exits, so a high count says nothing against the way onward.
         let blocks = [self.add_block(aside < onward / COLD_RATIO), self.add_block(false)];
+        self.region[blocks[usize::from(aside > onward)]].unlikely = true;
         let edges = if outcome { blocks } else { [blocks[1], blocks[0]] }.map(Edge::to);
         self.region[self.block].end = Terminator::Branch(condition, edges);
 
@@ -183,6 +184,7 @@ impl Walker<'_> {
             let exit = self.exit_here(ExitKind::Invalidated, &[]);
             self.check(valid, true, exit);
         }
+        self.count_instruction();
         self.count_pass(link);
         self.follow(link);
     }

@@ -43,6 +43,7 @@ mod values;
 mod walker;
 
 pub use budget::Declined;
+pub use flow::runs_foreign_code;
 pub use pass_counter::counts_passes;
 pub use report::{GuardNote, Report, Rule};
 pub use walker::analyze;

@@ -1,9 +1,11 @@
-//! Counting a region's passes through its own start, by which its speed is measured against the interpreter's.
+//! Counting a region's passes through its own start, by which its speed is measured against the interpreter's, and
+//! counting its instructions.
 
 use super::flow::runs_foreign_code;
 use super::walker::Walker;
 use crate::compiler::ir::{ExitKind, Kind};
 use crate::compiler::trace::{Link, Step, Trace};
+use crate::uops::Opcode;
 
 /// A shorter trace without foreign code would feel the counting, and has nothing in it that could lose.
 const FEWEST_STEPS: usize = 48;
@@ -26,6 +28,17 @@ pub fn counts_passes(trace: &Trace) -> bool {
 }
 
 impl Walker<'_> {
+    /// Call this when the step has ended. It counts what `sys.monitoring` would, which leaves out each `RESUME`. The
+    /// trace's first step stands in for the instruction that ends the run.
+    pub fn count_instruction(&mut self) {
+        let step = self.step();
+        let is_hidden = || self.trace.constants().code(step.code).is_some_and(|code| code.is_hidden);
+        let resumes = || step.uops.iter().any(|uop| uop.opcode == Opcode::ResumeCheck);
+        if self.settings.count_instructions && !is_hidden() && !resumes() {
+            self.emit(Kind::CountInstruction, &[], None);
+        }
+    }
+
     /// Call this when the step has ended and is about to follow `link`.
     pub fn count_pass(&mut self, link: Link) {
         if comes_back(self.trace, self.step(), link) && !self.may_recurse && is_counted(self.trace) {

@@ -17,8 +17,27 @@ pub struct Blob {
     pub signature: Signature,
     /// Once the parts are in, only a processor without rounding instructions has any: it calls the C library.
     pub relocations: Vec<ModuleReloc>,
+    pub direct_calls: Vec<DirectCall>,
     /// With the offset of each function.
     pub unwind: Vec<(u32, Unwind)>,
+}
+
+/// A call on x86-64 that reaches its target through a veneer.
+#[derive(Clone, Copy, Debug)]
+pub struct DirectCall {
+    /// The offset after the instruction.
+    pub(super) end: u32,
+    pub(super) target: usize,
+}
+
+impl DirectCall {
+    /// Points the call at the target itself, if that is within reach of where the code now lies.
+    pub fn relax(self, code: &mut [u8]) {
+        let end = self.end as usize;
+        if let Ok(distance) = i32::try_from(self.target.wrapping_sub(code.as_ptr() as usize + end) as isize) {
+            code[end - 4..end].copy_from_slice(&distance.to_le_bytes());
+        }
+    }
 }
 
 /// What a debugger needs to find a function's caller.
@@ -39,6 +58,7 @@ impl Blob {
             alignment: compiled.buffer.alignment,
             signature: context.func.signature.clone(),
             relocations: compiled.buffer.relocs().iter().map(relocate).collect(),
+            direct_calls: Vec::new(),
             unwind: compiled
                 .create_unwind_info(isa)
                 .ok()
@@ -51,7 +71,14 @@ impl Blob {
 
     pub(super) fn of_single_pass(code: single_pass::Code, signature: Signature) -> Blob {
         let unwind = vec![(0, Unwind::SinglePass(code.prologue, code.bytes.len() as u32))];
-        Blob { bytes: code.bytes, alignment: 16, signature, relocations: Vec::new(), unwind }
+        Blob {
+            bytes: code.bytes,
+            alignment: 16,
+            signature,
+            relocations: Vec::new(),
+            direct_calls: code.direct_calls,
+            unwind,
+        }
     }
 
     /// Adds the part with this number, and points the call of it there. Returns its offset.

@@ -3,13 +3,14 @@
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{F64X2, I64, Type};
 use cranelift_codegen::ir::{
-    AbiParam, Block, ExtFuncData, ExternalName, Function, InstBuilder, InstructionData, MemFlagsData, SigRef,
+    AbiParam, Block, ExtFuncData, ExternalName, FuncRef, Function, InstBuilder, InstructionData, MemFlagsData, SigRef,
     Signature, UserExternalName, Value,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContext};
 use smallvec::SmallVec;
 
+use super::single_pass::Bump;
 use super::target::has_unordered_comparisons;
 use super::{Addresses, Stub, Symbol};
 use crate::compiler::ir::Number;
@@ -30,6 +31,8 @@ pub struct Emitter<'a> {
     addresses: &'a dyn Addresses,
     isa: &'a dyn TargetIsa,
     signatures: Vec<(Shape, SigRef)>,
+    /// Those that have been used, if the code is for the single pass.
+    intrinsics: Option<&'a mut Vec<Bump>>,
 }
 
 /// What tells signatures apart.
@@ -56,7 +59,19 @@ impl<'a> Emitter<'a> {
         layout: &'static Layout,
         addresses: &'a dyn Addresses,
     ) -> Self {
-        Emitter { builder: FunctionBuilder::new(function, context), layout, addresses, isa, signatures: Vec::new() }
+        Emitter {
+            builder: FunctionBuilder::new(function, context),
+            layout,
+            addresses,
+            isa,
+            signatures: Vec::new(),
+            intrinsics: None,
+        }
+    }
+
+    /// Makes code that only the single pass understands, and which calls no part.
+    pub fn with_intrinsics(self, intrinsics: &'a mut Vec<Bump>) -> Self {
+        Emitter { intrinsics: Some(intrinsics), ..self }
     }
 
     pub fn c_convention(&self) -> CallConv {
@@ -138,11 +153,50 @@ impl<'a> Emitter<'a> {
         self.set(base, member, value);
     }
 
-    /// Adds to a counter in memory.
-    pub fn bump(&mut self, ty: Type, address: Address, amount: i64) {
-        let old = self.load(ty, address);
-        let new = self.ins().iadd_imm_s(old, amount);
-        self.store(address, new);
+    /// Adds to a counter in memory. The sum that it gives is good only for a branch that follows at once.
+    pub fn bump(&mut self, ty: Type, Address(base, offset): Address, amount: i64) -> Value {
+        self.emit_bump(base, Bump { ty, offset, amount: amount as i32, spares_negative: false })
+    }
+
+    /// The same for 1 or -1, but a counter that is negative stays as it is.
+    pub fn bump_unless_negative(&mut self, ty: Type, Address(base, offset): Address, amount: i64) -> Value {
+        self.emit_bump(base, Bump { ty, offset, amount: amount as i32, spares_negative: true })
+    }
+
+    fn emit_bump(&mut self, base: Value, bump: Bump) -> Value {
+        if let Some(callee) = self.intrinsic(bump) {
+            let call = self.ins().call(callee, &[base]);
+            return self.builder.inst_results(call)[0];
+        }
+        let (address, sign) = (Address(base, bump.offset), i64::from(bump.ty.bits() - 1));
+        let mut count = self.load(bump.ty, address);
+        if bump.spares_negative {
+            let ins = self.ins();
+            let cancel = if bump.amount > 0 { ins.sshr_imm_u(count, sign) } else { ins.ushr_imm_u(count, sign) };
+            count = self.ins().iadd(count, cancel);
+        }
+        let sum = self.ins().iadd_imm_s(count, i64::from(bump.amount));
+        self.store(address, sum);
+        sum
+    }
+
+    fn intrinsic(&mut self, bump: Bump) -> Option<FuncRef> {
+        let known = self.intrinsics.as_mut()?;
+        if let Some(index) = known.iter().position(|&other| other == bump) {
+            return Some(FuncRef::from_u32(index as u32));
+        }
+        known.push(bump);
+        let number = known.len() as u32 - 1;
+        Some(self.import(number, bump.ty))
+    }
+
+    /// Declares a function of one word.
+    fn import(&mut self, number: u32, result: Type) -> FuncRef {
+        let signature = Shape(self.c_convention(), [I64][..].into(), [result][..].into()).signature();
+        let signature = self.builder.import_signature(signature);
+        let name =
+            ExternalName::user(self.builder.func.declare_imported_user_function(UserExternalName::new(0, number)));
+        self.builder.import_function(ExtFuncData { name, signature, colocated: true, patchable: false })
     }
 
     pub fn compare(&mut self, condition: IntCC, value: Value, constant: i64) -> Value {
@@ -260,11 +314,7 @@ impl<'a> Emitter<'a> {
 
     /// Calls a part of the region. The relocation names it by its number.
     pub fn call_part(&mut self, part: u32, buffer: Value) -> Value {
-        let signature =
-            Shape(self.c_convention(), [I64].into_iter().collect(), [I64].into_iter().collect()).signature();
-        let signature = self.builder.import_signature(signature);
-        let name = ExternalName::user(self.builder.func.declare_imported_user_function(UserExternalName::new(0, part)));
-        let callee = self.builder.import_function(ExtFuncData { name, signature, colocated: true, patchable: false });
+        let callee = self.import(part, I64);
         let call = self.ins().call(callee, &[buffer]);
         self.builder.inst_results(call)[0]
     }

@@ -138,12 +138,15 @@ fn generate_in_one_pass(
     let schedule = Some(Schedule::new(region, ECONOMY * settings.part_size())).filter(|it| it.parts.is_whole())?;
     let (spills, mut function, mut context) =
         (Spills::plan(region, trace, &schedule), Function::new(), FunctionBuilderContext::new());
-    let emitter = Emitter::new(&mut function, &mut context, isa, trace.layout(), addresses);
+    let mut intrinsics = Vec::new();
+    let emitter =
+        Emitter::new(&mut function, &mut context, isa, trace.layout(), addresses).with_intrinsics(&mut intrinsics);
     let origins = Lowerer::new(region, trace, &schedule, &spills).function(emitter, None, wants_origins);
     if settings.verify {
         cranelift_codegen::verify_function(&function, isa).expect("the lowering makes valid code");
     }
-    let mut code = single_pass::compile(&function, wants_origins)?;
+    let runtime = addresses.address(Symbol::Routine(Routine::Exit));
+    let mut code = single_pass::compile(&function, &intrinsics, runtime, wants_origins)?;
     let located = code.locations.drain(..).filter(|(_, location)| !location.is_default());
     let origins = located.map(|(range, location)| (range, origins[location.bits() as usize])).collect();
     Some(Generated {

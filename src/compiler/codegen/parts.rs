@@ -42,7 +42,7 @@ pub fn cut_long_blocks(region: &mut Region, part_size: usize) {
             let tail = region.add_block();
             let insts = region[block].insts.split_off(kept);
             let end = std::mem::replace(&mut region[block].end, Terminator::Jump(Edge::to(tail)));
-            region[tail] = Block { params: Vec::new(), insts, end, cold: region[block].cold };
+            region[tail] = Block { params: Vec::new(), insts, end, cold: region[block].cold, unlikely: false };
         }
     }
 }

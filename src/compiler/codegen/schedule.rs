@@ -88,7 +88,9 @@ impl Schedule {
         let mut nesting = find_nesting(region, &any_order, &dominators, |_| 0);
 
         // Staying in a loop comes before leaving it, which keeps each loop in one piece.
-        let merit = |edge: &Edge| (nesting[edge.target.index()].depth, !is_cold(region, edge.target));
+        let merit = |edge: &Edge| {
+            (nesting[edge.target.index()].depth, !is_cold(region, edge.target), !region[edge.target].unlikely)
+        };
         let prefers_second =
             |block: &Block| matches!(block.end.edges(), [first, second] if merit(second) > merit(first));
         let preferred_edges: Vec<_> = region.blocks.iter().map(|block| usize::from(prefers_second(block))).collect();

@@ -81,8 +81,8 @@ pub enum Symbol {
     Interpreter,
     /// The byte that is set while the region's assumptions hold.
     Validity,
-    /// Four words: how often the region has been entered, how often it has been left, its own address, and how often
-    /// it has come back to its start. The sign bit of the last makes it leave there.
+    /// Five words: how often the region has been entered, how often it has been left, its own address, how often it has
+    /// come back to its start, and the instructions that it has counted. The sign bit of the fourth makes it leave there.
     Counters,
     /// What [`Routine::Exit`] knows the region by.
     Context,

@@ -127,6 +127,8 @@ pub enum Kind {
     NoEvents,
     /// Counts a pass through the region's start. False if the interpreter is to have a turn.
     CountPass,
+    /// Counts a bytecode instruction that has run, for [`crate::compiler::settings::Settings::count_instructions`].
+    CountInstruction,
     /// Whether the C stack has room for a nested call.
     HasStackRoom,
     RecursionRemaining,
@@ -190,7 +192,7 @@ impl Kind {
             Call(helper) => helper.info().pure || helper.info().effects.allocates,
             Guard(_) | Store(_) | StoreNumber(..) | CloseSlot(..) | Shadow(_) | SetPosition(..) | PushFrame(_)
             | PopFrame(_) | RunFrame(_) | Recurse(_) | CallInFrame | Resume | StoreSlot(_) | HandleEvents | Drop(_)
-            | StoreSlotNumber(..) | CountPass | StackRef | Holds(_) | Incref | Decref(_) => false,
+            | StoreSlotNumber(..) | CountPass | CountInstruction | StackRef | Holds(_) | Incref | Decref(_) => false,
             _ => true,
         }
     }

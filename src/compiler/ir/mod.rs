@@ -134,6 +134,8 @@ pub struct Block {
     pub end: Terminator,
     /// Seldom run, as far as the trace's counts tell.
     pub cold: bool,
+    /// The branch that leads to it goes the other way more often.
+    pub unlikely: bool,
 }
 
 impl Block {
@@ -166,7 +168,13 @@ impl Region {
     }
 
     pub fn add_block(&mut self) -> BlockId {
-        self.blocks.push(Block { params: Vec::new(), insts: Vec::new(), end: Terminator::Unreachable, cold: false });
+        self.blocks.push(Block {
+            params: Vec::new(),
+            insts: Vec::new(),
+            end: Terminator::Unreachable,
+            cold: false,
+            unlikely: false,
+        });
         BlockId(self.blocks.len() as u32 - 1)
     }
 

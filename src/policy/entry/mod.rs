@@ -18,6 +18,7 @@ use std::time::Duration;
 use arrayvec::ArrayVec;
 
 use super::cost_model::{self, Account, RegionCounts, Search};
+use super::inlining;
 use super::options::Generator;
 use super::tuning::Tuning;
 use crate::reasons::Reason;
@@ -175,10 +176,18 @@ fn count_down(left: u32) -> Action {
     Action::CountDown { left, counted: 0 }
 }
 
+fn is_rare(arrivals: u32, running: Duration, caution: f64, tuning: &Tuning) -> bool {
+    const LONG_ENOUGH: Duration = Duration::from_millis(500);
+    running > LONG_ENOUGH
+        && f64::from(arrivals) < running.as_secs_f64() * f64::from(tuning.least_arrivals_per_second) * caution
+}
+
 #[derive(Clone, Debug)]
 pub struct EntryState {
     kind: EntryKind,
     phase: Phase,
+    /// The arrivals before the first visit, in a young program. It is zero once they are over.
+    threshold: u32,
     account: Account,
     /// When its price was first asked for, since the account was last settled.
     forgoing_since: Option<Duration>,
@@ -191,6 +200,8 @@ pub struct EntryState {
     is_dominant: bool,
     /// The program's age at the last visit, and whether the arrivals before that were rare.
     last_visit: (Duration, bool),
+    /// It has been [hot](inlining::is_hot) at some visit.
+    has_been_hot: bool,
     drops: u32,
 }
 
@@ -199,6 +210,7 @@ impl EntryState {
         EntryState {
             kind,
             phase: Phase::Exploring,
+            threshold: 0,
             account: Account::default(),
             forgoing_since: None,
             versions: 0,
@@ -206,6 +218,7 @@ impl EntryState {
             is_covered: false,
             is_dominant: false,
             last_visit: (age, false),
+            has_been_hot: false,
             drops: 0,
         }
     }
@@ -223,6 +236,10 @@ impl EntryState {
         self.heat
     }
 
+    pub fn has_been_hot(&self) -> bool {
+        self.has_been_hot
+    }
+
     /// Whether its next version is to be made by the single pass.
     pub fn uses_single_pass(&self, tuning: &Tuning) -> bool {
         match tuning.generator {
@@ -236,10 +253,11 @@ impl EntryState {
         cost_model::cost(steps, self.uses_single_pass(at.tuning))
     }
 
-    /// Arrivals before the first visit, when that has been doubled so many times.
-    pub fn threshold(&self, tuning: &Tuning, doublings: u32) -> u32 {
+    /// Begins to count towards the first visit, whose threshold has been doubled so many times. Gives the countdown.
+    pub fn start_counting(&mut self, tuning: &Tuning, doublings: u32) -> u32 {
         let base = if self.kind == EntryKind::Loop { tuning.loop_threshold } else { tuning.call_threshold };
-        u32::try_from(u64::from(base) << doublings.min(u32::BITS)).unwrap_or(u32::MAX)
+        self.threshold = u32::try_from(u64::from(base) << doublings.min(u32::BITS)).unwrap_or(u32::MAX);
+        self.threshold.div_ceil(tuning.boldness)
     }
 
     /// The recorder's patience on the next visit, and what that visit counts as if it finds nothing new.
@@ -260,7 +278,7 @@ impl EntryState {
         self.cost(steps, at).as_nanos() as f64
             * at.tuning.payback
             * markup
-            * cost_model::discount(self.account.forgone, elapsed)
+            * cost_model::discount(self.account.forgone, elapsed).min(at.tuning.caution(at.age))
     }
 
     pub fn handle(&mut self, event: Event, at: &Situation) -> Actions {
@@ -268,6 +286,10 @@ impl EntryState {
         match event {
             Event::CountdownEnded { arrivals, .. } if self.phase != Phase::Exploring => {
                 self.heat += u64::from(arrivals)
+            }
+            Event::CountdownEnded { arrivals, .. } if self.is_undecided(arrivals, at) => {
+                let left = self.threshold.div_ceil(at.tuning.boldness).min(self.threshold - arrivals);
+                return actions([Action::CountDown { left, counted: arrivals }]);
             }
             // What reaches it now may soon be running in the region that includes it.
             Event::CountdownEnded { arrivals, is_compiler_busy: true, .. } if self.is_covered => {
@@ -290,6 +312,7 @@ impl EntryState {
             Event::Covered => (self.is_covered, self.account.forgone) = (true, 0.0),
             Event::Inherited(forgone) => {
                 self.account.forgone += forgone;
+                self.threshold = 0;
                 return actions([Action::VisitSoon, Action::CountInFull(SAMPLES_IF_PROMISING)]);
             }
             Event::Installed => {
@@ -340,12 +363,23 @@ impl EntryState {
         Actions::new()
     }
 
+    /// The countdown goes to the threshold in stages, since that falls with time. And what is plainly hot need not wait
+    /// for it, nor need what is plainly rare go on paying for its sites.
+    fn is_undecided(&self, arrivals: u32, at: &Situation) -> bool {
+        let running = at.age.saturating_sub(self.last_visit.0);
+        let is_ripe = f64::from(arrivals) >= f64::from(self.threshold) * at.tuning.caution(at.age)
+            || at.setbacks == 0 && inlining::is_hot(arrivals / 2, running, at.tuning);
+        // Backing off means that early signs have been misleading.
+        arrivals < self.threshold
+            && !(is_ripe && at.doublings == 0)
+            && !is_rare(arrivals, running, at.tuning.caution(Duration::MAX), at.tuning)
+    }
+
     fn visit_unless_rare(&mut self, arrivals: u32, at: &Situation) -> Actions {
-        const LONG_ENOUGH: Duration = Duration::from_millis(500);
-        let ((then, was_rare), least) = (self.last_visit, u128::from(at.tuning.least_arrivals_per_millisecond));
-        let running = at.age.saturating_sub(then);
-        let is_rare = running > LONG_ENOUGH && u128::from(arrivals) < running.as_millis() * least;
-        self.last_visit = (at.age, is_rare);
+        let (running, was_rare) = (at.age.saturating_sub(self.last_visit.0), self.last_visit.1);
+        let is_rare = is_rare(arrivals, running, at.tuning.caution(at.age), at.tuning);
+        (self.threshold, self.last_visit) = (0, (at.age, is_rare));
+        self.has_been_hot |= inlining::is_hot(arrivals, running, at.tuning);
         match (is_rare, was_rare) {
             (false, _) => actions([Action::Visit]),
             // It may only just have become hot, which a second count will show.
@@ -427,6 +461,6 @@ impl EntryState {
     fn explore_anew(&mut self, at: &Situation) -> Action {
         (self.phase, self.account, self.forgoing_since) = (Phase::Exploring, Account::default(), None);
         self.last_visit = (at.age, false);
-        count_down(self.threshold(at.tuning, at.setbacks.saturating_add(at.doublings)))
+        count_down(self.start_counting(at.tuning, at.setbacks.saturating_add(at.doublings)))
     }
 }

@@ -30,7 +30,7 @@ fn countdown_ended(arrivals: u32) -> Event {
 /// state, the rounds and the visits that took, and the last actions.
 fn explore(tuning: &Tuning, saving: f64, search: Search, candidate: Candidate) -> (EntryState, u64, u32, Actions) {
     let mut state = EntryState::new(EntryKind::Loop, Duration::ZERO);
-    let (mut arrivals, mut rounds) = (state.threshold(tuning, 0), 0);
+    let (mut arrivals, mut rounds) = (tuning.loop_threshold, 0);
     for visits in 1.. {
         rounds += u64::from(arrivals);
         // The loop is a small part of what the program does.
@@ -92,7 +92,7 @@ fn a_loop_with_nothing_to_gain_is_dropped_for_longer_each_time() {
     assert!(state.handle(Event::Sampled, &after(49)).is_empty());
     assert_eq!(
         state.handle(Event::Sampled, &after(50)),
-        actions([count_down(tuning.loop_threshold), Action::AttachLater])
+        actions([count_down(tuning.loop_threshold / tuning.boldness), Action::AttachLater])
     );
     state.handle(Event::Failed(Reason::NotRecorded), &after(50));
     assert_eq!(state.phase(), Phase::Dropped(Duration::from_millis(250)));
@@ -119,10 +119,10 @@ fn only_a_slow_trickle_that_is_seen_twice_is_too_rare() {
     let at = |seconds| Situation { age: seconds * SECOND, ..start(&tuning) };
     let mut state = EntryState::new(EntryKind::Function, Duration::ZERO);
     assert_eq!(state.handle(countdown_ended(12_000), &at(2)), actions([Action::Visit]));
-    assert_eq!(state.handle(countdown_ended(12_000), &at(12)), actions([count_down(3001)]));
-    assert_eq!(state.clone().handle(countdown_ended(3001), &at(12)), actions([Action::Visit]));
-    assert_eq!(state.handle(countdown_ended(3001), &at(15)), actions([Action::Detach(Reason::TooRare)]));
-    assert!(state.handle(Event::CalledNatively, &at(15)).contains(&Action::AttachLater));
+    assert_eq!(state.handle(countdown_ended(12_000), &at(42)), actions([count_down(3001)]));
+    assert_eq!(state.clone().handle(countdown_ended(3001), &at(42)), actions([Action::Visit]));
+    assert_eq!(state.handle(countdown_ended(3001), &at(52)), actions([Action::Detach(Reason::TooRare)]));
+    assert!(state.handle(Event::CalledNatively, &at(52)).contains(&Action::AttachLater));
 }
 
 #[test]
@@ -144,7 +144,10 @@ fn each_invalidation_doubles_the_threshold_without_overflowing() {
     for (setbacks, threshold) in [(3, 8 * tuning.loop_threshold), (1000, u32::MAX)] {
         let list =
             compiled(&tuning).handle(Event::Invalidated(Reason::Evicted), &Situation { setbacks, ..start(&tuning) });
-        assert_eq!(list, actions([Action::DiscardRegion(Reason::Evicted), count_down(threshold)]));
+        assert_eq!(
+            list,
+            actions([Action::DiscardRegion(Reason::Evicted), count_down(threshold.div_ceil(tuning.boldness))])
+        );
     }
 }
 
@@ -187,9 +190,10 @@ fn only_a_dominant_region_goes_on_from_the_single_pass_to_cranelift() {
     state.handle(Event::Installed, &at);
     assert!(state.handle(Event::Dominant, &at).is_empty() && !state.uses_single_pass(&tuning));
 
-    assert!(cost_model::deserves_cranelift(SMALL.steps, SECOND, 2 * SECOND));
-    assert!(!cost_model::deserves_cranelift(SMALL.steps, SECOND, 10 * SECOND));
-    assert!(!cost_model::deserves_cranelift(SMALL.steps, SECOND / 1000, SECOND / 1000));
+    assert!(cost_model::deserves_cranelift(SMALL.steps, 0, SECOND, 2 * SECOND));
+    assert!(!cost_model::deserves_cranelift(SMALL.steps, SMALL.steps / 5, SECOND, 2 * SECOND));
+    assert!(!cost_model::deserves_cranelift(SMALL.steps, 0, SECOND, 10 * SECOND));
+    assert!(!cost_model::deserves_cranelift(SMALL.steps, 0, SECOND / 1000, SECOND / 1000));
 }
 
 #[test]
@@ -204,4 +208,34 @@ fn a_chosen_generator_is_kept_and_eager_mode_takes_both_in_turn() {
         assert_eq!(state.uses_single_pass(&eager), expected);
         state.handle(Event::Installed, &start(&eager));
     }
+}
+
+/// The arrivals at a function until the policy does more than count, if it is armed at this age and reached at this rate.
+fn arrivals_counted(age: Duration, per_second: u32) -> (u32, Action) {
+    let (tuning, mut state) = (Tuning::default(), EntryState::new(EntryKind::Function, age));
+    let mut arrivals = state.start_counting(&tuning, 0);
+    loop {
+        let at = Situation { age: age + SECOND * arrivals / per_second, ..start(&tuning) };
+        match state.handle(countdown_ended(arrivals), &at)[0] {
+            Action::CountDown { left, counted } if counted > 0 => arrivals = left + counted,
+            other => return (arrivals, other),
+        }
+    }
+}
+
+#[test]
+fn the_threshold_is_lower_for_hot_code_and_in_an_old_program() {
+    let Tuning { call_threshold, boldness, .. } = Tuning::default();
+    assert_eq!(arrivals_counted(Duration::ZERO, 50_000), (call_threshold, Action::Visit));
+    assert_eq!(arrivals_counted(Duration::ZERO, 5_000_000), (call_threshold / boldness, Action::Visit));
+    assert_eq!(arrivals_counted(60 * SECOND, 1000), (call_threshold / boldness, Action::Visit));
+    // It is counted a little longer, in case it has only just become hot.
+    assert!(matches!(arrivals_counted(Duration::ZERO, 400), (1500, Action::CountDown { .. })));
+}
+
+#[test]
+fn an_old_program_pays_less_for_a_region() {
+    let tuning = Tuning::default();
+    let price = |age| EntryState::new(EntryKind::Loop, age).price(SMALL.steps, &Situation { age, ..start(&tuning) });
+    assert_eq!([price(SECOND), 2.0 * price(3 * SECOND), 8.0 * price(60 * SECOND)], [price(Duration::ZERO); 3]);
 }

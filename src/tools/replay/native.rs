@@ -74,7 +74,7 @@ impl Replay {
         let native = Box::new(Native { compiled: OnceCell::new(), origins });
         let compiled = Shell::new(self.gil, &*native, &self.validity.0, settings).and_then(|shell| {
             let draft = Draft::new(optimized.region, &trace, &shell.addresses(), settings)?;
-            shell.fill(draft, &trace, settings)
+            shell.fill(self.gil, draft, &trace, settings)
         });
         let compiled = compiled.map_err(|error| error.to_string())?;
         native.compiled.get_or_init(|| compiled);

@@ -226,7 +226,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// Bumps one of the two [`Symbol::Counters`].
+    /// Bumps one of the [`Symbol::Counters`].
     fn count(&mut self, counter: i32) {
         let counters = self.emit.symbol(Symbol::Counters);
         self.emit.bump(I64, Address(counters, 8 * counter), 1);
@@ -394,6 +394,7 @@ impl Lowering<'_, '_> {
                 self.emit.store(passes, count);
                 Condition::nonzero(self.emit.compare(IntCC::SignedGreaterThanOrEqual, count, 0)).into()
             }
+            Kind::CountInstruction => self.count(4).into(),
             Kind::HasStackRoom => self.has_stack_room().into(),
             Kind::RecursionRemaining => self.recursion_remaining().into(),
             Kind::StressCheck => {

@@ -111,18 +111,15 @@ impl Lowering<'_, '_> {
         self.if_counted(inst.args[0], |this, object| this.decref(object, mortality, release, inst));
     }
 
-    /// Adds 1 or -1 to the count, and gives the sum. An immortal object's is negative, and its sign cancels the change.
+    /// Adds 1 or -1 to the count, and gives the sum as [`Emitter::bump`] does. An immortal object's is negative.
+    ///
+    /// [`Emitter::bump`]: crate::compiler::codegen::emit::Emitter::bump
     pub(super) fn count_reference(&mut self, object: clif::Value, change: i64, mortality: Mortality) -> clif::Value {
         let address = self.emit.member(object, Key::PyObject_ob_refcnt);
-        let mut count = self.emit.load(I32, address);
-        if mortality == Mortality::Unknown {
-            let ins = self.emit.ins();
-            let cancel = if change > 0 { ins.sshr_imm_u(count, 31) } else { ins.ushr_imm_u(count, 31) };
-            count = self.emit.ins().iadd(count, cancel);
+        match mortality {
+            Mortality::Mortal => self.emit.bump(I32, address, change),
+            Mortality::Unknown => self.emit.bump_unless_negative(I32, address, change),
         }
-        let count = self.emit.ins().iadd_imm_s(count, change);
-        self.emit.store(address, count);
-        count
     }
 
     /// `inst` has the exit, if `release` needs one.

@@ -1,5 +1,7 @@
 //! The x86-64 instructions that the single pass needs.
 
+use crate::compiler::codegen::blob::DirectCall;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Register(pub u8);
 
@@ -11,6 +13,8 @@ pub const RSP: Register = Register(4);
 pub const RBP: Register = Register(5);
 pub const RSI: Register = Register(6);
 pub const RDI: Register = Register(7);
+/// No value is kept in it from one of Cranelift's instructions to the next.
+pub const SCRATCH: Register = Register(11);
 
 /// What the ModR/M byte of an instruction names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +42,8 @@ pub enum Width {
 pub enum Alu {
     Add = 0,
     Or = 1,
+    AddWithCarry = 2,
+    SubtractWithBorrow = 3,
     And = 4,
     Subtract = 5,
     Xor = 6,
@@ -91,6 +97,8 @@ pub enum Section {
     Cold,
     /// The moves that a branch needs on its way.
     Edges,
+    /// A jump to each function that is called directly, in case that lies too far from the call.
+    Veneers,
 }
 
 /// A position within a section.
@@ -99,11 +107,15 @@ pub struct Spot(Section, u32);
 
 #[derive(Default)]
 pub struct Assembler {
-    sections: [Vec<u8>; Section::Edges as usize + 1],
+    sections: [Vec<u8>; Section::Veneers as usize + 1],
     pub section: Section,
     labels: Vec<Spot>,
     /// The end of each jump's operand.
     jumps: Vec<(Spot, Label)>,
+    veneers: Vec<(usize, Label)>,
+    calls: Vec<(Spot, usize)>,
+    /// The constant that [`SCRATCH`] still has. Only [`Assembler::constant`], `mov` and `lea` may write that register.
+    pub scratch: Option<i64>,
 }
 
 impl Assembler {
@@ -135,13 +147,20 @@ impl Assembler {
         self.labels[label.0 as usize] = self.here();
     }
 
-    pub fn finish(self) -> Vec<u8> {
+    pub fn finish(mut self) -> (Vec<u8>, Vec<DirectCall>) {
+        self.section = Section::Veneers;
+        for (target, label) in std::mem::take(&mut self.veneers) {
+            self.bind(label);
+            self.scratch = None;
+            self.constant(SCRATCH, target as i64);
+            self.encode(Width::Long, &[0xff], 4, SCRATCH.into());
+        }
         let mut bytes = self.sections.concat();
         for &(end, label) in &self.jumps {
             let (end, target) = (self.position(end), self.position(self.labels[label.0 as usize]));
             bytes[end as usize - 4..end as usize].copy_from_slice(&target.wrapping_sub(end).to_le_bytes());
         }
-        bytes
+        (bytes, self.calls.iter().map(|&(end, target)| DirectCall { end: self.position(end), target }).collect())
     }
 
     /// An instruction with a ModR/M byte. `field` is a register's number, or an extension of the opcode.
@@ -190,10 +209,31 @@ impl Assembler {
             Operand::Register(from) if from == to => {}
             from => self.encode(Width::Quad, &[0x8b], to.0, from),
         }
+        self.scratch.take_if(|_| to == SCRATCH);
     }
 
     pub fn constant(&mut self, to: Register, value: i64) {
         let is_wide = u32::try_from(value).is_err();
+        match self.scratch.and_then(|known| i8::try_from(value.wrapping_sub(known)).ok()) {
+            Some(0) if to == SCRATCH => return,
+            Some(distance) if is_wide => self.lea(to, SCRATCH, distance.into()),
+            _ => self.fresh_constant(to, value, is_wide),
+        }
+        if to == SCRATCH {
+            self.scratch = Some(value);
+        }
+    }
+
+    /// An operand for a fixed address, by way of [`SCRATCH`].
+    pub fn absolute(&mut self, address: i64) -> Operand {
+        let distance = self.scratch.and_then(|known| i32::try_from(address.wrapping_sub(known)).ok());
+        if distance.is_none() {
+            self.constant(SCRATCH, address);
+        }
+        Operand::Memory(SCRATCH, distance.unwrap_or(0))
+    }
+
+    fn fresh_constant(&mut self, to: Register, value: i64, is_wide: bool) {
         if is_wide && let Ok(small) = i32::try_from(value) {
             return self.store_constant(Width::Quad, to.into(), small);
         }
@@ -233,6 +273,7 @@ impl Assembler {
 
     pub fn lea(&mut self, to: Register, base: Register, offset: i32) {
         self.encode(Width::Quad, &[0x8d], to.0, Operand::Memory(base, offset));
+        self.scratch.take_if(|_| to == SCRATCH);
     }
 
     pub fn move_if(&mut self, condition: Condition, to: Register, from: Register) {
@@ -300,6 +341,18 @@ impl Assembler {
 
     pub fn call(&mut self, callee: Register) {
         self.encode(Width::Long, &[0xff], 2, callee.into());
+        self.scratch = None;
+    }
+
+    /// The call goes to a veneer, until the loader finds that it can reach the function itself.
+    pub fn call_directly(&mut self, target: usize) {
+        let known = self.veneers.iter().find(|veneer| veneer.0 == target).map(|veneer| veneer.1);
+        let veneer = known.unwrap_or_else(|| self.label());
+        self.veneers.extend(known.is_none().then_some((target, veneer)));
+        self.bytes(&[0xe8, 0, 0, 0, 0]);
+        self.jumps.push((self.here(), veneer));
+        self.calls.push((self.here(), target));
+        self.scratch = None;
     }
 
     pub fn ret(&mut self) {

@@ -16,7 +16,7 @@ pub enum Source {
     /// It is a constant, or an address on the stack, and is made anew for each use.
     Constant(i64),
     StackAddress(i32),
-    /// Its only user, which is in the same block, does the work of its instruction too.
+    /// Its only user, which is in the same block, does the work of its instruction too. An intrinsic leaves it in the flags.
     Folded(Inst),
 }
 
@@ -112,7 +112,7 @@ impl Liveness {
                     let usage = uses[result.index()];
                     homes[result.index()] = block;
                     sources[result.index()] = source_of(data, inst, usage, (block, barriers), slot_offsets);
-                    if matches!(sources[result.index()], Source::Folded(_)) {
+                    if matches!(sources[result.index()], Source::Folded(_)) && data.opcode() != Opcode::Call {
                         place = usage.place;
                     }
                 }
@@ -167,7 +167,7 @@ impl Liveness {
 fn source_of(data: &InstructionData, inst: Inst, usage: Use, here: (Block, u32), slot_offsets: &[i32]) -> Source {
     let has_one_user_here = !usage.is_shared && usage.place.is_some_and(|place| place.0 == here.0);
     let is_foldable = match data.opcode() {
-        Opcode::Icmp | Opcode::Band => usage.role == Role::Condition,
+        Opcode::Icmp | Opcode::Band | Opcode::Call => usage.role == Role::Condition,
         Opcode::Load => usage.role != Role::Plain && usage.place == Some(here),
         _ => false,
     };

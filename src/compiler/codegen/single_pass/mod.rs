@@ -5,6 +5,7 @@
 //! the pass lacks, such as arithmetic on floats, is left to Cranelift.
 
 mod assembler;
+mod intrinsics;
 mod liveness;
 mod registers;
 mod select;
@@ -15,14 +16,17 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstructionData, Opcode, SourceLoc};
 
 use self::assembler::*;
+pub use self::intrinsics::Bump;
 use self::liveness::{Liveness, Source, edges, has_effect};
 use self::registers::{CALLEE_SAVED, Holders, Moves};
+use super::blob::DirectCall;
 
 /// The values that may be live at the start of an average block. The time for each edge grows with their square.
 const LIVE_VALUES_PER_BLOCK: usize = 24;
 
 pub struct Code {
     pub bytes: Vec<u8>,
+    pub direct_calls: Vec<DirectCall>,
     pub prologue: Prologue,
     /// Empty unless they were asked for.
     pub locations: Vec<(Range<u32>, SourceLoc)>,
@@ -40,12 +44,18 @@ pub struct Prologue {
 
 struct Pass<'a> {
     function: &'a Function,
+    /// What each direct call stands for, by the number of its callee.
+    intrinsics: &'a [Bump],
+    /// The address of some routine.
+    runtime: usize,
     liveness: Liveness,
     asm: Assembler,
     holders: Holders,
     /// Where each block finds its values, once an edge to it has been emitted.
     entries: Vec<Option<Holders>>,
     is_emitted: Vec<bool>,
+    /// The block that the last one has run on into, without a jump.
+    falls_into: Option<Block>,
     /// Of the instruction being emitted. It grows from block to block.
     position: u32,
     /// For each value, the position of its last use in this block, or one past the block if it is needed later.
@@ -61,7 +71,7 @@ struct Pass<'a> {
 }
 
 /// The function follows the C convention, and has two words as its parameters.
-pub fn compile(function: &Function, wants_locations: bool) -> Option<Code> {
+pub fn compile(function: &Function, intrinsics: &[Bump], runtime: usize, wants_locations: bool) -> Option<Code> {
     let graph = &function.dfg;
     let mut spill_base = 0;
     let sizes = function.sized_stack_slots.values().map(|slot| slot.size.next_multiple_of(8) as i32);
@@ -73,6 +83,9 @@ pub fn compile(function: &Function, wants_locations: bool) -> Option<Code> {
     let mut asm = Assembler::with_labels(graph.num_blocks());
     let mut pass = Pass {
         function,
+        intrinsics,
+        runtime,
+        falls_into: None,
         liveness: Liveness::new(function, &offsets, LIVE_VALUES_PER_BLOCK * graph.num_blocks())?,
         epilogue: asm.label(),
         asm,
@@ -153,7 +166,10 @@ impl Pass<'_> {
         let function = self.function;
         self.is_emitted[block.index()] = true;
         self.asm.bind(label_of(block));
-        self.holders.clone_from(self.entries[block.index()].as_ref()?);
+        if self.falls_into.take() != Some(block) || self.liveness.edge_counts[block.index()] > 1 {
+            self.asm.scratch = None;
+        }
+        self.holders.copy_from(self.entries[block.index()].as_ref()?);
         let insts: smallvec::SmallVec<[Inst; 16]> =
             function.layout.block_insts(block).filter(|&it| self.needs_code(it)).collect();
         let first = self.position + 2;
@@ -210,17 +226,18 @@ impl Pass<'_> {
         }
         let detour = self.asm.label();
         self.asm.jump(Some(condition), detour);
-        let section = std::mem::replace(&mut self.asm.section, Section::Edges);
+        let before = (std::mem::replace(&mut self.asm.section, Section::Edges), self.asm.scratch);
         self.asm.bind(detour);
         self.emit_moves(moves);
         self.asm.jump(None, target);
-        self.asm.section = section;
+        (self.asm.section, self.asm.scratch) = before;
     }
 
     fn jump(&mut self, edge: BlockCall, next: Option<Block>) {
         let moves = self.moves_for(edge);
         self.emit_moves(moves);
-        if Some(self.target(edge)) != next {
+        self.falls_into = next.filter(|&next| next == self.target(edge));
+        if self.falls_into.is_none() {
             self.asm.jump(None, label_of(self.target(edge)));
         }
     }
@@ -247,6 +264,7 @@ impl Pass<'_> {
         let mut locations: Vec<_> =
             spans.map(|(start, end, it)| (asm.position(start)..asm.position(end), it)).collect();
         locations.sort_by_key(|location| location.0.start);
-        Code { bytes: self.asm.finish(), prologue: Prologue { after_push, after_move, saved: pushes }, locations }
+        let (bytes, direct_calls) = self.asm.finish();
+        Code { bytes, direct_calls, prologue: Prologue { after_push, after_move, saved: pushes }, locations }
     }
 }

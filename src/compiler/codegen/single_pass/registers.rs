@@ -12,8 +12,6 @@ use super::Pass;
 use super::assembler::*;
 use super::liveness::Source;
 
-/// It holds nothing from one instruction to the next.
-pub const SCRATCH: Register = Register(11);
 pub const CALLER_SAVED: [Register; 8] = [RAX, RCX, RDX, RSI, RDI, Register(8), Register(9), Register(10)];
 pub const CALLEE_SAVED: [Register; 5] = [RBX, Register(12), Register(13), Register(14), Register(15)];
 const REGISTER_COUNT: usize = 16;
@@ -47,6 +45,11 @@ impl Default for Holders {
 }
 
 impl Holders {
+    pub fn copy_from(&mut self, other: &Holders) {
+        self.0.clear();
+        self.0.extend_from_slice(&other.0);
+    }
+
     fn get(&self, location: Location) -> Option<Value> {
         self.0.get(location.0).filter(|&&held| held != EMPTY).map(|&held| Value::from_u32(held))
     }
@@ -226,12 +229,9 @@ impl Pass<'_> {
 
     /// Values stay where they are, and so does an argument whose register is not needed otherwise.
     fn choose_entry(&self, block: Block, pairs: &[(Value, Value)]) -> Holders {
-        let (mut entry, live) = (self.holders.clone(), self.liveness.live_in(block));
-        entry
-            .0
-            .iter_mut()
-            .filter(|held| **held != EMPTY && !live.contains(&Value::from_u32(**held)))
-            .for_each(|held| *held = EMPTY);
+        let (mut entry, live) = (Holders(SmallVec::from_slice(&self.holders.0)), self.liveness.live_in(block));
+        let is_dead = |held: &&mut u32| **held != EMPTY && !live.contains(&Value::from_u32(**held));
+        entry.0.iter_mut().filter(is_dead).for_each(|held| *held = EMPTY);
         let mut unplaced = SmallVec::<[Value; 8]>::new();
         for &(param, arg) in pairs {
             match self.register_of(arg).filter(|&register| entry.get(register.into()).is_none()) {
@@ -248,6 +248,9 @@ impl Pass<'_> {
     }
 
     pub(super) fn emit_moves(&mut self, moves: Moves) {
+        if moves.is_empty() {
+            return;
+        }
         let source = |value| self.holders.find(value).filter(|_| self.liveness.source(value) == Source::Computed);
         let mut pending: SmallVec<[_; 8]> =
             moves.iter().filter_map(|&(to, value)| Some((to, source(value)?))).collect();

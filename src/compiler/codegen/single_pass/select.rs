@@ -9,11 +9,14 @@ use cranelift_codegen::isa::CallConv;
 use super::Pass;
 use super::assembler::*;
 use super::liveness::Source;
-use super::registers::{Moves, SCRATCH};
+use super::registers::Moves;
 
 const ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, Register(8), Register(9)];
+/// A function this close to the runtime is called directly, since the code's pages are likely to be near both. An indirect
+/// call is mispredicted wherever the processor has forgotten it, which in a large program is nearly everywhere.
+const NEAR: usize = 1 << 30;
 
-fn width_of(ty: Type) -> Width {
+pub(super) fn width_of(ty: Type) -> Width {
     match ty.bytes() {
         1 => Width::Byte,
         2 => Width::Word,
@@ -61,14 +64,28 @@ impl Pass<'_> {
         }
     }
 
+    /// The same, for an instruction that has no other use for the scratch register.
+    pub(super) fn memory_by_scratch(&mut self, base: Value, offset: i32) -> Operand {
+        match self.liveness.source(base) {
+            Source::Constant(address) => self.asm.absolute(address.wrapping_add(offset.into())),
+            _ => self.memory(base, offset),
+        }
+    }
+
+    /// The same, for an instruction whose only other operand is this value.
+    fn memory_beside(&mut self, base: Value, offset: i32, other: Option<Value>) -> Operand {
+        let needs_scratch = |other| self.liveness.source(other) != Source::Computed && self.immediate(other).is_none();
+        if other.is_some_and(needs_scratch) { self.memory(base, offset) } else { self.memory_by_scratch(base, offset) }
+    }
+
     fn folded(&self, value: Value) -> Option<InstructionData> {
         if let Source::Folded(inst) = self.liveness.source(value) { Some(self.function.dfg.insts[inst]) } else { None }
     }
 
-    /// For a value that is compared.
-    fn operand(&mut self, value: Value) -> Operand {
+    /// For a value that is compared, with zero or with another.
+    fn operand(&mut self, value: Value, other: Option<Value>) -> Operand {
         match self.folded(value) {
-            Some(InstructionData::Load { arg, offset, .. }) => self.memory(arg, offset.into()),
+            Some(InstructionData::Load { arg, offset, .. }) => self.memory_beside(arg, offset.into(), other),
             _ => self.fetch(value).into(),
         }
     }
@@ -79,7 +96,7 @@ impl Pass<'_> {
             let is_nonzero = self.condition(a);
             return if code == IntCC::Equal { is_nonzero.negated() } else { is_nonzero };
         }
-        let left = self.operand(a);
+        let left = self.operand(a, Some(b));
         match bits {
             Some(bits) => self.asm.alu_constant(Alu::Compare, width, left, bits),
             None => {
@@ -96,7 +113,7 @@ impl Pass<'_> {
         match self.folded(value) {
             Some(InstructionData::IntCompare { cond, args, .. }) => return self.compare(cond, args),
             Some(InstructionData::Binary { args: [bits, mask], .. }) => {
-                match (self.operand(bits), self.immediate(mask)) {
+                match (self.operand(bits, Some(mask)), self.immediate(mask)) {
                     (bits, Some(mask @ 0..256)) => self.asm.test_constant(Width::Byte, bits, mask),
                     (bits, Some(mask)) => self.asm.test_constant(width, bits, mask),
                     (bits, None) => {
@@ -105,7 +122,9 @@ impl Pass<'_> {
                     }
                 }
             }
-            _ => match self.operand(value) {
+            // The intrinsic has just set them.
+            Some(InstructionData::Call { .. }) => {}
+            _ => match self.operand(value, None) {
                 Operand::Register(register) => self.asm.test(width, register.into(), register),
                 memory => self.asm.alu_constant(Alu::Compare, width, memory, 0),
             },
@@ -175,16 +194,13 @@ impl Pass<'_> {
     }
 
     fn load(&mut self, result: Value, base: Value, offset: i32, width: Width, is_signed: bool) {
-        let from = match self.liveness.source(base) {
-            Source::Constant(_) => Operand::Memory(self.register(base), offset),
-            _ => self.memory(base, offset),
-        };
+        let from = self.memory_by_scratch(base, offset);
         let to = self.define(result, Some(base));
         self.asm.extend(to, from, width, is_signed);
     }
 
     fn store(&mut self, [value, base]: [Value; 2], offset: i32, width: Width) {
-        let to = self.memory(base, offset);
+        let to = self.memory_beside(base, offset, Some(value));
         match self.immediate(value) {
             Some(bits) => self.asm.store_constant(width, to, bits),
             None => {
@@ -197,14 +213,23 @@ impl Pass<'_> {
     fn call(&mut self, inst: Inst) -> Option<()> {
         let graph = &self.function.dfg;
         let ((&callee, args), results) = (graph.inst_args(inst).split_first()?, graph.inst_results(inst));
+        let near = match self.liveness.source(callee) {
+            Source::Constant(target) => Some(target as usize).filter(|target| target.abs_diff(self.runtime) < NEAR),
+            _ => None,
+        };
         if graph.signatures[graph.call_signature(inst)?].call_conv == CallConv::PreserveAll {
-            let callee = self.register(callee);
-            self.asm.call(callee);
+            match near {
+                Some(target) => self.asm.call_directly(target),
+                None => {
+                    let callee = self.register(callee);
+                    self.asm.call(callee);
+                }
+            }
             return (args.is_empty() && results.is_empty()).then_some(());
         }
         let are_integers = args.iter().chain(results).all(|&value| graph.value_type(value).is_int());
         (are_integers && args.len() <= ARGUMENTS.len()).then_some(())?;
-        let places = ARGUMENTS.into_iter().zip(args.iter().copied()).chain([(RAX, callee)]);
+        let places = ARGUMENTS.into_iter().zip(args.iter().copied()).chain(near.is_none().then_some((RAX, callee)));
         self.prepare_call(places.map(|(register, value)| (register.into(), value)).collect::<Moves>());
         for (register, &arg) in ARGUMENTS.into_iter().zip(args) {
             // C expects a bool to be extended.
@@ -212,7 +237,10 @@ impl Pass<'_> {
                 self.asm.extend(register, register.into(), self.width(arg), false);
             }
         }
-        self.asm.call(RAX);
+        match near {
+            Some(target) => self.asm.call_directly(target),
+            None => self.asm.call(RAX),
+        }
         [RAX, RDX].into_iter().zip(results).for_each(|(register, &result)| self.holders.set(register, result));
         Some(())
     }
@@ -298,6 +326,9 @@ impl Pass<'_> {
                     let to = self.define(overflows, None);
                     self.asm.set(Condition::OVERFLOW, to);
                 }
+            }
+            InstructionData::Call { func_ref, .. } => {
+                self.intrinsic(inst, func_ref, *self.function.dfg.inst_args(inst).first()?)?
             }
             InstructionData::CallIndirect { opcode: CallIndirect, .. } => self.call(inst)?,
             _ => return None,

@@ -101,6 +101,7 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         Kind::IsValid | Kind::NoEvents | Kind::CountPass | Kind::HasStackRoom | Kind::StressCheck => {
             (of(&[]), Some(Bool))
         }
+        Kind::CountInstruction => (of(&[]), None),
         Kind::RecursionRemaining | Kind::SecondResult => (of(&[]), Some(Int)),
         Kind::Holds(strong) => (smallvec![Some(Object); found.len().max(strong as usize)], None),
         Kind::Drop(_) | Kind::Incref | Kind::Decref(_) => (of(&[Object]), None),
