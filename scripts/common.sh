@@ -58,6 +58,16 @@ install_groups() {
     done
 }
 
+# The release profile shares its compiled dependencies with scripts/build. Our own crates get their checks back.
+cargo_test() {
+    local crate checks=()
+    for crate in uoplift uoplift-dsl; do
+        checks+=(--config "profile.release.package.$crate.debug-assertions=true")
+        checks+=(--config "profile.release.package.$crate.overflow-checks=true")
+    done
+    cargo test --workspace --release "${checks[@]}" "$@"
+}
+
 command -v cargo >/dev/null || die "uoplift needs Rust 1.95 or later: see https://rustup.rs"
 [[ -e .python ]] || make_python
 is_capable "$python" || die "The JIT cannot attach to $python. Remove .python and run this again."

@@ -7,6 +7,7 @@ mod layers;
 mod layout_entries;
 mod machine_code;
 mod optimizer_files;
+mod proofs;
 mod ranges;
 mod reasons;
 mod source;

@@ -5,26 +5,11 @@ use smallvec::SmallVec;
 use super::Rule;
 use super::walker::Walker;
 use crate::compiler::ir::{Def, Kind, Value};
-use crate::compiler::lattice::{Range, Symbol};
+use crate::compiler::lattice::identities::{self, Values, is_commutative, unchecked};
+use crate::compiler::lattice::{Interval, Range, Symbol};
 use crate::compiler::settings::Switch;
 use crate::uops::rounding::{EXACT, exact_reciprocal, is_same_in_every_mode};
 use crate::uops::{Flow, Op, Ty, ops};
-
-fn is_commutative(op: Op) -> bool {
-    use Op::*;
-    matches!(op, Add | Multiply | And | Or | Xor | IntAdd | IntMultiply | Equal | Both | Either)
-}
-
-/// The op that does the same where this one cannot overflow.
-fn unchecked(op: Op) -> Option<Op> {
-    match op {
-        Op::IntAdd => Some(Op::Add),
-        Op::IntSubtract => Some(Op::Subtract),
-        Op::IntMultiply => Some(Op::Multiply),
-        Op::IntLshift => Some(Op::ShiftLeft),
-        _ => None,
-    }
-}
 
 impl Walker<'_> {
     pub fn apply(&mut self, op: Op, args: &[Value]) -> Flow<Value> {
@@ -66,7 +51,8 @@ impl Walker<'_> {
             return Ok(self.fixed(ty, Def::Bits(only as u64)));
         }
         if matches!(op, Op::IntFloorDivide | Op::IntRemainder) && !may_exit && self.range(args[1]).low() > 0 {
-            let result = self.divide_by_positive(op, args[0], args[1]);
+            self.count(Rule::ReduceDivision);
+            let result = identities::divide_by_positive(self, op, args[0], args[1]);
             self.refine(result, Symbol::new_range(range));
             return Ok(result);
         }
@@ -102,23 +88,10 @@ impl Walker<'_> {
 
     fn simplify(&mut self, op: Op, args: &[Value]) -> Option<Value> {
         use Op::*;
-        let (a, b) = (args[0], args.get(1).copied());
-        let constant = b.and_then(|b| self.region.bits(b)).map(|bits| bits as i64);
-        let inner = self.definition(a).map(|definition| (definition.kind, definition.args[0]));
+        let constant = args.get(1).and_then(|&b| self.region.bits(b)).map(|bits| bits as i64);
+        let (a, inner) = (args[0], self.definition(args[0]).map(|definition| (definition.kind, definition.args[0])));
         Some(match (op, constant, inner) {
-            (Add | Subtract | IntAdd | IntSubtract | Or | Xor | ShiftLeft | ShiftRight | IntLshift, Some(0), _)
-            | (Multiply | IntMultiply | IntFloorDivide | Quotient | Both, Some(1), _)
-            | (Either, Some(0), _)
-            | (And, Some(-1), _) => a,
-            (And, Some(mask), _) if mask & mask.wrapping_add(1) == 0 && self.is_between(a, 0, mask) => a,
-            (IntRemainder, Some(divisor @ 1..), _) if self.is_between(a, 0, divisor - 1) => a,
-            (Not, _, Some((Kind::Op(Not), negated))) => negated,
-            (Equal, Some(1), Some((Kind::Op(BoolToInt), flag))) => self.canonical(flag),
-            (Equal, Some(0), Some((Kind::Op(BoolToInt), flag))) => self.calculate(Not, &[flag]),
-            (Equal | LessEqual, ..) if b == Some(a) => self.bool_value(true),
-            (Less | Below, ..) if b == Some(a) => self.bool_value(false),
-            (Subtract | IntSubtract | Xor, ..) if b == Some(a) => self.int_value(0),
-            (Select | FloatSelect, ..) => args[if self.region.bits(a)? != 0 { 1 } else { 2 }],
+            (FloatSelect, ..) => identities::simplify(self, Select, args)?,
             (FloatDivide, Some(bits), _) => {
                 let reciprocal = self.fixed(Ty::Float, Def::Bits(exact_reciprocal(bits)?.to_bits()));
                 self.calculate(FloatMultiply, &[a, reciprocal])
@@ -127,35 +100,41 @@ impl Walker<'_> {
             (FloatEqual, Some(0), Some((Kind::Op(IntToFloat | IntToNearestFloat), int))) => {
                 self.calculate_with(Equal, int, 0)
             }
-            _ => return None,
+            _ => identities::simplify(self, op, args)?,
         })
     }
 
     pub fn is_between(&self, value: Value, low: i64, high: i64) -> bool {
         self.is_on(Switch::Ranges) && self.range(value).is_within(Range::new(low, high))
     }
+}
 
-    fn divide_by_positive(&mut self, op: Op, a: Value, b: Value) -> Value {
-        self.count(Rule::ReduceDivision);
-        let divides = op == Op::IntFloorDivide;
-        match self.known_int(b) {
-            Some(power) if power.count_ones() == 1 && divides => {
-                self.calculate_with(Op::ShiftRight, a, power.trailing_zeros().into())
-            }
-            Some(power) if power.count_ones() == 1 => self.calculate_with(Op::And, a, power - 1),
-            _ if self.range(a).low() >= 0 => self.calculate(if divides { Op::Quotient } else { Op::Modulo }, &[a, b]),
-            _ => {
-                // For a negative dividend, floor(a / b) is ~(~a / b).
-                let sign = self.calculate_with(Op::ShiftRight, a, 63);
-                let magnitude = self.calculate(Op::Xor, &[a, sign]);
-                let quotient = self.calculate(Op::Quotient, &[magnitude, b]);
-                let quotient = self.calculate(Op::Xor, &[quotient, sign]);
-                if divides {
-                    return quotient;
-                }
-                let multiple = self.calculate(Op::Multiply, &[quotient, b]);
-                self.calculate(Op::Subtract, &[a, multiple])
-            }
-        }
+impl Values for Walker<'_> {
+    type Value = Value;
+    type Integer = i128;
+
+    fn constant(&mut self, value: Value) -> Option<i128> {
+        self.region.bits(value).map(|bits| (bits as i64).into())
+    }
+
+    fn interval(&mut self, value: Value) -> Interval<i128> {
+        if self.is_on(Switch::Ranges) { self.range(value) } else { Range::ALL }.convert()
+    }
+
+    fn operands(&mut self, value: Value, op: Op) -> Option<[Value; 2]> {
+        let [a, b, ..] = self.definition(value).filter(|definition| definition.kind == Kind::Op(op))?.args;
+        Some([self.canonical(a), b])
+    }
+
+    fn int(&mut self, value: i64) -> Value {
+        self.int_value(value)
+    }
+
+    fn bool(&mut self, value: bool) -> Value {
+        self.bool_value(value)
+    }
+
+    fn compute(&mut self, op: Op, args: &[Value]) -> Value {
+        self.calculate(op, args)
     }
 }

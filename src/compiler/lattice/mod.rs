@@ -8,9 +8,12 @@
 //! A symbol describes a set of values. The abstract interpreter keeps one for each SSA value, so
 //! slots that hold the same value share whatever a guard teaches.
 
+pub mod identities;
+mod integer;
 mod range;
 
-pub use range::Range;
+pub use integer::{Bound, Integer};
+pub use range::{Interval, Range};
 
 use crate::compiler::trace::{ConstId, Constants};
 

@@ -1,28 +1,25 @@
-//! Intervals of 64-bit integers, and what each op does to them.
+//! Intervals of 64-bit integers, and what each op does to them. `scripts/prove` checks each rule for all operands.
 
 use std::fmt;
 
-use crate::uops::{Op, Storage};
+use smallvec::SmallVec;
 
-/// The integers from `low` to `high`, both included. Booleans are 0 and 1.
+use super::{Bound, Integer};
+use crate::uops::{Op, Storage, Ty};
+
+/// The integers from `low` to `high`, both included. Booleans are 0 and 1. Both ends fit in a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Range {
-    low: i64,
-    high: i64,
+pub struct Interval<N> {
+    low: N,
+    high: N,
 }
+
+pub type Range = Interval<i64>;
 
 impl Range {
     pub const ALL: Range = Range { low: i64::MIN, high: i64::MAX };
     pub const EMPTY: Range = Range { low: i64::MAX, high: i64::MIN };
     pub const BOOL: Range = Range { low: 0, high: 1 };
-
-    pub fn new(low: i64, high: i64) -> Range {
-        if low <= high { Range { low, high } } else { Range::EMPTY }
-    }
-
-    pub fn exactly(value: i64) -> Range {
-        Range::new(value, value)
-    }
 
     /// The values that a field can hold.
     pub fn of_storage(storage: Storage) -> Range {
@@ -39,11 +36,42 @@ impl Range {
         }
     }
 
-    pub fn low(self) -> i64 {
+    pub fn convert<N: Bound>(self) -> Interval<N> {
+        Interval { low: self.low.into(), high: self.high.into() }
+    }
+
+    fn from_wide(wide: Interval<i128>) -> Range {
+        Range { low: wide.low as i64, high: wide.high as i64 }
+    }
+
+    /// See [`Interval::of_result`].
+    pub fn of_op(op: Op, args: &[Range]) -> (Range, bool) {
+        let args: SmallVec<[_; 3]> = args.iter().map(|arg| arg.convert()).collect();
+        let (result, may_exit) = Interval::of_result(op, &args);
+        (Range::from_wide(result), may_exit)
+    }
+
+    /// See [`Interval::of_operands`].
+    pub fn assuming(op: Op, outcome: bool, a: Range, b: Range) -> (Range, Range) {
+        let (a, b) = Interval::of_operands(op, outcome, a.convert(), b.convert());
+        (Range::from_wide(a), Range::from_wide(b))
+    }
+}
+
+impl<N: Bound> Interval<N> {
+    pub fn new(low: N, high: N) -> Self {
+        if low <= high { Interval { low, high } } else { Range::EMPTY.convert() }
+    }
+
+    pub fn exactly(value: N) -> Self {
+        Interval { low: value, high: value }
+    }
+
+    pub fn low(self) -> N {
         self.low
     }
 
-    pub fn high(self) -> i64 {
+    pub fn high(self) -> N {
         self.high
     }
 
@@ -51,63 +79,69 @@ impl Range {
         self.low > self.high
     }
 
-    pub fn single(self) -> Option<i64> {
+    pub fn single(self) -> Option<N> {
         (self.low == self.high).then_some(self.low)
     }
 
-    pub fn contains(self, value: i64) -> bool {
+    pub fn contains(self, value: N) -> bool {
         self.low <= value && value <= self.high
     }
 
-    pub fn is_within(self, other: Range) -> bool {
+    pub fn is_within(self, other: Self) -> bool {
         self.join(other) == other
     }
 
-    pub fn join(self, other: Range) -> Range {
-        Range::new(self.low.min(other.low), self.high.max(other.high))
+    pub fn join(self, other: Self) -> Self {
+        Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
-    pub fn meet(self, other: Range) -> Range {
-        Range::new(self.low.max(other.low), self.high.min(other.high))
+    pub fn meet(self, other: Self) -> Self {
+        Self::new(self.low.max(other.low), self.high.min(other.high))
     }
 
     /// A join in which each bound can move at most twice more.
-    pub fn widen(self, other: Range) -> Range {
+    pub fn widen(self, other: Self) -> Self {
         let joined = self.join(other);
         if self.is_empty() {
             return joined;
         }
         let low = match joined.low {
             low if low == self.low => low,
-            0.. => 0,
-            _ => i64::MIN,
+            low if low >= 0.into() => 0.into(),
+            _ => i64::MIN.into(),
         };
-        Range::new(low, if joined.high == self.high { self.high } else { i64::MAX })
+        Self::new(low, if joined.high == self.high { self.high } else { i64::MAX.into() })
     }
 
     /// This range less `value`, where an interval can say so.
-    pub fn without(self, value: i64) -> Range {
+    pub fn without(self, value: N) -> Self {
+        let step = |end: N| N::from(i64::from(end == value));
         match self.single() {
-            Some(only) if only == value => Range::EMPTY,
+            Some(only) if only == value => Range::EMPTY.convert(),
             _ if self.is_empty() => self,
-            _ => Range::new(self.low + i64::from(self.low == value), self.high - i64::from(self.high == value)),
+            _ => Self::new(self.low + step(self.low), self.high - step(self.high)),
         }
     }
+}
 
+impl<N: Integer> Interval<N> {
     /// The range of `op`'s result where it does not exit, and whether it may exit.
-    pub fn of_op(op: Op, args: &[Range]) -> (Range, bool) {
-        let (a, b) = (args[0], args.get(1).copied().unwrap_or(Range::ALL));
-        let corners = |combine: fn(i128, i128) -> i128| {
-            let all = [(a.low, b.low), (a.low, b.high), (a.high, b.low), (a.high, b.high)];
-            let all = all.map(|(x, y)| combine(x.into(), y.into()));
-            let (low, high) = all.iter().fold((i128::MAX, i128::MIN), |(low, high), &x| (low.min(x), high.max(x)));
-            let clamp = |x: i128| x.clamp(i64::MIN.into(), i64::MAX.into());
-            (Range::new(clamp(low) as i64, clamp(high) as i64), clamp(low) != low || clamp(high) != high)
+    pub fn of_result(op: Op, args: &[Self]) -> (Self, bool) {
+        let (n, all) = (N::from, Range::ALL.convert());
+        let (a, b, zero) = (args[0], args.get(1).copied().unwrap_or(all), n(0));
+        let corners = |combine: fn(N, N) -> N| {
+            let ends = [(a.low, b.low), (a.low, b.high), (a.high, b.low), (a.high, b.high)];
+            let [w, x, y, z] = ends.map(|(x, y)| combine(x, y));
+            let (low, high) = (w.min(x).min(y).min(z), w.max(x).max(y).max(z));
+            let clamp = |x: N| x.max(all.low).min(all.high);
+            (Self::new(clamp(low), clamp(high)), low < all.low || high > all.high)
         };
-        let wrapping = |(range, overflows): (Range, bool)| (if overflows { Range::ALL } else { range }, false);
-        let decided = |always: bool, never: bool| (Range::new(always.into(), (!never).into()), false);
-        let is_shift = !b.is_empty() && b.is_within(Range::new(0, 63));
-        let division_fails = b.contains(0) || (a.contains(i64::MIN) && b.contains(-1));
+        let wrapping = |(range, overflows): (Self, bool)| (if overflows { all } else { range }, false);
+        let decided = |always: bool, never: bool| (Self::new(n(always.into()), n((!never).into())), false);
+        let is_shift = || !b.is_empty() && b.low >= zero && b.high < n(64);
+        let is_positive = || b.low > zero && b.high > zero;
+        let division_fails = || b.contains(zero) || (a.contains(all.low) && b.contains(n(-1)));
+        let sign = |x: N| x.max(n(-1)).min(zero);
         match op {
             Op::IntAdd => corners(|x, y| x + y),
             Op::IntSubtract => corners(|x, y| x - y),
@@ -115,47 +149,49 @@ impl Range {
             Op::Add => wrapping(corners(|x, y| x + y)),
             Op::Subtract => wrapping(corners(|x, y| x - y)),
             Op::Multiply => wrapping(corners(|x, y| x * y)),
-            Op::IntLshift if is_shift => corners(|x, y| x << y),
-            Op::IntLshift => (Range::new(if a.low >= 0 { 0 } else { i64::MIN }, i64::MAX), true),
-            Op::ShiftLeft if is_shift => wrapping(corners(|x, y| x << y)),
-            Op::ShiftRight if is_shift => corners(|x, y| x >> y),
-            Op::ShiftRight => (a.join(Range::new(a.low.clamp(-1, 0), a.high.clamp(-1, 0))), false),
-            Op::IntFloorDivide if b.low > 0 && b.high > 0 => corners(i128::div_euclid),
-            Op::Quotient if a.low >= 0 && b.low > 0 && b.high > 0 => corners(i128::div_euclid),
-            Op::IntFloorDivide if a.low >= 0 && b.low >= 0 => (Range::new(0, a.high), division_fails),
-            Op::IntFloorDivide => (Range::ALL, division_fails),
-            Op::IntRemainder => (Range::new(b.low.min(-1) + 1, b.high.max(1) - 1), division_fails),
-            Op::Modulo if b.low > 0 && b.high > 0 => (Range::new(0, b.high - 1), false),
-            Op::And if a.low >= 0 && b.low >= 0 => (Range::new(0, a.high.min(b.high)), false),
-            Op::And if a.low >= 0 || b.low >= 0 => (Range::new(0, if a.low >= 0 { a.high } else { b.high }), false),
+            Op::IntLshift if is_shift() => corners(|x, y| x << y),
+            Op::IntLshift => (Self::new(if a.low >= zero { zero } else { all.low }, all.high), true),
+            Op::ShiftLeft if is_shift() => wrapping(corners(|x, y| x << y)),
+            Op::ShiftRight if is_shift() => corners(|x, y| x >> y),
+            Op::ShiftRight => (a.join(Self::new(sign(a.low), sign(a.high))), false),
+            Op::IntFloorDivide if is_positive() => corners(N::floor_divide),
+            Op::Quotient if a.low >= zero && is_positive() => corners(N::floor_divide),
+            Op::IntFloorDivide if a.low >= zero && b.low >= zero => (Self::new(zero, a.high), division_fails()),
+            Op::IntFloorDivide => (all, division_fails()),
+            Op::IntRemainder => (Self::new(b.low.min(n(-1)) + n(1), b.high.max(n(1)) - n(1)), division_fails()),
+            Op::Modulo if is_positive() => (Self::new(zero, b.high - n(1)), false),
+            Op::And if a.low >= zero && b.low >= zero => (Self::new(zero, a.high.min(b.high)), false),
+            Op::And if a.low >= zero => (Self::new(zero, a.high), false),
+            Op::And if b.low >= zero => (Self::new(zero, b.high), false),
             Op::And | Op::Or | Op::Xor => {
-                let magnitude = |x: i64| x ^ (x >> 63);
+                let magnitude = |x: N| x ^ (x >> n(63));
                 let bits = magnitude(a.low) | magnitude(a.high) | magnitude(b.low) | magnitude(b.high);
-                let high = u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0) as i64;
-                (Range::new(if a.low >= 0 && b.low >= 0 { 0 } else { !high }, high), false)
+                let high = [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits | bits >> n(shift));
+                (Self::new(if a.low >= zero && b.low >= zero { zero } else { n(-1) - high }, high), false)
             }
             Op::Less => decided(a.high < b.low, a.low >= b.high),
             Op::LessEqual => decided(a.high <= b.low, a.low > b.high),
             Op::Equal => decided(a.single().is_some() && a == b, a.meet(b).is_empty()),
-            Op::Below if b.low >= 0 => decided(a.low >= 0 && a.high < b.low, a.high < 0 || a.low >= b.high),
+            Op::Below if b.low >= zero => decided(a.low >= zero && a.high < b.low, a.high < zero || a.low >= b.high),
             Op::Select => (b.join(args[2]), false),
-            Op::Not => decided(a.high == 0, a.low == 1),
-            Op::Both => decided(a.low == 1 && b.low == 1, a.high == 0 || b.high == 0),
-            Op::Either => decided(a.low == 1 || b.low == 1, a.high == 0 && b.high == 0),
-            Op::BoolToInt => (a.meet(Range::BOOL), false),
-            Op::Below | Op::FloatLess | Op::FloatLessEqual | Op::FloatEqual => (Range::BOOL, false),
-            _ => (Range::ALL, op.info().exits),
+            Op::Not => decided(a.high.is(0), a.low.is(1)),
+            Op::Both => decided(a.low.is(1) && b.low.is(1), a.high.is(0) || b.high.is(0)),
+            Op::Either => decided(a.low.is(1) || b.low.is(1), a.high.is(0) && b.high.is(0)),
+            Op::BoolToInt => (a.meet(Range::BOOL.convert()), false),
+            _ if op.info().result == Ty::Bool => (Range::BOOL.convert(), false),
+            _ => (all, op.info().exits),
         }
     }
 
     /// What the operands of a comparison must be, given its outcome.
-    pub fn assuming(op: Op, outcome: bool, a: Range, b: Range) -> (Range, Range) {
-        let ordered = |small: Range, large: Range, gap: i64| {
-            let below = Range::new(i64::MIN, large.high.saturating_sub(gap));
-            (small.meet(below), large.meet(Range::new(small.low.saturating_add(gap), i64::MAX)))
+    pub fn of_operands(op: Op, outcome: bool, a: Self, b: Self) -> (Self, Self) {
+        let (n, all) = (N::from, Range::ALL.convert::<N>());
+        let ordered = |small: Self, large: Self, gap: i64| {
+            let below = Self::new(all.low, (large.high - n(gap)).max(all.low));
+            (small.meet(below), large.meet(Self::new((small.low + n(gap)).min(all.high), all.high)))
         };
         let swapped = |(first, second)| (second, first);
-        let apart = |one: Range, other: Range| other.single().map_or(one, |value| one.without(value));
+        let apart = |one: Self, other: Self| other.single().map_or(one, |value| one.without(value));
         match (op, outcome) {
             (Op::Less, true) => ordered(a, b, 1),
             (Op::Less, false) => swapped(ordered(b, a, 0)),
@@ -163,7 +199,7 @@ impl Range {
             (Op::LessEqual, false) => swapped(ordered(b, a, 1)),
             (Op::Equal, true) => (a.meet(b), a.meet(b)),
             (Op::Equal, false) => (apart(a, b), apart(b, a)),
-            (Op::Below, true) if b.low >= 0 => ordered(a.meet(Range::new(0, i64::MAX)), b, 1),
+            (Op::Below, true) if b.low >= n(0) => ordered(a.meet(Self::new(n(0), all.high)), b, 1),
             _ => (a, b),
         }
     }
