@@ -58,6 +58,8 @@ typedef struct { PyObject_HEAD PyObject *source; Py_ssize_t next, stop, step, co
 typedef struct { PyObject_VAR_HEAD Py_ssize_t groups; PyObject *indices, *names; } Pattern;
 typedef struct { PyObject_VAR_HEAD PyObject *text, *spans, *pattern; Py_ssize_t ends[2], last, groups, marks[]; } Match;
 typedef struct { PyObject_HEAD Py_ssize_t sizes[2]; void *codes; PyObject *format; } Packer;
+typedef struct { PyObject_HEAD PyObject *registry, *accepted, *refused; uint64_t refused_version; } AbcData;
+typedef struct { PyTypeObject *data_class; uint64_t version; } AbcState;
 typedef struct { PyObject_HEAD PyObject *getter, *setter; } Property;
 typedef struct { PyObject_HEAD PyObject *function; } MethodWrapper;
 

@@ -25,6 +25,7 @@ macro_rules! names {
 
 names! {
     Empty = "",
+    AbcImpl = "_abc_impl",
     Annotations = "__annotations__",
     Bases = "__bases__",
     Bool = "__bool__",

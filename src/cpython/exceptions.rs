@@ -3,10 +3,10 @@
 use std::ffi::{CStr, c_char};
 
 use super::imports::{self, Import};
-use super::memory::structs::{_PyErr_StackItem, PyBaseExceptionObject};
+use super::memory::structs::{_PyErr_StackItem, PyBaseExceptionObject, PyStopIterationObject};
 use super::memory::{members, view};
 use super::objects::object_view;
-use super::{Class, Frame, Obj, ObjCell, Owned, Thread};
+use super::{Class, ClassSlot, Frame, Obj, ObjCell, Owned, Str, Thread, Tuple};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -15,7 +15,58 @@ object_view! {
     pub struct Exception(PyBaseExceptionObject) if |object| object.class().has_flag(Key::Py_TPFLAGS_BASE_EXC_SUBCLASS);
 }
 
+impl Class {
+    /// The nearest base that is not written in Python.
+    pub fn native_base(self) -> Class {
+        self.lineage().find(|class| !class.is_written_in_python()).unwrap_or(self)
+    }
+
+    /// For a class of exceptions: whether its native base has this slot in common with `BaseException`,
+    /// `AttributeError` or `StopIteration`, whose code does nothing with an argument but keep it.
+    pub fn has_plain_exception_slot(self, slot: ClassSlot) -> bool {
+        let plain = [imports::PyExc_BaseException, imports::PyExc_AttributeError, imports::PyExc_StopIteration];
+        let own = self.native_base().slot(slot);
+        plain.into_iter().any(|class| class(self.gil()).slot(slot) == own)
+    }
+
+    /// Whether its native `__init__` is that of `StopIteration`.
+    pub fn keeps_stop_value(self) -> bool {
+        self.native_base().slot(ClassSlot::Init) == imports::PyExc_StopIteration(self.gil()).slot(ClassSlot::Init)
+    }
+
+    /// What an `AttributeError` says when the usual rules find nothing for an instance.
+    pub fn missing_attribute_message(self, name: Str) -> Option<Owned> {
+        type Format = unsafe extern "C" fn(*const c_char, ...) -> Option<Owned>;
+        let format = c"'%.100s' object has no attribute '%U'";
+        // SAFETY: that is its type, and the arguments suit the conversions.
+        unsafe {
+            let from_format = std::mem::transmute::<usize, Format>(Import::PyUnicode_FromFormat.address());
+            from_format(format.as_ptr(), self.name().as_ptr(), name.address())
+        }
+    }
+}
+
 impl Exception {
+    /// What the `__new__` of `BaseException` makes, and the `__init__` of the class's native base leaves.
+    ///
+    /// # Safety
+    ///
+    /// It is a class of exceptions whose `__init__` slot is plain.
+    pub unsafe fn new(class: Class, args: Tuple) -> Option<Owned<Exception>> {
+        // SAFETY: by the contract. The new object is zeroed, and its `__init__` says which struct it has.
+        unsafe {
+            let exception = imports::PyType_GenericAlloc(class, 0)?.cast_owned::<Exception>();
+            let members = exception.get().0;
+            ObjCell::of(members.cell(PyBaseExceptionObject::args)).init(Some(Owned::new(args)));
+            if class.keeps_stop_value() {
+                let value = args.items().first().copied().unwrap_or(class.gil().none());
+                let members = members.ptr().cast::<PyStopIterationObject>().live();
+                ObjCell::of(members.cell(PyStopIterationObject::value)).init(Some(value.new_ref()));
+            }
+            Some(exception)
+        }
+    }
+
     /// Adds an entry for the frame. One that has not reached its first `RESUME` gets none. Without memory, nor does any
     /// other.
     pub fn add_traceback(self, frame: Frame) {
@@ -83,6 +134,13 @@ pub fn raise(class: Class, format: &CStr, parts: &[Part]) {
 }
 
 impl Thread {
+    /// The innermost exception that is being handled, by the thread or by a generator that is running.
+    #[inline(always)]
+    pub fn innermost_handled(self) -> Option<Obj> {
+        let mut entries = std::iter::successors(Some(self.handled()), |entry| entry.previous());
+        entries.find_map(|entry| entry.value().get().filter(|value| !value.is(Known::None)))
+    }
+
     /// Raises the `NameError` of a name that is nowhere to be found.
     pub fn raise_undefined(self, name: Obj) {
         let (class, format) = (imports::PyExc_NameError(self.gil()), c"name '%.200s' is not defined");

@@ -155,6 +155,8 @@ imports! {
         // Any object
         fn PyObject_GetAttr(owner: Obj, name: Obj) -> Option<Owned>;
         fn PyObject_SetAttr(owner: Obj, name: Obj, value: Option<Obj>) -> c_int;
+        fn PyObject_GenericSetAttr(owner: Obj, name: Obj, value: Option<Obj>) -> c_int;
+        fn PyObject_GenericGetDict(owner: Obj, unused: usize) -> Option<Owned>;
         fn PyObject_HasAttrWithError(owner: Obj, name: Str) -> c_int;
         fn _PyObject_GetMethod(owner: Obj, name: Str, method: &mut Option<Owned>) -> c_int;
         fn _PyObject_LookupSpecial(owner: Obj, name: Str) -> Option<Owned>;
@@ -186,6 +188,7 @@ imports! {
         fn _PyFunction_SetVersion(function: Function, version: u32);
         fn PyMethod_New(callable: Obj, receiver: Obj) -> Option<Owned>;
         fn PyCMethod_New(definition: MethodDef, receiver: Option<Obj>, module: Option<Obj>, class: Option<Class>) -> Option<Owned>;
+        fn PyWeakref_NewRef(target: Obj, callback: Option<Obj>) -> Option<Owned>;
         fn PyCell_New[Gil](value: Option<Obj>) -> Option<Owned<super::Cell>>;
 
         // Numbers
@@ -304,6 +307,7 @@ imports! {
         pub(super) fn _PyEval_AddPendingCall(interpreter: usize, function: usize, argument: usize, flags: c_int) -> c_int;
         pub(super) fn PyImport_ImportModule(name: *const c_char) -> Option<Owned>;
         pub(super) fn PyModule_GetDef(module: super::Module) -> Ptr<PyModuleDef>;
+        pub(super) fn PyModule_GetState(module: super::Module) -> Ptr<void>;
         pub(super) fn PyObject_GetAttrString(owner: Obj, name: *const c_char) -> Option<Owned>;
         pub(super) fn PyDict_GetItemString(dict: Obj, key: *const c_char) -> Option<Obj>;
         pub(super) fn PyIter_Next(iterator: Obj) -> Option<Owned>;
@@ -400,9 +404,10 @@ imports! {
     class_variables {
         PyExc_AttributeError, PyExc_GeneratorExit, PyExc_NameError, PyExc_OverflowError, PyExc_RuntimeError,
         PyExc_StopAsyncIteration, PyExc_StopIteration, PyExc_SystemError, PyExc_TypeError, PyExc_ValueError,
+        PyExc_BaseException, PyExc_IndexError, PyExc_KeyError,
     }
 
-    classes { PyBytesIter_Type, PyFilter_Type, PyGetSetDescr_Type, PyUnicodeIter_Type }
+    classes { PyBytesIter_Type, PyClassMethodDescr_Type, PyFilter_Type, PyGetSetDescr_Type, PyUnicodeIter_Type }
 
     data {
         _PyRuntime: _PyRuntimeState,
@@ -416,9 +421,9 @@ imports! {
         _PyIntrinsics_BinaryFunctions: intrinsic_func2_info,
         // Functions that are only compared with slots, or that take a varying number of arguments.
         PyObject_GenericGetAttr: void,
-        PyObject_GenericSetAttr: void,
         _PyFunction_Vectorcall: void,
         PyErr_Format: void,
+        PyUnicode_FromFormat: void,
     }
 
     optional {

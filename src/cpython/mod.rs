@@ -31,6 +31,7 @@ pub mod restart;
 pub mod self_test;
 mod stack_ref;
 mod thread;
+mod traceback;
 pub mod uop_trace;
 
 pub use allocation::{Dead, DictMaker, ImmortalCell, SpareObjects, boxes, functions, lists, tuples};
@@ -43,3 +44,4 @@ pub use memory::c;
 pub use objects::*;
 pub use stack_ref::{OwnedRef, Slot, StackRef};
 pub use thread::Thread;
+pub use traceback::{FrameObject, Traceback};

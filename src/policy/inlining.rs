@@ -7,6 +7,10 @@ use super::tuning::Tuning;
 
 /// The special forms of one instruction that are recorded before only the general one is left.
 pub const MAX_SPECIAL_FORMS: usize = 5;
+/// So many classes with a common base are taken for more than a site can have special forms for.
+pub const LARGE_FAMILY: usize = 12;
+/// The methods of such a family that one call is followed into.
+pub const MAX_FAMILY_CALLEES: usize = 2;
 /// A larger function with a loop is worth a region of its own, which all its callers share.
 const MAX_INLINED_LOOP_SIZE: u32 = 48;
 const MAX_RECURSIVE_SIZE: u32 = 64;

@@ -7,6 +7,7 @@
 mod code_facts;
 pub mod constants;
 pub mod evaluator;
+mod forms;
 mod inlining;
 mod live_recording;
 pub mod probes;

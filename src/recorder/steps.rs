@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::evaluator::{Ending, Evaluator, Observation, Operands, Outcome, Refusal};
+use super::forms::Preference;
 use super::inlining::suspensions;
 use super::probes::{Context, Retained};
 use super::{CodeFacts, Guide, LiveRecording};
@@ -148,6 +149,10 @@ impl<'a> Recorder<'a> {
             }
             if self.in_first_run {
                 self.saving += cost_model::saving(step.uops.iter().map(|uop| uop.opcode), outcome.depth_change);
+                let is_virtual = |uop: &Uop| uop.opcode == Opcode::Raise || uop.opcode.info().effects.allocates;
+                if matches!(outcome.ending, Ending::Raised { .. }) && step.uops.iter().any(is_virtual) {
+                    self.saving += cost_model::VIRTUAL_EXCEPTION;
+                }
                 self.in_first_run = self.depth > 0 || !step.closes_loop();
             }
             // It does not stop at a loose end, which would be an exit, unless the trace has to end there.
@@ -257,8 +262,8 @@ impl<'a> Recorder<'a> {
             candidate.inspect(|&next| recording.connect(id, Link::Retry, next));
         }
 
-        let (forms, last) =
-            self.live.recording().alternatives(first).zip(1..).last().map_or((0, None), |(id, n)| (n, Some(id)));
+        let earlier: SmallVec<[StepId; 4]> = self.live.recording().alternatives(first).collect();
+        let last = earlier.last().copied();
         if last.is_some_and(|last| !self.guide.allows_link(self.live, (last, Link::Retry), self.thread, next)) {
             return Err(Halt::Done);
         }
@@ -266,13 +271,10 @@ impl<'a> Recorder<'a> {
         if count >= self.options.max_trace_length as usize {
             return abandoned(Reason::TraceTooLong);
         }
-        if forms >= 2 * MAX_SPECIAL_FORMS {
+        if earlier.len() >= 2 * MAX_SPECIAL_FORMS {
             return abandoned(Reason::TooManyShapes);
         }
-        let has_enough = forms >= MAX_SPECIAL_FORMS || last.is_some_and(|last| self.live.is_last_special_form(last));
-        // Some epilogues of hidden frames have no general form.
-        let may_be_epilogue = frame.code().is_hidden() && frame.code().decode(point.offset).is_call();
-        let (id, outcome) = self.discover(scope, point, starts, forms > 0, has_enough && !may_be_epilogue)?;
+        let (id, outcome) = self.discover(scope, point, starts, &earlier)?;
         if id.index() >= count {
             self.steps_added += 1;
         } else if let Some(last) = last {
@@ -348,8 +350,7 @@ impl<'a> Recorder<'a> {
         scope: &Scope,
         point: ProgramPoint,
         starts: bool,
-        is_retry: bool,
-        general_only: bool,
+        earlier: &[StepId],
     ) -> Result<(StepId, Outcome), Halt> {
         let frame = self.thread.frame();
         let (decoded, code_version) = (frame.code().decode(point.offset), frame.code().version());
@@ -366,7 +367,7 @@ impl<'a> Recorder<'a> {
             dependent: self.live.dependent(),
             retained: self.retained,
             runs_as_call: !starts && self.runs_as_call(&decoded),
-            wide: is_retry,
+            wide: !earlier.is_empty(),
             inlines_generator: !starts && self.inlines_generator(&decoded),
             starts_function: starts && point == ProgramPoint::start(point.offset, true),
             stack_tags: frame.stack_tags().map_or_else(|| abandoned(Reason::StackTooDeep), Ok)?,
@@ -374,8 +375,8 @@ impl<'a> Recorder<'a> {
         let (layout, oparg, depth) = (cpython::layout(), i64::from(decoded.oparg), self.depth);
         let mut observations = Vec::new();
         self.guide.meets(frame, &decoded);
-        for expansion in expansions {
-            if general_only && expansion.rank != Rank::Fallback || !(expansion.applies)(layout, oparg) {
+        for expansion in Preference::at(self.live, frame, &decoded, earlier).arrange(expansions) {
+            if !(expansion.applies)(layout, oparg) {
                 continue;
             }
             let uops = expansion.uops.iter().map(|&(opcode, own_oparg)| (opcode, own_oparg(layout, oparg)));

@@ -83,7 +83,10 @@ impl Disposals {
             (&[Enumerate], Members(Key::Enumerate_iterator, Key::Enumerate_result)),
             (&[Zip], Members(Key::Zip_iterators, Key::Zip_result)),
             (&[Map], Members(Key::Map_iterators, Key::Map_function)),
-            (&[BuiltinFunction, Function, Slice, Known::Reversed, Super, Classmethod, Staticmethod], Traversed),
+            (
+                &[BuiltinFunction, Function, Slice, Known::Reversed, Super, Classmethod, Staticmethod, TracebackClass],
+                Traversed,
+            ),
         ];
         for (classes, disposal) in groups {
             classes.iter().for_each(|&class| self.insert(gil.class(class), disposal));

@@ -10,7 +10,7 @@ use crate::compiler::codegen::{Source, Spills};
 use crate::compiler::ir::{ExitId, ExitKind, Number};
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::field::Location;
-use crate::cpython::{Frame, Generator, Obj, Owned, StackRef, Thread, imports};
+use crate::cpython::{Frame, FrameObject, Generator, Obj, Owned, StackRef, Thread, imports};
 use crate::uops::{Helper, Known, Storage};
 
 /// An exit that has made the frames whole.
@@ -164,6 +164,9 @@ impl<'a> SpillBuffer<'a> {
                     *frame = push_frame(thread, code, Obj::at(function.read(words) as usize), *frame);
                 }
                 Action::EnterGenerator => *frame = enter_generator(thread, *frame),
+                Action::AttachFrameObject(object) => {
+                    Obj::at(object.read(words) as usize).cast::<FrameObject>().attach(*frame);
+                }
                 Action::Write { slot, object, moves } => {
                     let word = if moves {
                         StackRef::stolen_or_null(take(object))
@@ -227,6 +230,10 @@ unsafe fn build(thread: Thread, helper: Helper, args: &[Source], words: &[u64]) 
     let exception = thread.raised().replace(None);
     // SAFETY: by the contract.
     let [object, _] = unsafe { helpers::call(helper, &args) };
+    // A helper has raised while the thread did not know what was being handled.
+    if let Some(raised) = exception.as_deref().filter(|_| helper == Helper::BeginHandling) {
+        thread.innermost_handled().inspect(|handled| imports::PyException_SetContext(*raised, handled.new_ref()));
+    }
     thread.raised().init(exception);
     object
 }

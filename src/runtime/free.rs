@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 use super::{Disposal, Runtime};
 use crate::cpython::monitoring::objects_are_traced;
 use crate::cpython::{
-    AsyncSend, AsyncYield, Cell, Class, Dead, Dict, DictMaker, Function, Generator, List, Obj, ObjCell, Owned, Set,
-    Tuple, boxes, c, functions, lists, operations, tuples,
+    AsyncSend, AsyncYield, Cell, Class, ClassSlot, Dead, Dict, DictMaker, FrameObject, Function, Generator, List, Obj,
+    ObjCell, Owned, Set, Tuple, WeakReference, boxes, c, functions, lists, operations, tuples,
 };
 use crate::layout::Key;
 use crate::uops::Known;
@@ -167,6 +167,12 @@ impl Freeing {
         let member = |key| unsafe { object.cell_at(c(key)) }.get();
         let held = if class.is(Known::Set) || class.is(Known::Frozenset) {
             return (self.free_set(object, depth), None).1;
+        } else if is_plain_exception(class) {
+            return (self.free_by_traversal(object, Disposal::Traversed, depth), None).1;
+        } else if let Some(frame) = object.exactly::<FrameObject>() {
+            return self.free_frame(object, frame, depth);
+        } else if object.exactly::<WeakReference>().is_some_and(|it| it.callback().is_none()) {
+            [None; 3]
         } else if let Some(parts) = object.exactly().and_then(Function::own_parts) {
             parts.map(ObjCell::get)
         } else if let Some(referent) = only_referent(*object) {
@@ -225,7 +231,7 @@ impl Freeing {
         }
         let Some(root) = class.lineage().find(|base| !base.is_written_in_python()) else { return Some(object) };
         if !root.is(Known::Object) || object.own_dict() != Some(None) {
-            if !(root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root)) {
+            if !(root.is(Known::Tuple) || root.is(Known::List) || holds_nothing(root) || is_plain_exception(class)) {
                 return Some(object);
             }
             self.free_by_traversal(object, Disposal::Traversed, depth);
@@ -247,6 +253,17 @@ impl Freeing {
             }
             Runtime::get(class.gil()).spares.free_emptied_instance(object);
             self.let_go(class.assume_owned(), depth);
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn free_frame(&mut self, object: Dead, frame: FrameObject, depth: u32) -> Option<Dead> {
+        let Some(releases) = frame.releases() else { return Some(object) };
+        let held: SmallVec<[Owned; 16]> = releases.into_iter().map(Obj::new_ref).collect();
+        object.free_by_slot();
+        for referent in held {
+            self.let_go(referent, depth);
         }
         None
     }
@@ -302,6 +319,12 @@ fn only_referent(object: Obj) -> Option<Obj> {
     // One that was never awaited warns of that.
     let spent = || object.exactly::<AsyncSend>().filter(|send| send.is_spent()).map(|send| *send.generator());
     object.exactly().map(AsyncYield::value).or_else(spent)
+}
+
+fn is_plain_exception(class: Class) -> bool {
+    class.has_flag(Key::Py_TPFLAGS_BASE_EXC_SUBCLASS)
+        && !class.has_finalizer()
+        && class.has_plain_exception_slot(ClassSlot::Dealloc)
 }
 
 /// Whether instances refer to nothing, or only to exact ints and bytes.

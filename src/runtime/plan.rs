@@ -42,6 +42,8 @@ pub(super) enum Action {
     },
     /// Links the frame of the generator that the last frame is resuming.
     EnterGenerator,
+    /// Gives the frame that has just been pushed the object that was built for it.
+    AttachFrameObject(Source),
     /// It takes over a reference, or else makes one.
     Write {
         slot: SlotIndex,
@@ -108,6 +110,7 @@ impl Plan {
         let dying = planner.set_apart_dying(exit);
         for (depth, frame) in (1..).zip(frames) {
             planner.fill(frame, depth == 1, depth < frames.len() || exit.kind == ExitKind::CalleeLeft);
+            planner.attach_frame_object(depth - 1);
         }
         let result = exit.snapshot.result.map(|result| planner.hand_out(result));
         let first_release = planner.actions.len();
@@ -211,6 +214,16 @@ impl Planner<'_> {
         let mut releases: Vec<_> = exit.dying.iter().rev().filter_map(release).collect();
         releases.reverse();
         releases
+    }
+
+    fn attach_frame_object(&mut self, depth: usize) {
+        for (value, object) in self.virtuals {
+            if let Virtual::Object { helper: Helper::NewFrameObject, args, .. } = object
+                && matches!(self.source(args[1]), Source::Constant(own) if own == depth as u64)
+            {
+                self.actions.push(Action::AttachFrameObject(self.source(*value)));
+            }
+        }
     }
 
     fn code(&self, frame: &FrameSnapshot) -> Code {

@@ -31,6 +31,7 @@ CHECKED = {
     "PyDictKeysObject": "dk_log2_size dk_log2_index_bytes dk_kind dk_usable dk_nentries dk_indices",
     "PyDictKeyEntry": "me_hash me_key me_value",
     "PyDictUnicodeEntry": "me_key me_value",
+    "PyFrameObject": "f_back f_frame",
     "PyGC_Head": "_gc_next _gc_prev",
     "PyGenObject": "gi_name gi_weakreflist gi_frame_state gi_iframe",
     "_Py_freelist": "freelist size",

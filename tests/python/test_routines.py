@@ -70,3 +70,29 @@ def test_a_generator_that_a_builtin_consumes_stays_virtual(call):
         print(sum(map(hot, [[1, 2, 3], [2, 3, 1, 7]] * 300)))
     """
     assert "call.new_generator" not in harness.operations(source, function="hot")
+
+
+@pytest.mark.parametrize(
+    "attempt", ["table[step]", "rows[step]", "owner.absent", "refuse(step)", "next(spent())", "getattr(owner, name)"]
+)
+def test_an_exception_that_nobody_looks_at_is_never_made(attempt):
+    source = f"""
+        class Owner: pass
+        def refuse(why): raise ValueError(why)
+        def spent():
+            return
+            yield
+        def hot(table, rows, owner, name):
+            caught = 0
+            for step in range(300):
+                try:
+                    {attempt}
+                except Exception:
+                    caught += 1
+            return caught
+        print(hot({{}}, [], Owner(), "absent"))
+    """
+    made = {"call.new_exception", "call.take_exception", "call.add_traceback", "call.swap_handled"}
+    assert not made & harness.operations(source, function="hot")
+    looked_at = source.replace("caught += 1", "caught += len(repr(__import__('sys').exception()))")
+    assert "call.new_exception" in harness.operations(looked_at, function="hot")

@@ -237,3 +237,19 @@ def test_a_process_that_may_not_make_code_runs_interpreted():
 def test_a_process_that_starts_without_the_right_to_make_code_is_told_so():
     restart = f"import os, sys; os.execv(sys.executable, [sys.executable, '-m', 'uoplift', '-c', {HOT_SUM!r}])"
     assert "no executable memory" in run_without_the_right_to_make_code(harness.python, restart).stderr
+
+
+@pytest.mark.parametrize(("relatives", "is_shared"), [(3, False), (20, True)])
+def test_a_site_in_a_large_family_shares_one_form(relatives, is_shared):
+    source = f"""
+        class Base:
+            def __init__(self): self.size = 1
+        kinds = [type("Kind", (Base,), {{}}) for _ in range({relatives})]
+        def hot(nodes):
+            total = 0
+            for node in nodes:
+                total += node.size
+            return total
+        print(hot([kind() for kind in kinds[:3]] * 300))
+    """
+    assert ("call.peek_attribute" in harness.operations(source, function="hot")) == is_shared

@@ -44,19 +44,24 @@ impl Walker<'_> {
         if self.catch().is_none() {
             return Err(Stop::Malformed("the trace has no handler for the exception"));
         }
-        let exception = self.materialize(exception);
-        self.consume(exception);
-        self.unwind(exception, Some(offset).filter(|&offset| self.known_int(offset).is_none_or(|it| it >= 0)));
+        let offset = Some(offset).filter(|&offset| self.known_int(offset).is_none_or(|it| it >= 0));
+        if !self.reraise_virtual(self.resolve(exception), offset) {
+            let exception = self.materialize(exception);
+            self.consume(exception);
+            self.unwind(exception, offset);
+        }
         Err(Stop::Raised)
     }
 
     fn add_traceback(&mut self, exception: Value) {
         self.show_frames();
         self.emit(Kind::Call(Helper::AddTraceback), &[exception], None);
+        let top = self.state.frames.len() - 1;
+        self.state.frames[top].is_seen |= !self.is_hidden_frame(top) && !self.state.frames[top].in_generator;
     }
 
     /// Ends frames as far as the handler, and the step there. `offset` is where the top frame is to say it is.
-    fn unwind(&mut self, exception: Value, mut offset: Option<Value>) {
+    pub fn unwind(&mut self, exception: Value, mut offset: Option<Value>) {
         self.count(Rule::Catch);
         let (catch, start) = self.catch().expect("the step has a handler");
         self.progress.handles_events = false;
@@ -83,7 +88,7 @@ impl Walker<'_> {
             let offset = offset.unwrap_or_else(|| self.int_value(self.state.top().offset.into()));
             self.state.slots.push(Slot::stale(offset));
         }
-        self.state.slots.push(Slot::stale(exception));
+        self.state.slots.push(Slot::stale(self.resolve(exception)));
         self.state.top_mut().resume = start;
         self.progress.changed_frames = true;
         self.finish_step(Link::Raised);

@@ -107,6 +107,11 @@ impl Facts {
         self.memory.iter().rev().find(|entry| entry.0 == location).map(|entry| entry.2)
     }
 
+    /// The objects that are known to have a reference to the value.
+    pub fn holders_of(&self, value: Value) -> impl Iterator<Item = Value> {
+        self.memory.iter().filter(move |entry| entry.2 == value).map(|entry| entry.0.owner)
+    }
+
     /// The location must have no content yet.
     pub fn set_content(&mut self, location: Location, area: Area, content: Value) {
         if self.memory.len() == MOST_LOCATIONS {

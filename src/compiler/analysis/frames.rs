@@ -182,6 +182,7 @@ impl Walker<'_> {
             let parent = self.state.frames[index - 1].pointer.expect("frames are linked in order");
             self.progress.guard_exit = None;
             if self.state.frames[index].in_generator {
+                self.settle_exceptions();
                 self.state.frames[index].pointer = Some(self.link_generator(&{ self.state.frames[index] }, parent));
                 continue;
             }
@@ -192,6 +193,11 @@ impl Walker<'_> {
             let pointer = self.compute(kind, &args, Ty::Int, Symbol::new_range(Range::ALL));
             self.state.frames[index].pointer = Some(pointer);
         }
+    }
+
+    /// Each running generator handles its own exception, which is also the context of a new one.
+    pub fn link_generators(&mut self) {
+        self.link_frames(self.state.frames.iter().rposition(|frame| frame.in_generator).map_or(0, |last| last + 1));
     }
 
     /// Makes all but the first `count` frames virtual again. Only between steps.
@@ -207,7 +213,7 @@ impl Walker<'_> {
                 self.check(unseen, true, exit);
                 self.emit(Kind::PopFrame(Some(frame.code)), &args, None);
             }
-            self.state.frames[index] = Frame { pointer: None, shown_offset: None, ..frame };
+            self.state.frames[index] = Frame { pointer: None, shown_offset: None, is_seen: false, ..frame };
             let window = self.state.window(index);
             let shadowed = self.state.slots[window].iter_mut().filter(|slot| slot.in_frame == InFrame::Shadowed);
             shadowed.for_each(|slot| slot.in_frame = InFrame::Stale);
@@ -221,6 +227,7 @@ impl Walker<'_> {
 
     pub fn show_first_frames(&mut self, count: usize) {
         self.need_frames();
+        self.settle_exceptions();
         self.link_frames(count);
         for index in 0..count {
             self.show_locals(index, |_, _| true);
@@ -281,6 +288,7 @@ impl Walker<'_> {
 
     /// Only a real frame can have a frame object.
     pub fn is_top_frame_seen(&mut self) -> Value {
+        self.settle_frame_object();
         let Some(pointer) = self.state.top().pointer else { return self.bool_value(false) };
         let unseen = self.test(Kind::CanPop, &[pointer]);
         self.calculate(Op::Not, &[unseen])

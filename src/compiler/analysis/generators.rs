@@ -234,7 +234,10 @@ impl Walker<'_> {
     }
 
     pub fn yield_value(&mut self, value: Value, state: i64, silent: bool) -> Flow<()> {
-        let frame = self.check_generator_frame()?;
+        self.check_generator_frame()?;
+        self.settle_exceptions();
+        self.settle_frame_object();
+        let frame = *self.state.top();
         let position = self.instruction_address(frame.code, frame.resume);
         if frame.base == 0 {
             let (pointer, value) = (self.fixed(Ty::Int, Def::Frame), self.materialize(value));
@@ -320,7 +323,9 @@ impl Walker<'_> {
     }
 
     pub fn finish_generator(&mut self, value: Value) -> Flow<()> {
-        let frame = self.check_generator_frame()?;
+        self.check_generator_frame()?;
+        self.settle_frame_object();
+        let frame = *self.state.top();
         let generator = frame.in_generator.then(|| self.generator_of(&frame));
         if let Some(generator) = generator {
             self.forget_spare_references(generator);

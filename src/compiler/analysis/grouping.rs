@@ -22,13 +22,16 @@ impl Walker<'_> {
                     && !(by_class && self.disagree_on_a_class(&group[0], &arrival))
             };
             let is_crowded = groups.len() >= MOST_COPIES;
-            let position = groups.iter().position(|group| fits(group, by_class));
+            // Joining would make an exception that can otherwise stay virtual to the end of its handler.
+            let is_settled = |arrival: &Arrival| !self.is_unsettled(&arrival.state);
+            let position = groups.iter().position(|group| fits(group, by_class) && is_settled(&group[0]));
+            let position = position.filter(|_| is_settled(&arrival));
             match position.or_else(|| groups.iter().rposition(|group| is_crowded && fits(group, false))) {
                 Some(position) => groups[position].push(arrival),
                 None => groups.push(vec![arrival]),
             }
         }
-        if groups.iter().filter(|group| !group[0].classes_matched).count() > 1 {
+        if by_class && groups.iter().filter(|group| !group[0].classes_matched).count() > 1 {
             self.count(Rule::SplitByClass);
         }
         groups

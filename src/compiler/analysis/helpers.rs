@@ -22,6 +22,9 @@ impl Walker<'_> {
         if let Some(answer) = self.virtual_dict_answer(helper, args)? {
             return Ok((answer, None));
         }
+        if let Some(answer) = self.handle_virtually(helper, args)? {
+            return Ok((answer, None));
+        }
         let args = self.materialize_all(args);
         let kind = Kind::Call(helper);
         let ty = info.returns.ty();
@@ -34,8 +37,8 @@ impl Walker<'_> {
         if info.effects.foreign {
             self.show_frames();
         } else if catches || info.writes.contains(&Field::HandledException) {
-            // Each running generator handles its own exception, which is also the context of a new one.
-            self.link_frames(self.state.frames.iter().rposition(|frame| frame.in_generator).map_or(0, |last| last + 1));
+            self.settle_exceptions();
+            self.link_generators();
         }
         for (index, &arg) in args.iter().enumerate() {
             if kind.steals(index) {

@@ -96,6 +96,9 @@ impl JoinPoint {
 impl Walker<'_> {
     /// Ends the current path at the start of another step.
     pub fn arrive(&mut self, target: usize, link: Link) {
+        if self.nodes[target].is_head() {
+            self.settle_exceptions();
+        }
         if target > self.node {
             let mut state = std::mem::take(&mut self.state);
             if self.joins[target].arrivals.len() >= MOST_FULL_ARRIVALS {
@@ -186,6 +189,7 @@ impl Walker<'_> {
             Arrival { block: self.block, state: self.state, .. } = arrivals.swap_remove(0);
             return Ok(());
         }
+        arrivals.iter_mut().for_each(|arrival| self.on_path(arrival, Self::settle_exceptions));
         let mut hints = std::mem::take(&mut self.joins[self.node].hints);
         self.agree_on_frames(&mut arrivals, &hints);
         let (shape, values) = self.find_shape(&mut arrivals, &mut hints, !node.irreducible)?;
@@ -212,7 +216,7 @@ impl Walker<'_> {
         Ok(())
     }
 
-    /// Leaves the same frames real on every path: the fewest, unless a loop would link more anyway.
+    /// Leaves the same frames real on every path: the fewest, unless a loop or a traceback needs more anyway.
     fn agree_on_frames(&mut self, arrivals: &mut Vec<Arrival>, hints: &Hints) {
         if arrivals.len() > 1 {
             let first = self.on_path(&mut arrivals[0], |walker| walker.draw_shape(&Hints::default(), true));
@@ -222,12 +226,16 @@ impl Walker<'_> {
         }
         let join = &self.joins[self.node];
         let fewest = arrivals.iter().map(|arrival| arrival.state.linked_frames()).min().unwrap_or(0);
-        let linked = fewest.max(join.linked_frames).min(arrivals[0].state.frames.len());
+        let seen =
+            arrivals.iter().filter_map(|arrival| arrival.state.frames.iter().rposition(|frame| frame.is_seen)).max();
+        let linked =
+            fewest.max(join.linked_frames).max(seen.map_or(0, |last| last + 1)).min(arrivals[0].state.frames.len());
         let is_foreign = join.is_foreign();
         for arrival in arrivals {
             self.on_path(arrival, |walker| {
                 walker.unlink_frames(linked);
                 walker.link_frames(linked);
+                seen.inspect(|&last| walker.state.frames[last].is_seen = true);
                 if is_foreign {
                     walker.show_invariants(linked, hints);
                 }

@@ -379,8 +379,18 @@ impl Primitives for Walker<'_> {
         Ok(self.is_top_frame_seen())
     }
 
+    fn frame_may_be_seen(&mut self) -> Flow<Value> {
+        let is_seen = self.is_top_frame_seen();
+        Ok(if self.state.top().pointer.is_none() { self.bool_value(true) } else { is_seen })
+    }
+
     fn pop_seen_frame(&mut self, value: Value) -> Flow<()> {
-        self.leave_seen_frame(value);
+        let top = *self.state.top();
+        if top.pointer.is_none() && !top.in_generator {
+            self.leave_frame(value);
+        } else {
+            self.leave_seen_frame(value);
+        }
         Ok(())
     }
 

@@ -40,6 +40,7 @@ mod snapshots;
 mod state;
 mod untracked;
 mod values;
+mod virtual_exceptions;
 mod walker;
 
 pub use budget::Declined;

@@ -98,6 +98,9 @@ impl Walker<'_> {
     fn make_object(&mut self, mut object: VirtualObject) -> Value {
         object.args.iter_mut().for_each(|arg| *arg = self.materialize(*arg));
         object.stores.iter_mut().for_each(|store| store.2 = self.materialize(store.2));
+        if let Some(made) = self.make_stand_in(&object) {
+            return made;
+        }
         let made = self.compute(Kind::Call(object.helper), &object.args, Ty::Object, self.of_class(object.class));
         for &(field, index, content) in &object.stores {
             let index = self.int_value(index);

@@ -96,6 +96,9 @@ impl Walker<'_> {
     /// The order in which freeing an object lets go of its parts.
     fn freeing_order(&self, pending: &Pending) -> SmallVec<[Value; 8]> {
         let Pending::Object(object) = pending else { return pending.parts().collect() };
+        if let Some(parts) = object.exception_releases() {
+            return parts;
+        }
         if object.is_dict() {
             return pending.parts().collect();
         } else if object.helper.sequence_start().is_some() {

@@ -49,6 +49,7 @@ rules! {
     Recurse = "recurse",
     Catch = "catch",
     UnwindFrame = "unwind_frame",
+    VirtualException = "virtual_exception",
     StoreUntracked = "store_untracked",
     WidenLoop = "widen_loop",
 }

@@ -94,9 +94,11 @@ impl Walker<'_> {
             Pending::Number(unboxed) => {
                 Virtual::Number { number: unboxed.number, raw: unboxed.raw, object: unboxed.object }
             }
-            Pending::Object(object) => {
-                Virtual::Object { helper: object.helper, args: object.args.to_vec(), stores: object.stores.clone() }
-            }
+            Pending::Object(object) => self.recipe_for_real_frame(object).unwrap_or_else(|| Virtual::Object {
+                helper: object.helper,
+                args: object.args.to_vec(),
+                stores: object.stores.clone(),
+            }),
             Pending::Made(_) => unreachable!("frames hold the real object once it is made"),
         };
         virtuals.recipes.push((value, recipe));

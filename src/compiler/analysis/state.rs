@@ -62,6 +62,8 @@ pub struct Frame {
     pub has_unchecked_stack: bool,
     /// A bit for each local that is taken to be strong while it is [`InFrame::Original`]. The last bit stands for all the others.
     pub strong_locals: i64,
+    /// A traceback has given it a frame object, so it has to stay real.
+    pub is_seen: bool,
 }
 
 impl Frame {
@@ -80,6 +82,7 @@ impl Frame {
             in_generator,
             has_unchecked_stack,
             strong_locals,
+            is_seen: false,
         }
     }
 

@@ -128,6 +128,8 @@ pub(super) struct Walker<'a> {
     pub budget: &'a mut Budget,
     /// No path has needed real frames so far, so the trace's function may call itself without them.
     pub may_recurse: bool,
+    /// Until then, no state has anything for [`Walker::settle_exceptions`] to do.
+    pub has_raised_virtually: bool,
 
     pub node: usize,
     pub origin: Origin,
@@ -194,6 +196,7 @@ fn walk_trace(
         assigned_by: Vec::new(),
         budget,
         may_recurse: may_recurse && trace.steps().iter().any(|step| calls_root(trace, step)),
+        has_raised_virtually: false,
         nodes,
         open_loops: Vec::new(),
         needs_another_walk: true,

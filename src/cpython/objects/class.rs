@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use rustc_hash::FxHashSet;
 
 use super::descriptors::{MemberDef, MemberDescriptor, WrapperDescriptor};
-use super::{Dict, Keys, Obj, Str, Tuple, object_view};
+use super::{Dict, Keys, Obj, Owned, Str, Tuple, WeakReference, object_view};
 use crate::cpython::imports::{self, Import};
 use crate::cpython::memory::structs::{PyHeapTypeObject, PyTypeObject, PyVarObject};
 use crate::cpython::memory::{Extends, Live, Presents, members};
@@ -230,6 +230,39 @@ impl Class {
     #[inline]
     pub fn lookup(self, name: Str) -> Option<Obj> {
         imports::_PyType_Lookup(self, *name)
+    }
+
+    /// What `super(start, instance)` finds under a name, among the classes that follow `start` in this one's order.
+    pub fn lookup_after(self, start: Obj, name: Str) -> Option<Obj> {
+        (name != self.gil().name(Name::Class)).then_some(())?;
+        for &base in self.ancestors().iter().skip_while(|&&base| *base != start).skip(1) {
+            let keys = Some(base.members().keys()).filter(|keys| keys.is_of_strings())?;
+            if let Some(place) = keys.value_of_name(name) {
+                return place.get();
+            }
+        }
+        None
+    }
+
+    /// The classes that name it as a base. Only a heap class has any here.
+    pub fn subclasses(self) -> impl Iterator<Item = Class> {
+        // SAFETY: that of a heap class is null, or a dict of weak references.
+        let table =
+            self.heap_part().and_then(|_| unsafe { Option::<Dict>::from_c(self.0.get(PyTypeObject::tp_subclasses)) });
+        let references = table.into_iter().flat_map(|table| table.keys().entries_from(0));
+        references.filter_map(|entry| entry.2.get()?.exactly::<WeakReference>()?.referent()?.downcast())
+    }
+
+    /// What the `__new__` of its native base makes without arguments.
+    ///
+    /// # Safety
+    ///
+    /// That is the `__new__` that its instances need.
+    pub unsafe fn new_by_native_base(self) -> Option<Owned> {
+        type New = unsafe extern "C" fn(Class, Tuple, Option<Dict>) -> Option<Owned>;
+        let no_arguments = Tuple::new(self.gil(), &[])?;
+        // SAFETY: by the contract. That is the type of the slot.
+        unsafe { std::mem::transmute::<usize, New>(self.native_base().slot(ClassSlot::New))(self, *no_arguments, None) }
     }
 
     pub fn lookup_name(self, name: Name) -> Option<Obj> {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Class, ClassSlot, Float, Int, Obj, Str, Tuple};
+use super::{Class, ClassSlot, Float, Int, Obj, Str, Tuple, WeakReference};
 use crate::cpython::c;
 use crate::cpython::imports::{PyLong_AsLongAndOverflow, PyObject_Hash, PyObject_RichCompareBool, PyUnicode_Compare};
 use crate::layout::Key;
@@ -138,6 +138,11 @@ fn hash(value: Obj, depth: u32) -> Result<i64, Undecided> {
         || [Known::NoneType, Known::Bytes, Known::Frozenset].into_iter().any(|plain| class.is(plain))
     {
         Ok(PyObject_Hash(value))
+    } else if let Some(reference) = value.exactly::<WeakReference>() {
+        // It must get to remember its hash, which it needs once its referent has gone.
+        let is_plain = |referent: Obj| referent.class().shares_slot(ClassSlot::Hash, Known::Object);
+        let has_hash = reference.remembered_hash() != -1 || reference.referent().is_some_and(is_plain);
+        has_hash.then(|| PyObject_Hash(value)).ok_or(Undecided)
     } else {
         Err(Undecided)
     }
@@ -174,6 +179,11 @@ fn equal(left: Obj, right: Obj, depth: u32) -> Result<bool, Undecided> {
         Ok(difference.is_none() && left.len() == right.len())
     } else if is_number(left) && is_number(right) || left.is_a(Known::Bytes) && right.is_a(Known::Bytes) {
         Ok(PyObject_RichCompareBool(left, right, c(Key::Py_EQ) as i32) == 1)
+    } else if let (Some(left), Some(right)) = (left.exactly::<WeakReference>(), right.exactly::<WeakReference>()) {
+        let (left, right) = left.referent().zip(right.referent()).ok_or(Undecided)?;
+        (compares_by_identity(left.class()) && compares_by_identity(right.class()))
+            .then_some(left == right)
+            .ok_or(Undecided)
     } else if has_plain_equality(left) && has_plain_equality(right) {
         Ok(false)
     } else {

@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use super::{Class, ClassSlot, MethodDef, Obj, object_view};
+use super::{Class, ClassSlot, MethodDef, Obj, Owned, Str, TupleGetter, object_view};
 use crate::cpython::memory::structs::{self, *};
-use crate::cpython::memory::{Extends, Ptr, members, view};
+use crate::cpython::memory::{Extends, Presents, Ptr, members, view};
 use crate::cpython::{Gil, Name, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -23,6 +23,37 @@ impl Obj {
     /// Whether it is no descriptor, and can never become one.
     pub fn is_plain_value(self) -> bool {
         !self.class().can_be_replaced() && !self.has_get() && !self.has_set()
+    }
+
+    /// Calls its `__get__`, which it must have.
+    #[inline]
+    pub fn bound_to(self, instance: Option<Obj>, class: Class) -> Option<Owned> {
+        type Get = unsafe extern "C" fn(Obj, Option<Obj>, Class) -> Option<Owned>;
+        assert!(self.has_get());
+        // SAFETY: that is the type of the slot, which is the object's own.
+        unsafe { std::mem::transmute::<usize, Get>(self.class().slot(ClassSlot::DescrGet))(self, instance, class) }
+    }
+
+    /// Whether its `__get__` only binds it, or gives what it wraps.
+    pub fn only_binds(self) -> bool {
+        use Known::{Classmethod, Function, MethodDescriptor, Staticmethod, WrapperDescriptor};
+        [Function, Classmethod, Staticmethod, MethodDescriptor, WrapperDescriptor].into_iter().any(|it| self.is_a(it))
+            || self.class() == imports::PyClassMethodDescr_Type(self.gil())
+    }
+
+    /// Whether it is a member or a field of a named tuple, whose `__get__` only reads the instance and audits nothing.
+    pub fn only_reads(self) -> bool {
+        let is_unaudited = |it: MemberDescriptor| it.member().flags() & !c(Key::Py_READONLY) == 0;
+        self.exactly().is_some_and(is_unaudited) || self.downcast::<TupleGetter>().is_some()
+    }
+
+    /// The class that defines it and its name there, if it is a descriptor with a getter written in C.
+    pub fn as_getset(self) -> Option<(Class, Str)> {
+        // SAFETY: the class says which struct it has, and these two members are never null.
+        (self.class() == imports::PyGetSetDescr_Type(self.gil())).then(|| unsafe {
+            let common = self.0.ptr().cast::<PyDescrObject>().live();
+            (Class::from_c(common.get(PyDescrObject::d_type)), Str::from_c(common.get(PyDescrObject::d_name)))
+        })
     }
 
     /// Whether calling it with the instance first is the same as binding it and calling that.
@@ -53,7 +84,7 @@ impl MethodDescriptor {
 
 object_view! {
     /// A slot of a built-in class, as a method.
-    pub(super) struct WrapperDescriptor(PyWrapperDescrObject) of WrapperDescriptor;
+    pub struct WrapperDescriptor(PyWrapperDescrObject) of WrapperDescriptor;
 }
 
 impl WrapperDescriptor {
@@ -105,6 +136,16 @@ object_view! {
 impl MethodWrapper {
     members! {
         pub fn function: Option<Obj> = structs::MethodWrapper::function;
+    }
+}
+
+object_view! {
+    pub struct Property(structs::Property) of Property;
+}
+
+impl Property {
+    members! {
+        pub fn getter: Option<Obj> = structs::Property::getter;
     }
 }
 

@@ -86,6 +86,13 @@ impl Dict {
         }
         Ok(values.cells().get(index as usize).filter(|place| place.get().is_some()))
     }
+
+    /// For a dict that shares its keys with a class: the value of an exact string, wherever that lies.
+    #[inline]
+    pub fn shared_value(self, name: Str) -> Result<Option<Obj>, Undecided> {
+        let values = self.split_values().ok_or(Undecided)?;
+        Ok(self.keys().find(*name)?.and_then(|index| values.cells().get(index as usize)?.get()))
+    }
 }
 
 view! {

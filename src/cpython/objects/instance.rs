@@ -27,6 +27,12 @@ impl InlineValues {
         unsafe { self.0.items(PyDictValues::values).cast().slice(self.capacity()) }
     }
 
+    /// The indices of the values that are set, in the order of their insertion.
+    pub fn order<'a>(self) -> &'a [u8] {
+        // SAFETY: after the values comes a byte for each.
+        unsafe { self.0.items(PyDictValues::values).offset(self.capacity() as i64).cast().slice(self.count()) }
+    }
+
     /// Puts a value that has just been set last in the order of insertion.
     #[inline]
     pub fn note_inserted(self, index: usize) {

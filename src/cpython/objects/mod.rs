@@ -1,5 +1,6 @@
 //! Views of Python objects.
 
+mod abc;
 mod callables;
 mod class;
 mod code;
@@ -17,12 +18,14 @@ pub mod operations;
 mod sequences;
 mod set;
 mod text;
+mod weak_reference;
 
+pub use abc::AbcModule;
 pub(super) use callables::OwnMethodDef;
 pub use callables::{AnyCFunction, Builtin, Callback, Cell, Function, Method, MethodDef};
 pub use class::{Class, ClassSlot, Protocol};
 pub use code::Code;
-pub use descriptors::{BasesSetter, MethodDescriptor, MethodWrapper};
+pub use descriptors::{BasesSetter, MethodDescriptor, MethodWrapper, Property, WrapperDescriptor};
 pub use dict::{Dict, Keys};
 pub use generator::{AsyncGenerator, AsyncSend, AsyncYield, Generator};
 pub use instance::InlineValues;
@@ -34,3 +37,4 @@ pub use object::{Exact, Obj, ObjCell, Object, Owned};
 pub use sequences::{Bytearray, Bytes, List, Sequence, Tuple};
 pub use set::Set;
 pub use text::Str;
+pub use weak_reference::WeakReference;

@@ -2,9 +2,9 @@
 
 use std::ffi::CString;
 
-use super::{Obj, Owned, object_view};
-use crate::cpython::memory::members;
-use crate::cpython::memory::structs::PyASCIIObject;
+use super::{Class, Obj, Owned, object_view};
+use crate::cpython::memory::structs::{PyASCIIObject, PyCompactUnicodeObject, PyUnicodeObject};
+use crate::cpython::memory::{Ptr, members};
 use crate::cpython::{Gil, Name, c, imports};
 use crate::layout::Key;
 
@@ -29,6 +29,34 @@ impl Str {
     /// The same, but it raises nothing.
     pub fn try_intern(gil: Gil, text: &str) -> Option<Owned<Str>> {
         Str::intern(gil, text).or_else(|| (imports::PyErr_Clear(gil), None).1)
+    }
+
+    /// An instance of a subclass with these characters, which are ASCII. It keeps them in a block of their own.
+    ///
+    /// # Safety
+    ///
+    /// The class is a subclass of `str` with the usual allocator, and no finalizer.
+    pub unsafe fn from_ascii_as(class: Class, text: &[u8]) -> Option<Owned> {
+        // SAFETY: by the contract. The block has room for the characters and their end, and the instance is zeroed.
+        unsafe {
+            let block = imports::PyMem_Realloc(Ptr::NULL, text.len() + 1);
+            if block.is_null() {
+                return imports::PyErr_NoMemory(class.gil());
+            }
+            let characters = block.cast::<u8>();
+            text.iter().chain(&[0]).zip(0..).for_each(|(&byte, index)| characters.offset(index).cell().set(byte));
+            let made = imports::PyType_GenericAlloc(class, 0).or_else(|| (imports::PyMem_Free(block), None).1)?;
+            let start = made.get().0.ptr();
+            let (header, encoded) =
+                (start.cast::<PyASCIIObject>().live(), start.cast::<PyCompactUnicodeObject>().live());
+            header.set(PyASCIIObject::length, text.len() as i64);
+            header.set(PyASCIIObject::hash, -1);
+            header.address_of(PyASCIIObject::state).cast().cell().set(c(Key::UNICODE_SEPARATE_ASCII) as u32);
+            encoded.set(PyCompactUnicodeObject::utf8_length, text.len() as i64);
+            encoded.set(PyCompactUnicodeObject::utf8, characters);
+            start.cast::<PyUnicodeObject>().live().set(PyUnicodeObject::data_any, block);
+            Some(made)
+        }
     }
 
     /// It raises if one of the pieces is no string.

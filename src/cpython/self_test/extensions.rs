@@ -2,7 +2,7 @@
 //! without its special cases for that class.
 
 use super::{Table, Verdict, call, call_method, expect, two_three_seven};
-use crate::cpython::{Array, Class, Int, List, Obj, Tuple, layout};
+use crate::cpython::{Array, Builtin, Class, Int, List, Module, Name, Obj, Tuple, imports, layout, operations};
 use crate::layout::Key::{self, *};
 use crate::os::exports;
 use crate::uops::Known;
@@ -57,4 +57,40 @@ pub fn array_agrees(array: Array) -> bool {
     // The descriptor of the type code is the only static data that an array points to, besides its class.
     address.is_some_and(|address| address != 0 && table.has(*array, Array_items, address))
         && exports::is_in_a_library(table.read(*array, Array_descr))
+}
+
+/// It takes one of the program's abstract classes, since a new one would show among the subclasses of its base.
+pub fn abc_agrees(module: Module, class: Class) -> bool {
+    check_abc(Table(layout()), module, class).is_ok()
+}
+
+fn check_abc(table: Table, module: Module, class: Class) -> Verdict {
+    const WHAT: &str = "abstract classes";
+    let ask = |name: &std::ffi::CStr, args: &[Obj]| {
+        // SAFETY: the name is a C string.
+        let found = unsafe { imports::PyDict_GetItemString(*imports::PyModule_GetDict(module), name.as_ptr()) };
+        let function = found.and_then(Obj::exactly::<Builtin>).filter(|it| it.definition().name() == name);
+        call(*function.ok_or(WHAT)?, args)
+    };
+    let number = |value: Obj| value.exactly().and_then(Int::value).ok_or(WHAT);
+    let data = class.lookup_name(Name::AbcImpl).ok_or(WHAT)?;
+    // SAFETY: it is a module.
+    let state = unsafe { imports::PyModule_GetState(module) }.address();
+    expect(WHAT, state != 0 && table.has(state, AbcState_data_class, data.class().address()))?;
+    expect(WHAT, table.has(state, AbcState_version, number(*ask(c"get_cache_token", &[])?)?))?;
+    expect(WHAT, data.class().instance_size() == table.of(sizeof_AbcData))?;
+
+    // The dump has copies of the registry and of both caches, and the version.
+    let dump = ask(c"_get_dump", &[*class])?;
+    let Some(&[_, accepted, refused, version]) = dump.exactly().map(Tuple::items) else { return Err(WHAT) };
+    let mut sets = Vec::new();
+    operations::traverse(data, |referent| sets.push(referent));
+    let has_size_of = |member, copy| match table.object(data, member) {
+        Some(cache) => sets.contains(&cache) && imports::PyObject_Size(cache) == imports::PyObject_Size(copy),
+        None => imports::PyObject_Size(copy) == 0,
+    };
+    let is_in_order = table.of(AbcData_accepted) + 8 == table.of(AbcData_refused)
+        && table.of(AbcData_refused) + 8 == table.of(AbcData_refused_version);
+    expect(WHAT, is_in_order && table.has(data, AbcData_refused_version, number(version)?))?;
+    expect(WHAT, has_size_of(AbcData_accepted, accepted) && has_size_of(AbcData_refused, refused))
 }

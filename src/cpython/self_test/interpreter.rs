@@ -2,12 +2,12 @@
 
 use super::{Table, Verdict, call, expect, made};
 use crate::cpython::imports::*;
-use crate::cpython::{Gil, Obj, Owned, Thread};
+use crate::cpython::{Code, Frame, Gil, Obj, Owned, StackRef, Thread};
 use crate::layout::Key::*;
 use crate::uops::Known;
 
 pub(super) fn check(gil: Gil, table: Table) -> Verdict {
-    [singletons, free_lists, collector, thread].into_iter().try_for_each(|check| check(gil, table))
+    [singletons, free_lists, collector, thread, frame_objects].into_iter().try_for_each(|check| check(gil, table))
 }
 
 fn singletons(gil: Gil, table: Table) -> Verdict {
@@ -99,4 +99,19 @@ fn thread(gil: Gil, table: Table) -> Verdict {
     // It is the only word that is left before those two.
     let is_in_place = table.of(_PyInterpreterFrame_f_funcobj) + 8 == table.of(_PyInterpreterFrame_f_globals);
     expect("frames", is_in_place && thread.frame().function().is_some())
+}
+
+/// A new frame object points at its frame, and has no caller in the word before that.
+fn frame_objects(gil: Gil, table: Table) -> Verdict {
+    let code = gil.known(Known::InitCleanup).exactly::<Code>().ok_or("frame objects")?;
+    let mut frame = vec![0_usize; code.frame_size()];
+    let start = frame.as_mut_ptr() as usize;
+    table.write(start, _PyInterpreterFrame_f_executable, StackRef::borrowed(Some(*code)));
+    // SAFETY: making the object reads only the frame's code, and gives the frame a reference, which is taken here.
+    let object = unsafe { made(gil, _PyFrame_MakeAndSetFrameObject(Frame::at(start)))?.assume_owned() };
+    expect(
+        "frame objects",
+        table.has(*object, PyFrameObject_f_frame, start)
+            && table.of(PyFrameObject_f_back) + 8 == table.of(PyFrameObject_f_frame),
+    )
 }

@@ -173,6 +173,10 @@ impl Primitives for Evaluator<'_> {
         Ok(self.frame.has_frame_object().into())
     }
 
+    fn frame_may_be_seen(&mut self) -> Flow<Value> {
+        self.frame_is_seen()
+    }
+
     fn pop_seen_frame(&mut self, value: Value) -> Flow<()> {
         if self.frame.is_generator() { self.finish_generator(value.object()) } else { self.end_frame(value.object()) }
     }

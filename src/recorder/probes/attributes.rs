@@ -126,16 +126,10 @@ pub(super) fn assigned_member(cx: &Context, class: Class, name: Str, value: Obj)
     Some(*members)
 }
 
-pub(super) fn super_method(cx: &Context, start: Obj, class: Class, name: Str) -> Option<Obj> {
+pub(super) fn super_method(_: &Context, start: Obj, class: Class, name: Str) -> Option<Obj> {
     // A receiver that is a class is searched in its own order, not in its metaclass's.
-    require(!class.has_flag(Key::Py_TPFLAGS_TYPE_SUBCLASS) && name != cx.gil().name(Name::Class))?;
-    for &base in class.ancestors().iter().skip_while(|&&base| *base != start).skip(1) {
-        let keys = Some(base.members().keys()).filter(|keys| keys.is_of_strings())?;
-        if let Some(place) = keys.value_of_name(name) {
-            return place.get().filter(|found| found.is_method());
-        }
-    }
-    None
+    require(!class.has_flag(Key::Py_TPFLAGS_TYPE_SUBCLASS))?;
+    class.lookup_after(start, name).filter(|found| found.is_method())
 }
 
 pub(super) fn special_method(cx: &Context, class: Class, name: Text) -> Option<Obj> {

@@ -42,6 +42,10 @@ pub(super) fn has_spare_parameters(_: &Context, function: Function, arguments: i
     require(simple_arity(function) != Some(arguments))
 }
 
+pub(super) fn takes_exactly(_: &Context, callable: Obj, arguments: i64) -> bool {
+    callable.exactly().and_then(simple_arity) == Some(arguments)
+}
+
 pub(super) fn initializes_through_c(cx: &Context, callable: Obj) -> Option<()> {
     let class = callable.downcast::<Class>().filter(|class| class.has_flag(Key::Py_TPFLAGS_READY))?;
     let init = initializer(cx, class)?.exactly()?;

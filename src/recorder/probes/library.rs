@@ -32,6 +32,10 @@ pub(super) fn function_among(_: &Context, callable: Obj, names: Text) -> Option<
     names.position(|name| name.rsplit('.').next() == Some(own))
 }
 
+pub(super) fn is_builtin(_: &Context, callable: Obj, names: Text) -> bool {
+    named_function(callable, names).is_some()
+}
+
 pub(super) fn function_definition(_: &Context, callable: Obj, names: Text, arguments: i64) -> Option<i64> {
     named_function(callable, names)
         .filter(|definition| definition.takes(arguments as usize))
@@ -82,6 +86,11 @@ pub(super) fn list_method(cx: &Context, name: Text) -> Option<Obj> {
 
 pub(super) fn object_method(cx: &Context, callable: Obj, name: Text) -> Option<Obj> {
     built_in_member(cx, Known::Object, name, Known::WrapperDescriptor).filter(|&method| method == callable)
+}
+
+pub(super) fn dict_method(cx: &Context, callable: Obj, name: Text) -> Option<Obj> {
+    let sort = [Known::MethodDescriptor, Known::WrapperDescriptor].into_iter().find(|&sort| callable.is_a(sort))?;
+    built_in_member(cx, Known::Dict, name, sort).filter(|&method| method == callable)
 }
 
 /// The class that `value` is a method of, bound or not, or else an instance of.

@@ -7,11 +7,14 @@
 //! object may be taken as the view of a class that the uop has guarded. It returns its answer, in an `Option` if it can
 //! decline.
 
+mod abstract_classes;
 mod algorithms;
+mod attribute_protocol;
 mod attributes;
 mod binding;
 mod bytecode;
 mod calls;
+mod exceptions;
 mod frame;
 mod generators;
 mod library;
@@ -21,6 +24,7 @@ mod namespaces;
 mod operators;
 mod packing;
 mod retained;
+mod subclasses;
 mod values;
 
 pub use retained::Retained;
@@ -90,11 +94,14 @@ fn require(condition: bool) -> Option<()> {
 }
 
 mod functions {
+    pub(super) use super::abstract_classes::*;
     pub(super) use super::algorithms::*;
+    pub(super) use super::attribute_protocol::*;
     pub(super) use super::attributes::*;
     pub(super) use super::binding::*;
     pub(super) use super::bytecode::*;
     pub(super) use super::calls::*;
+    pub(super) use super::exceptions::*;
     pub(super) use super::frame::*;
     pub(super) use super::generators::*;
     pub(super) use super::library::*;
@@ -103,6 +110,7 @@ mod functions {
     pub(super) use super::namespaces::*;
     pub(super) use super::operators::*;
     pub(super) use super::packing::*;
+    pub(super) use super::subclasses::*;
     pub(super) use super::values::*;
 }
 

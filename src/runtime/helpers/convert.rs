@@ -16,7 +16,7 @@
 #![allow(dead_code, clippy::missing_safety_doc)]
 
 use crate::cpython::bytecode::InstrPtr;
-use crate::cpython::{Gil, MethodDef, Obj, Object, Owned, Thread};
+use crate::cpython::{Frame, Gil, MethodDef, Obj, Object, Owned, Thread};
 
 #[inline(always)]
 pub unsafe fn gil() -> Gil {
@@ -130,6 +130,7 @@ int_params! {
     usize: |word| word as usize;
     i32: |word| word as i32;
     Thread: |word| Thread::at(word as usize);
+    Frame: |word| Frame::at(word as usize);
     MethodDef: |word| MethodDef::at(word as usize);
     InstrPtr: |word| InstrPtr::at(word as usize).unwrap_unchecked();
 }

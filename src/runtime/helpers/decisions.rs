@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::cpython::comparison::{self, Undecided};
-use crate::cpython::{Class, Gil, Obj, Protocol, Tuple, c, imports};
+use crate::cpython::{Gil, Obj, Protocol, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 use crate::uops::enums::Decision;
@@ -35,20 +35,4 @@ pub fn plain_compare(_: Gil, left: Obj, right: Obj, operator: i64) -> Decision {
             Ordering::Greater => is(Key::Py_GT) || is(Key::Py_GE),
         })
     })
-}
-
-/// Whether `test` holds for `classes`, or for one of them if that is a tuple.
-fn any_class(classes: Obj, test: impl Fn(Obj) -> Option<bool>) -> Decision {
-    let alone = [classes];
-    let mut decisions =
-        classes.exactly().map_or(&alone[..], Tuple::items).iter().map(|&expected| test(expected).ok_or(Undecided));
-    answer(decisions.find(|&decision| decision != Ok(false)).unwrap_or(Ok(false)))
-}
-
-pub fn plain_isinstance(_: Gil, value: Obj, classes: Obj) -> Decision {
-    any_class(classes, |expected| value.class().instances_belong_to(expected))
-}
-
-pub fn plain_issubclass(_: Gil, class: Obj, classes: Obj) -> Decision {
-    any_class(classes, |base| Some(class.downcast::<Class>()?.is_subclass_of(base.exactly()?)))
 }

@@ -7,6 +7,7 @@
 //! collection, and changes no field that it does not list.
 
 mod algorithms;
+mod attribute_cache;
 mod attributes;
 mod calls;
 mod convert;
@@ -17,9 +18,11 @@ mod exceptions;
 mod formatting;
 mod generators;
 mod heaps;
+mod instance_checks;
 mod iteration;
 mod iterators;
 mod names;
+mod new_exceptions;
 mod numbers;
 mod objects;
 mod packing;
@@ -28,7 +31,7 @@ mod statements;
 mod strings;
 
 pub use algorithms::{attach_items, next_candidate, trim_list};
-pub(super) use attributes::AttributeCache;
+pub(super) use attribute_cache::AttributeCache;
 pub use convert::Stolen;
 pub use functions::{item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert};
 pub use table::address;
@@ -46,9 +49,11 @@ mod functions {
     pub use super::formatting::*;
     pub use super::generators::*;
     pub use super::heaps::*;
+    pub use super::instance_checks::*;
     pub use super::iteration::*;
     pub use super::iterators::*;
     pub use super::names::*;
+    pub use super::new_exceptions::*;
     pub use super::numbers::*;
     pub use super::objects::*;
     pub use super::packing::*;

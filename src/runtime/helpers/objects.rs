@@ -115,3 +115,11 @@ pub fn new_unsigned(gil: Gil, bits: u64) -> Owned {
 pub fn new_complex(gil: Gil, real: f64, imaginary: f64) -> Owned {
     insist(gil, || PyComplex_FromDoubles(gil, real, imaginary))
 }
+
+/// # Safety
+///
+/// A probe has found that the class gets its instances from `dict`, `list` or `set`.
+pub unsafe fn empty_container(_: Gil, class: Class) -> Option<Owned> {
+    // SAFETY: by the contract.
+    unsafe { class.new_by_native_base() }
+}

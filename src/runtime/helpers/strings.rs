@@ -2,7 +2,7 @@
 
 use super::formatting::{format_plain, new_ascii, shared_ascii, written};
 use crate::cpython::imports::*;
-use crate::cpython::{Float, Gil, Name, Obj, Owned, Str, operations};
+use crate::cpython::{Class, Float, Gil, Name, Obj, Owned, Str, operations};
 use crate::runtime::Runtime;
 use crate::runtime::formatting::Spec;
 use crate::uops::rounding::{is_moderate, rounds_to_nearest};
@@ -126,4 +126,12 @@ pub unsafe fn convert_value(_: Gil, value: Obj, conversion: i64) -> Option<Owned
 
 pub fn build_interpolation(gil: Gil, value: Obj, source: Obj, conversion: i32, spec: Option<Obj>) -> Option<Owned> {
     _PyInterpolation_Build(value, source, conversion, spec.unwrap_or(*gil.name(Name::Empty)))
+}
+
+/// # Safety
+///
+/// A probe has accepted the class.
+pub unsafe fn text_of_class(_: Gil, class: Class, text: Str) -> Option<Owned> {
+    // SAFETY: by the contract.
+    unsafe { Str::from_ascii_as(class, text.ascii().expect("the uop has guarded that")) }
 }

@@ -23,7 +23,7 @@ pub enum Line {
     Do(Key, i64),
     Jump(Key, Label),
     At(Label),
-    /// Where any exception raised before it is handled, with this much of the stack kept.
+    /// Where an exception is handled that is raised before it but after any earlier handler, with this much of the stack kept.
     Handler(u8),
 }
 
@@ -45,15 +45,19 @@ fn offset_of(gil: Gil, lines: &[Line], label: Label) -> Option<usize> {
 /// An entry is a marked start, a length, a target and a depth. A byte has six bits of a number, and one that says if more
 /// follow.
 fn exception_table(gil: Gil, lines: &[Line]) -> Vec<u8> {
-    let mut offset = 0_u8;
+    let (mut table, mut start, mut offset) = (Vec::new(), 0, 0_u8);
     for line in lines {
         if let Line::Handler(depth) = *line {
-            let end = &[0x40 | (offset >> 6), offset & 0x3f][usize::from(offset < 0x40)..];
-            return [&[0x80], end, end, &[depth << 1]].concat();
+            let entry = table.len();
+            for number in [start, offset - start, offset, depth << 1] {
+                table.extend(&[0x40 | (number >> 6), number & 0x3f][usize::from(number < 0x40)..]);
+            }
+            table[entry] |= 0x80;
+            start = offset;
         }
         offset = offset.wrapping_add(line.length(gil) as u8);
     }
-    Vec::new()
+    table
 }
 
 fn code_units(gil: Gil, lines: &[Line]) -> Vec<u8> {

@@ -73,6 +73,12 @@ impl Callback for Epilogue {
                 imports::_PyObject_SetAttributeErrorContext(first, second);
                 None
             }
+            Epilogue::ForgiveLookup => {
+                if imports::PyErr_GivenExceptionMatches(*result, *imports::PyExc_AttributeError(gil)) != 0 {
+                    return Some(first.new_ref());
+                }
+                (imports::PyErr_SetRaisedException(result), None).1
+            }
             Epilogue::Stop if first.is(Known::None) => {
                 (imports::PyErr_SetNone(imports::PyExc_StopIteration(gil)), None).1
             }

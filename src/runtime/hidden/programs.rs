@@ -5,7 +5,7 @@ use super::assembler::Line::{self, *};
 use super::{algorithms, assembler};
 use crate::cpython::{Code, Gil, Owned, c};
 use crate::layout::Key::{self, *};
-use crate::uops::enums::{Epilogue, HiddenProgram};
+use crate::uops::enums::{Absence, Epilogue, HiddenProgram};
 use crate::uops::numbers::WANTS_BOOL;
 
 const EXTRA: i64 = 1;
@@ -105,11 +105,23 @@ fn async_send() -> Vec<Line> {
     [&send[..], &conclude(Epilogue::FailAsync), &sort, &yielded, &conclude(Epilogue::Suspend), &ended].concat()
 }
 
-/// Starts with `owner name` and then a call of a descriptor's getter that has this oparg. Its local may hold the
-/// descriptor.
-fn lookup(arguments: i64) -> Vec<Line> {
-    let fail = finish(Epilogue::FailLookup, [3, 2, 1]);
-    [&[COVER, Do(op_CALL, arguments)][..], &leave_with_top(2), &[Handler(2)], &fail, &[RETURN]].concat()
+/// Starts with `owner name`, any default, and then a call of a getter that has this oparg. Its local may hold the
+/// descriptor. `with_hook`, it holds the `__getattr__` that is called if the getter finds nothing.
+fn lookup(arguments: i64, with_hook: bool, absence: Absence) -> Vec<Line> {
+    let operands = if absence == Absence::Default { 3 } else { 2 };
+    let truth = |holds: i64| [Do(op_LOAD_SMALL_INT, holds), Do(op_TO_BOOL, 0)];
+    let answer = if absence == Absence::Falsehood { [&[POP][..], &truth(1)].concat() } else { Vec::new() };
+    let found = [answer, leave_with_top(operands as usize), vec![Handler(operands as u8)]].concat();
+    // It leaves a new reference to the owner in place of the exception.
+    let forgive = [finish(Epilogue::ForgiveLookup, [operands + 1, 1, 1]), vec![swap(2), POP]].concat();
+    let call_hook = [Do(op_LOAD_FAST, EXTRA), swap(2), copy(operands + 1), Do(op_CALL, 1)];
+    let hook = if with_hook { [&forgive[..], &call_hook, &found].concat() } else { Vec::new() };
+    let absent = match absence {
+        Absence::Error => [finish(Epilogue::FailLookup, [3, 2, 1]), vec![RETURN]].concat(),
+        Absence::Default => [&forgive[..], &[POP], &leave_with_top(2)].concat(),
+        Absence::Falsehood => [&forgive[..], &[POP], &truth(0), &leave_with_top(2)].concat(),
+    };
+    [vec![COVER, Do(op_CALL, arguments)], found, hook, absent].concat()
 }
 
 /// Starts with `generator null sent`. Its local holds the default, if there is one, or else what is sent.
@@ -126,8 +138,18 @@ fn lines(program: HiddenProgram) -> Vec<Line> {
         // epilogue_function epilogue first second, and a method's result once that has returned
         HiddenProgram::Operator => vec![Do(op_CALL, 3), RETURN],
         HiddenProgram::Condition => vec![Do(op_CALL, 3), Do(op_TO_BOOL, 0), RETURN],
-        HiddenProgram::Descriptor => lookup(2),
-        HiddenProgram::Property => lookup(0),
+        HiddenProgram::Property => lookup(0, false, Absence::Error),
+        HiddenProgram::Hook => lookup(1, false, Absence::Error),
+        HiddenProgram::Descriptor => lookup(2, false, Absence::Error),
+        HiddenProgram::Hooks => lookup(1, true, Absence::Error),
+        HiddenProgram::PropertyOr => lookup(0, false, Absence::Default),
+        HiddenProgram::HookOr => lookup(1, false, Absence::Default),
+        HiddenProgram::DescriptorOr => lookup(2, false, Absence::Default),
+        HiddenProgram::HooksOr => lookup(1, true, Absence::Default),
+        HiddenProgram::HasProperty => lookup(0, false, Absence::Falsehood),
+        HiddenProgram::HasHook => lookup(1, false, Absence::Falsehood),
+        HiddenProgram::HasDescriptor => lookup(2, false, Absence::Falsehood),
+        HiddenProgram::HasHooks => lookup(1, true, Absence::Falsehood),
         // callable receiver list iterable
         HiddenProgram::Collect => fill(4, op_LIST_APPEND, &[Do(op_CALL, 1)]),
         // container iterable. For sorting, `list.sort` is in the local.
