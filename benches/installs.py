@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 BENCHES = Path(__file__).resolve().parent
-PYPY = "pypy3.9=7.3.16"
 REQUIREMENTS = {
     "pyperformance": "requirements.txt",
     "cinderx": "requirements-cinderx.txt",
@@ -51,13 +50,10 @@ def packages(name: str) -> Path:
 
 
 def pypy() -> Path:
-    """PyPy's executable."""
+    """PyPy's executable. That of conda-forge is years older than Debian's."""
     folder = home() / "pypy"
-    manager = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if not manager and not folder.exists():
-        raise InstallError("installing PyPy needs micromamba, mamba or conda")
-    create = [manager or "micromamba", "create", "--yes", "--quiet", "--prefix", str(folder)]
-    return install(folder, PYPY, [*create, "--override-channels", "--channel", "conda-forge", PYPY]) / "bin" / "pypy3"
+    command = [sys.executable, str(BENCHES.parent / "tools" / "debian.py"), str(folder), "pypy3", "pypy3"]
+    return install(folder, "Debian sid", command) / "usr" / "bin" / "python-here"
 
 
 def main() -> None:

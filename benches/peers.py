@@ -55,7 +55,7 @@ def measure(benches: list[side_by_side.Bench], options: argparse.Namespace) -> r
             print(f"leaving out {name}: {error}", file=sys.stderr)
     side_by_side.locate_programs([], options)
     rows = side_by_side.empty_rows(benches, engines)
-    method = f"best of {options.rounds}, {options.warmup:g} s of warm-up"
+    method = f"best of {options.rounds}, warmed until steady, for {options.warmup:g} to {options.longest_warmup:g} s"
     try:
         side_by_side.fill(rows, benches, engines, options)
     except KeyboardInterrupt:

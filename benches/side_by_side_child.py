@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 BATCH_S = 0.05  # length of one sample, unless a single iteration takes longer
+# An engine is steady once its best batch takes at least this share of the time of its best so far.
+STEADY = 0.97
 
 
 class Done(BaseException):
@@ -67,18 +69,27 @@ def calibrate(run: Callable[[int], float], job: dict) -> dict:
 
 def measure(run: Callable[[int], float], job: dict) -> dict:
     loops = job["loops"]
-    spent = took = cpu_seconds(run, loops)
+    took = cpu_seconds(run, loops)
     result = {"cold_s": took, "process_s": time.process_time(), "rss_kb": peak_rss_kb()}
-    while spent < job["warmup_s"]:
-        loops = next_loops(loops, took)
-        took = cpu_seconds(run, loops)
-        spent += took
-    loops = next_loops(loops, took)
-    samples, spent = [], 0.0
-    while len(samples) < 3 or spent < job["measure_s"]:
-        took = cpu_seconds(run, loops)
-        samples.append(took / loops)
-        spent += took
+    spent, best = took, float("inf")
+
+    def batches(seconds: float) -> list:
+        """The time of an iteration in each batch."""
+        nonlocal loops, took, spent
+        times, end = [], spent + seconds
+        while not times or spent < end:
+            loops = next_loops(loops, took)
+            took = cpu_seconds(run, loops)
+            spent += took
+            times.append(took / loops)
+        return times
+
+    if spent < job["warmup_s"]:
+        best = min(batches(job["warmup_s"] - spent))
+    samples = batches(job["measure_s"])
+    # As long as it still gets faster, what has been measured counts as warm-up.
+    while min(samples) < STEADY * best and spent < job.get("longest_warmup_s", 0):
+        best, samples = min(samples), batches(job["measure_s"])
     result.update(samples_s=samples, rss_end_kb=peak_rss_kb())
     return result
 

@@ -5,7 +5,8 @@ import random
 import sys
 from pathlib import Path
 
-from tools.difftest import bisect, cost, cpython, debian, fuzz, modes, mutants, suites
+from tools import debian
+from tools.difftest import bisect, cost, cpython, fuzz, modes, mutants, suites
 from tools.difftest.generator import generate
 from tools.difftest.rules import FEATURES
 from tools.difftest.runner import Runner
@@ -58,7 +59,8 @@ def run_suites(arguments: argparse.Namespace) -> bool:
 
 
 def run_cpython(arguments: argparse.Namespace) -> bool:
-    python = arguments.python.absolute() if arguments.python else debian.interpreter()
+    packages = ["python3.15", "libpython3.15-testsuite"]
+    python = (arguments.python or debian.interpreter(Path(sys.prefix, "debian"), "python3.15", packages)).absolute()
     return cpython.check(python, arguments.names or list(cpython.GROUPS), arguments.modes)
 
 
