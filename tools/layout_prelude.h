@@ -55,8 +55,11 @@ typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *names; void *call; } 
 typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *keys; Py_ssize_t index; void *call; } ItemGetter;
 typedef struct { PyObject_HEAD PyObject *source, *active; } Chain;
 typedef struct { PyObject_HEAD PyObject *source; Py_ssize_t next, stop, step, count; } Islice;
-typedef struct { PyObject_VAR_HEAD Py_ssize_t groups; PyObject *indices, *names; } Pattern;
-typedef struct { PyObject_VAR_HEAD PyObject *text, *spans, *pattern; Py_ssize_t ends[2], last, groups, marks[]; } Match;
+typedef struct {
+    PyObject_VAR_HEAD Py_ssize_t groups; PyObject *indices, *names, *source; int flags; PyObject *weak_references;
+    int is_bytes; Py_ssize_t length; uint32_t code[];
+} Pattern;
+typedef struct { PyObject_VAR_HEAD PyObject *text, *spans, *pattern; Py_ssize_t from, to, last, groups, marks[]; } Match;
 typedef struct { PyObject_HEAD Py_ssize_t sizes[2]; void *codes; PyObject *format; } Packer;
 typedef struct { PyObject_HEAD PyObject *registry, *accepted, *refused; uint64_t refused_version; } AbcData;
 typedef struct { PyTypeObject *data_class; uint64_t version; } AbcState;

@@ -17,6 +17,7 @@ mod generators;
 pub mod helpers;
 pub mod hidden;
 pub mod packing;
+pub mod patterns;
 mod plan;
 mod recursion;
 mod region_table;
@@ -48,6 +49,7 @@ pub struct Runtime {
     counters: Slab<compiled::Counters>,
     pub spares: SpareObjects,
     pub disposals: disposal::Disposals,
+    patterns: patterns::Patterns,
     dicts: DictMaker,
     attributes: helpers::AttributeCache,
     /// References on their way from a free that met a finalizer to the exit that follows it.
@@ -66,6 +68,7 @@ static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     counters: Slab::empty(),
     spares: SpareObjects::empty(),
     disposals: disposal::Disposals::empty(),
+    patterns: patterns::Patterns::empty(),
     dicts: DictMaker::empty(),
     attributes: helpers::AttributeCache::empty(),
     set_aside: Cell::new(Vec::new()),

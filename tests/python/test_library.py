@@ -18,6 +18,8 @@ def wrapper(*args, **kwargs): return scaled(*args, **kwargs)
 ITEMS, START, DATA = [Item(rank) for rank in range(40)], datetime.date(2026, 1, 1), bytes(range(99))
 TABLE, HEAP = dict.fromkeys(ITEMS, 1), ITEMS[:]
 TRIPLE, RANK = functools.partial(scaled, factor=3), operator.attrgetter("rank")
+TOKEN = re.compile(r"(?P<word>[a-z]+)|([0-9]+)")
+SEARCH = TOKEN.search
 """
 FOREIGN = {"call.call_foreign", "call.binary_op", "call.call_unpacked", "call.compare_to_bool", "call_in_frame"}
 DICTS = {"call.new_dict", "call.new_small_dict", "call.plain_dict", "call.dict_insert", "call.copy_keywords"}
@@ -32,6 +34,7 @@ CASES = {
     "sorted(ITEMS[:3], key=lambda item: -item.rank)[1].rank": set(),
     "heapq.heappush(HEAP, ITEMS[i]) or heapq.heappop(HEAP).rank": set(),
     "TABLE[Item(i)] + bisect.bisect((1, 4, 6), i)": set(),
+    "TOKEN.match('abc def 123', i % 3).end() + SEARCH(' 12').lastindex": set(),
     "len('%s=%d' % (i, i) + '{}:{:>4}'.format(i, 'x'))": set(),
 }
 ESCAPING = "len(repr({'id': i}))"

@@ -8,6 +8,7 @@ mod dicts;
 mod free_list;
 pub mod functions;
 pub mod lists;
+mod patterns;
 mod spares;
 mod texts;
 pub mod tuples;

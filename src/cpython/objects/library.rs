@@ -123,7 +123,36 @@ impl ItemGetter {
     }
 }
 
+object_view! {
+    /// A compiled regular expression.
+    pub struct Pattern(structs::Pattern) if |object| object.class().library_sort() == Some(LibraryClass::RePattern);
+}
+
+impl Pattern {
+    members! {
+        /// Without the whole match.
+        pub fn groups: usize = structs::Pattern::groups;
+    }
+
+    /// `None` unless it was compiled from a string.
+    #[inline(always)]
+    pub fn code_for_strings<'a>(self) -> Option<&'a [u32]> {
+        let (first, length) = (self.0.address_of(structs::Pattern::code), self.0.get(structs::Pattern::length));
+        // SAFETY: the code has that many words, and never changes.
+        (self.0.get(structs::Pattern::is_bytes) == 0).then(|| unsafe { first.cast::<u32>().slice(length as usize) })
+    }
+}
+
 impl Class {
+    /// The class of this sort that is defined by the same module.
+    pub fn sibling(self, sort: LibraryClass) -> Option<Class> {
+        let mut found = None;
+        super::operations::traverse(self.defining_module()?, |referent| {
+            found = found.or(referent.downcast::<Class>().filter(|class| class.library_sort() == Some(sort)));
+        });
+        found
+    }
+
     /// Which of the classes of `dsl/library.uops` it is.
     pub fn library_sort(self) -> Option<LibraryClass> {
         use LibraryClass::*;
@@ -138,6 +167,7 @@ impl Class {
             b"itertools.chain" => (Chain, Some(c"itertools"), Some(Key::sizeof_Chain)),
             b"itertools.islice" => (Islice, Some(c"itertools"), Some(Key::sizeof_Islice)),
             b"re.Match" => (ReMatch, Some(c"_sre"), None),
+            b"re.Pattern" => (RePattern, Some(c"_sre"), None),
             b"_struct.Struct" => (Packer, Some(c"_struct"), None),
             b"datetime.date" => (Date, None, Some(Key::sizeof_PyDateTime_Date)),
             b"datetime.datetime" => (Datetime, None, Some(Key::sizeof_PyDateTime_DateTime)),

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::{Table, Verdict, call, call_method, expect, made, two_three_seven};
-use crate::cpython::{Dict, Int, Name, Obj, Owned, Tuple, imports, layout, operations};
+use crate::cpython::{Builtin, Dict, Int, Name, Obj, Owned, Tuple, imports, layout, operations};
 use crate::layout::Key::{self, *};
 use crate::uops::Known;
 use crate::uops::enums::LibraryClass;
@@ -19,7 +19,7 @@ pub fn check_for(sort: LibraryClass) -> Option<(Key, impl FnOnce(Obj) -> bool)> 
         LibraryClass::Itemgetter => (sizeof_ItemGetter, item_getter),
         LibraryClass::Chain => (sizeof_Chain, chain),
         LibraryClass::Islice => (sizeof_Islice, islice),
-        LibraryClass::ReMatch => (Match_text, re_match),
+        LibraryClass::ReMatch | LibraryClass::RePattern => (Match_text, patterns),
         LibraryClass::Packer => (Packer_format, packer),
         _ => return None,
     };
@@ -80,9 +80,9 @@ fn item_getter(table: Table, instance: Obj) -> Verdict {
     )
 }
 
-/// An iterator that has three items to give.
+/// An iterator that has four items to give.
 fn iterator(of: Obj) -> Verdict<Owned> {
-    made(of.gil(), imports::PyObject_GetIter(**tuple(of, &two_three_seven(of.gil()))?))
+    made(of.gil(), imports::PyObject_GetIter(**tuple(of, &[of.gil().none(); 4])?))
 }
 
 fn chain(table: Table, instance: Obj) -> Verdict {
@@ -93,28 +93,45 @@ fn chain(table: Table, instance: Obj) -> Verdict {
 }
 
 fn islice(table: Table, instance: Obj) -> Verdict {
-    let (inner, [two, three, seven]) = (iterator(instance)?, two_three_seven(instance.gil()));
+    let [two, three, seven] = two_three_seven(instance.gil());
+    let inner = iterator(instance)?;
     let sample = call(*instance.class(), &[*inner, three, seven, two])?;
-    let numbers = [(Islice_next, 3), (Islice_stop, 7), (Islice_step, 2), (Islice_count, 0)];
+    call_method(*sample, c"__next__")?;
+    let numbers = [(Islice_next, 5), (Islice_stop, 7), (Islice_step, 2), (Islice_count, 4)];
     expect("slices", table.holds(*sample, &[(Islice_source, *inner)]) && table.counts(*sample, &numbers))
 }
 
-/// It takes one of the program's matches, since making a pattern takes Python code.
-fn re_match(table: Table, instance: Obj) -> Verdict {
-    attributes(table, instance, &[(Match_text, c"string"), (Match_pattern, c"re")])?;
-    let number = |value: Verdict<Owned>| value.map(|value| value.exactly().and_then(Int::value).unwrap_or(-1));
-    let pattern = attribute(instance, c"re")?;
-    let (groups, last) = (number(attribute(*pattern, c"groups"))?, number(attribute(instance, c"lastindex"))?);
-    let span = [number(call_method(instance, c"start"))?, number(call_method(instance, c"end"))?];
-    // A pattern without named groups has neither of these.
-    let is_null_or = |member, fits: fn(Obj) -> bool| {
-        table.has(*pattern, member, 0_usize) || referent(table, *pattern, member).is_ok_and(fits)
-    };
-    let agrees = table.counts(instance, &[(Match_groups, groups + 1), (Match_last, last)])
-        && table.has(instance, Match_marks, span)
-        && is_null_or(Pattern_indices, |held| held.downcast::<Dict>().is_some())
-        && is_null_or(Pattern_names, |held| held.downcast::<Tuple>().is_some());
-    expect("matches", agrees)
+/// The version of the code that patterns are compiled to, which `runtime::patterns` can read.
+const PATTERN_VERSION: i64 = 20_230_612;
+
+/// It checks both patterns and matches. The sample is made from its code, since compiling takes Python code.
+fn patterns(table: Table, instance: Obj) -> Verdict {
+    // `(k)()`
+    const CODE: [u32; 11] = [17, 0, 16, b'k' as u32, 17, 1, 17, 2, 17, 3, 1];
+    let (gil, module) = (instance.gil(), instance.class().defining_module().ok_or("patterns")?);
+    let (version, compile) = (attribute(module, c"MAGIC")?, attribute(module, c"compile")?);
+    let is_own = |it: Builtin| it.receiver() == Some(module) && it.definition().name() == c"compile";
+    let is_known = version.exactly().and_then(Int::value) == Some(PATTERN_VERSION);
+    expect("patterns", is_known && compile.exactly().is_some_and(is_own))?;
+
+    let small = |value: u32| imports::PyLong_FromLong(gil, value.into()).expect("small ints need no memory").leak();
+    let (text, code) =
+        (*gil.name(Name::Keys), made(gil, imports::PySequence_List(**tuple(instance, &CODE.map(small))?))?);
+    let (indices, names) =
+        (made(gil, Dict::from_pairs(gil, &[text, small(1)]))?, tuple(instance, &[gil.none(), text])?);
+    let compiled = |source| call(*compile, &[source, small(8), **code, small(2), **indices, **names]);
+    let (pattern, sourceless) = (compiled(text)?, compiled(gil.none())?);
+    let agrees = table.counts(*pattern, &[(Pattern_groups, 2), (Pattern_length, CODE.len() as i64)])
+        && table.holds(*pattern, &[(Pattern_indices, **indices), (Pattern_names, **names)])
+        && table.has(*pattern, Pattern_is_bytes, 0_i32)
+        && table.has(*sourceless, Pattern_is_bytes, -1_i32)
+        && table.has(*pattern, Pattern_code, CODE);
+    expect("patterns", agrees)?;
+
+    let found = call(*attribute(*pattern, c"search")?, &[text, small(0), small(4)])?;
+    attributes(table, *found, &[(Match_text, c"string"), (Match_pattern, c"re"), (Match_spans, c"regs")])?;
+    let numbers = [(Match_from, 0), (Match_to, 4), (Match_last, 2), (Match_groups, 3)];
+    expect("matches", table.counts(*found, &numbers) && table.has(*found, Match_marks, [0_i64, 1, 0, 1, 1, 1]))
 }
 
 fn packer(table: Table, instance: Obj) -> Verdict {

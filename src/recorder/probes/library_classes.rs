@@ -29,15 +29,20 @@ pub(super) fn is_chain(_: &Context, value: Obj) -> bool {
 pub(super) fn has_known_layout(cx: &Context, instance: Obj) -> Option<()> {
     let sort = instance.class().library_sort()?;
     require(check_for(sort).is_none_or(|(entry, check)| cx.retained.agrees(entry, || check(instance))))?;
+    allow_freeing(cx, instance.class(), sort);
+    Some(())
+}
+
+/// For a class that is pinned, and whose layout is known.
+pub(super) fn allow_freeing(cx: &Context, class: Class, sort: LibraryClass) {
     let disposal = match sort {
         LibraryClass::Date | LibraryClass::Timedelta => Disposal::Nothing,
         LibraryClass::ReMatch => Disposal::Members(Key::Match_text, Key::Match_pattern),
         LibraryClass::Islice => Disposal::Member(Key::Islice_source),
         LibraryClass::Chain => Disposal::Reversed,
-        _ => return Some(()),
+        _ => return,
     };
-    Runtime::get(cx.gil()).disposals.add(instance.class(), disposal);
-    Some(())
+    Runtime::get(cx.gil()).disposals.add(class, disposal);
 }
 
 pub(super) fn name_among(_: &Context, name: Str, names: Text) -> Option<i64> {

@@ -23,6 +23,7 @@ mod loops;
 mod namespaces;
 mod operators;
 mod packing;
+mod patterns;
 mod retained;
 mod subclasses;
 mod values;
@@ -110,6 +111,7 @@ mod functions {
     pub(super) use super::namespaces::*;
     pub(super) use super::operators::*;
     pub(super) use super::packing::*;
+    pub(super) use super::patterns::*;
     pub(super) use super::subclasses::*;
     pub(super) use super::values::*;
 }

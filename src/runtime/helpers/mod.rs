@@ -26,6 +26,7 @@ mod new_exceptions;
 mod numbers;
 mod objects;
 mod packing;
+mod patterns;
 mod sequences;
 mod statements;
 mod strings;
@@ -57,6 +58,7 @@ mod functions {
     pub use super::numbers::*;
     pub use super::objects::*;
     pub use super::packing::*;
+    pub use super::patterns::*;
     pub use super::sequences::*;
     pub use super::statements::*;
     pub use super::strings::*;
