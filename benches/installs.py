@@ -15,6 +15,7 @@ REQUIREMENTS = {
     "pyperformance": "requirements.txt",
     "cinderx": "requirements-cinderx.txt",
     "libraries": "requirements-libraries.txt",
+    "numba": "requirements-numba.txt",
     "tools": "requirements-tools.txt",
     "web": "requirements-web.txt",
 }

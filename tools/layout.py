@@ -11,10 +11,12 @@ import platform
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 TOOLS = Path(__file__).resolve().parent
+
+Entry = tuple[str, str, str]
 
 
 # The C types that a member can have, besides the listed structs, each with its name in the table.
@@ -38,13 +40,13 @@ FUNCTIONS = [
 ]
 
 
-def lines() -> list[str]:
-    return [line.partition("#")[0].strip() for line in (TOOLS / "layout_entries.txt").read_text().splitlines()]
+def lines(listing: Path) -> list[str]:
+    return [line.partition("#")[0].strip() for line in listing.read_text().splitlines()]
 
 
-def entries() -> Iterator[tuple[str, str, str]]:
+def entries(listing: Path) -> Iterator[Entry]:
     """Each name in the table, with the C expressions for its value and, if it is a member, the name of its type."""
-    for line in lines():
+    for line in lines(listing):
         if " = " in line:
             name, _, expression = line.partition(" = ")
             yield name, expression, '""'
@@ -57,14 +59,17 @@ def entries() -> Iterator[tuple[str, str, str]]:
                     yield f"{struct}.{member}", f"offsetof({struct}, {member})", f"TYPE_NAME((({struct} *)0)->{member})"
         else:
             yield from ((name, name, '""') for name in line.split())
+
+
+def opcodes() -> Iterator[Entry]:
     for name, number in opcode.opmap.items():
         if number < 256 and not name.startswith("INSTRUMENTED"):
             yield f"op.{name}", name, '""'
 
 
-def type_name_macro() -> str:
+def type_name_macro(listing: Path) -> str:
     """Defines TYPE_NAME(member). Any other pointer is `*void`, and anything else `void`."""
-    structs = sorted({line.partition(":")[0] for line in lines() if ":" in line})
+    structs = sorted({line.partition(":")[0] for line in lines(listing) if ":" in line})
     bases = NUMBERS | {name: name for name in [*structs, *OTHERS]}
     forms = {"{}": "{}", "{} *": "*{}", "const {} *": "*{}", "{} **": "**{}", "{} []": "[]{}", "{} *[]": "[]*{}"}
     names = {c.format(base): ours.format(name) for base, name in bases.items() for c, ours in forms.items()}
@@ -74,18 +79,24 @@ def type_name_macro() -> str:
     return f'#define TYPE_NAME(m) ({tests}{is_pointer} ? " *void" : " void")\n'
 
 
-def table() -> str:
-    prints = "".join(f'printf("{name} %lld%s\\n", (long long)({value}), {kind});\n' for name, value, kind in entries())
+def rows(listing: Path, prelude: Path, others: Iterable[Entry] = (), headers: Iterable[Path] = ()) -> str:
+    """Compiles and runs a program that prints the entries."""
+    wanted = [*entries(listing), *others]
+    prints = "".join(f'printf("{name} %lld%s\\n", (long long)({value}), {kind});\n' for name, value, kind in wanted)
     include = Path(sysconfig.get_path("include"))
-    folders = [TOOLS, include, include / "internal", include / "internal" / "mimalloc"]
+    folders = [*headers, include, include / "internal", include / "internal" / "mimalloc"]
     with tempfile.TemporaryDirectory() as scratch:
         source, program = Path(scratch, "layout.c"), Path(scratch, "layout")
-        source.write_text(f'#include "layout_prelude.h"\n{type_name_macro()}int main(void) {{\n{prints}}}\n')
+        source.write_text(f'#include "{prelude}"\n{type_name_macro(listing)}int main(void) {{\n{prints}}}\n')
         flags = [f"-I{folder}" for folder in folders]
         subprocess.run([os.environ.get("CC", "cc"), "-O1", *flags, source, "-o", program], check=True)
-        rows = subprocess.run([program], check=True, capture_output=True, text=True).stdout.splitlines()
+        printed = subprocess.run([program], check=True, capture_output=True, text=True).stdout.splitlines()
+    return "".join(f"{row}\n" for row in sorted(set(printed)))
+
+
+def table() -> str:
     header = f"# Made by tools/layout.py from the headers of CPython {platform.python_version()}.\n"
-    return header + "".join(f"{row}\n" for row in sorted(set(rows)))
+    return header + rows(TOOLS / "layout_entries.txt", TOOLS / "layout_prelude.h", opcodes())
 
 
 def main() -> None:

@@ -310,6 +310,8 @@ imports! {
         pub(super) fn PyModule_GetState(module: super::Module) -> Ptr<void>;
         pub(super) fn PyObject_GetAttrString(owner: Obj, name: *const c_char) -> Option<Owned>;
         pub(super) fn PyDict_GetItemString(dict: Obj, key: *const c_char) -> Option<Obj>;
+        pub(super) fn PyCapsule_GetPointer(capsule: Obj, name: *const c_char) -> Ptr<void>;
+        pub(super) fn PyContextVar_Get(variable: Obj, default: Option<Obj>, value: &mut Option<Owned>) -> c_int;
         pub(super) fn PyIter_Next(iterator: Obj) -> Option<Owned>;
         pub(super) fn _PyEval_FormatExcCheckArg(thread: Thread, class: Class, format: *const c_char, name: Obj);
         pub(super) fn _PyEval_MonitorRaise(thread: Thread, frame: Frame, instruction: super::bytecode::InstrPtr);
@@ -398,6 +400,7 @@ imports! {
         pub fn log10(x: f64) -> f64;
         pub fn atan2(y: f64, x: f64) -> f64;
         pub fn hypot(x: f64, y: f64) -> f64;
+        pub fn powf(base: f32, exponent: f32) -> f32;
         pub fn pow(base: f64, exponent: f64) -> f64;
     }
 

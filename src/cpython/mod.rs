@@ -25,6 +25,7 @@ pub mod imports;
 mod interpreter;
 mod memory;
 pub mod monitoring;
+pub mod numpy;
 mod objects;
 mod private_classes;
 pub mod restart;

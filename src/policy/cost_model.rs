@@ -22,6 +22,8 @@ const CRANELIFT_PRICE: [f64; 2] = [500_000.0, 40_000.0];
 const PLAIN_STEP: f64 = 1.25;
 /// An object that compiled code will probably not make.
 const ALLOCATION: f64 = 6.0;
+/// Indexing an array or adding two of its items, in NumPy.
+const LIBRARY_CALL: f64 = 30.0;
 const INLINED_CALL: f64 = 20.0;
 /// Compiled code has to bring the frames up to date, and check its assumptions afterwards.
 const FOREIGN_STEP: f64 = -3.0;
@@ -48,6 +50,8 @@ pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32)
         INLINED_CALL
     } else if uops.clone().any(|opcode| opcode.info().effects.foreign) {
         FOREIGN_STEP
+    } else if uops.clone().any(Opcode::replaces_library_call) {
+        LIBRARY_CALL
     } else if uops.any(|opcode| opcode.info().effects.allocates && opcode != Opcode::LoadSmallInt) {
         ALLOCATION
     } else {

@@ -71,7 +71,7 @@ impl Disposals {
         let groups: [(&[Known], Disposal); 9] = [
             (&[RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode, Complex], Nothing),
             (
-                &[ListIterator, TupleIterator, ReversedListIterator, AsciiIterator],
+                &[ListIterator, TupleIterator, ReversedListIterator, AsciiIterator, SequenceIterator],
                 Member(Key::_PyListIterObject_it_seq),
             ),
             (&[DictKeys, DictValues, DictItems], Member(Key::_PyDictViewObject_dv_dict)),

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::{Disposal, Runtime};
 use crate::cpython::monitoring::objects_are_traced;
+use crate::cpython::numpy::{self, NdArray, Numpy};
 use crate::cpython::{
     AsyncSend, AsyncYield, Cell, Class, ClassSlot, Dead, Dict, DictMaker, FrameObject, Function, Generator, List, Obj,
     ObjCell, Owned, Set, Tuple, WeakReference, boxes, c, functions, lists, operations, tuples,
@@ -179,7 +180,7 @@ impl Freeing {
             [Some(referent), None, None]
         } else {
             match Runtime::get(class.gil()).disposals.of(class) {
-                None => return Some(object),
+                None => return self.free_numpy_object(object, depth),
                 Some(Disposal::Nothing) => [None; 3],
                 Some(Disposal::Member(key)) => [member(key), None, None],
                 Some(Disposal::Members(first, second)) => [member(first), member(second), None],
@@ -190,6 +191,23 @@ impl Freeing {
         object.free_by_slot();
         for referent in [first, second, third].into_iter().flatten() {
             self.let_go(referent, depth);
+        }
+        None
+    }
+
+    fn free_numpy_object(&mut self, object: Dead, depth: u32) -> Option<Dead> {
+        let object = match numpy::relabel_as_float(object) {
+            Ok(float) => return (self.free(float, depth), None).1,
+            Err(object) => object,
+        };
+        let is_scalar = Numpy::bound(object.gil()).and_then(|it| it.type_of_class(*object.class())).is_some();
+        let base = object.downcast().and_then(NdArray::only_referent).map(Obj::new_ref);
+        if !is_scalar && base.is_none() {
+            return Some(object);
+        }
+        object.free_by_slot();
+        if let Some(base) = base {
+            self.let_go(base, depth);
         }
         None
     }

@@ -10,6 +10,7 @@ mod completion;
 mod disposal;
 mod exit;
 mod exit_table;
+pub mod float_status;
 mod formatting;
 mod frames;
 mod free;

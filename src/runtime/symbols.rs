@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 
-use super::{Runtime, boxing, calls, frames, free, generators, helpers};
+use super::{Runtime, boxing, calls, float_status, frames, free, generators, helpers};
 use crate::compiler::codegen::{Addresses, Routine, Stub, Symbol};
 use crate::compiler::settings::Settings;
 use crate::cpython::{self, Gil, Thread};
@@ -44,6 +44,7 @@ impl Addresses for Shared {
             Symbol::Stub(stub) => return self.stubs[stub.index()].address(),
             Symbol::Known(known) => return cpython::known_address(known),
             Symbol::StubWord => return self.stub_word.as_ptr() as usize,
+            Symbol::FloatStatus => return float_status::address(),
             Symbol::Interpreter => return cpython::interpreter_address(),
             Symbol::Routine(Routine::Call) => calls::call_in_frame as *const (),
             Symbol::Routine(Routine::Resume) => generators::resume as _,
@@ -55,6 +56,7 @@ impl Addresses for Shared {
             Symbol::Routine(Routine::PopFrame) => frames::deallocate as _,
             Symbol::Routine(Routine::HandleEvents) => handle_events as _,
             Symbol::Routine(Routine::StressCheck) => stress_check as _,
+            Symbol::Routine(Routine::ResetFloatStatus) => float_status::reset_for_compiled_code as _,
             Symbol::Routine(Routine::Exit) | Symbol::Validity | Symbol::Counters | Symbol::Context => {
                 unreachable!("{symbol:?} belongs to a region")
             }

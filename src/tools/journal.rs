@@ -97,6 +97,8 @@ pub struct Journal {
     pub cpu_seconds: f64,
     /// A tracer, profiler or monitor was on at the end.
     pub monitored: bool,
+    /// In what the program's NumPy differs from the one that the JIT knows, if it does.
+    pub numpy_difference: Option<String>,
     pub lines: Vec<(Line, Samples)>,
     pub sites: Vec<Site>,
     pub obstacles: Vec<Obstacle>,

@@ -72,7 +72,7 @@ pub enum Storage {
     F64,
 }
 
-/// A class of memory locations. Two different fields never overlap.
+/// A class of memory locations. Two different fields never overlap, unless one is volatile.
 #[derive(Debug)]
 pub struct FieldInfo {
     pub name: &'static str,
@@ -85,6 +85,10 @@ pub struct FieldInfo {
     /// The field holding the pointer that `offset` is relative to, if not the base itself.
     pub via: Option<Field>,
     pub immutable: bool,
+    /// It is in a buffer that other objects can have views of.
+    pub exported: bool,
+    /// It is reached through such a view. It may be any exported field, and another process may write to it.
+    pub volatile: bool,
 }
 
 #[derive(Debug)]

@@ -5,6 +5,7 @@
 mod machine;
 mod metadata;
 pub mod ops;
+pub mod quiet;
 pub mod rounding;
 
 #[allow(clippy::all, unused, non_snake_case)]
@@ -39,6 +40,13 @@ macro_rules! serialize_by_index {
 }
 
 serialize_by_index!(Field, Helper, Ty);
+
+impl Opcode {
+    /// Whether it does in line what the interpreter needs a call into a library for.
+    pub fn replaces_library_call(self) -> bool {
+        self.name().starts_with("_NUMPY_")
+    }
+}
 
 impl Storage {
     pub fn ty(self) -> Ty {
@@ -77,6 +85,16 @@ impl Helper {
     /// Whether it changes its first argument in place, if it is given the only reference to that.
     pub fn works_in_place(self) -> bool {
         self == Helper::AppendText
+    }
+
+    /// Whether it can leave a floating-point error's flag raised on a library's behalf.
+    pub fn raises_float_flags(self) -> bool {
+        matches!(self, Helper::RunUfuncLoop | Helper::ScalarPower | Helper::NoteUnorderedComparison)
+    }
+
+    /// Whether the object that it allocates depends on what foreign code can change, so it cannot be put off past any.
+    pub fn copies_mutable_state(self) -> bool {
+        self == Helper::NewRow
     }
 
     /// Whether what it does can depend on the counts of its arguments.

@@ -1,5 +1,6 @@
 //! The meaning of each op. The evaluator runs this, and constant folding reuses it where [`rounding`] allows.
 
+use super::quiet::QuietTest;
 use super::{Op, rounding};
 
 /// Applies `op` to raw bits: two's complement ints, IEEE doubles, and 0 or 1 for booleans.
@@ -7,6 +8,7 @@ use super::{Op, rounding};
 pub fn evaluate(op: Op, args: &[u64]) -> Option<u64> {
     let int = |index: usize| args[index] as i64;
     let float = |index: usize| f64::from_bits(args[index]);
+    let single = |index: usize| f32::from_bits(args[index] as u32);
     Some(match op {
         Op::Add => args[0].wrapping_add(args[1]),
         Op::Subtract => args[0].wrapping_sub(args[1]),
@@ -50,6 +52,17 @@ pub fn evaluate(op: Op, args: &[u64]) -> Option<u64> {
         Op::IntToNearestFloat => rounding::nearest_float(int(0)).to_bits(),
         Op::FloatToInt if float(0).abs() < INT_LIMIT => float(0) as i64 as u64,
         Op::FloatToInt => return None,
+        Op::FloatBits | Op::FloatFromBits => args[0],
+        Op::FloatOrdered => u64::from(!float(0).is_nan() && !float(1).is_nan()),
+        Op::SingleToFloat => f64::from(single(0)).to_bits(),
+        Op::FloatToSingle => (float(0) as f32).to_bits().into(),
+        Op::SingleAdd => (single(0) + single(1)).to_bits().into(),
+        Op::SingleSubtract => (single(0) - single(1)).to_bits().into(),
+        Op::SingleMultiply => (single(0) * single(1)).to_bits().into(),
+        Op::SingleDivide => (single(0) / single(1)).to_bits().into(),
+        Op::IsQuietSum | Op::IsQuietProduct | Op::IsQuietSingleSum | Op::IsQuietSingleProduct => {
+            QuietTest::of(op)?.holds(args[0], args[1], args[2]).into()
+        }
     })
 }
 

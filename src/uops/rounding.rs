@@ -23,6 +23,9 @@ pub fn is_same_in_every_mode(op: Op, args: &[u64]) -> bool {
             !args.iter().any(|&bits| exponent(bits) == 0 && !is_zero(bits))
         }
         Op::IntToFloat => (-EXACT..=EXACT).contains(&(args[0] as i64)),
+        Op::SingleToFloat => args[0] << 33 == 0 || f32::from_bits(args[0] as u32).is_normal(),
+        Op::FloatToSingle => is_exactly_a_single(args[0]),
+        Op::SingleAdd | Op::SingleSubtract | Op::SingleMultiply | Op::SingleDivide => false,
         _ => true,
     }
 }
@@ -43,6 +46,11 @@ fn is_zero(bits: u64) -> bool {
 /// Whether a float is zero, or so near to one that no operation on two such, nor its error, can leave the normal range.
 pub fn is_moderate(bits: u64) -> bool {
     is_zero(bits) || exponent(bits).abs_diff(exponent(1.0_f64.to_bits())) <= 400
+}
+
+fn is_exactly_a_single(bits: u64) -> bool {
+    let has_few_digits = bits.trailing_zeros() >= f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+    is_zero(bits) || has_few_digits && exponent(bits).abs_diff(exponent(1.0_f64.to_bits())) < 126
 }
 
 fn is_exact_sum(a: f64, b: f64) -> bool {

@@ -70,6 +70,11 @@ for i in range(50):
     for f in (abs, str, int, float, repr, bool, hex, round, lambda x: x, lambda x, y=1: x + y):
         print(f(i))
 """
+SCALARS = """
+import numpy as np
+for x in np.arange(50.0):
+    print(x * x + 1, np.float32(x) / 3)
+"""
 
 
 def test_generated_programs_with_every_kind_of_instruction(emulator):
@@ -77,9 +82,9 @@ def test_generated_programs_with_every_kind_of_instruction(emulator):
     # The emulated processor does not follow the floating-point mode of the host.
     features = set(FEATURES) - {"rounding"}
     with Runner({"LD_PRELOAD": emulator}) as runner:
-        for seed in range(-1, 150):
+        for seed in range(-2, 150):
             mode = MODES[("stress", "eager", "parts", "stress", "eager", "no-track")[seed % 6]]
-            source = ANY_CALL if seed < 0 else generate(seed, mode, features).source
+            source = (SCALARS, ANY_CALL)[seed] if seed < 0 else generate(seed, mode, features).source
             outcomes = runner.both(source, replace(mode, options=mode.options | {"log": "ir"}) if missing else mode)
             if not outcomes:
                 continue

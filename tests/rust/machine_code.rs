@@ -47,7 +47,31 @@ fn field_of(storage: Storage) -> Field {
 }
 
 fn has_floats(op: &Op) -> bool {
-    op.info().result == Ty::Float || op.info().params.contains(&Ty::Float)
+    op.info().result == Ty::Float || op.info().params.contains(&Ty::Float) || op.info().name.contains("single")
+}
+
+/// How far the evaluator's bits for a value are those of every processor.
+#[derive(Clone, Copy, PartialEq)]
+enum Certainty {
+    Exact,
+    AnyNan,
+    /// It has been computed from the bits of a NaN.
+    Unknown,
+}
+
+fn certainty(op: Op, args: &[Certainty], result: u64) -> Certainty {
+    let reads_bits = matches!(op, Op::FloatBits | Op::FloatToSingle | Op::IsQuietSum | Op::IsQuietProduct);
+    let is_single = matches!(op, Op::SingleAdd | Op::SingleSubtract | Op::SingleMultiply | Op::SingleDivide);
+    if args.contains(&Certainty::Unknown)
+        || reads_bits && args.contains(&Certainty::AnyNan)
+        || is_single && f32::from_bits(result as u32).is_nan()
+    {
+        Certainty::Unknown
+    } else if op.info().result == Ty::Float && f64::from_bits(result).is_nan() {
+        Certainty::AnyNan
+    } else {
+        Certainty::Exact
+    }
 }
 
 /// A straight line of ops, whose exits each keep some of the values so far.
@@ -125,25 +149,30 @@ impl Generator<'_> {
     }
 }
 
-/// The exit that the region takes, and the bits of the values by then. `seen` collects the ops that ran.
-fn interpret(region: &Region, inputs: &[u64], seen: &mut Vec<Op>) -> (ExitId, Vec<u64>) {
+/// The exit that the region takes, if that is certain, and the values by then. `seen` collects the ops that ran.
+fn interpret(region: &Region, inputs: &[u64], seen: &mut Vec<Op>) -> Option<(ExitId, Vec<u64>, Vec<Certainty>)> {
+    let mut certain = vec![Certainty::Exact; region.values.len()];
     let mut bits: Vec<_> =
         (0..region.values.len() as u32).map(|value| region.bits(Value(value)).unwrap_or(0)).collect();
     for inst in &region.blocks[0].insts {
         let args: Vec<_> = inst.args.iter().map(|arg| bits[arg.index()]).collect();
+        let known: Vec<_> = inst.args.iter().map(|arg| certain[arg.index()]).collect();
         let result = match inst.kind {
+            Kind::Guard(_) | Kind::Succeeds(_) if known.contains(&Certainty::Unknown) => return None,
             Kind::Guard(expected) if args[0] == u64::from(expected) => continue,
-            Kind::Guard(_) => return (inst.exit.unwrap(), bits),
+            Kind::Guard(_) => return Some((inst.exit.unwrap(), bits, certain)),
             Kind::Succeeds(op) => evaluate(op, &args).is_some().into(),
             Kind::Op(op) => {
                 seen.push(op);
-                evaluate(op, &args).unwrap()
+                let result = evaluate(op, &args).unwrap();
+                certain[inst.result.unwrap().index()] = certainty(op, &known, result);
+                result
             }
             _ => inputs[args[2] as usize],
         };
         bits[inst.result.unwrap().index()] = result;
     }
-    (region.blocks[0].end.exit().unwrap(), bits)
+    Some((region.blocks[0].end.exit().unwrap(), bits, certain))
 }
 
 /// A runtime whose exit routine copies the spill buffer and returns the exit's number.
@@ -197,17 +226,18 @@ fn compare_with_the_evaluator(ops: &[Op], single_pass: bool) -> usize {
         for _ in 0..RUNS {
             let types = [[Ty::Int; INPUTS], [Ty::Float; INPUTS]];
             let inputs: Vec<_> = types.as_flattened().iter().map(|&ty| random.value(ty)).collect();
-            let (expected_exit, expected) = interpret(&region, &inputs, &mut seen);
             let (exit, buffer) = recorder.run(loaded.code.address(), &loaded.spills, &inputs);
+            let Some((expected_exit, expected, certain)) = interpret(&region, &inputs, &mut seen) else { continue };
             assert_eq!(exit, expected_exit, "{inputs:x?} {:#?}", region.blocks[0].insts);
             for &value in &region[exit].owned {
                 let (found, wanted) = (loaded.spills.source(exit, value).read(&buffer), expected[value.index()]);
-                let is_nan = |bits| region[value].ty == Ty::Float && f64::from_bits(bits).is_nan();
+                let agrees = match certain[value.index()] {
+                    Certainty::Exact => found == wanted,
+                    Certainty::AnyNan => f64::from_bits(found).is_nan(),
+                    Certainty::Unknown => true,
+                };
                 let definition = region.blocks[0].insts.iter().find(|inst| inst.result == Some(value));
-                assert!(
-                    found == wanted || is_nan(found) && is_nan(wanted),
-                    "{found:x}, not {wanted:x}: {definition:?}"
-                );
+                assert!(agrees, "{found:x}, not {wanted:x}: {definition:?}");
             }
         }
     }

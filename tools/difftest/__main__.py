@@ -8,7 +8,7 @@ from pathlib import Path
 from tools import debian
 from tools.difftest import bisect, cost, cpython, fuzz, modes, mutants, suites
 from tools.difftest.generator import generate
-from tools.difftest.rules import FEATURES
+from tools.difftest.rules import FEATURES, LIBRARIES
 from tools.difftest.runner import Runner
 
 FINDINGS = modes.ROOT / "target" / "difftest"
@@ -73,6 +73,7 @@ def run_mutants(arguments: argparse.Namespace) -> bool:
 def run_all(arguments: argparse.Namespace) -> bool:
     commands = [
         f"fuzz --count 1000000 --seconds {arguments.minutes * 60} --jobs {arguments.jobs} --modes mix --coverage",
+        f"fuzz --count 1000000 --seconds {arguments.minutes * 15} --jobs {arguments.jobs} --modes mix --features numpy",
         f"suites {' '.join(arguments.suites)}",
     ]
     results = []
@@ -94,9 +95,14 @@ def one_mode(text: str) -> modes.Mode:
     return mode_list(text)[0]
 
 
+FEATURES_HELP = f"some of {', '.join(FEATURES)}, or `all` of those; and the libraries {', '.join(LIBRARIES)}"
+
+
 def feature_list(text: str) -> list[str]:
-    if unknown := set(names := text.split(",")) - set(FEATURES):
-        raise argparse.ArgumentTypeError(f"no feature is called {unknown.pop()!r}; there are {', '.join(FEATURES)}")
+    names = [name for word in text.split(",") for name in (FEATURES if word == "all" else [word])]
+    if unknown := set(names) - {*FEATURES, *LIBRARIES}:
+        known = ", ".join(FEATURES + LIBRARIES)
+        raise argparse.ArgumentTypeError(f"no feature is called {unknown.pop()!r}; there are {known}")
     return names
 
 
@@ -112,7 +118,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--jobs", type=int, default=1, metavar="N", help="programs to run at a time (default 1)")
     command.add_argument("--seed", type=int, help="the first seed (default: a fresh one)")
     command.add_argument("--modes", type=mode_list, default="eager", help=f"some of {mode_names}; they take turns")
-    command.add_argument("--features", type=feature_list, default=FEATURES, help=f"some of {', '.join(FEATURES)}")
+    command.add_argument("--features", type=feature_list, default=FEATURES, help=FEATURES_HELP)
     command.add_argument("--coverage", action="store_true", help="list the uops and rules that never fired")
     command.add_argument("--shrink", type=int, default=3, metavar="N", help="kinds of failure to shrink (default 3)")
     command.add_argument("--shrink-seconds", type=float, default=60, metavar="S", help="for each (default 60)")
@@ -125,7 +131,7 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("--count", type=int, default=100, help="programs to run (default 100)")
     command.add_argument("--seconds", type=float, help="stop after this long")
     command.add_argument("--seed", type=int, help="the first seed (default: a fresh one)")
-    command.add_argument("--features", type=feature_list, default=FEATURES, help=f"some of {', '.join(FEATURES)}")
+    command.add_argument("--features", type=feature_list, default=FEATURES, help=FEATURES_HELP)
     command.add_argument(
         "--program-seconds", type=float, default=0.4, metavar="S", help="each takes the interpreter (default 0.4)"
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from tools.difftest.modes import Mode
-from tools.difftest.rules import FEATURES, Rule, rules_for
+from tools.difftest.rules import FEATURES, LIBRARIES, Rule, rules_for
 from tools.difftest.scopes import LOOP_TRIPS, Source, Variable
 
 MAX_CALL_COST = 120
@@ -41,6 +41,7 @@ _BOUNDS = {
 }
 _PRINTABLE = frozenset(
     "int float bool str any mixed sink wide list pair dict table set bytes bytearray array deque obj num".split()
+    + "vec grid np".split()
 )
 
 
@@ -110,7 +111,8 @@ def widen(text: str, width: int) -> str:
 def _choose(rng: random.Random, features: Collection[str]) -> frozenset[str]:
     """A few features at a time: mixing all of them would leave no loop that the optimizer can see into."""
     share = rng.choice((0.1, 0.25, 0.25, 0.5, 0.8))
-    return frozenset(name for name in sorted(features) if rng.random() < max(share, 2 / len(features)))
+    drawn = frozenset(name for name in sorted(features) if rng.random() < max(share, 2 / len(features)))
+    return drawn | set(features) & set(LIBRARIES)
 
 
 def _in_laps(text: str, rounds: int) -> str:

@@ -9,7 +9,9 @@ from pathlib import Path
 DIRECTORY = Path(__file__).with_name("grammar")
 CORE = ("core", "cost")
 """The files that are no features."""
-FEATURES = tuple(sorted(path.stem for path in DIRECTORY.glob("*.txt") if path.stem not in CORE))
+LIBRARIES = ("numpy",)
+"""The features that need a package. A program has one only if that is asked for by name, and then always."""
+FEATURES = tuple(sorted(path.stem for path in DIRECTORY.glob("*.txt") if path.stem not in CORE + LIBRARIES))
 PLACES = frozenset({"loop", "function", "generator", "async"})
 
 _HEADER = re.compile(r"== (?P<symbol>\w+)(?P<attributes>(?: (?:leaf|weight=[\d.]+|in=\w+|with=[\w,]+))*)")
@@ -48,7 +50,7 @@ def _section(header: str, body: list[str], feature: str, origin: str) -> list[Ru
     attributes = dict(word.partition("=")[::2] for word in match["attributes"].split())
     place = attributes.get("in")
     features = frozenset([feature, *filter(None, attributes.get("with", "").split(","))]) - set(CORE)
-    if unknown := (features - set(FEATURES)) or ({place} - PLACES - {None}):
+    if unknown := (features - {*FEATURES, *LIBRARIES}) or ({place} - PLACES - {None}):
         raise ValueError(f"{origin}: unknown name in the heading: {unknown}")
     symbol = match["symbol"]
     separator = "\n\n" if symbol[0].isupper() else "\n"
@@ -62,7 +64,8 @@ def _section(header: str, body: list[str], feature: str, origin: str) -> list[Ru
 @cache
 def all_rules() -> tuple[Rule, ...]:
     """Return every rule, the core's first."""
-    return tuple(rule for name in (*CORE, *FEATURES) for rule in parse((DIRECTORY / f"{name}.txt").read_text(), name))
+    names = (*CORE, *FEATURES, *LIBRARIES)
+    return tuple(rule for name in names for rule in parse((DIRECTORY / f"{name}.txt").read_text(), name))
 
 
 def rules_for(features: frozenset[str]) -> dict[str, list[Rule]]:

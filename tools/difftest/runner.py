@@ -17,6 +17,7 @@ from typing import IO, Any, Self
 
 from tools.difftest.laps import FILENAME
 from tools.difftest.modes import ROOT, Mode
+from tools.difftest.rules import LIBRARIES
 
 LEAK_ALLOWANCE = 120
 """Blocks that the JIT may leave beyond the interpreter's. It keeps its classes, some names and the code of hidden
@@ -24,6 +25,14 @@ frames for good, which comes to between 40 and 90. A leak in a hot loop leaves o
 
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 _PANIC = re.compile(r"panicked at (\S+):\d+:\n(.*)")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a server is started with."""
+
+    allocator: str
+    libraries: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -55,11 +64,11 @@ def compile_program(source: str) -> bytes:
 
 
 class Runner:
-    """Owns one fork server for each environment that a mode asks for."""
+    """Owns one fork server for each environment that a mode asks for, and each set of libraries that a program does."""
 
     def __init__(self, environment: Mapping[str, str] = {}) -> None:
         self._environment = clean_environment() | dict(environment)
-        self._servers: dict[str, subprocess.Popen[bytes]] = {}
+        self._servers: dict[Setting, subprocess.Popen[bytes]] = {}
         self._files = [tempfile.TemporaryFile(buffering=0) for _ in ("stdout", "stderr", "report")]
 
     def __enter__(self) -> Self:
@@ -74,27 +83,30 @@ class Runner:
     def both(self, source: str, mode: Mode) -> tuple[Outcome, Outcome] | None:
         """The outcomes without and with the JIT. A program that fails by itself shows nothing."""
         code, options = compile_program(source), dict(mode.options)
-        actual = self._run(mode.allocator, options, None, code) if mode.waits else None
-        expected = self._run(mode.allocator, None, actual.laps if actual else {}, code)
-        return None if expected.status else (expected, actual or self._run(mode.allocator, options, None, code))
+        setting = Setting(mode.allocator, tuple(name for name in LIBRARIES if f"import {name}" in source))
+        actual = self._run(setting, options, None, code) if mode.waits else None
+        expected = self._run(setting, None, actual.laps if actual else {}, code)
+        return None if expected.status else (expected, actual or self._run(setting, options, None, code))
 
     def check(self, source: str, mode: Mode) -> Failure | None:
         """How the JIT gets this program wrong."""
         outcomes = self.both(source, mode)
         return outcomes and compare(*outcomes)
 
-    def _run(self, allocator: str, options: dict[str, str] | None, laps: dict[int, int] | None, code: bytes) -> Outcome:
-        if allocator not in self._servers:
+    def _run(
+        self, setting: Setting, options: dict[str, str] | None, laps: dict[int, int] | None, code: bytes
+    ) -> Outcome:
+        if setting not in self._servers:
             descriptors = [file.fileno() for file in self._files]
-            self._servers[allocator] = subprocess.Popen(
-                [sys.executable, "-m", "tools.difftest.server", *map(str, descriptors)],
+            self._servers[setting] = subprocess.Popen(
+                [sys.executable, "-m", "tools.difftest.server", *map(str, descriptors), *setting.libraries],
                 cwd=ROOT,
                 pass_fds=descriptors,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=self._environment | {"PYTHONMALLOC": allocator},
+                env=self._environment | {"PYTHONMALLOC": setting.allocator, "OPENBLAS_NUM_THREADS": "1"},
             )
-        server = self._servers[allocator]
+        server = self._servers[setting]
         assert server.stdin and server.stdout
         request = marshal.dumps((options, laps, code))
         server.stdin.write(len(request).to_bytes(8) + request)

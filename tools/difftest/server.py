@@ -1,8 +1,8 @@
 """A small warm process that forks once for each program, which costs a fraction of starting Python.
 
 It reads a marshalled `(options, laps, code)` from stdin and answers with the child's exit status. Options of None ask
-for the plain interpreter. Its arguments are descriptors for the child's stdout, stderr and report. It imports little,
-so that forking stays cheap.
+for the plain interpreter. Its arguments are descriptors for the child's stdout, stderr and report, and then libraries
+to load. Otherwise it imports little, so that forking stays cheap.
 """
 
 import gc
@@ -63,7 +63,7 @@ def run_in_child(options: dict[str, str] | None, laps: Laps, code: bytes, report
 
 def run(options: dict[str, str] | None, laps: dict[int, int] | None, code: bytes) -> int:
     if (child := os.fork()) == 0:
-        stdout, stderr, report = map(int, sys.argv[1:])
+        stdout, stderr, report = map(int, sys.argv[1:4])
         os.close(0)
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
@@ -74,7 +74,7 @@ def run(options: dict[str, str] | None, laps: dict[int, int] | None, code: bytes
 
 
 def serve() -> None:
-    for name in PRELOADED.split():
+    for name in PRELOADED.split() + sys.argv[4:]:
         __import__(name)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

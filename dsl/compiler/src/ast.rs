@@ -50,6 +50,8 @@ pub struct Field {
     pub offset: Option<Name>,
     pub via: Option<Name>,
     pub immutable: bool,
+    pub exported: bool,
+    pub volatile: bool,
 }
 
 #[derive(Debug)]

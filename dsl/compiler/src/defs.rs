@@ -83,6 +83,8 @@ pub struct Field {
     pub stride: Option<u8>,
     pub via: Option<Name>,
     pub immutable: bool,
+    pub exported: bool,
+    pub volatile: bool,
 }
 
 /// Its types are those of its declaration. A helper's or probe's enum is always a [`Ty::Enum`].

@@ -1,4 +1,4 @@
-//! The tables of constants, one for each CPython release.
+//! The tables of constants: one for each CPython release, and one for each library, whose rows all releases share.
 
 use crate::Source;
 use crate::ast::Name;
@@ -25,7 +25,8 @@ pub struct Layouts {
 
 impl Layouts {
     pub fn parse(sources: &[Source]) -> Result<Self> {
-        let mut sources: Vec<_> = sources.iter().collect();
+        let (mut sources, libraries): (Vec<_>, Vec<_>) =
+            sources.iter().partition(|source| version(source).starts_with(|c: char| c.is_ascii_digit()));
         sources.sort_by_key(|source| version(source).split('.').map(|n| n.parse::<u64>().ok()).collect::<Vec<_>>());
         let mut layouts = Layouts { keys: Table::new("layout constant"), types: Vec::new(), releases: Vec::new() };
         for source in &sources {
@@ -49,6 +50,13 @@ impl Layouts {
             };
             let values = layouts.keys.iter().map(value).collect::<Result<_>>()?;
             layouts.releases.push(Release { version: version(source).to_owned(), values });
+        }
+        for source in libraries {
+            for (name, value, ty) in entries(source)?.iter() {
+                layouts.keys.insert(name, name.clone())?;
+                layouts.types.push(ty.clone());
+                layouts.releases.iter_mut().for_each(|release| release.values.push(*value));
+            }
         }
         names::check_variants(layouts.keys.iter(), names::key)?;
         Ok(layouts)

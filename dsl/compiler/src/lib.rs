@@ -34,7 +34,7 @@ pub use error::{Error, Pos};
 /// A DSL file or a layout table.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// The path that messages show. A layout table's is `VERSION.txt`, in any directory.
+    /// The path that messages show. A layout table's is `VERSION.txt` or `LIBRARY.txt`, in any directory.
     pub name: String,
     pub text: String,
 }
@@ -44,13 +44,17 @@ impl Source {
         Source { name: name.into(), text: text.into() }
     }
 
-    /// Reads every `root/directory/*.extension`, in name order. The names are relative to `root`.
+    /// Reads every `*.extension` in and below `root/directory`, in name order, but for those of a crate. The names
+    /// are relative to `root`.
     pub fn read_all(root: &Path, directory: &str, extension: &str) -> io::Result<Vec<Source>> {
         let about = |name: &str, error: io::Error| io::Error::new(error.kind(), format!("{name}: {error}"));
         let mut sources = Vec::new();
         for entry in fs::read_dir(root.join(directory)).map_err(|error| about(directory, error))? {
             let entry = entry?;
             let (path, file) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            if path.is_dir() && !path.join("Cargo.toml").exists() {
+                sources.extend(Source::read_all(root, &format!("{directory}/{file}"), extension)?);
+            }
             // Editors leave hidden lock files beside the real ones.
             if path.extension().is_some_and(|found| found == extension) && !file.starts_with('.') {
                 let name = format!("{directory}/{file}");

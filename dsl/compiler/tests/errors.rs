@@ -109,6 +109,7 @@ fn types() {
     reject("uop _A(x --) { x.@list_item; }", "needs an index");
     reject("uop _A(x --) { x.@tuple_size[0]; }", "takes no index");
     reject("uop _A(x --) { x.@tuple_size = 1; }", "is immutable");
+    reject("field @shared: obj[] volatile;", "only numbers can be in a shared buffer");
     reject("uop _A(--) { @1 = 2; }", "only a variable or a field");
 }
 
@@ -174,4 +175,8 @@ fn layout_tables() {
 
     let code = layouts(&[("3.15.10.txt", "B -4\nA 3"), ("3.15.9.txt", "A 1\nB 2")]).unwrap();
     assert!(code.contains("\"3.15.9\", values: &[1, 2] },\n    Layout { version: \"3.15.10\", values: &[3, -4]"));
+
+    let code = layouts(&[("libraries/some.txt", "A 5"), ("1.txt", "B 1"), ("2.txt", "B 2")]).unwrap();
+    assert!(code.contains("values: &[1, 5]") && code.contains("values: &[2, 5]"));
+    assert!(error(&[("1.txt", "A 1"), ("some.txt", "A 1")]).starts_with("some.txt:1:1: "));
 }

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from uoplift import _jit
-from uoplift._inspect import library
+from uoplift._inspect import arrays, library
 from uoplift._inspect.terms import INDEX, NULL, WORDS, Description, Entry, Slot, State, Term, text
 
 # The program may replace a built-in function with one of its own.
@@ -29,6 +29,7 @@ _IMMUTABLE_TYPE = 1 << 8
 _NEVER_COPIED = ("__del__", "__annotate_func__", "__init_subclass__", "__set_name__")
 _SEQUENCES: tuple[Iterable[object], ...] = ([], (), "", "é", b"", bytearray(), array.array("b"))
 _SEQUENCE_ITERATORS = {type(iter(sample)) for sample in _SEQUENCES}
+_INDEXING_ITERATOR = type(iter(type("Indexed", (), {"__getitem__": None})()))
 _VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 _DICT_ITERATORS = {type(iter(getattr({}, name)())): name for name in _VIEWS.values()}
 
@@ -76,6 +77,7 @@ class Capture:
         self._namespaces: set[int] = set()
         self._prefix = "new_" if named else ""
         self._counts: collections.Counter[str] = collections.Counter()
+        self._memories: dict[int, arrays.Memory] = {}
         self._attribute_names: dict[int, list[str]] = {}
 
     def state(self, frame: Entry) -> State:
@@ -141,6 +143,12 @@ class Capture:
             return "library", [text(library.NAMES[id(value)])]
         if cls is dict and id(value) in self._namespaces:
             return "namespace", self._entries(value, self._wanted)
+        if cls is arrays.Memory:
+            self._afford(value.owner.nbytes // _CHARACTERS_PER_VALUE, "a large array")
+            self._budget -= value.owner.nbytes // _CHARACTERS_PER_VALUE
+            return "bytearray", [text(value.owner.tobytes("A").hex())]
+        if described := arrays.describe(value, self._memories):
+            return described[0], self._terms(described[1])
         if issubclass(cls, type):
             return self._class(value)
         if _is_python_class(cls):
@@ -229,6 +237,9 @@ class Capture:
             if cls in _SEQUENCE_ITERATORS:
                 return "iterator", self._terms([source, position[0] if position else 0])
             return "reversed", self._terms([source, position[0] if position else -1])
+        if cls is _INDEXING_ITERATOR and any(map(arrays.is_array, gc.get_referents(value))):
+            _, (source,), index = value.__reduce__()
+            return "iterator", self._terms([source, index])
         if cls is types.GeneratorType and (frame := _jit.load().generator_frame(value)):
             function, offset, has_started, local, stack = frame
             return "generator", [*self._terms([function, offset, has_started]), self.slots(local), self.slots(stack)]

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from uoplift import _jit
-from uoplift._inspect import library
+from uoplift._inspect import arrays, library
 from uoplift._inspect.capture import Capture, builtin_base
 from uoplift._inspect.terms import INDEX, NULL, WORDS, Entry, Slot, State, Term
 
@@ -182,6 +182,11 @@ class Heap:
             return self._data(_CONTAINERS[sort], sort, parts)
         if sort in _CONSUMED:
             return self._iterator(sort, parts)
+        if sort in arrays.SORTS:
+            values = [self._ready(part) for part in parts]
+            made = next((part for part in values if type(part) is Opaque), None)
+            made = arrays.make(sort, values) if made is None else made
+            return Opaque("NumPy, or a part of it that is not installed") if made is None else made
         wrappers: dict[str, Any] = {cls.__name__: cls for cls in (range, slice, staticmethod, classmethod, property)}
         wrappers |= {"method": types.MethodType, "opaque": Opaque}
         if sort in wrappers:
@@ -325,7 +330,8 @@ class Heap:
             case "Random":
                 _CONTAINERS[sort].setstate(value, tuple(self._values(parts)))
             case "bytearray":
-                bytearray.__init__(value, bytes.fromhex(self._value(parts[0])))
+                # This keeps the memory in place, for the views of it.
+                bytearray.__setitem__(value, slice(None), bytes.fromhex(self._value(parts[0])))
             case "deque":
                 collections.deque.__init__(value, self._values(parts[1:]), self._value(parts[0]))
             case "array":

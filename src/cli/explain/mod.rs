@@ -112,6 +112,12 @@ fn remarks(journal: &Journal, all: Samples) -> Vec<String> {
         remarks
             .push("A debugger, profiler or coverage tool was watching, and nothing is compiled meanwhile.".to_owned());
     }
+    if let Some(difference) = &journal.numpy_difference {
+        remarks.push(format!(
+            "This NumPy differs from those that uoplift knows in {}, so work on its arrays and scalars is left to it.",
+            printable(difference)
+        ));
+    }
     if all.total() < FEW_SAMPLES {
         remarks.push("It computed too briefly for these shares to mean much. Give it more work.".to_owned());
     } else if split.in_c > 0.5 {

@@ -92,6 +92,8 @@ impl Walker<'_> {
         let (a, inner) = (args[0], self.definition(args[0]).map(|definition| (definition.kind, definition.args[0])));
         Some(match (op, constant, inner) {
             (FloatSelect, ..) => identities::simplify(self, Select, args)?,
+            (FloatBits, _, Some((Kind::Op(FloatFromBits), same)))
+            | (FloatFromBits, _, Some((Kind::Op(FloatBits), same))) => self.canonical(same),
             (FloatDivide, Some(bits), _) => {
                 let reciprocal = self.fixed(Ty::Float, Def::Bits(exact_reciprocal(bits)?.to_bits()));
                 self.calculate(FloatMultiply, &[a, reciprocal])

@@ -57,7 +57,11 @@ impl Area {
         fn differ<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
             a.zip(b).is_some_and(|(a, b)| a != b)
         }
-        self.field == other.field && !differ(self.index, other.index) && !differ(self.class, other.class)
+        if self.field != other.field {
+            let is_view_of = |view: Field, buffer: Field| view.info().volatile && buffer.info().exported;
+            return is_view_of(self.field, other.field) || is_view_of(other.field, self.field);
+        }
+        !differ(self.index, other.index) && !differ(self.class, other.class)
     }
 }
 

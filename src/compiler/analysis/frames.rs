@@ -234,6 +234,7 @@ impl Walker<'_> {
             self.show_position(index);
         }
         self.make_new_generators();
+        self.make_copies_of_mutable_state();
     }
 
     /// A generator takes its names from its function when it is allocated, and foreign code may rename that.

@@ -53,6 +53,9 @@ impl Walker<'_> {
             self.apply_effect(Effect::Helper);
             info.writes.iter().for_each(|&field| self.apply_effect(Effect::Write(Area::whole(field))));
         }
+        if helper.raises_float_flags() {
+            self.apply_effect(Effect::Write(Area::whole(Field::FloatStatus)));
+        }
         let result = ty.map(|ty| self.new_value(ty, Def::Computed, symbol));
         self.emit(kind, &args, exit).result = result;
         let any_int = Symbol::new_range(Range::new(i64::MIN, i64::MAX));

@@ -2,7 +2,7 @@
 
 use super::budget::MOST_AT_ONCE;
 use super::releases::Loss;
-use super::state::{InFrame, Slot};
+use super::state::{InFrame, NumberClass, Slot};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, ExitKind, Kind, Number, Value};
 use crate::compiler::lattice::Symbol;
@@ -234,11 +234,11 @@ impl Primitives for Walker<'_> {
     }
 
     fn box_int(&mut self, value: Value) -> Flow<Value> {
-        Ok(self.box_number(Number::Int, value))
+        Ok(self.box_number(NumberClass::INT, value))
     }
 
     fn box_float(&mut self, value: Value) -> Flow<Value> {
-        Ok(self.box_number(Number::Float, value))
+        Ok(self.box_number(NumberClass::Builtin(Number::Float), value))
     }
 
     fn box_bool(&mut self, value: Value) -> Flow<Value> {
@@ -246,11 +246,31 @@ impl Primitives for Walker<'_> {
     }
 
     fn unbox_sized_int(&mut self, value: Value, wide: i64) -> Flow<Value> {
-        self.unbox(Number::Int, value, wide != 0)
+        self.unbox(NumberClass::INT, value, wide != 0)
     }
 
     fn unbox_float(&mut self, value: Value) -> Flow<Value> {
-        self.unbox(Number::Float, value, false)
+        self.unbox(NumberClass::Builtin(Number::Float), value, false)
+    }
+
+    fn box_word_scalar(&mut self, marker: Value, value: Value) -> Flow<Value> {
+        self.scalar_class(marker, Ty::Int).map(|number| self.box_number(number, value))
+    }
+
+    fn box_double_scalar(&mut self, marker: Value, value: Value) -> Flow<Value> {
+        self.scalar_class(marker, Ty::Float).map(|number| self.box_number(number, value))
+    }
+
+    fn unbox_word_scalar(&mut self, marker: Value, value: Value) -> Flow<Value> {
+        self.scalar_class(marker, Ty::Int).and_then(|number| self.unbox(number, value, false))
+    }
+
+    fn unbox_double_scalar(&mut self, marker: Value, value: Value) -> Flow<Value> {
+        self.scalar_class(marker, Ty::Float).and_then(|number| self.unbox(number, value, false))
+    }
+
+    fn reset_float_status(&mut self) -> Flow<()> {
+        self.reset_flags()
     }
 
     fn thread(&mut self) -> Flow<Value> {

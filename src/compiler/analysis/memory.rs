@@ -5,7 +5,7 @@ use super::facts::{Area, Effect, Expression, Location};
 use super::releases::Loss;
 use super::state::Pending;
 use super::walker::Walker;
-use crate::compiler::ir::{Def, Kind, Number, Value};
+use crate::compiler::ir::{Def, Kind, Value};
 use crate::compiler::lattice::{Range, Symbol};
 use crate::compiler::settings::Switch;
 use crate::compiler::trace::Operand;
@@ -19,7 +19,7 @@ impl Walker<'_> {
     }
 
     pub fn learn_content(&mut self, field: Field, owner: Value, index: Value, content: Value) {
-        if self.is_on(Switch::Forward) {
+        if self.is_on(Switch::Forward) && !field.info().volatile {
             let area = self.area(field, owner, index);
             self.state.facts.set_content(Location { field, owner, index }, area, content);
         }
@@ -89,6 +89,9 @@ impl Walker<'_> {
             content
         };
 
+        if field.info().volatile {
+            return self.apply_effect(Effect::Write(Area::whole(field)));
+        }
         let area = self.area(field, owner, index);
         let mut facts = std::mem::take(&mut self.state.facts);
         facts.overwrite(area, |other| self.are_different(index, other.index));
@@ -124,15 +127,17 @@ impl Walker<'_> {
         if let Some(&Pending::Number(unboxed)) = self.pending(content)
             && unboxed.object.is_none()
             && old_symbol.is_not_null()
-            && old_symbol.class().and_then(Number::of_class) == Some(unboxed.number)
+            && old_symbol.class() == Some(unboxed.number.class())
             && !self.is_small_int(unboxed)
             && self.is_on(Switch::ReuseBoxes)
         {
             self.count(Rule::ReuseBox);
-            let args = [owner, pointer, index, unboxed.raw, old];
+            let (kind, raw) = self.box_content(unboxed);
+            let args = [owner, pointer, index, raw, old];
             let class = self.of_class(unboxed.number.class());
-            let boxed = self.compute(Kind::StoreNumber(field, unboxed.number), &args, Ty::Object, class);
-            self.remember(Expression::new(Kind::Unbox(unboxed.number), &[boxed]), unboxed.raw);
+            let boxed = self.compute(Kind::StoreNumber(field, kind), &args, Ty::Object, class);
+            self.label_box(unboxed.number, boxed);
+            self.remember(Expression::new(Kind::Unbox(kind), &[boxed]), raw);
             self.state.replace(content, boxed);
             return boxed;
         }

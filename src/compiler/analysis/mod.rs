@@ -35,6 +35,7 @@ mod pass_counter;
 mod references;
 mod releases;
 mod report;
+mod scalars;
 mod shape;
 mod snapshots;
 mod state;

@@ -2,7 +2,7 @@
 
 use super::Rule;
 use super::facts::Expression;
-use super::state::{Pending, Unboxed};
+use super::state::{NumberClass, Pending, Unboxed};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, Kind, Number, Value};
 use crate::compiler::lattice::{Range, Symbol};
@@ -18,7 +18,7 @@ impl Walker<'_> {
         value
     }
 
-    pub fn box_number(&mut self, number: Number, raw: Value) -> Value {
+    pub fn box_number(&mut self, number: NumberClass, raw: Value) -> Value {
         let unboxed = Unboxed { number, raw: self.canonical(raw), object: None, unchecked: false };
         if self.is_on(Switch::Unbox) { self.new_pending(Pending::Number(unboxed)) } else { self.make_box(unboxed) }
     }
@@ -35,13 +35,14 @@ impl Walker<'_> {
     /// Whether the number's box is one of CPython's own, so that making it twice does no harm.
     pub fn is_small_int(&self, unboxed: Unboxed) -> bool {
         let small = self.trace.layout().small_ints();
-        unboxed.number == Number::Int
+        unboxed.number == NumberClass::INT
             && !unboxed.unchecked
             && self.range(unboxed.raw).is_within(Range::new(small.start, small.end - 1))
     }
 
     pub fn make_box(&mut self, unboxed: Unboxed) -> Value {
         let Unboxed { number, raw, object, unchecked } = unboxed;
+        let Some(number) = number.builtin() else { return self.make_scalar_box(unboxed) };
         let class = self.of_class(number.class());
         let boxed = match object {
             Some(object) => {
@@ -66,11 +67,12 @@ impl Walker<'_> {
     }
 
     /// The value of a real number, if it can be had without a guard.
-    pub fn known_raw(&mut self, number: Number, object: Value) -> Option<Value> {
+    pub fn known_raw(&mut self, number: NumberClass, object: Value) -> Option<Value> {
         let symbol = self.symbol(object);
-        if symbol.class() != Some(number.class().into()) || !symbol.is_not_null() {
+        if symbol.class() != Some(number.class()) || !symbol.is_not_null() {
             return None;
         }
+        let Some(number) = number.builtin() else { return Some(self.content_of_scalar(number, object)) };
         match symbol.constant().map(|id| &self.constants[id].content) {
             Some(&Content::Int(int)) => Some(self.int_value(int)),
             Some(&Content::Float(float)) => Some(self.fixed(Ty::Float, Def::Bits(float.to_bits()))),
@@ -81,11 +83,11 @@ impl Walker<'_> {
         }
     }
 
-    pub fn unbox(&mut self, number: Number, value: Value, wide: bool) -> Flow<Value> {
+    pub fn unbox(&mut self, number: NumberClass, value: Value, wide: bool) -> Flow<Value> {
         let value = self.resolve(value);
         let unboxed = match self.pending(value) {
             Some(&Pending::Number(unboxed)) if unboxed.number == number => unboxed,
-            Some(Pending::Object(object)) if object.helper == Helper::NewUnsigned && number == Number::Int => {
+            Some(Pending::Object(object)) if object.helper == Helper::NewUnsigned && number == NumberClass::INT => {
                 let bits = object.args[0];
                 let fits = self.is_not_negative(bits);
                 return self.require(fits).map(|()| bits);
@@ -116,9 +118,9 @@ impl Walker<'_> {
         let value = self.canonical(value);
         let (bits, is_unsigned) = match self.pending(value) {
             Some(Pending::Object(object)) if object.helper == Helper::NewUnsigned => (object.args[0], true),
-            Some(&Pending::Number(Unboxed { number: Number::Int, raw, unchecked: false, .. })) => (raw, false),
+            Some(&Pending::Number(Unboxed { number: NumberClass::INT, raw, unchecked: false, .. })) => (raw, false),
             Some(_) => return None,
-            None => (self.known_raw(Number::Int, value)?, false),
+            None => (self.known_raw(NumberClass::INT, value)?, false),
         };
         Some(match helper {
             Helper::LongLowBits => bits,
@@ -130,10 +132,11 @@ impl Walker<'_> {
         })
     }
 
-    fn unbox_real(&mut self, number: Number, object: Value, wide: bool) -> Flow<Value> {
+    fn unbox_real(&mut self, number: NumberClass, object: Value, wide: bool) -> Flow<Value> {
         if let Some(raw) = self.known_raw(number, object) {
             return Ok(raw);
         }
+        let Some(number) = number.builtin() else { return Ok(self.content_of_scalar(number, object)) };
         let raw = if number == Number::Float {
             self.compute(Kind::Unbox(number), &[object], Ty::Float, Symbol::new_not_null())
         } else if wide {
@@ -159,7 +162,14 @@ impl Walker<'_> {
             self.count(Rule::FoldConstant);
             return if bits != 0 { a } else { b };
         }
+        if let Some(scalar) = self.pick_scalar(condition, a, b) {
+            return scalar;
+        }
         let (a, b) = (self.materialize(a), self.materialize(b));
-        self.compute(Kind::Choose, &[condition, a, b], self.region[a].ty, self.symbol(a).join(self.symbol(b)))
+        let (args, symbol) = ([condition, a, b], self.symbol(a).join(self.symbol(b)));
+        if self.are_two_singletons(a, b) {
+            return self.pure(Kind::Choose, &args, Ty::Object, symbol);
+        }
+        self.compute(Kind::Choose, &args, self.region[a].ty, symbol)
     }
 }

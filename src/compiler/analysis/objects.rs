@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::Rule;
-use super::state::{Pending, VirtualObject};
+use super::releases::Loss;
+use super::state::{NumberClass, Pending, VirtualObject};
 use super::walker::Walker;
 use crate::compiler::ir::{Def, Kind, Value};
 use crate::compiler::lattice::{Range, Symbol};
@@ -106,6 +107,10 @@ impl Walker<'_> {
             let index = self.int_value(index);
             self.initialize(field, made, index, content);
         }
+        // Its arguments only stood in for the copies that it has now.
+        if object.helper.copies_mutable_state() {
+            return made;
+        }
         let start = object.helper.sequence_start().unwrap_or(usize::MAX);
         // Forwarding an object would keep a second reference to it, and loading it costs less.
         let scalars = object.args.iter().enumerate().filter_map(|(position, &arg)| {
@@ -119,6 +124,20 @@ impl Walker<'_> {
             }
         }
         made
+    }
+
+    /// Makes the objects that would come out differently after foreign code.
+    pub fn make_copies_of_mutable_state(&mut self) {
+        let copies = |pending: &Pending| matches!(pending, Pending::Object(it) if it.helper.copies_mutable_state());
+        let mut values: Vec<Value> = self.state.pending.iter().filter(|it| copies(it.1)).map(|it| *it.0).collect();
+        values.sort_unstable();
+        let losses = |walker: &Self| walker.progress.popped.iter().chain(&walker.progress.displaced).copied().collect();
+        for value in values {
+            let losses: SmallVec<[Loss; 8]> = losses(self);
+            if self.state.holds(value) || losses.iter().any(|loss| self.state.leads_to(loss.value(), value)) {
+                self.materialize(value);
+            }
+        }
     }
 
     /// Reads a field of a virtual object, unless that needs the real one.
@@ -186,9 +205,7 @@ impl Walker<'_> {
         }
         let (first, second) = (self.symbol(a), self.symbol(b));
         let is_new = |value: Value| match self.pending(value) {
-            Some(Pending::Number(unboxed)) => {
-                unboxed.number == crate::compiler::ir::Number::Float && unboxed.object.is_none()
-            }
+            Some(Pending::Number(unboxed)) => unboxed.number != NumberClass::INT && unboxed.object.is_none(),
             // A small int is shared, and so is the `timedelta` of zero.
             Some(Pending::Object(object)) => !matches!(object.helper, Helper::NewUnsigned | Helper::NewTimedelta),
             pending => pending.is_some(),
@@ -202,6 +219,9 @@ impl Walker<'_> {
         if let Some(known) = known {
             self.note_reason(|walker| format!("the value is {}", walker.describe(a)));
             return self.bool_value(known);
+        }
+        if let Some([condition, chosen, _]) = self.choice_of_singletons(a).filter(|choice| choice[1..].contains(&b)) {
+            return if b == chosen { self.canonical(condition) } else { self.calculate(Op::Not, &[condition]) };
         }
         let constant = second.constant();
         let is_number = second.class().is_none_or(|class| crate::compiler::ir::Number::of_class(class).is_some());

@@ -30,9 +30,9 @@ use smallvec::SmallVec;
 
 use super::budget::NODE;
 use super::references::{Borrowed, has_exact_count};
-use super::state::{Frame, InFrame, Pending, Unboxed, VirtualObject};
+use super::state::{Frame, InFrame, NumberClass, Pending, Unboxed, VirtualObject};
 use super::walker::Walker;
-use crate::compiler::ir::{Def, Number, Value};
+use crate::compiler::ir::{Def, Value};
 use crate::compiler::lattice::{Range, Symbol};
 use crate::uops::Ty;
 
@@ -65,7 +65,7 @@ pub struct Hint {
     /// Nor can a number stay unboxed.
     boxed: bool,
     /// Some state has an unboxed number here.
-    number: Option<Number>,
+    number: Option<NumberClass>,
     unchecked: bool,
     pub stale: bool,
     /// The slot borrows in some states and not in others.
@@ -99,7 +99,7 @@ pub enum Form {
     Keep,
     Param(Ty, Symbol),
     Number {
-        number: Number,
+        number: NumberClass,
         raw: usize,
         object: usize,
         unchecked: bool,
@@ -290,7 +290,7 @@ impl Walker<'_> {
     }
 
     /// Any value as a raw number and an object or marker, and whether the raw number is unknown.
-    fn number_parts(&mut self, number: Number, value: Value) -> (Value, Value, bool) {
+    fn number_parts(&mut self, number: NumberClass, value: Value) -> (Value, Value, bool) {
         let pending = self.pending(value);
         if let Some(&Pending::Number(Unboxed { number: own, raw, object, unchecked })) = pending
             && own == number
@@ -378,6 +378,12 @@ impl Walker<'_> {
             }
             (&Form::Number { number, raw, object, unchecked }, pending) => {
                 let is_same_kind = matches!(pending, Some(Pending::Number(unboxed)) if unboxed.number == number);
+                // A variable that starts as 0 and then holds a library's scalars should box the 0.
+                if let Some(Pending::Number(Unboxed { number: own @ NumberClass::Scalar { .. }, .. })) = pending
+                    && number.builtin().is_some()
+                {
+                    return fitting.hint(path).number = Some(own);
+                }
                 if is_shared || (pending.is_some() && !is_same_kind) {
                     return fitting.escaping.push(value);
                 }

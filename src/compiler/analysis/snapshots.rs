@@ -5,9 +5,11 @@ use smallvec::SmallVec;
 
 use super::budget::{self, RECORD};
 use super::releases::Loss;
-use super::state::{InFrame, Pending, Slot};
+use super::scalars::scalar_maker;
+use super::state::{InFrame, NumberClass, Pending, Slot, Unboxed};
 use super::walker::Walker;
-use crate::compiler::ir::{Dying, Exit, ExitId, ExitKind, FrameSnapshot, SlotSource, Snapshot, Value, Virtual};
+use crate::compiler::ir::{Def, Dying, Exit, ExitId, ExitKind, FrameSnapshot, SlotSource, Snapshot, Value, Virtual};
+use crate::uops::Ty;
 
 #[derive(Default)]
 struct Virtuals {
@@ -91,8 +93,14 @@ impl Walker<'_> {
         }
         pending.parts().for_each(|part| self.add_virtual(part, virtuals));
         let recipe = match pending {
-            Pending::Number(unboxed) => {
-                Virtual::Number { number: unboxed.number, raw: unboxed.raw, object: unboxed.object }
+            &Pending::Number(Unboxed { number: NumberClass::Builtin(number), raw, object, .. }) => {
+                Virtual::Number { number, raw, object }
+            }
+            &Pending::Number(Unboxed { number, raw, object, .. }) => {
+                let marker = self.region.existing(Ty::Object, Def::Immortal(number.marker()));
+                let marker = marker.expect("the uop that boxed the scalar had it");
+                let args = vec![marker, object.unwrap_or(marker), raw];
+                Virtual::Object { helper: scalar_maker(number), args, stores: Vec::new() }
             }
             Pending::Object(object) => self.recipe_for_real_frame(object).unwrap_or_else(|| Virtual::Object {
                 helper: object.helper,

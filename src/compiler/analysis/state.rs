@@ -11,7 +11,7 @@ use super::references::Borrowed;
 use crate::compiler::ir::{Number, Value};
 use crate::compiler::lattice;
 use crate::compiler::trace::ConstId;
-use crate::uops::{Field, Helper};
+use crate::uops::{Field, Helper, Ty};
 
 /// What a real frame holds in a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,10 +91,51 @@ impl Frame {
     }
 }
 
-/// An int or float that may have no box.
+/// A class whose instances are unboxed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NumberClass {
+    Builtin(Number),
+    /// A library's. `ty` is that of the raw value.
+    Scalar {
+        class: ConstId,
+        marker: ConstId,
+        ty: Ty,
+    },
+}
+
+impl NumberClass {
+    pub const INT: NumberClass = NumberClass::Builtin(Number::Int);
+
+    pub fn builtin(self) -> Option<Number> {
+        if let NumberClass::Builtin(number) = self { Some(number) } else { None }
+    }
+
+    pub fn class(self) -> ConstId {
+        match self {
+            NumberClass::Builtin(number) => number.class().into(),
+            NumberClass::Scalar { class, .. } => class,
+        }
+    }
+
+    pub fn marker(self) -> ConstId {
+        match self {
+            NumberClass::Builtin(number) => number.marker().into(),
+            NumberClass::Scalar { marker, .. } => marker,
+        }
+    }
+
+    pub fn ty(self) -> Ty {
+        match self {
+            NumberClass::Builtin(number) => number.ty(),
+            NumberClass::Scalar { ty, .. } => ty,
+        }
+    }
+}
+
+/// A number that may have no box.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unboxed {
-    pub number: Number,
+    pub number: NumberClass,
     pub raw: Value,
     /// Where paths have met, some may have brought an object. The others put the marker here.
     pub object: Option<Value>,

@@ -145,11 +145,11 @@ impl Walker<'_> {
         let mut symbol = self.symbol(value);
         symbol.forget_version();
         let unboxed = match self.pending(value) {
-            Some(&Pending::Number(unboxed)) if !unboxed.unchecked => Some(unboxed),
+            Some(&Pending::Number(unboxed)) if !unboxed.unchecked => unboxed.number.builtin().zip(Some(unboxed)),
             _ => None,
         };
-        let bits = match unboxed.filter(|&unboxed| self.may_reuse_box(value, unboxed)) {
-            Some(Unboxed { number, raw, .. }) => {
+        let bits = match unboxed.filter(|&(_, unboxed)| self.may_reuse_box(value, unboxed)) {
+            Some((number, Unboxed { raw, .. })) => {
                 self.compute(Kind::StoreSlotNumber(slot, number), &[frame, raw], Ty::Int, Symbol::new_not_null())
             }
             None => {
@@ -159,7 +159,7 @@ impl Walker<'_> {
                 bits
             }
         };
-        self.state.facts.untracked.set(slot, Content::Stored(symbol, unboxed.map(|it| (it.number, it.raw))));
+        self.state.facts.untracked.set(slot, Content::Stored(symbol, unboxed.map(|(number, it)| (number, it.raw))));
         if self.is_inert(old) {
             // At once, so that a string which the step goes on to extend has no other reference.
             self.emit(Kind::CloseSlot(slot, Release::Quiet), &[frame, bits], None);

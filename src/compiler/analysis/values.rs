@@ -176,7 +176,11 @@ impl Walker<'_> {
 
     /// A value is *inert* if the moment at which a reference to it goes cannot be observed.
     pub fn is_inert(&self, value: Value) -> bool {
-        self.region[value].ty != Ty::Object || self.symbol(value).is_inert() || self.is_uncounted(value)
+        let symbol = self.symbol(value);
+        self.region[value].ty != Ty::Object
+            || symbol.is_inert()
+            || symbol.class().is_some_and(|class| self.scalar_classes.contains(&class))
+            || self.is_uncounted(value)
     }
 
     pub fn is_uncounted(&self, value: Value) -> bool {
@@ -185,6 +189,7 @@ impl Walker<'_> {
             || symbol.constant().is_some_and(|id| self.constants[id].immortal)
             || symbol.class() == Some(Known::Bool.into())
             || self.definition(value).is_some_and(|definition| definition.kind == Kind::Immortal)
+            || self.choice_of_singletons(value).is_some()
     }
 
     /// Learns what follows from the outcome of a condition.
@@ -235,7 +240,7 @@ impl Walker<'_> {
         match (self.pending(value), self.region[value].ty) {
             (Some(&Pending::Made(real)), _) => self.describe(real),
             (Some(Pending::Number(unboxed)), _) if !unboxed.unchecked => {
-                format!("unboxed {} ({})", name(unboxed.number.class().into()), self.describe(unboxed.raw))
+                format!("unboxed {} ({})", name(unboxed.number.class()), self.describe(unboxed.raw))
             }
             (Some(Pending::Object(object)), _) => format!("virtual {}", name(object.class)),
             (_, Ty::Float) => {

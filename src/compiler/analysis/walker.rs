@@ -69,7 +69,7 @@ use super::{Report, Rule};
 use crate::compiler::ir::{BlockId, ExitId, ExitKind, Kind, Origin, Region, Tracked, Value};
 use crate::compiler::lattice::Symbol;
 use crate::compiler::settings::{Settings, Switch};
-use crate::compiler::trace::{Constants, Link, Operand, Step, StepId, Trace};
+use crate::compiler::trace::{ConstId, Constants, Link, Operand, Step, StepId, Trace};
 use crate::uops::{self, Stop};
 
 /// Virtual objects pile up in straight code until there are this many.
@@ -114,6 +114,8 @@ pub(super) struct Walker<'a> {
     /// For each value: what holds wherever it exists, and how it was computed if that is pure.
     pub symbols: Vec<Symbol>,
     pub definitions: Vec<Option<Expression>>,
+    /// The classes of the scalars that uops have boxed or unboxed.
+    pub scalar_classes: Vec<ConstId>,
 
     pub nodes: &'a [Node],
     pub joins: Vec<JoinPoint>,
@@ -191,6 +193,7 @@ fn walk_trace(
         report: Report::default(),
         symbols: Vec::new(),
         definitions: Vec::new(),
+        scalar_classes: Vec::new(),
         joins: nodes.iter().map(|_| JoinPoint::default()).collect(),
         arrived: Vec::new(),
         assigned_by: Vec::new(),

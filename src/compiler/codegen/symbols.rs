@@ -34,6 +34,8 @@ pub enum Routine {
     HandleEvents,
     /// `(anything) -> flag`, mostly set.
     StressCheck,
+    /// `(anything) -> flag`: does what `Kind::ResetFloatStatus` says, and puts the flag in [`Symbol::FloatStatus`] too.
+    ResetFloatStatus,
 }
 
 /// Generated code that preserves every register, and replaces the argument in [`Symbol::StubWord`] with its result.
@@ -50,7 +52,7 @@ pub enum Stub {
 
 impl Stub {
     /// Each calls only those before it.
-    pub const ALL: [Stub; 11] = [
+    pub const ALL: [Stub; 12] = [
         Stub::Saving(Routine::Free),
         Stub::Saving(Routine::FreePlain),
         Stub::Saving(Routine::BoxInt),
@@ -60,6 +62,7 @@ impl Stub {
         Stub::Saving(Routine::PopFrame),
         Stub::Saving(Routine::HandleEvents),
         Stub::Saving(Routine::StressCheck),
+        Stub::Saving(Routine::ResetFloatStatus),
         Stub::Recycling(Routine::Free),
         Stub::Recycling(Routine::FreePlain),
     ];
@@ -77,6 +80,9 @@ pub enum Symbol {
     Known(Known),
     /// A word that the GIL guards.
     StubWord,
+    /// Another, which is set while the floating-point status needs no resetting. A region that reads it clears it first, and
+    /// after all foreign code.
+    FloatStatus,
     /// The `PyInterpreterState`.
     Interpreter,
     /// The byte that is set while the region's assumptions hold.
@@ -106,6 +112,7 @@ impl Addresses for StandIns {
             Symbol::Validity => (3, 1),
             Symbol::Counters => (3, 2),
             Symbol::Context => (3, 3),
+            Symbol::FloatStatus => (3, 4),
             Symbol::Interpreter => (4, 0),
         };
         0x7d00_0000_0000 + (area << 24) + (index << 8)

@@ -23,6 +23,11 @@ impl Number {
         [Number::Int, Number::Float].into_iter().find(|number| class == number.class().into())
     }
 
+    /// What an instance of the class is to a `StoreNumber`. Where scalars are stored, any library's class may be a float.
+    pub fn box_of_class(class: ConstId, stores_scalars: bool) -> Option<Number> {
+        Number::of_class(class).or((stores_scalars && class.known().is_none()).then_some(Number::Float))
+    }
+
     /// The immortal instance that stands in for a box that has not been made.
     pub fn marker(self) -> Known {
         if self == Number::Int { Known::UnboxedInt } else { Known::UnboxedFloat }
@@ -62,7 +67,7 @@ pub enum Kind {
     /// `[condition, a, b]`, of any one type.
     Choose,
 
-    /// `[raw]`, or `[raw, object]` for that object unless it is the marker.
+    /// `[raw]`, or `[raw, object]` for that object unless it is the marker. A third argument is a scalar's marker.
     Box(Number),
     /// `[condition]`
     BoxBool,
@@ -134,6 +139,8 @@ pub enum Kind {
     RecursionRemaining,
     /// False now and then, at random. Tests guard on it to take exits that programs seldom would.
     StressCheck,
+    /// Whether the floating-point mode is the default one. If so, it clears the flags of floating-point errors.
+    ResetFloatStatus,
     /// Attends to the eval breaker if it is set, and takes its exit if that raises.
     HandleEvents,
 
@@ -195,6 +202,11 @@ impl Kind {
             | StoreSlotNumber(..) | CountPass | CountInstruction | StackRef | Holds(_) | Incref | Decref(_) => false,
             _ => true,
         }
+    }
+
+    /// Whether it loads from or stores to its first argument, which is then no number's box.
+    pub fn has_owner(self) -> bool {
+        matches!(self, Kind::Load(_) | Kind::Store(_) | Kind::StoreNumber(..)) && self != Kind::Store(Field::BoxClass)
     }
 
     pub fn is_foreign(self) -> bool {

@@ -193,6 +193,15 @@ impl Region {
         value
     }
 
+    /// What [`Region::fixed`] has given for these.
+    pub fn existing(&self, ty: Ty, def: Def) -> Option<Value> {
+        self.fixed.get(&(ty, def)).copied()
+    }
+
+    pub fn contains(&self, kind: Kind) -> bool {
+        self.blocks.iter().flat_map(|block| &block.insts).any(|inst| inst.kind == kind)
+    }
+
     pub fn int(&mut self, value: i64) -> Value {
         self.fixed(Ty::Int, Def::Bits(value as u64))
     }

@@ -178,6 +178,9 @@ impl<N: Integer> Interval<N> {
             Op::Both => decided(a.low.is(1) && b.low.is(1), a.high.is(0) || b.high.is(0)),
             Op::Either => decided(a.low.is(1) || b.low.is(1), a.high.is(0) && b.high.is(0)),
             Op::BoolToInt => (a.meet(Range::BOOL.convert()), false),
+            Op::FloatToSingle | Op::SingleAdd | Op::SingleSubtract | Op::SingleMultiply | Op::SingleDivide => {
+                (Range::of_storage(Storage::U32).convert(), false)
+            }
             _ if op.info().result == Ty::Bool => (Range::BOOL.convert(), false),
             _ => (all, op.info().exits),
         }

@@ -78,7 +78,7 @@ impl Class {
         /// The base that decides the layout of instances.
         pub fn base: Option<Class> = PyTypeObject::tp_base;
         pub(in crate::cpython) fn item_size: usize = PyTypeObject::tp_itemsize;
-        pub(super) fn weak_list_offset: i64 = PyTypeObject::tp_weaklistoffset;
+        pub(in crate::cpython) fn weak_list_offset: i64 = PyTypeObject::tp_weaklistoffset;
         pub(super) fn vectorcall_offset: i64 = PyTypeObject::tp_vectorcall_offset;
         fn flags: i64 = PyTypeObject::tp_flags;
         fn order: Option<Tuple> = PyTypeObject::tp_mro;

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::{Class, ClassSlot, Float, Int, Obj, Str, Tuple, WeakReference};
 use crate::cpython::c;
 use crate::cpython::imports::{PyLong_AsLongAndOverflow, PyObject_Hash, PyObject_RichCompareBool, PyUnicode_Compare};
+use crate::cpython::numpy::Numpy;
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -35,7 +36,7 @@ impl PlainKey for Obj {
         } else if let (Some(text), Some(held)) = (self.exactly::<Str>(), held.exactly()) {
             Ok(text.has_same_text(held))
         } else {
-            equal(self, held, MAX_DEPTH)
+            equal_items(self, held, MAX_DEPTH)
         }
     }
 }
@@ -53,9 +54,18 @@ impl PlainKey for i64 {
         match machine_int(held) {
             Some(value) => Ok(value == self),
             None if held.is_a(Known::Unicode) || held.is(Known::None) => Ok(false),
-            None => Err(Undecided),
+            None => equals_scalar(self, held),
         }
     }
+}
+
+#[cold]
+fn equals_scalar(key: i64, held: Obj) -> Result<bool, Undecided> {
+    Numpy::bound(held.gil())
+        .and_then(|numpy| numpy.integer(held))
+        .filter(|&it| it == key)
+        .map(|_| true)
+        .ok_or(Undecided)
 }
 
 /// A tuple of ints.
@@ -144,7 +154,7 @@ fn hash(value: Obj, depth: u32) -> Result<i64, Undecided> {
         let has_hash = reference.remembered_hash() != -1 || reference.referent().is_some_and(is_plain);
         has_hash.then(|| PyObject_Hash(value)).ok_or(Undecided)
     } else {
-        Err(Undecided)
+        Numpy::bound(value.gil()).and_then(|numpy| numpy.integer(value)).ok_or(Undecided)?.hash()
     }
 }
 
@@ -191,10 +201,31 @@ fn equal(left: Obj, right: Obj, depth: u32) -> Result<bool, Undecided> {
     }
 }
 
+/// As [`equal`], where only the truth of the result is used. NumPy's scalars give bools of their own.
+#[inline]
+fn equal_items(left: Obj, right: Obj, depth: u32) -> Result<bool, Undecided> {
+    equal(left, right, depth).or_else(|_| order_of_scalars(left, right).map(Ordering::is_eq))
+}
+
+#[cold]
+fn order_of_scalars(left: Obj, right: Obj) -> Result<Ordering, Undecided> {
+    Numpy::bound(left.gil()).and_then(|numpy| numpy.order(left, right)).ok_or(Undecided)
+}
+
+/// As [`order`], where only the truth of the comparison is used.
+#[inline(always)]
+pub fn order_of_items(left: Obj, right: Obj) -> Result<Ordering, Undecided> {
+    order(left, right).or_else(|_| {
+        let Some((left, right)) = as_tuples(left, right) else { return order_of_scalars(left, right) };
+        let (left, right) = first_difference(left, right, MAX_DEPTH)?.ok_or(Undecided)?;
+        order_of_scalars(left, right)
+    })
+}
+
 fn first_difference(left: &[Obj], right: &[Obj], depth: u32) -> Result<Option<(Obj, Obj)>, Undecided> {
     let depth = depth.checked_sub(1).ok_or(Undecided)?;
     for (&left, &right) in left.iter().zip(right) {
-        if !equal(left, right, depth)? {
+        if !equal_items(left, right, depth)? {
             return Ok(Some((left, right)));
         }
     }

@@ -1,10 +1,12 @@
 //! The primitives of `dsl/primitives.uops`, on live objects.
 
 use super::{Dying, Evaluator, Value};
+use crate::cpython::numpy::Numpy;
 use crate::cpython::{Float, Generator, Int, Owned, OwnedRef, imports};
 use crate::reasons::Reason;
-use crate::runtime::has_stack_room;
+use crate::runtime::helpers::word_scalar_or_held;
 use crate::runtime::unwinding::{self, Cause};
+use crate::runtime::{float_status, has_stack_room};
 use crate::uops::{Flow, Machine, Primitives, SlotKind, Stop, Ty};
 
 impl Evaluator<'_> {
@@ -76,6 +78,29 @@ impl Primitives for Evaluator<'_> {
 
     fn unbox_float(&mut self, value: Value) -> Flow<Value> {
         Ok(value.view::<Float>().value().into())
+    }
+
+    #[inline(never)]
+    fn box_word_scalar(&mut self, marker: Value, value: Value) -> Flow<Value> {
+        Ok(self.hold(word_scalar_or_held(self.thread.gil(), marker.object(), marker.nullable(), value.bits)))
+    }
+
+    fn box_double_scalar(&mut self, marker: Value, value: Value) -> Flow<Value> {
+        self.box_word_scalar(marker, value)
+    }
+
+    #[inline(never)]
+    fn unbox_word_scalar(&mut self, _marker: Value, value: Value) -> Flow<Value> {
+        let content = Numpy::bound(self.thread.gil()).and_then(|numpy| numpy.content(value.object()));
+        Ok((content.expect("the uop has guarded the class") as i64).into())
+    }
+
+    fn unbox_double_scalar(&mut self, marker: Value, value: Value) -> Flow<Value> {
+        self.unbox_word_scalar(marker, value).map(|word| Value { ty: Ty::Float, ..word })
+    }
+
+    fn reset_float_status(&mut self) -> Flow<()> {
+        self.guard(float_status::reset().into())
     }
 
     fn thread(&mut self) -> Flow<Value> {

@@ -1,6 +1,7 @@
 //! Probes of values and their classes.
 
 use super::{Context, Text, require};
+use crate::cpython::numpy::Numpy;
 use crate::cpython::{Class, Dict, Int, Name, Obj, Sequence, Str, Tuple};
 use crate::uops::Known;
 use crate::uops::enums::NumberKind;
@@ -58,6 +59,11 @@ pub(super) fn starts_with_number(_: &Context, sequence: Sequence) -> Option<()> 
 
 pub(super) fn shared_number_kind(_: &Context, a: Option<Obj>, b: Obj) -> NumberKind {
     let both = |class| a.is_some_and(|a| a.is_a(class)) && b.is_a(class);
+    if a.is_some_and(|a| a.class() == b.class())
+        && Numpy::for_class(b.class()).is_some_and(|it| it.is_boxed_as_float(b))
+    {
+        return NumberKind::Scalar;
+    }
     let kinds = [(Known::Int, NumberKind::Int), (Known::Float, NumberKind::Float)];
     kinds.into_iter().find(|&(class, _)| both(class)).map_or(NumberKind::Neither, |(_, kind)| kind)
 }

@@ -1,11 +1,11 @@
 //! `heapq`, for items that compare without foreign code. The list ends up exactly as CPython's would.
 
 use super::sequences::list_pop;
-use crate::cpython::comparison::{Undecided, order};
+use crate::cpython::comparison::{Undecided, order_of_items};
 use crate::cpython::{Gil, List, Obj, Owned};
 
 fn less(left: Obj, right: Obj) -> Result<bool, Undecided> {
-    Ok(order(left, right)?.is_lt())
+    Ok(order_of_items(left, right)?.is_lt())
 }
 
 fn parent(place: usize) -> usize {

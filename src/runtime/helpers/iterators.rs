@@ -1,6 +1,6 @@
 //! Building the iterators of `dsl/iterators.uops`, where one of them is needed after all.
 
-use crate::cpython::{Dict, Enumerate, Gil, List, Obj, Owned, Str, Tuple, new_iterators};
+use crate::cpython::{Dict, Enumerate, Gil, List, Obj, Object, Owned, Str, Tuple, new_iterators};
 use crate::runtime::reserve::insist;
 use crate::uops::Known;
 
@@ -8,7 +8,7 @@ macro_rules! sequence_iterators {
     ($($name:ident: $class:ident of $sequence:ty),*) => {$(
         pub fn $name(gil: Gil, sequence: Option<$sequence>, index: i64) -> Owned {
             // SAFETY: this is the class for such a sequence.
-            insist(gil, || unsafe { new_iterators::sequence_iterator(gil, Known::$class, sequence.map(|it| *it), index) })
+            insist(gil, || unsafe { new_iterators::sequence_iterator(gil, Known::$class, sequence.map(Object::as_obj), index) })
         }
     )*};
 }
@@ -17,6 +17,7 @@ sequence_iterators! {
     new_list_iterator: ListIterator of List,
     new_tuple_iterator: TupleIterator of Tuple,
     new_ascii_iterator: AsciiIterator of Str,
+    new_sequence_iterator: SequenceIterator of Obj,
     new_reversed_list_iterator: ReversedListIterator of List
 }
 

@@ -24,6 +24,7 @@ mod iterators;
 mod names;
 mod new_exceptions;
 mod numbers;
+mod numpy;
 mod objects;
 mod packing;
 mod patterns;
@@ -34,7 +35,9 @@ mod strings;
 pub use algorithms::{attach_items, next_candidate, trim_list};
 pub(super) use attribute_cache::AttributeCache;
 pub use convert::Stolen;
-pub use functions::{item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert};
+pub use functions::{
+    item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert, word_scalar_or_held,
+};
 pub use table::address;
 
 use crate::uops::Helper;
@@ -56,6 +59,7 @@ mod functions {
     pub use super::names::*;
     pub use super::new_exceptions::*;
     pub use super::numbers::*;
+    pub use super::numpy::*;
     pub use super::objects::*;
     pub use super::packing::*;
     pub use super::patterns::*;

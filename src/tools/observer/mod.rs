@@ -18,6 +18,7 @@ use crate::compiler::ir::ExitKind;
 use crate::compiler::trace::text::TraceFile;
 use crate::compiler::trace::{ConstId, Step, Trace};
 use crate::cpython::bytecode::Decoded;
+use crate::cpython::numpy::Numpy;
 use crate::cpython::{Code, Frame, Gil, Slot, Thread, monitoring};
 use crate::driver::{Jit, Observer, Region};
 use crate::policy::stats::Location;
@@ -189,6 +190,7 @@ pub fn finish(gil: Gil) -> Option<Journal> {
         seconds,
         cpu_seconds,
         monitored: monitoring::interpreter_obstacle(Thread::current(gil)).is_some(),
+        numpy_difference: Numpy::difference(gil).map(str::to_owned),
         lines: lines.into_iter().collect(),
         sites: observer.sites.take().into_list(),
         obstacles: obstacles.collect(),

@@ -37,6 +37,8 @@ fn is_choice(probe: Probe) -> bool {
             | Probe::SharedNumberKind
             | Probe::ClosesSilently
             | Probe::KeepsArguments
+            | Probe::IsLaterForm
+            | Probe::AreTemporaries
     )
 }
 

@@ -111,6 +111,9 @@ fn field(source: &ast::Field, doc: &[String], enums: &Table<Enum>) -> Result<Fie
     if source.nullable && ty != Ty::OBJECT {
         return Err(pos.error("only `obj` can be nullable"));
     }
+    if (source.exported || source.volatile) && ty == Ty::OBJECT {
+        return Err(pos.error("only numbers can be in a shared buffer"));
+    }
     let ty = match &source.members_of {
         Some(name) if ty == Ty::Int => Ty::DynamicEnum(enums.find(name)?),
         Some(name) => return Err(name.pos.error("only an integer field can hold an enum")),
@@ -125,6 +128,8 @@ fn field(source: &ast::Field, doc: &[String], enums: &Table<Enum>) -> Result<Fie
         stride: source.indexed.then_some(source.stride.unwrap_or(size)),
         via: source.via.clone(),
         immutable: source.immutable,
+        exported: source.exported,
+        volatile: source.volatile,
     })
 }
 

@@ -98,13 +98,15 @@ fn op(op: &Callable) -> Entry<'_> {
 
 fn field(field: &Field) -> Entry<'_> {
     let info = format!(
-        "storage: Storage::{}, nullable: {}, offset: {}, stride: {:?}, via: {}, immutable: {}",
+        "storage: Storage::{}, nullable: {}, offset: {}, stride: {:?}, via: {}, immutable: {}, exported: {}, volatile: {}",
         field.storage,
         field.ty == Ty::NULLABLE,
         option(field.offset.as_ref().map(key)),
         field.stride,
         option(field.via.as_ref().map(|via| path("Field", via))),
         field.immutable,
+        field.exported,
+        field.volatile,
     );
     Entry { name: &field.name, doc: &field.doc, info }
 }

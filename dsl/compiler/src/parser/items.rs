@@ -90,8 +90,10 @@ impl Parser<'_> {
         let offset = self.after("=", Self::layout_key)?;
         let via = self.after("via", Self::word)?;
         let immutable = self.eat("immutable");
+        let exported = !immutable && self.eat("exported");
+        let volatile = !immutable && !exported && self.eat("volatile");
         self.expect(";")?;
-        Ok(Field { name, storage, nullable, indexed, stride, members_of, offset, via, immutable })
+        Ok(Field { name, storage, nullable, indexed, stride, members_of, offset, via, immutable, exported, volatile })
     }
 
     fn layout_key(&mut self) -> Result<Name> {

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{self as clif, InstBuilder};
 
+use super::floats::FloatOperation;
 use super::{Lowered, Lowering};
 use crate::compiler::ir::{Inst, Value};
 
@@ -17,6 +18,8 @@ pub enum Condition {
     One(Test),
     Both(Test, Test),
     NotBoth(Test, Test),
+    /// Whether an operation on floats was quiet, or with `false` whether it was not.
+    Quiet(FloatOperation, bool),
 }
 
 impl Condition {
@@ -37,6 +40,7 @@ impl Not for Condition {
             Condition::One((value, sense)) => Condition::One((value, !sense)),
             Condition::Both(a, b) => Condition::NotBoth(a, b),
             Condition::NotBoth(a, b) => Condition::Both(a, b),
+            Condition::Quiet(operation, sense) => Condition::Quiet(operation, !sense),
         }
     }
 }
@@ -53,6 +57,7 @@ impl Lowering<'_, '_> {
     pub(super) fn test(&mut self, condition: Condition) -> Test {
         match condition {
             Condition::One(test) => test,
+            Condition::Quiet(operation, sense) => (self.is_quiet(operation), sense),
             Condition::Both(a, b) | Condition::NotBoth(a, b) => {
                 let [a, b] = [a, b].map(|test| self.flag(Condition::One(test)));
                 (self.emit.ins().band(a, b), matches!(condition, Condition::Both(..)))
@@ -78,6 +83,10 @@ impl Lowering<'_, '_> {
         if let Condition::Both(a, b) = condition {
             self.emit.require(a.0, a.1, otherwise);
             self.emit.require(b.0, b.1, otherwise);
+        } else if let Condition::Quiet(operation, sense) = condition {
+            let next = self.emit.block();
+            self.branch_on_quiet(operation, if sense { [next, otherwise] } else { [otherwise, next] });
+            self.emit.switch(next);
         } else {
             let (value, sense) = self.test(condition);
             self.emit.require(value, sense, otherwise);

@@ -4,6 +4,7 @@ mod calls;
 mod conditions;
 mod entrances;
 mod exits;
+mod floats;
 mod frames;
 mod headers;
 mod numbers;
@@ -81,6 +82,7 @@ struct Lowering<'a, 'r> {
     second_result: Option<clif::Value>,
     /// Results that this block's `Succeeds` instructions have computed on the way.
     checked: Vec<(Op, [Value; 2], clif::Value)>,
+    reads_float_status: bool,
 }
 
 /// Builds the functions of a region, one after another.
@@ -94,6 +96,7 @@ pub struct Lowerer<'r> {
     last_seen: Vec<Point>,
     mortal: Vec<bool>,
     blocks: Vec<Option<clif::Block>>,
+    reads_float_status: bool,
 }
 
 impl<'r> Lowerer<'r> {
@@ -102,7 +105,8 @@ impl<'r> Lowerer<'r> {
         // A whole region has its arguments in registers at its start.
         let last_seen = vec![if schedule.parts.is_whole() { Point::default() } else { Point::NOWHERE }; count + 1];
         let (values, mortal) = (vec![Lowered::Nothing; count + 1], vec![false; count]);
-        Lowerer { region, trace, schedule, spills, values, last_seen, mortal, blocks }
+        let reads_float_status = region.contains(Kind::ResetFloatStatus);
+        Lowerer { region, trace, schedule, spills, values, last_seen, mortal, blocks, reads_float_status }
     }
 
     /// Builds the region's own function, or one of its parts, which must come in order. If `locate` is set, each
@@ -136,10 +140,12 @@ impl<'r> Lowerer<'r> {
             spill_base,
             second_result: None,
             checked: Vec::new(),
+            reads_float_status: self.reads_float_status,
         };
         if let Some([frame, thread]) = arguments {
             lowering.define_arguments(frame, thread);
             lowering.count(0);
+            lowering.forget_float_status();
         }
         let mut origins = Vec::new();
         match part.or(schedule.parts.is_whole().then_some(0)) {
@@ -190,6 +196,9 @@ impl Lowering<'_, '_> {
                 }
                 self.fetch_operands(inst);
                 let lowered = self.inst(block, index);
+                if self.reads_float_status && inst.kind.is_foreign() {
+                    self.forget_float_status();
+                }
                 self.point.pass(inst.kind);
                 if schedule::calls(inst.kind) {
                     self.checked.clear();
@@ -285,18 +294,22 @@ impl Lowering<'_, '_> {
 
     fn branch(&mut self, condition: Value, edges: &[Edge; 2], preferred: usize) {
         let condition = self.condition(condition);
-        let (mut value, mut holds_if_nonzero) = self.test(condition);
-        if holds_if_nonzero == (preferred == 0) {
-            (value, holds_if_nonzero) = (self.emit.opposite(value), !holds_if_nonzero);
-        }
+        let test = (!matches!(condition, Condition::Quiet(..))).then(|| match self.test(condition) {
+            (value, sense) if sense == (preferred == 0) => (self.emit.opposite(value), !sense),
+            test => test,
+        });
         // Arguments are made on their own edge, where the other edge does not pay for them.
         let blocks = edges.each_ref().map(|edge| match self.block_of(edge) {
             Some(block) => block,
             None if schedule::is_cold(self.region, edge.target) => self.emit.cold_block(),
             None => self.emit.block(),
         });
-        let [nonzero, zero] = if holds_if_nonzero { blocks } else { [blocks[1], blocks[0]] };
-        self.emit.ins().brif(value, nonzero, &[], zero, &[]);
+        let ordered = |sense: bool| if sense { blocks } else { [blocks[1], blocks[0]] };
+        if let Condition::Quiet(operation, sense) = condition {
+            self.branch_on_quiet(operation, ordered(sense));
+        } else if let Some((value, [nonzero, zero])) = test.map(|(value, sense)| (value, ordered(sense))) {
+            self.emit.ins().brif(value, nonzero, &[], zero, &[]);
+        }
         for (edge, block) in edges.iter().zip(blocks) {
             if self.block_of(edge).is_none() {
                 self.emit.switch(block);
@@ -401,6 +414,7 @@ impl Lowering<'_, '_> {
                 let anything = self.emit.word(0);
                 Condition::nonzero(self.emit.ask_stub(Stub::Saving(Routine::StressCheck), anything)).into()
             }
+            Kind::ResetFloatStatus => self.reset_float_status().into(),
             Kind::HandleEvents => self.handle_events(inst).into(),
 
             Kind::Incref => self.incref_value(inst.args[0]).into(),

@@ -46,12 +46,15 @@ impl Lowering<'_, '_> {
         result
     }
 
-    /// `[raw]` or `[raw, object]`
+    /// `[raw]`, `[raw, object]` or `[raw, object, marker]`
     pub(super) fn box_unless_boxed(&mut self, number: Number, inst: &Inst) -> clif::Value {
         let (done, result) = self.emit.join();
         if let Some(&value) = inst.args.get(1) {
             let (object, unboxed) = (self.get(value), self.emit.block());
-            let is_marker = self.emit.compare(IntCC::Equal, object, self.known(number.marker()));
+            let is_marker = match inst.args.get(2).map(|&marker| self.get(marker)) {
+                Some(marker) => self.emit.ins().icmp(IntCC::Equal, object, marker),
+                None => self.emit.compare(IntCC::Equal, object, self.known(number.marker())),
+            };
             self.emit.require(is_marker, false, unboxed);
             self.incref_value(value);
             self.emit.jump_with(done, object);

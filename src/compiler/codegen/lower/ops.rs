@@ -67,6 +67,17 @@ impl Lowering<'_, '_> {
             Op::IntToFloat => apply!(fcvt_from_sint(F64,; a)),
             Op::IntToNearestFloat => self.nearest_float(inst).into(),
             Op::FloatToInt => apply!(fcvt_to_sint_sat(I64,; a)),
+            Op::FloatOrdered => apply!(fcmp(FloatCC::Ordered,; a, b)),
+            Op::FloatBits | Op::FloatFromBits => self.reinterpret(op, inst).into(),
+            Op::SingleToFloat
+            | Op::FloatToSingle
+            | Op::SingleAdd
+            | Op::SingleSubtract
+            | Op::SingleMultiply
+            | Op::SingleDivide => self.single_op(op, inst).into(),
+            Op::IsQuietSum | Op::IsQuietProduct | Op::IsQuietSingleSum | Op::IsQuietSingleProduct => {
+                self.quiet_condition(op, inst).into()
+            }
         }
     }
 

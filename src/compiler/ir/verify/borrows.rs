@@ -54,8 +54,9 @@ struct Checker<'a> {
 /// `held` is what compiled code owns at the start of each block.
 pub(super) fn check(subject: &Subject, counter: &Counter, held: &[Option<Held>]) -> Checked {
     let region = subject.region;
+    let stores_scalars = region.contains(Kind::Store(Field::BoxClass));
     let class_check = |inst: &Inst| match inst.kind {
-        Kind::HasClass(class) => Some((inst.result?, (inst.args[0], Number::of_class(class)))),
+        Kind::HasClass(class) => Some((inst.result?, (inst.args[0], Number::box_of_class(class, stores_scalars)))),
         _ => None,
     };
     let insts = subject.order.iter().flat_map(|&block| &region[block].insts);
@@ -262,7 +263,7 @@ impl Path<'_> {
 
         let learnt = match inst.kind {
             Kind::Guard(true) => self.checker.class_checks.get(&inst.args[0]).copied(),
-            Kind::Load(_) | Kind::Store(_) | Kind::StoreNumber(..) => Some((inst.args[0], None)),
+            kind if kind.has_owner() => Some((inst.args[0], None)),
             _ => None,
         };
         if let Some((threats, number)) =

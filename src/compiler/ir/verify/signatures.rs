@@ -70,6 +70,7 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
             let ty = found.get(1).copied().unwrap_or(Object);
             (of(&[Bool, ty, ty]), Some(ty))
         }
+        Kind::Box(number) if found.len() > 2 => (of(&[number.ty(), Object, Object]), Some(Object)),
         Kind::Box(number) if found.len() > 1 => (of(&[number.ty(), Object]), Some(Object)),
         Kind::Box(number) => (of(&[number.ty()]), Some(Object)),
         Kind::BoxBool => (of(&[Bool]), Some(Object)),
@@ -98,9 +99,12 @@ fn signature(kind: Kind, found: &[Ty]) -> (Params, Option<Ty>) {
         }
         Kind::Recurse(_) => (smallvec![None; found.len().max(1)], Some(Object)),
         Kind::CallInFrame => (smallvec![None; found.len().max(3)], Some(Object)),
-        Kind::IsValid | Kind::NoEvents | Kind::CountPass | Kind::HasStackRoom | Kind::StressCheck => {
-            (of(&[]), Some(Bool))
-        }
+        Kind::IsValid
+        | Kind::NoEvents
+        | Kind::CountPass
+        | Kind::HasStackRoom
+        | Kind::StressCheck
+        | Kind::ResetFloatStatus => (of(&[]), Some(Bool)),
         Kind::CountInstruction => (of(&[]), None),
         Kind::RecursionRemaining | Kind::SecondResult => (of(&[]), Some(Int)),
         Kind::Holds(strong) => (smallvec![Some(Object); found.len().max(strong as usize)], None),

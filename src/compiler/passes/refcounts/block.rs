@@ -186,7 +186,7 @@ impl BlockCounter<'_> {
         let lenders = result
             .filter(|_| inst.kind.result_ownership() == ResultOwnership::Borrowed)
             .map(|_| self.lenders_from(&inst));
-        let owner = matches!(inst.kind, Kind::Load(_) | Kind::Store(_) | Kind::StoreNumber(..)).then(|| inst.args[0]);
+        let owner = inst.kind.has_owner().then(|| inst.args[0]);
         self.insts.push(inst);
 
         for (value, number) in class_checked.into_iter().chain(owner.map(|owner| (owner, None))) {

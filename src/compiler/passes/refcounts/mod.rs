@@ -58,6 +58,7 @@ use crate::compiler::ir::{
     BlockId, Edge, Exit, ExitId, Inst, Kind, Number, Origin, Region, Release, Terminator, Value,
 };
 use crate::compiler::trace::StepId;
+use crate::uops::Field;
 
 /// A block with its counts.
 struct Counted {
@@ -81,10 +82,11 @@ struct RegionCounter<'a> {
 
 pub fn count_references(region: &mut Region, may_borrow: bool) {
     let order = region.block_order();
+    let stores_scalars = region.contains(Kind::Store(Field::BoxClass));
     let mut class_checks = vec![None; region.values.len()];
     for inst in order.iter().flat_map(|&block| &region[block].insts) {
         if let (Kind::HasClass(class), Some(result)) = (inst.kind, inst.result) {
-            class_checks[result.index()] = Some((inst.args[0], Number::of_class(class)));
+            class_checks[result.index()] = Some((inst.args[0], Number::box_of_class(class, stores_scalars)));
         }
     }
     let (block_starts, outdated) = (vec![None; region.blocks.len()], vec![true; region.blocks.len()]);

@@ -1,0 +1,187 @@
+"""Loops over NumPy arrays. tests/uops/ndarrays.py has the single operations."""
+
+import json
+import shutil
+import struct
+import textwrap
+
+import pytest
+
+import harness
+import test_cli
+from tools import numpy_layout
+from tools.difftest.fuzz import fuzz
+from tools.difftest.modes import select
+from tools.difftest.runner import Runner
+
+HEAT = """
+import numpy as np
+def hot(grid, new, counts):
+    for i in range(1, len(grid) - 1):
+        for j in range(1, grid.shape[1] - 1):
+            new[i, j] = 0.25 * (grid[i - 1, j] + grid[i + 1][j]) + np.sqrt(grid[i, -j])
+            counts[j & 3] += 1
+    return new[2, 2], counts[1]
+grid = np.arange(400, dtype="DTYPE").reshape(20, 20)
+print(hot(grid, grid[::-1], np.zeros(4, np.int32)))
+"""
+
+
+@pytest.fixture(autouse=True)
+def imported_first(tmp_path, monkeypatch):
+    """Eager mode would take seconds to compile NumPy's import."""
+    (tmp_path / "sitecustomize.py").write_text("import numpy")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+
+def compare(source):
+    stats = harness.compare("import numpy as np\n" + textwrap.dedent(source))
+    assert harness.regions_run(stats, function="hot")
+    assert "_NUMPY_BINARY_OP_SUBSCR" in stats["uops"]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_stencil_makes_no_objects_and_no_calls(dtype):
+    source = HEAT.replace("DTYPE", dtype).replace("new[2, 2], counts[1]", "None")
+    assert [name for name in harness.operations(source, function="hot") if name.startswith(("box", "call"))] == []
+
+
+def test_views_see_each_others_stores():
+    compare("""
+        def hot(data, words, shifted, octets):
+            total = 0
+            for i in range(60):
+                before = data[8 * i + 8]
+                shifted[i] = words[i] * 3 + 1
+                octets[8 * i + 1] ^= 1
+                total += before + data[8 * i + 8] + int(words[i] & 0xFFFF)
+                data[8 * i + 8] = i
+            return total
+        data = bytearray(512)
+        words = np.frombuffer(data, np.int64)
+        print(hot(data, words, words[1:], words.view(np.uint8)), data)
+    """)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "a.resize((400, 400), refcheck=False)",
+        "a.resize((2, 2), refcheck=False)",
+        "a.shape = (4, 16)",
+        "a.shape = (64,)",
+        "a.dtype = np.int32",
+        "a.flags.writeable = False",
+    ],
+)
+def test_an_array_changes_in_the_middle_of_a_loop(change):
+    compare(f"""
+        def change(a):
+            {change}
+        def hot(a):
+            for i in range(60):
+                if i == 40:
+                    change(a)
+                a[3, i & 7] += i
+                print(a[3][i & 7], a.shape)
+        try:
+            hot(np.ones((8, 8)))
+        except (IndexError, ValueError) as error:
+            print(error, error.__traceback__.tb_next.tb_lineno)
+    """)
+
+
+@pytest.mark.parametrize("handling", ["warn", "raise", "ignore"])
+def test_errors_are_reported_from_their_lines(handling):
+    compare(f"""
+        import warnings
+        warnings.simplefilter("always")
+        def hot(small, real):
+            for i in range(60):
+                try:
+                    print(small[i] * 3)
+                    print(1 / real[i])
+                    print(np.sqrt(real[i]))
+                    print(np.float32(1e37) * i)
+                except FloatingPointError as error:
+                    print(error, error.__traceback__.tb_lineno)
+        with np.errstate(all="{handling}"):
+            hot(np.arange(60, dtype=np.int8), 30.0 - np.arange(60))
+    """)
+
+
+def test_vectorize_sees_the_flags_that_the_interpreter_leaves():
+    compare("""
+        one = np.ones(1)
+        def hot(x):
+            return x * 1e308 + (one[0] + 1 if x < 100 else 0)
+        for last in (50.0, 200.0):
+            print(np.vectorize(hot, "O")([*np.arange(40.0).tolist(), last])[-1])
+    """)
+
+
+def test_recording_leaves_no_flag_of_its_own():
+    stats = harness.compare("""
+        import ctypes
+        libm = ctypes.CDLL("libm.so.6")
+        def hot():
+            return libm.fetestexcept(0x0F)
+        libm.feclearexcept(0x0F)
+        print([hot() for _ in range(20)])
+    """)
+    assert harness.regions_run(stats, function="hot")
+
+
+def test_numpy_is_not_imported(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    source = "import sys\nfor i in range(100): memoryview(b'ab')[i & 1]\nprint('numpy' in sys.modules)"
+    assert harness.jit("--eager", "-c", source).stdout == "False\n"
+
+
+def test_the_table_is_that_of_the_installed_headers():
+    assert numpy_layout.table() == numpy_layout.TABLE.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "difference"),
+    [
+        ("NPY_ABI_VERSION", "the version of its binary interface"),
+        ("PyArrayObject_fields.flags", "the layout of arrays"),
+        ("PyArray_Descr.type_num", "the layout of dtypes or scalars"),
+        ("PyUFuncObject.nin", "the layout of ufuncs"),
+    ],
+)
+def test_another_layout_gets_the_general_forms_and_a_remark(tmp_path, name, difference):
+    rows = dict(line.split()[:2] for line in numpy_layout.TABLE.read_text().splitlines()[1:])
+
+    def packed(changed):
+        return struct.pack(f"{len(rows)}q", *(int(value) + 8 * (key == changed) for key, value in rows.items()))
+
+    shutil.copytree(harness.ROOT / "python" / "uoplift", tmp_path / "uoplift")
+    module = tmp_path / "uoplift" / "_native.abi3.so"
+    assert packed(None) in module.read_bytes()
+    module.write_bytes(module.read_bytes().replace(packed(None), packed(name)))
+    source, env = HEAT.replace("DTYPE", "float64"), {"PYTHONPATH": str(tmp_path)}
+    stats = harness.compare(source, env=env)
+    assert harness.regions_run(stats, function="hot")
+    assert [uop for uop in stats["uops"] if uop.startswith("_NUMPY")] == []
+
+    result = test_cli.uoplift("explain", "-X", "eager", test_cli.script(tmp_path, source), env=env)
+    assert f"differs from those that uoplift knows in {difference}" in " ".join((result.stdout + result.stderr).split())
+
+
+def test_a_trace_over_arrays_replays_and_compiles_for_both_targets(tmp_path):
+    text = test_cli.record(tmp_path, HEAT.replace("DTYPE", "float32"), "hot")
+    assert "_NUMPY_STORE_SUBSCR" in text
+    status, result = test_cli.replay(text)
+    assert (status, result["verdict"]) == (0, "same"), json.dumps(result)
+    assert result["compared"]["steps"] > 20
+    for target in ("x86_64", "aarch64"):
+        assert test_cli.uoplift("asm", "--target", target, "-", stdin=text).status == 0
+
+
+def test_generated_programs():
+    with Runner() as runner:
+        tally = fuzz(runner, range(15), select("eager,stress,debug"), features=["numpy"])
+    assert not tally.findings, tally.summary()
+    assert tally.compiled.total() >= 12
