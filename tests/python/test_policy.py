@@ -153,11 +153,25 @@ def test_a_function_with_nothing_to_gain_loses_its_site():
     stats = run("""
         def key(x):
             return x
-        items = list(range(100_000))
-        run_until(lambda: sites(key), lambda: max(items, key=key))
-        run_until(lambda: uoplift.stats()["left_interpreted"].get("nothing_to_gain"), lambda: max(items, key=key))
+        # No trace follows the calls that a deque makes.
+        from collections import deque
+        def work():
+            deque(map(key, range(2000)), 0)
+        run_until(lambda: sites(key), work)
+        run_until(lambda: uoplift.stats()["left_interpreted"].get("nothing_to_gain"), work)
     """)
     assert not harness.regions_run(stats, function="key")
+
+
+def test_the_caller_of_a_c_function_is_credited_with_the_python_code_under_it():
+    stats = run("""
+        def total():
+            return sum(i * i & 7 for i in range(1_000_000))
+        calls = []
+        run_until(lambda: regions("total"), lambda: calls.append(total()))
+        assert len(calls) < 3000, "it has come close to the threshold by itself"
+    """)
+    assert harness.regions_run(stats, function="total")
 
 
 def test_a_region_that_stops_paying_is_dropped():
@@ -199,8 +213,7 @@ def test_a_region_that_is_measured_to_lose_is_dropped_and_one_that_wins_is_not()
             return dawdler ** total if i % 10 == 0 else total
 
         def lose(dawdler=Dawdler()):
-            for _ in map(functools.partial(loser, dawdler), range(20_000)):
-                pass
+            collections.deque(map(functools.partial(loser, dawdler), range(20_000)), 0)
 
         def winner(n=200_000):
             total = 0.0
@@ -208,7 +221,7 @@ def test_a_region_that_is_measured_to_lose_is_dropped_and_one_that_wins_is_not()
                 total = (total * 0.5 + i * 1.5 - i * 0.25 + i * i * 0.125) / (i + 1.0) + len(repr(None))
             return total
 
-        import functools
+        import collections, functools
         run_until(lambda: regions("winner"), winner)
         samples = uoplift.stats()["samples"]
         run_until(lambda: uoplift.stats()["samples"] > samples + 100, winner)
