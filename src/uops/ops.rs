@@ -1,5 +1,7 @@
 //! The meaning of each op. The evaluator runs this, and constant folding reuses it where [`rounding`] allows.
 
+use std::hint::black_box;
+
 use super::quiet::QuietTest;
 use super::{Op, rounding};
 
@@ -7,8 +9,9 @@ use super::{Op, rounding};
 /// `None` means that the op exits.
 pub fn evaluate(op: Op, args: &[u64]) -> Option<u64> {
     let int = |index: usize| args[index] as i64;
-    let float = |index: usize| f64::from_bits(args[index]);
-    let single = |index: usize| f32::from_bits(args[index] as u32);
+    // Otherwise both operands may go into one vector, whose spare lane raises flags of its own.
+    let float = |index: usize| black_box(f64::from_bits(args[index]));
+    let single = |index: usize| black_box(f32::from_bits(args[index] as u32));
     Some(match op {
         Op::Add => args[0].wrapping_add(args[1]),
         Op::Subtract => args[0].wrapping_sub(args[1]),
