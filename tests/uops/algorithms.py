@@ -5,7 +5,9 @@
 import functools
 import heapq
 import math
+import random
 import sys
+from datetime import timedelta
 from operator import attrgetter, itemgetter
 
 from driver import cases, check, each
@@ -54,6 +56,26 @@ check(
     *[(ITEMS, attrgetter(*names)) for names in (["rank"], ["name", "rank"], ["rank.real"], ["none"])],
     *[(ROWS, itemgetter(*keys)) for keys in ([0], [-1, 0], [2])],
     ([{"a": 2}, {"a": 1}], itemgetter("a")),
+    # Nothing else holds the parts of these keys.
+    ([complex(n % 3, -n) for n in range(9)], attrgetter("real", "imag")),
+    ([timedelta(1000 + n % 3, 5000 - n) for n in range(9)], attrgetter("days", "seconds")),
+)
+
+rng = random.Random(1)
+STARTS = ["", "\0", "a", "a\0", "abcdefg", "abcdefgh", "abcdefgi", "\x7f" * 8]
+for ends in ["", "\0", "a", "b"], ["", "z", "\xe9", "\u2603"]:
+    rows = [
+        (rng.choice(STARTS) + rng.choice(ends), rng.randint(-2, 2), rng.choice([0.0, -0.0, -1.5])) for _ in range(60)
+    ]
+    for parts in (0,), (0, 1), (1, 0), (2, 1, 0):
+        check(
+            lambda rows, key: (sorted(rows, key=key), sorted(rows, key=key, reverse=True)), (rows, itemgetter(*parts))
+        )
+LINES = [(f"line {n:03}", n) for n in range(140)]
+check(lambda rows: sorted(rows, key=itemgetter(0)), *each(rng.sample(LINES, 140), [*LINES, ("a", 0)], [*LINES, (1, 0)]))
+check(lambda items: sorted(items, key=lambda _: ()), ([2, 1, 3],))
+check(
+    lambda items: sorted(items), *each(rng.sample(range(40), 40), [*range(40), 7], [*range(9, 0, -1)], [*"badcfehgji"])
 )
 
 KINDS = [type("Kind", (Item,), {})(n * 5 % 11) for n in range(12)]
@@ -103,5 +125,9 @@ TABLE = {Key(1): "a", Key(1, 1): "b", Key(9, 1): "c", Key(-1): "d", Key(2**70): 
 KEYS = each(Key(1), Key(1, 1), Key(1, 2), Key(9, 1), Key(-2), Key(2**70), Key(-(2**64)), Key(3, 3), Key(True), Key("a"))
 check(lambda key: TABLE[key], *KEYS)
 check(lambda key: (TABLE.get(key), TABLE.get(key, 0), key in TABLE, key not in TABLE, key in {}), *KEYS[:3], KEYS[-1])
+for hashed in 1, -2, 2**62 + 12345:
+    crowded = {Key(hashed, value): value for value in range(150)}
+    del crowded[Key(hashed, 20)]
+    print([crowded.get(Key(hashed, value)) for value in range(152)])
 check(lambda value: hash(value) == hash(value[:]), *each("ab", (1, "a", (2.5, None)), (), ([],), (Key(1),)))
 check(lambda a, b: hash((a, b)), (1, -1), (2**61, 2**70), (1.5, Key(4)))

@@ -35,6 +35,13 @@ for pair in NEIGHBOURS:
 check(lambda text: shown(re.search("a*a*c|b", text)), *each("aab", "a" * 200 + "b"))
 check(lambda text: re.fullmatch("(?:a|ab)*", text).span(), *each("aab", "ab" * 30_000))
 
+# Long runs, and the text that a match starts with, are found by searching for bytes.
+LONG = "ab" * 20 + "x\n" + "ab" * 20 + "c"
+for source in r"(.*)x (?s)(.*)b (?s)(.*)q [^c]*c [^x]*$ (a)(bc) ab(?<=\nab) bx|bc \w{41} .{41,}? a(?:bc)+ c".split():
+    pattern = re.compile(source)
+    for at, end in (0, 99), (1, 82), (41, 83), (82, 83), (83, 83):
+        print([shown(method(LONG, at, end)) for method in (pattern.match, pattern.fullmatch, pattern.search)])
+
 # Nothing keeps a pattern alive, and the next may have its address.
 for letter in "abcabcabcabc":
     pattern = re.compile(letter + "+")

@@ -190,13 +190,40 @@ impl Keys {
     /// The slots of the hash table, in the order in which CPython tries them for this hash. There is no end to them.
     #[inline(always)]
     fn slots(self, hash: i64) -> impl FnMut() -> i64 {
+        self.slots_from(hash, hash)
+    }
+
+    #[inline(always)]
+    fn slots_from(self, first: i64, perturb: i64) -> impl FnMut() -> i64 {
         let mask = (1_u64 << self.0.get(PyDictKeysObject::dk_log2_size)) - 1;
-        let (mut slot, mut perturb) = (hash as u64 & mask, hash as u64);
+        let (mut slot, mut perturb) = (first as u64 & mask, perturb as u64);
         move || {
             perturb >>= PERTURB_SHIFT;
             let following = slot.wrapping_mul(5).wrapping_add(perturb + 1) & mask;
             std::mem::replace(&mut slot, following) as i64
         }
+    }
+
+    /// The slots for this hash, without the first `tried`. That takes little time however many they are.
+    #[inline(always)]
+    fn slots_after(self, hash: i64, tried: i64) -> impl FnMut() -> i64 {
+        const PERTURBED_STEPS: i64 = (u64::BITS / PERTURB_SHIFT) as i64;
+        let mut next_slot = self.slots_from(hash, hash);
+        (0..tried.min(PERTURBED_STEPS)).for_each(|_| _ = next_slot());
+        if tried <= PERTURBED_STEPS {
+            return next_slot;
+        }
+        // With the hash used up, each step is the same linear map, which is raised to a power by squaring.
+        let (mut slot, mut steps) = (next_slot(), tried - PERTURBED_STEPS);
+        let (mut factor, mut addend) = (5_i64, 1_i64);
+        while steps > 0 {
+            if steps & 1 != 0 {
+                slot = slot.wrapping_mul(factor).wrapping_add(addend);
+            }
+            (factor, addend) = (factor.wrapping_mul(factor), addend.wrapping_mul(factor.wrapping_add(1)));
+            steps >>= 1;
+        }
+        self.slots_from(slot, 0)
     }
 
     /// The index of the entry that one of those slots leads to.
@@ -311,8 +338,7 @@ impl Keys {
     /// The first entry that has this hash, after `tried` slots: the place of its value, and the slots tried by then.
     #[inline(always)]
     pub fn next_with_hash<'a>(self, hash: i64, mut tried: i64) -> Option<(&'a ObjCell, i64)> {
-        let mut next_slot = self.slots(hash);
-        (0..tried).for_each(|_| _ = next_slot());
+        let mut next_slot = self.slots_after(hash, tried);
         loop {
             let index = Some(self.index_at(next_slot())).filter(|&index| index != EMPTY)?;
             let held_hash =

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::hint::select_unpredictable;
 
+use smallvec::SmallVec;
+
 use super::attributes::peek_attribute;
 use crate::cpython::comparison::{machine_int, order};
 use crate::cpython::{AttrGetter, Dict, Gil, Int, ItemGetter, List, Obj, Owned, Sequence, Tuple, imports, lists};
@@ -24,7 +26,7 @@ pub fn are_plain_keys(_: Gil, keys: List) -> bool {
 }
 
 pub fn are_plain_numbers(_: Gil, items: List) -> bool {
-    sorting::are_numbers(items.items())
+    !sorting::seem_ordered(items.items(), |a, b| order(a, b).ok()) && sorting::are_numbers(items.items())
 }
 
 pub fn sort_plainly(_: Gil, items: List, keys: List, reverse: i64) -> i32 {
@@ -61,18 +63,30 @@ pub fn trim_list(gil: Gil, target: List) -> i32 {
     imports::PyList_SetSlice(target, length, length + 1, None)
 }
 
-/// For each item, the one key that `get` finds for these operands, or a tuple if there are several. It raises nothing.
+/// For each item, the one key that `get` finds for these operands, or a tuple if there are several. It raises nothing,
+/// and gives `None` if the sort is left to CPython.
 #[inline(always)]
 fn keys_of(items: List, operands: &[Obj], get: impl Fn(Obj, Obj) -> Option<Owned>) -> Option<Owned<List>> {
+    const SHORT_LIST: usize = 128;
     let gil = items.gil();
     let key = |item| match *operands {
         [operand] => get(item, operand),
-        // The items hold on to the parts.
         _ => {
-            let parts = operands.iter().map(|&operand| get(item, operand).map(|part| part.get()));
-            Tuple::new(gil, &parts.collect::<Option<smallvec::SmallVec<[Obj; 4]>>>()?).map(Owned::upcast)
+            // A part may have just been made, as that of a complex number is.
+            let parts: SmallVec<[Owned; 4]> = operands.iter().map(|&it| get(item, it)).collect::<Option<_>>()?;
+            Tuple::new(gil, &parts.iter().map(|part| part.get()).collect::<SmallVec<[Obj; 4]>>()).map(Owned::upcast)
         }
     };
+    // Numbers are ranked quickly enough to gain in any case, and so are the keys of a short list.
+    let order_of_keys = |a, b| {
+        let first = key(a).filter(|first| first.is_a(Known::Unicode) || first.is_a(Known::Tuple))?;
+        order(*first, *key(b)?).ok()
+    };
+    if items.len() > SHORT_LIST {
+        let is_declined = sorting::seem_ordered(items.items(), order_of_keys);
+        imports::PyErr_Clear(gil);
+        (!is_declined).then_some(())?;
+    }
     let keys =
         lists::with_capacity(gil, items.len()).inspect(|keys| keys.fill(items.items().iter().map_while(|&it| key(it))));
     keys.filter(|keys| keys.len() == items.len()).or_else(|| (imports::PyErr_Clear(gil), None).1)

@@ -1,5 +1,7 @@
 //! A pattern as a graph. Each node knows what the next character must be, which spares most backtracking.
 
+use memchr::memmem::Finder;
+
 use super::syntax::{Appetite, Characters, Place, Repetition, Syntax, Term, UNBOUNDED};
 
 const MOST_NODES: usize = 1 << 10;
@@ -23,9 +25,61 @@ impl Symbols {
         Symbols(std::array::from_fn(|index| self.0[index] | other.0[index]))
     }
 
+    /// Its member, if that is one character.
+    fn only_character(self) -> Option<u8> {
+        let [low, high, 0, 0] = self.0 else { return None };
+        let characters = Characters::from(high) << 64 | Characters::from(low);
+        characters.is_power_of_two().then(|| characters.ilog2() as u8)
+    }
+
     #[inline(always)]
     pub fn has(&self, symbol: u8) -> bool {
         self.0[usize::from(symbol / 64)] >> (symbol % 64) & 1 != 0
+    }
+}
+
+/// The characters that a run takes. CPython is quick with the first two sorts, which long runs mostly are.
+#[derive(Clone, Copy)]
+pub enum Members {
+    All,
+    AllBut(u8),
+    Among(Symbols),
+}
+
+impl Members {
+    fn of(characters: Characters) -> Members {
+        match Symbols::of(!characters).only_character() {
+            Some(other) => Members::AllBut(other),
+            None if characters == !0 => Members::All,
+            None => Members::Among(Symbols::of(characters)),
+        }
+    }
+
+    fn symbols(self) -> Symbols {
+        match self {
+            Members::All => Symbols::of(!0),
+            Members::AllBut(other) => Symbols::of(!(1 << other)),
+            Members::Among(symbols) => symbols,
+        }
+    }
+
+    #[inline(always)]
+    pub fn has(&self, character: u8) -> bool {
+        match self {
+            Members::All => true,
+            Members::AllBut(other) => character != *other,
+            Members::Among(symbols) => symbols.has(character),
+        }
+    }
+
+    /// How many characters at the start of the text are members.
+    #[inline(always)]
+    pub fn span(&self, text: &[u8]) -> usize {
+        match self {
+            Members::All => text.len(),
+            Members::AllBut(other) => memchr::memchr(*other, text).unwrap_or(text.len()),
+            Members::Among(symbols) => text.iter().take_while(|&&byte| symbols.has(byte)).count(),
+        }
     }
 }
 
@@ -35,7 +89,7 @@ pub type NodeId = u16;
 pub enum Step {
     /// Takes one of the node's `openers`.
     One,
-    Run(Symbols, Repetition),
+    Run(Members, Repetition),
     /// Goes to this node if the next one fails.
     Otherwise(NodeId),
     Mark(u32),
@@ -57,6 +111,18 @@ pub struct Node {
     pub openers: Symbols,
 }
 
+impl Node {
+    /// The last position from `low` to `high` at which it may be entered.
+    #[inline(always)]
+    pub fn last_opening(&self, text: &[u8], low: usize, high: usize) -> Option<usize> {
+        const SHORT: usize = 16;
+        match (high - low > SHORT).then(|| self.openers.only_character()).flatten() {
+            Some(opener) => memchr::memrchr(opener, &text[low..text.len().min(high + 1)]).map(|at| low + at),
+            None => (low..high + 1).rfind(|&at| self.openers.has(text.get(at).copied().unwrap_or(Symbols::END))),
+        }
+    }
+}
+
 pub struct Graph {
     pub nodes: Vec<Node>,
     pub entry: NodeId,
@@ -65,17 +131,30 @@ pub struct Graph {
     pub openers: Symbols,
     /// Whether it can match only at the start of the text.
     pub is_anchored: bool,
+    /// Finds the text that every match starts with, if there is one.
+    pub prefix: Option<Box<Finder<'static>>>,
+    /// No match has fewer characters.
+    pub shortest: usize,
 }
 
 impl Graph {
     pub fn new(syntax: &Syntax, groups: usize) -> Option<Graph> {
         (groups <= MOST_GROUPS).then_some(())?;
         let is_anchored = matches!(syntax.terms.first(), Some(Term::At(Place::Start)));
-        let mut graph = Graph { nodes: Vec::new(), entry: 0, groups, openers: Symbols::NONE, is_anchored };
+        let (openers, shortest) = (Symbols::NONE, syntax.shortest);
+        let mut graph = Graph { nodes: Vec::new(), entry: 0, groups, openers, is_anchored, prefix: None, shortest };
         graph.entry = graph.add_body(&syntax.terms)?;
         while graph.spread_openers() {}
         graph.openers = syntax.openers.map_or(graph.node(graph.entry).openers, Symbols::of);
+        graph.prefix = graph.literal_prefix().map(|prefix| Box::new(Finder::new(&prefix).into_owned()));
         Some(graph)
+    }
+
+    fn literal_prefix(&self) -> Option<Vec<u8>> {
+        let path = std::iter::successors(Some(self.node(self.entry)), |node| Some(self.node(node.next)));
+        let literal = |node: &Node| node.openers.only_character().filter(|_| matches!(node.step, Step::One));
+        let prefix: Vec<u8> = path.filter(|node| !matches!(node.step, Step::Mark(_))).map_while(literal).collect();
+        (!prefix.is_empty()).then_some(prefix)
     }
 
     #[inline(always)]
@@ -109,7 +188,7 @@ impl Graph {
                     self.add(Step::Otherwise(rest), first, Symbols::NONE)
                 });
             }
-            Term::Run(members, repetition) => Step::Run(Symbols::of(members), repetition),
+            Term::Run(members, repetition) => Step::Run(Members::of(members), repetition),
             Term::Mark(mark) => Step::Mark(mark),
             Term::At(place) => Step::At(place),
             Term::Look { ref body, behind, is_negated } => {
@@ -143,8 +222,8 @@ impl Graph {
             let (node, of) = (&self.nodes[index], |id| self.node(id).openers);
             let openers = match node.step {
                 Step::One | Step::Accept => continue,
-                Step::Run(members, Repetition { least: 1.., .. }) => members,
-                Step::Run(members, _) => members.or(of(node.next)),
+                Step::Run(members, Repetition { least: 1.., .. }) => members.symbols(),
+                Step::Run(members, _) => members.symbols().or(of(node.next)),
                 Step::Otherwise(other) => of(other).or(of(node.next)),
                 Step::Atomic(body) => of(body),
                 Step::Mark(_) | Step::At(_) | Step::Look { .. } => of(node.next),

@@ -1,7 +1,7 @@
 //! Walking a pattern's graph, with backtracking.
 
 use super::Anchoring;
-use super::graph::{Graph, NodeId, Step, Symbols};
+use super::graph::{Graph, Members, NodeId, Step, Symbols};
 use super::syntax::{Appetite, Place, Repetition, is_word};
 
 /// In nodes visited and characters passed. It is a few milliseconds, for which signals must wait.
@@ -65,17 +65,24 @@ impl<'a> Matcher<'a> {
     /// The start and the end of each group, and the group that was closed last.
     pub fn find(mut self, from: usize, anchoring: Anchoring) -> Result<Option<(&'a [i64], i64)>, TooLong> {
         let (graph, is_search) = (self.graph, anchoring == Anchoring::Anywhere);
-        let last = if is_search && !graph.is_anchored { self.text.len() } else { from };
-        for start in from..last + 1 {
-            if is_search && !graph.openers.has(self.symbol(start)) {
-                continue;
-            }
+        let Some(latest) = self.text.len().checked_sub(graph.shortest) else { return Ok(None) };
+        let (mut from, last) = (from, if is_search && !graph.is_anchored { latest } else { latest.min(from) });
+        while from <= last {
+            let Some(start) = (if is_search { self.next_attempt(from, last) } else { Some(from) }) else { break };
+            from = start + 1;
             if let Some(end) = self.walk(graph.entry, start, anchoring == Anchoring::Whole)? {
                 (self.marks[0], self.marks[1]) = (start as i64, end as i64);
                 return Ok(Some((self.marks, self.last)));
             }
         }
         Ok(None)
+    }
+
+    /// The first position from `from` to `last` at which a search makes an attempt.
+    #[inline(always)]
+    fn next_attempt(&self, from: usize, last: usize) -> Option<usize> {
+        let skipped = self.graph.prefix.as_ref().map_or(Some(0), |prefix| prefix.find(&self.text[from..]))?;
+        (from + skipped..last + 1).find(|&at| self.graph.openers.has(self.symbol(at)))
     }
 
     #[inline(always)]
@@ -103,10 +110,13 @@ impl<'a> Matcher<'a> {
 
     /// Where the run at node `id` first ends.
     #[inline(always)]
-    fn run(&mut self, id: NodeId, members: &Symbols, repetition: Repetition, at: usize) -> Option<usize> {
+    fn run(&mut self, id: NodeId, members: &Members, repetition: Repetition, at: usize) -> Option<usize> {
         let (shortest, limit) = (at + repetition.least as usize, self.text.len().min(at + repetition.most as usize));
-        let reach = if repetition.appetite == Appetite::Lazy { limit.min(shortest) } else { limit };
-        let end = at + self.text[at..reach].iter().take_while(|&&byte| members.has(byte)).count();
+        if shortest > limit {
+            return None;
+        }
+        let reach = if repetition.appetite == Appetite::Lazy { shortest } else { limit };
+        let end = at + members.span(&self.text[at..reach]);
         self.work += end - at;
         match repetition.appetite {
             _ if end < shortest => return None,
@@ -126,7 +136,7 @@ impl<'a> Matcher<'a> {
             match self.undos.pop()? {
                 Undo::Unmark { mark, old, old_last } => (self.marks[mark as usize], self.last) = (old, old_last),
                 Undo::Retry { node, at, last } => {
-                    let Some(at) = (last..at + 1).rfind(|&at| self.may_enter(node, at)) else { continue };
+                    let Some(at) = self.graph.node(node).last_opening(self.text, last, at) else { continue };
                     if at > last {
                         self.undos.push(Undo::Retry { node, at: at - 1, last });
                     }

@@ -18,7 +18,8 @@ use matcher::{Matcher, Scratch};
 
 /// In words of code. No more patterns are taken on once those that are known have this many.
 const CAPACITY: usize = 1 << 16;
-const LONGEST_CODE: usize = 1 << 11;
+/// Each call compares the code, which must take less time than CPython needs to start a match.
+const LONGEST_CODE: usize = 1 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Anchoring {

@@ -88,6 +88,8 @@ pub struct Syntax {
     /// Where CPython's search makes an attempt, if it is not everywhere. Flags that apply to a part of the pattern can
     /// make this less than what the terms allow.
     pub openers: Option<Characters>,
+    /// No match has fewer characters.
+    pub shortest: usize,
 }
 
 fn characters(has: impl Fn(u8) -> bool) -> Characters {
@@ -257,8 +259,8 @@ impl Parser {
 }
 
 pub fn parse(code: &[u32], groups: usize) -> Option<Syntax> {
-    let [INFO, skip, flags, ..] = *code else { return None };
+    let [INFO, skip, flags, shortest, ..] = *code else { return None };
     let openers = if flags & INFO_HAS_CHARSET == 0 { None } else { Some(set(code.get(5..)?)?) };
     let body = code.get(1 + skip as usize..)?.strip_suffix(&[SUCCESS])?;
-    Some(Syntax { terms: Parser { groups, opened: 0 }.terms(body, DEEPEST)?, openers })
+    Some(Syntax { terms: Parser { groups, opened: 0 }.terms(body, DEEPEST)?, openers, shortest: shortest as usize })
 }
