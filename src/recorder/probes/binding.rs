@@ -2,8 +2,10 @@
 
 use super::bytecode::rebound;
 use super::{Context, Text, require};
-use crate::cpython::{Dict, Function, Obj, Str, Tuple};
+use crate::cpython::bytecode::Decoded;
+use crate::cpython::{Class, Dict, Function, Obj, Str, Tuple};
 use crate::layout::Key;
+use crate::uops::Known;
 use crate::uops::enums::ArgumentSource;
 
 /// Where a parameter's value comes from.
@@ -96,6 +98,39 @@ pub(super) fn keeps_arguments(_: &Context, callable: Obj, arguments: i64, keywor
     let rebinds = code.instructions().flat_map(rebound).any(|(is_slot, slot)| is_slot && is_given(slot));
     let hands_on = code.instructions().any(|instruction| instruction.is_call());
     Some(sources.iter().filter_map(position).is_sorted() && !fills_dict && !rebinds && !hands_on)
+}
+
+pub(super) fn is_leaf_initializer(
+    cx: &Context,
+    class: Class,
+    init: Function,
+    arguments: i64,
+    keywords: Option<Tuple>,
+) -> Option<bool> {
+    use Key::*;
+    const SINGLE_LOADS: [Key; 2] = [op_LOAD_FAST, op_LOAD_FAST_BORROW];
+    const DOUBLE_LOADS: [Key; 2] = [op_LOAD_FAST_LOAD_FAST, op_LOAD_FAST_BORROW_LOAD_FAST_BORROW];
+    const OTHERS: [Key; 6] =
+        [op_NOP, op_LOAD_CONST, op_LOAD_COMMON_CONSTANT, op_LOAD_SMALL_INT, op_BUILD_LIST, op_RETURN_VALUE];
+    let code = init.code();
+    let loads_instance = |load: &Decoded| {
+        load.is_any(&SINGLE_LOADS) && load.oparg == 0 || load.is_any(&DOUBLE_LOADS) && load.oparg & 15 == 0
+    };
+    let is_quiet = |(previous, instruction): (Decoded, Decoded)| {
+        if instruction.is(op_STORE_ATTR) {
+            let entry = class.lookup(code.names()[instruction.oparg as usize]);
+            loads_instance(&previous) && entry.is_none_or(|it| it.is_plain_value() || it.is_a(Known::MemberDescriptor))
+        } else {
+            [&SINGLE_LOADS[..], &DOUBLE_LOADS, &OTHERS].iter().any(|opcodes| instruction.is_any(opcodes))
+                || instruction.is(op_BUILD_MAP) && instruction.oparg == 0
+        }
+    };
+    Some(
+        keeps_arguments(cx, *init, arguments, keywords)?
+            && class.has_plain_setattr()
+            && code.positional_count() > 0
+            && code.instructions().zip(code.instructions().skip(1)).all(is_quiet),
+    )
 }
 
 pub(super) fn source(
