@@ -97,6 +97,11 @@ impl Helper {
         self == Helper::NewRow
     }
 
+    /// Whether it lets the program see when an array dies, which a virtual row would put off.
+    pub fn exposes_lifetime(self) -> bool {
+        self.info().writes.contains(&Field::NdarrayWeakReferences)
+    }
+
     /// Whether what it does can depend on the counts of its arguments.
     pub fn reads_counts(self) -> bool {
         self.info().effects.foreign || self.works_in_place()

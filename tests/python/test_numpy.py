@@ -91,6 +91,76 @@ def test_an_array_changes_in_the_middle_of_a_loop(change):
     """)
 
 
+@pytest.mark.parametrize(
+    "escape", ["kept.append(plane)", "kept.append((row[0], plane))", "if i & 1: kept.append(plane)"]
+)
+def test_a_row_of_a_row_outlives_the_view_that_they_came_from(escape):
+    compare(f"""
+        def hot(base, other):
+            kept, seen = [], []
+            for i in range(60):
+                view = base[::2]
+                plane = view[1]
+                row = plane[1]
+                {escape}
+                view = None
+                # NumPy gives this the memory that held the view's shape.
+                kept.append(other[0])
+                seen.append((len(row), row[1]))
+            return seen
+        print(hot(np.arange(60).reshape(4, 3, 5), np.zeros((2, 7, 8, 9), "u1")))
+    """)
+
+
+@pytest.mark.parametrize(
+    "steps", ["row = view[1]; watch = ref(view)", "row = view[0]; watch = ref(view); row = view[1]"]
+)
+def test_a_row_does_not_keep_a_weakly_referenced_view_alive(steps):
+    compare(f"""
+        from weakref import ref
+        def hot(base):
+            deaths = 0
+            for i in range(60):
+                view = base[::2]
+                {steps}
+                view = None
+                deaths += (watch() is None) + row[0]
+            return deaths
+        print(hot(np.zeros((4, 4))))
+    """)
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "operation"),
+    [
+        ("dfD", "(one + one, x == x, one + one)"),
+        ("dfD", "(one + one, not x, one + one)"),
+        ("df", "(one + one, x < x, one + one)"),
+        ("D", "(one + one, abs(x), one + one)"),
+        ("df", "np.isnan(x)"),
+        ("df", "np.isinf(x)"),
+        ("df", "np.isfinite(x)"),
+    ],
+)
+def test_testing_a_number_adds_no_warning_to_vectorize(dtypes, operation):
+    compare(f"""
+        import warnings
+        warnings.simplefilter("always")
+        np.seterr(all="warn")
+        one = np.float64(1)
+        def hot(i):
+            x = values[i]
+            return [{operation}]
+        for dtype in "{dtypes}":
+            values, half = np.ones(40, dtype), dtype.replace("D", "d")
+            bits = values[-1:].view("u4" if half == "f" else "u8")
+            # The least subnormal number, and a signalling NaN.
+            for last in (1, np.array(np.inf, half).view(bits.dtype) + 1):
+                bits[:] = last
+                print(np.frompyfunc(hot, 1, 1)(np.arange(40))[-1])
+    """)
+
+
 @pytest.mark.parametrize("handling", ["warn", "raise", "ignore"])
 def test_errors_are_reported_from_their_lines(handling):
     compare(f"""

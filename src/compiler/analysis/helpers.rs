@@ -34,6 +34,9 @@ impl Walker<'_> {
             return Ok((self.pure(kind, &args, ty, symbol), None));
         }
 
+        if helper.exposes_lifetime() {
+            self.make_copies_of_mutable_state();
+        }
         if info.effects.foreign {
             self.show_frames();
         } else if catches || info.writes.contains(&Field::HandledException) {

@@ -25,6 +25,11 @@ impl VirtualObject {
         (position < self.args.len()).then_some(position)
     }
 
+    /// Whether it is a [copy of mutable state](Helper::copies_mutable_state) that is taken from `source`.
+    fn is_copy_from(&self, source: Value) -> bool {
+        self.helper.copies_mutable_state() && self.args.contains(&source)
+    }
+
     /// The field that counts the sequence argument, and that count.
     fn size(&self) -> Option<(Field, i64)> {
         let start = self.helper.sequence_start()?;
@@ -87,13 +92,42 @@ impl Walker<'_> {
             None => return value,
             Some(&Pending::Made(real)) => return real,
             Some(&Pending::Number(unboxed)) => self.make_box(unboxed),
+            Some(Pending::Object(object)) if object.helper.copies_mutable_state() => {
+                return self.make_copy(value, object.clone());
+            }
             Some(Pending::Object(object)) => self.make_object(object.clone()),
         };
+        self.note_made(value, real);
+        real
+    }
+
+    fn note_made(&mut self, value: Value, real: Value) {
         self.count(Rule::Materialize);
         self.budget.work += self.state.slots.len() + self.state.pending.len();
         self.state.replace(value, real);
         self.progress.guard_exit = None;
+    }
+
+    /// A virtual copy of a virtual copy points into the original, which the real ones do not keep alive. So when one is
+    /// made, so are those that were taken from it.
+    fn make_copy(&mut self, value: Value, copy: VirtualObject) -> Value {
+        if let Some(&source) = copy.args.iter().find(|&&arg| matches!(self.pending(arg), Some(Pending::Object(_)))) {
+            self.materialize(source);
+            return self.materialize(value);
+        }
+        let real = self.make_object(copy);
+        self.note_made(value, real);
+        for dependent in self.virtual_objects(|object| object.is_copy_from(real)) {
+            self.materialize(dependent);
+        }
         real
+    }
+
+    fn virtual_objects(&self, wanted: impl Fn(&VirtualObject) -> bool) -> Vec<Value> {
+        let is_wanted = |pending: &Pending| matches!(pending, Pending::Object(object) if wanted(object));
+        let mut values: Vec<Value> = self.state.pending.iter().filter(|it| is_wanted(it.1)).map(|it| *it.0).collect();
+        values.sort_unstable();
+        values
     }
 
     fn make_object(&mut self, mut object: VirtualObject) -> Value {
@@ -128,11 +162,8 @@ impl Walker<'_> {
 
     /// Makes the objects that would come out differently after foreign code.
     pub fn make_copies_of_mutable_state(&mut self) {
-        let copies = |pending: &Pending| matches!(pending, Pending::Object(it) if it.helper.copies_mutable_state());
-        let mut values: Vec<Value> = self.state.pending.iter().filter(|it| copies(it.1)).map(|it| *it.0).collect();
-        values.sort_unstable();
         let losses = |walker: &Self| walker.progress.popped.iter().chain(&walker.progress.displaced).copied().collect();
-        for value in values {
+        for value in self.virtual_objects(|object| object.helper.copies_mutable_state()) {
             let losses: SmallVec<[Loss; 8]> = losses(self);
             if self.state.holds(value) || losses.iter().any(|loss| self.state.leads_to(loss.value(), value)) {
                 self.materialize(value);
