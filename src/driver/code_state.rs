@@ -148,6 +148,7 @@ pub extern "C" fn code_event(event: c_int, code: Code) -> c_int {
         let state = jit.codes.borrow_mut().remove(&code);
         state.inspect(|state| state.discard(Reason::CodeFreed));
         Runtime::get(code.gil()).regions.forget(code);
+        jit.retained.forget_caller(code);
     } else if jit.arms_everything() && !jit.yields_to_cpython() {
         jit.guarded("arm", || jit.code_state(code).arm());
     }

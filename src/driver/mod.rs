@@ -155,6 +155,7 @@ impl Jit {
             self.pacing.clear();
             self.backoff.replace(Backoff::new(0));
             self.codes.take().values().for_each(|code| code.give_back());
+            self.retained.forget_hidden_code();
             Runtime::get(self.gil).spares.release(self.gil);
             self.sweep();
         }

@@ -55,6 +55,23 @@ def test_memory_stays_flat_over_100000_functions_and_classes():
     assert assert_flat([], 100_000, 200)["regions_compiled"] > 0
 
 
+def test_the_hidden_code_of_a_call_goes_with_its_caller():
+    stats = harness.compare("""
+        import gc, sys
+
+        def churn():
+            for _ in range(100):
+                exec("def total(n): return sum(x + 1 for x in range(n))", space := {})
+                assert [space["total"](n) for n in range(5)] == [0, 1, 3, 6, 10]
+            gc.collect()
+            return sys.getallocatedblocks()
+
+        blocks = [churn() for _ in range(4)]
+        print(blocks[3] - blocks[1] < 200)
+    """)
+    assert harness.regions_run(stats, function="total") and stats["regions_compiled"] >= 400
+
+
 def test_compiled_code_keeps_nothing_alive():
     stats = harness.compare("""
         import gc, weakref

@@ -1,4 +1,4 @@
-//! What probes keep for good, so that compiled code can refer to it.
+//! What probes keep alive, so that compiled code can refer to it.
 
 use std::cell::RefCell;
 
@@ -13,16 +13,17 @@ use crate::uops::enums::HiddenProgram;
 /// There must be an end to what is kept for each place in a program.
 const MOST_OF_A_KIND: usize = 4096;
 
-/// A program, the `__future__` flags of the calling code, and its version with the offset in it.
-type HiddenUse = (HiddenProgram, i64, Option<(u32, u32)>);
+/// A program, the `__future__` flags of the calling code, and the offset in that if the program is not shared.
+type HiddenUse = (HiddenProgram, i64, Option<u32>);
 
-/// Its references are never given up.
+/// Only the references to hidden code are ever given up.
 #[derive(Default)]
 pub struct Retained {
     pinned: RefCell<FxHashSet<Obj>>,
     names: RefCell<FxHashMap<Text, Str>>,
     keyword_names: RefCell<FxHashMap<Vec<Obj>, Tuple>>,
-    hidden_code: RefCell<FxHashMap<HiddenUse, Code>>,
+    /// By the calling code, for what is not shared.
+    hidden_code: RefCell<FxHashMap<Option<Code>, FxHashMap<HiddenUse, Owned<Code>>>>,
     /// The structs of extension modules that have been found to agree with the layout table, by their sizes' keys.
     checked: RefCell<Vec<Key>>,
 }
@@ -54,8 +55,28 @@ impl Retained {
     /// The code for a call from `offset` in `caller`. A loop can get a region of its own, and so is not shared.
     pub(super) fn hidden_code(&self, program: HiddenProgram, caller: Code, offset: u32) -> Option<Code> {
         let future_flags = caller.flags() & c(Key::PyCF_MASK);
-        let key = (program, future_flags, hidden::has_loop(program).then(|| (caller.version(), offset)));
-        get_or_make(&self.hidden_code, key, || hidden::assemble(caller.gil(), program, future_flags).map(Owned::leak))
+        let (owner, offset) = hidden::has_loop(program).then_some((caller, offset)).unzip();
+        let key = (program, future_flags, offset);
+        let found = self.hidden_code.borrow().get(&owner).and_then(|uses| uses.get(&key)).map(|code| **code);
+        found.or_else(|| {
+            let made = hidden::assemble(caller.gil(), program, future_flags)?;
+            let code = *made;
+            let replaced = self.hidden_code.borrow_mut().entry(owner).or_default().insert(key, made);
+            drop(replaced);
+            Some(code)
+        })
+    }
+
+    /// Lets go of the hidden code that was made for a caller which is dying. As with any code, a frame keeps its own
+    /// alive, and its death invalidates the recordings that mention it.
+    pub fn forget_caller(&self, caller: Code) {
+        let uses = self.hidden_code.borrow_mut().remove(&Some(caller));
+        drop(uses);
+    }
+
+    /// The same for all hidden code.
+    pub fn forget_hidden_code(&self) {
+        drop(self.hidden_code.take());
     }
 
     /// Runs the check of the struct that has this entry in the layout table, until it passes once.
