@@ -156,7 +156,7 @@ impl Jit {
             self.backoff.replace(Backoff::new(0));
             self.codes.take().values().for_each(|code| code.give_back());
             self.retained.forget_hidden_code();
-            Runtime::get(self.gil).spares.release(self.gil);
+            Runtime::get(self.gil).clear_caches(self.gil);
             self.sweep();
         }
     }

@@ -84,4 +84,10 @@ impl Runtime {
     pub fn get(gil: Gil) -> &'static Runtime {
         RUNTIME.get(gil)
     }
+
+    /// Frees the objects that it keeps only for speed.
+    pub fn clear_caches(&self, gil: Gil) {
+        self.attributes.clear();
+        self.spares.release(gil);
+    }
 }

@@ -72,6 +72,25 @@ def test_the_hidden_code_of_a_call_goes_with_its_caller():
     assert harness.regions_run(stats, function="total") and stats["regions_compiled"] >= 400
 
 
+def test_computed_names_are_let_go_of_when_the_jit_is_disabled():
+    source = """
+import sys, uoplift
+
+def look(names):
+    return sum(hasattr(look, name) for name in names)
+
+names = [f"absent{n}" for n in range(300)]
+before = list(map(sys.getrefcount, names))
+look(names), look(names)
+held = list(map(sys.getrefcount, names))
+uoplift.disable()
+sys._clear_internal_caches()
+print(held != before, list(map(sys.getrefcount, names)) == before)
+"""
+    result = harness.jit("--eager", "-c", source)
+    assert (result.stdout, result.stderr) == ("True True\n", "") and harness.regions_run(result.stats)
+
+
 def test_compiled_code_keeps_nothing_alive():
     stats = harness.compare("""
         import gc, weakref

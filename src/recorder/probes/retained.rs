@@ -15,6 +15,7 @@ const MOST_OF_A_KIND: usize = 4096;
 
 /// A program, the `__future__` flags of the calling code, and the offset in that if the program is not shared.
 type HiddenUse = (HiddenProgram, i64, Option<u32>);
+type HiddenCode = FxHashMap<HiddenUse, Owned<Code>>;
 
 /// Only the references to hidden code are ever given up.
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub struct Retained {
     names: RefCell<FxHashMap<Text, Str>>,
     keyword_names: RefCell<FxHashMap<Vec<Obj>, Tuple>>,
     /// By the calling code, for what is not shared.
-    hidden_code: RefCell<FxHashMap<Option<Code>, FxHashMap<HiddenUse, Owned<Code>>>>,
+    hidden_code: RefCell<FxHashMap<Option<Code>, HiddenCode>>,
     /// The structs of extension modules that have been found to agree with the layout table, by their sizes' keys.
     checked: RefCell<Vec<Key>>,
 }

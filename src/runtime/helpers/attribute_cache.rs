@@ -106,6 +106,19 @@ impl AttributeCache {
             spellings: [const { Cell::new(None) }; _],
         }
     }
+
+    /// Lets go of the names. It writes to no page that is still untouched.
+    pub fn clear(&self) {
+        // SAFETY: each table has a reference to its names.
+        let release = |name: Option<Str>| drop(name.map(|name| unsafe { name.assume_owned() }));
+        for cell in self.lookups.iter().filter(|cell| cell.get().name.is_some()) {
+            release(cell.replace(Lookup { name: None, ..cell.get() }).name);
+        }
+        for cell in self.super_lookups.iter().filter(|cell| cell.get().name.is_some()) {
+            release(cell.replace(SuperLookup { name: None, ..cell.get() }).name);
+        }
+        self.spellings.iter().filter(|cell| cell.get().is_some()).for_each(|cell| release(cell.take()));
+    }
 }
 
 #[inline(always)]
