@@ -109,7 +109,7 @@ fn types() {
     reject("uop _A(x --) { x.@list_item; }", "needs an index");
     reject("uop _A(x --) { x.@tuple_size[0]; }", "takes no index");
     reject("uop _A(x --) { x.@tuple_size = 1; }", "is immutable");
-    reject("field @shared: obj[] volatile;", "only numbers can be in a shared buffer");
+    reject("field shared: @obj[] volatile;", "only numbers can be in a shared buffer");
     reject("uop _A(--) { @1 = 2; }", "only a variable or a field");
 }
 
