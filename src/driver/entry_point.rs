@@ -36,6 +36,8 @@ pub struct EntryPoint {
     pub stack_depth: Cell<u32>,
     /// Recorders that are at work on it. Recursion nests them.
     pub recorders: Cell<u32>,
+    /// A visit has been put off for want of the thread.
+    pub was_put_off: Cell<bool>,
 }
 
 /// Where an entry point lies in its code.
@@ -87,6 +89,7 @@ impl EntryPoint {
             state: RefCell::new(state),
             stack_depth: Cell::new(0),
             recorders: Cell::new(0),
+            was_put_off: Cell::new(false),
         })
     }
 

@@ -41,6 +41,11 @@ impl EntryPoint {
         // Recursion can come back here before the visit is over, and may find paths that this one will not.
         self.countdown.restart(jit.tuning().recount(arrivals), 0);
         (!jit.counts_for_trial(self, arrivals)).then_some(())?;
+        // A countdown that was about to end at a fork would end in every child. So one more must show the code to be hot.
+        let lacks_thread = jit.tuning().compiles_in_background && !jit.worker.is_running();
+        if lacks_thread && !self.was_put_off.replace(true) {
+            return None;
+        }
         // Without the thread there are no samples, by which the budget would grow.
         let has_recording_budget = jit.recording_budget.borrow().allows_visit() || !jit.worker.is_running();
         let can_record = monitoring::obstacle(thread, code.code).is_none()
