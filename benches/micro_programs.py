@@ -182,6 +182,15 @@ def peel() -> float:
     return total
 
 
+@program("--disable=hoist")
+def hoist() -> float:
+    total, segment = 0.0, SEGMENTS[NUMBERS[1] % len(SEGMENTS)]
+    for i in range(ROUNDS):
+        if i & 3:
+            total += segment.end.x - segment.start.x + segment.end.y - segment.start.y
+    return total
+
+
 @program("--disable=reuse_boxes")
 def reuse_boxes() -> float:
     cells = [i + 0.5 for i in range(100)]

@@ -103,6 +103,8 @@ reasons! {
     GuardFailed "guard_failed" [Exits]
         "A guard met a value that the instruction has not been compiled for."
         .exit("this met values that it was not compiled for {times}", "Try keeping its types steady.");
+    HoistedGuard "hoisted_guard" [Exits]
+        "A guard that had been moved out of a loop failed before it. The region's next version leaves its guards in place.";
     PathNotCompiled "path_not_compiled" [Exits]
         "The program took a path that is not in the region, such as the one after the loop.";
     EvalBreaker "eval_breaker" [Exits]

@@ -39,6 +39,8 @@ switches! {
     Escape = "escape",
     /// Runs a loop's first round apart, so that invariant guards and loads leave the loop.
     Peel = "peel",
+    /// Moves invariant guards and loads out of branches and outer loops.
+    Hoist = "hoist",
     /// Stores a number in the box of the one it replaces.
     ReuseBoxes = "reuse_boxes",
     /// Merges generators and coroutines into the code that consumes them.

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::{EntryPoint, Jit, Region, Speculation};
 use crate::arena;
-use crate::compiler::settings::Stage;
+use crate::compiler::settings::{Stage, Switch};
 use crate::compiler::trace::{Trace, text};
 use crate::os::clock::thread_cpu_time;
 use crate::policy::entry::{Event, Phase};
@@ -108,6 +108,9 @@ impl Jit {
         let (limits, mut settings) = (self.working_limits(&trace), options.settings());
         (settings.origins, settings.working_memory) = (self.observer().is_some(), Some(limits.heap));
         settings.single_pass = entry.consult(|state, at| state.uses_single_pass(at.tuning)) == Some(true);
+        if entry.consult(|state, _| state.may_hoist()) == Some(false) {
+            settings.disable(Switch::Hoist);
+        }
         let request = Request { trace, options, settings, title, number };
         let job =
             Job::new(request, limits, |settings| Shell::new(self.gil, &*region, speculation.live.validity(), settings));

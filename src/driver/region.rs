@@ -216,6 +216,7 @@ impl Region {
                     saving = findings.saving;
                 }
             }
+            ExitKind::Hoisted => _ = entry.report(Event::HoistingFailed),
             ExitKind::Finalizer => live.recording_mut().note_finalizes(step),
             ExitKind::FrameObject if exit.frames > 1 => {
                 // Only a real call can end a frame that has an object.
@@ -250,6 +251,7 @@ impl Region {
                 next => next.is_some() && !self.shape.has_link(exit.step, link),
             },
             ExitKind::Finalizer => !finalizes && recording.finalizes(step),
+            ExitKind::Hoisted => true,
             ExitKind::FrameObject => false,
             _ => return Prospect::Incidental,
         };
@@ -264,7 +266,8 @@ impl Region {
     }
 
     fn counts(&self, entry: &EntryPoint) -> RegionCounts {
-        let mut counts = RegionCounts { size: self.steps.len(), runs: self.runs(), ..RegionCounts::default() };
+        let (size, code_bytes) = (self.steps.len(), self.compiled().code_size());
+        let mut counts = RegionCounts { size, code_bytes, runs: self.runs(), ..RegionCounts::default() };
         let mut returns = counts.runs;
         for exit in self.exits_taken() {
             returns = returns.saturating_sub(exit.count);

@@ -190,6 +190,7 @@ impl fmt::Display for Account {
 pub struct RegionCounts {
     /// The steps of its trace.
     pub size: usize,
+    pub code_bytes: usize,
     pub runs: u64,
     /// Exits that a new version would not have.
     pub curable_exits: u64,
@@ -204,7 +205,17 @@ pub struct RegionCounts {
 /// The part of its time that a loop is taken to save.
 const LOOP_SAVING: f64 = 0.5;
 
+/// Leaving a loop at its end, starting it again in the interpreter, and checking all that its region takes for granted.
+const CROSSING: f64 = 900.0;
+/// Once there is code, its length says more about the price of compiling it than its steps do.
+const PRICE_PER_BYTE: f64 = 800.0;
+
 impl RegionCounts {
+    /// Whether its curable exits, if they are ends of its loop, have paid for compiling it again inside another.
+    pub fn has_crossed_enough(&self, tuning: &Tuning) -> bool {
+        self.curable_exits as f64 * CROSSING >= self.code_bytes as f64 * PRICE_PER_BYTE * tuning.payback
+    }
+
     pub fn pays(&self, tuning: &Tuning) -> bool {
         let gain = self.steps as f64 * PLAIN_STEP + self.loop_nanoseconds * LOOP_SAVING;
         self.lasting_exits < tuning.exit_evidence || gain >= self.runs as f64 * ENTRY + self.lasting_exits as f64 * EXIT

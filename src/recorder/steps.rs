@@ -132,6 +132,7 @@ impl<'a> Recorder<'a> {
         if let Some((id, Link::Raised)) = self.from {
             scope = self.catch(id, Cause::Instruction)?;
         }
+        let mut was_outside = false;
         loop {
             let known = self.steps_added;
             let (id, outcome) = self.step(&scope)?;
@@ -156,10 +157,13 @@ impl<'a> Recorder<'a> {
                 self.in_first_run = self.depth > 0 || !step.closes_loop();
             }
             // It does not stop at a loose end, which would be an exit, unless the trace has to end there.
-            let may_stop = patience == 0 && self.from.is_some_and(|(_, link)| step.link(link).is_some());
-            if outcome.ending == Ending::Leaves || may_stop || !recording.is_in_scope(id, self.start.scope) {
+            let is_linked = self.from.is_some_and(|(_, link)| step.link(link).is_some());
+            // Visits of an outer loop run out of patience in the inner one, so its way back to its head is linked from here.
+            let is_outside = !recording.is_in_scope(id, self.start.scope);
+            if outcome.ending == Ending::Leaves || was_outside || is_linked && (patience == 0 || is_outside) {
                 return Err(Halt::Done);
             }
+            was_outside = is_outside;
             drop(recording);
             if outcome.depth_change != 0 {
                 scope = self.enter_scope()?;

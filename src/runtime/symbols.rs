@@ -57,6 +57,7 @@ impl Addresses for Shared {
             Symbol::Routine(Routine::HandleEvents) => handle_events as _,
             Symbol::Routine(Routine::StressCheck) => stress_check as _,
             Symbol::Routine(Routine::ResetFloatStatus) => float_status::reset_for_compiled_code as _,
+            Symbol::Routine(Routine::Square) => square as _,
             Symbol::Routine(Routine::Exit) | Symbol::Validity | Symbol::Counters | Symbol::Context => {
                 unreachable!("{symbol:?} belongs to a region")
             }
@@ -67,6 +68,11 @@ impl Addresses for Shared {
 
 extern "C" fn handle_events(thread: Thread) -> usize {
     thread.events_raise().into()
+}
+
+unsafe extern "C" fn square(bits: u64) -> u64 {
+    // SAFETY: compiled code runs with the GIL.
+    helpers::square_as_power(unsafe { Gil::assume() }, f64::from_bits(bits)).to_bits()
 }
 
 /// False about once in 64 times, in a sequence that is the same in every run.

@@ -7,6 +7,7 @@ mod metadata;
 pub mod ops;
 pub mod quiet;
 pub mod rounding;
+pub mod squares;
 
 #[allow(clippy::all, unused, non_snake_case)]
 mod generated {

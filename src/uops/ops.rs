@@ -48,6 +48,7 @@ pub fn evaluate(op: Op, args: &[u64]) -> Option<u64> {
         Op::FloatFloor | Op::FloatCeil if float(0) == 0.0 => args[0] >> 63 << 63,
         Op::FloatFloor => float(0).floor().to_bits(),
         Op::FloatCeil => float(0).ceil().to_bits(),
+        Op::RoundHalfEven => rounding::round_half_even(float(0)).to_bits(),
         Op::FloatLess => u64::from(float(0) < float(1)),
         Op::FloatLessEqual => u64::from(float(0) <= float(1)),
         Op::FloatEqual => u64::from(float(0) == float(1)),

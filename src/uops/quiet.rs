@@ -49,13 +49,16 @@ impl QuietTest {
         self.largest_exponent() << (self.fraction_bits() + self.magnitude_shift())
     }
 
+    pub fn is_ordinary(self, result: u64) -> bool {
+        ((result >> self.fraction_bits()) + 1) & self.ordinary_mask() != 0
+    }
+
     pub fn holds(self, a: u64, b: u64, result: u64) -> bool {
-        let is_ordinary = ((result >> self.fraction_bits()) + 1) & self.ordinary_mask() != 0;
         let [x, y, magnitude] = [a, b, result].map(|bits| bits << self.magnitude_shift());
         let (small, large) = (x.min(y), x.max(y));
         // Which of two different NaNs is passed on depends on the order that a compiler has chosen.
         let is_passed_on = magnitude == large && large >= self.infinity() && (small <= self.infinity() || a == b);
-        is_ordinary || is_passed_on || self.may_underflow && magnitude | small == 0
+        self.is_ordinary(result) || is_passed_on || self.may_underflow && magnitude | small == 0
     }
 }
 

@@ -70,6 +70,14 @@ pub fn nearest_float(value: i64) -> f64 {
     ((halves + goes_up) >> 1) as f64 * (2_i64 << shift) as f64
 }
 
+/// Rust's own ways of rounding depend on the thread's rounding direction. Every step here is exact.
+pub fn round_half_even(x: f64) -> f64 {
+    let below = x.abs().floor();
+    let fraction = x.abs() - below;
+    let goes_up = fraction > 0.5 || fraction == 0.5 && below as i64 & 1 == 1;
+    (below + f64::from(goes_up)).copysign(x)
+}
+
 /// Whether this thread now rounds to the nearest float.
 pub fn rounds_to_nearest() -> bool {
     let tiny = black_box(f64::MIN_POSITIVE);

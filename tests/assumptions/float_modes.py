@@ -53,6 +53,7 @@ CASES = {
     "complex": "[(z.real, z.imag) for z in (complex(TENTH, TINY) * complex(THREE, 0.5), complex(TENTH, THREE) ** 2)]",
     "sums": "[(sum(items), sum(x for x in items)) for items in sums]",
     "parsing": "[float(text) for text in texts]",
+    "squares": "[x**2 for x in (*floats, TENTH, 1.1, -1.3, 3.0)]",
     "library": "math.exp(TENTH), math.sin(THREE), TENTH**THREE, THREE**2, math.log(3), math.atan2(TINY, THREE)",
 }
 

@@ -46,6 +46,38 @@ def test_a_stencil_makes_no_objects_and_no_calls(dtype):
     assert [name for name in harness.operations(source, function="hot") if name.startswith(("box", "call"))] == []
 
 
+def test_a_row_and_a_running_minimum_make_no_objects_in_a_loop():
+    source = """
+        import numpy as np
+        def hot(points):
+            best = points[0, 0] * 9
+            for i in range(len(points)):
+                row = points[i]
+                for axis in range(3):
+                    best = min(best, abs(row[axis] - 40.5))
+            return best
+        for _ in range(8):
+            print(hot(np.arange(90.0).reshape(30, 3) + 1))
+    """
+    stats = harness.compare(source)
+    assert harness.regions_run(stats, function="hot")
+    assert {"rotate_loop", "split_by_alias", "hoist_guard"} <= stats["rules"].keys()
+
+
+@pytest.mark.parametrize("convert", ["", ".tolist()"])
+def test_squares_are_those_of_pow(convert):
+    stats = harness.compare(f"""
+        import numpy as np
+        def hot(values):
+            return [x**2 for x in values]
+        random = np.random.default_rng(1)
+        values = random.normal(size=100_000) * 2.0 ** random.integers(-130, 130, 100_000)
+        squares = np.array(hot(values{convert}))
+        print(squares.view("u8").sum(), (squares != values * values).sum())
+    """)
+    assert harness.regions_run(stats, function="hot")
+
+
 def test_views_see_each_others_stores():
     compare("""
         def hot(data, words, shifted, octets):

@@ -451,3 +451,21 @@ def test_small_regions_share_pages_that_are_never_writable_and_executable():
         """,
         "--eager",
     )
+
+
+def test_the_loop_around_a_long_loop_is_compiled_once_and_whole():
+    stats = run("""
+        def nest(rows):
+            total = 0
+            for i in range(rows):
+                for j in range(300):
+                    total += i ^ j
+            return total
+        def outer():
+            return [region for region in regions("nest") if region["line"] == nest.__code__.co_firstlineno + 2]
+        run_until(outer, lambda: nest(2000))
+        [region] = outer()
+        # Without its way back to its head, it would leave after each row.
+        assert region["runs"] < 100, region
+    """)
+    assert harness.regions_run(stats, function="nest")

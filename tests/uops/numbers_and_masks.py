@@ -3,6 +3,7 @@
 # uops: _CALL_BUILTIN_PLAIN _CALL_INT_METHOD _CALL_RANDOM _BINARY_OP_RSHIFT_LONG _BINARY_OP_REMAINDER_FLOAT
 # uops: _BINARY_OP_XOR_UNSIGNED _BINARY_OP_RSHIFT_UNSIGNED _BINARY_OP_REMAINDER_UNSIGNED _BINARY_OP_MULTIPLY_COMPLEX
 # uops: _BINARY_OP_SCALE_COMPLEX _BINARY_OP_SQUARE_COMPLEX _CALL_COMPLEX _CALL_ABS_COMPLEX _LOAD_ATTR_COMPLEX_IMAG
+# uops: _BINARY_OP_SQUARE_FLOAT
 import math
 import random
 
@@ -82,3 +83,5 @@ PLANE = [
 check(lambda a, b: (a + b, a - b, a * b), *PLANE)
 check(lambda a, _: (a.real, a.imag, abs(a), a**2), *PLANE, (complex(0.0, -1), 0), (complex(1.7e308, 1.7e308), 0))
 check(lambda a, b: complex(a, b), (1.0, -0.0), (-0.0, 2), (True, 1 << 70), ("1", 1))
+BASES = [-1.5, 0.0, -0.0, 1e-40, 1e-160, 1e-200, 1e149, 1e155, INF, math.nan]
+check(lambda a, b: a**b, *((base, 2) for base in BASES), (0.1, 2.0), (0.1, 3), (0.1, True), (3, 2.0))

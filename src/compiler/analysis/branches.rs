@@ -3,7 +3,7 @@
 use super::facts::Effect;
 use super::walker::Walker;
 use super::{GuardNote, Rule};
-use crate::compiler::ir::{BlockId, Edge, ExitId, ExitKind, Kind, Terminator, Value};
+use crate::compiler::ir::{BlockId, Edge, ExitId, ExitKind, Kind, Origin, Terminator, Value};
 use crate::compiler::trace::Link;
 use crate::uops::{Flow, Op, Stop};
 
@@ -19,7 +19,7 @@ impl Walker<'_> {
     pub fn require(&mut self, condition: Value) -> Flow<()> {
         let condition = self.canonical(condition);
         let outcome = self.outcome(condition);
-        self.note_guard(outcome.is_some());
+        self.note_guard(condition, outcome.is_some());
         let retry = self.nodes[self.node].link(Link::Retry);
         match (outcome, retry) {
             (Some(true), _) => {}
@@ -46,7 +46,7 @@ impl Walker<'_> {
         })
     }
 
-    fn note_guard(&mut self, removed: bool) {
+    fn note_guard(&mut self, condition: Value, removed: bool) {
         let first_round = self.nodes[self.node].first_round;
         if !first_round {
             self.report.guards_recorded += 1;
@@ -56,7 +56,15 @@ impl Walker<'_> {
             let fact = self.deciding_fact.take().unwrap_or_else(|| "its condition is a constant".to_owned());
             let in_loop = !self.open_loops.is_empty();
             let removed_by = removed.then_some(fact);
-            self.report.guards.push(GuardNote { origin: self.origin, first_round, in_loop, removed_by });
+            let (origin, (condition, _)) = (self.origin, self.without_negation(condition, true));
+            self.report.guards.push(GuardNote { origin, condition, first_round, in_loop, removed_by });
+        }
+    }
+
+    pub fn note_hoisted(&mut self, origin: Origin, condition: Value) {
+        let is_it = |note: &&mut GuardNote| note.origin == origin && note.condition == condition;
+        if let Some(note) = self.report.guards.iter_mut().filter(|note| !note.first_round).find(is_it) {
+            note.removed_by.get_or_insert_with(|| "it is checked before the loop".to_owned());
         }
     }
 

@@ -6,6 +6,8 @@ use crate::compiler::trace::{Link, Step, StepId, Trace};
 
 /// Larger loops are not peeled: compiling them twice costs more than their invariants do.
 const MOST_PEELED_STEPS: usize = 500;
+/// A loop is rotated by at most this many steps.
+const MOST_ROTATED_STEPS: usize = 64;
 
 /// A step, or a copy of one.
 #[derive(Clone, Debug)]
@@ -62,6 +64,34 @@ pub fn schedule(trace: &Trace, peel: bool) -> Result<(Vec<Node>, u32), Declined>
     Ok((arrange(nodes)?, chosen.len() as u32))
 }
 
+/// Moves the heads of loops to just after nodes in them, by peeling the first round only that far. `wanted` gives the nodes
+/// for each head, of which the last that will do is taken. Returns nothing if none will.
+pub fn rotate<'a>(nodes: &[Node], wanted: impl Fn(usize) -> &'a [usize]) -> Option<(Vec<Node>, u32)> {
+    let prefix = |head: usize| {
+        let end = nodes[head].loop_end.filter(|_| head > 0 && !wanted(head).is_empty())?;
+        // Every round passes through a node if no earlier one leads beyond it, or back to the head.
+        let (mut farthest, mut found) = (head, None);
+        for node in head..(end - 1).min(head + MOST_ROTATED_STEPS) {
+            if nodes[node + 1].is_head() || nodes[node].successors().any(|to| to == head) {
+                break;
+            }
+            let is_passed = farthest <= node;
+            farthest = nodes[node].successors().filter(|&to| to < end).fold(farthest, usize::max);
+            if is_passed && farthest == node + 1 && wanted(head).contains(&node) {
+                found = Some((head, node + 1));
+            }
+        }
+        found
+    };
+    let prefixes: Vec<_> = (0..nodes.len()).filter(|&head| !nodes[head].irreducible).filter_map(prefix).collect();
+    if prefixes.is_empty() {
+        return None;
+    }
+    let mut nodes = nodes.to_vec();
+    peel_loops(&mut nodes, &prefixes);
+    Some((arrange(nodes).ok()?, prefixes.len() as u32))
+}
+
 /// Foreign code ends every invariant that peeling could have moved out of a loop.
 pub fn runs_foreign_code(step: &Step) -> bool {
     step.finalizes
@@ -69,13 +99,14 @@ pub fn runs_foreign_code(step: &Step) -> bool {
         || step.uops.iter().any(|uop| uop.opcode.info().effects.foreign && uop.runs_as_call() != Some(false))
 }
 
-/// The loops do not overlap.
+/// Copies runs of nodes that begin with the heads of loops, and leads the ways into each loop to its copy. The runs do not
+/// overlap.
 fn peel_loops(nodes: &mut Vec<Node>, loops: &[(usize, usize)]) {
     // For the head of each loop: its end, and the head of its first round.
     let mut peeled = vec![None; nodes.len()];
     let mut copy = nodes.len();
     for &(head, end) in loops {
-        peeled[head] = Some((end, copy));
+        peeled[head] = nodes[head].loop_end.zip(Some(copy));
         copy += end - head;
     }
     for (from, node) in nodes.iter_mut().enumerate() {

@@ -2,7 +2,7 @@
 
 use super::Rule;
 use super::join::Arrival;
-use super::state::Slot;
+use super::state::{Pending, Slot, State};
 use super::walker::Walker;
 use crate::compiler::ir::Number;
 use crate::compiler::trace::{ConstId, Link};
@@ -10,6 +10,23 @@ use crate::compiler::trace::{ConstId, Link};
 /// How many steps are copied on the way to one that tells classes apart.
 const LOOKAHEAD: usize = 8;
 const MOST_COPIES: usize = 4;
+/// A value that lies deeper on the stack than this is not about to be used up.
+const NEAR_THE_TOP: usize = 4;
+
+/// Whether an unboxed number is both on the stack and in another slot in `one`, and those two slots differ in `other`. That
+/// is so after `min(best, x)`. Joining the paths would box the number, since the slots must then hold the same object.
+fn shares_a_number_unlike(one: &State, other: &State) -> bool {
+    let count = one.slots.len().min(other.slots.len());
+    let is_unboxed =
+        |&position: &usize| matches!(one.pending.get(&one.slots[position].value), Some(Pending::Number(_)));
+    let are_same = |state: &State, a: usize, b: usize| state.slots[a].value == state.slots[b].value;
+    let stack = one.top().stack_base().max(count.saturating_sub(NEAR_THE_TOP))..count;
+    stack.filter(is_unboxed).any(|top| (0..top).any(|below| are_same(one, top, below) && !are_same(other, top, below)))
+}
+
+fn disagree_on_an_alias(one: &Arrival, other: &Arrival) -> bool {
+    shares_a_number_unlike(&one.state, &other.state) || shares_a_number_unlike(&other.state, &one.state)
+}
 
 impl Walker<'_> {
     pub fn group(&mut self, node: usize, arrivals: Vec<Arrival>) -> Vec<Vec<Arrival>> {
@@ -24,7 +41,9 @@ impl Walker<'_> {
             let is_crowded = groups.len() >= MOST_COPIES;
             // Joining would make an exception that can otherwise stay virtual to the end of its handler.
             let is_settled = |arrival: &Arrival| !self.is_unsettled(&arrival.state);
-            let position = groups.iter().position(|group| fits(group, by_class) && is_settled(&group[0]));
+            let position = groups.iter().position(|group| {
+                fits(group, by_class) && is_settled(&group[0]) && !disagree_on_an_alias(&group[0], &arrival)
+            });
             let position = position.filter(|_| is_settled(&arrival));
             match position.or_else(|| groups.iter().rposition(|group| is_crowded && fits(group, false))) {
                 Some(position) => groups[position].push(arrival),
@@ -33,6 +52,9 @@ impl Walker<'_> {
         }
         if by_class && groups.iter().filter(|group| !group[0].classes_matched).count() > 1 {
             self.count(Rule::SplitByClass);
+        }
+        if groups[1..].iter().any(|group| disagree_on_an_alias(&groups[0][0], &group[0])) {
+            self.count(Rule::SplitByAlias);
         }
         groups
     }

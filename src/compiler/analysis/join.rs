@@ -31,6 +31,7 @@
 use super::Rule;
 use super::budget::{Declined, RECORD};
 use super::facts::{Area, Effect, Facts};
+use super::hoisting::LoopStart;
 use super::shape::{Bindings, Borrowing, Fit, Form, Hints, Shape, SlotPath};
 use super::state::{InFrame, Pending, Slot, State, Unboxed};
 use super::walker::Walker;
@@ -68,6 +69,9 @@ pub struct JoinPoint {
     /// The loop has turned out to be more general than its head assumed.
     pub needs_another_walk: bool,
     is_widened: bool,
+    /// The nodes that have given a local a virtual object, which the loop's head then needed to be real.
+    pub virtual_assignments: Vec<usize>,
+    pub loop_start: Option<Box<LoopStart>>,
 }
 
 impl JoinPoint {
@@ -86,10 +90,20 @@ impl JoinPoint {
         self.effects.last() == Some(&Effect::Foreign)
     }
 
+    pub fn effects(&self) -> &[Effect] {
+        &self.effects
+    }
+
+    /// Whether the loop may write to more than its effects list.
+    pub fn runs_other_code(&self) -> bool {
+        self.is_foreign() || self.effects.contains(&Effect::Recursion)
+    }
+
     /// Forgets what belongs to code that has been discarded.
     pub fn forget_blocks_from(&mut self, first: BlockId) {
         while self.arrivals.pop_if(|arrival| arrival.block >= first).is_some() {}
         self.head.take_if(|head| head.0 >= first);
+        self.loop_start.take_if(|start| start.block >= first);
     }
 }
 
@@ -121,6 +135,7 @@ impl Walker<'_> {
             fit = Fit::Poor;
         } else {
             self.link_frames(linked);
+            self.note_virtual_assignments(target, &shape);
             while matches!(fit, Fit::Changed) {
                 fit = self.fit_shape(&shape, &mut hints, true);
             }
@@ -133,6 +148,17 @@ impl Walker<'_> {
         }
         self.joins[target].hints = hints;
         self.joins[target].head = Some((block, shape));
+    }
+
+    fn note_virtual_assignments(&mut self, head: usize, shape: &Shape) {
+        for ((slot, &(node, _)), &assignment) in self.state.slots.iter().zip(&shape.slots).zip(&self.assigned_by) {
+            let is_lost = matches!(shape.nodes[node].form, Form::Param(..))
+                && matches!(self.state.pending.get(&slot.value), Some(Pending::Object(_)));
+            let known = &mut self.joins[head].virtual_assignments;
+            if let Some(assignment) = assignment.filter(|assignment| is_lost && !known.contains(assignment)) {
+                known.push(assignment);
+            }
+        }
     }
 
     /// Has a loop that has been walked this often without reaching a fixed point give up on precision.

@@ -48,6 +48,7 @@ impl Walker<'_> {
         let pointer = self.pointer(field, owner);
         let content = self.compute(Kind::Load(field), &[owner, pointer, index], info.storage.ty(), symbol);
         self.learn_content(field, owner, index, content);
+        self.areas[content.index()] = (!info.volatile).then(|| self.area(field, owner, index));
         content
     }
 

@@ -26,6 +26,7 @@ mod frames;
 mod generators;
 mod grouping;
 mod helpers;
+mod hoisting;
 mod join;
 mod machine;
 mod memory;

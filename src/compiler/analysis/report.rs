@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::compiler::ir::Origin;
+use crate::compiler::ir::{Origin, Value};
 
 macro_rules! rules {
     ($($variant:ident = $name:literal,)*) => {
@@ -42,7 +42,10 @@ rules! {
     JoinNumber = "join_number",
     JoinObject = "join_object",
     SplitByClass = "split_by_class",
+    SplitByAlias = "split_by_alias",
     PeelLoop = "peel_loop",
+    RotateLoop = "rotate_loop",
+    HoistGuard = "hoist_guard",
     VirtualFrame = "virtual_frame",
     MergeGenerator = "merge_generator",
     LinkFrame = "link_frame",
@@ -58,6 +61,7 @@ rules! {
 #[derive(Clone, Debug, PartialEq)]
 pub struct GuardNote {
     pub origin: Origin,
+    pub condition: Value,
     /// Whether this copy is the first round of a peeled loop.
     pub first_round: bool,
     /// Whether this copy lies on a cycle.

@@ -19,6 +19,7 @@ impl Walker<'_> {
             lasting.forget_version();
             self.symbols.push(lasting);
             self.definitions.push(None);
+            self.areas.push(None);
             if lasting != symbol {
                 self.state.facts.set_symbol(value, symbol);
             }

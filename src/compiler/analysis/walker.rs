@@ -43,9 +43,13 @@
 //! remembers only grows more general. Ranges are widened so that they do not follow a counter, and after a few walks
 //! whole slots are. Nested loops multiply the walks, so a `Budget` declines a trace that would take too long.
 //!
-//! The guard on the class of `step` cannot simply be hoisted, since its exit describes a state in the middle of the
+//! The guard on the class of `step` cannot simply be moved, since its exit describes a state in the middle of the
 //! loop. Instead, `flow` peels the first round. That copy keeps the guard, what it has learned holds at the head, and
-//! the walk of the loop itself finds the guard decided.
+//! the walk of the loop itself finds the guard decided. What that leaves in the loop, `hoisting` moves afterwards.
+//!
+//! A loop that is not peeled may assign a virtual object to a local, which on entry holds a real one. To fit the head, the
+//! object would have to be made in every round. So the trace is then walked once more with the loop *rotated*: its first
+//! round is peeled as far as the assignment, after which the new head finds a virtual object on both its edges.
 //!
 //! Two assumptions are checked in the same way, but for the whole trace: that the edges of an irreducible cycle fit its
 //! head, and that a recursive function needs no real frames. If either fails, the walk starts again from the first
@@ -57,7 +61,7 @@ use smallvec::SmallVec;
 
 use super::budget::{self, Budget, Declined};
 use super::calls::calls_root;
-use super::facts::{Effect, Expression};
+use super::facts::{Area, Effect, Expression};
 use super::flow::{self, Node};
 use super::join::{Arrival, JoinPoint};
 use super::references::Borrowed;
@@ -114,6 +118,8 @@ pub(super) struct Walker<'a> {
     /// For each value: what holds wherever it exists, and how it was computed if that is pure.
     pub symbols: Vec<Symbol>,
     pub definitions: Vec<Option<Expression>>,
+    /// For each value that was loaded from memory which only an [`Effect`] changes: from where.
+    pub areas: Vec<Option<Area>>,
     /// The classes of the scalars that uops have boxed or unboxed.
     pub scalar_classes: Vec<ConstId>,
 
@@ -155,24 +161,46 @@ struct Checkpoint {
     report: Mark,
 }
 
+/// What a walk of a whole trace gives.
+struct Walked {
+    region: Region,
+    report: Report,
+    /// For each node, [`JoinPoint::virtual_assignments`] if rotating its loop could spare objects.
+    virtual_assignments: Vec<Vec<usize>>,
+}
+
 /// Turns a trace into a region, without reference counts.
 pub fn analyze(trace: &Trace, settings: &Settings) -> Result<(Region, Report), Declined> {
     let (nodes, peeled) = flow::schedule(trace, settings.is_on(Switch::Peel))?;
+    let mut walked = walk_within_budget(trace, settings, &nodes)?;
+    if settings.is_on(Switch::Peel)
+        && let Some((nodes, rotated)) = flow::rotate(&nodes, |head| &walked.virtual_assignments[head])
+        && let Ok(mut better) = walk_within_budget(trace, settings, &nodes)
+    {
+        better.report.work += walked.report.work;
+        better.report.rules.insert(Rule::RotateLoop, rotated);
+        walked = better;
+    }
+    walked.report.rules.extend((peeled > 0).then_some((Rule::PeelLoop, peeled)));
+    Ok((walked.region, walked.report))
+}
+
+fn walk_within_budget(trace: &Trace, settings: &Settings, nodes: &[Node]) -> Result<Walked, Declined> {
     let tracking = if settings.is_on(Switch::Track) { Tracking::Many } else { Tracking::None };
-    let tracked = choose_tracked(trace, &nodes, tracking);
+    let tracked = choose_tracked(trace, nodes, tracking);
     let count = trace.constants().code(trace.steps()[0].code).map_or(0, |code| code.locals as usize);
     // If tracking many locals turns out to be dear, there is a second attempt.
-    let fewer = (count - tracked.untracked() > FEW_TRACKED).then(|| choose_tracked(trace, &nodes, Tracking::Few));
+    let fewer = (count - tracked.untracked() > FEW_TRACKED).then(|| choose_tracked(trace, nodes, Tracking::Few));
     let fewer = fewer.filter(|fewer| fewer.untracked() > tracked.untracked());
     let mut budget = Budget::new(nodes.len(), fewer.is_some());
-    let mut result = walk_trace(trace, settings, &nodes, tracked, &mut budget);
+    let mut result = walk_trace(trace, settings, nodes, tracked, &mut budget);
     if let (Err(_), Some(fewer)) = (&result, fewer) {
         budget.start_over();
-        result = walk_trace(trace, settings, &nodes, fewer, &mut budget);
+        result = walk_trace(trace, settings, nodes, fewer, &mut budget);
     }
-    let (region, mut report) = result?;
-    report.rules.extend((peeled > 0).then_some((Rule::PeelLoop, peeled)));
-    Ok((region, Report { work: budget.work, size: budget.size, ..report }))
+    let mut walked = result?;
+    (walked.report.work, walked.report.size) = (budget.work, budget.size);
+    Ok(walked)
 }
 
 fn walk_trace(
@@ -181,7 +209,7 @@ fn walk_trace(
     nodes: &[Node],
     tracked: Tracked,
     budget: &mut Budget,
-) -> Result<(Region, Report), Declined> {
+) -> Result<Walked, Declined> {
     let mut region = Region::default();
     region.tracked = tracked;
     let may_recurse = settings.is_on(Switch::Recurse) && region.tracked.is_all();
@@ -193,6 +221,7 @@ fn walk_trace(
         report: Report::default(),
         symbols: Vec::new(),
         definitions: Vec::new(),
+        areas: Vec::new(),
         scalar_classes: Vec::new(),
         joins: nodes.iter().map(|_| JoinPoint::default()).collect(),
         arrived: Vec::new(),
@@ -217,7 +246,11 @@ fn walk_trace(
         walker.start();
         walker.walk(0, walker.nodes.len())?;
     }
-    Ok((walker.region, walker.report))
+    walker.hoist_invariants();
+    // Foreign code would need the objects anyway.
+    let assignments = |join: JoinPoint| if join.runs_other_code() { Vec::new() } else { join.virtual_assignments };
+    let virtual_assignments = walker.joins.into_iter().map(assignments).collect();
+    Ok(Walked { region: walker.region, report: walker.report, virtual_assignments })
 }
 
 impl<'a> Walker<'a> {
@@ -273,6 +306,7 @@ impl<'a> Walker<'a> {
         self.region.exits.truncate(checkpoint.exits);
         self.symbols.truncate(checkpoint.values);
         self.definitions.truncate(checkpoint.values);
+        self.areas.truncate(checkpoint.values);
         (self.budget.size, self.budget.moves) = (checkpoint.size, checkpoint.moves);
         self.budget.work += nodes.len();
         self.report.roll_back(&checkpoint.report);
@@ -372,6 +406,7 @@ impl<'a> Walker<'a> {
         if self.state.top().code != step.code {
             return self.give_up("the step belongs to another code object than its frame");
         }
+        self.note_loop_start();
         if self.settings.stress_exits && self.node > 0 {
             let stays = self.test(Kind::StressCheck, &[]);
             self.exit_unless(stays, ExitKind::Stress);

@@ -7,6 +7,7 @@
 use super::parts::Parts;
 use crate::compiler::ir::graph::{Dominators, Loop, loops, reverse_postorder};
 use crate::compiler::ir::{Block, BlockId, Edge, Kind, Region, Terminator};
+use crate::uops::Helper;
 
 /// How many instructions a value stays in a register for without being used.
 const REACH: u32 = 40;
@@ -57,6 +58,7 @@ impl Point {
 /// Whether the instruction always calls a C function.
 pub fn calls(kind: Kind) -> bool {
     matches!(kind, Kind::Call(_) | Kind::RunFrame(_) | Kind::Recurse(_) | Kind::CallInFrame | Kind::Resume)
+        && kind != Kind::Call(Helper::SquareAsPower)
 }
 
 pub struct Schedule {

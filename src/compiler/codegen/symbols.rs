@@ -36,6 +36,8 @@ pub enum Routine {
     StressCheck,
     /// `(anything) -> flag`: does what `Kind::ResetFloatStatus` says, and puts the flag in [`Symbol::FloatStatus`] too.
     ResetFloatStatus,
+    /// `(bits of a float) -> bits`: what [`Helper::SquareAsPower`] gives.
+    Square,
 }
 
 /// Generated code that preserves every register, and replaces the argument in [`Symbol::StubWord`] with its result.
@@ -52,7 +54,7 @@ pub enum Stub {
 
 impl Stub {
     /// Each calls only those before it.
-    pub const ALL: [Stub; 12] = [
+    pub const ALL: [Stub; 13] = [
         Stub::Saving(Routine::Free),
         Stub::Saving(Routine::FreePlain),
         Stub::Saving(Routine::BoxInt),
@@ -65,6 +67,7 @@ impl Stub {
         Stub::Saving(Routine::ResetFloatStatus),
         Stub::Recycling(Routine::Free),
         Stub::Recycling(Routine::FreePlain),
+        Stub::Saving(Routine::Square),
     ];
 
     pub fn index(self) -> usize {

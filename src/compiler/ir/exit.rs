@@ -166,6 +166,8 @@ pub enum ExitKind {
     /// The step has no such link yet. If this exit gets hot, the recorder adds it. For a guard that has failed, the link
     /// is [`Link::Retry`].
     Unrecorded(Link),
+    /// A guard that was moved before a loop has failed. The loop might never have reached it.
+    Hoisted,
     /// The eval breaker is set.
     Events,
     /// An assumption no longer holds.
@@ -196,6 +198,7 @@ impl ExitKind {
         match self {
             ExitKind::Unrecorded(Link::Retry) => Reason::GuardFailed,
             ExitKind::Unrecorded(_) => Reason::PathNotCompiled,
+            ExitKind::Hoisted => Reason::HoistedGuard,
             ExitKind::Events => Reason::EvalBreaker,
             ExitKind::Invalidated => Reason::Invalidated,
             ExitKind::Finalizer => Reason::Finalizer,

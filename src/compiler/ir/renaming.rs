@@ -17,6 +17,7 @@ impl Renaming {
     pub fn replace(&mut self, old: Value, new: Value) -> bool {
         let new = self.of(new);
         if new != old {
+            self.replacements.resize(self.replacements.len().max(old.index() + 1), None);
             self.replacements[old.index()] = Some(new);
             self.is_empty = false;
         }

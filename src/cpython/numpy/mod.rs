@@ -15,7 +15,7 @@ use std::cell::OnceCell;
 pub use arrays::NdArray;
 use error_state::ErrorState;
 use scalars::ScalarType;
-pub use scalars::{Dtype, clear_square, new_complex_scalar, relabel_as_float, relabel_as_scalar};
+pub use scalars::{Dtype, new_complex_scalar, relabel_as_float, relabel_as_scalar};
 pub use ufuncs::Ufunc;
 
 use super::{Class, Dict, Gil, GilCell, Module, Obj, imports};
@@ -34,15 +34,13 @@ pub struct Numpy {
     pub habits: Habits,
 }
 
-/// What the compiler that built NumPy, and the C library, have decided.
+/// What the compiler that built NumPy has decided.
 #[derive(Clone, Copy, Debug)]
 pub struct Habits {
     /// Complex products and quotients use no fused multiply-add.
     pub rounds_each_product: bool,
     /// Comparing a scalar with a NaN for order raises the flag of an invalid operation.
     pub flags_unordered_comparisons: bool,
-    /// `pow` is off by little more than rounding, as glibc's and musl's are.
-    pub has_accurate_power: bool,
 }
 
 /// The error says in what NumPy differs.

@@ -3,8 +3,6 @@
 //! As in the self-test, offsets come from the table and not from views, and no pointer is followed unless the members
 //! around it have been confirmed. Everything that is called here is written in C.
 
-use std::hint::black_box;
-
 use super::error_state::ErrorState;
 use super::scalars::{DTYPES, ScalarType};
 use super::{Habits, Numpy, entry};
@@ -187,12 +185,6 @@ impl Sampler<'_> {
         Some(Habits {
             flags_unordered_comparisons: float_flags::errors() != 0,
             rounds_each_product: imports::PyComplex_RealAsDouble(*square) == 0.0,
-            has_accurate_power: (1..=256).map(|step| 1.0 + f64::from(step) / 257.0).all(squares_as_expected),
         })
     }
-}
-
-fn squares_as_expected(base: f64) -> bool {
-    // SAFETY: the imports are bound.
-    super::clear_square(base).is_none_or(|square| square == unsafe { imports::pow(base, black_box(2.0)) })
 }

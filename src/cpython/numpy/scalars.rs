@@ -143,22 +143,3 @@ pub unsafe fn new_complex_scalar(class: Class, real: f64, imaginary: f64) -> Opt
         Some(scalar)
     }
 }
-
-/// `x * x`, if the exact square is so far from halfway between two floats that an accurate `pow` must round it the same
-/// way. That is off by at most 0.52 of a unit in the last place in this range. The default rounding is assumed.
-#[inline]
-pub fn clear_square(x: f64) -> Option<f64> {
-    // Dekker's product: the halves have so few digits that their products are exact.
-    let split = |x: f64| {
-        let scaled = x * 134_217_729.0;
-        let high = scaled - (scaled - x);
-        (high, x - high)
-    };
-    let is_moderate = (x.to_bits() << 1 >> 53).abs_diff(1023) < 100;
-    let (high, low) = is_moderate.then(|| split(x))?;
-    let square = x * x;
-    let error = (high * high - square + 2.0 * high * low) + low * low;
-    // Just below a power of two the floats are closer together, so the unit is that of the float before the square.
-    let unit = f64::from_bits((square.to_bits() - 1) >> 52 << 52) * f64::EPSILON;
-    (error.abs() < 0.47 * unit).then_some(square)
-}

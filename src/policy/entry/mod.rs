@@ -113,6 +113,8 @@ pub enum Event {
     Installed,
     /// An exit for want of a path has been taken this many more times.
     ExitTaken(u64),
+    /// A guard that was moved out of a loop keeps failing.
+    HoistingFailed,
     /// The region's exits have been counted. Those since the last time have `forgone` what a new version would save.
     ExitsReviewed {
         forgone: f64,
@@ -198,6 +200,7 @@ pub struct EntryState {
     is_covered: bool,
     /// All its further versions are Cranelift's.
     is_dominant: bool,
+    may_hoist: bool,
     /// The program's age at the last visit, and whether the arrivals before that were rare.
     last_visit: (Duration, bool),
     /// It has been [hot](inlining::is_hot) at some visit.
@@ -217,6 +220,7 @@ impl EntryState {
             heat: 0,
             is_covered: false,
             is_dominant: false,
+            may_hoist: true,
             last_visit: (age, false),
             has_been_hot: false,
             drops: 0,
@@ -238,6 +242,11 @@ impl EntryState {
 
     pub fn has_been_hot(&self) -> bool {
         self.has_been_hot
+    }
+
+    /// Whether its next version may check before a loop what only some paths in the loop need.
+    pub fn may_hoist(&self) -> bool {
+        self.may_hoist
     }
 
     /// Whether its next version is to be made by the single pass.
@@ -320,6 +329,7 @@ impl EntryState {
                 self.versions += 1;
             }
             Event::ExitTaken(times) => self.heat += times,
+            Event::HoistingFailed => self.may_hoist = false,
             Event::ExitsReviewed { forgone, counts, candidate } => {
                 self.account.forgone += forgone;
                 return self.after_review(counts, candidate, at);
@@ -426,14 +436,15 @@ impl EntryState {
         }
         let exits = counts.curable_exits >> self.versions.min(at.tuning.exit_doublings);
         let price = (exits > (counts.size / at.tuning.steps_per_exit) as u64).then(|| self.price(candidate.steps, at));
-        match price.filter(|&price| self.account.forgone >= price) {
-            // Exits that mostly lead on to the entry point around this one are better cured by that one's region.
-            Some(price) => {
-                actions([self.pass_on(candidate, counts.curable_exits / 2, price).unwrap_or_else(|| self.queue())])
-            }
-            None if counts.pays(at.tuning) => Actions::new(),
-            None => self.drop_out(Reason::DoesNotPay, at),
+        let is_due = price.is_some_and(|price| self.account.forgone >= price);
+        if !is_due && !counts.pays(at.tuning) {
+            return self.drop_out(Reason::DoesNotPay, at);
         }
+        // Exits that mostly lead on to the entry point around this one are better cured by that one's region. It hears of
+        // them early, since it is reached too seldom to be visited soon otherwise.
+        let price = price.filter(|_| is_due || self.account.forgone > 0.0 && counts.has_crossed_enough(at.tuning));
+        let passed = price.and_then(|price| self.pass_on(candidate, counts.curable_exits / 2, price));
+        passed.or_else(|| is_due.then(|| self.queue())).into_iter().collect()
     }
 
     /// Has the entry point around this one compiled in its place, if that has been reached `enough` times.

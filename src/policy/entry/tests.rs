@@ -164,6 +164,19 @@ fn a_region_grows_once_its_exits_have_paid_for_that_and_only_so_often() {
 }
 
 #[test]
+fn exits_to_the_loop_around_are_passed_on_early_if_the_code_is_short() {
+    let tuning = Tuning::default();
+    let at = Situation { has_region: true, ..start(&tuning) };
+    let after = |code_bytes, outer_arrivals| {
+        let counts = RegionCounts { code_bytes, runs: 2000, curable_exits: 2000, ..RegionCounts::default() };
+        let candidate = Candidate { outer_arrivals, ..SMALL };
+        compiled(&tuning).handle(Event::ExitsReviewed { forgone: 1e3, counts, candidate }, &at)
+    };
+    assert_eq!(after(3000, Some(2000)), actions([Action::PassOn(1e3)]));
+    assert!(after(3000, Some(10)).is_empty() && after(3000, None).is_empty() && after(9000, Some(2000)).is_empty());
+}
+
+#[test]
 fn a_region_that_always_leaves_is_dropped_but_not_in_eager_tuning() {
     let verdict =
         |tuning| compiled(&tuning).handle(review(0.0, 0, 100_000), &Situation { has_region: true, ..start(&tuning) });

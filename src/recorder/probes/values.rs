@@ -1,10 +1,14 @@
 //! Probes of values and their classes.
 
+use std::hint::black_box;
+
 use super::{Context, Text, require};
 use crate::cpython::numpy::Numpy;
-use crate::cpython::{Class, Dict, Int, Name, Obj, Sequence, Str, Tuple};
+use crate::cpython::{Class, Dict, Int, Name, Obj, Sequence, Str, Tuple, imports};
 use crate::uops::Known;
 use crate::uops::enums::NumberKind;
+use crate::uops::rounding::rounds_to_nearest;
+use crate::uops::squares::clear_square;
 
 pub(super) fn class(cx: &Context, value: Obj) -> Option<Obj> {
     watched_class(cx, *value.class())
@@ -25,6 +29,12 @@ pub(super) fn is_a(_: &Context, value: Option<Obj>, class: Obj) -> bool {
 
 pub(super) fn holds(_: &Context, condition: bool) -> bool {
     condition
+}
+
+pub(super) fn has_accurate_power(_: &Context) -> bool {
+    // SAFETY: the imports are bound while anything is recorded.
+    let agrees = |x| clear_square(x).is_none_or(|square| square == unsafe { imports::pow(x, black_box(2.0)) });
+    rounds_to_nearest() && (1..=256).map(|step| 1.0 + f64::from(step) / 257.0).all(agrees)
 }
 
 pub(super) fn observed(_: &Context, value: i64) -> i64 {

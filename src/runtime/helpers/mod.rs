@@ -38,6 +38,7 @@ pub use convert::Stolen;
 pub use functions::{
     item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert, word_scalar_or_held,
 };
+pub(super) use numbers::square_as_power;
 pub use table::address;
 
 use crate::uops::Helper;

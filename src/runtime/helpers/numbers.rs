@@ -1,7 +1,10 @@
 //! Arithmetic and comparison.
 
+use std::hint::black_box;
+
 use crate::cpython::{Gil, Int, Obj, Owned, c, imports, operations};
 use crate::layout::Key;
+use crate::uops::squares::clear_square;
 
 #[inline(always)]
 pub fn binary_op(_: Gil, operator: usize, left: Obj, right: Obj) -> Option<Owned> {
@@ -21,6 +24,11 @@ pub fn long_compare(_: Gil, left: Int, right: Int) -> i64 {
 
 pub fn int_power(_: Gil, base: i64, exponent: i64) -> i64 {
     u32::try_from(exponent).ok().and_then(|exponent| base.checked_pow(exponent)).unwrap_or(-1)
+}
+
+pub fn square_as_power(_: Gil, x: f64) -> f64 {
+    // SAFETY: the token shows that the imports are bound.
+    clear_square(x).unwrap_or_else(|| unsafe { imports::pow(x, black_box(2.0)) })
 }
 
 /// Like CPython, it gives the C library only a positive base. The result would otherwise differ when the processor rounds
@@ -120,14 +128,6 @@ pub fn int_gcd(_: Gil, mut a: i64, mut b: i64) -> i64 {
 
 pub fn int_sqrt(_: Gil, a: i64) -> i64 {
     a.unsigned_abs().isqrt() as i64
-}
-
-/// Rust's own ways of rounding depend on the thread's rounding direction. Every step here is exact.
-pub fn round_half_even(_: Gil, x: f64) -> f64 {
-    let below = x.abs().floor();
-    let fraction = x.abs() - below;
-    let goes_up = fraction > 0.5 || fraction == 0.5 && below as i64 & 1 == 1;
-    (below + f64::from(goes_up)).copysign(x)
 }
 
 pub fn unsigned_remainder(_: Gil, bits: u64, modulus: u64) -> u64 {

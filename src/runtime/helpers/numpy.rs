@@ -9,6 +9,7 @@ use crate::runtime::boxing::box_float;
 use crate::runtime::float_status;
 use crate::runtime::reserve::insist;
 use crate::uops::numbers::LOOP_FAILED;
+use crate::uops::quiet::QuietTest;
 
 fn bound(gil: Gil) -> &'static Numpy {
     Numpy::bound(gil).expect("a probe has bound it")
@@ -48,12 +49,6 @@ pub fn wrapping_power(_: Gil, base: u64, exponent: u64) -> u64 {
     bits.fold(1, |power: u64, is_set| power.wrapping_mul(power).wrapping_mul(if is_set { base } else { 1 }))
 }
 
-pub fn square_as_power(gil: Gil, x: f64) -> f64 {
-    let clear = bound(gil).habits.has_accurate_power.then(|| numpy::clear_square(x)).flatten();
-    // SAFETY: the token shows that the imports are bound.
-    clear.unwrap_or_else(|| unsafe { imports::pow(x, black_box(2.0)) })
-}
-
 /// Runs an operation as NumPy does: with the flags clear before it, and a look at them afterwards.
 #[inline(always)]
 fn checked(gil: Gil, operation: impl Fn() -> [u64; 2]) -> (u64, u64) {
@@ -74,12 +69,15 @@ fn checked(gil: Gil, operation: impl Fn() -> [u64; 2]) -> (u64, u64) {
 pub fn scalar_power(gil: Gil, is_single: i64, base: u64, exponent: u64) -> (u64, u64) {
     let single = |bits: u64| f32::from_bits(bits as u32);
     // SAFETY: the token shows that the imports are bound.
-    checked(gil, || unsafe {
+    let power = || unsafe {
         match is_single {
-            0 => [imports::pow(f64::from_bits(base), f64::from_bits(exponent)).to_bits(), 0],
-            _ => [imports::powf(single(base), single(exponent)).to_bits().into(), 0],
+            0 => imports::pow(f64::from_bits(base), f64::from_bits(exponent)).to_bits(),
+            _ => imports::powf(single(base), single(exponent)).to_bits().into(),
         }
-    })
+    };
+    // The C library reports no error with an ordinary result, and reading the flags takes as long as the power.
+    let (result, test) = (power(), QuietTest { is_single: is_single != 0, may_underflow: true });
+    if test.is_ordinary(result) { (result, 0) } else { checked(gil, || [power(), 0]) }
 }
 
 pub fn run_ufunc_loop(gil: Gil, ufunc: Ufunc, index: usize, result_stride: i64, a: u64, b: u64) -> (u64, u64) {

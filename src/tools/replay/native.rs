@@ -70,6 +70,8 @@ impl Replay {
         // The evaluator calls a stand-in where the trace calls itself, so native code must too.
         let settings = &mut settings.clone();
         settings.disable(Switch::Recurse);
+        // And it must leave where the evaluator does, not before a loop.
+        settings.disable(Switch::Hoist);
         let optimized = pipeline::optimize(&trace, settings).map_err(|fault| fault.to_string())?;
         let native = Box::new(Native { compiled: OnceCell::new(), origins });
         let compiled = Shell::new(self.gil, &*native, &self.validity.0, settings).and_then(|shell| {

@@ -8,8 +8,8 @@ use super::{Condition, Lowering};
 use crate::compiler::codegen::emit::Address;
 use crate::compiler::codegen::{Routine, Stub, Symbol};
 use crate::compiler::ir::Inst;
-use crate::uops::Op;
 use crate::uops::quiet::QuietTest;
+use crate::uops::{Op, squares};
 
 /// The operands and the result that a [`QuietTest`] is about.
 #[derive(Clone, Copy)]
@@ -65,6 +65,10 @@ impl Lowering<'_, '_> {
     /// Not zero if the result's exponent alone shows that the operation was quiet.
     fn is_ordinary(&mut self, FloatOperation(test, [.., result]): FloatOperation) -> clif::Value {
         let bits = self.bitcast(I64, result);
+        if !test.may_underflow {
+            let magnitude = self.emit.ins().ishl_imm_u(bits, i64::from(test.magnitude_shift()));
+            return self.emit.compare(IntCC::UnsignedLessThan, magnitude, test.infinity() as i64);
+        }
         let exponent = self.emit.ins().ushr_imm_u(bits, i64::from(test.fraction_bits()));
         let exponent = self.emit.ins().iadd_imm_s(exponent, 1);
         self.emit.ins().band_imm_u(exponent, test.ordinary_mask() as i64)
@@ -104,6 +108,36 @@ impl Lowering<'_, '_> {
         self.emit.switch(unusual);
         let is_harmless = self.is_quiet_after_all(operation);
         self.emit.ins().brif(is_harmless, quiet, &[], loud, &[]);
+    }
+
+    /// The steps of [`squares::clear_square`], with the helper for the rest.
+    pub(super) fn square(&mut self, inst: &Inst) -> clif::Value {
+        let ([x], [extreme, unclear]) = (self.args(inst), [(); 2].map(|()| self.emit.cold_block()));
+        let done = self.emit.block();
+        let result = self.emit.builder.append_block_param(done, F64);
+        let (bits, square) = (self.bitcast(I64, x), self.emit.ins().fmul(x, x));
+        let magnitude = self.emit.ins().iadd(bits, bits);
+        let excess = self.emit.ins().iadd_imm_s(magnitude, squares::LEAST_MAGNITUDE.wrapping_neg() as i64);
+        let is_moderate = self.emit.compare(IntCC::UnsignedLessThan, excess, squares::MAGNITUDES as i64);
+        self.emit.require(is_moderate, true, extreme);
+        let square_bits = self.bitcast(I64, square);
+        let exponent = self.emit.ins().ushr_imm_u(square_bits, i64::from(f64::MANTISSA_DIGITS - 1));
+        let (is_odd, low) = (self.emit.ins().band_imm_u(exponent, 1), self.emit.ins().imul(bits, bits));
+        let shift = self.emit.ins().iadd_imm_s(is_odd, i64::from(squares::KEPT_BITS));
+        let lost = self.emit.ins().ishl(low, shift);
+        let distance = self.emit.ins().iadd_imm_s(lost, i64::MIN.wrapping_add(squares::MARGIN as i64));
+        let is_unclear = self.emit.compare(IntCC::UnsignedLessThan, distance, 2 * squares::MARGIN as i64);
+        self.emit.require(is_unclear, false, unclear);
+        self.emit.jump_with(done, square);
+
+        self.emit.switch(extreme);
+        self.emit.ins().brif(magnitude, unclear, &[], done, &[square.into()]);
+        self.emit.switch(unclear);
+        let power = self.emit.ask_stub(Stub::Saving(Routine::Square), bits);
+        let power = self.bitcast(F64, power);
+        self.emit.jump_with(done, power);
+        self.emit.switch(done);
+        result
     }
 
     pub(super) fn reset_float_status(&mut self) -> Condition {

@@ -20,7 +20,7 @@ use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, SourceLoc, Stac
 use smallvec::SmallVec;
 
 use self::conditions::Condition;
-use self::objects::Mortality;
+use self::objects::{Marked, Mortality};
 use super::emit::{Address, Emitter};
 use super::schedule::{self, Point, Schedule};
 use super::{Routine, SpillLocation, Spills, Stub, Symbol};
@@ -68,6 +68,7 @@ struct Lowering<'a, 'r> {
     last_seen: &'r mut [Point],
     /// The values that are known not to be immortal.
     mortal: &'r mut [bool],
+    marked: &'r [Option<Marked>],
     /// Those of the function that is being built.
     blocks: &'r mut [Option<clif::Block>],
     /// The cold block of each exit that some instruction takes.
@@ -95,6 +96,7 @@ pub struct Lowerer<'r> {
     values: Vec<Lowered>,
     last_seen: Vec<Point>,
     mortal: Vec<bool>,
+    marked: Vec<Option<Marked>>,
     blocks: Vec<Option<clif::Block>>,
     reads_float_status: bool,
 }
@@ -106,7 +108,8 @@ impl<'r> Lowerer<'r> {
         let last_seen = vec![if schedule.parts.is_whole() { Point::default() } else { Point::NOWHERE }; count + 1];
         let (values, mortal) = (vec![Lowered::Nothing; count + 1], vec![false; count]);
         let reads_float_status = region.contains(Kind::ResetFloatStatus);
-        Lowerer { region, trace, schedule, spills, values, last_seen, mortal, blocks, reads_float_status }
+        let marked = objects::find_markers(region, trace, schedule);
+        Lowerer { region, trace, schedule, spills, values, last_seen, mortal, marked, blocks, reads_float_status }
     }
 
     /// Builds the region's own function, or one of its parts, which must come in order. If `locate` is set, each
@@ -134,6 +137,7 @@ impl<'r> Lowerer<'r> {
             values: &mut self.values,
             last_seen: &mut self.last_seen,
             mortal: &mut self.mortal,
+            marked: &self.marked,
             blocks: &mut self.blocks,
             exit_blocks: BTreeMap::new(),
             spill_buffer,
@@ -376,6 +380,7 @@ impl Lowering<'_, '_> {
             Kind::Load(field) => self.load_field(field, inst).into(),
             Kind::Store(field) => self.store_field(field, inst),
             Kind::StoreNumber(field, number) => self.store_number(field, number, inst).into(),
+            Kind::Call(Helper::SquareAsPower) => self.square(inst).into(),
             Kind::Call(helper) => self.call_helper(helper, inst),
             Kind::SecondResult => self.second_result.expect("it follows its call").into(),
 

@@ -1,20 +1,55 @@
 //! Fields and reference counts.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F64, I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
+use rustc_hash::FxHashSet;
 
 use super::{Lowered, Lowering};
 use crate::compiler::codegen::emit::{Address, TRUSTED};
+use crate::compiler::codegen::schedule::Schedule;
 use crate::compiler::codegen::{Routine, Stub, Symbol};
-use crate::compiler::ir::{Def, Inst, Release, Value};
+use crate::compiler::ir::{Def, Inst, Kind, Number, Region, Release, Value, ValueInfo};
+use crate::compiler::trace::{ConstId, Trace};
 use crate::layout::Key;
-use crate::uops::{Field, Storage};
+use crate::uops::{Field, Known, Storage};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mortality {
     /// Should the object be made immortal after all, its count is so far from zero that a few changes do no harm.
     Mortal,
     Unknown,
+}
+
+/// A value that some path gives the marker of an unboxed number.
+#[derive(Clone, Copy)]
+pub struct Marked {
+    /// The number's class, if the region makes its boxes out of floats.
+    scalar: Option<ConstId>,
+}
+
+pub(super) fn find_markers(region: &Region, trace: &Trace, schedule: &Schedule) -> Vec<Option<Marked>> {
+    let blocks = || schedule.blocks.iter().map(|block| &region[block.0]);
+    let labels = blocks().flat_map(|block| &block.insts).filter(|inst| inst.kind == Kind::Store(Field::BoxClass));
+    let scalar_classes: FxHashSet<u64> = labels.filter_map(|label| region.bits(label.args[3])).collect();
+    let class_of_marker = |info: &ValueInfo| {
+        let Def::Immortal(id) = info.def else { return None };
+        trace.constants()[id].class.filter(|&class| match Number::of_class(class) {
+            Some(number) => id == number.marker().into(),
+            None => class.known().is_none(),
+        })
+    };
+    let mut marked: Vec<_> = region.values.iter().map(class_of_marker).collect();
+    // The second sweep passes on what backward edges have brought.
+    for edge in blocks().chain(blocks()).flat_map(|block| block.end.edges()) {
+        for (param, arg) in region[edge.target].params.iter().zip(&edge.args) {
+            marked[param.index()] = marked[param.index()].or(marked[arg.index()]);
+        }
+    }
+    let with_label = |class: ConstId| Marked {
+        scalar: Some(class).filter(|&class| scalar_classes.contains(&(trace.constants()[class].address as u64))),
+    };
+    marked.into_iter().map(|class| class.map(with_label)).collect()
 }
 
 impl Lowering<'_, '_> {
@@ -83,17 +118,26 @@ impl Lowering<'_, '_> {
     }
 
     /// Runs `action` on the object, unless it is null or known to be immortal.
-    fn if_counted(&mut self, value: Value, action: impl FnOnce(&mut Self, clif::Value)) {
+    fn if_counted(&mut self, value: Value, action: impl FnOnce(&mut Self, clif::Value, Mortality)) {
         if self.is_uncounted(value) {
             return;
         }
-        let object = self.get(value);
-        if !self.region[value].nullable {
-            return action(self, object);
+        // Counting without a branch would write to the marker in every round, and each write would wait for the last.
+        let (object, skips_immortal) = (self.get(value), self.marked[value.index()].is_some() && self.point.depth > 0);
+        let mortality = if skips_immortal { Mortality::Mortal } else { self.mortality(value) };
+        if !self.region[value].nullable && !skips_immortal {
+            return action(self, object, mortality);
         }
         let done = self.emit.block();
-        self.emit.require(object, true, done);
-        action(self, object);
+        if self.region[value].nullable {
+            self.emit.require(object, true, done);
+        }
+        if skips_immortal {
+            let count = self.emit.load(I32, self.emit.member(object, Key::PyObject_ob_refcnt));
+            let is_immortal = self.emit.compare(IntCC::SignedLessThan, count, 0);
+            self.emit.require(is_immortal, false, done);
+        }
+        action(self, object, mortality);
         self.emit.jump(done);
         self.emit.switch(done);
     }
@@ -103,12 +147,11 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn incref_value(&mut self, value: Value) {
-        self.if_counted(value, |this, object| _ = this.count_reference(object, 1, this.mortality(value)));
+        self.if_counted(value, |this, object, mortality| _ = this.count_reference(object, 1, mortality));
     }
 
     pub(super) fn decref_value(&mut self, release: Release, inst: &Inst) {
-        let mortality = self.mortality(inst.args[0]);
-        self.if_counted(inst.args[0], |this, object| this.decref(object, mortality, release, inst));
+        self.if_counted(inst.args[0], |this, object, mortality| this.decref(object, mortality, release, inst));
     }
 
     /// Adds 1 or -1 to the count, and gives the sum as [`Emitter::bump`] does. An immortal object's is negative.
@@ -141,6 +184,15 @@ impl Lowering<'_, '_> {
         self.emit.ins().brif(count, done, &[], dead, &[]);
 
         self.emit.switch(dead);
+        let marked = self.marked[inst.args[0].index()].filter(|_| matches!(inst.kind, Kind::Decref(_)));
+        if let Some(scalar) = marked.and_then(|marked| marked.scalar) {
+            // As a float, it takes the short way to the list that its successor will come from.
+            let class = self.emit.get(object, Key::PyObject_ob_type);
+            let is_scalar = self.emit.compare(IntCC::Equal, class, self.address_of(scalar));
+            let float = self.emit.word(self.known(Known::Float));
+            let label = self.emit.ins().select(is_scalar, float, class);
+            self.emit.set(object, Key::PyObject_ob_type, label);
+        }
         let routine = if release == Release::Exit { Routine::FreePlain } else { Routine::Free };
         // Where few values are in registers, a stub that saves them all would only cost.
         let set_aside = if release == Release::Foreign || self.point.is_early_in_span() {

@@ -61,6 +61,7 @@ impl Lowering<'_, '_> {
             Op::FloatSqrt => apply!(sqrt(; a)),
             Op::FloatFloor => apply!(floor(; a)),
             Op::FloatCeil => apply!(ceil(; a)),
+            Op::RoundHalfEven => apply!(nearest(; a)),
             Op::FloatLess => apply!(fcmp(FloatCC::LessThan,; a, b)),
             Op::FloatLessEqual => apply!(fcmp(FloatCC::LessThanOrEqual,; a, b)),
             Op::FloatEqual => apply!(fcmp(FloatCC::Equal,; a, b)),
