@@ -21,7 +21,43 @@ pub enum Counter {
 #[derive(Clone, Copy, Debug)]
 pub struct Advice {
     pub problem: &'static str,
-    pub remedy: &'static str,
+    pub remedy: Option<Remedy>,
+}
+
+macro_rules! remedies {
+    ($($variant:ident $name:literal $text:literal;)*) => {
+        /// What `explain` suggests. The manual lists each, and a test shows that following it removes the cause.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+        pub enum Remedy {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Remedy {
+            pub const NAMES: &[&str] = &[$($name),*];
+
+            pub fn text(self) -> &'static str {
+                match self {
+                    $(Remedy::$variant => $text,)*
+                }
+            }
+        }
+    };
+}
+
+remedies! {
+    NumberType "number_type" "Try giving it one type, for example by starting from 0.0 instead of 0.";
+    OneType "one_type" "Each type is compiled apart and checked for. Try giving it one type.";
+    OneClass "one_class" "Try moving what the types share into one class.";
+    SmallInts "small_ints" "Such ints are allocated and added in C. If the result allows, keep it small with `%` or `&`.";
+    SetOrDict "set_or_dict" "Try a set or a dict.";
+    LessC "less_c" "No JIT would help. Try doing it less often, or on less data.";
+    StopWatching "stop_watching" "Nothing is compiled meanwhile. Try without it.";
+    Include "include" "If that is no longer needed, let the JIT compile it.";
+    LongerRun "longer_run" "Code is compiled after some thousands of rounds or calls, so this shrinks in a longer run.";
+    AvoidRaising "avoid_raising"
+        "Try testing for the case first, as with `in` or `.get()`, or catching it nearer to where it is raised.";
+    UseALoop "use_a_loop" "Try a loop with a list as its stack.";
+    Split "split" "Try splitting it into smaller functions.";
 }
 
 /// What the manual and `explain` say of a reason.
@@ -44,11 +80,11 @@ impl Description {
         Description { counters, meaning, obstacle: None, exit: None, is_symptom: false }
     }
 
-    fn obstacle(self, problem: &'static str, remedy: &'static str) -> Description {
+    fn obstacle(self, problem: &'static str, remedy: Option<Remedy>) -> Description {
         Description { obstacle: Some(Advice { problem, remedy }), ..self }
     }
 
-    fn exit(self, problem: &'static str, remedy: &'static str) -> Description {
+    fn exit(self, problem: &'static str, remedy: Option<Remedy>) -> Description {
         Description { exit: Some(Advice { problem, remedy }), ..self }
     }
 
@@ -85,24 +121,19 @@ macro_rules! reasons {
     };
 }
 
-const AVOID_RAISING: &str =
-    "Try testing for the case first, as with `in` or `.get()`, or catching it nearer to where it is raised.";
-const USE_A_LOOP: &str = "Try a loop with a list as its stack.";
-const SPLIT: &str = "Try splitting it into smaller functions.";
-const LOOK_AT_CALLEES: &str = "See whether its time is in C, or in the functions that it calls.";
+const AVOID_RAISING: Option<Remedy> = Some(Remedy::AvoidRaising);
+const USE_A_LOOP: Option<Remedy> = Some(Remedy::UseALoop);
+const SPLIT: Option<Remedy> = Some(Remedy::Split);
+const STOP_WATCHING: Option<Remedy> = Some(Remedy::StopWatching);
 const DEEP: &str = "the recursion is very deep";
 const WATCHED: &str = "a debugger, profiler or coverage tool is watching";
-const STOP_WATCHING: &str = "Nothing is compiled meanwhile. Try without it.";
 const UNSUPPORTED: &str = "{construct} is left to the interpreter";
-const MOVE_OUT: &str = "Try moving it out of the hot loop, or the loop's other work into a function.";
 const TOO_SHORT: &str = "`{function}` does too little between two exits for compiling to pay";
-const CALL_FROM_A_LOOP: &str =
-    "Try calling it from a loop that is compiled, or see what else is said of this function.";
 
 reasons! {
     GuardFailed "guard_failed" [Exits]
         "A guard met a value that the instruction has not been compiled for."
-        .exit("this met values that it was not compiled for {times}", "Try keeping its types steady.");
+        .exit("this met values that it was not compiled for {times}", None);
     HoistedGuard "hoisted_guard" [Exits]
         "A guard that had been moved out of a loop failed before it. The region's next version leaves its guards in place.";
     PathNotCompiled "path_not_compiled" [Exits]
@@ -115,22 +146,16 @@ reasons! {
         .exit("this raised an exception {times}", AVOID_RAISING);
     Invalidated "invalidated" [Exits, Abandoned]
         "Something that the code assumed changed while it was running, being recorded or being compiled."
-        .obstacle(
-            "this changes a global or a class that was taken for constant",
-            "Try keeping what changes in a local or an instance."
-        );
+        .obstacle("this changes a global or a class that was taken for constant", None);
     Finalizer "finalizer" [Exits]
         "An object with a finalizer or a weak reference was freed."
-        .exit("this freed an object with `__del__` or a weak reference {times}", "Try reusing the object.");
+        .exit("this freed an object with `__del__` or a weak reference {times}", None);
     CalleeLeft "callee_left" [Exits]
         "A function that was called raised an exception or left compiled code, so its caller had to leave too."
-        .exit("this called a function that left compiled code {times}", "See the advice for that function.");
+        .exit("this called a function that left compiled code {times}", None);
     FrameObject "frame_object" [Exits]
         "A frame was about to end while a frame object referred to it."
-        .exit(
-            "this ended a frame that had been inspected {times}",
-            "Try avoiding `sys._getframe` and `locals()` here."
-        );
+        .exit("this ended a frame that had been inspected {times}", None);
     Depth "depth" [Exits]
         "The recursion limit or the end of the C stack was near."
         .exit("this recursed too deeply for compiled code {times}", USE_A_LOOP);
@@ -139,16 +164,16 @@ reasons! {
 
     UnknownInstruction "unknown_instruction" [Abandoned]
         "The JIT has no uops for an instruction. Its name follows, after a colon."
-        .obstacle(UNSUPPORTED, MOVE_OUT);
+        .obstacle(UNSUPPORTED, None);
     NoExpansionFits "no_expansion_fits" [Abandoned]
         "None of an instruction's forms accepts the operands that it met. Its name follows, after a colon."
-        .obstacle(UNSUPPORTED, MOVE_OUT);
+        .obstacle(UNSUPPORTED, None);
     TraceTooLong "trace_too_long" [Abandoned]
         "The function's recording has reached `max_trace_length` instructions."
         .obstacle("`{function}` has more paths than one region holds", SPLIT);
     TooManyShapes "too_many_shapes" [Abandoned]
         "One instruction has been recorded in too many different ways."
-        .obstacle("too many different types pass through here", "Try grouping the work by type.");
+        .obstacle("too many different types pass through here", None);
     StackTooDeep "stack_too_deep" [Abandoned]
         "The frame's value stack holds more than the recorder can describe.";
     RecursionLimit "recursion_limit" [Abandoned]
@@ -174,21 +199,24 @@ reasons! {
     ObjectsTraced "objects_traced" [LeftInterpreted, Abandoned]
         "A reference tracer, such as `tracemalloc`, or a function watcher is installed."
         .obstacle(WATCHED, STOP_WATCHING);
+    Excluded "excluded" [LeftInterpreted, Abandoned]
+        "The option `exclude` or `include`, or `uoplift.interpreted`, [keeps the code interpreted](usage.md#keeping-code-interpreted)."
+        .obstacle("`{function}` is kept interpreted on purpose", Some(Remedy::Include));
     NothingToGain "nothing_to_gain" [LeftInterpreted]
         "Compiled code would save less than entering it costs."
-        .obstacle(TOO_SHORT, CALL_FROM_A_LOOP)
+        .obstacle(TOO_SHORT, None)
         .symptom();
     TooRare "too_rare" [LeftInterpreted]
         "The code is reached less than four times in a millisecond of running."
-        .obstacle("`{function}` is reached too seldom for compiling to pay", LOOK_AT_CALLEES)
+        .obstacle("`{function}` is reached too seldom for compiling to pay", None)
         .symptom();
     DoesNotPay "does_not_pay" [LeftInterpreted, Discarded]
         "The region's exits cost more than it saved."
-        .obstacle(TOO_SHORT, CALL_FROM_A_LOOP)
+        .obstacle(TOO_SHORT, None)
         .symptom();
     MeasuredSlower "measured_slower" [LeftInterpreted, Discarded]
         "The region was [measured](policy.md) to be slower than the interpreter."
-        .obstacle("`{function}` was measured to run slower when compiled", LOOK_AT_CALLEES);
+        .obstacle("`{function}` was measured to run slower when compiled", None);
     TooComplex "too_complex" [LeftInterpreted]
         "The trace is too wide or too tangled to compile in linear time, and is not tried again."
         .obstacle("`{function}` keeps too many values at once, or its loops are too tangled", SPLIT);
@@ -197,16 +225,13 @@ reasons! {
         .symptom();
     OutOfMemory "out_of_memory" [LeftInterpreted, Abandoned, Discarded]
         "The compiler ran out of [its memory](process.md), or an allocation failed in compiled code or in the JIT."
-        .obstacle(
-            "there was too little memory to compile `{function}`",
-            "Try a larger `max_memory`, or splitting it into smaller functions."
-        );
+        .obstacle("there was too little memory to compile `{function}`, by `max_memory` or a limit", None);
     NativeStack "native_stack" [LeftInterpreted, Abandoned, Discarded]
         "The recursion needs more of the C stack than compiled code may use."
         .obstacle(DEEP, USE_A_LOOP);
     NoThread "no_thread" [LeftInterpreted]
         "The JIT's thread could not be started."
-        .obstacle("the process has no room for the compiler's thread", "Try raising `ulimit -u`.");
+        .obstacle("the process has no room for the compiler's thread, by `ulimit -u`", None);
     MaxRegions "max_regions" [LeftInterpreted]
         "As many regions have been compiled as the option `max_regions` allows.";
     Fault "fault" [LeftInterpreted]
@@ -225,7 +250,8 @@ reasons! {
     Evicted "evicted" [Discarded]
         "The JIT's memory reached `max_memory`, and the region was among the least used.";
     Disabled "disabled" [Discarded]
-        "The JIT was switched off, as it is at exit.";
+        "The JIT was switched off, as it is at exit."
+        .obstacle("the JIT had been switched off", None);
 }
 
 impl Reason {

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from uoplift import _jit, _options
 
-USAGE = "usage: python -m uoplift [options] (script.py | -m module | -c code | -) [args ...]"
+USAGE = "usage: python -m uoplift [options] (script.py | command | -m module | -c code | -) [args ...]"
 _DIAGNOSTIC = "diagnostic: "
 
 
@@ -25,13 +26,31 @@ class Program:
             self.argv = [first[:2], *rest]
         else:
             self.argv = rest if first == "--" else words
+            if script := console_script(self.argv[0]):
+                self.words = self.argv = [script, *self.argv[1:]]
             self.target = self.argv[0]
             self.kind = "stdin" if self.target == "-" else "file"
 
 
+def console_script(name: str) -> str | None:
+    """The Python script that is installed as the command `name`, unless `python NAME` has something to run."""
+    if os.sep in name or name == "-" or os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")):
+        return None
+    # The interpreter's own environment need not be the active one.
+    for folder in [os.path.dirname(sys.executable), *os.environ.get("PATH", "").split(os.pathsep)]:
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK):
+            with open(path, "rb") as file:
+                first, second = file.readline(4096), file.readline(4096)
+            # Where the interpreter's path is too long for the first line, installers have the shell start it.
+            if first.startswith(b"#!") and (b"python" in first or second.startswith(b"'''exec'")):
+                return os.path.abspath(path)
+    return None
+
+
 def parse(words: list[str]) -> tuple[dict[str, str], Program]:
     """The options by name, and the program. Exits after `--help` and `--version`; raises ValueError for a mistake."""
-    options = {}
+    options: dict[str, str] = {}
     rest = list(words)
     while rest and rest[0].startswith("-") and rest[0] not in ("-", "--") and rest[0][:2] not in ("-m", "-c"):
         word = rest.pop(0)
@@ -42,20 +61,24 @@ def parse(words: list[str]) -> tuple[dict[str, str], Program]:
             raise ValueError(f"unknown option {word} (options for Python go before -m uoplift)")
         flag, equals, value = word.partition("=")
         name = flag[2:].replace("-", "_")
-        if equals:
-            options[name] = value
-        elif name == _options.STATS_JSON:
+        if not equals and name in (_options.STATS_JSON, *_options.LISTS):
             if not rest:
-                raise ValueError(f"{flag} needs a file name")
-            options[name] = rest.pop(0)
+                raise ValueError(f"{flag} needs a {'file name' if name == _options.STATS_JSON else 'value'}")
+            equals, value = "=", rest.pop(0)
+        if equals:
+            options[name] = f"{options[name]},{value}" if name in options and name in _options.LISTS else value
         # Other values must be attached, so that we can find the program even without the native option table.
-        elif any(name == known and default not in ("true", "false") for known, default, _ in _jit.option_table()):
+        elif not _options.is_switched_off() and _takes_value(name):
             raise ValueError(f"{flag} needs a value, as in {flag}=VALUE")
         else:
             options[name] = "true"
     if rest in ([], ["--"]):
         raise ValueError("no program to run")
     return options, Program(rest)
+
+
+def _takes_value(name: str) -> bool:
+    return any(name == known and default not in ("true", "false") for known, default, _ in _jit.option_table())
 
 
 def interpreter_flags() -> list[str] | None:

@@ -1,7 +1,5 @@
 """The native module's life in this process: loading it, attaching it, and what must happen at exit."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import sys
@@ -20,10 +18,13 @@ _NO_STATS = (
     ' "single_pass_regions": 0, "native_instructions": 0}'
 )
 
-_native: ModuleType | None = None
+_native: "ModuleType | None" = None
 _said: set[str] = set()
 _handlers_registered = False
-_stats_path: str | None = None
+_follows_forks = False
+
+# The blocks of `uoplift.interpreted()` that are running.
+open_blocks: list[object] = []
 
 
 def say(message: str) -> None:
@@ -42,12 +43,17 @@ def say(message: str) -> None:
             pass  # Nobody is reading, which is no reason to fail the program.
 
 
-def loaded() -> ModuleType | None:
+def own_module(name: str) -> "ModuleType | None":
+    """A module of this package, if it has been imported."""
+    return sys.modules.get(f"uoplift.{name}")
+
+
+def loaded() -> "ModuleType | None":
     """The native module, if something has needed it yet."""
     return _native
 
 
-def load() -> ModuleType:
+def load() -> "ModuleType":
     """The native module. Raises ImportError with a reason that is fit to show."""
     global _native
     if _native is None:
@@ -64,7 +70,7 @@ def load() -> ModuleType:
 
 def option_table() -> list[tuple[str, str, str]]:
     """The name, default and help of each option that can be known here."""
-    own = (_options.STATS_JSON, "", "write the statistics to this file at exit")
+    own = (_options.STATS_JSON, "", "keep the statistics of all the program's processes in this file")
     try:
         return [own, *load().options()]
     except ImportError:
@@ -72,10 +78,28 @@ def option_table() -> list[tuple[str, str, str]]:
 
 
 def attach(given: dict[str, str]) -> bool:
-    """Attach with `given` laid over the options in the environment, or say why not."""
-    inherited, strays = _options.from_environment([name for name, _, _ in option_table()])
+    """Attach with `given` laid over the options in the environment, or say why not. The kill switch needs no words."""
+    is_switched_off = _options.is_switched_off()
+    # The kill switch must work even if the library is what is broken.
+    known = [_options.STATS_JSON] if is_switched_off else [name for name, _, _ in option_table()]
+    inherited, strays = _options.from_environment(known)
     options = inherited | given
-    stats_path = _resolve_stats_path(options.pop(_options.STATS_JSON, ""))
+    stats_path = options.pop(_options.STATS_JSON, "")
+    if keeps_stats := stats_path or os.environ.get(_options.STATS_RUN):
+        from uoplift import _stats_file
+
+        stats_path = stats_path and _stats_file.resolve(stats_path)
+    attached = not is_switched_off and _enable(options, strays)
+    if keeps_stats:
+        _stats_file.keep(stats_path, attached)
+    if attached and (request := os.environ.get(_options.OBSERVE)):
+        from uoplift._inspect import observer
+
+        observer.start(request)
+    return attached
+
+
+def _enable(options: dict[str, str], strays: list[str]) -> bool:
     _options.require_unicode(options)
     try:
         native = load()
@@ -87,60 +111,31 @@ def attach(given: dict[str, str]) -> bool:
         reason = native.enable(options)
     if reason is None:
         _register_handlers(native)
+        apply_blocks()
     else:
         say(f"running without the JIT: {reason}")
-    if stats_path:
-        _write_stats_at_exit(stats_path)
     return reason is None
 
 
+def apply_blocks() -> None:
+    if _handlers_registered:
+        load().hold_back(open_blocks)
+
+
 def stats_json() -> str:
-    try:
-        return str(load().stats_json())
-    except ImportError:
-        return _NO_STATS
+    return str(_native.stats_json()) if _native else _NO_STATS
 
 
-def write_stats_now() -> None:
-    """Write the statistics file, if one was asked for, where no exit handler of the native module will."""
-    if _stats_path:
-        try:
-            with open(_stats_path, "w", encoding="utf-8") as file:
-                print(stats_json(), file=file)
-        except OSError as error:
-            say(f"cannot write {_stats_path}: {error.strerror}")
+def follow_forks() -> None:
+    """Have a forked child keep statistics and notes of its own."""
+    global _follows_forks
+    if not _follows_forks:
+        _follows_forks = True
+        os.register_at_fork(after_in_child=load().forked)
 
 
-def _resolve_stats_path(path: str) -> str:
-    """`path` made independent of the working directory. A mistake shows now, not after a long run."""
-    if not path:
-        return ""
-    # Such a path means that the file's name was left out, and a script must not be overwritten for that.
-    if path.startswith("-") or path.endswith((".py", ".pyc", ".pyw", ".pyz")):
-        raise ValueError(f"option {_options.STATS_JSON} needs the name of a JSON file, not {path!r}")
-    try:
-        resolved = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-    except OSError as error:
-        raise ValueError(f"option {_options.STATS_JSON}: cannot resolve {path!r}: {error.strerror}") from None
-    if os.path.isdir(resolved) or not os.path.isdir(os.path.dirname(resolved)):
-        raise ValueError(f"option {_options.STATS_JSON}: {path!r} is not a file in an existing directory")
-    return resolved
-
-
-def _register_handlers(native: ModuleType) -> None:
+def _register_handlers(native: "ModuleType") -> None:
     global _handlers_registered
     if not _handlers_registered:
         _handlers_registered = True
         atexit.register(native.shutdown)
-
-
-def _write_stats_at_exit(path: str) -> None:
-    global _stats_path
-    _stats_path = path
-    # Child processes would overwrite the file.
-    os.environ.pop(_options.variable(_options.STATS_JSON), None)
-    if _native is None:
-        write_stats_now()  # These figures can no longer change.
-    else:
-        atexit.unregister(_native.write_stats)
-        atexit.register(_native.write_stats, path, os.getpid())

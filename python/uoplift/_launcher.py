@@ -10,7 +10,6 @@ from uoplift import _command_line, _jit, _options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import FrameType
     from typing import NoReturn
 
@@ -19,14 +18,10 @@ _OWN_DEPTH = 3
 
 
 def main() -> None:
+    # These are the interpreter's own flags, or None if it was a tool that started us.
     flags = _command_line.interpreter_flags() if _depth_below(sys._getframe()) == _OWN_DEPTH else None
-    launch(sys.argv[1:], flags)
-
-
-def launch(words: list[str], flags: list[str] | None, starting: Callable[[], None] = lambda: None) -> None:
-    """`flags` are the interpreter's own, or None if it was a tool that started us. `starting` is called last."""
     try:
-        options, program = _command_line.parse(words)
+        options, program = _command_line.parse(sys.argv[1:])
         attached = _jit.attach(options)
     except ValueError as error:
         _jit.say(str(error))
@@ -36,7 +31,7 @@ def launch(words: list[str], flags: list[str] | None, starting: Callable[[], Non
     if flags is None:
         _run_as_guest(program)
     elif attached:
-        _take_over(program, flags, starting)
+        _take_over(program, flags)
     else:
         _exec_plain_python(program, flags)
 
@@ -57,11 +52,11 @@ def _pass_on(options: dict[str, str], attached: bool) -> None:
                 os.environ[_options.variable(name)] = (
                     _absolute(value) if value and name == _options.TRACE_DIR else value
                 )
-    elif _options.SWITCH in os.environ:
+    elif _options.SWITCH in os.environ and not _options.is_switched_off():
         os.environ[_options.SWITCH] = "0"  # The reason has been given once.
 
 
-def _take_over(program: _command_line.Program, flags: list[str], starting: Callable[[], None]) -> NoReturn:
+def _take_over(program: _command_line.Program, flags: list[str]) -> NoReturn:
     """Undo what `-m uoplift` did to the interpreter, and have it start again on `program`."""
     target = program.target
     if program.kind == "command":
@@ -71,10 +66,8 @@ def _take_over(program: _command_line.Program, flags: list[str], starting: Calla
     _remove_launch_directory()
     _renew_main_module()
     sys.argv[:] = program.argv
-    run_main = _jit.load().run_main
-    starting()
     try:
-        run_main(program.kind, target, program.argv)
+        _jit.load().run_main(program.kind, target, program.argv)
     except RuntimeError as error:
         _jit.say(f"running without the JIT: {error}")
     _pass_on({}, attached=False)
@@ -119,7 +112,6 @@ def _renew_main_module() -> None:
 
 
 def _exec_plain_python(program: _command_line.Program, flags: list[str]) -> NoReturn:
-    _jit.write_stats_now()
     os.execv(sys.executable, [sys.orig_argv[0], *flags, *program.words])
 
 

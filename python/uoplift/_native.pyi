@@ -21,15 +21,22 @@ def shutdown() -> None: ...
 def run_main(kind: str, target: str, argv: list[str]) -> NoReturn:
     """Run a program in place of the launcher, and end the process with its status."""
 
-def write_stats(path: str, pid: int) -> None:
-    """Write `stats_json()` to `path`, if this is process `pid`."""
+def hold_back(blocks: list[object]) -> None:
+    """Keep all code interpreted if the list has items, and stop doing so if it has none."""
 
-def observe(folder: str, capture: Callable[[str, Entry, list[CodeType]], None] | None, profile: bool) -> None:
-    """Write each compiled trace into `folder`. `capture` is called as a region is first entered."""
+def compile_now() -> int: ...
+def keep_stats(path: str, run: str, is_first: bool) -> None:
+    """Keep this process's statistics in the file of a run. The first process of the run empties the file."""
 
-def finish_observing() -> str | None:
-    """The journal as JSON, or None in a forked child."""
+def forked() -> None:
+    """Have this new child keep statistics and notes of its own."""
 
+def observe(
+    folder: str, profile: bool, traces: bool, capture: Callable[[str, Entry, list[CodeType]], None] | None
+) -> None:
+    """Keep a journal in `folder`. `capture` is called as a region is first entered."""
+
+def stop_observing() -> None: ...
 def expansions(instruction: str, oparg: int) -> list[list[tuple[str, int]]]:
     """The ways in which the DSL runs an instruction, in the order in which they are tried, as uops and opargs."""
 

@@ -1,17 +1,27 @@
 """Turning keywords, flags and environment variables into the text that the native option table parses."""
 
-from __future__ import annotations
-
 import os
 
 SWITCH = "UOPLIFT"
 PREFIX = "UOPLIFT_"
 
-# The one option that is handled on this side, because it ends in an exit handler.
+# The one option that is handled on this side, because it must work without the native module too.
 STATS_JSON = "stats_json"
+
+# These tell a child process of its parent's statistics file, and of the command that observes the program.
+STATS_RUN = "UOPLIFT_STATS_RUN"
+OBSERVE = "UOPLIFT_OBSERVE"
+
+# Their keywords take a list too, and their flags can be repeated.
+LISTS = ("exclude", "include")
 
 # Its value is a path, so a child process that starts elsewhere needs it in full.
 TRACE_DIR = "trace_dir"
+
+
+def is_switched_off() -> bool:
+    """Whether the kill switch is set. An empty variable counts as unset."""
+    return os.environ.get(SWITCH, "").strip().lower() in ("0", "off", "false", "no")
 
 
 def variable(name: str) -> str:
@@ -28,6 +38,8 @@ def as_text(name: str, value: object) -> str:
         return os.fsdecode(value)
     if isinstance(value, str) or (isinstance(value, int) and name != STATS_JSON):
         return str(value)
+    if name in LISTS and isinstance(value, (list, tuple, set, frozenset)) and all(isinstance(it, str) for it in value):
+        return ",".join(value)
     raise ValueError(f"option {name} cannot be {value!r}")
 
 
@@ -41,5 +53,6 @@ def require_unicode(options: dict[str, str]) -> None:
 def from_environment(known: list[str]) -> tuple[dict[str, str], list[str]]:
     """The options that variables set, and the variables that name no option. An empty variable counts as unset."""
     names = {variable(name): name for name in known}
-    given = {key: os.environ[key] for key in os.environ if key.startswith(PREFIX) and os.environ[key]}
+    keys = [key for key in os.environ if key.startswith(PREFIX) and key not in (STATS_RUN, OBSERVE)]
+    given = {key: os.environ[key] for key in keys if os.environ[key]}
     return {names[key]: given[key] for key in given if key in names}, [key for key in given if key not in names]

@@ -3,8 +3,10 @@
 //! It is an executable of its own, so that the libraries that users' processes load hold none of it.
 
 mod asm;
+mod compare;
 mod explain;
 mod input;
+mod journals;
 mod listing;
 mod opt;
 mod optimizer;
@@ -14,6 +16,9 @@ mod python;
 mod record;
 mod replay;
 mod report;
+mod sources;
+mod status;
+mod traces;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -29,20 +34,22 @@ static ALLOCATOR: uoplift::arena::Allocator<std::alloc::System> = uoplift::arena
 
 const AFTER_HELP: &str = "\
 Examples:
+  uoplift compare script.py             does the JIT help my program?
   uoplift explain script.py             was my loop compiled, and if not, why?
   uoplift record -o traces script.py    keep the hot traces as files
   uoplift opt traces/01-main-12.trace   see what the optimizer does with one
 
 Exit status:
   0  success
-  1  a replay found a difference, or the JIT has a fault
+  1  a replay or a comparison found a difference, or the JIT has a fault
   2  the command line is wrong
   3  a file cannot be read or written, or is no trace
   4  a trace cannot be replayed, or only in part
   5  no CPython 3.15 with uoplift was found
-  6  the program failed or was interrupted; its results were still written";
+  6  the program failed or was interrupted; its results were still written
+  7  a running process cannot be asked";
 
-/// Record, optimize, replay and explain the hot code of Python programs.
+/// Measure and explain what the JIT does with Python programs, and record, optimize and replay their hot code.
 #[derive(Parser)]
 #[command(name = "uoplift", version, after_help = AFTER_HELP, args_override_self = true)]
 struct Arguments {
@@ -58,12 +65,16 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program several times, with and without the JIT, and compare its time, memory and output
+    Compare(compare::Arguments),
     /// Run a program, rank its hot lines, and say why they are not faster
     Explain(explain::Arguments),
     /// Run a program and write an HTML page about its hot code
     Report(report::Arguments),
     /// Run a program and write a trace file for each hot region
     Record(record::Arguments),
+    /// Show what the JIT has done in a running process, or switch it off there
+    Status(status::Arguments),
     /// Show traces before and after optimization
     Opt(opt::Arguments),
     /// Show the machine code of traces
@@ -85,6 +96,7 @@ enum Status {
     NotReplayed = 4,
     NoPython = 5,
     ProgramFailed = 6,
+    Unreachable = 7,
 }
 
 /// Why a command, or its work on one file, ended early.
@@ -117,6 +129,12 @@ impl From<io::Error> for Failure {
     }
 }
 
+/// Parses the value of an argument.
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('s').parse().ok();
+    number.filter(|number: &f64| number.is_finite() && *number >= 0.0).ok_or("use a number of seconds, such as 2.5")
+}
+
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let mut out = Output::new(arguments.color);
@@ -134,9 +152,11 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command, python: Option<&Path>, out: &mut Output) -> Outcome {
     match command {
+        Command::Compare(arguments) => compare::run(&arguments, python, out),
         Command::Explain(arguments) => explain::run(&arguments, python, out),
         Command::Report(arguments) => report::run(&arguments, python, out),
         Command::Record(arguments) => record::run(&arguments, python, out),
+        Command::Status(arguments) => status::run(&arguments, python, out),
         Command::Opt(arguments) => opt::run(&arguments, out),
         Command::Asm(arguments) => asm::run(&arguments, out),
         Command::Replay(arguments) => replay::run(&arguments, python, out),

@@ -1,5 +1,6 @@
 //! Standard output with colour, and progress on standard error.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
@@ -123,4 +124,19 @@ impl Drop for Progress {
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn megabytes(bytes: f64) -> String {
+    format!("{:.1} MB", bytes / 1e6)
+}
+
+/// A command line that a shell reads back as these words, and that is safe to print.
+pub fn shell_command(words: &[OsString]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
+    let quote = |word: &OsString| match word.to_str().filter(|&text| printable(text) == text) {
+        Some(text) if !text.is_empty() && text.bytes().all(|byte| is_plain(&byte)) => text.to_owned(),
+        Some(text) => format!("'{}'", text.replace('\'', r"'\''")),
+        None => format!("$'{}'", word.as_encoded_bytes().escape_ascii()),
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }

@@ -1,21 +1,19 @@
-//! Runs a program under the JIT's observer, and gathers what that wrote.
+//! The program on a command line, and running it under the JIT's observer.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 use std::{fs, io};
 
-use uoplift::compiler::trace::StepId;
-use uoplift::os::process;
+use uoplift::os::{clock, process};
 use uoplift::policy::options::Options;
-use uoplift::tools::journal::{self, Journal};
 use uoplift::wording::say;
 
-use super::input::{self, Input};
-use super::listing::SourceLine;
-use super::python::{Python, Scratch};
+use super::input::file_error;
+use super::journals::Run;
+use super::python::{OBSERVE, Python, Scratch};
+use super::sources::Sources;
 use super::{Outcome, Status};
 
 /// The one option that the launcher handles itself.
@@ -26,49 +24,28 @@ pub struct Program {
     /// An option of the JIT, such as `loop_threshold=50` or `eager`
     #[arg(short = 'X', long = "jit", value_name = "NAME[=VALUE]")]
     options: Vec<String>,
-    /// As for python: `script.py`, `-m module`, `-c code` or `-`, and then the program's arguments
+    /// `script.py`, a command such as `pytest`, `-m module`, `-c code` or `-`, and then the program's arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     words: Vec<OsString>,
 }
 
-/// What the observer gathers. Each includes the traces, and the Python side knows them by these names.
-#[derive(Clone, Copy, Debug)]
-pub enum Purpose {
-    Traces,
-    States,
-    Profile,
+/// The name and the value of each option of the JIT.
+pub type Settings = Vec<(String, String)>;
+
+/// A program that has been found, with its interpreter.
+pub struct Runnable {
+    pub python: Python,
+    /// As `python` takes them.
+    pub words: Vec<OsString>,
 }
 
 pub struct Observed {
     /// Success, or that the program failed.
     pub status: Status,
-    /// Missing if the process ended without running its exit handlers.
-    pub journal: Option<Journal>,
-    /// The last version of each region, in the order of their first compilation.
-    pub regions: Vec<Input>,
+    pub run: Run,
     pub sources: Sources,
-}
-
-/// The program's source files, read as they are needed.
-#[derive(Default)]
-pub struct Sources(BTreeMap<String, Vec<String>>);
-
-/// As Python counts them: a lone carriage return ends one too.
-fn split_lines(text: &str) -> Vec<String> {
-    text.lines().flat_map(|line| line.split('\r')).map(str::to_owned).collect()
-}
-
-impl Sources {
-    pub fn lines(&mut self, file: &str) -> &[String] {
-        self.0.entry(file.to_owned()).or_insert_with(|| {
-            let bytes = if Path::new(file).is_file() { fs::read(file).unwrap_or_default() } else { Vec::new() };
-            split_lines(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
-        })
-    }
-
-    pub fn line(&mut self, file: &str, line: u32) -> &str {
-        self.lines(file).get((line as usize).wrapping_sub(1)).map_or("", String::as_str)
-    }
+    /// The run reads entry states from it.
+    pub _folder: Option<Scratch>,
 }
 
 pub fn describe_ending(status: ExitStatus) -> String {
@@ -79,8 +56,22 @@ pub fn describe_ending(status: ExitStatus) -> String {
     }
 }
 
-fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+pub fn flag((name, value): &(String, String)) -> String {
+    format!("--{}={value}", name.replace('_', "-"))
+}
+
+impl Runnable {
+    pub fn without_jit(&self) -> Command {
+        let mut command = self.python.command();
+        command.env("UOPLIFT", "0").args(&self.words);
+        command
+    }
+
+    pub fn with_jit(&self, settings: &[(String, String)]) -> Command {
+        let mut command = self.python.command();
+        command.args(["-m", "uoplift"]).args(settings.iter().map(flag)).args(&self.words);
+        command
+    }
 }
 
 impl Program {
@@ -88,60 +79,70 @@ impl Program {
         self.words.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
     }
 
-    /// Finds the mistakes that would otherwise look like a failure of the program.
-    fn check(&self) -> Outcome<()> {
-        if self.options.iter().any(|option| option.replace('-', "_") == STATS_JSON) {
-            return Err(Status::Usage.because(format!("give the file as -X {STATS_JSON}=FILE")));
-        }
+    pub fn settings(&self) -> Settings {
         let options = self.options.iter().map(|option| option.split_once('=').unwrap_or((option, "true")));
-        let options: Vec<_> = options.map(|(name, value)| (name.replace('-', "_"), value)).collect();
-        let native = options.iter().map(|(name, value)| (name.as_str(), *value)).filter(|it| it.0 != STATS_JSON);
-        Options::parse(native).map_err(|problem| Status::Usage.because(problem))?;
+        options.map(|(name, value)| (name.replace('-', "_"), value.to_owned())).collect()
+    }
+
+    /// Finds the mistakes that would otherwise look like a failure of the program.
+    pub fn check(&self) -> Outcome<()> {
+        let is_bare = |name: &&str| self.options.iter().any(|option| option.replace('-', "_") == *name);
+        if let Some(name) = [STATS_JSON, "exclude", "include"].into_iter().find(is_bare) {
+            return Err(Status::Usage.because(format!("give a value, as in -X {name}=VALUE")));
+        }
+        let settings = self.settings();
+        let native = settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        Options::parse(native.filter(|it| it.0 != STATS_JSON)).map_err(|problem| Status::Usage.because(problem))?;
         let first = self.words[0].to_string_lossy();
         if self.words.len() == 1 && ["-m", "-c"].contains(&&*first) {
             return Err(Status::Usage.because(format!("{first} needs an argument")));
         }
-        let is_python = first == "-" || first.starts_with("-m") || first.starts_with("-c");
-        if first.starts_with('-') && !is_python {
+        if first.starts_with('-') && first != "-" && !first.starts_with("-m") && !first.starts_with("-c") {
             return Err(Status::Usage.because(format!("unexpected option `{first}`; see --help")));
         }
-        let path = Path::new(&self.words[0]);
-        if is_python { Ok(()) } else { fs::metadata(path).map(drop).map_err(|error| input::file_error(path, &error)) }
+        Ok(())
     }
 
-    /// With `keep_stdout` the program's output goes to standard error, which leaves ours for JSON.
-    pub fn observe(&self, python: Option<&Path>, purpose: Purpose, keep_stdout: bool) -> Outcome<Observed> {
+    pub fn find(&self, python: Option<&Path>) -> Outcome<Runnable> {
         self.check()?;
-        let (python, scratch) = (Python::find(python)?, Scratch::new()?);
-        let mut command = python.command();
-        command.args(["-m", "uoplift._inspect.observe", &format!("{purpose:?}")]).arg(&scratch.0);
-        command.args(self.options.iter().map(|option| format!("--{option}"))).args(&self.words);
+        let (python, mut words, path) = (Python::find(python)?, self.words.clone(), Path::new(&self.words[0]));
+        if !path.to_string_lossy().starts_with('-') && !path.is_file() {
+            match (python.console_script(&words[0]), fs::metadata(path)) {
+                (Some(script), _) => words[0] = script,
+                (None, Ok(_)) => {}
+                (None, Err(error)) if path.components().count() > 1 || path.extension().is_some() => {
+                    return Err(file_error(path, &error));
+                }
+                (None, Err(_)) => {
+                    let problem = "there is no such file, and no such command that is a Python script";
+                    return Err(Status::File.because(format!("{}: {problem}", path.display())));
+                }
+            }
+        }
+        Ok(Runnable { python, words })
+    }
+
+    /// `wanted` is as for `start` in `uoplift/_inspect/observer.py`. With `keep_stdout` the program's output goes to
+    /// standard error, which leaves ours for JSON.
+    pub fn observe(&self, python: Option<&Path>, wanted: &str, keep_stdout: bool) -> Outcome<Observed> {
+        let (program, scratch) = (self.find(python)?, Scratch::new()?);
+        let mut command = program.with_jit(&self.settings());
+        command.env(OBSERVE, OsString::from_iter([wanted.as_ref(), ":".as_ref(), scratch.0.as_os_str()]));
         if keep_stdout {
             command.stdout(io::stderr());
         }
         let ending = process::supervise(&mut command).map_err(|error| Status::NoPython.because(error.to_string()))?;
+        let ended = clock::monotonic().as_micros() as u64;
         if !ending.success() {
             say(&format!("the program {}", describe_ending(ending)));
         }
-        let mut sources = Sources::default();
-        if let [flag, code, ..] = &self.words[..]
-            && flag == "-c"
-        {
-            sources.0.insert("<string>".to_owned(), split_lines(&code.to_string_lossy()));
-        }
-        let paths = (0..).map(|region| (region, scratch.0.join(journal::trace_file(region))));
-        let mut regions = Vec::new();
-        for (region, path) in paths.take_while(|(_, path)| path.exists()) {
-            let mut input = input::read(&path)?;
-            input.file.state = read_json(&scratch.0.join(journal::state_file(region)));
-            input.name = SourceLine::of(&input.file, StepId(0)).short();
-            for step in input.file.trace.steps() {
-                let file = input.file.trace.constants().code(step.code).map_or("", |code| &code.file);
-                input.file.source.insert(file, step.position.line, sources.line(file, step.position.line));
-            }
-            regions.push(input);
+        let mut sources = Sources::new(&program.python)?;
+        let run = Run::read(&scratch.0, Some(ended)).map_err(|error| file_error(&scratch.0, &error))?;
+        if let Some(attached) = self.words[0].to_string_lossy().strip_prefix("-c") {
+            let code = if attached.is_empty() { self.words[1].to_string_lossy() } else { attached.into() };
+            sources.give("<string>", &code, None);
         }
         let status = if ending.success() { Status::Success } else { Status::ProgramFailed };
-        Ok(Observed { status, journal: read_json(&scratch.0.join(journal::JOURNAL_FILE)), regions, sources })
+        Ok(Observed { status, run, sources, _folder: wanted.contains("states").then_some(scratch) })
     }
 }

@@ -1,6 +1,8 @@
-//! Starts the CPython that `record`, `explain`, `report` and `replay` do their work in.
+//! Starts the CPython that the commands do their work in.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -12,6 +14,11 @@ use super::{Outcome, Status};
 /// Tried in order, unless `--python` names one.
 const USUAL_NAMES: [&str; 3] = ["python3", "python3.15", "python"];
 const CHECK: &str = "import uoplift._jit as j, sys; sys.exit(j.load().enable({}))";
+const FIND_SCRIPT: &str =
+    "import os, sys, uoplift._command_line as c; os.write(1, os.fsencode(c.console_script(sys.argv[1]) or ''))";
+
+/// The variable that has each process of a program keep a journal.
+pub const OBSERVE: &str = "UOPLIFT_OBSERVE";
 
 pub struct Python(PathBuf);
 
@@ -34,8 +41,14 @@ impl Python {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.0);
-        command.env("PYTHON_JIT", "0").env_remove("UOPLIFT");
+        command.env("PYTHON_JIT", "0").env_remove("UOPLIFT").env_remove(OBSERVE);
         command
+    }
+
+    /// The script that the launcher would run for the name of a command.
+    pub fn console_script(&self, name: &OsStr) -> Option<OsString> {
+        let output = self.command().args(["-P", "-c", FIND_SCRIPT]).arg(name).stdin(Stdio::null()).output().ok()?;
+        (!output.stdout.is_empty()).then(|| OsString::from_vec(output.stdout))
     }
 }
 
@@ -58,6 +71,8 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
+        // A process that has outlived the program may still be adding files, but not once the folder has another name.
+        let doomed = self.0.with_extension("old");
+        let _ = fs::remove_dir_all(if fs::rename(&self.0, &doomed).is_ok() { &doomed } else { &self.0 });
     }
 }

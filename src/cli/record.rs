@@ -1,5 +1,6 @@
 //! `uoplift record`: a file for each hot region of a program.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,8 @@ use uoplift::wording::say;
 use super::input::{self, EXTENSION, file_error};
 use super::listing::SourceLine;
 use super::output::{Output, counted};
-use super::program::{Program, Purpose};
+use super::program::{Observed, Program};
+use super::traces::{self, Use};
 use super::{Outcome, Status};
 
 const EXAMPLES: &str = "\
@@ -33,6 +35,9 @@ pub struct Arguments {
     /// Leave out the program's variables and objects; such traces cannot be replayed
     #[arg(long)]
     no_data: bool,
+    /// Write a file for each process that ran a region, and not only for the one that ran it most
+    #[arg(long)]
+    by_process: bool,
     /// List the files as JSON; the program's output goes to standard error
     #[arg(long)]
     json: bool,
@@ -40,11 +45,12 @@ pub struct Arguments {
     program: Program,
 }
 
-fn file_name(number: usize, digits: usize, place: &SourceLine) -> String {
+fn file_name(number: usize, digits: usize, place: &SourceLine, pid: Option<u32>) -> String {
     let words = place.function.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
     let function: String =
         words.filter(|&word| word != "locals").collect::<Vec<_>>().join("_").chars().take(50).collect();
-    format!("{number:0digits$}-{function}-{}.{EXTENSION}", place.line)
+    let pid = pid.map(|pid| format!("-pid{pid}")).unwrap_or_default();
+    format!("{number:0digits$}-{function}-{}{pid}.{EXTENSION}", place.line)
 }
 
 pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Outcome {
@@ -55,24 +61,34 @@ pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Ou
         let found = format!("{} already has {}", folder.display(), counted(earlier.len(), "trace"));
         return Err(Status::File.because(format!("{found}; choose another folder, or replace them with --force")));
     }
-    let purpose = if arguments.no_data { Purpose::Traces } else { Purpose::States };
-    let mut observed = arguments.program.observe(python, purpose, arguments.json)?;
-    // Without a journal the counts were never brought up to date.
-    observed.regions.retain(|region| region.file.runs != Some(0) || observed.journal.is_none());
-    if observed.status == Status::Success || !observed.regions.is_empty() {
+    let wanted = if arguments.no_data { "traces" } else { "traces,states" };
+    let Observed { status, run, mut sources, _folder } = arguments.program.observe(python, wanted, arguments.json)?;
+    let mut regions = traces::uses(&run);
+    // The counts of a process that was killed are not up to date.
+    regions.iter_mut().for_each(|uses| uses.retain(|it| it.runs > 0 || !run.processes[it.process].has_ended));
+    regions.retain(|uses| !uses.is_empty());
+    if status == Status::Success || !regions.is_empty() {
         earlier.iter().try_for_each(|path| fs::remove_file(path).map_err(|error| file_error(path, &error)))?;
     }
-    let digits = observed.regions.len().to_string().len().max(2);
+    let (digits, pid) = (regions.len().to_string().len().max(2), |it: &Use| run.processes[it.process].start.pid);
     let mut written = Vec::new();
-    for (number, region) in (1..).zip(&observed.regions) {
-        let place = SourceLine::of(&region.file, StepId(0));
-        let path = folder.join(file_name(number, digits, &place));
-        let done = fs::File::create_new(&path).and_then(|mut file| file.write_all(region.file.print().as_bytes()));
-        done.map_err(|error| file_error(&path, &error))?;
-        written.push(serde_json::json!({
-            "trace": path.to_string_lossy(), "file": place.file, "line": place.line, "function": place.function,
-            "runs": region.file.runs,
-        }));
+    for (number, uses) in (1..).zip(&regions) {
+        let processes: Vec<_> = uses.iter().map(|it| serde_json::json!({"pid": pid(it), "runs": it.runs})).collect();
+        // A process keeps its pid when it becomes another program.
+        let mut pids = BTreeSet::new();
+        for chosen in
+            uses.iter().filter(|it| pids.insert(pid(it))).take(if arguments.by_process { usize::MAX } else { 1 })
+        {
+            let file = chosen.trace(&run, &mut sources)?.file;
+            let place = SourceLine::of(&file, StepId(0));
+            let path = folder.join(file_name(number, digits, &place, arguments.by_process.then(|| pid(chosen))));
+            let done = fs::File::create_new(&path).and_then(|mut new| new.write_all(file.print().as_bytes()));
+            done.map_err(|error| file_error(&path, &error))?;
+            written.push(serde_json::json!({
+                "trace": path.to_string_lossy(), "file": place.file, "line": place.line, "function": place.function,
+                "runs": file.runs, "pid": pid(chosen), "processes": processes,
+            }));
+        }
     }
     if arguments.json {
         written.iter().try_for_each(|entry| out.json(entry))?;
@@ -81,5 +97,5 @@ pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Ou
     } else {
         say(&format!("wrote {} to {}", counted(written.len(), "trace"), folder.display()));
     }
-    Ok(observed.status)
+    Ok(status)
 }

@@ -19,6 +19,7 @@ mod exceptions;
 pub mod executor;
 pub mod field;
 mod frame;
+pub mod function_watcher;
 pub mod generations;
 mod gil;
 pub mod imports;

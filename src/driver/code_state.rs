@@ -32,6 +32,9 @@ pub struct CodeState {
     pub own_time: Cell<Duration>,
     pub total_time: Cell<Duration>,
     pub route: hosted::Route,
+    /// These two are worked out when a frame of it first has to be asked.
+    pub module: OnceCell<Box<str>>,
+    pub exclusion: OnceCell<bool>,
 }
 
 impl Jit {
@@ -48,6 +51,8 @@ impl Jit {
             own_time: Cell::default(),
             total_time: Cell::default(),
             route: hosted::Route::default(),
+            module: OnceCell::new(),
+            exclusion: OnceCell::new(),
         };
         self.codes.borrow_mut().entry(code).or_insert_with(|| Rc::new(new())).clone()
     }

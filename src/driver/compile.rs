@@ -19,7 +19,7 @@ use crate::policy::options::Topic;
 use crate::policy::sampling::HURRIED_SAMPLES;
 use crate::reasons::Reason;
 use crate::runtime::Shell;
-use crate::wording::{say, say_with_listing};
+use crate::wording::{printable, say, say_with_listing};
 use crate::worker::job::{Failure, Job, Request};
 use crate::worker::{Jobs, MAX_JOBS};
 
@@ -97,7 +97,8 @@ impl Jit {
         let region = Rc::new(Region::new(entry, entry.location(&code), &speculation, &trace, steps));
         if let Some(directory) = &options.trace_dir {
             let path = directory.join(format!("{}-{number}.trace", std::process::id()));
-            if let Err(error) = std::fs::write(&path, text::print(&trace)) {
+            let origin = format!("{}{}\n", text::EXCLUDED_BY, printable(&region.location.pattern()));
+            if let Err(error) = std::fs::write(&path, text::print(&trace) + &origin) {
                 say(&format!("cannot write {}: {error}", path.display()));
             }
         }
@@ -174,6 +175,7 @@ impl Jit {
             self.hurry_samples(HURRIED_SAMPLES);
         }
         self.limit_memory();
+        self.note_new_region();
     }
 
     fn note_failure(&self, failure: Failure, title: &str, cpu: Duration) -> Event {

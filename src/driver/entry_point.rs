@@ -168,8 +168,9 @@ impl EntryPoint {
         Location {
             file: code.code.file().text(MAX_PATH),
             line: line.unwrap_or(code.code.first_line()),
+            module: code.module.get().map_or_else(String::new, |module| module.to_string()),
             function: code.code.qualified_name().text(MAX_PATH),
-            kind: kind.name(),
+            kind: kind.name().into(),
         }
     }
 

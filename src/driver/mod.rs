@@ -10,8 +10,10 @@
 
 mod bursts;
 mod callbacks;
+mod checkpoints;
 mod code_state;
 mod compile;
+mod control;
 mod countdown;
 mod crossing;
 mod entry_point;
@@ -30,6 +32,7 @@ use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
+pub use checkpoints::{Keeper, Kept};
 pub use observer::Observer;
 pub use region::Region;
 use rustc_hash::FxHashMap;
@@ -43,6 +46,7 @@ use crate::cpython::{Code, Frame, Gil, GilCell, Thread};
 use crate::os::{code_pages, panics};
 use crate::policy::backoff::Backoff;
 use crate::policy::budget::RecordingBudget;
+use crate::policy::checkpoints::Moment;
 use crate::policy::options::{Options, Topic};
 use crate::policy::stats::Stats;
 use crate::policy::tuning::Tuning;
@@ -75,6 +79,8 @@ pub struct Jit {
     backoff: RefCell<Backoff<Weak<EntryPoint>>>,
     retained: Retained,
     observer: observer::State,
+    checkpoints: checkpoints::State,
+    control: control::State,
     host: hosted::State,
     /// The frame with which the interpreter last entered a region that is still running. Another thread can make this
     /// wrong, which costs only time: either way of leaving suits either kind of caller.
@@ -111,6 +117,8 @@ impl Jit {
             backoff: RefCell::new(Backoff::new(0)),
             retained: Retained::default(),
             observer: Default::default(),
+            checkpoints: Default::default(),
+            control: Default::default(),
             host: Default::default(),
             entered_by_interpreter: Cell::new(None),
         })
@@ -158,11 +166,13 @@ impl Jit {
             self.retained.forget_hidden_code();
             Runtime::get(self.gil).clear_caches(self.gil);
             self.sweep();
+            self.checkpoint(Moment::Urgent);
         }
     }
 
     /// As [`Jit::disable`], in a process that is about to end. Freeing a thousand regions would hold that up for 30 ms.
     pub fn shut_down(&self) {
+        self.stop_keeping();
         for speculation in self.speculations() {
             std::mem::forget((speculation.regions(), speculation));
         }
@@ -183,6 +193,11 @@ impl Jit {
 
     pub fn stats(&self) -> Stats {
         self.sweep();
+        self.stats_so_far()
+    }
+
+    /// Unlike [`Jit::stats`] this frees nothing, so the moment at which it is called makes no difference to the program.
+    pub fn stats_so_far(&self) -> Stats {
         let mut stats = self.stats.borrow().clone();
         self.regions().iter().for_each(|region| region.report(&mut stats));
         stats.memory_bytes = self.memory_in_use();

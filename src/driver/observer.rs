@@ -1,7 +1,6 @@
 //! What the driver tells a tool that takes notes on a run.
 
-use std::any::Any;
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use crate::reasons::Reason;
 use crate::runtime::{Completion, CompletionWord, RegionFn};
 use crate::uops::Expansion;
 
-pub trait Observer: Any {
+pub trait Observer {
     /// Whether the Python code that is running is its own, which is not to be recorded.
     fn is_running_python(&self) -> bool;
 
@@ -37,18 +36,25 @@ pub trait Observer: Any {
     fn entering(&self, region: &Rc<Region>, frame: Frame, stack: &[Slot]);
 }
 
-/// With the process that it belongs to. A forked child is not observed.
+/// With the process that it belongs to. A child of a `fork` that CPython was not told of is not observed.
 #[derive(Default)]
-pub struct State(OnceCell<(Box<dyn Observer>, u32)>);
+pub struct State(RefCell<Option<(Rc<dyn Observer>, u32)>>);
 
 impl Jit {
-    /// A process has one for good.
-    pub fn observe(&self, observer: Box<dyn Observer>) {
-        self.observer.0.get_or_init(|| (observer, std::process::id()));
+    /// An observer must see each region come about, so all that has been recorded before it is discarded.
+    pub fn observe(&'static self, observer: Option<Rc<dyn Observer>>) {
+        if observer.is_some() && self.is_enabled() && self.stats.borrow().steps_recorded > 0 {
+            let _ = self.restart((*self.options()).clone(), self.has_host());
+        }
+        drop(self.observer.0.replace(observer.map(|observer| (observer, std::process::id()))));
     }
 
-    pub fn observer(&self) -> Option<&dyn Observer> {
-        self.observer.0.get().filter(|(_, process)| *process == std::process::id()).map(|(observer, _)| &**observer)
+    pub fn observer(&self) -> Option<Rc<dyn Observer>> {
+        self.observer.0.borrow().as_ref().filter(|it| it.1 == std::process::id()).map(|it| it.0.clone())
+    }
+
+    pub(super) fn adopt_observer(&self) {
+        self.observer.0.borrow_mut().iter_mut().for_each(|(_, process)| *process = std::process::id());
     }
 
     /// What an entry point is to call instead of its new region, if anything.

@@ -41,6 +41,10 @@ impl EntryPoint {
         // Recursion can come back here before the visit is over, and may find paths that this one will not.
         self.countdown.restart(jit.tuning().recount(arrivals), 0);
         (!jit.counts_for_trial(self, arrivals)).then_some(())?;
+        if code.is_excluded(thread.frame()) {
+            self.report(Event::Excluded);
+            return None;
+        }
         // A countdown that was about to end at a fork would end in every child. So one more must show the code to be hot.
         let lacks_thread = jit.tuning().compiles_in_background && !jit.worker.is_running();
         if lacks_thread && !self.was_put_off.replace(true) {
@@ -59,6 +63,7 @@ impl EntryPoint {
         .then_some(())?;
 
         jit.sweep();
+        code.find_module(thread.frame());
         let speculation = code.speculate()?;
         self.stack_depth.set(thread.frame().stack().len() as u32);
         let steps = self.steps(&speculation).len();
@@ -125,6 +130,7 @@ impl EntryPoint {
         match halt {
             Some(Halt::Done) => {}
             Some(Halt::Abandoned(reason, detail)) => {
+                let reason = jit.true_obstacle(reason);
                 if let Some(observer) = jit.observer() {
                     let frame = thread.frame();
                     observer.obstacle(
@@ -169,6 +175,10 @@ impl Guide for &'static Jit {
 
     fn allows_link(&self, live: &LiveRecording, from: (StepId, Link), thread: Thread, next: InstrPtr) -> bool {
         !self.has_host() || self.is_on_route(live, from, thread.frame(), next)
+    }
+
+    fn is_excluded(&self, frame: Frame) -> bool {
+        self.code_state(frame.code()).is_excluded(frame)
     }
 
     fn inlines(&self, root: Code, code: Code, callee: Callee, steps: usize) -> bool {

@@ -4,10 +4,12 @@ use std::cell::{Cell, OnceCell};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::memory::Charge;
 use super::{EntryPoint, Jit, Speculation};
 use crate::compiler::ir::ExitKind;
-use crate::compiler::trace::{ConstId, StepId, Trace};
+use crate::compiler::trace::{CallPath, ConstId, StepId, Trace};
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{Code, Thread};
 use crate::policy::cost_model::{self, RegionCounts};
@@ -128,6 +130,19 @@ impl Region {
     /// The code that a step of its trace is in. It must not have been invalidated.
     pub fn code_object(&self, id: ConstId) -> Code {
         self.speculation.live.code(id)
+    }
+
+    /// The inlined calls that lead to a step of its trace.
+    pub fn path_of(&self, step: StepId) -> CallPath {
+        self.speculation.live.recording().context(self.steps[step.index()].0).point.path
+    }
+
+    /// For each path but the root's: the caller's path, its code and the offset of the call. It must not have been
+    /// invalidated.
+    pub fn inlined_calls(&self, root: Code) -> FxHashMap<CallPath, (CallPath, Code, u32)> {
+        let calls: FxHashMap<_, _> = self.speculation.live.recording().calls().collect();
+        let code = |path| calls.get(&path).map_or(root, |&(_, callee)| self.code_object(callee));
+        calls.iter().map(|(&path, (call, _))| (path, (call.path, code(call.path), call.offset))).collect()
     }
 
     fn function_time(&self) -> Duration {
@@ -256,6 +271,10 @@ impl Region {
             _ => return Prospect::Incidental,
         };
         if is_cured || recording.is_outlined(step) { Prospect::Cured } else { Prospect::Lasting }
+    }
+
+    pub(super) fn has_curable_exits(&self, entry: &EntryPoint) -> bool {
+        self.counts(entry).curable_exits > 0
     }
 
     /// One exit for want of stack unwinds thousands of calls, so it cannot wait to be frequent.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::{CPYTHON_JIT_IS_ON, EntryPoint, Jit};
 use crate::cpython::{Code, Frame, Function, Gil, Obj, Owned, Pending, PendingCall, Thread, imports, monitoring};
+use crate::policy::checkpoints::Moment;
 use crate::policy::entry::{Event, Phase};
 use crate::policy::sampling::sample_period;
 use crate::policy::tuning::Discovery;
@@ -158,7 +159,7 @@ impl Jit {
         }
 
         if let Some(obstacle) = running_code(thread).next().and_then(|code| monitoring::obstacle(thread, code)) {
-            self.count(|stats| stats.left_interpreted.add(obstacle, 1));
+            self.count(|stats| stats.left_interpreted.add(self.true_obstacle(obstacle), 1));
         } else if state.is_disarmed.replace(false) {
             self.arm_everything();
         }
@@ -186,6 +187,7 @@ impl Jit {
         self.bursts.advance();
         self.advance_trial(running());
         self.sweep();
+        self.checkpoint(Moment::Routine);
     }
 
     /// Arms all the code that exists. Code that is made later is armed by the code watcher.

@@ -58,7 +58,7 @@ fn call_capture(capture: &Any, path: PathBuf, frame: Frame, stack: &[Slot], code
 }
 
 #[pyfunction]
-fn observe(py: Python<'_>, folder: PathBuf, capture: Option<Py<PyAny>>, profile: bool) -> PyResult<()> {
+fn observe(py: Python<'_>, folder: PathBuf, profile: bool, traces: bool, capture: Option<Py<PyAny>>) -> PyResult<()> {
     let capture = capture.map(|capture| -> observer::Capture {
         Box::new(move |path, frame, stack, codes| {
             Python::attach(|py| {
@@ -71,12 +71,13 @@ fn observe(py: Python<'_>, folder: PathBuf, capture: Option<Py<PyAny>>, profile:
             });
         })
     });
-    Ok(observer::start(gil(py)?, folder, capture, profile)?)
+    observer::start(gil(py)?, folder, observer::Wanted { profile, traces, capture });
+    Ok(())
 }
 
 #[pyfunction]
-fn finish_observing(py: Python<'_>) -> Option<String> {
-    observer::finish(if_bound(py)?).map(|journal| serde_json::to_string(&journal).expect("a journal is plain data"))
+fn stop_observing(py: Python<'_>) {
+    if_bound(py).inspect(|&gil| observer::stop(gil));
 }
 
 #[pyfunction]
@@ -215,7 +216,7 @@ impl Replay {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(observe, module)?)?;
-    module.add_function(wrap_pyfunction!(finish_observing, module)?)?;
+    module.add_function(wrap_pyfunction!(stop_observing, module)?)?;
     module.add_function(wrap_pyfunction!(expansions, module)?)?;
     module.add_function(wrap_pyfunction!(generator_frame, module)?)?;
     module.add_function(wrap_pyfunction!(new_generator, module)?)?;

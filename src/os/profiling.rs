@@ -2,12 +2,44 @@
 
 use std::ffi::c_void;
 use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use super::thread::with_signals_blocked;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, *mut c_void) -> i32, walk: *mut c_void) -> i32;
     fn _Unwind_GetIPInfo(context: *mut c_void, was_interrupted: *mut i32) -> usize;
     fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+    fn _Unwind_GetRegionStart(context: *mut c_void) -> usize;
+    fn _Unwind_FindEnclosingFunction(address: usize) -> usize;
+}
+
+/// Whether a timer has ever been started.
+static IS_PROFILING: AtomicBool = AtomicBool::new(false);
+
+/// Adds or removes the unwind table of the code at an address, without a timer's handler coming in between.
+///
+/// The unwinder holds a lock meanwhile. And it calls `malloc` when it first looks at a table, so that is done here too.
+pub fn changing_unwind_tables(added: Option<usize>, change: impl FnOnce()) {
+    if !IS_PROFILING.load(Relaxed) {
+        return change();
+    }
+    with_signals_blocked(|| {
+        change();
+        // SAFETY: it takes any return address, and looks at the byte before.
+        added.map(|address| unsafe { _Unwind_FindEnclosingFunction(address + 1) });
+    });
+}
+
+/// For a signal handler, which may have come between a failed call and the test of its error.
+pub fn keeping_errno<R>(action: impl FnOnce() -> R) -> R {
+    // SAFETY: the place belongs to this thread.
+    let errno = unsafe { &*libc::__errno_location().cast::<std::cell::Cell<i32>>() };
+    let (before, result) = (errno.get(), action());
+    errno.set(before);
+    result
 }
 
 /// It stops when dropped. Neither a fork nor an exec inherits it.
@@ -20,6 +52,7 @@ impl CpuTimer {
     pub unsafe fn start(period: Duration, tick: extern "C" fn(i32)) -> io::Result<CpuTimer> {
         // The unwinder sets itself up on first use, which a handler may not do.
         walk_stack(|_| true);
+        IS_PROFILING.store(true, Relaxed);
         // Programs have uses for SIGPROF.
         let signal = libc::SIGRTMAX() - 1;
         let period = libc::timespec { tv_sec: period.as_secs() as _, tv_nsec: period.subsec_nanos().into() };
@@ -49,6 +82,8 @@ impl Drop for CpuTimer {
 pub struct NativeFrame {
     /// A return address, unless a signal interrupted the frame.
     pub address: usize,
+    /// Where its function starts.
+    pub function: usize,
     pub was_interrupted: bool,
     /// The stack pointer in it.
     pub stack: usize,
@@ -61,7 +96,8 @@ pub fn walk_stack<F: FnMut(NativeFrame) -> bool>(mut goes_on: F) {
         // SAFETY: the unwinder supplies its context and passes our pointer on.
         unsafe {
             let (address, stack) = (_Unwind_GetIPInfo(context, &mut was_interrupted), _Unwind_GetCFA(context));
-            (!(*goes_on.cast::<F>())(NativeFrame { address, was_interrupted: was_interrupted != 0, stack })).into()
+            let (function, was_interrupted) = (_Unwind_GetRegionStart(context), was_interrupted != 0);
+            (!(*goes_on.cast::<F>())(NativeFrame { address, function, was_interrupted, stack })).into()
         }
     }
     // SAFETY: the closure outlives the call.

@@ -91,8 +91,14 @@ fn prefer_static_thread_locals() {
     }
 }
 
+/// The system's number for the calling thread.
+pub fn current_id() -> u32 {
+    // SAFETY: the call takes nothing, and cannot fail.
+    unsafe { libc::gettid() as u32 }
+}
+
 /// A thread inherits its creator's mask. Ours must take no signal that a blocked thread of the program is waiting for.
-fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
+pub(super) fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
     // SAFETY: a signal set is plain data, and the pointers are to local ones.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

@@ -150,6 +150,11 @@ impl Account {
             && self.forgone < ENTRY * self.arrivals as f64
     }
 
+    /// Whether the visits so far have found anything to save.
+    pub fn would_gain(&self) -> bool {
+        self.mean_saving() > 0.0
+    }
+
     /// Whether counting each arrival costs little, against what is to be gained.
     pub fn is_promising(&self) -> bool {
         self.mean_saving() > 10.0 * ENTRY

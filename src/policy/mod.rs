@@ -8,6 +8,7 @@
 pub mod backoff;
 pub mod budget;
 pub mod bursts;
+pub mod checkpoints;
 pub mod cost_model;
 pub mod entry;
 pub mod forks;
@@ -15,6 +16,7 @@ pub mod inlining;
 pub mod options;
 pub mod pacing;
 pub mod sampling;
+pub mod selection;
 pub mod shape;
 pub mod stats;
 pub mod trial;

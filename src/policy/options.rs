@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use super::selection::Pattern;
 use crate::compiler::settings::{Perf, Settings, Stage, Switch};
 use crate::wording::unknown;
 
@@ -43,6 +44,10 @@ macro_rules! options {
 options! {
     /// the deterministic mode for tests: arm all code, compile at once, verify, and abort on a fault
     eager: bool = "false", boolean;
+    /// keep these interpreted, separated by commas: modules such as shop.tax or shop.*, or functions such as shop.tax:rate
+    exclude: Vec<Pattern> = "", patterns;
+    /// compile only these, written as for exclude
+    include: Vec<Pattern> = "", patterns;
     /// rounds of an armed loop before it is recorded
     loop_threshold: u32 = "5000", number(1..=1 << 30);
     /// calls of an armed function before it is recorded
@@ -176,6 +181,11 @@ fn size(text: &str) -> Parsed<usize> {
         .into_iter()
         .find_map(|(unit, shift)| text.strip_suffix(unit)?.parse::<usize>().ok()?.checked_mul(1 << shift));
     scaled.ok_or_else(|| "a size such as 500K or 64M".to_owned())
+}
+
+fn patterns(text: &str) -> Parsed<Vec<Pattern>> {
+    let patterns: Option<_> = text.split(',').filter(|word| !word.trim().is_empty()).map(Pattern::parse).collect();
+    patterns.ok_or_else(|| "names such as shop.tax, shop.* or shop.tax:rate, separated by commas".to_owned())
 }
 
 fn directory(text: &str) -> Parsed<PathBuf> {

@@ -4,15 +4,17 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::compiler::analysis::{Report, Rule};
 use crate::compiler::trace::Trace;
 use crate::reasons::Reason;
 use crate::uops::Opcode;
 
+type Operation = fn(u64, u64) -> u64;
+
 /// Counts by name.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts(BTreeMap<Cow<'static, str>, u64>);
 
 impl Counts {
@@ -20,19 +22,42 @@ impl Counts {
         *self.0.entry(name.into()).or_default() += count;
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0.iter().map(|(name, &count)| (&**name, count))
+    }
+
     pub fn merge(&mut self, other: &Counts) {
-        other.0.iter().for_each(|(name, &count)| self.add(name.clone(), count));
+        self.combine(other, u64::saturating_add);
+    }
+
+    fn combine(&mut self, other: &Counts, operation: Operation) {
+        for (name, &count) in &other.0 {
+            let own = self.0.entry(name.clone()).or_default();
+            *own = operation(*own, count);
+            if *own == 0 && count != 0 {
+                self.0.remove(name);
+            }
+        }
     }
 }
 
 /// Where a region starts. Its successive versions share one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     pub file: String,
     pub line: u32,
+    /// It is empty if the code's globals name none.
+    pub module: String,
     pub function: String,
     /// `loop`, `function` or `resume`.
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
+}
+
+impl Location {
+    /// A value of the option `exclude` that covers its function.
+    pub fn pattern(&self) -> String {
+        format!("{}:{}", if self.module.is_empty() { "*" } else { &self.module }, self.function)
+    }
 }
 
 impl std::fmt::Display for Location {
@@ -41,7 +66,7 @@ impl std::fmt::Display for Location {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RegionStats {
     pub runs: u64,
     pub versions: u32,
@@ -54,7 +79,7 @@ pub struct RegionStats {
 /// A process that keeps making code would otherwise grow the list for ever.
 const MAX_LISTED_REGIONS: usize = 8192;
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stats {
     pub regions_compiled: u64,
     pub single_pass_regions: u64,
@@ -65,9 +90,9 @@ pub struct Stats {
     pub steps_recorded: u64,
     pub memory_bytes: usize,
     pub collections_postponed: u64,
-    #[serde(serialize_with = "seconds")]
+    #[serde(with = "seconds")]
     pub record_seconds: Duration,
-    #[serde(serialize_with = "seconds")]
+    #[serde(with = "seconds")]
     pub compile_seconds: Duration,
     pub exits: Counts,
     pub abandoned: Counts,
@@ -76,7 +101,7 @@ pub struct Stats {
     pub faults: Counts,
     pub uops: Counts,
     pub rules: Counts,
-    #[serde(serialize_with = "region_list")]
+    #[serde(with = "region_list")]
     regions: BTreeMap<Location, RegionStats>,
 }
 
@@ -110,22 +135,95 @@ impl Stats {
         }
     }
 
+    /// Adds the figures of another process.
+    pub fn add(&mut self, other: &Stats) {
+        self.combine(other, u64::saturating_add);
+        self.memory_bytes += other.memory_bytes;
+    }
+
+    /// Leaves what has happened since the `earlier` figures of the same process.
+    pub fn subtract(&mut self, earlier: &Stats) {
+        self.combine(earlier, u64::saturating_sub);
+        self.regions.retain(|_, region| region.runs > 0 || region.versions > 0);
+    }
+
+    fn combine(&mut self, other: &Stats, operation: Operation) {
+        // A member that is not listed does not compile.
+        macro_rules! members {
+            ([$($number:ident),*] [$($time:ident),*] [$($counts:ident),*]) => {
+                let Stats { $($number,)* $($time,)* $($counts,)* memory_bytes: _, regions: _ } = other;
+                $(self.$number = operation(self.$number, *$number);)*
+                $(self.$time = Duration::from_nanos(operation(self.$time.as_nanos() as u64, $time.as_nanos() as u64));)*
+                $(self.$counts.combine($counts, operation);)*
+            };
+        }
+        members! {
+            [regions_compiled, single_pass_regions, native_instructions, guards_recorded, guards_kept, samples,
+                steps_recorded, collections_postponed]
+            [record_seconds, compile_seconds]
+            [exits, abandoned, discarded, left_interpreted, faults, uops, rules]
+        }
+        for (location, region) in &other.regions {
+            if self.regions.len() < MAX_LISTED_REGIONS || self.regions.contains_key(location) {
+                let unused = || RegionStats { size: region.size, code_bytes: region.code_bytes, ..Default::default() };
+                let own = self.regions.entry(location.clone()).or_insert_with(unused);
+                own.runs = operation(own.runs, region.runs);
+                own.versions = operation(own.versions.into(), region.versions.into()) as u32;
+                own.exits.combine(&region.exits, operation);
+            }
+        }
+    }
+
+    /// Whether the JIT has done more than look for hot code.
+    pub fn has_news(&self) -> bool {
+        !self.regions.is_empty() || !self.faults.0.is_empty() || !self.left_interpreted.0.is_empty()
+    }
+
+    pub fn regions(&self) -> impl Iterator<Item = (&Location, &RegionStats)> {
+        self.regions.iter()
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("every key is a string")
     }
 }
 
-fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(time.as_secs_f64())
+mod seconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(time.as_secs_f64())
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Duration, D::Error> {
+        Duration::try_from_secs_f64(f64::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
 }
 
-fn region_list<S: Serializer>(regions: &BTreeMap<Location, RegionStats>, serializer: S) -> Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Row<'a> {
+mod region_list {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Location, RegionStats};
+
+    type Regions = BTreeMap<Location, RegionStats>;
+
+    #[derive(Serialize, Deserialize)]
+    struct Row<L, S> {
         #[serde(flatten)]
-        location: &'a Location,
+        location: L,
         #[serde(flatten)]
-        stats: &'a RegionStats,
+        stats: S,
     }
-    serializer.collect_seq(regions.iter().map(|(location, stats)| Row { location, stats }))
+
+    pub fn serialize<S: Serializer>(regions: &Regions, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(regions.iter().map(|(location, stats)| Row { location, stats }))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Regions, D::Error> {
+        Ok(Vec::<Row<_, _>>::deserialize(deserializer)?.into_iter().map(|row| (row.location, row.stats)).collect())
+    }
 }

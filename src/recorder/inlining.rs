@@ -2,7 +2,7 @@
 
 use super::steps::Recorder;
 use crate::cpython::bytecode::Decoded;
-use crate::cpython::{Code, Frame, Generator, StackRef};
+use crate::cpython::{Frame, Generator, StackRef};
 use crate::layout::Key;
 use crate::policy::inlining::Callee;
 use crate::uops::Known;
@@ -12,7 +12,7 @@ impl Recorder<'_> {
     pub(super) fn runs_as_call(&self, decoded: &Decoded) -> bool {
         let frame = self.thread.frame();
         let is_callee = self.depth > 0 && decoded.starts_function() && !frame.is_generator();
-        is_callee && !self.inlines(frame.code(), self.guide.facts(frame.code()).as_callee(), self.depth as usize)
+        is_callee && !self.inlines(frame, self.guide.facts(frame.code()).as_callee(), self.depth as usize)
     }
 
     /// At an instruction that resumes a generator: whether to follow it in.
@@ -39,19 +39,19 @@ impl Recorder<'_> {
         let whole = self.guide.facts(code).as_callee();
         let callee =
             Callee { has_loop: false, instructions: whole.instructions / 2, leaves: whole.leaves || is_chain, ..whole };
-        self.inlines(code, callee, self.depth as usize + 1)
+        self.inlines(generator.frame(), callee, self.depth as usize + 1)
     }
 
-    /// Whether to inline code into the first `callers` frames.
-    fn inlines(&self, code: Code, callee: Callee, callers: usize) -> bool {
-        let frames = &self.frames()[..callers];
+    /// Whether to inline a frame into the first `callers` frames.
+    fn inlines(&self, frame: Frame, callee: Callee, callers: usize) -> bool {
+        let (code, frames) = (frame.code(), &self.frames()[..callers]);
         let callee = Callee {
             recursion: frames.iter().filter(|frame| frame.code() == code).count() as u32,
             depth: frames.iter().filter(|frame| !frame.code().is_hidden()).count() as u32,
             ..callee
         };
         let steps = self.live.recording().step_count();
-        self.guide.inlines(self.frames()[0].code(), code, callee, steps)
+        !self.guide.is_excluded(frame) && self.guide.inlines(self.frames()[0].code(), code, callee, steps)
     }
 }
 

@@ -39,6 +39,9 @@ pub trait Guide {
     /// Whether it may add this link, which leads to `next` in the current frame. If not, it stops there.
     fn allows_link(&self, live: &LiveRecording, from: (StepId, Link), thread: Thread, next: InstrPtr) -> bool;
 
+    /// Whether the user keeps the frame's code interpreted.
+    fn is_excluded(&self, frame: Frame) -> bool;
+
     /// Whether it is to follow a call into `code`, when the recording of `root` has so many steps.
     fn inlines(&self, root: Code, code: Code, callee: Callee, steps: usize) -> bool;
 

@@ -203,6 +203,16 @@ impl Worker {
         self.wake.notify_one();
     }
 
+    /// Ends the thread until the next safe point, and gives up its jobs, each with whether it has ended.
+    pub fn take_jobs(&self) -> Vec<(Box<Job>, bool)> {
+        self.pause();
+        let take = |state: &mut State| {
+            let finished = state.finished.drain(..).map(|job| (job, true));
+            finished.chain(state.jobs.drain(..).map(|job| (job, false))).collect()
+        };
+        self.with_state(take).unwrap_or_default()
+    }
+
     /// Lets sampling go on, at this period, and returns what has been finished meanwhile.
     pub fn acknowledge(&self, period: Duration) -> Jobs {
         let acknowledge = |state: &mut State| {

@@ -28,13 +28,15 @@ def run(source, **how):
 
 
 def test_the_public_names():
-    assert sorted(uoplift.__all__) == ["disable", "enable", "is_enabled", "stats"]
+    assert sorted(uoplift.__all__) == ["compile_now", "disable", "enable", "interpreted", "is_enabled", "stats"]
     assert all(getattr(uoplift, name).__doc__ for name in uoplift.__all__)
 
 
 def test_nothing_is_loaded_until_it_is_needed():
     run("""
         uoplift.disable()
+        with uoplift.interpreted():
+            assert uoplift.interpreted(work)() and uoplift.compile_now() == uoplift.stats()["regions_compiled"] == 0
         assert uoplift.is_enabled() is False
         assert "uoplift._native" not in sys.modules
     """)
@@ -90,7 +92,7 @@ def test_the_manual_has_every_option_and_statistic():
 def test_what_was_promised_is_still_there():
     """These lists may only grow. What is outside them must be marked as a diagnostic."""
     options = """stats_json eager loop_threshold call_threshold exit_threshold compile_share max_memory max_trace_length
-        max_inline_depth max_inline_size perf pace_gc"""
+        max_inline_depth max_inline_size perf pace_gc exclude include"""
     keys = """regions_compiled guards_recorded guards_kept exits abandoned discarded left_interpreted faults
         compile_seconds memory_bytes regions collections_postponed"""
     promised, diagnostics = harness.python("-m", "uoplift", "--help").stdout.split("\ndiagnostics")
@@ -101,7 +103,13 @@ def test_what_was_promised_is_still_there():
     manual = (harness.ROOT / "docs" / "usage.md").read_text().partition("\n## Diagnostics\n")[2]
     assert listed[1] and all(f"| `{name}` |" in manual for name in listed[1])
     stats = json.loads(run("uoplift.enable(eager=True); work(); print(json.dumps(uoplift.stats()))").stdout)
-    assert stats.keys() >= set(keys.split()) and stats["regions"][0].keys() >= {"file", "line", "function", "runs"}
+    assert stats.keys() >= set(keys.split()) and stats["regions"][0].keys() >= {
+        "file",
+        "line",
+        "module",
+        "function",
+        "runs",
+    }
 
 
 def test_every_option_is_a_keyword():

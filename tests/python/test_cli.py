@@ -14,9 +14,10 @@ from pathlib import Path
 import pytest
 
 import harness
+from command import UOPLIFT, script, uoplift
 
-UOPLIFT = str(Path(sys.executable).with_name("uoplift"))
 REPLAYS = sorted((harness.ROOT / "tests/traces/replay").glob("*.trace"))
+SECTIONS = ["Hot lines", "Flame graph", "Packages", "Source", "Timeline", "Regions"]
 
 LOOP = """
     def größe(xs):
@@ -26,26 +27,6 @@ LOOP = """
         return total
     print([größe([1.5, 2.5, 3.5]) for _ in range(5)][0])
 """
-
-
-def uoplift(*args, cwd=None, stdin="", env=None):
-    command = [UOPLIFT, *map(str, args)]
-    done = subprocess.run(
-        command,
-        cwd=cwd,
-        input=stdin,
-        capture_output=True,
-        text=True,
-        env=harness.environment(env),
-        timeout=harness.TIMEOUT,
-    )
-    return harness.Result(done.returncode, done.stdout, done.stderr)
-
-
-def script(folder, source):
-    path = folder / "program.py"
-    path.write_text(textwrap.dedent(source), encoding="utf-8")
-    return path
 
 
 def record(folder, source, function, *options):
@@ -330,20 +311,6 @@ def test_without_a_fitting_python_the_status_says_so(loop):
     assert result.status == 5 and "--python" in result.stderr
 
 
-def test_explain_names_a_variable_of_two_types(tmp_path):
-    source = """
-        def hot(values):
-            for value in values:
-                total = value
-                for i in range(300):
-                    total = total + i
-        hot([1, 0.5] * 600_000)
-    """
-    explanation, reasons = explain(tmp_path, source)
-    assert "line 6: `total` is sometimes int and sometimes float" in reasons
-    assert explanation["compiled"] > 0.5 and explanation["lines"][0]["function"] == "hot"
-
-
 def test_explain_is_honest_about_c(tmp_path):
     explanation, reasons = explain(tmp_path, "import hashlib\nhashlib.pbkdf2_hmac('sha256', b'a', b'b', 1_500_000)")
     assert explanation["in_c"] > 0.8 and "line 2: the time is in C" in reasons
@@ -370,9 +337,10 @@ def test_report_in_a_browser(tmp_path):
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
     done = subprocess.run(["chromium", *flags, page.as_uri()], capture_output=True, text=True, timeout=harness.TIMEOUT)
     dom = done.stdout
-    assert re.findall(r"<h2>(.*?)</h2>", dom) == ["Hot lines", "Source", "Timeline", "Regions"], done.stderr
+    assert re.findall(r"<h2>(.*?)</h2>", dom) == SECTIONS, done.stderr
     assert "<script" not in dom and "&lt;script&gt;alert(1)" in dom and "\x1b" not in dom
     assert all(part in dom for part in ("größe", 'class="node"', 'class="edge back', 'class="tick"', "float_add"))
+    assert re.search(r'<i class="compiled own" [^>]*>größe \(program.py\)</i>', dom)
     assert not re.search(r'(src|href)="[^#]', dom)
     assert set(re.findall(r'href="#(.*?)"', dom)) <= set(re.findall(r' id="(.*?)"', dom))
 

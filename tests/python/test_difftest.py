@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 import harness
-from tools.difftest import bisect, mutants, suites
+from tools.difftest import mutants, suites
 from tools.difftest.fuzz import fuzz
 from tools.difftest.generator import generate
-from tools.difftest.modes import MODES, SWITCHES, select
+from tools.difftest.modes import MODES, select
 from tools.difftest.runner import Outcome, Runner, compare
 from tools.difftest.shrink import shrink
 
@@ -79,13 +79,6 @@ def test_each_kind_of_difference_is_noticed(change, signature):
 def test_shrinking_keeps_only_what_matters():
     source = "def unused(): pass\na = 5\nfor i in range(3):\n    if i:\n        print(a + (7 // 2) * i)\nb = 2\n"
     assert shrink(source, lambda candidate: "7 // 2" in candidate, 60) == "7 // 2\n"
-
-
-def test_bisection_finds_the_region_and_the_switches():
-    needed = [SWITCHES[1], SWITCHES[3]]
-    found = bisect.narrow(lambda limit, off: (limit is None or limit >= 37) and not set(needed) & set(off))
-    assert found == bisect.Culprit(37, needed)
-    assert bisect.narrow(lambda limit, off: False) is None
 
 
 def test_the_bisect_command_names_the_function(tmp_path):

@@ -76,4 +76,4 @@ def test_a_subinterpreter_starts_quietly():
 def test_start_up_imports_little():
     source = "import sys; print(*sys.modules)"
     added = set(start(source, UOPLIFT="1").stdout.split()) - set(start(source).stdout.split())
-    assert {name for name in added if not name.startswith("uoplift")} <= {"__future__", "atexit"}
+    assert {name for name in added if not name.startswith("uoplift")} <= {"atexit"}

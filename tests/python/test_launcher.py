@@ -16,15 +16,15 @@ import uoplift
 from uoplift import _native
 
 IS_ON = "import uoplift; print(uoplift.is_enabled())"
-VARIABLES = "import os; print(sorted(item for item in os.environ.items() if item[0].startswith('UOPLIFT')))"
+VARIABLES = "import os; print(sorted(it for it in os.environ.items() if 'UOPLIFT' in it[0] and 'RUN' not in it[0]))"
 
 
 def launch(*words, **how):
     return harness.python("-m", "uoplift", *words, **how)
 
 
-@pytest.mark.parametrize("switch", [{}, {"UOPLIFT": "0"}, {"UOPLIFT": "1"}, {"UOPLIFT": "maybe"}], ids=repr)
-def test_attaches_whatever_the_switch_says(switch):
+@pytest.mark.parametrize("switch", [{}, {"UOPLIFT": ""}, {"UOPLIFT": "1"}, {"UOPLIFT": "maybe"}], ids=repr)
+def test_attaches_unless_the_switch_says_no(switch):
     assert launch("-c", IS_ON, env=switch) == harness.Result(0, "True\n", "")
 
 
@@ -108,7 +108,7 @@ def test_a_flag_overrides_its_variable():
     assert result == harness.Result(0, "True\n", "")
 
 
-def test_children_get_the_switch_and_options_but_not_the_file(tmp_path):
+def test_children_get_the_switch_and_options_and_no_file_of_their_own(tmp_path):
     parent = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]])"
     words = ["--eager", "--loop-threshold=7", "--stats-json=a.json", "-c", parent, f"{IS_ON}; {VARIABLES}"]
     result = launch(*words, cwd=tmp_path, env={"UOPLIFT_STATS_JSON": "b.json"})
@@ -118,7 +118,7 @@ def test_children_get_the_switch_and_options_but_not_the_file(tmp_path):
 
 def test_the_file_has_the_keys_of_stats():
     result = harness.jit("-c", "import uoplift; print(*uoplift.stats())")
-    assert list(result.stats) == result.stdout.split()
+    assert list(result.stats) == [*result.stdout.split(), "run", "processes"]
 
 
 def test_the_file_stays_where_it_was_named(tmp_path):
@@ -127,15 +127,9 @@ def test_the_file_stays_where_it_was_named(tmp_path):
     assert "regions_compiled" in json.loads((tmp_path / "stats.json").read_text())
 
 
-def test_a_forked_child_writes_no_file(tmp_path):
-    source = "import os\nif os.fork():\n    os.wait()\n    print(os.listdir())"
-    assert launch("--stats-json=stats.json", "-c", source, cwd=tmp_path) == harness.Result(0, "[]\n", "")
-    assert (tmp_path / "stats.json").exists()
-
-
 def test_a_file_that_cannot_be_written_keeps_the_status(tmp_path):
     (tmp_path / "out").mkdir()
-    result = launch("--stats-json=out/stats.json", "-c", "import os; os.rmdir('out'); exit(3)", cwd=tmp_path)
+    result = launch("--stats-json=out/stats.json", "-c", "import shutil; shutil.rmtree('out'); exit(3)", cwd=tmp_path)
     assert result.status == 3
     assert result.stderr.startswith("uoplift: cannot write")
 

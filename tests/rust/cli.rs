@@ -30,7 +30,7 @@ fn output(args: &[&str]) -> String {
 
 #[test]
 fn every_command_has_help_with_examples() {
-    for name in ["", "explain", "report", "record", "opt", "asm", "replay", "completions"] {
+    for name in ["", "compare", "explain", "report", "record", "status", "opt", "asm", "replay", "completions"] {
         assert!(output(&[name, "--help"][usize::from(name.is_empty())..]).contains("\nExample"), "{name}");
     }
     assert_eq!(output(&["--version"]), format!("uoplift {}\n", env!("CARGO_PKG_VERSION")));

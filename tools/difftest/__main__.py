@@ -2,16 +2,20 @@
 
 import argparse
 import random
+import subprocess
 import sys
 from pathlib import Path
 
 from tools import debian
-from tools.difftest import bisect, cost, cpython, fuzz, modes, mutants, suites
+from tools.difftest import cost, cpython, fuzz, modes, mutants, suites
 from tools.difftest.generator import generate
 from tools.difftest.rules import FEATURES, LIBRARIES
-from tools.difftest.runner import Runner
+from tools.difftest.runner import Runner, clean_environment
+from uoplift._cli import EXECUTABLE
 
 FINDINGS = modes.ROOT / "target" / "difftest"
+# The status of `uoplift compare` for a program that fails in the same way with and without the JIT.
+PROGRAM_FAILED = 6
 
 
 def run_fuzz(arguments: argparse.Namespace) -> bool:
@@ -47,10 +51,11 @@ def run_show(arguments: argparse.Namespace) -> bool:
 
 def run_bisect(arguments: argparse.Namespace) -> bool:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
-    subject = bisect.Subject(command, arguments.mode, arguments.timeout)
-    culprit = bisect.narrow(subject.fails)
-    print(bisect.explain(subject, culprit) if culprit else "The status and output are those of the interpreter.")
-    return culprit is None
+    options = [f"--jit={name}={value}" for name, value in arguments.mode.options.items()]
+    compare = ["compare", "--bisect", "--runs=1", f"--timeout={arguments.timeout}", *options, *command]
+    environment = clean_environment() | {"PYTHONMALLOC": arguments.mode.allocator}
+    done = subprocess.run([EXECUTABLE, "--python", sys.executable, *compare], env=environment, stdin=subprocess.DEVNULL)
+    return done.returncode in (0, PROGRAM_FAILED)
 
 
 def run_suites(arguments: argparse.Namespace) -> bool:

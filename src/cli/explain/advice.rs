@@ -1,171 +1,303 @@
-//! Turns what the JIT saw into a Python programmer's words.
+//! Turns what the JIT and the profiler saw into a Python programmer's words. Where they do not show a cause, it is silent.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use uoplift::compiler::trace::StepId;
-use uoplift::reasons::Reason;
-use uoplift::tools::journal::{Journal, Line, Obstacle, Samples, Site, WIDE_INT};
+use uoplift::reasons::{Reason, Remedy};
+use uoplift::tools::journal::{Activity, Obstacle, Site, Span, Tier, WIDE_INT};
 use uoplift::wording::printable;
 
-use crate::input::Input;
-use crate::listing::SourceLine;
+use super::tally::{Charged, View};
+use crate::journals::{Line, Process};
 use crate::output::counted;
+use crate::sources::Sources;
 
 /// A part of a line's time that is worth explaining.
 const NOTABLE: f64 = 0.25;
-/// Fewer may be chance.
-const FEWEST_SAMPLES: u64 = 4;
+/// Fewer seconds may be chance.
+const SHORTEST: f64 = 0.015;
 /// An exit taken fewer times than this is part of warming up.
 const FREQUENT: u64 = 2000;
+/// What has stopped the recorder less often than this may have happened only then.
+const RECURRING: u64 = 3;
 /// Code compiled more often than this is being thrown away.
 const RESTLESS: usize = 12;
 
 /// Safe to print.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Advice {
+    pub kind: Option<Remedy>,
     pub reason: String,
-    pub remedy: String,
+    /// Only the first advice of each kind has one.
+    pub remedy: Option<&'static str>,
 }
 
-fn advice(line: u32, reason: impl AsRef<str>, remedy: &str) -> Advice {
-    Advice { reason: printable(&format!("line {line}: {}", reason.as_ref())), remedy: remedy.to_owned() }
+struct Finding {
+    line: u32,
+    problem: String,
+    remedy: Option<Remedy>,
+    /// It holds for every function alike.
+    is_general: bool,
 }
 
-pub fn for_line(at: &Line, samples: Samples, journal: &Journal, regions: &[Input]) -> Vec<Advice> {
-    let is_notable = |count: u64| count >= FEWEST_SAMPLES && count as f64 >= NOTABLE * samples.total() as f64;
-    let sites = || journal.sites.iter().filter(|site| site.at == *at);
-    let mut found: Vec<_> = sites().flat_map(varying_operands).collect();
-    if is_notable(samples.native) {
-        let mut causes: Vec<_> = sites().filter_map(search).collect();
-        if causes.is_empty() {
-            causes.extend(sites().filter(|site| site.calls_c).filter_map(general_form));
-        }
-        if causes.is_empty() && found.is_empty() {
-            let remedy = "No JIT would help much. Try making fewer objects and lookups.";
-            causes.push(advice(
-                at.line,
-                "the time is in CPython's or the JIT's routines for arithmetic, containers, strings and memory",
-                remedy,
-            ));
-        }
-        found.extend(causes);
+fn finding(line: u32, problem: impl Into<String>, remedy: impl Into<Option<Remedy>>) -> Finding {
+    Finding { line, problem: problem.into(), remedy: remedy.into(), is_general: false }
+}
+
+/// It is asked about the user's lines, hottest first, and says nothing twice.
+pub struct Adviser<'a> {
+    view: &'a View<'a>,
+    processes: &'a [Process],
+    problems: BTreeSet<(Option<usize>, String)>,
+    remedies: Vec<Remedy>,
+}
+
+/// The instruction that a specialized one stands for, if its time can be put down to one expression.
+fn family(instruction: &str) -> Option<&'static str> {
+    const FAMILIES: [&str; 9] = [
+        "BINARY_OP",
+        "CALL",
+        "COMPARE_OP",
+        "CONTAINS_OP",
+        "FOR_ITER",
+        "LOAD_ATTR",
+        "STORE_ATTR",
+        "STORE_SUBSCR",
+        "UNARY_NEGATIVE",
+    ];
+    let name = instruction.trim_start_matches("INSTRUMENTED_");
+    FAMILIES.into_iter().find(|family| name.starts_with(family))
+}
+
+pub fn is_watched(activity: &Activity) -> bool {
+    activity.hindrance.and_then(|it| it.description().obstacle?.remedy) == Some(Remedy::StopWatching)
+}
+
+impl<'a> Adviser<'a> {
+    pub fn new(view: &'a View, processes: &'a [Process]) -> Adviser<'a> {
+        Adviser { view, processes, problems: BTreeSet::new(), remedies: Vec::new() }
     }
-    if is_notable(samples.interpreted) {
-        found.push(why_interpreted(at, journal, regions));
+
+    pub fn has_suggested(&self, remedy: Remedy) -> bool {
+        self.remedies.contains(&remedy)
     }
-    found.dedup();
-    found
+
+    pub fn advise(&mut self, at: Line, charged: &Charged, sources: &mut Sources) -> Vec<Advice> {
+        let mut found = Subject { view: self.view, processes: self.processes, at, charged }.findings(sources);
+        found.retain(|it| self.problems.insert(((!it.is_general).then_some(at.function), it.problem.clone())));
+        let advice = |Finding { line, problem, remedy: kind, .. }| {
+            let remedy = kind.filter(|kind| !self.remedies.contains(kind));
+            self.remedies.extend(remedy);
+            Advice { kind, reason: printable(&format!("line {line}: {problem}")), remedy: remedy.map(Remedy::text) }
+        };
+        found.into_iter().map(advice).collect()
+    }
 }
 
-const C_REMEDY: &str = "No JIT would help. Try calling it less often, or on less data.";
-
-fn operand_name(site: &Site, index: usize) -> String {
-    site.operands.get(index).map_or_else(|| "an operand".to_owned(), |text| format!("`{text}`"))
+/// One line, and the evidence about it.
+struct Subject<'a> {
+    view: &'a View<'a>,
+    processes: &'a [Process],
+    at: Line,
+    charged: &'a Charged,
 }
 
-fn is_call(site: &Site) -> bool {
-    site.instruction.starts_with("CALL")
+/// The source of an expression and of its operands, in backquotes, as far as it is known.
+struct Operands(Vec<String>);
+
+impl Operands {
+    fn name(&self, index: usize) -> String {
+        self.0.get(index + 1).map_or_else(|| "an operand".to_owned(), |text| format!("`{text}`"))
+    }
 }
 
-fn varying_operands(site: &Site) -> impl Iterator<Item = Advice> {
-    site.seen.iter().enumerate().filter_map(|(index, classes)| {
-        let (name, line) = (operand_name(site, index), site.at.line);
-        let names: Vec<_> = classes.iter().map(String::as_str).collect();
+impl Subject<'_> {
+    fn findings(&self, sources: &mut Sources) -> Vec<Finding> {
+        // The tool's own work would pass for the line's.
+        if self.is_notable(self.seconds(is_watched)) {
+            return Vec::from_iter(self.hindered(is_watched));
+        }
+        let file = &self.view.run.functions[self.at.function].file;
+        let mut operands = |family, span| Operands(sources.operands(file, family, span));
+        let (mut found, mut in_c) = (Vec::new(), self.time_in_c());
+        in_c.retain(|_, seconds| self.is_notable(*seconds));
+        let runs_python = self.is_notable(self.seconds(|it| matches!(it.tier, Tier::Compiled | Tier::Interpreted)));
+        for (family, site) in self.sites().filter(|(_, site)| site.seen.iter().any(varies)) {
+            let (key, before) = ((family, site.span), found.len());
+            if runs_python || in_c.contains_key(&key) {
+                found.extend(varying_operands(self.at.number, family, site, &operands(family, site.span)));
+            }
+            // The operands are then why the work is left to C. A search takes long whatever it looks for.
+            if found.len() > before && family != "CONTAINS_OP" {
+                in_c.remove(&key);
+            }
+        }
+        found.extend(in_c.into_keys().filter_map(|(family, span)| self.in_c(family, span, &operands(family, span))));
+        let interpreted = self.seconds(|activity| activity.tier == Tier::Interpreted);
+        found.extend(self.is_notable(interpreted).then(|| self.why_interpreted(interpreted)).flatten());
+        found
+    }
+
+    fn is_notable(&self, seconds: f64) -> bool {
+        seconds >= SHORTEST && seconds >= NOTABLE * self.charged.time.sum()
+    }
+
+    fn activities(&self) -> impl Iterator<Item = (&Activity<'static>, f64)> {
+        self.charged.activities.iter().map(|(&index, &seconds)| (&self.view.run.activities[index], seconds))
+    }
+
+    fn seconds(&self, counts: impl Fn(&Activity) -> bool) -> f64 {
+        self.activities().filter(|(activity, _)| counts(activity)).map(|(_, seconds)| seconds).sum()
+    }
+
+    fn sites(&self) -> impl Iterator<Item = (&'static str, &Site)> {
+        let sites = self.view.run.sites.get(&self.at).into_iter().flat_map(BTreeMap::values);
+        sites.filter_map(|site| Some((family(&site.instruction)?, site)))
+    }
+
+    fn site(&self, family: &str, span: Span) -> Option<&Site> {
+        self.sites().find(|it| (it.0, it.1.span) == (family, span)).map(|(_, site)| site)
+    }
+
+    /// By expression, without the time that goes into the frames of Python functions.
+    fn time_in_c(&self) -> BTreeMap<(&'static str, Span), f64> {
+        let mut found = BTreeMap::new();
+        for (activity, seconds) in self.activities().filter(|(activity, _)| activity.tier == Tier::InC) {
+            let Some(family) = family(&activity.instruction) else { continue };
+            let site = self.site(family, activity.span);
+            let enters_python = activity.enters_python() || site.is_some_and(|site| site.seen[0].is_empty());
+            if !enters_python {
+                *found.entry((family, activity.span)).or_default() += seconds;
+            }
+        }
+        found
+    }
+
+    fn in_c(&self, family: &str, span: Span, operands: &Operands) -> Option<Finding> {
+        let searched = self.site(family, span).filter(|_| family == "CONTAINS_OP").map(|site| &site.seen[1]);
+        if let Some(class) = searched.and_then(|seen| ["list", "tuple"].into_iter().find(|&it| seen.contains(it))) {
+            let problem = format!("`in` searches {}, a {class}, item by item", operands.name(1));
+            return Some(finding(self.at.number, problem, Remedy::SetOrDict));
+        }
+        let place = match (family, operands.0.first()?) {
+            ("CALL", _) => operands.name(0),
+            ("FOR_ITER", whole) => format!("fetching the items of `{whole}`"),
+            (_, whole) => format!("`{whole}`"),
+        };
+        Some(finding(self.at.number, format!("the time is in C, in {place}"), Remedy::LessC))
+    }
+
+    fn hindered(&self, counts: impl Fn(&Activity) -> bool) -> Option<Finding> {
+        let (activity, _) = self.activities().filter(|it| counts(it.0)).max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let reason = activity.hindrance?;
+        let found = self.explain_obstacle(self.at.number, &Obstacle { reason, detail: None });
+        Some(Finding { is_general: reason != Reason::Excluded, ..found })
+    }
+
+    /// Causes on the line itself come first, then those earlier in its function, which keep it from being reached.
+    fn why_interpreted(&self, seconds: f64) -> Option<Finding> {
+        let (run, at) = (self.view.run, self.at);
+        let is_hindered = |activity: &Activity| activity.tier == Tier::Interpreted && activity.hindrance.is_some();
+        if self.seconds(is_hindered) > seconds / 2.0 {
+            return self.hindered(is_hindered);
+        } else if self.charged.warming_up > 0.75 * seconds {
+            let problem = format!("this time was spent before `{}` was compiled", self.function());
+            return Some(finding(at.number, problem, Remedy::LongerRun));
+        }
+        let distance =
+            |line: Line| (line.function == at.function).then(|| (line > at, line.number.abs_diff(at.number)));
+        let obstacles = run.obstacles.iter().filter_map(|((line, obstacle), &count)| {
+            let is_passing = matches!(obstacle.reason, Reason::Exception | Reason::Invalidated) && count < RECURRING;
+            let description = obstacle.reason.description();
+            // The samples say whether a tool was watching at the time.
+            let is_tool = description.obstacle.is_some_and(|it| it.remedy == Some(Remedy::StopWatching));
+            let distance = distance(*line).filter(|_| !is_passing && !is_tool)?;
+            Some(((description.is_symptom, distance), self.explain_obstacle(line.number, obstacle)))
+        });
+        let exits = self.frequent_exits().filter_map(|((line, reason), count)| {
+            let advice = reason.description().exit?;
+            let problem = advice.problem.replace("{times}", &counted(count, "time"));
+            Some(((false, distance(line)?), finding(line.number, problem, advice.remedy)))
+        });
+        obstacles
+            .chain(exits)
+            .min_by_key(|(distance, _)| *distance)
+            .map(|(_, found)| found)
+            .or_else(|| self.by_history())
+    }
+
+    fn frequent_exits(&self) -> impl Iterator<Item = ((Line, Reason), u64)> {
+        let mut all = BTreeMap::<_, u64>::new();
+        let counts = self.processes.iter().flat_map(|process| &process.counts);
+        for &(exit, line, count) in counts.filter(|it| self.view.window.contains(&it.at)).flat_map(|it| &it.exits) {
+            line.inspect(|&line| *all.entry((line, exit.reason)).or_default() += count);
+        }
+        all.into_iter().filter(|&(_, count)| count >= FREQUENT)
+    }
+
+    /// What there is to say if nothing stood in the way.
+    fn by_history(&self) -> Option<Finding> {
+        let (run, at) = (self.view.run, self.at);
+        let mut versions = BTreeMap::<_, usize>::new();
+        for version in run.versions.iter().filter(|it| run.regions[it.region].0.function == at.function) {
+            *versions.entry((version.process, version.region)).or_default() += 1;
+        }
+        let is_included = run.versions.iter().any(|version| version.functions.contains(&at.function));
+        let is_recorded = run.sites.keys().any(|line| line.function == at.function);
+        match versions.into_values().max() {
+            Some(count) if count > RESTLESS => {
+                let cause = "it keeps taking new paths, or relies on a global or class that changes";
+                Some(finding(at.number, format!("`{}` was compiled {count} times: {cause}", self.function()), None))
+            }
+            _ if is_included => None,
+            _ if is_recorded => {
+                Some(finding(at.number, format!("compiling `{}` was not yet expected to pay", self.function()), None))
+            }
+            _ => {
+                let problem = format!("`{}` did not repeat enough to be compiled", self.function());
+                Some(finding(at.number, problem, Remedy::LongerRun))
+            }
+        }
+    }
+
+    fn function(&self) -> &str {
+        &self.view.run.functions[self.at.function].name
+    }
+
+    fn explain_obstacle(&self, line: u32, Obstacle { reason, detail }: &Obstacle) -> Finding {
+        let Some(found) = reason.description().obstacle else {
+            return finding(line, format!("recording stopped ({})", reason.name().replace('_', " ")), None);
+        };
+        let construct = detail.as_deref().map(construct).unwrap_or_default();
+        // The function's name comes last, since it may hold any text.
+        let problem = found.problem.replace("{construct}", &construct).replace("{function}", self.function());
+        finding(line, problem, found.remedy)
+    }
+}
+
+fn varies(classes: &BTreeSet<String>) -> bool {
+    classes.len() > 1 || classes.contains(WIDE_INT)
+}
+
+fn varying_operands(line: u32, family: &str, site: &Site, operands: &Operands) -> impl Iterator<Item = Finding> {
+    // The operand of a call is its callee, whose class says nothing.
+    site.seen.iter().enumerate().filter(move |_| family != "CALL").filter_map(move |(index, classes)| {
+        let (name, names) = (operands.name(index), Vec::from_iter(classes.iter().map(String::as_str)));
         Some(match names[..] {
-            _ if names.contains(&WIDE_INT) => advice(
-                line,
-                format!("{name} grows beyond 64 bits"),
-                "Such ints are allocated and added in C. If the result allows, keep it small with `%` or `&`.",
-            ),
+            _ if names.contains(&WIDE_INT) => finding(line, format!("{name} grows beyond 64 bits"), Remedy::SmallInts),
             [] | [_] => return None,
-            ["float", "int"] => advice(
-                line,
-                format!("{name} is sometimes int and sometimes float"),
-                "Try giving it one type, for example by starting from 0.0 instead of 0.",
-            ),
-            [.., _, _, _, _] if site.general => advice(
-                line,
-                format!("{name} varies too much to compile each case ({}, ...)", names[..4].join(", ")),
-                "Try grouping the work by type, or moving what the types share into one class.",
-            ),
+            ["float", "int"] => {
+                finding(line, format!("{name} is sometimes int and sometimes float"), Remedy::NumberType)
+            }
+            [.., _, _, _, _] if site.general => {
+                let problem = format!("{name} varies too much to compile each case ({}, ...)", names[..4].join(", "));
+                finding(line, problem, Remedy::OneClass)
+            }
             // A few shapes each get compiled code of their own, which is how method dispatch is meant to go.
-            _ if is_call(site) || site.instruction.contains("ATTR") => return None,
-            _ => advice(
-                line,
-                format!("{name} is sometimes {}", names.join(" and sometimes ")),
-                "Each type is compiled apart and checked for. Try giving it one type.",
-            ),
+            _ if family.ends_with("ATTR") => return None,
+            _ => finding(line, format!("{name} is sometimes {}", names.join(" and sometimes ")), Remedy::OneType),
         })
     })
-}
-
-fn search(site: &Site) -> Option<Advice> {
-    let classes = site.seen.get(1).filter(|_| site.instruction == "CONTAINS_OP")?;
-    let class = ["list", "tuple"].into_iter().find(|&class| classes.contains(class))?;
-    let reason = format!("`in` searches {}, a {class}, item by item", operand_name(site, 1));
-    Some(advice(site.at.line, reason, "Try a set or a dict."))
-}
-
-fn general_form(site: &Site) -> Option<Advice> {
-    let seen = |index: usize| site.seen.get(index).map(|classes| Vec::from_iter(classes.iter().cloned()).join(" or "));
-    if is_call(site) {
-        let calls_c = site.seen.iter().any(|callees| !callees.is_empty());
-        return calls_c
-            .then(|| advice(site.at.line, format!("the time is in C, in {}", operand_name(site, 0)), C_REMEDY));
-    }
-    if site.seen.iter().any(|classes| classes.contains(WIDE_INT)) {
-        return None;
-    }
-    let (subject, class) = (operand_name(site, 0), seen(0)?);
-    Some(match site.instruction.as_str() {
-        name if name.contains("ATTR") => advice(
-            site.at.line,
-            format!("attributes of {subject} ({class}) are looked up by C code"),
-            "Try reading the attribute once, before the loop.",
-        ),
-        "FOR_ITER" => advice(site.at.line, format!("the time is in C, fetching items from {class}"), C_REMEDY),
-        _ => {
-            let classes: Vec<_> = (0..site.seen.len()).filter_map(seen).collect();
-            advice(site.at.line, format!("the time is in C, in an operation on {}", classes.join(" and ")), C_REMEDY)
-        }
-    })
-}
-
-/// Causes on the line itself come first, then those earlier in its function, which keep it from being reached.
-fn why_interpreted(at: &Line, journal: &Journal, regions: &[Input]) -> Advice {
-    let distance = |file: &str, function: &str, line: u32| {
-        (file == at.file && function == at.function).then(|| (line > at.line, line.abs_diff(at.line)))
-    };
-    let obstacles = journal.obstacles.iter().filter_map(|obstacle| {
-        let distance = distance(&obstacle.at.file, &obstacle.at.function, obstacle.at.line)?;
-        Some(((obstacle.reason.description().is_symptom, distance), explain_obstacle(obstacle)))
-    });
-    let exits = regions.iter().flat_map(|region| {
-        region.file.exit_counts().filter(|&(_, _, count)| count >= FREQUENT).filter_map(|(step, reason, count)| {
-            let place = SourceLine::of(&region.file, step);
-            let distance = distance(&place.file, &place.function, place.line)?;
-            Some(((false, distance), explain_exit(place.line, reason, count)?))
-        })
-    });
-    if let Some((_, found)) = obstacles.chain(exits).min_by_key(|&(distance, _)| distance) {
-        return found;
-    }
-    let starts_here = |region: usize| {
-        let place = regions.get(region).map(|region| SourceLine::of(&region.file, StepId(0)));
-        place.is_some_and(|place| distance(&place.file, &place.function, place.line).is_some())
-    };
-    match journal.compilations.iter().filter(|compilation| starts_here(compilation.region)).count() {
-        count if count > RESTLESS => advice(
-            at.line,
-            format!("`{}` was compiled {}", at.function, counted(count, "time")),
-            "It keeps taking new paths, or relies on a global or class that changes. Try a longer run, or locals.",
-        ),
-        0 => advice(
-            at.line,
-            format!("`{}` did not repeat enough to be compiled", at.function),
-            "Code is compiled after some thousands of rounds or calls, so this shrinks in a longer run.",
-        ),
-        _ => advice(at.line, "this time was spent before the line was compiled", "It shrinks in a longer run."),
-    }
 }
 
 /// What a programmer wrote, given an instruction that it compiled to.
@@ -191,19 +323,4 @@ fn construct(instruction: &str) -> String {
     ];
     let found = constructs.iter().find(|(part, _)| instruction.contains(part));
     found.map_or_else(|| format!("the instruction {instruction}"), |(_, words)| (*words).to_owned())
-}
-
-fn explain_obstacle(Obstacle { at, reason, detail, .. }: &Obstacle) -> Advice {
-    let Some(found) = reason.description().obstacle else {
-        let problem = format!("recording stopped ({})", reason.name().replace('_', " "));
-        return advice(at.line, problem, "Try simplifying the line.");
-    };
-    let construct = detail.as_deref().map(construct).unwrap_or_default();
-    // The function's name comes last, since it may hold any text.
-    advice(at.line, found.problem.replace("{construct}", &construct).replace("{function}", &at.function), found.remedy)
-}
-
-fn explain_exit(line: u32, reason: Reason, count: u64) -> Option<Advice> {
-    let found = reason.description().exit?;
-    Some(advice(line, found.problem.replace("{times}", &counted(count, "time")), found.remedy))
 }

@@ -1,27 +1,33 @@
 //! `uoplift explain`: a program's hot lines, and why they are not faster.
 
 mod advice;
+mod explanation;
+mod tally;
+mod text;
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-pub use advice::Advice;
-use serde::Serialize;
-use uoplift::tools::journal::{Journal, Samples};
-use uoplift::wording::printable;
+pub use explanation::{Explanation, HotLine, Split, percent};
+pub use tally::{Tally, Time, View};
+use uoplift::policy::selection::Pattern;
 
-use super::output::{Output, Paint, counted};
-use super::program::{Observed, Program, Purpose};
-use super::{Outcome, Status};
+use super::input::file_error;
+use super::journals::Run;
+use super::output::Output;
+use super::program::{Observed, Program};
+use super::python::Python;
+use super::sources::Sources;
+use super::{Outcome, Status, seconds};
 
 const EXAMPLES: &str = "\
 Examples:
   uoplift explain script.py input.txt
   uoplift explain --top 20 -m package.main
+  uoplift explain pytest -n 2
+  uoplift explain --skip 5 --for 30 gunicorn app:app
   uoplift explain --json script.py | jq '.lines[0]'";
 
-/// With fewer samples than this, shares are mostly chance.
-const FEW_SAMPLES: u64 = 25;
 const SMALLEST_SHARE: f64 = 0.01;
 
 #[derive(clap::Args)]
@@ -30,160 +36,65 @@ pub struct Arguments {
     /// How many lines to show
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
+    /// Show the lines of each process too
+    #[arg(long)]
+    by_process: bool,
     /// Print JSON; the program's output goes to standard error
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    focus: Focus,
+    /// For `%%explain`: the journals and cells of a run that is over. The program is only its title
+    #[arg(long, hide = true, conflicts_with = "options")]
+    journals: Option<PathBuf>,
+    /// For `%%explain`: only check the arguments
+    #[arg(long, hide = true)]
+    check: bool,
+    #[command(flatten)]
     program: Program,
 }
 
-/// The parts of some time, which add up to one.
-#[derive(Clone, Copy, Serialize)]
-pub struct Split {
-    pub compiled: f64,
-    pub interpreted: f64,
-    pub in_c: f64,
+#[derive(clap::Args)]
+pub struct Focus {
+    /// Leave out this much of the start of the run
+    #[arg(long, value_name = "SECONDS", default_value_t = 0.0, hide_default_value = true, value_parser = seconds)]
+    skip: f64,
+    /// Take only this much of the run. The program still runs to its end
+    #[arg(long = "for", value_name = "SECONDS", value_parser = seconds)]
+    duration: Option<f64>,
+    /// Treat these installed packages or modules as your own code
+    #[arg(long, value_name = "MODULE,...", value_delimiter = ',', value_parser = pattern)]
+    own: Vec<Pattern>,
 }
 
-impl From<Samples> for Split {
-    fn from(samples: Samples) -> Split {
-        let part = |count: u64| count as f64 / samples.total().max(1) as f64;
-        Split { compiled: part(samples.compiled), interpreted: part(samples.interpreted), in_c: part(samples.native) }
+fn pattern(text: &str) -> Result<Pattern, &'static str> {
+    Pattern::parse(text).ok_or("use a name such as shop or shop.tax")
+}
+
+impl Focus {
+    pub fn view<'a>(&self, run: &'a Run, sources: &mut Sources) -> View<'a> {
+        View::new(run, sources, &self.own, self.skip..self.skip + self.duration.unwrap_or(f64::INFINITY))
     }
 }
 
-/// Its text is safe to print.
-#[derive(Serialize)]
-pub struct HotLine {
-    pub file: String,
-    pub line: u32,
-    pub function: String,
-    pub source: String,
-    /// Of the program's CPU time.
-    pub share: f64,
-    #[serde(flatten)]
-    pub split: Split,
-    pub advice: Vec<Advice>,
-}
-
-#[derive(Serialize)]
-pub struct Explanation {
-    pub program: String,
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    pub samples: u64,
-    pub regions: usize,
-    #[serde(flatten)]
-    pub split: Split,
-    /// What holds for the run as a whole.
-    pub remarks: Vec<String>,
-    /// Hottest first.
-    pub lines: Vec<HotLine>,
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
-}
-
-/// Runs the program under the profiler.
-pub fn profile(program: &Program, python: Option<&Path>, keep_stdout: bool) -> Outcome<(Observed, Journal)> {
-    let mut observed = program.observe(python, Purpose::Profile, keep_stdout)?;
-    let lost =
-        || Status::ProgramFailed.because("the program ended without running its exit handlers, so there is no profile");
-    let journal = observed.journal.take().ok_or_else(lost)?;
-    Ok((observed, journal))
+fn read_notebook(folder: &Path, python: Option<&Path>) -> Outcome<Observed> {
+    let mut sources = Sources::new(&Python::find(python)?)?;
+    let cells = std::fs::read(folder.join("cells.json")).and_then(|json| Ok(serde_json::from_slice(&json)?));
+    let cells: BTreeMap<String, (String, String)> = cells.map_err(|error| file_error(folder, &error))?;
+    cells.into_iter().for_each(|(file, (name, text))| sources.give(&file, &text, Some(name)));
+    let run = Run::read(folder, None).map_err(|error| file_error(folder, &error))?;
+    Ok(Observed { status: Status::Success, run, sources, _folder: None })
 }
 
 pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Outcome {
-    let (mut observed, journal) = profile(&arguments.program, python, arguments.json)?;
-    let explanation = Explanation::new(&arguments.program, &mut observed, &journal, arguments.top);
-    if arguments.json { out.json(&explanation) } else { explanation.write(out) }?;
-    Ok(observed.status)
-}
-
-fn remarks(journal: &Journal, all: Samples) -> Vec<String> {
-    let (split, waiting) = (Split::from(all), journal.seconds - journal.cpu_seconds);
-    let mut remarks = Vec::new();
-    if waiting > journal.cpu_seconds.max(0.1) {
-        let causes = "for input, output, a timer, another process or a free core";
-        remarks.push(format!("The program waited {waiting:.2} s {causes}. No JIT shortens that."));
-    }
-    if journal.monitored {
-        remarks
-            .push("A debugger, profiler or coverage tool was watching, and nothing is compiled meanwhile.".to_owned());
-    }
-    if let Some(difference) = &journal.numpy_difference {
-        remarks.push(format!(
-            "This NumPy differs from those that uoplift knows in {}, so work on its arrays and scalars is left to it.",
-            printable(difference)
-        ));
-    }
-    if all.total() < FEW_SAMPLES {
-        remarks.push("It computed too briefly for these shares to mean much. Give it more work.".to_owned());
-    } else if split.in_c > 0.5 {
-        remarks.push(format!(
-            "Most of the time is in C code, which no JIT makes faster. At most {} of it could be saved that way.",
-            percent(1.0 - split.in_c)
-        ));
-    }
-    remarks
-}
-
-impl Explanation {
-    pub fn new(program: &Program, observed: &mut Observed, journal: &Journal, top: usize) -> Explanation {
-        let mut all = Samples::default();
-        journal.lines.iter().for_each(|&(_, samples)| all += samples);
-        let mut ranked: Vec<_> = journal.lines.iter().collect();
-        ranked.sort_by_key(|(_, samples)| std::cmp::Reverse(samples.total()));
-        let lines = ranked.into_iter().take(top).map(|&(ref at, samples)| HotLine {
-            file: printable(&at.file),
-            line: at.line,
-            function: printable(&at.function),
-            source: printable(&observed.sources.line(&at.file, at.line).trim().replace('\t', " ")),
-            share: samples.total() as f64 / all.total() as f64,
-            split: samples.into(),
-            advice: advice::for_line(at, samples, journal, &observed.regions),
-        });
-        Explanation {
-            program: printable(&program.title()),
-            seconds: journal.seconds,
-            cpu_seconds: journal.cpu_seconds,
-            samples: all.total(),
-            split: all.into(),
-            remarks: remarks(journal, all),
-            lines: lines.filter(|line| line.share >= SMALLEST_SHARE).collect(),
-            regions: observed.regions.len(),
-        }
-    }
-
-    pub fn headline(&self) -> String {
-        let [compiled, interpreted, in_c] = [self.split.compiled, self.split.interpreted, self.split.in_c].map(percent);
-        let regions = counted(self.regions, "region");
-        format!(
-            "{:.2} s: {compiled} in compiled code ({regions}), {interpreted} interpreted, {in_c} in C",
-            self.seconds
-        )
-    }
-
-    fn write(&self, out: &mut Output) -> io::Result<()> {
-        out.line(Paint::Heading, format!("\n{} ran for {}", self.program, self.headline()))?;
-        self.remarks.iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
-        if !self.lines.is_empty() {
-            out.line(Paint::Faint, "\n time  compiled  in C  line")?;
-        }
-        let mut said = Vec::new();
-        for line in &self.lines {
-            let [share, compiled, in_c] = [line.share, line.split.compiled, line.split.in_c].map(percent);
-            let place =
-                format!("{}:{} in {}", line.file.rsplit('/').next().unwrap_or_default(), line.line, line.function);
-            let source = out.paint(Paint::Source, &line.source);
-            writeln!(out, "{share:>5}  {compiled:>8}  {in_c:>4}  {place}  {source}")?;
-            for advice in line.advice.iter().filter(|advice| !said.contains(advice)) {
-                out.line(Paint::Notable, format!("{:25}{}", "", advice.reason))?;
-                writeln!(out, "{:25}{}", "", advice.remedy)?;
-            }
-            said.extend(&line.advice);
-        }
-        Ok(())
-    }
+    let Observed { status, run, mut sources, _folder } = match &arguments.journals {
+        _ if arguments.check => return arguments.program.check().map(|()| Status::Success),
+        Some(folder) => read_notebook(folder, python)?,
+        None => arguments.program.observe(python, "profile", arguments.json)?,
+    };
+    let view = arguments.focus.view(&run, &mut sources);
+    let tally = Tally::new(&view, &run.processes);
+    let explanation = Explanation::new(&arguments.program.title(), &view, &tally, &mut sources, arguments.top);
+    if arguments.json { out.json(&explanation) } else { text::write(&explanation, arguments.by_process, out) }?;
+    Ok(status)
 }

@@ -1,22 +1,21 @@
 //! `uoplift report`: all that `explain` and `opt` know of a run, as one HTML page without scripts.
 
+mod flames;
 mod graph;
 mod regions;
+mod tables;
 mod timeline;
 
-use std::collections::BTreeMap;
-use std::fmt::Write as _;
-use std::io::Write as _;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use uoplift::tools::journal::{Journal, Samples};
 use uoplift::wording::{printable, say};
 
-use super::explain::{self, Explanation, Split, percent};
+use super::explain::{Explanation, Focus, Split, Tally, percent};
 use super::input::file_error;
 use super::output::{Output, Progress};
-use super::program::{Observed, Program, Sources};
-use super::{Outcome, Status};
+use super::program::{Observed, Program};
+use super::{Outcome, Status, traces};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,9 +23,7 @@ Examples:
   uoplift report -o profile.html -m package.main";
 
 const HOT_LINES: usize = 25;
-const FILES: usize = 12;
-/// Lines of source shown around each one that has samples.
-const CONTEXT: u32 = 4;
+const LEGEND: &str = r#"<p class="legend"><i class="compiled"></i>compiled <i class="interpreted"></i>interpreted <i class="in-c"></i>in C</p>"#;
 /// Starts every page, so that one may be replaced by the next.
 const SIGNATURE: &str = "<!doctype html>\n<!-- uoplift report -->\n";
 
@@ -36,6 +33,8 @@ pub struct Arguments {
     /// The page to write, or `-` for standard output. It replaces an earlier report, but no other file
     #[arg(short, long, value_name = "FILE", default_value = "uoplift-report.html")]
     output: PathBuf,
+    #[command(flatten)]
+    focus: Focus,
     #[command(flatten)]
     program: Program,
 }
@@ -52,9 +51,9 @@ pub fn run(arguments: &Arguments, python: Option<&Path>, out: &mut Output) -> Ou
     if !to_stdout {
         check_destination(path)?;
     }
-    let (mut observed, journal) = explain::profile(&arguments.program, python, to_stdout)?;
+    let mut observed = arguments.program.observe(python, "profile,traces", to_stdout)?;
     let progress = Progress::show("drawing the report");
-    let page = page(&arguments.program, &mut observed, &journal);
+    let page = page(arguments, &mut observed)?;
     drop(progress);
     if to_stdout {
         out.write_all(page.as_bytes())?;
@@ -76,12 +75,31 @@ fn check_destination(path: &Path) -> Outcome<()> {
     Ok(())
 }
 
-fn page(program: &Program, observed: &mut Observed, journal: &Journal) -> String {
-    let explanation = Explanation::new(program, observed, journal, HOT_LINES);
+fn page(arguments: &Arguments, Observed { run, sources, .. }: &mut Observed) -> Outcome<String> {
+    let view = arguments.focus.view(run, sources);
+    let tally = Tally::new(&view, &run.processes);
+    let explanation = Explanation::new(&arguments.program.title(), &view, &tally, sources, HOT_LINES);
     let title = escape(&explanation.program);
     let remarks: String = explanation.remarks.iter().map(|remark| format!("<p>{}</p>", escape(remark))).collect();
-    let files = hottest_files(journal);
-    format!(
+    let files = tables::hottest_files(&view, &tally);
+    let uses = traces::uses(run);
+    let regions = uses.iter().map(|uses| uses[0].trace(run, sources)).collect::<Outcome<Vec<_>>>()?;
+    let has_processes = !explanation.busy_processes().is_empty();
+    let sections = [
+        Some(("hot", "Hot lines", tables::lines(&explanation.lines, &files))),
+        Some(("flames", "Flame graph", flames::draw(&view, &tally) + LEGEND)),
+        Some(("packages", "Packages", tables::packages(&explanation))),
+        has_processes.then(|| ("processes", "Processes", tables::processes(&explanation, &files))),
+        Some(("source", "Source", tables::source(&files, explanation.cpu_seconds, sources))),
+        Some(("timeline", "Timeline", timeline::draw(run, &regions))),
+        Some(("regions", "Regions", regions::describe(&regions, &uses))),
+    ];
+    let (mut links, mut body) = (String::new(), String::new());
+    for (id, heading, content) in sections.into_iter().flatten() {
+        links += &format!("<a href=\"#{id}\">{heading}</a> ");
+        body += &format!("<section id=\"{id}\"><h2>{heading}</h2>{content}</section>\n");
+    }
+    Ok(format!(
         r##"{SIGNATURE}<html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -90,26 +108,17 @@ fn page(program: &Program, observed: &mut Observed, journal: &Journal) -> String
 <style>{style}</style>
 <header>
 <h1>{title}</h1>
-<nav><a href="#hot">Hot lines</a> <a href="#source">Source</a> <a href="#timeline">Timeline</a>
-<a href="#regions">Regions</a></nav>
+<nav>{links}</nav>
 <p>Ran for {headline}.</p>{bar}
-<p class="legend"><i class="compiled"></i>compiled <i class="interpreted"></i>interpreted <i class="in-c"></i>in C</p>
+{LEGEND}
 {remarks}
 </header>
-<section id="hot"><h2>Hot lines</h2>{hot}</section>
-<section id="source"><h2>Source</h2>{source}</section>
-<section id="timeline"><h2>Timeline</h2>{timeline}</section>
-<section id="regions"><h2>Regions</h2>{regions}</section>
-</html>
+{body}</html>
 "##,
         style = include_str!("style.css"),
         headline = escape(&explanation.headline()),
         bar = bar(explanation.split, 1.0),
-        hot = hot_lines(&explanation, &files),
-        source = source(&files, explanation.samples, &mut observed.sources),
-        timeline = timeline::draw(journal, &observed.regions),
-        regions = regions::describe(&observed.regions),
-    )
+    ))
 }
 
 /// `length` is a part of the width that there is.
@@ -119,63 +128,4 @@ fn bar(split: Split, length: f64) -> String {
     let parts =
         parts.map(|(name, part)| format!(r#"<i class="{name}" style="width:{:.1}%"></i>"#, 100.0 * part * length));
     format!(r#"<div class="bar" role="img" title="{label}" aria-label="{label}">{}</div>"#, parts.concat())
-}
-
-type Heat<'a> = (&'a str, BTreeMap<u32, Samples>);
-
-fn hottest_files(journal: &Journal) -> Vec<Heat<'_>> {
-    let mut files = BTreeMap::<_, BTreeMap<_, Samples>>::new();
-    for (at, samples) in &journal.lines {
-        *files.entry(at.file.as_str()).or_default().entry(at.line).or_default() += *samples;
-    }
-    let mut files = Vec::from_iter(files);
-    files.sort_by_key(|(_, lines)| std::cmp::Reverse(lines.values().map(|samples| samples.total()).sum::<u64>()));
-    files.truncate(FILES);
-    files
-}
-
-fn hot_lines(explanation: &Explanation, files: &[Heat]) -> String {
-    let Some(hottest) = explanation.lines.first() else {
-        return "<p>No line ran long enough to be seen.</p>".to_owned();
-    };
-    let mut html = String::from("<table><tr><th>Time<th><th>Compiled<th>In C<th>Line");
-    for line in &explanation.lines {
-        let [share, compiled, in_c] = [line.share, line.split.compiled, line.split.in_c].map(percent);
-        let place = escape(&format!("{}:{}", line.file.rsplit('/').next().unwrap_or_default(), line.line));
-        let place = match files.iter().position(|(file, _)| *file == line.file) {
-            Some(index) => format!(r##"<a href="#f{index}-{}">{place}</a>"##, line.line),
-            None => place,
-        };
-        let (bar, function) = (bar(line.split, line.share / hottest.share), escape(&line.function));
-        let _ = write!(html, "\n<tr><td class=n>{share}<td class=heat>{bar}<td class=n>{compiled}<td class=n>{in_c}");
-        let _ = write!(html, "<td>{place} in {function} <code>{}</code>", escape(&line.source));
-        for advice in &line.advice {
-            let _ = write!(html, "<p class=advice><b>{}.</b> {}</p>", escape(&advice.reason), escape(&advice.remedy));
-        }
-    }
-    html + "</table>"
-}
-
-fn source(files: &[Heat], total: u64, sources: &mut Sources) -> String {
-    let hottest = files.iter().flat_map(|(_, lines)| lines.values()).map(|samples| samples.total()).max().unwrap_or(1);
-    let mut html = String::new();
-    for (index, (file, heat)) in files.iter().enumerate() {
-        let _ = write!(html, "<h3>{}</h3><div class=scroll><table class=source>", escape(file));
-        let last = (sources.lines(file).len() as u32).max(heat.keys().copied().max().unwrap_or(0));
-        let mut previous = 0;
-        for number in (1..=last).filter(|&n| heat.range(n.saturating_sub(CONTEXT)..=n + CONTEXT).next().is_some()) {
-            if std::mem::replace(&mut previous, number) + 1 != number {
-                html += "<tr class=gap><td><td><td class=n>⋯<td>";
-            }
-            let (share, bar) = heat.get(&number).map_or_else(Default::default, |&samples| {
-                let part = |whole: u64| samples.total() as f64 / whole as f64;
-                (format!("{:.1}%", 100.0 * part(total)), bar(samples.into(), part(hottest)))
-            });
-            let text = escape(&sources.line(file, number).replace('\t', "    "));
-            let _ = write!(html, "\n<tr id=f{index}-{number}><td class=n>{share}<td class=heat>{bar}");
-            let _ = write!(html, "<td class='n faint'>{number}<td><code>{text}</code>");
-        }
-        html += "</table></div>";
-    }
-    html
 }

@@ -10,23 +10,26 @@ use crate::input::Input;
 use crate::listing::{self, SourceLine};
 use crate::optimizer::{self, Switches};
 use crate::output::{Row, counted};
+use crate::traces::Use;
 use crate::{Failure, Outcome};
 
 /// The regions that ran most get their details, which keeps the page to a size that a browser takes.
 const DETAILED: usize = 60;
 
-pub fn describe(regions: &[Input]) -> String {
+pub fn describe(regions: &[Input], uses: &[Vec<Use>]) -> String {
     if regions.is_empty() {
         return "<p>Nothing was compiled.</p>".to_owned();
     }
-    let mut runs: Vec<_> = regions.iter().map(|region| region.file.runs).collect();
+    let runs_of = |index: usize| uses[index].iter().map(|it| it.runs).sum::<u64>();
+    let mut runs: Vec<_> = (0..regions.len()).map(runs_of).collect();
     runs.sort_unstable_by(|a, b| b.cmp(a));
     let too_few = runs.get(DETAILED);
     let mut html = graph::ARROW.to_owned();
     for (index, region) in regions.iter().enumerate() {
-        let entered = counted(region.file.runs.unwrap_or(0), "time");
+        let places = Some(uses[index].len()).filter(|&count| count > 1).map(|count| format!(" in {count} processes"));
+        let entered = counted(runs_of(index), "time") + &places.unwrap_or_default();
         let facts = format!("entered {entered}, {}", counted(region.file.trace.uop_count(), "uop"));
-        let body = match too_few.is_none_or(|&few| region.file.runs > few).then(|| details(region)) {
+        let body = match too_few.is_none_or(|&few| runs_of(index) > few).then(|| details(region)) {
             Some(Ok(body)) => body,
             Some(Err(Failure::Reported(_, problem))) => format!("<p>{}</p>", escape(&problem)),
             _ => "<p>This region ran little. <code>uoplift record</code> and <code>uoplift opt</code> show it.</p>"

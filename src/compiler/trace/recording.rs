@@ -137,6 +137,11 @@ impl Recording {
         *self.paths.entry((call, code)).or_insert(unused)
     }
 
+    /// The reverse of [`Recording::path`], for every path.
+    pub fn calls(&self) -> impl Iterator<Item = (CallPath, (ProgramPoint, ConstId))> {
+        self.paths.iter().map(|(&call, &path)| (path, call))
+    }
+
     pub fn at(&self, point: ProgramPoint) -> Option<StepId> {
         self.points.find(FxBuildHasher.hash_one(point), |&id| self.step(id).point == point).copied()
     }

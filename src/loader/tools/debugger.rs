@@ -13,6 +13,7 @@ use cranelift_codegen::isa::unwind::UnwindInfo;
 
 use super::elf;
 use crate::compiler::codegen::Unwind;
+use crate::os::profiling::changing_unwind_tables;
 
 unsafe extern "C" {
     fn __register_frame(eh_frame: *const u8);
@@ -81,7 +82,7 @@ impl Registration {
         let _lock = LIST.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the image stays in place until `drop` withdraws it, and every entry in the list is alive.
         unsafe {
-            __register_frame(image[elf::HEADER_SIZE..].as_ptr());
+            changing_unwind_tables(Some(code.start), || __register_frame(image[elf::HEADER_SIZE..].as_ptr()));
             (*entry).next = __jit_debug_descriptor.first;
             if let Some(next) = (*entry).next.as_mut() {
                 next.previous = entry;
@@ -98,7 +99,7 @@ impl Drop for Registration {
         let _lock = LIST.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: this undoes `new`.
         unsafe {
-            __deregister_frame(self.image[elf::HEADER_SIZE..].as_ptr());
+            changing_unwind_tables(None, || __deregister_frame(self.image[elf::HEADER_SIZE..].as_ptr()));
             let JitCodeEntry { next, previous, .. } = *self.entry;
             match previous.as_mut() {
                 Some(previous) => previous.next = next,

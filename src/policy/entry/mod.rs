@@ -139,6 +139,13 @@ pub enum Event {
     Sampled,
     /// Compiled code is going to call its function for the first time.
     CalledNatively,
+    /// The user keeps its function interpreted.
+    Excluded,
+    /// The program asks for all that is warm to be compiled now.
+    Summoned {
+        /// It has a region, some of whose exits a new version would not have.
+        has_new_paths: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -349,11 +356,17 @@ impl EntryState {
             }
             Event::Failed(_) | Event::Declined if at.has_region => self.phase = Phase::Final,
             Event::Failed(reason) => return self.drop_out(reason, at),
-            Event::Declined => {
-                let actions = self.drop_out(Reason::TooComplex, at);
-                // Recording it again would give the same trace.
-                self.phase = Phase::Dropped(Duration::MAX);
-                return actions;
+            // Recording it again would give the same trace.
+            Event::Declined => return self.drop_out_for_good(Reason::TooComplex),
+            Event::Excluded => return self.drop_out_for_good(Reason::Excluded),
+            Event::Summoned { has_new_paths } => {
+                let is_worth_it = match self.phase {
+                    // What another region includes counts only if it has reached the interpreter since.
+                    Phase::Exploring => self.account.would_gain() && (!self.is_covered || self.account.forgone > 0.0),
+                    Phase::Compiled => has_new_paths && self.versions < MAX_VERSIONS,
+                    _ => false,
+                };
+                return is_worth_it.then(|| self.queue()).into_iter().collect();
             }
             Event::Invalidated(reason) => {
                 self.versions = 0;
@@ -461,6 +474,12 @@ impl EntryState {
     /// The time until it gets another chance grows with each drop.
     fn drop_out(&mut self, reason: Reason, at: &Situation) -> Actions {
         self.phase = Phase::Dropped(at.own_time + Duration::from_millis(50) * 4_u32.saturating_pow(self.drops));
+        self.drops += 1;
+        actions([Action::Detach(reason)])
+    }
+
+    fn drop_out_for_good(&mut self, reason: Reason) -> Actions {
+        self.phase = Phase::Dropped(Duration::MAX);
         self.drops += 1;
         actions([Action::Detach(reason)])
     }

@@ -1,194 +1,327 @@
 //! A sampling profiler that tells compiled code, the interpreter and C code apart.
 //!
-//! A timer on the process's CPU time sends a signal. The handler unwinds the C stack until it meets
-//! a region's code or the interpreter's innermost activation, whichever comes first. It allocates
-//! nothing, and drops a sample rather than wait for the lock.
+//! A timer on the process's CPU time sends a signal. The handler unwinds the C stack until it meets a region's code or
+//! the interpreter's innermost activation, whichever comes first. It then appends the Python frames to the journal,
+//! with those that the region has inlined. It allocates nothing, and drops a sample rather than wait for the lock.
 
+use std::ffi::CString;
 use std::io;
-use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use arrayvec::ArrayString;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Version;
-use crate::compiler::codegen;
-use crate::cpython::{Gil, Str, Thread, bytecode};
-use crate::os::clock::process_cpu_time;
-use crate::os::profiling::{CpuTimer, NativeFrame, walk_stack};
-use crate::runtime::RegionOwner;
-use crate::tools::journal::{Line, Samples};
+use super::code_map::{CodeMap, NAME_BYTES, Names};
+use crate::cpython::{Code, Frame, Thread, bytecode, monitoring};
+use crate::driver::Jit;
+use crate::os::clock::thread_cpu_time;
+use crate::os::profiling::{CpuTimer, NativeFrame, keeping_errno, walk_stack};
+use crate::os::{exports, files, thread};
+use crate::reasons::Reason;
+use crate::tools::journal::{Activity, Place, Record, Sample, Tier};
 
 const PERIOD: Duration = Duration::from_millis(1);
-const MAX_SPOTS: usize = 1 << 16;
-const MAX_CODES: usize = 1 << 12;
+/// What a thread has used before its first sample may have been used before the profile began.
+const LONGEST_FIRST_SAMPLE: Duration = Duration::from_millis(10);
+/// Of a deeper stack, the innermost frames are kept.
+const MAX_FRAMES: usize = 1000;
+/// These tables are emptied when they are full.
+const MAX_CODES: usize = 7000;
+const MAX_THREADS: usize = 400;
+const BUFFER_BYTES: usize = 32 << 10;
+/// A region's own frame has only its inlined calls above it, and one that it is about to call.
+const MOST_ABOVE_ROOT: usize = 72;
 /// How much of the stack above a stub, which has no unwind table, may hold its return address.
 const STUB_FRAME_WORDS: usize = 96;
 /// Under an instruction other than a call, fewer C frames than this are the interpreter's own routines.
 const DEEP_IN_C: usize = 4;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Spot {
-    /// In a version of a region, or in something that it called directly.
-    Compiled { version: usize, offset: u32, in_callee: bool },
-    /// In code with this `co_version`. `depth` counts the C frames above the interpreter's.
-    Interpreted { code: u32, line: u32, opcode: u8, depth: usize },
-}
+/// One process's profile. It stops when dropped.
+pub struct Profiler(&'static Mutex<Option<Profile>>);
+
+/// A signal handler gets no context. A forked child makes a new lock, since a thread that is gone may hold the old.
+static CURRENT: AtomicPtr<Mutex<Option<Profile>>> = AtomicPtr::new(std::ptr::null_mut());
 
 struct Profile {
     _timer: CpuTimer,
-    cpu_at_start: f64,
-    /// The addresses of each version's code.
-    regions: Vec<Range<usize>>,
-    spots: FxHashMap<Spot, u64>,
-    /// The file and function of each code object.
-    names: FxHashMap<u32, (ArrayString<512>, ArrayString<128>)>,
+    maps: Vec<Arc<CodeMap>>,
+    /// The address of the function that collects garbage and runs pending calls.
+    housekeeper: usize,
+    /// The CPU time of each thread at its last sample.
+    clocks: FxHashMap<u32, Duration>,
+    /// The frames of this sample, innermost first.
+    seen: Vec<Seen>,
+    writer: Writer,
 }
 
-/// A signal handler gets no context.
-static PROFILE: Mutex<Option<Profile>> = Mutex::new(None);
-
-fn cpu_seconds() -> f64 {
-    process_cpu_time().as_secs_f64()
+/// A frame, by the version of its code and its offset.
+#[derive(Clone, Copy)]
+struct Seen {
+    key: (u32, u32),
+    source: Source,
 }
 
-pub fn start(_: Gil) -> io::Result<()> {
-    // SAFETY: see the top of this file.
-    let _timer = unsafe { CpuTimer::start(PERIOD, tick) }?;
-    let spots = FxHashMap::with_capacity_and_hasher(MAX_SPOTS, Default::default());
-    let names = FxHashMap::with_capacity_and_hasher(MAX_CODES, Default::default());
-    let profile = Profile { _timer, cpu_at_start: cpu_seconds(), regions: Vec::new(), spots, names };
-    *PROFILE.lock().expect("nothing panics under the lock") = Some(profile);
-    Ok(())
+#[derive(Clone, Copy)]
+enum Source {
+    Real(Code),
+    Inlined { map: usize, line: u32 },
 }
 
-/// Tells of the next version of a region.
-pub fn add_code(addresses: Range<usize>) {
-    if let Some(profile) = &mut *PROFILE.lock().expect("nothing panics under the lock") {
-        profile.regions.push(addresses);
+// SAFETY: the views in `seen` are used only within the call of the handler that put them there.
+unsafe impl Send for Profile {}
+
+struct Writer {
+    path: CString,
+    buffer: Box<[u8]>,
+    used: usize,
+    /// The code that the journal has been told of, and room for the names of the next.
+    defined: FxHashSet<u32>,
+    names: Names,
+    /// The frames of the last sample, outermost first.
+    keys: Vec<(u32, u32)>,
+    places: Vec<Place>,
+}
+
+impl Profiler {
+    pub fn start(journal: CString, maps: Vec<Arc<CodeMap>>) -> io::Result<Profiler> {
+        let profiler = Profiler(Box::leak(Box::default()));
+        CURRENT.store(std::ptr::from_ref(profiler.0).cast_mut(), Release);
+        let mut clocks = FxHashMap::with_capacity_and_hasher(MAX_THREADS, Default::default());
+        clocks.insert(thread::current_id(), thread_cpu_time());
+        let writer = Writer {
+            path: journal,
+            buffer: vec![0; BUFFER_BYTES].into(),
+            used: 0,
+            defined: FxHashSet::with_capacity_and_hasher(MAX_CODES, Default::default()),
+            names: Names { file: String::with_capacity(NAME_BYTES), function: String::with_capacity(NAME_BYTES) },
+            keys: Vec::with_capacity(MAX_FRAMES),
+            places: Vec::with_capacity(MAX_FRAMES),
+        };
+        let housekeeper = exports::find(c"_Py_HandlePending").map_or(usize::MAX, |address| address.addr().get());
+        // SAFETY: see the top of this file.
+        let _timer = unsafe { CpuTimer::start(PERIOD, tick) }?;
+        *profiler.lock() =
+            Some(Profile { _timer, maps, housekeeper, clocks, seen: Vec::with_capacity(MAX_FRAMES), writer });
+        Ok(profiler)
+    }
+
+    fn lock(&self) -> MutexGuard<'static, Option<Profile>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Tells of the next version of a region.
+    pub fn add_code(&self, map: Arc<CodeMap>) {
+        self.lock().iter_mut().for_each(|profile| profile.maps.push(map.clone()));
+    }
+}
+
+impl Drop for Profiler {
+    fn drop(&mut self) {
+        self.lock().take();
     }
 }
 
 /// Where the unwinder has got to.
 struct Walk<'a> {
-    regions: &'a [Range<usize>],
+    profile: &'a Profile,
     /// An address within the C frame of the interpreter's innermost activation.
     limit: usize,
     /// The frames passed since the one that the signal interrupted, once that has been reached.
     depth: Option<usize>,
     stack: usize,
+    is_housekeeping: bool,
     ending: Option<Ending>,
 }
 
 #[derive(Clone, Copy)]
 enum Ending {
-    Region(Spot),
+    /// In a version of a region, or in something that it called directly.
+    Region {
+        map: usize,
+        address: usize,
+        in_callee: bool,
+    },
     Interpreter,
 }
 
 impl Walk<'_> {
-    fn spot(&self, address: usize, in_callee: bool) -> Option<Spot> {
-        let version = self.regions.iter().rposition(|code| code.contains(&address))?;
-        Some(Spot::Compiled { version, offset: (address - self.regions[version].start) as u32, in_callee })
+    fn region_at(&self, address: usize, in_callee: bool) -> Option<Ending> {
+        let map = self.profile.maps.iter().rposition(|map| map.addresses.contains(&address))?;
+        Some(Ending::Region { map, address, in_callee })
     }
 
     /// Says whether the walk goes on.
-    fn visit(&mut self, NativeFrame { address, was_interrupted, stack }: NativeFrame) -> bool {
+    fn visit(&mut self, NativeFrame { address, function, was_interrupted, stack }: NativeFrame) -> bool {
         if self.depth.is_some() && stack > self.limit {
             self.ending = Some(Ending::Interpreter);
         } else if self.depth.is_some() || was_interrupted {
             let in_callee = self.depth.is_some();
             (self.depth, self.stack) = (Some(self.depth.map_or(0, |depth| depth + 1)), stack);
+            self.is_housekeeping |= function == self.profile.housekeeper;
             // A return address lies just past the call.
-            self.ending = self.spot(address.wrapping_sub(in_callee.into()), in_callee).map(Ending::Region);
+            self.ending = self.region_at(address.wrapping_sub(in_callee.into()), in_callee);
         }
         self.ending.is_none()
     }
 
     /// The unwinder stopped in code without a table: a stub that a region called, or the JIT's way in.
-    fn beyond_stub(&self) -> Option<Spot> {
+    fn beyond_stub(&self) -> Option<Ending> {
         let words = (self.limit.saturating_sub(self.stack) / 8).min(STUB_FRAME_WORDS);
         // SAFETY: the words lie between two frames of this thread's stack.
         let stack =
             (self.stack != 0).then(|| unsafe { std::slice::from_raw_parts(self.stack as *const usize, words) })?;
-        stack.iter().find_map(|&word| self.spot(word.wrapping_sub(1), false))
+        stack.iter().find_map(|&word| self.region_at(word.wrapping_sub(1), false))
     }
 }
 
 extern "C" fn tick(_: i32) {
-    let Ok(mut profile) = PROFILE.try_lock() else { return };
-    let Some(profile) = profile.as_mut().filter(|profile| profile.spots.len() < MAX_SPOTS) else { return };
-    // SAFETY: `start` had a token, and `locate` only reads frames and their code.
-    if let Some(spot) = unsafe { Thread::interrupted() }.and_then(|thread| profile.locate(thread)) {
-        *profile.spots.entry(spot).or_default() += 1;
-    }
+    // SAFETY: it is null or has been leaked.
+    let Some(Ok(mut profile)) = unsafe { CURRENT.load(Acquire).as_ref() }.map(Mutex::try_lock) else { return };
+    // SAFETY: the interpreter is bound while there is a profile, and `sample` only reads frames and their code.
+    profile.as_mut().map(|profile| keeping_errno(|| profile.sample(unsafe { Thread::interrupted() }?)));
 }
 
-fn copy_text<const N: usize>(text: Str) -> ArrayString<N> {
-    let mut copy = ArrayString::new();
-    let _ = text.code_points().filter_map(char::from_u32).try_for_each(|character| copy.try_push(character));
-    copy
-}
-
-impl Profile {
-    fn locate(&mut self, thread: Thread) -> Option<Spot> {
-        // Each activation of the interpreter keeps such a frame among its C locals.
-        let limit = thread.frames().find(|frame| frame.is_entry())?.address();
-        let mut walk = Walk { regions: &self.regions, limit, depth: None, stack: 0, ending: None };
-        walk_stack(|frame| walk.visit(frame));
-        let depth = match (walk.ending, walk.ending.is_none().then(|| walk.beyond_stub()).flatten()) {
-            (Some(Ending::Region(spot)), _) | (_, Some(spot)) => return Some(spot),
-            (Some(Ending::Interpreter), _) => walk.depth?.min(DEEP_IN_C),
-            (None, None) => 1,
-        };
-        let (frame, code) =
-            thread.frames().find_map(|frame| Some((frame, frame.any_code().filter(|code| !code.is_hidden())?)))?;
-        let (at, version) = (frame.instruction(), code.version());
-        if !code.contains(at) || self.names.len() >= MAX_CODES && !self.names.contains_key(&version) {
-            return None;
-        }
-        self.names.entry(version).or_insert_with(|| (copy_text(code.file()), copy_text(code.qualified_name())));
-        let line = code.line_at(code.offset_of(at)).unwrap_or(code.first_line());
-        Some(Spot::Interpreted { code: version, line, opcode: code.unit(code.offset_of(at)).opcode, depth })
-    }
+/// A frame that the program can see.
+fn real(frame: Frame) -> Option<Seen> {
+    let (code, at) = (frame.any_code().filter(|code| !code.is_hidden())?, frame.instruction());
+    Some(Seen {
+        key: (code.version(), if code.contains(at) { code.offset_of(at) } else { 0 }),
+        source: Source::Real(code),
+    })
 }
 
 /// Whether the interpreter's instruction, as it has specialized it, calls C code.
-fn calls_c(name: &str) -> bool {
-    let calls_python = !name.contains("NON_PY") && ["_PY", "BOUND", "ALLOC"].iter().any(|part| name.contains(part));
-    let works_in_bulk = ["IMPORT", "CONTAINS", "SLICE", "LIST_EXTEND", "UPDATE", "STRING", "FORMAT"];
-    name.starts_with("CALL") && !calls_python || works_in_bulk.iter().any(|part| name.contains(part))
+fn calls_c(activity: &Activity) -> bool {
+    let (name, works_in_bulk) =
+        (&activity.instruction, ["IMPORT", "CONTAINS", "SLICE", "LIST_EXTEND", "UPDATE", "STRING", "FORMAT"]);
+    name.starts_with("CALL") && !activity.enters_python() || works_in_bulk.iter().any(|part| name.contains(part))
 }
 
-/// The line that a region's code came from.
-fn source_of(version: &Version, offset: u32) -> Option<Line> {
-    let (trace, origin) = (&version.trace, codegen::origin_at(version.region.compiled().origins(), offset));
-    // The prologue and glue have no line, so their time goes to the region's first.
-    let step = origin.map(|origin| trace.step(origin.step)).filter(|step| step.position.line != 0);
-    let step = step.unwrap_or(&trace.steps()[0]);
-    let code = trace.constants().code(step.code)?;
-    Some(Line { file: code.file.clone(), line: step.position.line, function: code.name.clone() })
+fn hindrance(thread: Thread, code: Code) -> Option<Reason> {
+    let jit = Jit::of(thread.gil());
+    match () {
+        () if !jit.is_enabled() => Some(Reason::Disabled),
+        () if jit.is_holding_back() => Some(Reason::Excluded),
+        () if monitoring::is_monitored(thread, code) => Some(Reason::Monitored),
+        () => monitoring::interpreter_obstacle(thread),
+    }
 }
 
-/// Stops sampling. Returns the samples and the CPU time that they cover.
-pub fn finish(gil: Gil, versions: &[Version]) -> (Vec<(Line, Samples)>, f64) {
-    let Some(profile) = PROFILE.lock().expect("nothing panics under the lock").take() else { return (Vec::new(), 0.0) };
-    let resolve = |(&spot, &count): (&Spot, &u64)| {
-        let none = Samples::default();
-        Some(match spot {
-            Spot::Compiled { version, offset, in_callee } => {
-                let samples =
-                    if in_callee { Samples { native: count, ..none } } else { Samples { compiled: count, ..none } };
-                (source_of(&versions[version], offset)?, samples)
+impl Profile {
+    fn sample(&mut self, thread: Thread) -> Option<()> {
+        // Each activation of the interpreter keeps such a frame among its C locals.
+        let limit = thread.frames().find(|frame| frame.is_entry())?.address();
+        let mut walk = Walk { profile: self, limit, depth: None, stack: 0, is_housekeeping: false, ending: None };
+        walk_stack(|frame| walk.visit(frame));
+        let (ending, depth, is_housekeeping) =
+            (walk.ending.or_else(|| walk.beyond_stub()), walk.depth, walk.is_housekeeping);
+        self.seen.clear();
+        let mut activity = match ending {
+            Some(Ending::Region { map, address, in_callee }) => self.see_region(thread, map, address, in_callee),
+            Some(Ending::Interpreter) => self.see_interpreter(thread, depth?),
+            None => self.see_interpreter(thread, 1),
+        }?;
+        if is_housekeeping {
+            activity.tier = Tier::Housekeeping;
+        }
+        let weight = self.time_since_last_sample();
+        self.writer.add_sample(&self.seen, &self.maps, weight, activity);
+        Some(())
+    }
+
+    /// The timer counts all threads and misses ticks, so a sample stands for what its own thread has used.
+    fn time_since_last_sample(&mut self) -> Duration {
+        if self.clocks.len() >= MAX_THREADS {
+            self.clocks.clear();
+        }
+        let now = thread_cpu_time();
+        let before = self.clocks.insert(thread::current_id(), now);
+        before.and_then(|before| now.checked_sub(before)).unwrap_or(now.min(LONGEST_FIRST_SAMPLE))
+    }
+
+    fn see_real_frames(&mut self, thread: Thread, skipped: usize) {
+        let room = MAX_FRAMES - self.seen.len();
+        self.seen.extend(thread.frames().skip(skipped).filter_map(real).take(room));
+    }
+
+    fn see_interpreter(&mut self, thread: Thread, depth: usize) -> Option<Activity<'static>> {
+        self.see_real_frames(thread, 0);
+        let &Seen { key: (_, offset), source: Source::Real(code) } = self.seen.first()? else { return None };
+        let activity = Activity {
+            tier: Tier::Interpreted,
+            is_in_region: false,
+            instruction: bytecode::opcode_name(thread.gil(), code.unit(offset).opcode).into(),
+            span: code.span_at(offset),
+            hindrance: hindrance(thread, code),
+        };
+        let is_in_c = depth >= DEEP_IN_C || depth > 0 && calls_c(&activity);
+        Some(if is_in_c { Activity { tier: Tier::InC, ..activity } } else { activity })
+    }
+
+    /// The region's frames may not exist, and those that do are not kept up to date. So its map stands in for them.
+    fn see_region(&mut self, thread: Thread, map: usize, address: usize, in_callee: bool) -> Option<Activity<'static>> {
+        let code = &self.maps[map];
+        let points = || code.frames_of(code.step_at(address)).take(MAX_FRAMES);
+        self.seen.extend(points().map(|point| Seen {
+            key: (point.place.code, point.offset),
+            source: Source::Inlined { map, line: point.place.line },
+        }));
+        let (instruction, span) = points().next().map_or(("", [0; 4]), |point| (point.instruction, point.span));
+        let is_root = |frame: Frame| frame.any_code().is_some_and(|it| it.address() == code.root);
+        let root = thread.frames().take(MOST_ABOVE_ROOT).position(is_root);
+        self.see_real_frames(thread, root.map_or(0, |root| root + 1));
+        let tier = if in_callee { Tier::InC } else { Tier::Compiled };
+        let activity = Activity { tier, is_in_region: true, instruction: instruction.into(), span, hindrance: None };
+        (!self.seen.is_empty()).then_some(activity)
+    }
+}
+
+impl Writer {
+    fn add_sample(&mut self, seen: &[Seen], maps: &[Arc<CodeMap>], weight: Duration, activity: Activity) {
+        let shared = seen.iter().rev().zip(&self.keys).take_while(|(frame, key)| frame.key == **key).count();
+        self.keys.truncate(shared);
+        // These are moved out, so that a record can borrow them while it is added.
+        let (mut places, mut names) = (std::mem::take(&mut self.places), std::mem::take(&mut self.names));
+        places.clear();
+        let mut is_written = true;
+        for &Seen { key: key @ (id, offset), source } in seen.iter().rev().skip(shared) {
+            if self.defined.len() >= MAX_CODES {
+                self.defined.clear();
             }
-            Spot::Interpreted { code, line, opcode, depth } => {
-                let (file, function) = profile.names.get(&code)?;
-                let line = Line { file: file.to_string(), line, function: function.to_string() };
-                let in_c = depth >= DEEP_IN_C || depth > 0 && calls_c(bytecode::opcode_name(gil, opcode));
-                (line, if in_c { Samples { native: count, ..none } } else { Samples { interpreted: count, ..none } })
-            }
-        })
-    };
-    (profile.spots.iter().filter_map(resolve).collect(), cpu_seconds() - profile.cpu_at_start)
+            let is_new = self.defined.insert(id);
+            let (line, known) = match source {
+                Source::Real(code) => {
+                    is_new.then(|| names.copy(code));
+                    (code.line_at(offset).unwrap_or(code.first_line()), &names)
+                }
+                Source::Inlined { map, line } => (line, &maps[map].names[&id]),
+            };
+            is_written &= !is_new || self.add(&known.record(id));
+            self.keys.push(key);
+            places.push(Place { code: id, line });
+        }
+        let (weight, frames) = (weight.as_micros().try_into().unwrap_or(u32::MAX), places.as_slice().into());
+        let sample = Sample { at: super::now(), weight, shared: shared as u16, frames, activity };
+        // The next sample must not rely on what has been lost.
+        if !(is_written && self.add(&Record::Sample(sample)) & self.flush()) {
+            self.keys.clear();
+            self.defined.clear();
+        }
+        (self.places, self.names) = (places, names);
+    }
+
+    /// The buffer has room for the largest record.
+    fn add(&mut self, record: &Record) -> bool {
+        let attempt = |writer: &mut Writer| {
+            let size = postcard::to_slice(record, &mut writer.buffer[writer.used..]).map(|bytes| bytes.len());
+            size.map(|size| writer.used += size).is_ok()
+        };
+        attempt(self) || self.flush() && attempt(self)
+    }
+
+    fn flush(&mut self) -> bool {
+        files::append(&self.path, &self.buffer[..std::mem::take(&mut self.used)]).is_ok()
+    }
 }

@@ -1,17 +1,20 @@
 //! Which classes the recorder met at each instruction.
 
-use std::collections::BTreeMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cpython::bytecode::Decoded;
 use crate::cpython::{Class, Frame, Int, Obj, StackRef};
-use crate::tools::journal::{Line, Site, WIDE_INT};
+use crate::tools::journal::{Place, Site, WIDE_INT};
 use crate::uops::{Expansion, Known, Rank};
 
 /// The code's version and the instruction's offset.
 pub type SiteId = (u32, u32);
 
 #[derive(Default)]
-pub struct Sites(BTreeMap<SiteId, Site>);
+pub struct Sites {
+    all: FxHashMap<SiteId, (Place, Site)>,
+    changed: FxHashSet<SiteId>,
+}
 
 /// How far below the top of the stack the operands lie that decide how an instruction runs, left to right.
 fn operand_depths(instruction: &Decoded) -> Vec<usize> {
@@ -21,6 +24,7 @@ fn operand_depths(instruction: &Decoded) -> Vec<usize> {
         "FOR_ITER" => vec![1],
         "CALL" => vec![instruction.oparg as usize + 1],
         "CALL_KW" => vec![instruction.oparg as usize + 2],
+        "CALL_FUNCTION_EX" => vec![3],
         _ => Vec::new(),
     }
 }
@@ -44,18 +48,19 @@ fn c_callee(callee: Obj) -> Option<String> {
 }
 
 impl Sites {
-    pub fn note_operands(&mut self, frame: Frame, instruction: &Decoded, line: impl FnOnce() -> Line) {
+    pub fn note_operands(&mut self, frame: Frame, instruction: &Decoded, place: impl FnOnce() -> Place) {
         let (depths, code, offset) = (operand_depths(instruction), frame.code(), instruction.position.offset);
         if depths.is_empty() || code.is_hidden() {
             return;
         }
-        let site = self.0.entry((code.version(), offset)).or_insert_with(|| Site {
-            at: line(),
+        let new = || Site {
             span: code.span_at(offset),
             instruction: instruction.name().to_owned(),
             seen: vec![Default::default(); depths.len()],
             ..Site::default()
-        });
+        };
+        let (_, site) = self.all.entry((code.version(), offset)).or_insert_with(|| (place(), new()));
+        self.changed.insert((code.version(), offset));
         let is_call = site.instruction.starts_with("CALL");
         for (seen, depth) in site.seen.iter_mut().zip(depths) {
             let value = frame.peek(depth).and_then(StackRef::object);
@@ -64,14 +69,14 @@ impl Sites {
     }
 
     pub fn note_expansion(&mut self, id: SiteId, expansion: &Expansion) {
-        if let Some(site) = self.0.get_mut(&id) {
-            let mut effects = expansion.uops.iter().map(|(opcode, _)| opcode.info().effects);
+        if let Some((_, site)) = self.all.get_mut(&id) {
+            self.changed.insert(id);
             site.general |= expansion.rank == Rank::Fallback;
-            site.calls_c |= effects.any(|effects| effects.foreign || effects.raises);
         }
     }
 
-    pub fn into_list(self) -> Vec<Site> {
-        self.0.into_values().collect()
+    /// Those that may have changed since the last call.
+    pub fn take_changed(&mut self) -> impl Iterator<Item = (Place, Site)> {
+        self.changed.drain().map(|id| self.all[&id].clone())
     }
 }

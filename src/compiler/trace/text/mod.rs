@@ -26,6 +26,9 @@ pub const MAGIC: &str = "uoplift-trace";
 /// The version that is written. All earlier ones are read too, through [`MIGRATIONS`].
 pub const VERSION: i64 = 2;
 
+/// Starts the comment that ends a file of the option `trace_dir`, and names the region's function.
+pub const EXCLUDED_BY: &str = "# To keep this interpreted: exclude=";
+
 /// What a file may hold. Each is far above what the recorder writes.
 pub mod limits {
     pub const BYTES: usize = 64 << 20;
