@@ -14,6 +14,9 @@ pub const MAX_FAMILY_CALLEES: usize = 2;
 /// A larger function with a loop is worth a region of its own, which all its callers share.
 const MAX_INLINED_LOOP_SIZE: u32 = 48;
 const MAX_RECURSIVE_SIZE: u32 = 64;
+/// A function this small may be inlined twice as deep as others. The calls at the bottom of a chain tend to be the most
+/// frequent, and a real one would also force the objects that the whole chain has kept virtual to be made.
+const MAX_DEEP_SIZE: u32 = 48;
 
 /// A lukewarm caller takes in only what costs little more than a call. Most of a large program is lukewarm, and a copy
 /// of a longer callee there would take more time to compile, and more room in the cache, than it ever saves.
@@ -62,7 +65,9 @@ pub fn inlines(options: &Options, callee: Callee, caller: Caller) -> bool {
         1..=2 if !callee.has_loop => limit.min(MAX_RECURSIVE_SIZE / callee.recursion),
         _ => 0,
     };
-    !callee.leaves && callee.depth <= options.max_inline_depth && callee.instructions <= limit
+    let is_small = callee.instructions <= MAX_DEEP_SIZE && !callee.has_loop && callee.recursion == 0;
+    let deepest = options.max_inline_depth * if is_small { 2 } else { 1 };
+    !callee.leaves && callee.depth <= deepest && callee.instructions <= limit
 }
 
 #[cfg(test)]
@@ -79,6 +84,17 @@ mod tests {
         assert!(!inlines(&options, Callee { leaves: true, ..small }, caller));
         assert!(!inlines(&options, Callee { recursion: 3, ..small }, caller));
         assert!(!inlines(&options, Callee { depth: options.max_inline_depth + 1, ..small }, caller));
+    }
+
+    #[test]
+    fn only_a_small_callee_without_a_loop_is_inlined_past_the_usual_depth() {
+        let (options, caller) = (Options::default(), Caller::default());
+        let deep = Callee { instructions: MAX_DEEP_SIZE, depth: 2 * options.max_inline_depth, ..Callee::default() };
+        assert!(inlines(&options, deep, caller));
+        assert!(!inlines(&options, Callee { depth: deep.depth + 1, ..deep }, caller));
+        assert!(!inlines(&options, Callee { instructions: MAX_DEEP_SIZE + 1, ..deep }, caller));
+        assert!(!inlines(&options, Callee { has_loop: true, ..deep }, caller));
+        assert!(!inlines(&Options { max_inline_depth: 0, ..options }, Callee { depth: 1, ..deep }, caller));
     }
 
     #[test]

@@ -307,7 +307,8 @@ def test_past_the_trace_limit_the_rest_stays_interpreted():
 def test_past_the_inlining_limit_a_callee_is_called(limit, is_called):
     source = """
         def inner(x): return x + 1
-        def outer(x): return inner(x) * 2
+        def middle(x): return inner(x) - 1
+        def outer(x): return middle(x) * 2
         def loop():
             total = 0
             for i in range(1000):
