@@ -43,6 +43,7 @@ typedef struct { PyObject_VAR_HEAD void *ends[2]; Py_ssize_t indices[2], state, 
 typedef struct { PyObject_HEAD Py_ssize_t index; } TupleGetter;
 typedef struct { PyObject_HEAD PyObject *set; Py_ssize_t used, position, left; } SetIterator;
 typedef struct { PyObject_HEAD PyObject *iterators, *function; int strict; } Map;
+typedef struct { PyObject_HEAD PyObject *function, *iterator; } Filter;
 typedef struct { PyObject_HEAD PyObject *generator, *value; int state; } AsyncSend;
 typedef struct { PyObject_HEAD PyObject *value; } AsyncYield;
 typedef struct { PyObject_HEAD void *previous, *next; Py_hash_t hash; PyObject *key, *result; } CacheLink;

@@ -186,6 +186,7 @@ imports! {
         fn _Py_Check_ArgsIterable(thread: Thread, callable: Obj, args: Obj) -> c_int;
         fn PyFunction_New(code: Code, globals: Dict) -> Option<Owned<Function>>;
         fn _PyFunction_SetVersion(function: Function, version: u32);
+        fn PyCallIter_New(callable: Obj, sentinel: Obj) -> Option<Owned>;
         fn PyMethod_New(callable: Obj, receiver: Obj) -> Option<Owned>;
         fn PyCMethod_New(definition: MethodDef, receiver: Option<Obj>, module: Option<Obj>, class: Option<Class>) -> Option<Owned>;
         fn PyWeakref_NewRef(target: Obj, callback: Option<Obj>) -> Option<Owned>;
@@ -222,7 +223,6 @@ imports! {
         // Containers
         fn PyTuple_GetSlice(tuple: Tuple, low: usize, high: usize) -> Option<Owned<Tuple>>;
         fn PyList_AsTuple(list: Obj) -> Option<Owned>;
-        fn PyList_GetSlice(list: Obj, low: i64, high: i64) -> Option<Owned>;
         fn PyList_SetSlice(list: List, low: usize, high: usize, items: Option<Obj>) -> c_int;
         fn PyList_Insert(list: Obj, index: i64, item: Obj) -> c_int;
         fn PyList_Reverse(list: Obj) -> c_int;
@@ -410,7 +410,7 @@ imports! {
         PyExc_BaseException, PyExc_IndexError, PyExc_KeyError,
     }
 
-    classes { PyBytesIter_Type, PyClassMethodDescr_Type, PyFilter_Type, PyGetSetDescr_Type, PyUnicodeIter_Type }
+    classes { PyClassMethodDescr_Type, PyGetSetDescr_Type, PyUnicodeIter_Type }
 
     data {
         _PyRuntime: _PyRuntimeState,

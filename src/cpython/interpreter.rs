@@ -43,12 +43,27 @@ impl Interpreter {
             || !self.0.get(PyInterpreterState::audit_hooks).is_null()
     }
 
-    /// Whether comparing a string with bytes warns, as under `-b`.
-    pub fn warns_of_bytes(self) -> bool {
+    fn has_option(self, name: &CStr) -> bool {
         let mut level = 0;
         // SAFETY: the name is a C string, and is that of an option.
-        unsafe { imports::PyConfig_GetInt(c"bytes_warning".as_ptr(), &mut level) };
+        unsafe { imports::PyConfig_GetInt(name.as_ptr(), &mut level) };
         level != 0
+    }
+
+    /// Whether comparing a string with bytes warns, as under `-b`.
+    pub fn warns_of_bytes(self) -> bool {
+        self.has_option(c"bytes_warning")
+    }
+
+    /// Whether imports are reported, as under `-X importtime`.
+    pub fn times_imports(self) -> bool {
+        self.has_option(c"import_time")
+    }
+
+    /// The names that lazy imports have put off, by the names of their packages.
+    pub fn pending_submodules(self) -> Option<Obj> {
+        // SAFETY: it is null or an object.
+        unsafe { Presents::from_c(self.0.get(PyInterpreterState::imports_lazy_pending_submodules)) }
     }
 
     /// The operand of `LOAD_COMMON_CONSTANT`.

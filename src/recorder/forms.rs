@@ -7,7 +7,8 @@
 use smallvec::SmallVec;
 
 use super::LiveRecording;
-use crate::compiler::trace::{Content, Operand, StepId};
+use super::evaluator::Observation;
+use crate::compiler::trace::{Content, Operand, StepId, Uop};
 use crate::cpython::bytecode::Decoded;
 use crate::cpython::{Class, Frame, Obj, StackRef};
 use crate::layout::Key;
@@ -76,6 +77,15 @@ impl Preference {
         let first = if self == Preference::Special { &[] } else { expansions };
         first.iter().filter(comes_first).chain(expansions.iter().filter(others))
     }
+}
+
+/// Whether `new`, whose operands are these observations, differs from `old` only in unboxing more ints to 64 bits. It then
+/// takes the other's place. Where ints of both sizes come, as in arithmetic on 32 bits, which is next cannot be predicted.
+pub(super) fn only_widens(old: &[Uop], new: &[Uop], observations: &[(usize, Observation)]) -> bool {
+    let shape = |uop: &Uop| (uop.opcode, uop.oparg, uop.operands.len());
+    let [before, after] = [old, new].map(|uops| uops.iter().flat_map(|uop| &uop.operands));
+    old.iter().map(shape).eq(new.iter().map(shape))
+        && before.zip(after).zip(observations).all(|((a, b), (_, seen))| a == b || matches!(seen, Observation::Wide))
 }
 
 /// The instructions whose forms go by the class of the top of the stack.

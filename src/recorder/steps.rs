@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::evaluator::{Ending, Evaluator, Observation, Operands, Outcome, Refusal};
-use super::forms::Preference;
+use super::forms::{Preference, only_widens};
 use super::inlining::suspensions;
 use super::probes::{Context, Retained};
 use super::{CodeFacts, Guide, LiveRecording};
@@ -397,10 +397,14 @@ impl<'a> Recorder<'a> {
             self.guide.expanded(code_version, &decoded, expansion);
             let mut step = Step::new(self.guide.share(self.with_operands(uops, &observations)), scope.code, position);
             step.finalizes = outcome.finalizes;
-            return Ok((
-                self.live.recording_mut().add(step, StepContext { point, depth, depth_after: self.depth }),
-                outcome,
-            ));
+            let (mut recording, uops) = (self.live.recording_mut(), step.uops.clone());
+            let id = recording.add(step, StepContext { point, depth, depth_after: self.depth });
+            if let Some(&narrow) =
+                earlier.iter().find(|&&it| only_widens(&recording.step(it).uops, &uops, &observations))
+            {
+                recording.replace_uops(narrow, uops);
+            }
+            return Ok((id, outcome));
         }
         self.outline_if_typical(scope);
         let problem = if expansions.is_empty() { Reason::UnknownInstruction } else { Reason::NoExpansionFits };
@@ -424,6 +428,7 @@ impl<'a> Recorder<'a> {
         for (index, observation) in observations {
             uops[*index].operands.push(match observation {
                 Observation::Number(value) => Operand::Int(*value),
+                Observation::Wide => Operand::Int(1),
                 Observation::Object(object) => Operand::Const(self.live.intern(object.get())),
             });
         }

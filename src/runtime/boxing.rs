@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::reserve;
+use super::{Runtime, reserve};
 use crate::compiler::ir::Number;
 use crate::cpython::{Gil, GilCell, ImmortalCell, Owned, boxes};
 
@@ -24,7 +24,7 @@ pub fn box_float(gil: Gil, value: f64) -> Owned {
 
 #[inline]
 pub fn box_int(gil: Gil, value: i64) -> Owned {
-    boxes::int(gil, value, rescue)
+    boxes::int(gil, value, &Runtime::get(gil).spares, rescue)
 }
 
 /// [`crate::compiler::codegen::Routine::BoxFloat`]

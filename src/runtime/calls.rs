@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::{Completion, CompletionWord, Runtime, push_frame};
 use crate::compiler::codegen::HAS_STACK_REFS;
 use crate::cpython::{
-    Code, Dict, Frame, Function, Method, Obj, Owned, OwnedRef, Sequence, StackRef, Thread, Tuple, c, imports,
+    Builtin, Code, Dict, Frame, Function, List, Method, Obj, Owned, OwnedRef, Sequence, StackRef, Thread, Tuple, c,
+    imports,
 };
 use crate::layout::Key;
 use crate::uops::Known;
@@ -223,6 +224,16 @@ pub(super) fn start_unpacked(
             .for_each(|(index, slot)| slot.set(StackRef::strong(items.get(index).copied())));
         frame.set_slots_in_use(frame.locals().len());
         return Ok(frame);
+    }
+    if let (Some(builtin), Some(items), None) = (callable.exactly::<Builtin>(), args.exactly::<List>(), &keywords)
+        && builtin.definition().takes(items.len())
+    {
+        // These references stand for the tuple's, which lets go of the last first.
+        let held: SmallVec<[Owned; 4]> = items.items().iter().map(|item| item.new_ref()).collect();
+        drop(args);
+        let result = callable.call_directly(thread, &held.iter().map(Owned::get).collect::<SmallVec<[Obj; 4]>>());
+        held.into_iter().rev().for_each(drop);
+        return Err(result);
     }
     if !args.is_a(Known::Tuple) {
         (imports::_Py_Check_ArgsIterable(thread, *callable, *args) >= 0).then_some(()).ok_or(None)?;

@@ -66,12 +66,12 @@ impl Disposals {
 
     #[cold]
     fn add_built_in(&self, gil: Gil) {
-        use Disposal::{Member, Members, Nothing, Reversed, Traversed};
+        use Disposal::{Member, Members, Nothing, Traversed};
         use Known::*;
-        let groups: [(&[Known], Disposal); 9] = [
+        let groups: [(&[Known], Disposal); 11] = [
             (&[RangeIterator, Range, Bytes, Bytearray, Object, Int, Float, Unicode, Complex], Nothing),
             (
-                &[ListIterator, TupleIterator, ReversedListIterator, AsciiIterator, SequenceIterator],
+                &[ListIterator, TupleIterator, ReversedListIterator, AsciiIterator, BytesIterator, SequenceIterator],
                 Member(Key::_PyListIterObject_it_seq),
             ),
             (&[DictKeys, DictValues, DictItems], Member(Key::_PyDictViewObject_dv_dict)),
@@ -83,8 +83,10 @@ impl Disposals {
             (&[Enumerate], Members(Key::Enumerate_iterator, Key::Enumerate_result)),
             (&[Zip], Members(Key::Zip_iterators, Key::Zip_result)),
             (&[Map], Members(Key::Map_iterators, Key::Map_function)),
+            (&[Filter], Members(Key::Filter_function, Key::Filter_iterator)),
+            (&[CallIterator], Traversed),
             (
-                &[BuiltinFunction, Function, Slice, Known::Reversed, Super, Classmethod, Staticmethod, TracebackClass],
+                &[BuiltinFunction, Function, Slice, Reversed, Super, Classmethod, Staticmethod, TracebackClass],
                 Traversed,
             ),
         ];
@@ -92,7 +94,5 @@ impl Disposals {
             classes.iter().for_each(|&class| self.insert(gil.class(class), disposal));
         }
         self.insert(imports::PyUnicodeIter_Type(gil), Traversed);
-        self.insert(imports::PyBytesIter_Type(gil), Traversed);
-        self.insert(imports::PyFilter_Type(gil), Reversed);
     }
 }

@@ -17,7 +17,7 @@ use crate::cpython::monitoring::objects_are_traced;
 use crate::cpython::numpy::{self, NdArray, Numpy};
 use crate::cpython::{
     AsyncSend, AsyncYield, Cell, Class, ClassSlot, Dead, Dict, DictMaker, FrameObject, Function, Generator, List, Obj,
-    ObjCell, Owned, Set, Tuple, WeakReference, boxes, c, functions, lists, operations, tuples,
+    ObjCell, Owned, Set, Tuple, WeakReference, boxes, c, functions, operations, tuples,
 };
 use crate::layout::Key;
 use crate::uops::Known;
@@ -30,7 +30,7 @@ const MAX_DEPTH: u32 = 100;
 pub(super) extern "C" fn free_plain(object: Dead) -> usize {
     let (gil, mut freeing) = (object.gil(), Freeing::default());
     freeing.free(object, MAX_DEPTH);
-    let any = !freeing.set_aside.is_empty();
+    let any = freeing.has_set_aside;
     if any {
         Runtime::get(gil).set_aside.set(ManuallyDrop::into_inner(freeing.set_aside).into_vec());
     }
@@ -68,12 +68,21 @@ pub fn release(object: Owned) -> bool {
 struct Freeing {
     /// It is nearly always empty, and then needs no dropping.
     set_aside: ManuallyDrop<SmallVec<[Owned; 4]>>,
+    /// It is asked for each reference, and the vector would take several instructions to say.
+    has_set_aside: bool,
 }
 
 impl Freeing {
+    #[cold]
+    #[inline(never)]
+    fn put_aside(&mut self, object: Owned) {
+        self.set_aside.push(object);
+        self.has_set_aside = true;
+    }
+
     #[inline]
     fn finish(self) -> bool {
-        let any = !self.set_aside.is_empty();
+        let any = self.has_set_aside;
         if any {
             ManuallyDrop::into_inner(self.set_aside).into_iter().for_each(drop);
         }
@@ -86,8 +95,8 @@ impl Freeing {
             return std::mem::forget(object);
         }
         // A finalizer that is waiting may hold another reference, and must be the first to give it up.
-        if !self.set_aside.is_empty() {
-            return self.set_aside.push(object);
+        if self.has_set_aside {
+            return self.put_aside(object);
         }
         if let Some(dead) = object.release() {
             self.free(dead, depth);
@@ -114,7 +123,7 @@ impl Freeing {
         let class = object.class();
         let kept = if depth == 0 { Some(object) } else { self.free_container::<false>(object, class, depth - 1) };
         if let Some(object) = kept {
-            self.set_aside.push(object.revive());
+            self.put_aside(object.revive());
         }
     }
 
@@ -124,7 +133,13 @@ impl Freeing {
         let spares = &Runtime::get(class.gil()).spares;
         // SAFETY: each of these has its class checked, and is emptied before it is freed.
         unsafe {
-            if let Some(tuple) = object.exactly::<Tuple>() {
+            if class.is_written_in_python() {
+                return if object.has_weak_references() {
+                    Some(object)
+                } else {
+                    self.free_instance(object, class, depth)
+                };
+            } else if let Some(tuple) = object.exactly::<Tuple>() {
                 for item in tuple.cells().iter().rev() {
                     self.empty(item, depth);
                 }
@@ -135,7 +150,9 @@ impl Freeing {
                 for item in list.cells().iter().rev() {
                     self.empty(item, depth);
                 }
-                lists::free_emptied(object);
+                spares.lists.free_emptied(object);
+            } else if class.is(Known::Int) {
+                spares.free_int(object);
             } else if class.is(Known::Credit) {
                 spares.free_credit(object);
             } else if let Some(cell) = object.exactly::<Cell>() {
@@ -145,8 +162,6 @@ impl Freeing {
                 return self.free_dict(object, dict, depth);
             } else if object.has_weak_references() {
                 return Some(object);
-            } else if class.is_written_in_python() {
-                return self.free_instance(object, class, depth);
             } else if class.is(Known::Method) {
                 let [function, receiver] = functions::free_method(object);
                 self.let_go(function, depth);

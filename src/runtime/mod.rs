@@ -59,6 +59,7 @@ pub struct Runtime {
     put_off_exits: RefCell<Vec<u64>>,
     epilogue_function: OnceCell<Option<Obj>>,
     step_function: OnceCell<Option<Obj>>,
+    search_function: OnceCell<Option<Obj>>,
     /// The state of the sequence that `stress_exits` follows.
     stress: Cell<u32>,
 }
@@ -76,6 +77,7 @@ static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     put_off_exits: RefCell::new(Vec::new()),
     epilogue_function: OnceCell::new(),
     step_function: OnceCell::new(),
+    search_function: OnceCell::new(),
     stress: Cell::new(1),
 });
 

@@ -96,3 +96,30 @@ def test_an_exception_that_nobody_looks_at_is_never_made(attempt):
     assert not made & harness.operations(source, function="hot")
     looked_at = source.replace("caught += 1", "caught += len(repr(__import__('sys').exception()))")
     assert "call.new_exception" in harness.operations(looked_at, function="hot")
+
+
+def test_a_loop_that_makes_calls_still_steps_its_iterator_in_line():
+    source = """
+        def hot(rows):
+            for _ in range(300):
+                for index, row in enumerate(rows):
+                    repr(row)
+                for left, right in zip(rows, rows):
+                    repr(left)
+        hot([[], [], []])
+    """
+    operations = harness.operations(source, function="hot")
+    assert "call.call_foreign" in operations and "call.next_item" not in operations
+
+
+def test_ints_on_both_sides_of_one_digit_share_a_path():
+    source = """
+        def hot(words):
+            mixed = 0
+            for word in words:
+                mixed ^= word
+            return mixed
+        hot([1, 2, 1 << 31, 3, 1 << 31, 1 << 30, 1 << 30] * 300)
+    """
+    operations = harness.operations(source, function="hot")
+    assert "unbox_wide" in operations and "unbox_int" not in operations

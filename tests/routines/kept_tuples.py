@@ -1,6 +1,7 @@
 """`enumerate`, `zip` and `dict.items()` keep their last tuple, also beyond the loop, and use it again."""
 
 import gc
+import sys
 
 from driver import Noisy, check, log
 
@@ -138,3 +139,53 @@ def tracking(n):
     for index, pair in enumerate({1: 2, 3: 4, 5: 6}.items()):
         log.append(gc.is_tracked(pair))
     return gc.is_tracked(next(enumerate("a"))), gc.is_tracked(next(iter({1: 2}.items())))
+
+
+def counts(*items):
+    log.append([sys.getrefcount(item) for item in items])
+
+
+@check
+def counted_in_calls(n):
+    rows = [Noisy("a"), Noisy("b"), Noisy("c")]
+    for _, item in enumerate(rows):
+        counts(item)
+    for key, value in dict(zip(rows, rows[1:], strict=False)).items():
+        counts(key, value)
+    for left, _, right in zip(rows, range(5), rows[n % 4 :]):  # noqa: B905
+        counts(left, right)
+    for (left, _), right in zip([(row, 0) for row in rows], rows):  # noqa: B905
+        counts(left, right)
+
+
+@check
+def kept_tuples_are_the_last_owners(n):
+    rows = [Noisy("a"), Noisy("b"), 1, Noisy("c")]
+    for index, item in enumerate(rows):
+        rows[index] = item = None  # noqa: F841
+        log.append(index)
+    table = {Noisy(f"key {index}"): Noisy(f"value {index}") for index in range(3)}
+    for key, value in table.items():
+        del table[key]
+        table[len(log)] = 0
+        key = value = None  # noqa: F841
+        log.append("round")
+
+
+def advanced(iterator, kept):
+    kept.append(next(iterator))
+    return iterator
+
+
+@check
+def the_kept_tuple_is_shared(n):
+    rows, kept = [Noisy("a"), Noisy("b"), Noisy("c")], []
+    for _, item in advanced(enumerate(rows), kept):
+        counts(item)
+        if n % 4 == 1:
+            kept.clear()
+    for _, item in advanced(zip(rows, rows), kept):  # noqa: B905
+        counts(item)
+    for _, item in advanced(iter(dict(enumerate(rows)).items()), kept):
+        counts(item)
+    log.append([pair[1].name for pair in kept])

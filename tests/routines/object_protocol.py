@@ -3,7 +3,7 @@
 import abc
 import sys
 
-from driver import check, log
+from driver import Noisy, check, log
 
 LIMIT = 40
 depth = 0
@@ -106,3 +106,27 @@ def a_descriptor_is_held_while_it_sets(n):
     owner, value = Counted(), []
     owner.field = value
     Counted().field = []
+
+
+class Reticent:
+    def __getattribute__(self, name):
+        raise AttributeError("hidden")
+
+
+# The interpreter specializes for no function that has lost its version.
+Reticent.__getattribute__.__defaults__ = None
+
+
+@check
+def a_hook_that_is_called_through_c_finds_nothing(n):
+    return Reticent().absent
+
+
+class Shy:
+    def __getattribute__(self, name):
+        raise AttributeError("hidden")
+
+
+@check
+def a_rare_hook_finds_nothing(n):
+    return (Shy() if n % 16 == 9 else Noisy("usual")).name

@@ -92,11 +92,13 @@ impl Walker<'_> {
         Slot { borrowed: lent.and_then(|position| self.progress.lent.remove(position).1), ..Slot::stale(value) }
     }
 
-    /// A callee's slot for a value. An input of the uop moves there as it is, and anything else is strong.
+    /// A callee's slot for a value. An input of the uop moves there as it is, and anything else is strong unless
+    /// the uop has lent it.
     pub fn pass(&mut self, value: Value) -> Slot {
         let value = self.resolve(value);
         let input = self.progress.inputs.iter().rposition(|input| self.resolve(input.0) == value);
-        Slot { borrowed: input.and_then(|position| self.progress.inputs.remove(position).1), ..Slot::stale(value) }
+        let Some(position) = input else { return self.new_slot(value) };
+        Slot { borrowed: self.progress.inputs.remove(position).1, ..Slot::stale(value) }
     }
 
     /// For a call of Python code whose `args` end with the values of `slots`: the bits of those that the callee borrows.

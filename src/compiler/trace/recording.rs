@@ -204,6 +204,11 @@ impl Recording {
         step.counts[link as usize] = step.counts[link as usize].saturating_add(1);
     }
 
+    /// Gives a step uops that accept all that its own do, and lead to the same steps.
+    pub fn replace_uops(&mut self, id: StepId, uops: Arc<[Uop]>) {
+        self.steps[id.index()].uops = uops;
+    }
+
     pub fn set_catch(&mut self, id: StepId, catch: Catch) {
         self.catches.insert(id, catch);
     }

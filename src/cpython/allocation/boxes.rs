@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use arrayvec::ArrayVec;
 
-use super::Dead;
 use super::free_list::FreeList;
+use super::{Dead, SpareObjects};
 use crate::compiler::ir::Number;
 use crate::cpython::memory::Ptr;
 use crate::cpython::memory::structs::{PyInterpreterState, PyLongObject, PyObject};
@@ -74,7 +74,7 @@ pub fn float(gil: Gil, value: f64, rescue: impl Rescue) -> Owned {
 }
 
 #[inline(always)]
-pub fn int(gil: Gil, value: i64, rescue: impl Rescue) -> Owned {
+pub fn int(gil: Gil, value: i64, spares: &SpareObjects, rescue: impl Rescue) -> Owned {
     if (-c(Key::_PY_NSMALLNEGINTS)..c(Key::_PY_NSMALLPOSINTS)).contains(&value) {
         let first = Ptr::<PyLongObject>::at(gil.known(Known::FirstSmallInt).address());
         // SAFETY: these ints are an array, and are immortal.
@@ -83,7 +83,11 @@ pub fn int(gil: Gil, value: i64, rescue: impl Rescue) -> Owned {
     let (magnitude, shift) = (value.unsigned_abs(), c(Key::PyLong_SHIFT));
     let count = 1 + i64::from(magnitude >> shift != 0) + i64::from(magnitude >> (2 * shift) != 0);
     let size = usual_size(Number::Int).max((PyLongObject::long_value_ob_digit.offset() + 4 * count) as usize);
-    let reused = if count == 1 { free_list(gil, Number::Int).pop() } else { None };
+    let reused = match count {
+        1 => free_list(gil, Number::Int).pop(),
+        2 => spares.reuse_wide_int(),
+        _ => None,
+    };
     let object = reused.unwrap_or_else(|| allocate(gil, Number::Int, size, rescue));
     // SAFETY: it has that class, and room for the digits.
     unsafe {

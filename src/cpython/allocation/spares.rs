@@ -2,9 +2,10 @@
 //! short.
 
 use super::free_list::{FreeList, OwnList};
+use super::lists::SpareLists;
 use super::{Dead, SpareTexts, collector};
 use crate::cpython::private_classes::allow_recursion;
-use crate::cpython::{Cell, Class, Code, Function, Generator, Gil, InlineValues, Owned, c, imports};
+use crate::cpython::{Cell, Class, Code, Function, Generator, Gil, InlineValues, Int, Owned, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -18,7 +19,10 @@ pub struct SpareObjects {
     generators: [OwnList; MAX_WORDS],
     cells: OwnList,
     credits: OwnList,
+    /// Of two digits, for which an int from CPython's own list may have no room.
+    wide_ints: OwnList,
     pub texts: SpareTexts,
+    pub lists: SpareLists,
 }
 
 impl SpareObjects {
@@ -28,7 +32,9 @@ impl SpareObjects {
             generators: [const { OwnList::new() }; _],
             cells: OwnList::new(),
             credits: OwnList::new(),
+            wide_ints: OwnList::new(),
             texts: SpareTexts::empty(),
+            lists: SpareLists::empty(),
         }
     }
 
@@ -164,9 +170,29 @@ impl SpareObjects {
         self.credits.get().push(credit);
     }
 
+    /// An int that has room for two digits, which the caller fills in.
+    #[inline(always)]
+    pub(super) fn reuse_wide_int(&self) -> Option<Owned> {
+        self.wide_ints.get().pop()
+    }
+
+    /// # Safety
+    ///
+    /// It is an exact int.
+    #[inline(always)]
+    pub unsafe fn free_int(&self, int: Dead) {
+        // SAFETY: by the contract.
+        if unsafe { int.cast::<Int>() }.digits().len() == 2 && self.wide_ints.get().has_room(MOST_SPARES) {
+            self.wide_ints.get().push(int);
+        } else {
+            int.free_by_slot();
+        }
+    }
+
     /// Gives back the memory of all that wait to be used again. Their classes may be gone.
     pub fn release(&self, _: Gil) {
         self.texts.release();
+        self.lists.release();
         let (header, [plain, managed]) = (-c(Key::sizeof_PyGC_Head), &self.instances);
         let kinds = [
             (&self.generators[..], header),
@@ -174,6 +200,7 @@ impl SpareObjects {
             (managed, c(Key::MANAGED_WEAKREF_OFFSET)),
             (std::slice::from_ref(&self.cells), header),
             (std::slice::from_ref(&self.credits), 0),
+            (std::slice::from_ref(&self.wide_ints), 0),
         ];
         for (lists, start) in kinds {
             for spare in lists.iter().flat_map(|list| std::iter::from_fn(|| list.get().pop())) {

@@ -26,7 +26,11 @@ pub trait PlainKey: Copy {
 impl PlainKey for Obj {
     #[inline(always)]
     fn hash(self) -> Result<i64, Undecided> {
-        self.exactly::<Str>().map_or_else(|| hash(self, MAX_DEPTH), |text| Ok(text.hash_value()))
+        match self.exactly::<Str>() {
+            Some(text) => Ok(text.hash_value()),
+            None if self.class().shares_slot(ClassSlot::Hash, Known::Object) => Ok(identity_hash(self)),
+            None => hash(self, MAX_DEPTH),
+        }
     }
 
     #[inline(always)]
@@ -97,6 +101,7 @@ pub fn machine_int(value: Obj) -> Option<i64> {
     let value = unsafe { value.cast::<Int>() };
     match value.digit_count() {
         sign @ -1..=1 => Some(sign * i64::from(value.first_digit())),
+        2 => Some(i64::from(value.digits()[1]) << c(Key::PyLong_SHIFT) | i64::from(value.first_digit())),
         _ => value.value(),
     }
 }
@@ -113,6 +118,20 @@ pub fn tuple_hash(items: impl ExactSizeIterator<Item = Result<i64, Undecided>>) 
     // The last term makes the empty tuple hash as `_PyTuple_HASH_EMPTY`.
     let hash = sum.wrapping_add(length ^ c(Key::_PyTuple_HASH_EMPTY).wrapping_sub(prime_5));
     if hash == -1 { Err(Undecided) } else { Ok(hash) }
+}
+
+/// As `object.__hash__`. An address is aligned, so this is never -1.
+#[inline(always)]
+fn identity_hash(value: Obj) -> i64 {
+    value.address().rotate_right(4) as i64
+}
+
+/// Whether it is an instance of a subclass of `int` or `str` that is hashed as one of those is. Only the hash is plain: a
+/// container that finds an equal instance may let go of it, which can run a finalizer.
+fn inherits_hash(value: Obj) -> bool {
+    let (class, gil) = (value.class(), value.gil());
+    let inherits = |base| class.shares_slot(ClassSlot::Hash, base) && class.is_subclass_of(gil.class(base));
+    inherits(Known::Int) || inherits(Known::Unicode)
 }
 
 fn is_number(value: Obj) -> bool {
@@ -143,9 +162,11 @@ fn hash(value: Obj, depth: u32) -> Result<i64, Undecided> {
             -1 => tuple_hash(tuple.items().iter().map(|&item| hash(item, depth - 1))),
             remembered => Ok(remembered),
         }
-    } else if class.shares_slot(ClassSlot::Hash, Known::Object)
-        || is_number(value)
+    } else if class.shares_slot(ClassSlot::Hash, Known::Object) {
+        Ok(identity_hash(value))
+    } else if is_number(value)
         || [Known::NoneType, Known::Bytes, Known::Frozenset].into_iter().any(|plain| class.is(plain))
+        || inherits_hash(value)
     {
         Ok(PyObject_Hash(value))
     } else if let Some(reference) = value.exactly::<WeakReference>() {

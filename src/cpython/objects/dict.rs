@@ -74,6 +74,28 @@ impl Dict {
         Ok(())
     }
 
+    /// Gives it the table that adding a key other than a string would, if [`Dict::append`] has refused that key. It adds an
+    /// int that collides with nothing, so that CPython builds the table, and takes that out again without a trace.
+    ///
+    /// # Safety
+    ///
+    /// The dict is not split, has no watcher, and has a table that is full or is for strings.
+    #[cold]
+    pub unsafe fn make_room(self) -> Option<()> {
+        let hash = (0..).find(|&hash| self.keys().next_with_hash(hash, 0).is_none())?;
+        let stand_in = imports::PyLong_FromLong(self.gil(), hash)?;
+        (imports::PyDict_SetItem(*self, *stand_in, self.gil().none()) == 0).then_some(())?;
+        let (keys, index) = (self.keys(), self.keys().entry_count() - 1);
+        // The table is new, so the slot had never been used.
+        keys.set_index(std::iter::repeat_with(keys.slots(hash)).find(|&slot| keys.index_at(slot) == index)?, EMPTY);
+        let (key, value) = keys.used_entry(index);
+        drop((key.replace(None), value.replace(None)));
+        keys.0.set(PyDictKeysObject::dk_usable, keys.usable() + 1);
+        keys.0.set(PyDictKeysObject::dk_nentries, index);
+        self.0.set(PyDictObject::ma_used, self.len() as i64 - 1);
+        Some(())
+    }
+
     /// The place of a key's value. Values that lie inside an instance are its attributes, and are not reached through
     /// its dict.
     #[inline(always)]
@@ -244,11 +266,17 @@ impl Keys {
     /// Has the first slot for this hash that is not in use lead to an entry.
     #[inline(always)]
     fn point_to(self, index: i64, hash: i64) {
-        let (table, mut next_slot) = (self.0.items(PyDictKeysObject::dk_indices), self.slots(hash));
+        let mut next_slot = self.slots(hash);
         let mut slot = next_slot();
         while self.index_at(slot) >= 0 {
             slot = next_slot();
         }
+        self.set_index(slot, index);
+    }
+
+    #[inline(always)]
+    fn set_index(self, slot: i64, index: i64) {
+        let table = self.0.items(PyDictKeysObject::dk_indices);
         // SAFETY: as in `index_at`.
         unsafe {
             match self.0.get(PyDictKeysObject::dk_log2_size) {
@@ -319,16 +347,16 @@ impl Keys {
         Some(None)
     }
 
-    /// The same for an int of one digit that is not negative, which is its own hash.
+    /// The same for an int of up to two digits that is not negative, which is its own hash.
     #[inline(always)]
     pub fn find_small_int<'a>(self, key: i64) -> Option<Option<&'a ObjCell>> {
-        if !self.is_general() || key >> c(Key::PyLong_SHIFT) != 0 {
+        if !self.is_general() || key >> (2 * c(Key::PyLong_SHIFT)) != 0 {
             return None;
         }
         for index in self.indices(key) {
             let (held, hash) = self.general_key(index);
             if hash == key {
-                let is_that_int = held.exactly::<Int>().is_some_and(|held| matches!(held.digit_count(), 0 | 1));
+                let is_that_int = held.exactly::<Int>().is_some_and(|held| matches!(held.digit_count(), 0..=2));
                 return is_that_int.then(|| Some(self.used_entry(index).1));
             }
         }

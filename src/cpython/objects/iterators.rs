@@ -94,7 +94,7 @@ pub mod new_iterators {
 
     /// # Safety
     ///
-    /// The class is that of an iterator over a list, a tuple, an ASCII string or any sequence, and the sequence is of
+    /// The class is that of an iterator over a list, a tuple, an ASCII string, bytes or any sequence, and the sequence is of
     /// that kind. An iterator that is exhausted has none.
     #[inline(always)]
     pub unsafe fn sequence_iterator(gil: Gil, class: Known, sequence: Option<Obj>, index: i64) -> Option<Owned> {

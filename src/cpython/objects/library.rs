@@ -143,6 +143,20 @@ impl Pattern {
     }
 }
 
+object_view! {
+    pub struct Match(structs::Match) if |object| object.class().library_sort() == Some(LibraryClass::ReMatch);
+}
+
+impl Match {
+    /// Where the whole match starts and ends.
+    #[inline(always)]
+    pub fn span(self) -> (i64, i64) {
+        // SAFETY: the first two marks are always there.
+        let marks = unsafe { self.0.address_of(structs::Match::marks).cast::<i64>().slice(2) };
+        (marks[0], marks[1])
+    }
+}
+
 impl Class {
     /// The class of this sort that is defined by the same module.
     pub fn sibling(self, sort: LibraryClass) -> Option<Class> {

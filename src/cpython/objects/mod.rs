@@ -30,7 +30,7 @@ pub use dict::{Dict, Keys};
 pub use generator::{AsyncGenerator, AsyncSend, AsyncYield, Generator};
 pub use instance::InlineValues;
 pub use iterators::{Enumerate, RangeIterator, Zip, new_iterators};
-pub use library::{Array, AttrGetter, Cache, ItemGetter, LazyImport, Module, Pattern, TupleGetter};
+pub use library::{Array, AttrGetter, Cache, ItemGetter, LazyImport, Match, Module, Pattern, TupleGetter};
 pub use numbers::{Float, Int};
 pub(super) use object::object_view;
 pub use object::{Exact, Obj, ObjCell, Object, Owned};

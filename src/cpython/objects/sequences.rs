@@ -148,6 +148,22 @@ impl List {
         item
     }
 
+    /// The same for any item.
+    #[inline(always)]
+    pub fn take_at(self, index: usize) -> Option<Owned> {
+        let from_item = self.cells().get(index..)?;
+        // SAFETY: the item's place is overwritten or no longer counted, and the others move within the list.
+        unsafe {
+            let (item, place) = (from_item.first()?.steal(), self.0.get(PyListObject::ob_item).offset(index as i64));
+            if from_item.len() > 1 {
+                let place = place.address() as *mut usize;
+                place.copy_from(place.add(1), from_item.len() - 1);
+            }
+            self.set_len(self.len() - 1);
+            item
+        }
+    }
+
     /// Exchanges the items of two lists, with their room.
     pub fn swap_items(self, other: List) {
         self.0.cell(PyListObject::ob_item).swap(other.0.cell(PyListObject::ob_item));
@@ -196,6 +212,20 @@ impl Bytes {
     pub fn from_slice(_: Gil, bytes: &[u8]) -> Option<Owned> {
         // SAFETY: the array has this length.
         unsafe { imports::PyBytes_FromStringAndSize(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Neither part is empty.
+    #[inline]
+    pub fn concatenate(_: Gil, first: &[u8], second: &[u8]) -> Option<Owned> {
+        assert!(!first.is_empty() && !second.is_empty());
+        // SAFETY: CPython shares no object of this size, and leaves its bytes to be filled in.
+        unsafe {
+            let made = imports::PyBytes_FromStringAndSize(std::ptr::null(), first.len() + second.len())?;
+            let start = made.cast::<Bytes>().0.items(PyBytesObject::ob_sval).address() as *mut u8;
+            start.copy_from_nonoverlapping(first.as_ptr(), first.len());
+            start.add(first.len()).copy_from_nonoverlapping(second.as_ptr(), second.len());
+            Some(made)
+        }
     }
 
     pub fn bytes<'a>(self) -> &'a [u8] {

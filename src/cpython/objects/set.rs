@@ -1,14 +1,65 @@
 //! Sets, and searching their tables without running any code.
 
+use arrayvec::ArrayVec;
+
 use super::comparison::{PlainKey, Undecided};
 use super::dict::PERTURB_SHIFT;
 use super::{Obj, ObjCell, Str, object_view};
 use crate::cpython::memory::structs::{PySetObject, setentry};
-use crate::cpython::memory::{Live, members};
+use crate::cpython::memory::{Live, Presents, Ptr, members};
+use crate::cpython::{c, imports};
+use crate::layout::Key;
 use crate::uops::Known;
 
 /// How many neighbours a set looks at before it steps.
 const LINEAR_PROBES: usize = 9;
+/// The size of the table that lies inside the set.
+const SMALL_TABLE: usize = 8;
+/// The hash of a deleted entry, which no key has.
+const DELETED: i64 = -1;
+
+/// A place in the order in which a set tries its entries for a hash.
+#[derive(Clone, Copy)]
+struct Probe {
+    /// Where the run of neighbours begins, and how far into it this is.
+    start: usize,
+    offset: usize,
+    /// How many runs have come before, up to the number that uses the hash up.
+    steps: u32,
+}
+
+impl Probe {
+    #[inline(always)]
+    fn first(hash: i64, mask: usize) -> Probe {
+        Probe { start: hash as usize & mask, offset: 0, steps: 0 }
+    }
+
+    #[inline(always)]
+    fn next(self, hash: i64, mask: usize) -> Probe {
+        if self.offset < LINEAR_PROBES && self.start + LINEAR_PROBES <= mask {
+            return Probe { offset: self.offset + 1, ..self };
+        }
+        let steps = (self.steps + 1).min(usize::BITS.div_ceil(PERTURB_SHIFT));
+        let perturb = (hash as usize).unbounded_shr(steps * PERTURB_SHIFT);
+        Probe { start: self.start.wrapping_mul(5).wrapping_add(perturb + 1) & mask, offset: 0, steps }
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.start + self.offset
+    }
+
+    /// A *cursor* is a probe as a number that is not zero.
+    #[inline(always)]
+    fn cursor(self) -> i64 {
+        (self.start << 9 | self.offset << 5 | (self.steps as usize) << 1 | 1) as i64
+    }
+
+    #[inline(always)]
+    fn of(cursor: i64) -> Probe {
+        Probe { start: cursor as usize >> 9, offset: cursor as usize >> 5 & 15, steps: cursor as u32 >> 1 & 15 }
+    }
+}
 
 object_view! {
     /// A set or a frozenset.
@@ -46,7 +97,7 @@ impl Set {
     #[inline(always)]
     pub fn members(self) -> impl Iterator<Item = Obj> {
         let entries = (0..self.mask() + 1).map(move |index| self.entry(index));
-        entries.filter(|entry| entry.get(setentry::hash) != -1).filter_map(|entry| key_of(entry).get())
+        entries.filter(|entry| entry.get(setentry::hash) != DELETED).filter_map(|entry| key_of(entry).get())
     }
 
     /// For a dead set: keeps CPython from letting go of its keys.
@@ -66,6 +117,95 @@ impl Set {
         self.search(hash, |held| if held == key { Ok(true) } else { Err(Undecided) }).ok()
     }
 
+    pub fn table_address(self) -> usize {
+        self.0.get(PySetObject::table).address()
+    }
+
+    /// The cursor of the first entry after `cursor` that has this hash, or 0 if there is none. A search starts at 0.
+    #[inline]
+    pub fn next_with_hash(self, hash: i64, cursor: i64) -> i64 {
+        let mask = self.mask();
+        let mut probe = if cursor == 0 { Probe::first(hash, mask) } else { Probe::of(cursor).next(hash, mask) };
+        while key_of(self.entry(probe.index())).get().is_some() {
+            if self.entry(probe.index()).get(setentry::hash) == hash {
+                return probe.cursor();
+            }
+            probe = probe.next(hash, mask);
+        }
+        0
+    }
+
+    /// The set may have changed since the cursor was given.
+    #[inline]
+    pub fn member_at(self, cursor: i64) -> Option<Obj> {
+        let entry = Some(Probe::of(cursor).index()).filter(|&index| index <= self.mask()).map(|it| self.entry(it))?;
+        key_of(entry).get().filter(|_| entry.get(setentry::hash) != DELETED)
+    }
+
+    /// Where CPython puts a new key: in the last deleted entry on the way to an unused one, or else in that.
+    fn vacancy(self, hash: i64) -> Live<setentry> {
+        let (mut probe, mut deleted) = (Probe::first(hash, self.mask()), None);
+        loop {
+            let entry = self.entry(probe.index());
+            if key_of(entry).get().is_none() {
+                return deleted.unwrap_or(entry);
+            } else if entry.get(setentry::hash) == DELETED {
+                deleted = Some(entry);
+            }
+            probe = probe.next(hash, self.mask());
+        }
+    }
+
+    /// Adds a key that has this hash and that the set lacks, in the place that CPython gives it. CPython has no function
+    /// for that which would not hash and compare the key again.
+    pub fn insert_new(self, key: Obj, hash: i64) -> Option<()> {
+        let entry = self.vacancy(hash);
+        let is_unused = key_of(entry).get().is_none();
+        key_of(entry).init(Some(key.new_ref()));
+        entry.set(setentry::hash, hash);
+        self.0.cell(PySetObject::used).update(|used| used + 1);
+        self.0.cell(PySetObject::fill).update(|fill| fill + i64::from(is_unused));
+        let is_crowded = is_unused && self.0.get(PySetObject::fill) as usize * 5 >= self.mask() * 3;
+        if is_crowded { self.rebuild(self.len() * if self.len() > 50_000 { 2 } else { 4 }) } else { Some(()) }
+    }
+
+    /// Moves the members to the smallest table that has more than this many entries.
+    #[cold]
+    fn rebuild(self, least: usize) -> Option<()> {
+        let size = (least + 1).next_power_of_two().max(SMALL_TABLE);
+        let (old, small) = (self.0.get(PySetObject::table), self.0.items(PySetObject::smalltable));
+        let members = |count: usize| {
+            // SAFETY: the old table has this many entries, and is not written or freed before they have been read.
+            let entries = (0..count as i64).map(move |index| unsafe { old.nth(index).live() });
+            entries
+                .filter_map(|entry| Some((key_of(entry).get()?, entry.get(setentry::hash))))
+                .filter(|it| it.1 != DELETED)
+        };
+        let in_place: ArrayVec<_, SMALL_TABLE> = members(if old == small { SMALL_TABLE } else { 0 }).collect();
+        let elsewhere = members(if old == small { 0 } else { self.mask() + 1 });
+        // SAFETY: the new table has this size, and is emptied before it is searched. Nothing else has the old one.
+        unsafe {
+            let bytes = size * c(Key::sizeof_setentry) as usize;
+            let table: Ptr<setentry> = if size == SMALL_TABLE { small } else { imports::PyMem_Malloc(bytes).cast() };
+            if table.is_null() {
+                return (imports::PyErr_NoMemory(self.gil()), None).1;
+            }
+            (table.address() as *mut u8).write_bytes(0, bytes);
+            self.0.set(PySetObject::table, table);
+            self.0.set(PySetObject::mask, size as i64 - 1);
+            self.0.set(PySetObject::fill, self.len() as i64);
+            for (key, hash) in in_place.into_iter().chain(elsewhere) {
+                let entry = self.vacancy(hash);
+                entry.set(setentry::key, key.to_c());
+                entry.set(setentry::hash, hash);
+            }
+            if old != small {
+                imports::PyMem_Free(old.cast());
+            }
+        }
+        Some(())
+    }
+
     #[inline(always)]
     fn search(self, hash: i64, equals: impl Fn(Obj) -> Result<bool, Undecided>) -> Result<bool, Undecided> {
         let mask = self.mask();
@@ -75,7 +215,6 @@ impl Set {
             for index in slot..=slot + neighbours {
                 let entry = self.entry(index);
                 let Some(held) = key_of(entry).get() else { return Ok(false) };
-                // A deleted entry has the hash -1, which no key has.
                 if entry.get(setentry::hash) == hash && equals(held)? {
                     return Ok(true);
                 }

@@ -13,6 +13,7 @@ pub(super) fn check(gil: Gil, table: Table) -> Verdict {
         (Known::RangeIterator, sizeof__PyRangeIterObject),
         (Known::Zip, sizeof_Zip),
         (Known::Map, sizeof_Map),
+        (Known::Filter, sizeof_Filter),
         (Known::SetIterator, sizeof_SetIterator),
         (Known::AsyncSend, sizeof_AsyncSend),
         (Known::AsyncYield, sizeof_AsyncYield),
@@ -21,6 +22,7 @@ pub(super) fn check(gil: Gil, table: Table) -> Verdict {
         (Known::ListIterator, sizeof__PyListIterObject),
         (Known::TupleIterator, sizeof__PyTupleIterObject),
         (Known::AsciiIterator, sizeof__PyListIterObject),
+        (Known::BytesIterator, sizeof__PyListIterObject),
         (Known::ReversedListIterator, sizeof__PyListIterObject),
     ];
     let has_size = |(class, size): (Known, Key)| table.has(gil.known(class), PyTypeObject_tp_basicsize, table.of(size));
@@ -92,6 +94,9 @@ fn combined_iterators(gil: Gil, table: Table) -> Verdict {
     let is_in_place =
         table.of(Map_iterators) + 8 == table.of(Map_function) && table.holds(*map, &[(Map_function, seven)]);
     expect("map", is_in_place && has_items(table.object(*map, Map_iterators), &[*numbers]))?;
+
+    let filter = call(gil.known(Known::Filter), &[seven, *numbers])?;
+    expect("filter", table.holds(*filter, &[(Filter_function, seven), (Filter_iterator, *numbers)]))?;
 
     let zip = call(gil.known(Known::Zip), &[*numbers; 3])?;
     let triple = advance(*zip)?;

@@ -97,6 +97,10 @@ impl Machine for Evaluator<'_> {
         let (location, storage) = (locate(field, base, index), field.info().storage);
         Ok(if storage == Storage::Object {
             self.pin(location.object())
+        } else if field == Field::ReferenceCount {
+            // Compiled code has none of the references that keep what was loaded alive.
+            let pins = self.held.iter().filter(|held| Some(held.get()) == base.nullable()).count();
+            Value { bits: location.load() - pins as u64, ty: storage.ty() }
         } else {
             Value { bits: location.load(), ty: storage.ty() }
         })

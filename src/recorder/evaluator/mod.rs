@@ -31,6 +31,8 @@ use crate::uops::{self, Flow, Opcode, Probe, Stop};
 #[derive(Debug)]
 pub enum Observation {
     Number(i64),
+    /// An int is to be unboxed to 64 bits. As an operand this is 1.
+    Wide,
     Object(Owned),
 }
 
@@ -258,7 +260,9 @@ impl<'a> Evaluator<'a> {
                     let answer = probes::ask(probe, context, &bits()).ok_or(Stop::Guard)?;
                     (answer, is_object.then(|| Obj::at(answer as usize).new_ref()))
                 };
-                observations.push((self.uop, object.map_or(Observation::Number(answer as i64), Observation::Object)));
+                let is_wide = probe == Probe::IsWide && answer == 1;
+                let number = if is_wide { Observation::Wide } else { Observation::Number(answer as i64) };
+                observations.push((self.uop, object.map_or(number, Observation::Object)));
                 Ok(answer)
             }
             Operands::Asked(oracle) => oracle(self.uop, probe, &bits(), is_object).ok_or(Stop::Guard),

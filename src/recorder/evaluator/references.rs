@@ -18,12 +18,14 @@ impl Evaluator<'_> {
         }
     }
 
-    /// A callee's word for the object. An input of the uop moves there as it is, and anything else is strong.
+    /// A callee's word for the object. An input of the uop moves there as it is, and anything else is strong
+    /// unless the uop has lent it.
     pub(super) fn pass(&mut self, object: Option<Obj>) -> OwnedRef {
         let input = self.inputs.iter().rposition(|input| input.as_int().is_none() && input.object() == object);
         match input.map(|position| self.inputs.remove(position)) {
             Some(word) if !word.is_strong() => OwnedRef::copy_of(word),
-            _ => OwnedRef::new_strong(object),
+            Some(_) => OwnedRef::new_strong(object),
+            None => self.new_word(object),
         }
     }
 

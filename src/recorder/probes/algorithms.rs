@@ -1,7 +1,7 @@
 //! Probes for the C algorithms that call Python code.
 
 use super::{Context, require};
-use crate::cpython::{ClassSlot, Name, Obj};
+use crate::cpython::{ClassSlot, Name, Obj, Set};
 use crate::runtime::hidden;
 use crate::uops::Known;
 
@@ -21,4 +21,8 @@ pub(super) fn python_compare_slot(_: &Context, value: Obj) -> Option<i64> {
 
 pub(super) fn is_hidden_retry(cx: &Context) -> Option<()> {
     require(cx.wide && cx.frame.code().is_hidden())
+}
+
+pub(super) fn is_no_set(_: &Context, key: Obj) -> Option<()> {
+    require(key.downcast::<Set>().is_none())
 }

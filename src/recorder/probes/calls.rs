@@ -42,8 +42,9 @@ pub(super) fn has_spare_parameters(_: &Context, function: Function, arguments: i
     require(simple_arity(function) != Some(arguments))
 }
 
-pub(super) fn takes_exactly(_: &Context, callable: Obj, arguments: i64) -> bool {
-    callable.exactly().and_then(simple_arity) == Some(arguments)
+pub(super) fn is_hook_called_in_line(cx: &Context, callable: Obj) -> bool {
+    let is_specializable = |hook: Function| simple_arity(hook) == Some(2) && hook.version().is_some();
+    !cx.wide && callable.exactly().is_some_and(is_specializable)
 }
 
 pub(super) fn initializes_through_c(cx: &Context, callable: Obj) -> Option<()> {

@@ -3,7 +3,7 @@
 use super::library::owner_class;
 use super::{Context, Text, require};
 use crate::cpython::self_test::library::check_for;
-use crate::cpython::{Class, Obj, Str, Tuple};
+use crate::cpython::{Class, ClassSlot, Obj, Str, Tuple, imports};
 use crate::layout::Key;
 use crate::runtime::{Disposal, Runtime};
 use crate::uops::enums::LibraryClass;
@@ -36,7 +36,7 @@ pub(super) fn has_known_layout(cx: &Context, instance: Obj) -> Option<()> {
 /// For a class that is pinned, and whose layout is known.
 pub(super) fn allow_freeing(cx: &Context, class: Class, sort: LibraryClass) {
     let disposal = match sort {
-        LibraryClass::Date | LibraryClass::Timedelta => Disposal::Nothing,
+        LibraryClass::Date | LibraryClass::Timedelta | LibraryClass::Decimal => Disposal::Nothing,
         LibraryClass::ReMatch => Disposal::Members(Key::Match_text, Key::Match_pattern),
         LibraryClass::Islice => Disposal::Member(Key::Islice_source),
         LibraryClass::Chain => Disposal::Reversed,
@@ -72,4 +72,20 @@ pub(super) fn delta_unit(_: &Context, keywords: Option<Tuple>, arguments: i64, i
     let Some(keyword) = index.checked_sub(positional) else { return Some(UNITS.get(index)?.1) };
     let name = names[keyword].exactly::<Str>()?.ascii()?;
     UNITS.get(positional..)?.iter().find(|unit| unit.0 == name).map(|unit| unit.1)
+}
+
+pub(super) fn decimal_class(cx: &Context, value: Obj) -> Option<Obj> {
+    let class = value.downcast::<Class>().or_else(|| owner_class(value))?;
+    require(class.library_sort() == Some(LibraryClass::Decimal))?;
+    let members = imports::PyModule_GetDict(class.defining_module()?.exactly()?).keys().entries_from(0);
+    let classes = members.filter_map(|entry| entry.2.get()?.downcast::<Class>());
+    for signal in classes.filter(|it| it.has_flag(Key::Py_TPFLAGS_BASE_EXC_SUBCLASS)).collect::<Vec<_>>() {
+        let base = imports::PyExc_BaseException(cx.gil());
+        let is_plain = [ClassSlot::New, ClassSlot::Init].into_iter().all(|slot| signal.slot(slot) == base.slot(slot));
+        require(is_plain)?;
+        cx.watch(signal)?;
+    }
+    let pinned = cx.retained.pin(*cx.watch(class)?);
+    allow_freeing(cx, class, LibraryClass::Decimal);
+    Some(pinned)
 }

@@ -1,6 +1,6 @@
 //! What a loop does with the tuples of `enumerate`, `zip` and `dict.items()`.
 //!
-//! Those iterators keep their last tuple and use it again if they can. The special forms make a new one and keep
+//! Those iterators keep their last tuple and use it again if they can. The quickest forms make a new one and keep
 //! nothing, which no one can tell if the loop takes the tuple apart at once, the parts are sure to live on, and
 //! nothing is called that could read their counts.
 
@@ -104,6 +104,14 @@ fn iterates_over_a_call(before: &[Decoded], nested: bool) -> bool {
 }
 
 pub(super) fn holds_all_parts(cx: &Context) -> Option<i64> {
+    held_parts(cx, false)
+}
+
+pub(super) fn holds_parts_across_calls(cx: &Context) -> Option<i64> {
+    held_parts(cx, true)
+}
+
+fn held_parts(cx: &Context, allows_calls: bool) -> Option<i64> {
     let iterator = cx.frame.peek(1)?.object()?;
     let enumerate = iterator.exactly::<Enumerate>();
     if enumerate.is_none() && !keeps_a_tuple(iterator) {
@@ -126,7 +134,7 @@ pub(super) fn holds_all_parts(cx: &Context) -> Option<i64> {
         require(iterator.refcount() == 1)?;
         require(iterates_over_a_call(&code[..index], enumerate.is_some() && keeps_a_tuple(source)))?;
         // A callee could read the count of an item, which the kept tuple adds to.
-        require(!body.iter().any(Decoded::is_call))?;
+        require(allows_calls || !body.iter().any(Decoded::is_call))?;
         let inner = source.exactly::<Zip>().map(|zip| zip.inner().items());
         require(!inner.is_some_and(|inner| inner.iter().copied().any(keeps_a_tuple)))?;
         let locals = items.iter().map(Target::locals).collect::<Option<Vec<_>>>()?.concat();
@@ -136,4 +144,12 @@ pub(super) fn holds_all_parts(cx: &Context) -> Option<i64> {
         Some(unpacked.fold(1, |answer, (bit, _)| answer | 1 << bit))
     };
     Some(held().unwrap_or(0))
+}
+
+pub(super) fn starts_loop(cx: &Context) -> Option<()> {
+    use Key::*;
+    // A comprehension makes its container and saves its variables first.
+    const ASIDE: [Key; 6] = [op_SWAP, op_LOAD_FAST_AND_CLEAR, op_MAKE_CELL, op_BUILD_LIST, op_BUILD_SET, op_BUILD_MAP];
+    let mut rest = cx.frame.code().instructions_from(cx.frame.offset()).skip(1).filter(|it| !it.is_any(&ASIDE));
+    require(rest.next()?.is(op_GET_ITER) && rest.next()?.is(op_FOR_ITER))
 }

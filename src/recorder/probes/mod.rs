@@ -21,6 +21,7 @@ mod generators;
 mod library;
 mod library_classes;
 mod loops;
+mod modules;
 mod namespaces;
 mod numpy;
 mod operators;
@@ -111,6 +112,7 @@ mod functions {
     pub(super) use super::library::*;
     pub(super) use super::library_classes::*;
     pub(super) use super::loops::*;
+    pub(super) use super::modules::*;
     pub(super) use super::namespaces::*;
     pub(super) use super::numpy::*;
     pub(super) use super::operators::*;

@@ -1,6 +1,6 @@
 //! Probes of the methods of regular expressions.
 
-use super::{Context, require};
+use super::{Context, Text, require};
 use crate::cpython::{Builtin, Class, MethodDef, MethodDescriptor, Obj, Str};
 use crate::runtime::patterns::Anchoring;
 use crate::uops::enums::LibraryClass;
@@ -25,6 +25,11 @@ pub(super) fn anchoring_of(cx: &Context, callable: Obj) -> Option<i64> {
         b"search" => Some(Anchoring::Anywhere as i64),
         _ => None,
     }
+}
+
+pub(super) fn matcher_among(cx: &Context, callable: Obj, names: Text) -> Option<i64> {
+    let name = method(cx, callable)?.1.name().to_str().ok()?;
+    names.position(|listed| listed == name)
 }
 
 pub(super) fn matcher_definition(cx: &Context, callable: Obj) -> Option<i64> {

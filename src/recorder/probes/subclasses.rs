@@ -68,3 +68,8 @@ pub(super) fn container_initializer(_: &Context, class: Class) -> Option<Obj> {
     require([Known::Dict, Known::List, Known::Set].into_iter().any(|base| is_made_by(class, base)))?;
     class.lookup_name(Name::Init).filter(|found| found.is_a(Known::Function))
 }
+
+pub(super) fn is_plain_container_class(_: &Context, class: Class) -> Option<()> {
+    let is_plain = |base| is_made_by(class, base) && class.shares_slot(ClassSlot::Init, base);
+    require([Known::Dict, Known::List, Known::Set].into_iter().any(is_plain))
+}

@@ -6,8 +6,11 @@ use std::hint::select_unpredictable;
 use smallvec::SmallVec;
 
 use super::attributes::peek_attribute;
+use super::sequences::list_with_room;
 use crate::cpython::comparison::{machine_int, order};
-use crate::cpython::{AttrGetter, Dict, Gil, Int, ItemGetter, List, Obj, Owned, Sequence, Tuple, imports, lists};
+use crate::cpython::{
+    AttrGetter, Class, Dict, Gil, Int, ItemGetter, List, Name, Obj, Owned, Sequence, Set, Tuple, imports, lists,
+};
 use crate::runtime::hidden::comparison;
 use crate::runtime::sorting;
 use crate::uops::Known;
@@ -15,10 +18,6 @@ use crate::uops::numbers::CURSOR_BITS;
 
 fn status(outcome: Option<()>) -> i32 {
     outcome.map_or(-1, |()| 0)
-}
-
-pub fn list_with_room(gil: Gil, capacity: usize) -> Option<Owned<List>> {
-    lists::with_capacity(gil, capacity)
 }
 
 pub fn are_plain_keys(_: Gil, keys: List) -> bool {
@@ -34,7 +33,7 @@ pub fn sort_plainly(_: Gil, items: List, keys: List, reverse: i64) -> i32 {
 }
 
 pub fn detach_items(gil: Gil, target: List) -> Option<Owned<List>> {
-    let items = lists::with_capacity(gil, 0)?;
+    let items = list_with_room(gil, 0)?;
     items.swap_items(target);
     target.mark_as_sorted(true);
     Some(items)
@@ -88,7 +87,7 @@ fn keys_of(items: List, operands: &[Obj], get: impl Fn(Obj, Obj) -> Option<Owned
         (!is_declined).then_some(())?;
     }
     let keys =
-        lists::with_capacity(gil, items.len()).inspect(|keys| keys.fill(items.items().iter().map_while(|&it| key(it))));
+        list_with_room(gil, items.len()).inspect(|keys| keys.fill(items.items().iter().map_while(|&it| key(it))));
     keys.filter(|keys| keys.len() == items.len()).or_else(|| (imports::PyErr_Clear(gil), None).1)
 }
 
@@ -154,4 +153,32 @@ pub fn next_candidate(_: Gil, dict: Dict, hash: i64, cursor: i64) -> i64 {
 
 pub fn is_entry(_: Gil, dict: Dict, cursor: i64) -> bool {
     dict.keys().entry_at(cursor >> CURSOR_BITS).is_some()
+}
+
+pub fn less_method(_: Gil, class: Class) -> Option<Owned> {
+    class.lookup_name(Name::Lt).filter(|method| method.is_a(Known::Function)).map(Obj::new_ref)
+}
+
+/// The dict is not split, and has no watcher.
+pub fn add_hashed_entry(_: Gil, dict: Dict, key: Obj, hash: i64, value: Obj) -> i32 {
+    // SAFETY: the search has not found the key.
+    let append = || unsafe { dict.append(key.new_ref(), hash, value.new_ref()) }.ok();
+    // SAFETY: a key that is no exact string is refused for no other reason.
+    status(append().or_else(|| unsafe { dict.make_room() }.and_then(|()| append())))
+}
+
+pub fn add_hashed_member(_: Gil, set: Set, key: Obj, hash: i64) -> i32 {
+    status(set.insert_new(key, hash))
+}
+
+pub fn next_member(_: Gil, set: Set, hash: i64, cursor: i64) -> i64 {
+    set.next_with_hash(hash, cursor)
+}
+
+pub fn member_at(_: Gil, set: Set, cursor: i64) -> Option<Owned> {
+    set.member_at(cursor).map(Obj::new_ref)
+}
+
+pub fn member_table(_: Gil, set: Set) -> i64 {
+    set.table_address() as i64
 }

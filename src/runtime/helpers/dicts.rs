@@ -162,16 +162,22 @@ pub fn set_insert(_: Gil, set: Set, key: Owned) -> i32 {
     imports::_PySet_AddTakeRef(set, key)
 }
 
-pub fn build_set(gil: Gil, items: &[Obj]) -> Option<Owned<Set>> {
+/// After an error, the remaining items go before the set does.
+pub fn build_set(gil: Gil, items: Stolen<Obj>) -> Option<Owned<Set>> {
+    let (set, mut has_failed) = (imports::PySet_New(gil, None), false);
+    for item in items.take().flatten() {
+        has_failed = has_failed || set.as_ref().is_none_or(|set| set_insert(gil, **set, item) < 0);
+    }
+    set.filter(|_| !has_failed)
+}
+
+pub fn plain_set(gil: Gil, items: &[Obj]) -> Option<Owned<Set>> {
     imports::PySet_New(gil, None).filter(|set| items.iter().all(|item| set_insert(gil, **set, item.new_ref()) == 0))
 }
 
 pub fn empty_frozenset(gil: Gil) -> Option<Owned> {
     imports::PyFrozenSet_New(gil, None)
 }
-
-// This differs from `build_set` only in what the DSL says of it.
-pub use build_set as plain_set;
 
 /// CPython goes through the smaller of two sets, and stops at the first item that both have.
 pub fn are_disjoint(_: Gil, set: Set, other: Obj) -> Decision {

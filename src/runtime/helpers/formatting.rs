@@ -1,7 +1,8 @@
 //! Formatting, and making short strings.
 
+use super::sequences::list_with_room;
 use super::strings::character;
-use crate::cpython::{Dict, Gil, List, Name, Obj, Owned, Str, Tuple, imports, lists};
+use crate::cpython::{Bytes, Dict, Gil, List, Name, Obj, Owned, Str, Tuple, imports};
 use crate::runtime::Runtime;
 use crate::runtime::formatting::{Spec, Writer};
 
@@ -63,10 +64,31 @@ pub fn split_ascii(gil: Gil, text: Str, separator: i64) -> Option<Owned<List>> {
     const MOST_ROOM: usize = 12;
     let all = text.ascii().expect("the uop has checked");
     // As much as CPython starts with.
-    let parts = lists::with_capacity(gil, if all.is_empty() { 1 } else { MOST_ROOM.min(all.len() + 2) })?;
+    let parts = list_with_room(gil, if all.is_empty() { 1 } else { MOST_ROOM.min(all.len() + 2) })?;
     for part in all.split(|&byte| i64::from(byte) == separator) {
         let part = if part.len() == all.len() { text.new_ref() } else { shared_ascii(gil, part)? };
         (parts.append(part) >= 0).then_some(())?;
     }
     Some(parts)
+}
+
+/// Whether these are an encoding that CPython knows without looking it up and that leaves ASCII as it is, and then the
+/// name of one of its own error handlers.
+fn are_usual_options(options: &[Obj]) -> bool {
+    let spelling = |index: usize, default| options.get(index).map_or(Some(default), |it| it.exactly::<Str>()?.ascii());
+    matches!(spelling(0, b"utf-8"), Some(b"utf-8" | b"utf8" | b"UTF-8" | b"ascii" | b"latin-1" | b"latin1"))
+        && matches!(
+            spelling(1, b"strict"),
+            Some(b"strict" | b"ignore" | b"replace" | b"surrogatepass" | b"surrogateescape")
+        )
+}
+
+pub fn encode_ascii(gil: Gil, text: Str, options: &[Obj]) -> Option<Owned> {
+    let text = text.ascii().filter(|_| are_usual_options(options))?;
+    Bytes::from_slice(gil, text).or_else(|| (imports::PyErr_Clear(gil), None).1)
+}
+
+pub fn decode_ascii(gil: Gil, data: Bytes, options: &[Obj]) -> Option<Owned> {
+    let text = Some(data.bytes()).filter(|text| are_usual_options(options) && text.is_ascii())?;
+    shared_ascii(gil, text).or_else(|| (imports::PyErr_Clear(gil), None).1)
 }

@@ -41,31 +41,39 @@ pub fn heap_push(_: Gil, heap: List, item: Owned, place: usize) -> i64 {
     0
 }
 
-/// The last item replaces the first: it follows the lesser children down to a leaf, and then rises
+/// Where an item that replaces the first ends up: it follows the lesser children down to a leaf, and then rises
 /// above those of them that are greater.
-pub fn heap_pop_place(_: Gil, heap: List) -> i64 {
-    let Some((&last, items)) = heap.items().split_last() else { return -1 };
-    let sink = || {
-        let mut place = 0;
-        while 2 * place + 1 < items.len() {
-            place = 2 * place + 1;
-            if place + 1 < items.len() {
-                place += usize::from(!less(items[place], items[place + 1])?);
-            }
+#[inline(always)]
+fn sink(items: &[Obj], item: Obj) -> Result<usize, Undecided> {
+    let mut place = 0;
+    while 2 * place + 1 < items.len() {
+        place = 2 * place + 1;
+        if place + 1 < items.len() {
+            place += usize::from(!less(items[place], items[place + 1])?);
         }
-        while place > 0 && less(last, items[place])? {
-            place = parent(place);
-        }
-        Ok(place)
-    };
-    reported(sink())
+    }
+    while place > 0 && less(item, items[place])? {
+        place = parent(place);
+    }
+    Ok(place)
 }
 
-pub fn heap_pop(gil: Gil, heap: List, mut place: usize) -> Option<Owned> {
-    let mut carried = Some(list_pop(gil, heap, heap.len() - 1)?);
+pub fn heap_pop_place(_: Gil, heap: List) -> i64 {
+    heap.items().split_last().map_or(-1, |(&last, items)| reported(sink(items, last)))
+}
+
+pub fn heap_replace_place(_: Gil, heap: List, item: Obj) -> i64 {
+    reported(sink(heap.items(), item))
+}
+
+pub fn heap_pop(gil: Gil, heap: List, place: usize) -> Option<Owned> {
+    Some(heap_replace(gil, heap, list_pop(gil, heap, heap.len() - 1)?, place))
+}
+
+pub fn heap_replace(_: Gil, heap: List, mut carried: Owned, mut place: usize) -> Owned {
     let cells = heap.cells();
     while let Some(cell) = cells.get(place) {
-        carried = cell.replace(carried);
+        carried = cell.replace(Some(carried)).expect("a list that the program has is filled");
         place = if place == 0 { usize::MAX } else { parent(place) };
     }
     carried

@@ -38,6 +38,11 @@ pub fn new_map(gil: Gil, inner: Tuple, function: Obj) -> Owned {
     insist(gil, || gil.known(Known::Map).call(&[function, inner.items()[0]], None))
 }
 
+/// `inner` is its own iterator.
+pub fn new_filter(gil: Gil, function: Obj, inner: Obj) -> Owned {
+    insist(gil, || gil.known(Known::Filter).call(&[function, inner], None))
+}
+
 /// # Safety
 ///
 /// As for [`operations::item_at`].

@@ -1,6 +1,6 @@
 //! Building the iterators of `dsl/iterators.uops`, where one of them is needed after all.
 
-use crate::cpython::{Dict, Enumerate, Gil, List, Obj, Object, Owned, Str, Tuple, new_iterators};
+use crate::cpython::{Bytes, Dict, Enumerate, Gil, List, Obj, Object, Owned, Str, Tuple, new_iterators};
 use crate::runtime::reserve::insist;
 use crate::uops::Known;
 
@@ -17,6 +17,7 @@ sequence_iterators! {
     new_list_iterator: ListIterator of List,
     new_tuple_iterator: TupleIterator of Tuple,
     new_ascii_iterator: AsciiIterator of Str,
+    new_bytes_iterator: BytesIterator of Bytes,
     new_sequence_iterator: SequenceIterator of Obj,
     new_reversed_list_iterator: ReversedListIterator of List
 }

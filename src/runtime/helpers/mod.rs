@@ -21,6 +21,7 @@ mod heaps;
 mod instance_checks;
 mod iteration;
 mod iterators;
+mod modules;
 mod names;
 mod new_exceptions;
 mod numbers;
@@ -32,11 +33,12 @@ mod sequences;
 mod statements;
 mod strings;
 
-pub use algorithms::{attach_items, next_candidate, trim_list};
+pub use algorithms::{add_hashed_entry, attach_items, less_method, next_candidate, trim_list};
 pub(super) use attribute_cache::AttributeCache;
 pub use convert::Stolen;
 pub use functions::{
-    item_at, list_append, new_generator, next_plain_item, send_to_iterator, set_insert, word_scalar_or_held,
+    item_at, list_append, list_with_room, new_generator, next_plain_item, send_to_iterator, set_insert,
+    word_scalar_or_held,
 };
 pub(super) use numbers::square_as_power;
 pub use table::address;
@@ -57,6 +59,7 @@ mod functions {
     pub use super::instance_checks::*;
     pub use super::iteration::*;
     pub use super::iterators::*;
+    pub use super::modules::*;
     pub use super::names::*;
     pub use super::new_exceptions::*;
     pub use super::numbers::*;

@@ -2,8 +2,9 @@
 
 use std::hint::black_box;
 
-use crate::cpython::{Gil, Int, Obj, Owned, c, imports, operations};
+use crate::cpython::{Bytes, Gil, Int, Obj, Owned, Tuple, c, imports, operations};
 use crate::layout::Key;
+use crate::uops::rounding::rounds_to_nearest;
 use crate::uops::squares::clear_square;
 
 #[inline(always)]
@@ -12,7 +13,29 @@ pub fn binary_op(_: Gil, operator: usize, left: Obj, right: Obj) -> Option<Owned
 }
 
 // These differ from `binary_op` only in what the DSL says of them.
-pub use {binary_op as long_binary_op, binary_op as plain_binary_op};
+pub use {binary_op as decimal_binary_op, binary_op as long_binary_op};
+
+#[inline(always)]
+pub fn plain_binary_op(gil: Gil, operator: usize, left: Obj, right: Obj) -> Option<Owned> {
+    let bytes = |operand: Obj| operand.exactly().map(Bytes::bytes).filter(|bytes| !bytes.is_empty());
+    // Only `+` is given two of them. CPython takes the long way through their buffers.
+    match (bytes(left), bytes(right)) {
+        (Some(left), Some(right)) => Bytes::concatenate(gil, left, right),
+        _ => binary_op(gil, operator, left, right),
+    }
+}
+
+pub fn decimal_compare(_: Gil, left: Obj, right: Obj, operator: i32) -> Option<Owned> {
+    imports::PyObject_RichCompare(left, right, operator)
+}
+
+pub fn call_decimal(_: Gil, callable: Obj, keywords: Option<Tuple>, args: &[Obj]) -> Option<Owned> {
+    callable.call(args, keywords)
+}
+
+pub fn bit_length(_: Gil, value: i64) -> u32 {
+    u64::BITS - value.unsigned_abs().leading_zeros()
+}
 
 pub fn long_compare(_: Gil, left: Int, right: Int) -> i64 {
     let count = left.digit_count();
@@ -128,6 +151,29 @@ pub fn int_gcd(_: Gil, mut a: i64, mut b: i64) -> i64 {
 
 pub fn int_sqrt(_: Gil, a: i64) -> i64 {
     a.unsigned_abs().isqrt() as i64
+}
+
+/// CPython rounds the exact decimal value, ties to even, and takes the nearest float to that. So does this, by dividing
+/// two floats that are exact.
+pub fn round_to_places(_: Gil, x: f64, places: i64) -> f64 {
+    const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+    // The magnitude is the mantissa over two to the power of the shift.
+    let mantissa = x.to_bits() & ((1 << FRACTION_BITS) - 1) | 1 << FRACTION_BITS;
+    let shift = i64::from(f64::MAX_EXP) - 1 + i64::from(FRACTION_BITS) - (x.abs().to_bits() >> FRACTION_BITS) as i64;
+    if !(0..=15).contains(&places) || !rounds_to_nearest() {
+        return f64::NAN;
+    } else if !(1..128).contains(&shift) {
+        return if x.abs().to_bits() == 0 { x } else { f64::NAN };
+    }
+    let scale = 10_u64.pow(places as u32);
+    let scaled = u128::from(mantissa) * u128::from(scale);
+    let (below, rest, half) = (scaled >> shift, scaled & ((1 << shift) - 1), 1 << (shift - 1));
+    let rounded = below + u128::from(rest > half || rest == half && below & 1 == 1);
+    if rounded >> f64::MANTISSA_DIGITS == 0 {
+        (rounded as i64 as f64 / scale as i64 as f64).copysign(x)
+    } else {
+        f64::NAN
+    }
 }
 
 pub fn unsigned_remainder(_: Gil, bits: u64, modulus: u64) -> u64 {

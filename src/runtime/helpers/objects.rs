@@ -4,10 +4,10 @@
 use smallvec::SmallVec;
 
 use super::Stolen;
+use super::sequences::list_with_room;
 use crate::cpython::imports::*;
 use crate::cpython::{
-    Cell, Class, Dict, Gil, List, MethodDef, Obj, Owned, RangeIterator, Set, Tuple, functions, lists, new_iterators,
-    tuples,
+    Cell, Class, Dict, Gil, List, MethodDef, Obj, Owned, RangeIterator, Set, Tuple, functions, new_iterators, tuples,
 };
 use crate::runtime::Runtime;
 use crate::runtime::reserve::insist;
@@ -41,7 +41,7 @@ pub unsafe fn new_named_tuple(gil: Gil, class: Class, items: Stolen<Obj>) -> Own
 }
 
 pub fn new_list(gil: Gil, items: Stolen<Obj>) -> Owned<List> {
-    let list = insist(gil, || lists::with_capacity(gil, items.count()));
+    let list = insist(gil, || list_with_room(gil, items.count()));
     list.fill(items.take().flatten());
     list
 }

@@ -13,6 +13,11 @@ pub fn part_of_bytes(gil: Gil, data: Obj, start: usize, size: usize) -> Option<O
     Bytes::from_slice(gil, &all.expect("the uop has checked the class")[start..start + size])
 }
 
+pub fn bytes_of_int(gil: Gil, value: i64, size: usize, is_big: i64) -> Option<Owned> {
+    let bytes = if is_big != 0 { (value << (64 - 8 * size)).to_be_bytes() } else { value.to_le_bytes() };
+    Bytes::from_slice(gil, &bytes[..size])
+}
+
 fn bits_of(value: Obj, field: Field) -> Option<u64> {
     let (int, spare_bits) = (|| value.exactly::<Int>()?.value(), 64 - 8 * field.size as u32);
     match field.sort {
@@ -26,8 +31,7 @@ fn bits_of(value: Obj, field: Field) -> Option<u64> {
 }
 
 pub fn pack_numbers(gil: Gil, format: Str, values: &[Obj]) -> Option<Owned> {
-    // CPython may give a single byte that exists already.
-    let format = Format::parse(format).filter(|format| format.fields.len() == values.len() && format.size > 1)?;
+    let format = Format::parse(format).filter(|format| format.fields.len() == values.len())?;
     // Each field is written as a word whose other bytes are zero.
     let mut packed = [0; LONGEST + 8];
     for (&field, &value) in format.fields.iter().zip(values) {

@@ -4,9 +4,10 @@ use super::objects::tuple_of;
 use crate::cpython::comparison::{PlainKey, Undecided};
 use crate::cpython::imports::*;
 use crate::cpython::{
-    Bytearray, ClassSlot, Gil, Int, List, Obj, Owned, Part, Sequence, Thread, Tuple, c, lists, operations, raise,
+    Bytearray, ClassSlot, Gil, Int, List, Obj, Owned, Part, Sequence, Thread, Tuple, c, operations, raise,
 };
 use crate::layout::Key;
+use crate::runtime::Runtime;
 use crate::uops::Known;
 use crate::uops::numbers::{MISSING, UNDECIDED};
 
@@ -15,7 +16,15 @@ pub fn unpack(gil: Gil, iterable: Obj, before: usize, after: i64) -> Option<Owne
 }
 
 #[inline(always)]
-pub fn list_append(_: Gil, list: List, item: Owned) -> i32 {
+pub fn list_with_room(gil: Gil, capacity: usize) -> Option<Owned<List>> {
+    Runtime::get(gil).spares.lists.with_capacity(gil, capacity)
+}
+
+#[inline(always)]
+pub fn list_append(gil: Gil, list: List, item: Owned) -> i32 {
+    if list.capacity() == list.len() as i64 {
+        Runtime::get(gil).spares.lists.try_to_grow(list);
+    }
     list.append(item)
 }
 
@@ -42,11 +51,13 @@ pub fn list_of(_: Gil, items: Obj) -> Option<Owned<List>> {
 }
 
 #[inline]
-pub fn list_pop(_: Gil, list: List, index: usize) -> Option<Owned> {
+pub fn list_pop(gil: Gil, list: List, index: usize) -> Option<Owned> {
     let left = list.len() - 1;
     // CPython gives memory back when none or less than half is in use.
-    if index == left && left >= (list.capacity() as usize / 2).max(1) {
-        return list.take_last();
+    if left == 0 {
+        return list.take_last().inspect(|_| Runtime::get(gil).spares.lists.take_room(list));
+    } else if left >= list.capacity() as usize / 2 {
+        return list.take_at(index);
     }
     Some(list.items()[index].new_ref()).filter(|_| PyList_SetSlice(list, index, index + 1, None) >= 0)
 }
@@ -78,7 +89,12 @@ fn reversed_part(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Opti
 
 #[inline(always)]
 fn list_from<'a>(gil: Gil, items: impl Iterator<Item = &'a Obj>, room: usize) -> Option<Owned<List>> {
-    lists::with_capacity(gil, room).inspect(|list| list.fill(items.map(|item| item.new_ref())))
+    list_with_room(gil, room).inspect(|list| list.fill(items.map(|item| item.new_ref())))
+}
+
+pub fn list_slice(gil: Gil, list: List, low: usize, high: usize) -> Option<Owned<List>> {
+    let part = &list.items()[low..high.max(low)];
+    list_from(gil, part.iter(), part.len())
 }
 
 pub fn list_of_part(gil: Gil, sequence: Sequence, low: usize, high: usize) -> Option<Owned<List>> {
@@ -88,7 +104,7 @@ pub fn list_of_part(gil: Gil, sequence: Sequence, low: usize, high: usize) -> Op
 
 pub fn list_to_fill(gil: Gil) -> Option<Owned<List>> {
     const GUESSED_LENGTH: usize = 8;
-    lists::with_capacity(gil, GUESSED_LENGTH)
+    list_with_room(gil, GUESSED_LENGTH)
 }
 
 pub fn plain_slice(_: Gil, sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Owned> {

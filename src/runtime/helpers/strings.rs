@@ -106,6 +106,11 @@ pub fn parse_int(_: Gil, text: Str) -> i64 {
 
 /// Rust accepts nothing that CPython does not. It rounds alike in the usual direction, and far from underflow.
 pub fn parse_float(_: Gil, text: Str) -> f64 {
+    match text.ascii() {
+        Some(b"inf" | b"+inf" | b"Inf" | b"infinity" | b"Infinity") => return f64::INFINITY,
+        Some(b"-inf" | b"-Inf" | b"-infinity" | b"-Infinity") => return f64::NEG_INFINITY,
+        _ => {}
+    }
     let text =
         text.ascii().filter(|text| text.len() <= MAX_WIDTH).and_then(|text| str::from_utf8(text.trim_ascii()).ok());
     let value = text.filter(|_| rounds_to_nearest()).and_then(|text| text.parse::<f64>().ok());

@@ -6,6 +6,7 @@
 use super::assembler::Label::{self, *};
 use super::assembler::Line::{self, *};
 use super::programs::{COVER, END_LOOP, POP, RETURN, copy, each, leave_with_top, swap};
+use super::searches;
 use crate::cpython::c;
 use crate::layout::Key::{self, *};
 use crate::uops::enums::{AlgorithmStep as Step, HiddenProgram};
@@ -16,7 +17,9 @@ macro_rules! code {
     ($($part:expr),* $(,)?) => { [$(Lines::from($part).0),*].concat() };
 }
 
-struct Lines(Vec<Line>);
+pub(super) use code;
+
+pub(super) struct Lines(pub Vec<Line>);
 
 impl From<Line> for Lines {
     fn from(line: Line) -> Lines {
@@ -30,28 +33,28 @@ impl From<Vec<Line>> for Lines {
     }
 }
 
-fn get(local: i64) -> Line {
+pub(super) fn get(local: i64) -> Line {
     Do(op_LOAD_FAST_BORROW, local)
 }
 
 /// With a reference of its own.
-fn take(local: i64) -> Line {
+pub(super) fn take(local: i64) -> Line {
     Do(op_LOAD_FAST, local)
 }
 
-fn set(local: i64) -> Line {
+pub(super) fn set(local: i64) -> Line {
     Do(op_STORE_FAST, local)
 }
 
-fn clear(local: i64) -> Line {
+pub(super) fn clear(local: i64) -> Line {
     Do(op_DELETE_FAST, local)
 }
 
-fn int(value: i64) -> Line {
+pub(super) fn int(value: i64) -> Line {
     Do(op_LOAD_SMALL_INT, value)
 }
 
-fn operator(which: Key) -> Line {
+pub(super) fn operator(which: Key) -> Line {
     Do(op_BINARY_OP, c(which))
 }
 
@@ -59,25 +62,25 @@ fn compare(which: Key, outcome: Key) -> Line {
     Do(op_COMPARE_OP, c(which) << 5 | WANTS_BOOL | c(outcome))
 }
 
-fn less() -> Line {
+pub(super) fn less() -> Line {
     compare(Py_LT, COMPARISON_LESS_THAN)
 }
 
-fn equal() -> Line {
+pub(super) fn equal() -> Line {
     compare(Py_EQ, COMPARISON_EQUALS)
 }
 
-fn unless(label: Label) -> Line {
+pub(super) fn unless(label: Label) -> Line {
     Jump(op_POP_JUMP_IF_FALSE, label)
 }
 
 /// C code would not look for events here, and the loop is short.
-fn repeat(label: Label) -> Line {
+pub(super) fn repeat(label: Label) -> Line {
     Jump(op_JUMP_BACKWARD_NO_INTERRUPT, label)
 }
 
 /// Calls the step function, with the value that each of `args` pushes.
-fn step(step: Step, args: &[Line]) -> Vec<Line> {
+pub(super) fn step(step: Step, args: &[Line]) -> Vec<Line> {
     code![Do(op_LOAD_CONST, 1), int(step as i64), args.to_vec(), Do(op_CALL, args.len() as i64)]
 }
 
@@ -97,12 +100,19 @@ fn sort(in_place: bool) -> Vec<Line> {
     }
 }
 
-fn heap(sinks: bool) -> Vec<Line> {
-    let [heap, _, result, size, place, other, later, sooner] = [1, 2, 3, 4, 5, 6, 7, 8];
+/// A strong reference to what a local holds, even if the local borrows that.
+pub(super) fn hold(local: i64) -> Vec<Line> {
+    step(Step::Hold, &[get(local)])
+}
+
+fn heap(program: HiddenProgram) -> Vec<Line> {
+    let [heap, new, result, size, place, other, later, sooner, root] = [1, 2, 3, 4, 5, 6, 7, 8, 9];
+    let (sinks, heapifies) = (program != HiddenProgram::HeapRise, program == HiddenProgram::Heapify);
     let item = |index: Vec<Line>| code![get(heap), index, operator(NB_SUBSCR)];
     let at = |local| item(vec![get(local)]);
     let plus_one = |local| code![get(local), int(1), operator(NB_ADD)];
-    let check_size = code![get(heap), Do(op_GET_LEN, 0), swap(2), POP, get(size), equal(), unless(Empty)];
+    let length = code![get(heap), Do(op_GET_LEN, 0), swap(2), POP];
+    let check_size = code![length.clone(), get(size), equal(), unless(Empty)];
     let is_less = |left, right| code![get(left), get(right), less(), clear(sooner), clear(later), check_size.clone()];
     let store = |local| code![get(heap), get(local), Do(op_STORE_SUBSCR, 0)];
     let exchange = code![at(other), at(place), store(other), store(place), take(other), set(place)];
@@ -117,9 +127,24 @@ fn heap(sinks: bool) -> Vec<Line> {
 
     let parent = code![get(place), int(1), operator(NB_SUBTRACT), int(1), operator(NB_RSHIFT), set(other)];
     let is_above = code![at(place), set(later), at(other), set(sooner), is_less(later, sooner)];
-    let rise = code![int(0), get(place), less(), unless(End), parent, is_above, unless(End), exchange, repeat(Loop)];
+    let top = if heapifies { get(root) } else { int(0) };
+    let rise = code![top, get(place), less(), unless(End), parent, is_above, unless(End), exchange, repeat(Loop)];
     let fail = code![At(Empty), POP, step(Step::FailResized, &[]), RETURN];
-    code![sink, At(Loop), rise, At(End), take(result), RETURN, fail]
+    let (sift, end) = (code![sink, At(Loop), rise, At(End)], code![take(result), RETURN, fail]);
+    if heapifies {
+        let next_root = code![get(root), int(1), operator(NB_SUBTRACT), copy(1), set(root), set(place)];
+        let has_more = code![int(0), get(root), less()];
+        return code![At(Again), next_root, sift, has_more, unless(Found), repeat(Again), At(Found), end];
+    } else if program != HiddenProgram::HeapPushPop {
+        return code![sift, end];
+    }
+    let first = || item(vec![int(0)]);
+    let stays_out = code![first(), set(sooner), get(sooner), get(new), less(), clear(sooner), Do(op_UNARY_NOT, 0)];
+    let give_back = code![stays_out, unless(Found), hold(new), RETURN, At(Found)];
+    let is_emptied = code![length, set(size), get(size), int(0), equal()];
+    let refuse = code![is_emptied, unless(Again), step(Step::FailIndex, &[]), RETURN, At(Again)];
+    let replace = code![first(), set(result), get(new), get(heap), int(0), Do(op_STORE_SUBSCR, 0)];
+    code![give_back, refuse, replace, sift, end]
 }
 
 fn reduce(has_initial: bool) -> Vec<Line> {
@@ -148,40 +173,15 @@ fn extend() -> Vec<Line> {
     code![fill, step(Step::Trim, &[get(target)]), RETURN]
 }
 
-/// Starts with `__hash__ key`. If comparing two keys changes the dict, the search begins again.
-fn search(program: HiddenProgram) -> Vec<Line> {
-    let [target, key] = if program == HiddenProgram::DictContains { [2, 1] } else { [1, 2] };
-    let [otherwise, hash, cursor, table, candidate] = [3, 4, 5, 6, 7];
-    let find_hash =
-        code![Do(op_CALL, 0), step(Step::HashValue, &[copy(3)]), set(hash), POP, Jump(op_JUMP_FORWARD, Loop)];
-    let fail = code![Handler(0), step(Step::FailHash, &[get(key), copy(4)]), leave_with_top(1)];
-    let next = step(Step::NextCandidate, &[get(target), get(hash), get(cursor)]);
-    let at_cursor = |which| step(which, &[get(target), get(cursor)]);
-    let pick = code![next, set(cursor), get(cursor), Do(op_TO_BOOL, 0), unless(Empty), at_cursor(Step::CandidateKey)];
-    let is_other = code![set(candidate), get(candidate), get(key), Do(op_IS_OP, 1), unless(Found)];
-    let is_unchanged = step(Step::IsUnchanged, &[get(target), get(cursor), get(table), get(candidate)]);
-    let is_equal = code![step(Step::Table, &[get(target)]), set(table), get(candidate), get(key), equal()];
-    let judge = code![is_unchanged, clear(candidate), unless(Skip), Do(op_UNARY_NOT, 0), unless(Found), repeat(Loop)];
-    let restart = code![At(Skip), POP, int(0), set(cursor), repeat(Loop)];
-    let (found, missing) = match program {
-        HiddenProgram::DictItem => (at_cursor(Step::CandidateValue), step(Step::FailMissing, &[get(key)])),
-        HiddenProgram::DictGet => (at_cursor(Step::CandidateValue), vec![take(otherwise)]),
-        _ => (vec![take(otherwise), Do(op_UNARY_NOT, 0)], vec![take(otherwise)]),
-    };
-    let ends = code![At(Found), found, RETURN, At(Empty), missing, RETURN];
-    code![COVER, find_hash, fail, At(Loop), pick, is_other, is_equal, judge, restart, ends]
-}
-
 pub(super) fn lines(program: HiddenProgram) -> Vec<Line> {
     use HiddenProgram::*;
     match program {
         SortedByKey | SortByKey => sort(program == SortByKey),
-        HeapRise | HeapSink => heap(program == HeapSink),
+        HeapRise | HeapSink | Heapify | HeapPushPop => heap(program),
         Reduce | ReduceFrom => reduce(program == ReduceFrom),
         AnyTrue | AllTrue => find_truth(program == AnyTrue),
         Extend => extend(),
-        DictItem | DictGet | DictContains => search(program),
-        _ => unreachable!("{program:?} is no algorithm"),
+        _ => searches::lines(program),
     }
 }
 
@@ -191,8 +191,9 @@ pub(super) fn local_count(program: HiddenProgram) -> Option<usize> {
     match program {
         Extend => Some(3),
         SortedByKey | SortByKey => Some(7),
-        Reduce | ReduceFrom | DictItem | DictGet | DictContains => Some(8),
-        HeapRise | HeapSink => Some(9),
-        _ => None,
+        Reduce | ReduceFrom => Some(8),
+        HeapRise | HeapSink | HeapPushPop => Some(9),
+        Heapify => Some(10),
+        _ => searches::local_count(program),
     }
 }

@@ -16,6 +16,7 @@ pub enum Label {
     Empty,
     Yielded,
     Found,
+    Again,
 }
 
 #[derive(Clone, Copy)]

@@ -32,6 +32,9 @@ impl Callback for Epilogue {
     fn call(gil: Gil, args: &[Obj]) -> Option<Owned> {
         let &[number, first, second, result] = args else { return None };
         let number = number.exactly::<Int>()?.value()?;
+        if number == Epilogue::AddToSum.with(0) {
+            return sum::add(first, result);
+        }
         let (detail, result) = (number >> EPILOGUE_BITS, result.new_ref());
         let boolean = |value| Some(gil.boolean(value).new_ref());
         match Epilogue::from_number(number % (1 << EPILOGUE_BITS))? {
@@ -52,7 +55,7 @@ impl Callback for Epilogue {
             Epilogue::LengthToBool => boolean(length(*result)? != 0),
             Epilogue::Contains => boolean(truth(*result)? != (detail != 0)),
             Epilogue::GiveSink => Some(gil.known(Known::Sink).new_ref()),
-            Epilogue::AddToSum => sum::add(first, *result),
+            Epilogue::AddToSum => unreachable!("it takes no reference to its item"),
             Epilogue::EndSum => sum::end(first),
             Epilogue::IsInt => boolean(first.is_a(Known::Int)),
             Epilogue::Pass => Some(result),
@@ -101,10 +104,17 @@ fn length(result: Obj) -> Option<i64> {
     Some(imports::PyNumber_AsSsize_t(**index, imports::PyExc_OverflowError(gil))).filter(|&length| length >= 0)
 }
 
-/// `call` holds the names of the keyword arguments, or `None`, and then all the arguments.
+/// `call` holds the names of the keyword arguments, or `None`, and then all the arguments. After a call with `*` it
+/// holds a marker, the tuple of the arguments, and their dict or `None`.
 fn initialize(class: Class, call: Tuple, instance: Owned) -> Option<Owned> {
     if !instance.class().is_subclass_of(class) {
         return Some(instance);
+    }
+    if let [marker, positional, keywords, ..] = *call.items()
+        && marker.is(Known::Unpacked)
+    {
+        let raises = operations::initialization_raises(*instance, positional.exactly()?, keywords.exactly());
+        return (!raises).then_some(instance);
     }
     let names = call.items()[0].exactly::<Tuple>();
     let end = call.len() - names.map_or(0, Tuple::len);

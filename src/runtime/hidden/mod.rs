@@ -9,6 +9,7 @@ mod epilogue;
 pub mod interpreter;
 mod operators;
 mod programs;
+mod searches;
 mod steps;
 mod sum;
 

@@ -22,7 +22,7 @@ pub(super) fn swap(depth: i64) -> Line {
 }
 
 /// Calls the epilogue function on the three values at these depths.
-fn finish(epilogue: Epilogue, [first, second, third]: [i64; 3]) -> Vec<Line> {
+pub(super) fn finish(epilogue: Epilogue, [first, second, third]: [i64; 3]) -> Vec<Line> {
     let start = [Do(op_LOAD_CONST, 0), Do(op_LOAD_SMALL_INT, epilogue.with(0))];
     [&start[..], &[copy(first + 2), copy(second + 3), copy(third + 4), Do(op_CALL, 3)]].concat()
 }
@@ -169,6 +169,10 @@ fn lines(program: HiddenProgram) -> Vec<Line> {
         HiddenProgram::Map => step(&[&[Do(op_CALL, 1)], &leave_with_top(1)[..]].concat()),
         // awaitable generator null None, called from `SEND`
         HiddenProgram::AsyncSend => async_send(),
+        // method receiver, and the other arguments
+        HiddenProgram::Call0 | HiddenProgram::Call1 | HiddenProgram::Call2 => {
+            vec![Do(op_CALL, program as i64 - HiddenProgram::Call0 as i64), RETURN]
+        }
         algorithm => algorithms::lines(algorithm),
     }
 }

@@ -1,8 +1,12 @@
 //! The step function: the C function that the frames of `dsl/algorithms.uops` call for whatever bytecode cannot do.
 
+use std::ffi::CStr;
+
 use crate::cpython::{
-    Callback, Dict, Gil, Int, List, MethodDef, Obj, Owned, Part, Str, Tuple, functions, imports, lists, raise,
+    Callback, Dict, Gil, Int, List, MethodDef, Obj, Owned, Part, Set, Str, Thread, Tuple, c, functions, imports,
+    operations, raise,
 };
+use crate::layout::Key;
 use crate::runtime::boxing::box_int;
 use crate::runtime::{Runtime, helpers, sorting};
 use crate::uops::Known;
@@ -28,7 +32,9 @@ impl Callback for Step {
         let fail = |class, message| (raise(class, message, &[]), None).1;
         let entry = |dict: Obj, cursor| dict.downcast::<Dict>()?.keys().entry_at(number(cursor)? >> CURSOR_BITS);
         match (Step::from_number(number(step)?)?, args) {
-            (Step::RoomFor, &[items]) => lists::with_capacity(gil, items.exactly::<List>()?.len()).map(Owned::upcast),
+            (Step::RoomFor, &[items]) => {
+                helpers::list_with_room(gil, items.exactly::<List>()?.len()).map(Owned::upcast)
+            }
             (Step::Sort, &[items, keys, reverse]) => sort(items.exactly()?, keys.exactly()?, reverse),
             (Step::NextKey, &[keys, _]) => Some(keys.exactly::<List>()?.take_last().unwrap_or_else(none)),
             (Step::PutBack, &[target, items, outcome]) => {
@@ -52,15 +58,7 @@ impl Callback for Step {
                 Some(hash) => Some(box_int(gil, hash.as_hash())),
                 None => fail(imports::PyExc_TypeError(gil), c"__hash__ method should return an integer"),
             },
-            (Step::FailHash, &[key, exception]) => {
-                if exception.class() == imports::PyExc_TypeError(gil) {
-                    let parts = [key, exception].map(Part::Object);
-                    raise(exception.class(), c"cannot use '%T' as a dict key (%S)", &parts);
-                } else {
-                    imports::PyErr_SetRaisedException(exception.new_ref());
-                }
-                None
-            }
+            (Step::FailHash, &[key, exception]) => fail_hash(key, exception, c"cannot use '%T' as a dict key (%S)"),
             (Step::FailMissing, &[key]) => (imports::_PyErr_SetKeyError(key), None).1,
             (Step::NextCandidate, &[dict, hash, cursor]) => {
                 Some(box_int(gil, helpers::next_candidate(gil, dict.downcast()?, number(hash)?, number(cursor)?)))
@@ -72,8 +70,77 @@ impl Callback for Step {
                 let has_table = dict.downcast::<Dict>()?.keys().address() as i64 == number(table)?;
                 Some(gil.boolean(has_table && entry(dict, cursor).is_some_and(|it| it.0.get() == Some(key))).new_ref())
             }
-            _ => None,
+            (step, _) => search_step(gil, step, args),
         }
+    }
+}
+
+fn fail_hash(key: Obj, exception: Obj, format: &CStr) -> Option<Owned> {
+    if exception.class() == imports::PyExc_TypeError(key.gil()) {
+        raise(exception.class(), format, &[key, exception].map(Part::Object));
+    } else {
+        imports::PyErr_SetRaisedException(exception.new_ref());
+    }
+    None
+}
+
+/// The step function, with its first argument given.
+fn bound_step(gil: Gil, step: Step) -> Option<Owned> {
+    functions::new_method(step_function(gil)?, *box_int(gil, step as i64))
+}
+
+/// The steps of `dsl/searches.uops`.
+fn search_step(gil: Gil, step: Step, args: &[Obj]) -> Option<Owned> {
+    let none = || gil.none().new_ref();
+    let done = |status: i32| (status >= 0).then(none);
+    let member = |set: Obj, cursor| set.downcast::<Set>()?.member_at(number(cursor)?);
+    match (step, args) {
+        (Step::Hold, &[value]) => Some(value.new_ref()),
+        (Step::Attend, _) => {
+            let thread = Thread::current(gil);
+            (!thread.has_events() || !thread.events_raise()).then(none)
+        }
+        (Step::FailIndex, _) => (raise(imports::PyExc_IndexError(gil), c"index out of range", &[]), None).1,
+        (Step::DirectLess, &[left, right, is_direct]) => {
+            let class = left.class();
+            if !class.is_mutable() || class != right.class() || !is_direct.is(Known::TrueObject) {
+                return Some(none());
+            }
+            helpers::less_method(gil, class).or_else(|| bound_step(gil, Step::LessBySlot))
+        }
+        (Step::LessBySlot, &[left, right]) => operations::compare_reflected(right, left, c(Key::Py_GT))
+            .unwrap_or_else(|| Some(gil.known(Known::NotImplemented).new_ref())),
+        (Step::Insert, &[list, index, item]) => done(imports::PyList_Insert(list, number(index)?, item)),
+        // A watcher that the key's own methods have installed must hear of the store.
+        (Step::SwapValue, &[dict, cursor, value]) => {
+            let (key, place) = dict.downcast::<Dict>()?.keys().entry_at(number(cursor)? >> CURSOR_BITS)?;
+            if dict.downcast::<Dict>()?.watchers() == 0 {
+                return place.replace(Some(value.new_ref()));
+            }
+            done(imports::PyDict_SetItem(dict, *key.get()?.new_ref(), value))
+        }
+        (Step::AddEntry, &[dict, key, hash, value]) => done(match dict.downcast::<Dict>()? {
+            dict if dict.watchers() == 0 => helpers::add_hashed_entry(gil, dict, key, number(hash)?, value),
+            _ => imports::PyDict_SetItem(dict, key, value),
+        }),
+        (Step::FailMemberHash, &[key, exception]) => {
+            fail_hash(key, exception, c"cannot use '%T' as a set element (%S)")
+        }
+        (Step::NextMember, &[set, hash, cursor]) => {
+            Some(box_int(gil, set.downcast::<Set>()?.next_with_hash(number(hash)?, number(cursor)?)))
+        }
+        (Step::Member, &[set, cursor]) => member(set, cursor).map(Obj::new_ref),
+        (Step::MemberTable, &[set]) => Some(box_int(gil, set.downcast::<Set>()?.table_address() as i64)),
+        (Step::IsSameMember, &[set, cursor, table, key]) => {
+            let has_table = set.downcast::<Set>()?.table_address() as i64 == number(table)?;
+            Some(gil.boolean(has_table && member(set, cursor) == Some(key)).new_ref())
+        }
+        (Step::AddMember, &[set, key, hash]) => set.downcast::<Set>()?.insert_new(key, number(hash)?).map(|()| none()),
+        (Step::EqualsMember, &[set, cursor, key]) => {
+            let is_equal = imports::PyObject_RichCompareBool(member(set, cursor)?, key, c(Key::Py_EQ) as i32);
+            (is_equal >= 0).then(|| gil.boolean(is_equal > 0).new_ref())
+        }
+        _ => None,
     }
 }
 
@@ -84,7 +151,7 @@ fn sort(items: List, keys: List, reverse: Obj) -> Option<Owned> {
         return sorting::sort(items, keys, reverse.is(Known::TrueObject)).map(|()| gil.none().new_ref());
     }
     imports::PyList_Reverse(*keys);
-    let next_key = functions::new_method(step_function(gil)?, *box_int(gil, Step::NextKey as i64))?;
+    let next_key = bound_step(gil, Step::NextKey)?;
     let key = functions::new_method(*next_key, *keys)?;
     let names = Tuple::new(gil, &[**Str::intern(gil, "key")?, **Str::intern(gil, "reverse")?])?;
     items.attribute(c"sort")?.call(&[*key, reverse], Some(*names))

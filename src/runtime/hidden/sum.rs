@@ -71,7 +71,21 @@ pub fn end(total: Obj) -> Option<Owned> {
     }
 }
 
-/// The total after `item`.
+/// Adds with the counts that the builtin gives its operands. The hidden frame has two references to the item, one on its
+/// stack and one in the call, where the builtin has one.
+fn add_objects(total: Obj, item: Obj) -> Option<Owned> {
+    // Compiled code may do without references to these.
+    if [Known::Int, Known::Float, Known::Unicode].into_iter().any(|class| item.is_a(class)) || item.refcount() < 2 {
+        return PyNumber_Add(total, item);
+    }
+    // SAFETY: the call's reference is restored below, and the one on the stack outlasts this function.
+    drop(unsafe { item.assume_owned() });
+    let sum = PyNumber_Add(total, item);
+    item.new_ref().leak();
+    sum
+}
+
+/// The total after `item`, for the hidden frame.
 pub fn add(total: Obj, item: Obj) -> Option<Owned> {
     let (gil, parts, is_complex) = (total.gil(), parts(total), item.is_a(Known::Complex));
     let is_int = || item.downcast::<Int>().is_some();
@@ -90,7 +104,7 @@ pub fn add(total: Obj, item: Obj) -> Option<Owned> {
         }
         _ => {}
     }
-    let sum = PyNumber_Add(*end(total)?, item)?;
+    let sum = if let [value] = *parts { add_objects(value, item) } else { add_objects(*end(total)?, item) }?;
     if parts.is_empty() && is_word(item) && is_word(*sum) {
         Some(sum)
     } else if parts.is_empty() && sum.is_a(Known::Float) {

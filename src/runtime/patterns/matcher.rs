@@ -10,6 +10,9 @@ const MOST_UNDOS: usize = 1 << 14;
 
 pub struct TooLong;
 
+/// Where a match starts and ends.
+pub type Span = (usize, usize);
+
 #[derive(Clone, Copy)]
 enum Undo {
     /// The node is still to be tried at `at`, and then at each position on the way to `last`.
@@ -62,17 +65,30 @@ impl<'a> Matcher<'a> {
         Matcher { graph, text, undos, marks, last: -1, work: 0 }
     }
 
-    /// The start and the end of each group, and the group that was closed last.
-    pub fn find(mut self, from: usize, anchoring: Anchoring) -> Result<Option<(&'a [i64], i64)>, TooLong> {
+    /// The start and the end of each group of the match that has just been found, and the group that was closed last.
+    pub fn marks(&self) -> (&[i64], i64) {
+        (self.marks, self.last)
+    }
+
+    /// Forgets that match. The work that it took still counts.
+    pub fn reset(&mut self) {
+        self.undos.clear();
+        self.marks.fill(-1);
+        self.last = -1;
+    }
+
+    /// The span of the first match. With `must_advance`, an empty one at `from` does not count.
+    pub fn find(&mut self, from: usize, anchoring: Anchoring, must_advance: bool) -> Result<Option<Span>, TooLong> {
+        let least_end = if anchoring == Anchoring::Whole { self.text.len() } else { from + usize::from(must_advance) };
         let (graph, is_search) = (self.graph, anchoring == Anchoring::Anywhere);
         let Some(latest) = self.text.len().checked_sub(graph.shortest) else { return Ok(None) };
         let (mut from, last) = (from, if is_search && !graph.is_anchored { latest } else { latest.min(from) });
         while from <= last {
             let Some(start) = (if is_search { self.next_attempt(from, last) } else { Some(from) }) else { break };
             from = start + 1;
-            if let Some(end) = self.walk(graph.entry, start, anchoring == Anchoring::Whole)? {
+            if let Some(end) = self.walk(graph.entry, start, least_end)? {
                 (self.marks[0], self.marks[1]) = (start as i64, end as i64);
-                return Ok(Some((self.marks, self.last)));
+                return Ok(Some((start, end)));
             }
         }
         Ok(None)
@@ -163,13 +179,13 @@ impl<'a> Matcher<'a> {
     /// The same as `walk`, but a success is final, and leaves only its marks to be undone.
     fn walk_once(&mut self, body: NodeId, at: usize) -> Result<Option<usize>, TooLong> {
         let floor = self.undos.len();
-        let end = self.walk(body, at, false)?;
+        let end = self.walk(body, at, 0)?;
         self.undos.extract_if(floor.., |undo| !matches!(undo, Undo::Unmark { .. })).for_each(drop);
         Ok(end)
     }
 
-    /// Where the first way from this node to an `Accept` ends.
-    fn walk(&mut self, mut id: NodeId, mut at: usize, must_take_all: bool) -> Result<Option<usize>, TooLong> {
+    /// Where the first way from this node to an `Accept` ends, of those that reach `least_end`.
+    fn walk(&mut self, mut id: NodeId, mut at: usize, least_end: usize) -> Result<Option<usize>, TooLong> {
         let (graph, floor) = (self.graph, self.undos.len());
         loop {
             self.work += 1;
@@ -205,7 +221,7 @@ impl<'a> Matcher<'a> {
                     (end.is_some() != is_negated).then_some(at)
                 }
                 Step::Atomic(body) => self.walk_once(body, at)?,
-                Step::Accept if must_take_all && at < self.text.len() => None,
+                Step::Accept if at < least_end => None,
                 Step::Accept => return Ok(Some(at)),
             };
             let Some(next) = end.map(|end| (node.next, end)).or_else(|| self.backtrack(floor)) else { return Ok(None) };
