@@ -108,7 +108,9 @@ impl Jit {
         }
         let (limits, mut settings) = (self.working_limits(&trace), options.settings());
         (settings.origins, settings.working_memory) = (self.observer().is_some(), Some(limits.heap));
-        settings.single_pass = entry.consult(|state, at| state.uses_single_pass(at.tuning)) == Some(true);
+        let is_tight_nest = region.is_tight() && entry.surrounds_a_region();
+        settings.single_pass =
+            entry.consult(|state, at| state.chooses_single_pass(is_tight_nest, at.tuning)) == Some(true);
         if entry.consult(|state, _| state.may_hoist()) == Some(false) {
             settings.disable(Switch::Hoist);
         }

@@ -179,6 +179,12 @@ impl EntryPoint {
         self.code.upgrade()?.entry_points().iter().rfind(|other| other.position.surrounds(&self.position)).cloned()
     }
 
+    /// Whether a loop inside it is compiled.
+    pub fn surrounds_a_region(&self) -> bool {
+        let is_inside = |other: &Rc<EntryPoint>| other.region().is_some() && self.position.surrounds(&other.position);
+        self.code.upgrade().is_some_and(|code| code.entry_points().iter().any(is_inside))
+    }
+
     /// As in [`crate::policy::entry::Candidate`].
     pub fn outer_arrivals(&self) -> Option<u64> {
         let outer = self.outer().filter(|outer| matches!(outer.phase(), Phase::Exploring | Phase::Queued))?;

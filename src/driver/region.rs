@@ -162,6 +162,10 @@ impl Region {
         self.compiled().passes().filter(|_| self.shape.counts_passes)
     }
 
+    pub(super) fn is_tight(&self) -> bool {
+        cost_model::is_tight(self.steps.len(), self.shape.foreign_steps)
+    }
+
     pub(super) fn deserves_cranelift(&self) -> bool {
         let Installed { time_before, since, .. } = *self.installed();
         let (running, elapsed) = (self.function_time() - time_before, self.jit.age().saturating_sub(since));

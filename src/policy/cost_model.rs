@@ -65,11 +65,17 @@ pub fn cost(steps: usize, is_single_pass: bool) -> Duration {
     Duration::from_nanos((per_region + per_step * steps as f64) as u64)
 }
 
+/// Whether a trace spends all its time in a little code of its own, where Cranelift's registers gain a third or more.
+pub fn is_tight(steps: usize, foreign_steps: usize) -> bool {
+    foreign_steps == 0 && steps <= 200
+}
+
 /// Whether a region from the single pass is worth compiling again with Cranelift. Of the time that has `elapsed` since
-/// it was installed, its function has been `running`. Better registers gain a little, so they need much time to pay.
-/// They gain nothing where many steps run foreign code, which is also where that time mostly goes.
+/// it was installed, its function has been `running`. Better registers gain a little unless it is tight, so they need
+/// much time to pay. They gain nothing where many steps run foreign code, which is also where that time mostly goes.
 pub fn deserves_cranelift(steps: usize, foreign_steps: usize, running: Duration, elapsed: Duration) -> bool {
-    foreign_steps <= steps / 12 && running >= cost(steps, false) * 8 && running >= elapsed / 4
+    let factor = if is_tight(steps, foreign_steps) { 2 } else { 8 };
+    foreign_steps <= steps / 12 && running >= cost(steps, false) * factor && running >= elapsed / 4
 }
 
 /// A factor on the price. Code that keeps being discarded has less time in which to pay. And code that another region

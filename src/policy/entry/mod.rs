@@ -265,6 +265,13 @@ impl EntryState {
         }
     }
 
+    /// The same, once its trace is known. A [tight](cost_model::is_tight) one around a loop that is compiled already can
+    /// wait for Cranelift, and would be compiled by it soon anyway.
+    pub fn chooses_single_pass(&self, is_tight_nest: bool, tuning: &Tuning) -> bool {
+        let has_choice = tuning.generator == Generator::Auto && !tuning.alternates_generators;
+        self.uses_single_pass(tuning) && !(is_tight_nest && has_choice)
+    }
+
     fn cost(&self, steps: usize, at: &Situation) -> Duration {
         cost_model::cost(steps, self.uses_single_pass(at.tuning))
     }

@@ -210,6 +210,19 @@ fn only_a_dominant_region_goes_on_from_the_single_pass_to_cranelift() {
 }
 
 #[test]
+fn tight_code_gets_cranelift_sooner() {
+    let deserves =
+        |foreign_steps| cost_model::deserves_cranelift(SMALL.steps, foreign_steps, SECOND / 200, SECOND / 200);
+    assert!(deserves(0) && !deserves(1));
+
+    let (state, auto) = (EntryState::new(EntryKind::Loop, Duration::ZERO), Generator::Auto);
+    let chooses =
+        |is_tight_nest, generator, tuning| state.chooses_single_pass(is_tight_nest, &Tuning { generator, ..tuning });
+    assert!(!chooses(true, auto, Tuning::default()) && chooses(false, auto, Tuning::default()));
+    assert!(chooses(true, Generator::SinglePass, Tuning::default()) && chooses(true, auto, eager()));
+}
+
+#[test]
 fn a_chosen_generator_is_kept_and_eager_mode_takes_both_in_turn() {
     let chosen = Tuning { generator: Generator::SinglePass, ..Tuning::default() };
     let mut state = compiled(&chosen);
