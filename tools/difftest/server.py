@@ -14,6 +14,7 @@ import sys
 
 import uoplift
 import uoplift._jit
+import uoplift._switch
 from tools.difftest.laps import Laps
 
 PRELOADED = """
