@@ -38,9 +38,10 @@ def enable(**options: "bool | int | str | PathLike[str] | Collection[str]") -> b
 
     Raises ValueError for an unknown option or a wrong value, naming it.
     """
+    from uoplift import _switch
+
     given = {name: _options.as_text(name, value) for name, value in options.items()}
-    if switch := _jit.own_module("_switch"):
-        switch.let_children_on()
+    _switch.let_children_on()
     return _jit.attach(given) or is_enabled()
 
 
@@ -76,8 +77,9 @@ def interpreted(target: object = ..., /) -> object:
     As a context manager, `with uoplift.interpreted():` keeps everything interpreted until the block ends, in every
     thread. Code that has been compiled is used again afterwards.
     """
-    module = _jit.own_module("_interpreted") or __import__("uoplift._interpreted", fromlist=["mark"])
-    return module.Block() if target is ... else module.mark(target)
+    from uoplift import _interpreted
+
+    return _interpreted.Block() if target is ... else _interpreted.mark(target)
 
 
 def compile_now() -> int:

@@ -43,11 +43,6 @@ def say(message: str) -> None:
             pass  # Nobody is reading, which is no reason to fail the program.
 
 
-def own_module(name: str) -> "ModuleType | None":
-    """A module of this package, if it has been imported."""
-    return sys.modules.get(f"uoplift.{name}")
-
-
 def loaded() -> "ModuleType | None":
     """The native module, if something has needed it yet."""
     return _native

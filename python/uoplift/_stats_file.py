@@ -24,13 +24,40 @@ def resolve(path: str) -> str:
     return resolved
 
 
+def _birth(pid: str) -> str | None:
+    """When a live process started, which tells it from an earlier one with the same pid."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            state, *fields = file.read().rpartition(b")")[2].decode().split()
+    except (OSError, ValueError):
+        return None
+    return None if state == "Z" else fields[18]
+
+
+def _run_in_progress(path: str) -> str | None:
+    """The run that the file belongs to, if its first process is still there.
+
+    A health check or a shell in a server's container has the same variables, and must not take the server's file.
+    """
+    try:
+        if not os.path.isfile(path) or path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
+            return None
+        with open(path, encoding="utf-8") as file:
+            run = file.read().partition('"run":"')[2].partition('"')[0]
+        pid, birth, _ = run.split("-")
+    except (OSError, ValueError):
+        return None
+    return run if pid.isdecimal() and int(pid) != os.getpid() and _birth(pid) == birth else None
+
+
 def keep(path: str, attached: bool) -> None:
-    """Begin a run in `path`, or join that of a parent if there is no path or it is the parent's."""
+    """Begin a run in `path`, or join the one that is under way there. Without a path, join that of a parent."""
     global _kept
     run, _, inherited = os.environ.get(_options.STATS_RUN, "").partition(":")
-    is_first = path not in ("", inherited)
-    if is_first:
-        run = os.urandom(8).hex()
+    is_first = False
+    if path not in ("", inherited):
+        other = _run_in_progress(path)
+        run, is_first = other or f"{os.getpid()}-{_birth('self')}-{os.urandom(4).hex()}", not other
         os.environ[_options.STATS_RUN] = f"{run}:{path}"
     # Each child would otherwise begin a run of its own.
     os.environ.pop(_options.variable(_options.STATS_JSON), None)

@@ -131,12 +131,13 @@ impl Program {
         if keep_stdout {
             command.stdout(io::stderr());
         }
+        // It gets ready while the program runs.
+        let mut sources = Sources::new(&program.python)?;
         let ending = process::supervise(&mut command).map_err(|error| Status::NoPython.because(error.to_string()))?;
         let ended = clock::monotonic().as_micros() as u64;
         if !ending.success() {
             say(&format!("the program {}", describe_ending(ending)));
         }
-        let mut sources = Sources::new(&program.python)?;
         let run = Run::read(&scratch.0, Some(ended)).map_err(|error| file_error(&scratch.0, &error))?;
         if let Some(attached) = self.words[0].to_string_lossy().strip_prefix("-c") {
             let code = if attached.is_empty() { self.words[1].to_string_lossy() } else { attached.into() };

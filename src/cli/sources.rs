@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Stdio};
 
 use serde::de::DeserializeOwned;
@@ -49,6 +50,8 @@ impl Sources {
     pub fn new(python: &Python) -> Outcome<Sources> {
         let mut command = python.command();
         command.args(["-P", "-m", "uoplift._inspect.sources"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // A Ctrl-C is meant for the program.
+        command.process_group(0);
         let mut helper = command.spawn().map_err(|error| Status::NoPython.because(error.to_string()))?;
         let answers = BufReader::new(helper.stdout.take().expect("it is piped"));
         Ok(Sources { helper, answers, lines: BTreeMap::new(), origins: BTreeMap::new() })

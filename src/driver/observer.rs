@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Jit, Region};
+use super::{EntryPoint, Jit, Region};
 use crate::compiler::trace::Trace;
 use crate::cpython::bytecode::Decoded;
 use crate::cpython::{Code, Frame, Slot, Thread};
 use crate::policy::entry::EntryKind;
 use crate::reasons::Reason;
-use crate::runtime::{Completion, CompletionWord, RegionFn};
+use crate::runtime::{Completion, CompletionWord, RegionFn, Shell};
 use crate::uops::Expansion;
 
 pub trait Observer {
@@ -51,6 +51,11 @@ impl Jit {
 
     pub fn observer(&self) -> Option<Rc<dyn Observer>> {
         self.observer.0.borrow().as_ref().filter(|it| it.1 == std::process::id()).map(|it| it.0.clone())
+    }
+
+    /// The addresses of the functions under which the recorder runs and exits are taken.
+    pub fn own_routines() -> [usize; 2] {
+        [EntryPoint::end_countdown as *const () as usize, Shell::exit_routine::<Region>()]
     }
 
     pub(super) fn adopt_observer(&self) {

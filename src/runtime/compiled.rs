@@ -175,9 +175,13 @@ impl Shell {
             validity: validity.as_ptr() as usize,
             counters: &raw const *counters as usize,
             owner: std::ptr::from_ref(owner) as usize,
-            exit: exit::leave::<O> as *const () as usize,
+            exit: Shell::exit_routine::<O>(),
         };
         Ok(Shell { counters, addresses })
+    }
+
+    pub fn exit_routine<O: RegionOwner>() -> usize {
+        exit::leave::<O> as *const () as usize
     }
 
     pub fn addresses(&self) -> RegionAddresses {

@@ -113,6 +113,7 @@ impl Activity<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Tier {
     Compiled,
+    /// With the JIT's recording, and its exits to the interpreter.
     Interpreted,
     /// C code that the instruction has called, which no JIT makes faster.
     InC,

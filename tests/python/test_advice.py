@@ -222,3 +222,13 @@ def test_a_call_of_c_is_named_for_what_it_is_and_a_library_gets_no_advice(tmp_pa
         "line 7: the time is in C, in `ours.recv`",
     }
     assert by_line[8]["libraries"][0]["name"] == "difflib"
+
+
+def test_the_jits_own_work_is_not_taken_for_the_programs_c_code(tmp_path):
+    """In eager mode this spends most of its time in the compiler, which runs below the loop."""
+    source = """
+        def hot():
+            exec("for i in range(3): i * i % 7", {})
+    """
+    explained = explanation("-X", "eager", script(tmp_path, textwrap.dedent(source) + DRIVER))
+    assert explained["regions"] and explained["interpreted"] > 0.5

@@ -210,3 +210,14 @@ def test_a_child_of_an_earlier_run_leaves_the_file_alone(folder):
     env = {"UOPLIFT": "1", "UOPLIFT_EAGER": "1", "UOPLIFT_STATS_RUN": f"earlier:{folder / 'stats.json'}"}
     done = subprocess.run([sys.executable, "-c", "for i in range(99): pass"], env=harness.environment(env))
     assert done.returncode == 0 and (folder / "stats.json").read_text() == before
+
+
+def test_a_program_that_starts_meanwhile_joins_the_run(folder):
+    variables = {"UOPLIFT": "1", "UOPLIFT_STATS_JSON": "stats.json"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": harness.environment(variables)}
+    with subprocess.Popen([sys.executable, "-uc", "print(); input()"], **pipes) as server:
+        server.stdout.readline()
+        harness.python("-c", "for i in range(99): pass", env=variables | {"UOPLIFT_EAGER": "1"})
+        server.communicate(b"\n", timeout=harness.TIMEOUT)
+    first, other = json.loads((folder / "stats.json").read_text())["processes"]
+    assert first["pid"] == server.pid and harness.regions_run(other, file="<string>")

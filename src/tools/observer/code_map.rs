@@ -127,8 +127,7 @@ impl CodeMap {
         std::iter::successors(point(self.steps[step.index()]), move |inner| point(inner.caller))
     }
 
-    /// The prologue and glue come from no step, so they count as the first.
-    pub fn step_at(&self, address: usize) -> StepId {
-        codegen::origin_at(&self.origins, (address - self.addresses.start) as u32).map_or(StepId(0), |it| it.step)
+    pub fn step_at(&self, address: usize) -> Option<StepId> {
+        codegen::origin_at(&self.origins, (address - self.addresses.start) as u32).map(|origin| origin.step)
     }
 }

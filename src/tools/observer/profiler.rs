@@ -14,6 +14,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code_map::{CodeMap, NAME_BYTES, Names};
+use crate::compiler::trace::StepId;
 use crate::cpython::{Code, Frame, Thread, bytecode, monitoring};
 use crate::driver::Jit;
 use crate::os::clock::thread_cpu_time;
@@ -49,6 +50,8 @@ struct Profile {
     maps: Vec<Arc<CodeMap>>,
     /// The address of the function that collects garbage and runs pending calls.
     housekeeper: usize,
+    /// Those of the functions under which the JIT records and leaves compiled code.
+    own_routines: [usize; 2],
     /// The CPU time of each thread at its last sample.
     clocks: FxHashMap<u32, Duration>,
     /// The frames of this sample, innermost first.
@@ -102,8 +105,8 @@ impl Profiler {
         let housekeeper = exports::find(c"_Py_HandlePending").map_or(usize::MAX, |address| address.addr().get());
         // SAFETY: see the top of this file.
         let _timer = unsafe { CpuTimer::start(PERIOD, tick) }?;
-        *profiler.lock() =
-            Some(Profile { _timer, maps, housekeeper, clocks, seen: Vec::with_capacity(MAX_FRAMES), writer });
+        let (own_routines, seen) = (Jit::own_routines(), Vec::with_capacity(MAX_FRAMES));
+        *profiler.lock() = Some(Profile { _timer, maps, housekeeper, own_routines, clocks, seen, writer });
         Ok(profiler)
     }
 
@@ -131,7 +134,8 @@ struct Walk<'a> {
     /// The frames passed since the one that the signal interrupted, once that has been reached.
     depth: Option<usize>,
     stack: usize,
-    is_housekeeping: bool,
+    /// What a function among them shows the time to be, whatever the instruction.
+    tier: Option<Tier>,
     ending: Option<Ending>,
 }
 
@@ -159,7 +163,10 @@ impl Walk<'_> {
         } else if self.depth.is_some() || was_interrupted {
             let in_callee = self.depth.is_some();
             (self.depth, self.stack) = (Some(self.depth.map_or(0, |depth| depth + 1)), stack);
-            self.is_housekeeping |= function == self.profile.housekeeper;
+            self.tier = self.tier.or(match function {
+                _ if function == self.profile.housekeeper => Some(Tier::Housekeeping),
+                _ => self.profile.own_routines.contains(&function).then_some(Tier::Interpreted),
+            });
             // A return address lies just past the call.
             self.ending = self.region_at(address.wrapping_sub(in_callee.into()), in_callee);
         }
@@ -213,19 +220,16 @@ impl Profile {
     fn sample(&mut self, thread: Thread) -> Option<()> {
         // Each activation of the interpreter keeps such a frame among its C locals.
         let limit = thread.frames().find(|frame| frame.is_entry())?.address();
-        let mut walk = Walk { profile: self, limit, depth: None, stack: 0, is_housekeeping: false, ending: None };
+        let mut walk = Walk { profile: self, limit, depth: None, stack: 0, tier: None, ending: None };
         walk_stack(|frame| walk.visit(frame));
-        let (ending, depth, is_housekeeping) =
-            (walk.ending.or_else(|| walk.beyond_stub()), walk.depth, walk.is_housekeeping);
+        let (ending, depth, tier) = (walk.ending.or_else(|| walk.beyond_stub()), walk.depth, walk.tier);
         self.seen.clear();
         let mut activity = match ending {
             Some(Ending::Region { map, address, in_callee }) => self.see_region(thread, map, address, in_callee),
             Some(Ending::Interpreter) => self.see_interpreter(thread, depth?),
             None => self.see_interpreter(thread, 1),
         }?;
-        if is_housekeeping {
-            activity.tier = Tier::Housekeeping;
-        }
+        activity.tier = tier.unwrap_or(activity.tier);
         let weight = self.time_since_last_sample();
         self.writer.add_sample(&self.seen, &self.maps, weight, activity);
         Some(())
@@ -263,12 +267,15 @@ impl Profile {
     /// The region's frames may not exist, and those that do are not kept up to date. So its map stands in for them.
     fn see_region(&mut self, thread: Thread, map: usize, address: usize, in_callee: bool) -> Option<Activity<'static>> {
         let code = &self.maps[map];
-        let points = || code.frames_of(code.step_at(address)).take(MAX_FRAMES);
+        // The prologue and glue come from no step. They get the first one's line, but are not its instruction's work.
+        let step = code.step_at(address);
+        let points = || code.frames_of(step.unwrap_or(StepId(0))).take(MAX_FRAMES);
         self.seen.extend(points().map(|point| Seen {
             key: (point.place.code, point.offset),
             source: Source::Inlined { map, line: point.place.line },
         }));
-        let (instruction, span) = points().next().map_or(("", [0; 4]), |point| (point.instruction, point.span));
+        let (instruction, span) =
+            step.and(points().next()).map_or(("", [0; 4]), |point| (point.instruction, point.span));
         let is_root = |frame: Frame| frame.any_code().is_some_and(|it| it.address() == code.root);
         let root = thread.frames().take(MOST_ABOVE_ROOT).position(is_root);
         self.see_real_frames(thread, root.map_or(0, |root| root + 1));
