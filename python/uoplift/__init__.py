@@ -85,8 +85,8 @@ def interpreted(target: object = ..., /) -> object:
 def compile_now() -> int:
     """Compile the code that is warm, wait until that is done, and return the number of new regions.
 
-    Call it after warming a program up and before it forks, so that its children share the result. Code is warm once it
-    has run often enough to be recorded, which takes some thousands of calls or rounds. Other threads wait too.
+    Call it after warming a program up and before it forks, so that its children share the result. Code is warm once the
+    JIT has found and recorded it, which takes some thousands of calls or rounds. Other threads wait too.
     """
     native = _jit.loaded()
     return int(native.compile_now()) if native else 0

@@ -11,7 +11,7 @@ from uoplift import _cli, _native
 
 C_LIBRARIES = harness.ROOT / "target" / "capi" / "lib"
 # The command's own help, its argument parser, and its disassembler.
-COMMAND_ONLY = [b"Record, optimize, replay and explain", b"clap_builder", b"cs_disasm"]
+COMMAND_ONLY = [b"Measure and explain what the JIT does", b"clap_builder", b"cs_disasm"]
 
 
 def marks_in(path):
