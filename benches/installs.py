@@ -54,7 +54,7 @@ def pypy() -> Path:
     """PyPy's executable. That of conda-forge is years older than Debian's."""
     folder = home() / "pypy"
     command = [sys.executable, str(BENCHES.parent / "tools" / "debian.py"), str(folder), "pypy3", "pypy3"]
-    return install(folder, "Debian sid", command) / "usr" / "bin" / "python-here"
+    return install(folder, "Debian sid", command) / "usr" / "bin" / "pypy3-here"
 
 
 def main() -> None:

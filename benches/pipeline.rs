@@ -152,7 +152,7 @@ fn measure_stages(suite: &mut Suite, group: &str, traces: &[Trace]) {
     for pass in passes::CLEANUPS {
         measure_pass(pass.name, &|region| _ = black_box((pass.run)(region)));
     }
-    measure_pass("refcounts", &|region| passes::count_references(region, true));
+    measure_pass("refcounts", &|region| passes::count_references(region, uoplift::layout::Layout::newest(), true));
 
     let regions = optimize_all(traces, &settings);
     suite.measure(group, "cranelift", uops, |bench| bench.iter(|| load_all(&regions, traces, &settings)));

@@ -1,4 +1,5 @@
-# Sourced by the other scripts: moves to the project's root, and sets $python to the project's own CPython 3.15.
+# Sourced by the other scripts: moves to the project's root, and sets $python to the project's own CPython.
+# A script that sets needs_executors=1 first gets one that can run all the tests.
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -16,21 +17,23 @@ die() {
     exit 1
 }
 
-# Whether the JIT can attach to interpreter $1: a release in layouts/, with JIT support and the GIL.
+# Whether interpreter $1 will do: it is of a series in layouts/, has the GIL, and has executors if those are needed.
 is_capable() {
     "$1" -I -c '
 import os, sys
-known = os.path.exists("layouts/%s.txt" % sys.version.split()[0])
-sys.exit(not (known and sys._jit.is_available() and "t" not in sys.abiflags))' >/dev/null 2>&1
+known = os.path.exists("layouts/%s/%d.%d.txt" % (os.uname().machine, *sys.version_info[:2]))
+has_executors = sys.version_info >= (3, 15) and sys._jit.is_available()
+sys.exit(not (known and "t" not in sys.abiflags and (has_executors or not sys.argv[1])))' "${needs_executors:-}" \
+        >/dev/null 2>&1
 }
 
 # Makes .python: a virtual environment over an installed CPython if one will do, else a conda environment.
 make_python() {
     local candidate manager
     if [[ -n ${PYTHON:-} ]] && ! is_capable "$PYTHON"; then
-        echo "Passing over PYTHON=$PYTHON, which the JIT cannot attach to." >&2
+        echo "Passing over PYTHON=$PYTHON, which will not do." >&2
     fi
-    for candidate in ${PYTHON:+"$PYTHON"} python3.15 python3 python; do
+    for candidate in ${PYTHON:+"$PYTHON"} python3.15 python3.14 python3.13 python3 python; do
         if is_capable "$candidate"; then
             echo "Making .python from $candidate" >&2
             "$candidate" -m venv .python >&2 && return
@@ -45,9 +48,9 @@ make_python() {
             rm -rf .python
         fi
     done
-    die "uoplift needs CPython 3.15 with JIT support. Either" \
-        "  - install micromamba, mamba or conda, and this script fetches one into .python, or" \
-        "  - build 3.15.1 with --enable-experimental-jit=yes-off, and set PYTHON to it."
+    die "uoplift needs CPython 3.13 to 3.15, and its tests need 3.15 built with --enable-experimental-jit=yes-off. Either" \
+        "  - set PYTHON to such an interpreter, or" \
+        "  - install micromamba, mamba or conda, and this script fetches one into .python."
 }
 
 # Installs dependency groups of pyproject.toml into .python.
@@ -69,5 +72,9 @@ cargo_test() {
 }
 
 command -v cargo >/dev/null || die "uoplift needs Rust 1.95 or later: see https://rustup.rs"
+if [[ -f .python/pyvenv.cfg ]] && ! is_capable "$python"; then
+    echo "Replacing the virtual environment .python, whose interpreter will not do" >&2
+    rm -rf .python
+fi
 [[ -e .python ]] || make_python
-is_capable "$python" || die "The JIT cannot attach to $python. Remove .python and run this again."
+is_capable "$python" || die "$python will not do. Remove .python and run this again."

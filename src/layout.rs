@@ -1,8 +1,12 @@
-//! Struct offsets and constants of each supported CPython release, made by `tools/layout.py`.
+//! Struct offsets and constants of each supported CPython release, made by `tools/layout`.
 
 #![forbid(unsafe_code)]
 
 include!(concat!(env!("OUT_DIR"), "/layout.rs"));
+
+/// Where slots have no tags, a frame that compiled code is running has this in place of the depth of its stack. Such a
+/// frame may show locals that it does not own.
+pub const RUN_BY_COMPILED_CODE: i32 = -2;
 
 /// The table of one CPython release.
 #[derive(Debug, PartialEq, Eq)]
@@ -35,18 +39,23 @@ impl Layout {
         RELEASES.iter().find(|layout| layout.version == version)
     }
 
-    /// The table to try on a release: its own, or the newest for a later patch release of the same series.
-    pub fn candidate_for(version: &str) -> Option<&'static Layout> {
+    /// The tables to try on a release: its own, or else those of its series, nearest first.
+    pub fn candidates_for(version: &str) -> Vec<&'static Layout> {
         fn split(version: &str) -> Option<(&str, u32)> {
-            let (series, patch) = version.rsplit_once('.')?;
+            // A build from a branch, after its last release, has a plus sign.
+            let (series, patch) = version.trim_end_matches('+').rsplit_once('.')?;
             Some((series, patch.parse().ok()?))
         }
-        let is_later = |newest: &&Layout| {
-            split(version)
-                .zip(split(newest.version))
-                .is_some_and(|(given, known)| given.0 == known.0 && given.1 > known.1)
+        if let Some(own) = Layout::for_version(version) {
+            return vec![own];
+        }
+        let distance = |layout: &Layout| {
+            let (given, known) = split(version).zip(split(layout.version))?;
+            (given.0 == known.0).then(|| given.1.abs_diff(known.1))
         };
-        Layout::for_version(version).or(Some(Layout::newest()).filter(is_later))
+        let mut candidates: Vec<_> = RELEASES.iter().filter(|layout| distance(layout).is_some()).collect();
+        candidates.sort_by_key(|layout| distance(layout));
+        candidates
     }
 
     pub fn newest() -> &'static Layout {
@@ -60,6 +69,24 @@ impl Layout {
     #[inline]
     pub fn get(&self, key: Key) -> i64 {
         self.values[key as usize]
+    }
+
+    /// Whether this release has the member or the constant.
+    #[inline]
+    pub fn has(&self, key: Key) -> bool {
+        self.get(key) != ABSENT
+    }
+
+    /// For one of the constants that say how the interpreter behaves.
+    #[inline]
+    pub fn holds(&self, key: Key) -> bool {
+        self.get(key) != 0
+    }
+
+    /// Whether a frame's slot can hold a borrowed reference or an integer, marked in its low bits.
+    #[inline]
+    pub fn has_tags(&self) -> bool {
+        self.holds(Key::Py_TAG_REFCNT)
     }
 
     /// The position of one of a frame's pointer-sized members, in slots from its first local.
@@ -78,11 +105,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_later_patch_release_borrows_a_table() {
-        assert_eq!(Layout::candidate_for("3.15.0").map(Layout::version), Some("3.15.0"));
-        assert_eq!(Layout::candidate_for("3.15.99"), Some(Layout::newest()));
-        for other in ["3.14.99", "3.16.0", "3.15.0rc1", "3.15.99+", "3.15"] {
-            assert_eq!(Layout::candidate_for(other), None, "{other}");
+    fn an_unknown_patch_release_borrows_the_tables_of_its_series() {
+        let versions = |version| Layout::candidates_for(version).into_iter().map(Layout::version).collect::<Vec<_>>();
+        assert_eq!(versions("3.15.0"), ["3.15.0"]);
+        assert_eq!(versions("3.15.99")[0], Layout::newest().version());
+        assert_eq!(versions("3.13.0+")[0], "3.13.0");
+        assert!(versions("3.14.99").iter().all(|version| version.starts_with("3.14.")));
+        for other in ["3.12.9", "3.16.0", "3.15.0rc1", "3.15"] {
+            assert_eq!(versions(other), [""; 0], "{other}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A tracing JIT for stock CPython 3.15. As a Rust library it is the compiler alone, which needs no interpreter: a
+//! A tracing JIT for stock CPython 3.13 to 3.15. As a Rust library it is the compiler alone, which needs no interpreter: a
 //! [`Trace`] goes into an [`Optimizer`], and out comes a [`Region`], with its IR and machine code for each [`Target`].
 //!
 //! ```

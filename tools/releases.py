@@ -1,6 +1,7 @@
-"""Run the conformance programs under interpreters that have uoplift installed: `releases.py PYTHON PYTHON...`.
+"""Run the conformance programs under Pythons that have uoplift: `releases.py [--OPTION=VALUE...] PYTHON...`.
 
-Each program must behave as it does without the JIT, and each interpreter must compile as much as the first.
+In each way of attaching that an interpreter has, every program must behave as it does without the JIT, and most must
+run compiled code of their own.
 """
 
 import json
@@ -12,39 +13,52 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-PROGRAMS = sorted((Path(__file__).resolve().parents[1] / "tests" / "conformance").glob("*.py"))
-# The standard library, which is compiled too, differs a little between releases.
-LEAST_SHARE = 0.98
+TESTS = Path(__file__).resolve().parents[1] / "tests"
+NUMPY_PROGRAM = TESTS / "uops" / "ndarrays.py"
+# The first series that has the syntax of a program.
+SINCE = {"lazy_imports.py": (3, 15)}
+LEAST_SHARE = 0.9
+OPTIONS = [word for word in sys.argv[1:] if word.startswith("--")]
 
 
 def run(*command: str | Path) -> tuple[int, str, str]:
-    environment = os.environ | {"PYTHONHASHSEED": "0", "PYTHON_JIT": "0"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    environment = os.environ | {"PYTHONHASHSEED": "0", "PYTHON_JIT": "0", "PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     return done.returncode, done.stdout, done.stderr
 
 
-def regions_compiled(python: str, program: Path) -> int:
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "stats.json")
-        if run(python, "-m", "uoplift", "--eager", "--stats-json", path, program) != run(python, program):
-            sys.exit(f"{program.name} behaves differently with the JIT under {python}")
-        return int(json.loads(path.read_text())["regions_compiled"])
+def runs_own_code(python: str, ways: list[str], program: Path) -> list[bool | None]:
+    """For each way: whether the program ran a region of its own, or None if it behaved differently."""
+    expected, answers = run(python, program), list[bool | None]()
+    for way in ways:
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "stats.json")
+            actual = run(python, "-m", "uoplift", "--eager", *OPTIONS, f"--attach={way}", "--stats-json", path, program)
+            if actual != expected or expected[0]:
+                print(f"{program.name} behaves differently by {way}, or fails: {actual[2][-300:]}")
+                answers.append(None)
+            else:
+                regions = json.loads(path.read_text())["regions"]
+                answers.append(any(region["runs"] and region["file"] == str(program) for region in regions))
+    return answers
 
 
-def main(pythons: list[str]) -> None:
-    reference: list[int] = []
-    for python in pythons:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            counts = list(pool.map(partial(regions_compiled, python), PROGRAMS))
-        reference = reference or counts
-        equal = sum(ours == theirs for ours, theirs in zip(counts, reference, strict=True))
-        version = run(python, "--version")[1].strip()
+def check(python: str) -> bool:
+    version = run(python, "--version")[1].split()[1]
+    series = tuple(map(int, version.split(".")[:2]))
+    programs = [path for path in sorted(TESTS.glob("conformance/*.py")) if series >= SINCE.get(path.name, ())]
+    programs += [NUMPY_PROGRAM] * (run(python, "-c", "import numpy")[0] == 0)
+    has_executors = run(python, "-c", "import sys, uoplift; sys.exit(not uoplift.enable(attach='executors'))")[0] == 0
+    ways = ["executors"] * has_executors + ["monitoring"]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        columns = list(zip(*pool.map(partial(runs_own_code, python, ways), programs), strict=True))
+    for way, answers in zip(ways, columns, strict=True):
+        agreeing = len(answers) - answers.count(None)
         print(
-            f"{version}: {len(counts)} programs pass, with {sum(counts)} regions; {equal} compile as many as at first"
+            f"{version} by {way}: {agreeing} of {len(answers)} programs agree, {answers.count(True)} run compiled code"
         )
-        if not all(counts) or sum(counts) < LEAST_SHARE * sum(reference):
-            sys.exit(f"{version} compiles too little")
+    return all(None not in answers and answers.count(True) >= LEAST_SHARE * len(answers) for answers in columns)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sys.exit(not all([check(python) for python in sys.argv[1:] if python not in OPTIONS]))

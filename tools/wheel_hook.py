@@ -6,6 +6,7 @@ would compile the crate twice.
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -14,9 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
-from packaging.tags import sys_tags
 
 MODULE, EXECUTABLE = "uoplift/_native.abi3.so", "uoplift/bin/uoplift"
+
+
+def can_run_jit() -> bool:
+    """Anywhere else the package is built without its native parts, which needs no Rust."""
+    is_cpython = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+    is_known = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
+    return is_cpython and is_known and (3, 13) <= sys.version_info[:2] <= (3, 15)
 
 
 def compile_crate(root: str) -> dict[str, str]:
@@ -35,6 +42,14 @@ def compile_crate(root: str) -> dict[str, str]:
 
 class WheelHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        # `scripts/dist` asks for a wheel for another architecture, or for `any`.
+        architecture = os.environ.get("WHEEL_ARCHITECTURE", platform.machine())
+        if architecture == "any":
+            return
+        if not can_run_jit():
+            # An installer must not take this wheel from its cache for another Python.
+            build_data["infer_tag"] = True
+            return
         products = compile_crate(self.root)
         # Only on request, since this runs test programs and needs a Python that the JIT attaches to.
         if os.environ.get("ORDER_FUNCTIONS") == "1":
@@ -51,8 +66,5 @@ class WheelHook(BuildHookInterface[Any]):
         else:
             build_data["force_include"].update({path: destination for destination, path in products.items()})
         build_data["pure_python"] = False
-        if any(tag.abi == "abi3" for tag in sys_tags()):
-            # The oldest release is that of pyo3's `abi3-py310` feature in Cargo.toml.
-            build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        else:
-            build_data["infer_tag"] = True
+        # The oldest release is that of pyo3's `abi3-py310` feature in Cargo.toml.
+        build_data["tag"] = f"cp310-abi3-linux_{architecture}"

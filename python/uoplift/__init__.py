@@ -1,4 +1,4 @@
-"""A tracing JIT for stock CPython 3.15.
+"""A tracing JIT for stock CPython 3.13 to 3.15.
 
 Run a program with `python -m uoplift program.py`, set `UOPLIFT=1`, or switch it on from inside:
 

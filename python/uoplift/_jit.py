@@ -57,6 +57,9 @@ def load() -> "ModuleType":
             raise ImportError("free-threaded builds are not supported")
         try:
             import uoplift._native as native
+        except ModuleNotFoundError:
+            python = f"{sys.implementation.name} {sys.version.split()[0]} on {sys.platform}"
+            raise ImportError(f"this installation has no JIT for {python}") from None
         except ImportError as error:
             raise ImportError(f"cannot load the native module: {error}") from None
         _native = native
@@ -65,11 +68,14 @@ def load() -> "ModuleType":
 
 def option_table() -> list[tuple[str, str, str]]:
     """The name, default and help of each option that can be known here."""
-    own = (_options.STATS_JSON, "", "keep the statistics of all the program's processes in this file")
+    own = [
+        (_options.STATS_JSON, "", "keep the statistics of all the program's processes in this file"),
+        (_options.QUIET, "false", "say nothing if the JIT cannot run on this Python"),
+    ]
     try:
-        return [own, *load().options()]
+        return [*own, *load().options()]
     except ImportError:
-        return [own]
+        return own
 
 
 def attach(given: dict[str, str]) -> bool:
@@ -80,11 +86,12 @@ def attach(given: dict[str, str]) -> bool:
     inherited, strays = _options.from_environment(known)
     options = inherited | given
     stats_path = options.pop(_options.STATS_JSON, "")
+    is_quiet = _options.as_boolean(_options.QUIET, options.pop(_options.QUIET, ""))
     if keeps_stats := stats_path or os.environ.get(_options.STATS_RUN):
         from uoplift import _stats_file
 
         stats_path = stats_path and _stats_file.resolve(stats_path)
-    attached = not is_switched_off and _enable(options, strays)
+    attached = not is_switched_off and _enable(options, strays, is_quiet)
     if keeps_stats:
         _stats_file.keep(stats_path, attached)
     if attached and (request := os.environ.get(_options.OBSERVE)):
@@ -94,7 +101,7 @@ def attach(given: dict[str, str]) -> bool:
     return attached
 
 
-def _enable(options: dict[str, str], strays: list[str]) -> bool:
+def _enable(options: dict[str, str], strays: list[str], is_quiet: bool) -> bool:
     _options.require_unicode(options)
     try:
         native = load()
@@ -107,7 +114,7 @@ def _enable(options: dict[str, str], strays: list[str]) -> bool:
     if reason is None:
         _register_handlers(native)
         apply_blocks()
-    else:
+    elif not is_quiet:
         say(f"running without the JIT: {reason}")
     return reason is None
 

@@ -28,7 +28,8 @@ def main() -> None:
         print(_command_line.USAGE, file=sys.stderr)
         sys.exit(2)
     _pass_on(options, attached)
-    if flags is None:
+    # On Windows, `exec` would return to the shell at once, and lose the exit status.
+    if flags is None or sys.platform == "win32":
         _run_as_guest(program)
     elif attached:
         _take_over(program, flags)

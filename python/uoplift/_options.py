@@ -5,8 +5,9 @@ import os
 SWITCH = "UOPLIFT"
 PREFIX = "UOPLIFT_"
 
-# The one option that is handled on this side, because it must work without the native module too.
+# These options are handled on this side, because they must work without the native module too.
 STATS_JSON = "stats_json"
+QUIET = "quiet"
 
 # These tell a child process of its parent's statistics file, and of the command that observes the program.
 STATS_RUN = "UOPLIFT_STATS_RUN"
@@ -22,6 +23,13 @@ TRACE_DIR = "trace_dir"
 def is_switched_off() -> bool:
     """Whether the kill switch is set. An empty variable counts as unset."""
     return os.environ.get(SWITCH, "").strip().lower() in ("0", "off", "false", "no")
+
+
+def as_boolean(name: str, text: str) -> bool:
+    word = text.strip().lower()
+    if word not in ("1", "on", "true", "yes", "", "0", "off", "false", "no"):
+        raise ValueError(f"option {name} cannot be {text!r}: use true or false")
+    return word in ("1", "on", "true", "yes")
 
 
 def variable(name: str) -> str:

@@ -68,8 +68,8 @@ impl Watchers {
     /// Such a watcher hears of a change only if a lookup has given the class a version since the last. So no lookup may
     /// be left out for a class that keeps changing.
     pub fn others_watch_classes(&self) -> bool {
-        // The first is for CPython's own optimizer.
-        self.gil.interpreter().type_watchers().any(|id| id != 0 && id != self.type_watcher)
+        let is_anothers = |id| i64::from(id) >= c(Key::FIRST_FREE_TYPE_WATCHER) && id != self.type_watcher;
+        self.gil.interpreter().type_watchers().any(is_anothers)
     }
 
     /// The bit that we set in the tag of a watched dict.

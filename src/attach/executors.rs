@@ -43,11 +43,11 @@ impl<H: EntryHandler> Executors<H> {
 }
 
 impl<H: EntryHandler> Attachment<H> for Executors<H> {
-    fn prepare(&self, remove_all: Box<dyn FnOnce(Gil)>) -> bool {
+    fn prepare(&self, remove_all: Box<dyn FnOnce(Gil)>) -> Result<(), &'static str> {
         if !self.guard.borrow().as_ref().is_some_and(Sentinel::is_valid) {
             drop(self.guard.replace(self.classes.new_sentinel(remove_all)));
         }
-        self.guard.borrow().is_some()
+        self.guard.borrow().as_ref().map(drop).ok_or("there is not enough memory")
     }
 
     fn attach(&self, code: Code, instruction: &Decoded, handler: &Rc<H>) {

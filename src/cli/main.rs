@@ -45,7 +45,7 @@ Exit status:
   2  the command line is wrong
   3  a file cannot be read or written, or is no trace
   4  a trace cannot be replayed, or only in part
-  5  no CPython 3.15 with uoplift was found
+  5  no CPython that runs uoplift was found
   6  the program failed or was interrupted; its results were still written
   7  a running process cannot be asked";
 

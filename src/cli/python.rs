@@ -12,7 +12,7 @@ use super::input::file_error;
 use super::{Outcome, Status};
 
 /// Tried in order, unless `--python` names one.
-const USUAL_NAMES: [&str; 3] = ["python3", "python3.15", "python"];
+const USUAL_NAMES: [&str; 5] = ["python3", "python3.15", "python3.14", "python3.13", "python"];
 const CHECK: &str = "import uoplift._jit as j, sys; sys.exit(j.load().enable({}))";
 const FIND_SCRIPT: &str =
     "import os, sys, uoplift._command_line as c; os.write(1, os.fsencode(c.console_script(sys.argv[1]) or ''))";
@@ -35,7 +35,7 @@ impl Python {
             };
             problems.push(format!("{}: {problem}", python.0.display()));
         }
-        let advice = "this command needs CPython 3.15 with uoplift installed; name one with --python";
+        let advice = "this command needs CPython 3.13 to 3.15 with uoplift installed; name one with --python";
         Err(Status::NoPython.because(format!("{advice} ({})", problems.join("; "))))
     }
 

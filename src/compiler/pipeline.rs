@@ -71,7 +71,7 @@ pub fn optimize_observed(
     }
 
     settings.enter(Stage::Refcounts);
-    passes::count_references(&mut region, settings.is_on(Switch::Borrow));
+    passes::count_references(&mut region, trace.layout(), settings.is_on(Switch::Borrow));
     finish(LAST_PASS, &region)?;
     // These have stayed for the verifier.
     region.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !matches!(inst.kind, Kind::Holds(_))));

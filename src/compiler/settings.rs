@@ -96,6 +96,8 @@ pub struct Settings {
     pub explain: bool,
     /// Keeps the map from machine code back to uops.
     pub origins: bool,
+    /// Has the code leave once the interpreter's version of instrumentation is another.
+    pub tool_version: Option<u64>,
     pub inject_fault: Option<Stage>,
     pub perf: Option<Perf>,
     /// The bytes that the compiler may use.

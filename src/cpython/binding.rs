@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicI64, AtomicUsize};
 use super::imports::{self, Import, optional};
 use super::memory::structs::PyObject;
 use super::memory::{Presents, Ptr};
-use super::{Class, ClassSlot, Gil, Interpreter, Obj, Str, Thread, private_classes, self_test};
+use super::series::Series;
+use super::{AsyncYield, Class, ClassSlot, Gil, Interpreter, Obj, Str, Thread, private_classes, self_test};
 use crate::layout::{Key, Layout};
 use crate::os::exports;
 use crate::uops::Known;
@@ -26,6 +27,11 @@ macro_rules! names {
 names! {
     Empty = "",
     AbcImpl = "_abc_impl",
+    AsyncEnter = "__aenter__",
+    AsyncExit = "__aexit__",
+    Enter = "__enter__",
+    Exit = "__exit__",
+    Import = "__import__",
     Annotations = "__annotations__",
     Bases = "__bases__",
     Bool = "__bool__",
@@ -65,7 +71,8 @@ struct Binding {
     interpreter: AtomicUsize,
     /// The `tp_dealloc` of classes written in Python, which CPython does not export.
     subtype_dealloc: AtomicUsize,
-    layout: OnceLock<&'static Layout>,
+    free_lists: AtomicUsize,
+    release: OnceLock<(&'static Layout, &'static Series)>,
     outcome: OnceLock<Result<(), String>>,
 }
 
@@ -76,7 +83,8 @@ static BINDING: Binding = Binding {
     names: [const { AtomicUsize::new(0) }; _],
     interpreter: AtomicUsize::new(0),
     subtype_dealloc: AtomicUsize::new(0),
-    layout: OnceLock::new(),
+    free_lists: AtomicUsize::new(0),
+    release: OnceLock::new(),
     outcome: OnceLock::new(),
 };
 
@@ -117,23 +125,25 @@ fn bind_version(version: &str) -> Result<(), String> {
     if !cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))) {
         return Err("only Linux on x86-64 and AArch64 is supported".to_owned());
     }
-    let layout = Layout::candidate_for(version).ok_or_else(|| format!("CPython {version} is not supported"))?;
-    // Builds with the uop interpreter have executors too, but never call their machine code.
-    if optional::_PyJIT_Entry().is_none() && optional::_PyJIT_AddressInJitCode().is_none() {
-        return Err("this CPython was built without --enable-experimental-jit".to_owned());
-    }
+    let candidates = Layout::candidates_for(version);
+    let series = candidates.first().and_then(|layout| Series::of(layout));
+    let series = series.ok_or_else(|| format!("CPython {version} is not supported"))?;
     let missing = |symbol| format!("this CPython does not export {symbol}");
-    for (name, address) in Import::NAMES.iter().zip(&BINDING.imports) {
-        address.store(find_symbol(name).ok_or_else(|| missing(*name))?, Relaxed);
+    let differs = |what| format!("this build of CPython {version} differs from our layout table in {what}");
+    let runtime = find_symbol("_PyRuntime").ok_or_else(|| missing("_PyRuntime"))?;
+    let fits = |layout: &&'static Layout| self_test::check_published(layout, runtime).is_ok();
+    let layout = candidates.iter().copied().find(fits).unwrap_or(candidates[0]);
+    self_test::check_published(layout, runtime).map_err(differs)?;
+    for ((&import, name), address) in Import::ALL.iter().zip(Import::NAMES).zip(&BINDING.imports) {
+        address.store(series.find(import, name).ok_or_else(|| missing(*name))?, Relaxed);
     }
     Key::ALL.iter().for_each(|&key| BINDING.values[key as usize].store(layout.get(key), Relaxed));
-    BINDING.layout.get_or_init(|| layout);
+    BINDING.release.get_or_init(|| (layout, series));
 
     // SAFETY: the caller holds a GIL. The token stays in this folder, and each step below uses only what is bound.
     let gil = unsafe { Gil::assume() };
-    let differs = |what| format!("this build of CPython {version} differs from our layout table in {what}");
-    self_test::check_published(layout).map_err(differs)?;
     BINDING.interpreter.store(imports::PyInterpreterState_Main(gil).address(), Relaxed);
+    BINDING.free_lists.store(super::allocation::find_free_lists(gil), Relaxed);
     for (text, address) in NAME_TEXTS.iter().zip(&BINDING.names) {
         address.store(Str::try_intern(gil, text).ok_or("there is not enough memory")?.leak().address(), Relaxed);
     }
@@ -145,9 +155,14 @@ fn bind_version(version: &str) -> Result<(), String> {
 fn bind_known(gil: Gil) -> Result<(), &'static str> {
     let (own, theirs): (Vec<Known>, _) =
         Known::ALL.iter().partition(|known| known.info().symbol.starts_with("uoplift_"));
-    for known in theirs {
+    let (substituted, exported): (Vec<_>, _) = theirs.into_iter().partition(|&known| series().maker(known).is_some());
+    for known in exported {
         let symbol = known.info().symbol;
         BINDING.known[known as usize].store(find_symbol(symbol).ok_or(symbol)?, Relaxed);
+    }
+    for known in substituted {
+        let made = series().maker(known).and_then(|make| make(gil));
+        BINDING.known[known as usize].store(made.ok_or(known.info().symbol)?, Relaxed);
     }
     for known in own {
         let singleton = |key| imports::_PyRuntime().byte_offset(super::c(key)).address();
@@ -156,7 +171,7 @@ fn bind_known(gil: Gil) -> Result<(), &'static str> {
             Known::FirstCharacter => singleton(Key::runtime_ascii),
             Known::FirstSmallInt => singleton(Key::runtime_small_ints),
             Known::AsciiIterator => class_of(imports::PyObject_GetIter(*gil.name(Name::Keys)))?,
-            Known::AsyncYield => class_of(imports::_PyAsyncGenValueWrapperNew(Thread::current(gil), gil.none()))?,
+            Known::AsyncYield => class_of(AsyncYield::wrapping(gil.none()))?,
             Known::SinkClass => private_classes::sink_class(gil).address(),
             Known::Credit => private_classes::credit_class(gil).address(),
             _ => private_classes::new_marker(gil.class(known.info().class)).address(),
@@ -180,7 +195,16 @@ fn find_subtype_dealloc(gil: Gil) -> Result<(), &'static str> {
 
 /// The table of the running CPython.
 pub fn layout() -> &'static Layout {
-    BINDING.layout.get().expect("the interpreter has been bound")
+    BINDING.release.get().expect("the interpreter has been bound").0
+}
+
+pub(super) fn series() -> &'static Series {
+    BINDING.release.get().expect("the interpreter has been bound").1
+}
+
+#[inline(always)]
+pub(super) fn free_lists() -> usize {
+    BINDING.free_lists.load(Relaxed)
 }
 
 #[inline(always)]

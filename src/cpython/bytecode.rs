@@ -1,11 +1,11 @@
 //! Reading the instructions of a live code object, whatever the interpreter has made of them.
 
-use std::ffi::CStr;
 use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 
+use super::memory::structs::PyCodeAddressRange;
 use super::memory::{Presents, Ptr};
-use super::{Code, Gil, c, imports};
+use super::{Code, Gil, binding, c, imports, opcodes};
 use crate::compiler::trace::Position;
 use crate::layout::Key;
 use crate::uops::Instruction;
@@ -67,7 +67,8 @@ impl Presents<Ptr<CodeUnit>> for InstrPtr {
     }
 }
 
-/// An instruction as the bytecode compiler wrote it, with its prefixes folded in.
+/// An instruction as the bytecode compiler wrote it, with its prefixes folded in. Where the newest series of CPython has
+/// only renamed it or changed its argument, it is as that has it.
 #[derive(Clone, Copy, Debug)]
 pub struct Decoded {
     opcode: u8,
@@ -116,25 +117,21 @@ impl Decoded {
     }
 
     pub fn name(&self) -> &'static str {
-        name_of(self.opcode)
+        opcodes::of(self.opcode).name
+    }
+
+    pub(super) fn replace(&mut self, opcode: Key, oparg: u32) {
+        (self.opcode, self.oparg) = (c(opcode) as u8, oparg);
     }
 }
 
 pub fn opcode_name(_: Gil, opcode: u8) -> &'static str {
-    name_of(opcode)
-}
-
-/// The imports must be bound.
-pub(super) fn name_of(opcode: u8) -> &'static str {
-    // SAFETY: the table has a static string or null for each byte.
-    let name = unsafe { <&CStr>::from_c(imports::_PyOpcode_OpName().offset(opcode.into()).cell().get()) };
-    name.to_str().ok().filter(|name| !name.is_empty()).unwrap_or("?")
+    opcodes::of(opcode).name
 }
 
 /// How many code units an instruction takes, with its inline caches.
 pub fn instruction_length(_: Gil, opcode: u8) -> u32 {
-    // SAFETY: the table has an entry for each byte.
-    1 + u32::from(unsafe { imports::_PyOpcode_Caches().offset(opcode.into()).cell() }.get())
+    1 + u32::from(opcodes::of(opcode).caches)
 }
 
 /// An entry of a code object's exception table.
@@ -157,7 +154,10 @@ impl Code {
             oparg = oparg << 8 | u32::from(unit.oparg);
             if !unit.is(Key::op_EXTENDED_ARG) {
                 let end = offset + instruction_length(self.gil(), unit.opcode);
-                return Decoded { opcode: unit.opcode, oparg, position: Position { start, offset, end, line: 0 } };
+                let position = Position { start, offset, end, line: 0 };
+                let mut decoded = Decoded { opcode: unit.opcode, oparg, position };
+                binding::series().translate(&mut decoded);
+                return decoded;
             }
             offset += 1;
         }
@@ -174,10 +174,16 @@ impl Code {
 
     /// The source line of each code unit, or zero.
     pub fn lines(self) -> Box<[u32]> {
-        let mut range = vec![0; (c(Key::sizeof_PyCodeAddressRange) as usize).div_ceil(8)];
-        // SAFETY: the buffer has the size of a `PyCodeAddressRange`, and the first call fills it for the others.
+        let mut range = vec![0_u64; (c(Key::sizeof_PyCodeAddressRange) as usize).div_ceil(8)];
+        let table = self.line_table().bytes().as_ptr_range();
+        // SAFETY: the buffer has the size of a `PyCodeAddressRange`, which is set to the start of the code's table.
         unsafe {
-            imports::_PyCode_InitAddressRange(self, range.as_mut_ptr());
+            let start = Ptr::<PyCodeAddressRange>::at(range.as_mut_ptr() as usize).live();
+            start.set(PyCodeAddressRange::ar_start, -1);
+            start.set(PyCodeAddressRange::ar_line, -1);
+            start.set(PyCodeAddressRange::opaque_computed_line, self.first_line() as i32);
+            start.set(PyCodeAddressRange::opaque_lo_next, Ptr::at(table.start as usize));
+            start.set(PyCodeAddressRange::opaque_limit, Ptr::at(table.end as usize));
             let line = |offset| imports::_PyCode_CheckLineNumber(2 * offset, range.as_mut_ptr()).max(0) as u32;
             (0..self.units().len() as i32).map(line).collect()
         }

@@ -6,7 +6,7 @@ use super::imports::{self, Import};
 use super::memory::structs::{_PyErr_StackItem, PyBaseExceptionObject, PyStopIterationObject};
 use super::memory::{members, view};
 use super::objects::object_view;
-use super::{Class, ClassSlot, Frame, Obj, ObjCell, Owned, Str, Thread, Tuple};
+use super::{Class, ClassSlot, Frame, FrameObject, Obj, ObjCell, Owned, Str, Thread, Traceback, Tuple};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -75,11 +75,9 @@ impl Exception {
         }
         // SAFETY: it is null or a strong reference.
         let traceback: &ObjCell = unsafe { ObjCell::of(self.0.cell(PyBaseExceptionObject::traceback)) };
-        let object = frame.materialize();
-        let earlier = traceback.get().filter(|earlier| !earlier.is(Known::None));
-        // SAFETY: these are a traceback and a frame object.
-        match object.and_then(|object| unsafe { imports::_PyTraceBack_FromFrame(earlier, object) }) {
-            Some(entry) => drop(traceback.replace(Some(entry))),
+        let earlier = traceback.get().and_then(Obj::exactly);
+        match FrameObject::of(frame).and_then(|object| Traceback::new(earlier, *object, frame.offset())) {
+            Some(entry) => drop(traceback.replace(Some(entry.upcast()))),
             None => imports::PyErr_Clear(self.gil()),
         }
     }

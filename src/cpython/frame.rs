@@ -3,8 +3,8 @@
 use super::bytecode::{CodeUnit, InstrPtr};
 use super::memory::structs::{_PyInterpreterFrame, PyObject};
 use super::memory::{Presents, Ptr, members, view};
-use super::{Code, Function, Gil, Obj, ObjCell, OwnedRef, Slot, StackRef, c, imports};
-use crate::layout::Key;
+use super::{Code, Function, Gil, Obj, ObjCell, OwnedRef, Slot, StackRef, c, holds, imports};
+use crate::layout::{Key, RUN_BY_COMPILED_CODE};
 use crate::uops::Known;
 
 view! {
@@ -153,7 +153,35 @@ impl Frame {
 
     #[inline(always)]
     fn stack_pointer(self) -> Ptr<StackRef> {
-        self.0.get(_PyInterpreterFrame::stackpointer)
+        if _PyInterpreterFrame::stackpointer.exists() {
+            self.0.get(_PyInterpreterFrame::stackpointer)
+        } else {
+            self.first_slot().offset(self.0.get(_PyInterpreterFrame::stacktop).into())
+        }
+    }
+
+    #[inline(always)]
+    fn set_stack_pointer(self, top: Ptr<StackRef>) {
+        if _PyInterpreterFrame::stackpointer.exists() {
+            self.0.set(_PyInterpreterFrame::stackpointer, top);
+        } else {
+            let count = (top.address() - self.first_slot().address()) / size_of::<StackRef>();
+            self.0.set(_PyInterpreterFrame::stacktop, count as i32);
+        }
+    }
+
+    /// Whether compiled code is running it, and its slots cannot say which of them own their values.
+    #[inline(always)]
+    pub fn may_show_unowned_locals(self) -> bool {
+        _PyInterpreterFrame::stacktop.exists() && self.0.get(_PyInterpreterFrame::stacktop) == RUN_BY_COMPILED_CODE
+    }
+
+    /// For a frame that compiled code has pushed and filled, and that the interpreter is to start.
+    #[inline(always)]
+    pub fn hand_to_interpreter(self) {
+        if self.may_show_unowned_locals() {
+            self.set_slots_in_use(self.code().local_count());
+        }
     }
 
     /// How many slots are in use: the locals, and the values on the stack.
@@ -164,13 +192,13 @@ impl Frame {
 
     #[inline(always)]
     pub fn set_slots_in_use(self, count: usize) {
-        self.0.set(_PyInterpreterFrame::stackpointer, self.first_slot().offset(count as i64));
+        self.set_stack_pointer(self.first_slot().offset(count as i64));
     }
 
     /// The interpreter keeps its stack pointer in a register, and passes that on.
     #[inline(always)]
     pub fn set_stack_top(self, top: StackTop) {
-        self.0.set(_PyInterpreterFrame::stackpointer, top.0);
+        self.set_stack_pointer(top.0);
     }
 
     #[inline(always)]
@@ -198,12 +226,12 @@ impl Frame {
         let top = self.stack_pointer();
         // SAFETY: the bytecode compiler has sized the stack for what its instructions push.
         unsafe { top.cell() }.set(value);
-        self.0.set(_PyInterpreterFrame::stackpointer, top.offset(1));
+        self.set_stack_pointer(top.offset(1));
     }
 
     pub fn pop(self) -> Option<OwnedRef> {
         let value = self.peek(0)?;
-        self.0.set(_PyInterpreterFrame::stackpointer, self.stack_pointer().offset(-1));
+        self.set_stack_pointer(self.stack_pointer().offset(-1));
         // SAFETY: its slot is no longer in use.
         Some(unsafe { value.assume_owned() })
     }
@@ -281,6 +309,44 @@ impl Frame {
         self.has_interpreter_as_owner() && !self.is_entry()
     }
 
+    /// Moves a frame that is on the data stack to other memory of its size.
+    ///
+    /// # Safety
+    ///
+    /// Nothing but its frame object will be using the old address.
+    pub unsafe fn move_to(self, memory: FrameMemory) -> Frame {
+        let frame = Frame(memory.0);
+        // SAFETY: both have this size, and are different blocks.
+        unsafe {
+            (frame.address() as *mut u64)
+                .copy_from_nonoverlapping(self.address() as *const u64, self.code().frame_size())
+        };
+        frame.set_slots_in_use(self.slots_in_use());
+        frame.frame_object().and_then(Obj::exactly::<super::FrameObject>).inspect(|object| object.set_frame(frame));
+        frame
+    }
+
+    /// # Safety
+    ///
+    /// It has ended or been moved, and holds nothing.
+    pub unsafe fn into_memory(self) -> FrameMemory {
+        FrameMemory(self.0)
+    }
+
+    /// Makes the frame of a generator that has finished one that the interpreter can end once more.
+    pub fn make_blank(self) {
+        self.0.set(_PyInterpreterFrame::frame_obj, Ptr::NULL);
+        self.0.set(_PyInterpreterFrame::f_locals, Ptr::NULL);
+        self.function_slot().set(StackRef::borrowed(Some(self.gil().none())));
+        self.set_slots_in_use(0);
+    }
+
+    /// The programs of hidden frames count on the opposite order in every series.
+    #[inline(always)]
+    pub fn clears_first_local_first(self) -> bool {
+        holds(Key::RELEASES_DEEPEST_FIRST) && !self.code().is_hidden()
+    }
+
     /// Makes a hidden frame one that CPython can run and end.
     #[inline]
     pub fn reveal(self) {
@@ -288,6 +354,12 @@ impl Frame {
             self.set_owner(c(Key::FRAME_OWNED_BY_THREAD));
         }
     }
+}
+
+/// Goes through an instruction's operands, or a frame's locals, in the order in which the interpreter lets go of them.
+pub fn in_release_order<I: DoubleEndedIterator>(mut deepest_first: I) -> impl Iterator<Item = I::Item> {
+    let is_forward = holds(Key::RELEASES_DEEPEST_FIRST);
+    std::iter::from_fn(move || if is_forward { deepest_first.next() } else { deepest_first.next_back() })
 }
 
 /// The end of the values on a frame's stack.

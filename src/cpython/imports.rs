@@ -1,6 +1,7 @@
 //! Every symbol that we take from the process, with its type.
 //!
-//! They are looked up at run time, so the crate links without Python and a missing one is a reason to stand down. The
+//! They are those of the newest CPython; [`super::series`] has substitutes for what older ones lack. They are looked up at
+//! run time, so the crate links without Python and a missing one is a reason to stand down. The
 //! types say who owns what: a view is borrowed, and an [`Owned`] is handed over. `None` as a result means that an
 //! exception is set, unless CPython's documentation says otherwise.
 
@@ -12,8 +13,8 @@ use super::bytecode::CodeUnit;
 use super::memory::structs::*;
 use super::memory::{Presents, Ptr};
 use super::{
-    Bytearray, Class, Code, Dict, Exception, Frame, FrameMemory, Function, Gil, Interpreter, Keys, List, MethodDef,
-    Obj, Owned, OwnedRef, Set, StackRef, Str, Thread, Tuple, binding,
+    Bytearray, Class, Code, Dict, Exception, Frame, FrameMemory, Function, Gil, Interpreter, List, MethodDef, Obj,
+    Owned, OwnedRef, Set, StackRef, Str, Thread, Tuple, binding,
 };
 
 /// The types of the function pointers in CPython's structs, under the names of its headers.
@@ -52,6 +53,9 @@ macro_rules! imports {
         pub enum Import { $($safe,)* $($raw,)* $($variable,)* $($class,)* $($data,)* }
 
         impl Import {
+            pub(super) const ALL: &[Import] = &[
+                $(Import::$safe,)* $(Import::$raw,)* $(Import::$variable,)* $(Import::$class,)* $(Import::$data,)*
+            ];
             pub(super) const NAMES: &[&str] = &[
                 $(stringify!($safe),)* $(stringify!($raw),)* $(stringify!($variable),)* $(stringify!($class),)*
                 $(stringify!($data),)*
@@ -170,6 +174,7 @@ imports! {
         fn PyObject_RichCompareBool(left: Obj, right: Obj, operator: c_int) -> c_int;
         fn PyObject_Format(value: Obj, spec: Option<Obj>) -> Option<Owned>;
         fn PyObject_GetIter(iterable: Obj) -> Option<Owned>;
+        fn PyObject_IS_GC(object: Obj) -> c_int;
         fn PyObject_GC_IsTracked(object: Obj) -> c_int;
         fn PyIter_Send(receiver: Obj, sent: Obj, result: &mut Option<Owned>) -> c_int;
         fn PySequence_Check(value: Obj) -> c_int;
@@ -230,15 +235,17 @@ imports! {
         fn PySlice_New(start: Obj, stop: Obj, step: Obj) -> Option<Owned>;
         fn PyByteArray_Resize(bytes: Bytearray, size: usize) -> c_int;
         fn PyDict_New[Gil]() -> Option<Owned<Dict>>;
+        fn PyDict_GetItemRef(dict: Obj, key: Obj, value: &mut Option<Owned>) -> c_int;
+        fn PyDict_Next(dict: Dict, position: &mut i64, key: &mut Option<Obj>, value: &mut Option<Obj>) -> c_int;
         fn PyDict_Copy(dict: Obj) -> Option<Owned>;
         fn PyDict_SetItem(dict: Obj, key: Obj, value: Obj) -> c_int;
         fn _PyDict_SetItem_Take2(dict: Dict, key: Owned, value: Owned) -> c_int;
         fn PyDict_Pop(dict: Obj, key: Obj, value: Option<&mut Option<Owned>>) -> c_int;
         fn PyDict_Update(dict: Obj, update: Obj) -> c_int;
         fn _PyDict_MergeUniq(dict: Dict, update: Obj, duplicate: &mut Option<Owned>) -> c_int;
-        fn _PyDictKeys_StringLookupSplit(keys: Keys, name: Str) -> i64;
         fn PySet_New[Gil](iterable: Option<Obj>) -> Option<Owned<Set>>;
         fn PyFrozenSet_New[Gil](iterable: Option<Obj>) -> Option<Owned>;
+        fn PySet_Add(set: Set, key: Obj) -> c_int;
         fn PySet_Discard(set: Obj, key: Obj) -> c_int;
         fn _PySet_AddTakeRef(set: Set, key: Owned) -> c_int;
         fn _PySet_Update(set: Obj, iterable: Obj) -> c_int;
@@ -250,13 +257,13 @@ imports! {
         fn _PyType_Lookup(class: Class, name: Obj) -> Option<Obj>;
         fn PyModule_NewObject(name: Obj) -> Option<Owned>;
         fn PyModule_GetDict(module: super::Module) -> Dict;
+        fn PyImport_GetMagicNumber[Gil]() -> i64;
         fn PyImport_GetModuleDict[Gil]() -> Obj;
         fn PyDict_Size(dict: Obj) -> i64;
 
         // Instructions
         fn _PyEval_GetANext(iterator: Obj) -> Option<Owned>;
         fn _PyEval_GetAwaitable(value: Obj, place: c_int) -> Option<Owned>;
-        fn _PyAsyncGenValueWrapperNew(thread: Thread, value: Obj) -> Option<Owned>;
         fn _PyEval_LoadName(thread: Thread, frame: Frame, name: Str) -> Option<Owned>;
         fn _PyEval_LoadGlobalStackRef(globals: Obj, builtins: Obj, name: Str, result: &mut StackRef);
         fn _PyEval_MatchKeys(thread: Thread, subject: Obj, keys: Tuple) -> Option<Owned>;
@@ -277,8 +284,11 @@ imports! {
         // The interpreter and its tools
         fn PyThreadState_Get[Gil]() -> Thread;
         fn PyInterpreterState_Main[Gil]() -> Interpreter;
+        fn PyThreadState_GetFrame(thread: Thread) -> Option<Owned>;
+        fn PyCode_GetCode(code: Code) -> Option<Owned<super::Bytes>>;
         fn PyEval_GetGlobals[Gil]() -> Option<Obj>;
         fn PyEval_GetBuiltins[Gil]() -> Option<Obj>;
+        fn Py_GetRecursionLimit[Gil]() -> c_int;
         fn PyGC_IsEnabled[Gil]() -> c_int;
         fn _PyOS_IsMainThread[Gil]() -> c_int;
         fn _Py_HandlePending(thread: Thread) -> c_int;
@@ -302,9 +312,10 @@ imports! {
     // These ask more of their arguments than the types say. Most have a safe wrapper on a view.
     unsafe {
         pub(super) fn Py_GETENV(name: *const c_char) -> Ptr<u8>;
-        pub(super) fn PyConfig_GetInt(name: *const c_char, value: &mut c_int) -> c_int;
         pub(super) fn PyGILState_GetThisThreadState() -> Option<Thread>;
         pub(super) fn _PyEval_AddPendingCall(interpreter: usize, function: usize, argument: usize, flags: c_int) -> c_int;
+        pub(super) fn _Py_GetConfig() -> Ptr<PyConfig>;
+        pub(super) fn PySys_GetObject(name: *const c_char) -> Option<Obj>;
         pub(super) fn PyImport_ImportModule(name: *const c_char) -> Option<Owned>;
         pub(super) fn PyModule_GetDef(module: super::Module) -> Ptr<PyModuleDef>;
         pub(super) fn PyModule_GetState(module: super::Module) -> Ptr<void>;
@@ -314,13 +325,20 @@ imports! {
         pub(super) fn PyContextVar_Get(variable: Obj, default: Option<Obj>, value: &mut Option<Owned>) -> c_int;
         pub(super) fn PyIter_Next(iterator: Obj) -> Option<Owned>;
         pub(super) fn _PyEval_FormatExcCheckArg(thread: Thread, class: Class, format: *const c_char, name: Obj);
+        pub(super) fn _PyMonitoring_FireRaiseEvent(tools: &mut [u8; 2], code: Code, offset: i32) -> c_int;
+        pub(super) fn _PyMonitoring_FireExceptionHandledEvent(tools: &mut [u8; 2], code: Code, offset: i32) -> c_int;
+        pub(super) fn _PyMonitoring_FirePyUnwindEvent(tools: &mut [u8; 2], code: Code, offset: i32) -> c_int;
+        pub(super) fn _PyMonitoring_FireLineEvent(tools: &mut [u8; 2], code: Code, offset: i32, line: c_int) -> c_int;
+        pub(super) fn PyRefTracer_GetTracer(data: &mut usize) -> usize;
+        pub(super) fn PyRefTracer_SetTracer(tracer: usize, data: usize) -> c_int;
+        pub(super) fn _PyInterpreterState_GetEvalFrameFunc(interpreter: Interpreter) -> usize;
         pub(super) fn _PyEval_MonitorRaise(thread: Thread, frame: Frame, instruction: super::bytecode::InstrPtr);
-        pub(super) fn _PyTraceBack_FromFrame(next: Option<Obj>, frame_object: Obj) -> Option<Owned>;
 
         // Memory
         pub(super) fn PyMem_Malloc(size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Realloc(memory: Ptr<void>, size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Free(memory: Ptr<void>);
+        pub(super) fn PyObject_GetArenaAllocator(allocator: &mut [usize; 3]);
         pub(super) fn PyObject_Malloc(size: usize) -> Ptr<PyObject>;
         pub(super) fn PyObject_Free(block: Ptr<PyObject>);
         pub(super) fn _PyObject_New(class: Class) -> Option<Owned>;
@@ -346,7 +364,7 @@ imports! {
         pub(super) fn _PyStack_AsDict(values: *const Obj, keywords: Tuple) -> Option<Owned<Dict>>;
         pub(super) fn _Py_MakeCoro(function: Function) -> Option<Owned<super::Generator>>;
         pub(super) fn PyType_FromSpec(spec: *const super::executor::TypeSpec) -> Option<Owned<Class>>;
-        pub fn PyUnstable_Code_New(
+        pub(super) fn PyUnstable_Code_New(
             arguments: c_int, keyword_only: c_int, locals: c_int, stack_size: c_int, flags: c_int, bytecode: Obj,
             constants: Tuple, names: Tuple, variables: Tuple, free_variables: Tuple, cells: Tuple, file: Str, name: Str,
             qualified_name: Str, first_line: c_int, lines: Obj, handlers: Obj,
@@ -378,7 +396,6 @@ imports! {
 
         // Code and executors
         pub(super) fn _Py_GetBaseCodeUnit(code: Code, offset: c_int) -> CodeUnit;
-        pub(super) fn _PyCode_InitAddressRange(code: Code, range: *mut u64) -> c_int;
         pub(super) fn _PyCode_CheckLineNumber(byte_offset: c_int, range: *mut u64) -> c_int;
         pub(super) fn _Py_ExecutorDetach(executor: Ptr<_PyExecutorObject>);
         pub(super) fn _Py_Executor_DependsOn(executor: Obj, object: Obj);
@@ -407,15 +424,13 @@ imports! {
     class_variables {
         PyExc_AttributeError, PyExc_GeneratorExit, PyExc_NameError, PyExc_OverflowError, PyExc_RuntimeError,
         PyExc_StopAsyncIteration, PyExc_StopIteration, PyExc_SystemError, PyExc_TypeError, PyExc_ValueError,
-        PyExc_BaseException, PyExc_IndexError, PyExc_KeyError,
+        PyExc_AssertionError, PyExc_BaseException, PyExc_ImportError, PyExc_IndexError, PyExc_KeyError,
     }
 
-    classes { PyClassMethodDescr_Type, PyGetSetDescr_Type, PyUnicodeIter_Type }
+    classes { PyClassMethodDescr_Type, PyFrameLocalsProxy_Type, PyGetSetDescr_Type, PyUnicodeIter_Type }
 
     data {
         _PyRuntime: _PyRuntimeState,
-        _PyOpcode_Caches: u8,
-        _PyOpcode_OpName: Ptr<u8>,
         _Py_SwappedOp: c_int,
         _Py_SpecialMethods: _Py_SpecialMethod,
         _PyEval_BinaryOps: function_types::binaryfunc,
@@ -424,7 +439,6 @@ imports! {
         _PyIntrinsics_BinaryFunctions: intrinsic_func2_info,
         // Functions that are only compared with slots, or that take a varying number of arguments.
         PyObject_GenericGetAttr: void,
-        _PyFunction_Vectorcall: void,
         PyErr_Format: void,
         PyUnicode_FromFormat: void,
     }
@@ -433,7 +447,6 @@ imports! {
         fn Py_GetVersion() -> *const c_char;
         fn _PyJIT_Entry(usize, usize, usize, usize) -> usize;
         fn _PyJIT_AddressInJitCode(Interpreter, usize) -> c_int;
-        fn _Py_GetConfig() -> Ptr<PyConfig>;
         fn PyConfig_SetString(Ptr<PyConfig>, Ptr<Ptr<i32>>, *const u32) -> Status;
         fn PyConfig_SetArgv(Ptr<PyConfig>, usize, *const *const u32) -> Status;
         fn _PyInterpreterState_SetNotRunningMain(Interpreter);

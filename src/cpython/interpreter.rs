@@ -2,10 +2,11 @@
 
 use std::ffi::{CStr, c_int};
 
-use super::memory::structs::{_PyRuntimeState, PyInterpreterState};
-use super::memory::{Presents, members, view};
-use super::{Gil, Obj, binding, c, imports};
+use super::memory::structs::{_PyRuntimeState, PyConfig, PyInterpreterState};
+use super::memory::{Member, Presents, members, view};
+use super::{Gil, Obj, binding, c, has, imports, series};
 use crate::layout::Key;
+use crate::os::exports;
 
 view! {
     pub struct Interpreter(PyInterpreterState);
@@ -13,14 +14,30 @@ view! {
 
 impl Interpreter {
     members! {
-        /// Whether CPython's own JIT is on. It comes on only after `site` has run.
-        pub fn has_own_jit: bool = PyInterpreterState::jit;
+        /// It rises whenever a tool starts or stops watching all code.
+        pub fn tool_version: u64 = PyInterpreterState::ceval_instrumentation_version;
         fn active_code_watchers, fn set_active_code_watchers: u8 = PyInterpreterState::active_code_watchers;
     }
 
     #[inline(always)]
     pub fn address(self) -> usize {
         self.0.ptr().address()
+    }
+
+    /// Whether CPython's own JIT is on. It comes on only after `site` has run.
+    pub fn has_own_jit(self) -> bool {
+        if PyInterpreterState::jit.exists() {
+            self.0.get(PyInterpreterState::jit) != 0
+        } else {
+            // The one that does nothing is static.
+            let optimizer = self.0.get(PyInterpreterState::optimizer);
+            !optimizer.is_null() && !exports::is_in_a_library(optimizer.address())
+        }
+    }
+
+    /// Whether the interpreter can run the machine code of executors that are laid out as the JIT knows them.
+    pub fn has_executors(self) -> bool {
+        has(Key::_PyExecutorObject_jit_code) && series::has_executors()
     }
 
     /// Whether the environment asks for CPython's own JIT.
@@ -43,25 +60,24 @@ impl Interpreter {
             || !self.0.get(PyInterpreterState::audit_hooks).is_null()
     }
 
-    fn has_option(self, name: &CStr) -> bool {
-        let mut level = 0;
-        // SAFETY: the name is a C string, and is that of an option.
-        unsafe { imports::PyConfig_GetInt(name.as_ptr(), &mut level) };
-        level != 0
+    fn has_option(self, option: Member<PyConfig, c_int>) -> bool {
+        // SAFETY: the interpreter has a configuration.
+        unsafe { imports::_Py_GetConfig().live() }.get(option) != 0
     }
 
     /// Whether comparing a string with bytes warns, as under `-b`.
     pub fn warns_of_bytes(self) -> bool {
-        self.has_option(c"bytes_warning")
+        self.has_option(PyConfig::bytes_warning)
     }
 
     /// Whether imports are reported, as under `-X importtime`.
     pub fn times_imports(self) -> bool {
-        self.has_option(c"import_time")
+        self.has_option(PyConfig::import_time)
     }
 
     /// The names that lazy imports have put off, by the names of their packages.
     pub fn pending_submodules(self) -> Option<Obj> {
+        PyInterpreterState::imports_lazy_pending_submodules.exists().then_some(())?;
         // SAFETY: it is null or an object.
         unsafe { Presents::from_c(self.0.get(PyInterpreterState::imports_lazy_pending_submodules)) }
     }

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use super::binding;
-use crate::layout::{Key, SHARED};
+use crate::layout::{ABSENT, Key, SHARED};
 
 /// The structs of the layout tables. Each has a constant for each of its members, with that member's C type.
 #[allow(dead_code, non_camel_case_types, non_upper_case_globals)]
@@ -32,8 +32,28 @@ pub fn c(key: Key) -> i64 {
     }
 }
 
+/// Whether the running CPython has the member or the constant.
+#[inline(always)]
+pub fn has(key: Key) -> bool {
+    c(key) != ABSENT
+}
+
+/// For one of the constants that say how the running CPython behaves.
+#[inline(always)]
+pub fn holds(key: Key) -> bool {
+    c(key) != 0
+}
+
 /// A member of type `T` in the struct `S`.
 pub struct Member<S, T>(Key, PhantomData<fn(S) -> T>);
+
+impl<S, T> Clone for Member<S, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S, T> Copy for Member<S, T> {}
 
 impl<S, T> Member<S, T> {
     const fn new(key: Key) -> Member<S, T> {
@@ -42,7 +62,13 @@ impl<S, T> Member<S, T> {
 
     #[inline(always)]
     pub(super) fn offset(self) -> i64 {
+        debug_assert!(self.exists());
         c(self.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn exists(self) -> bool {
+        has(self.0)
     }
 }
 

@@ -23,27 +23,35 @@ pub mod function_watcher;
 pub mod generations;
 mod gil;
 pub mod imports;
+pub mod instrumentation;
+mod interception;
 mod interpreter;
+pub mod locals_proxy;
 mod memory;
 pub mod monitoring;
 pub mod numpy;
 mod objects;
+mod opcodes;
 mod private_classes;
 pub mod restart;
 pub mod self_test;
+mod series;
 mod stack_ref;
 mod thread;
 mod traceback;
 pub mod uop_trace;
 
-pub use allocation::{Dead, DictMaker, ImmortalCell, SpareObjects, boxes, functions, lists, tuples};
+pub use allocation::{
+    Dead, DictMaker, ImmortalCell, SpareObjects, boxes, free_lists_address, functions, lists, tuples,
+};
 pub use binding::{Name, bind, interpreter_address, is_bound, known_address, layout};
 pub use exceptions::{Exception, HandledException, Part, raise};
-pub use frame::{Frame, FrameMemory, StackTop};
+pub use frame::{Frame, FrameMemory, StackTop, in_release_order};
 pub use gil::{Gil, GilCell};
 pub use interpreter::{Interpreter, Pending, PendingCall};
-pub use memory::c;
+pub use memory::{c, has, holds};
 pub use objects::*;
+pub use series::errors;
 pub use stack_ref::{OwnedRef, Slot, StackRef};
 pub use thread::Thread;
 pub use traceback::{FrameObject, Traceback};

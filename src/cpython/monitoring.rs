@@ -1,8 +1,11 @@
 //! Which tools are watching the program. Compiled code would hide from them what they have asked to see.
 
-use super::memory::structs::{_PyCoMonitoringData, PyCodeObject, PyInterpreterState};
+use std::ffi::c_int;
+
+use super::bytecode::InstrPtr;
+use super::memory::structs::{_PyCoMonitoringData, PyCodeObject, PyInterpreterState, PyThreadState};
 use super::memory::{CSized, Live};
-use super::{Code, Gil, Thread, c, imports};
+use super::{Code, Exception, Frame, Gil, Owned, Thread, c, imports, instrumentation};
 use crate::layout::Key;
 use crate::reasons::Reason;
 
@@ -45,28 +48,95 @@ pub fn obstacle(thread: Thread, code: Code) -> Option<Reason> {
 }
 
 /// Whether a tool gets events from a frame that is running this code.
+#[inline]
 pub fn is_monitored(thread: Thread, code: Code) -> bool {
-    let has_tool = |data: Live<_PyCoMonitoringData>| any_tool(data.embedded(_PyCoMonitoringData::active_monitors));
-    has_global_monitor(thread) || monitoring_data(code).is_some_and(has_tool)
+    has_global_monitor(thread) || has_local_monitor(code)
 }
 
-/// Whether a tool has ever had events from this code.
+/// Whether a tool has had events from this code, and may want more.
 #[inline(always)]
 pub fn may_be_monitored(code: Code) -> bool {
-    monitoring_data(code).is_some()
+    monitoring_data(code).is_some() && (instrumentation::own_tool_bit() == 0 || has_local_monitor(code))
 }
 
 #[inline(always)]
-fn monitoring_data(code: Code) -> Option<Live<_PyCoMonitoringData>> {
+pub(super) fn monitoring_data(code: Code) -> Option<Live<_PyCoMonitoringData>> {
     // SAFETY: the code owns it.
     unsafe { code.0.get(PyCodeObject::_co_monitoring).optional() }
 }
 
-fn has_global_monitor(thread: Thread) -> bool {
-    any_tool(thread.interpreter().0.embedded(PyInterpreterState::monitors))
+fn global_tools<'a>(thread: Thread) -> &'a [u8] {
+    tools_by_event(thread.interpreter().0.embedded(PyInterpreterState::monitors))
 }
 
-fn any_tool<S: CSized>(monitors: Live<S>) -> bool {
+pub(super) fn local_tools<'a>(code: Code) -> &'a [u8] {
+    monitoring_data(code).map_or(&[], |data| tools_by_event(data.embedded(_PyCoMonitoringData::active_monitors)))
+}
+
+fn has_global_monitor(thread: Thread) -> bool {
+    global_tools(thread).iter().any(|&tools| tools != 0)
+}
+
+fn has_local_monitor(code: Code) -> bool {
+    local_tools(code).iter().fold(0, |all, tools| all | tools) & !instrumentation::own_tool_bit() != 0
+}
+
+fn tools_by_event<'a, S: CSized>(monitors: Live<S>) -> &'a [u8] {
     // SAFETY: the struct is an array of bytes, one for each event.
-    unsafe { monitors.ptr().cast::<u8>().slice(c(S::SIZE) as usize) }.iter().any(|&tools| tools != 0)
+    unsafe { monitors.ptr().cast::<u8>().slice(c(S::SIZE) as usize) }
+}
+
+/// A `PyMonitoringState` for the tools that are to hear of an event in the current frame, if there are any.
+fn audience(frame: Frame, event: Key) -> Option<[u8; 2]> {
+    let (thread, event) = (Thread::current(frame.gil()), c(event) as usize);
+    let tools = global_tools(thread)[event] | local_tools(frame.code()).get(event).unwrap_or(&0);
+    (tools != 0 && !frame.code().is_hidden() && thread.0.get(PyThreadState::tracing) == 0).then_some([tools, 0])
+}
+
+#[derive(Clone, Copy)]
+pub enum ExceptionEvent {
+    Raised,
+    Handled,
+    Unwound,
+}
+
+/// Tells the tools what the interpreter would, had it unwound the current frame. One of them may raise another exception.
+pub fn report_exception(
+    frame: Frame,
+    event: ExceptionEvent,
+    offset: u32,
+    exception: Owned<Exception>,
+) -> Owned<Exception> {
+    type Fire = unsafe fn(&mut [u8; 2], Code, i32) -> c_int;
+    let (event, fire): (Key, Fire) = match event {
+        ExceptionEvent::Raised => (Key::PY_MONITORING_EVENT_RAISE, imports::_PyMonitoring_FireRaiseEvent),
+        ExceptionEvent::Handled => {
+            (Key::PY_MONITORING_EVENT_EXCEPTION_HANDLED, imports::_PyMonitoring_FireExceptionHandledEvent)
+        }
+        ExceptionEvent::Unwound => (Key::PY_MONITORING_EVENT_PY_UNWIND, imports::_PyMonitoring_FirePyUnwindEvent),
+    };
+    let Some(mut tools) = audience(frame, event) else { return exception };
+    let thread = Thread::current(frame.gil());
+    thread.raised().init(Some(exception));
+    // SAFETY: an exception is set, and one is again afterwards.
+    unsafe { fire(&mut tools, frame.code(), 2 * offset as i32) };
+    thread.take_exception()
+}
+
+/// Puts the current frame at the instruction that it goes on with, and gives that unless a tool raises or moves it.
+///
+/// The interpreter reports a line when the frame was at another one before. So here it will not, and this does.
+#[inline]
+pub fn advance(frame: Frame, next: InstrPtr) -> Option<InstrPtr> {
+    let (code, previous) = (frame.code(), frame.offset());
+    frame.set_instruction(next);
+    if !frame.code_unit().is(Key::INSTRUMENTED_LINE) {
+        return Some(next);
+    }
+    let line = code.line_at(frame.offset()).filter(|&line| Some(line) != code.line_at(previous));
+    let Some((line, mut tools)) = line.zip(audience(frame, Key::PY_MONITORING_EVENT_LINE)) else { return Some(next) };
+    // SAFETY: the frame is at that line.
+    let status =
+        unsafe { imports::_PyMonitoring_FireLineEvent(&mut tools, code, 2 * frame.offset() as i32, line as c_int) };
+    (status == 0).then(|| frame.instruction())
 }

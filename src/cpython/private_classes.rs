@@ -20,7 +20,7 @@ pub(super) fn new_marker(class: Class) -> Obj {
 }
 
 /// A copy of `object` that no list of subclasses mentions. Only its slots are ever used.
-fn private_class(gil: Gil) -> Class {
+pub(super) fn private_class(gil: Gil) -> Class {
     // SAFETY: the class has this size.
     let words = unsafe { gil.class(Known::Object).0.ptr().cast().slice(c(Key::sizeof_PyTypeObject) as usize / 8) };
     Class(leak(words.to_vec()))

@@ -9,7 +9,7 @@
 use std::convert::Infallible;
 use std::ffi::{c_char, c_int};
 
-use super::imports::optional;
+use super::imports::{self, optional};
 use super::memory::structs::PyConfig;
 use super::{Gil, Str, Thread};
 
@@ -48,7 +48,7 @@ pub fn run_main(gil: Gil, kind: ProgramKind, target: Str, argv: &[Str]) -> Resul
             optional::$name().ok_or(concat!("the interpreter does not export ", stringify!($name)))?
         };
     }
-    let (get_config, set_string, set_argv) = (find!(_Py_GetConfig), find!(PyConfig_SetString), find!(PyConfig_SetArgv));
+    let (set_string, set_argv) = (find!(PyConfig_SetString), find!(PyConfig_SetArgv));
     let (set_not_running_main, run) = (find!(_PyInterpreterState_SetNotRunningMain), find!(Py_RunMain));
     let (target, argv) = (wide(target), argv.iter().copied().map(wide).collect::<Vec<_>>());
     let words: Vec<_> = argv.iter().map(|word| word.as_ptr()).collect();
@@ -60,7 +60,7 @@ pub fn run_main(gil: Gil, kind: ProgramKind, target: Str, argv: &[Str]) -> Resul
     // SAFETY: the strings are terminated, and CPython copies them. The outer `Py_RunMain` never resumes, so it does not
     // miss the old values.
     unsafe {
-        let config = get_config();
+        let config = imports::_Py_GetConfig();
         // `Py_RunMain` derives `sys.path[0]` from this copy of the arguments, not from `sys.argv`.
         set_argv(config, words.len(), words.as_ptr()).check()?;
         for (setting, member) in settings {
@@ -69,7 +69,7 @@ pub fn run_main(gil: Gil, kind: ProgramKind, target: Str, argv: &[Str]) -> Resul
         }
     }
     let thread = Thread::current(gil);
-    thread.set_frame(thread.base_frame());
+    thread.forget_frames();
     thread.set_recursion_remaining(thread.recursion_limit());
     // SAFETY: the unlinked frames keep their references and their place on the data stack, and are never resumed.
     unsafe {

@@ -7,6 +7,8 @@ use super::{Obj, Owned, c};
 use crate::layout::Key;
 
 /// A `_PyStackRef`: a strong or borrowed reference, null, or a tagged integer. A copy of one owns nothing.
+///
+/// Where slots have no tags, it is a plain pointer, and every word counts as strong.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StackRef(u64, std::marker::PhantomData<*mut ()>);
@@ -99,10 +101,15 @@ impl StackRef {
         if self.is_strong() { StackRef::strong(self.object()) } else { self }
     }
 
-    /// The same word, but with a new reference in place of a borrowed one.
+    /// For a word that compiled code has shown without owning it: the same with a new reference. If it has a tag to say
+    /// so, it may have been replaced with a strong one since.
     #[inline(always)]
     pub fn strengthened(self) -> StackRef {
-        if self.is_strong() || self.as_int().is_some() { self } else { StackRef::strong(self.object()) }
+        if self.is_strong() && c(Key::Py_TAG_REFCNT) != 0 || self.as_int().is_some() {
+            self
+        } else {
+            StackRef::strong(self.object())
+        }
     }
 
     /// # Safety
@@ -132,8 +139,10 @@ impl Presents<StackRef> for StackRef {
 pub struct OwnedRef(StackRef);
 
 impl OwnedRef {
+    /// The interpreter's slots must be able to borrow.
     #[inline(always)]
     pub fn borrowing(object: Obj) -> OwnedRef {
+        debug_assert!(c(Key::Py_TAG_REFCNT) != 0);
         OwnedRef(StackRef::borrowed(Some(object)))
     }
 

@@ -1,10 +1,13 @@
 //! Thread states.
 
 use super::imports;
-use super::memory::structs::{_PyThreadStateImpl, PyThreadState};
-use super::memory::{Extends, Presents, members, view};
-use super::{Exception, Frame, FrameMemory, Gil, HandledException, Interpreter, ObjCell, Owned, c};
+use super::memory::structs::{_PyStackChunk, _PyThreadStateImpl, PyThreadState};
+use super::memory::{Extends, Presents, Ptr, members, view};
+use super::{
+    Exception, Frame, FrameMemory, Gil, HandledException, Interpreter, ObjCell, Owned, OwnedRef, StackRef, c, holds,
+};
 use crate::layout::Key;
+use crate::os;
 
 view! {
     /// The state of the thread that holds the GIL.
@@ -17,9 +20,8 @@ unsafe impl Extends<PyThreadState> for _PyThreadStateImpl {}
 impl Thread {
     members! {
         pub fn interpreter: Interpreter = PyThreadState::interp;
-        /// The frame that is running. A thread without Python frames has a stand-in at the bottom.
+        /// The frame that is running. It must not be asked of a thread that has none.
         pub fn frame, pub fn set_frame: Frame = PyThreadState::current_frame;
-        pub(super) fn base_frame: Frame = PyThreadState::base_frame;
         pub fn recursion_remaining, pub fn set_recursion_remaining: i32 = PyThreadState::py_recursion_remaining;
         pub(super) fn recursion_limit: i32 = PyThreadState::py_recursion_limit;
         /// The top of the stack of exceptions that are being handled.
@@ -36,7 +38,7 @@ impl Thread {
     #[inline(always)]
     pub unsafe fn at(address: usize) -> Thread {
         // SAFETY: by the contract.
-        Thread(unsafe { super::memory::Ptr::at(address).live() })
+        Thread(unsafe { Ptr::at(address).live() })
     }
 
     #[inline]
@@ -72,6 +74,12 @@ impl Thread {
         std::iter::successors(top, |frame| frame.previous())
     }
 
+    /// Leaves the thread with no Python frame. Some series keep a stand-in at the bottom.
+    pub(super) fn forget_frames(self) {
+        let bottom = if PyThreadState::base_frame.exists() { self.0.get(PyThreadState::base_frame) } else { Ptr::NULL };
+        self.0.set(PyThreadState::current_frame, bottom);
+    }
+
     /// The exception that is set.
     #[inline(always)]
     pub fn raised<'a>(self) -> &'a ObjCell<Exception> {
@@ -93,8 +101,19 @@ impl Thread {
     /// The top of the C stack, and how much of it CPython lets a program use.
     #[inline(always)]
     pub fn c_stack(self) -> (usize, usize) {
+        if self.0.get(_PyThreadStateImpl::c_stack_top) == 0 {
+            self.find_c_stack();
+        }
         let top = self.0.get(_PyThreadStateImpl::c_stack_top) as usize;
         (top, top.wrapping_sub(self.0.get(_PyThreadStateImpl::c_stack_soft_limit) as usize))
+    }
+
+    /// For a series that does not. If the system cannot say either, the stack counts as used up.
+    #[cold]
+    fn find_c_stack(self) {
+        let bounds = os::thread::own_stack().unwrap_or(1..1);
+        self.0.set(_PyThreadStateImpl::c_stack_top, bounds.end as u64);
+        self.0.set(_PyThreadStateImpl::c_stack_soft_limit, bounds.start as u64);
     }
 
     /// Makes a frame the current one, and charges it to the recursion limit.
@@ -129,6 +148,23 @@ impl Thread {
         unsafe { imports::_PyThreadState_PushFrame(self, words) }
     }
 
+    /// Whether the chunk of the data stack that holds the topmost frame there is freed with it.
+    #[inline(always)]
+    pub fn begins_chunk(self, frame: Frame) -> bool {
+        let chunk = self.0.get(PyThreadState::datastack_chunk);
+        chunk.byte_offset(_PyStackChunk::data.offset()).address() == frame.address()
+    }
+
+    /// Makes memory the last on the data stack again, with this many words.
+    ///
+    /// # Safety
+    ///
+    /// It lies in the current chunk, and nothing from it on is in use.
+    #[inline(always)]
+    pub unsafe fn reclaim(self, memory: FrameMemory, words: usize) {
+        self.0.set(PyThreadState::datastack_top, memory.0.ptr().byte_offset(8 * words as i64).cast());
+    }
+
     /// Gives back the room of a frame.
     ///
     /// # Safety
@@ -136,7 +172,8 @@ impl Thread {
     /// The frame is the last on the data stack, and holds no reference any more.
     pub unsafe fn deallocate_frame(self, frame: Frame) {
         // A sampling profiler in another process takes the frames below this one to be unchanged.
-        if self.0.get(PyThreadState::last_profiled_frame) == frame.to_c() {
+        if PyThreadState::last_profiled_frame.exists() && self.0.get(PyThreadState::last_profiled_frame) == frame.to_c()
+        {
             self.0.set(PyThreadState::last_profiled_frame, frame.previous().to_c());
             self.0.cell(PyThreadState::last_profiled_frame_seq).update(|number| number.wrapping_add(1));
         }
@@ -158,6 +195,10 @@ impl Thread {
     /// The frame has just been unlinked, and is not used again.
     #[inline]
     pub unsafe fn clear_frame(self, frame: Frame) {
+        // The programs of hidden frames count on their locals going from the last to the first.
+        if holds(Key::RELEASES_DEEPEST_FIRST) && frame.is_hidden() {
+            frame.locals().iter().rev().for_each(|slot| drop(OwnedRef::replace(slot, StackRef::null())));
+        }
         frame.reveal();
         // SAFETY: by the contract.
         unsafe { imports::_PyEval_FrameClearAndPop(self, frame) }
@@ -171,7 +212,12 @@ impl Thread {
     #[inline(always)]
     pub unsafe fn interpret(self, frame: Frame) -> Option<Owned> {
         // SAFETY: by the contract.
-        unsafe { imports::_PyEval_EvalFrameDefault(self, frame, 0) }
+        let run = || unsafe { imports::_PyEval_EvalFrameDefault(self, frame, 0) };
+        if holds(Key::SHOWS_SECOND_ENTRY_FRAME) && !frame.code().is_hidden() {
+            self.without_hidden_frames(run)
+        } else {
+            run()
+        }
     }
 
     /// Runs C code with the topmost frame that is not hidden as the current one. See [`Frame::is_hidden`].

@@ -5,7 +5,10 @@ use smallvec::SmallVec;
 use super::memory::structs::{_PyInterpreterFrame, PyFrameObject, PyTracebackObject};
 use super::memory::{Presents, members};
 use super::objects::object_view;
-use super::{Code, Exact, Frame, FrameMemory, Function, Obj, ObjCell, Owned, StackRef, Thread, imports, operations};
+use super::{
+    Code, Exact, Frame, FrameMemory, Function, Obj, ObjCell, Owned, StackRef, Thread, imports, in_release_order,
+    operations,
+};
 use crate::layout::Key;
 
 object_view! {
@@ -35,7 +38,7 @@ object_view! {
 
 impl FrameObject {
     members! {
-        fn frame, fn set_frame: Frame = PyFrameObject::f_frame;
+        pub(super) fn frame, pub(super) fn set_frame: Frame = PyFrameObject::f_frame;
         /// It is set once the frame has ended.
         fn back: Option<FrameObject> = PyFrameObject::f_back;
     }
@@ -98,7 +101,8 @@ impl FrameObject {
     /// For a dead one: what it lets go of, in order. There is no answer if it has a tracer or names of its own.
     pub fn releases(self) -> Option<SmallVec<[Obj; 16]>> {
         let frame = self.frame();
-        let slots = frame.slots()[..frame.slots_in_use()].iter().rev().filter_map(|slot| slot.get().object());
+        let slots =
+            in_release_order(frame.slots()[..frame.slots_in_use()].iter()).filter_map(|slot| slot.get().object());
         let known: SmallVec<[Obj; 16]> =
             [*frame.code(), *frame.function()?].into_iter().chain(slots).chain(self.back().map(|it| *it)).collect();
         let mut mortals = known.iter().filter(|object| !object.is_immortal()).count();

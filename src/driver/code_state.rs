@@ -14,7 +14,6 @@ use crate::policy::entry::{EntryKind, Event};
 use crate::reasons::Reason;
 use crate::recorder::CodeFacts;
 use crate::runtime::Runtime;
-use crate::uops::Known;
 
 pub struct CodeState {
     pub jit: &'static Jit,
@@ -61,7 +60,7 @@ impl Jit {
         self.codes.borrow().values().cloned().collect()
     }
 
-    fn detach_everything(&self) {
+    pub(super) fn detach_everything(&self) {
         self.code_states().iter().flat_map(|code| code.entry_points()).for_each(|entry| entry.detach());
     }
 }
@@ -82,19 +81,17 @@ impl CodeState {
         /// New code is counted in full for this many samples.
         const SAMPLES: u64 = 2;
         let jit = self.jit;
-        if self.is_armed.get() || jit.has_host() || self.code.is(Known::InitCleanup) {
+        if self.is_armed.get() || jit.has_host() || self.code.is_glue() {
             return false;
         }
-        if monitoring::obstacle(jit.thread(), self.code).is_some()
-            || !jit.attachment().prepare(Box::new(|_| jit.detach_everything()))
-        {
+        if monitoring::obstacle(jit.thread(), self.code).is_some() || !jit.can_attach() {
             return false;
         }
         if self.entry_points.get().is_none() {
             self.find_entry_points().iter().for_each(|entry| jit.count_in_full(entry, SAMPLES));
         }
-        self.entry_points().iter().for_each(EntryPoint::attach);
         self.is_armed.set(true);
+        self.entry_points().iter().for_each(EntryPoint::attach);
         true
     }
 
@@ -151,7 +148,11 @@ pub extern "C" fn code_event(event: c_int, code: Code) -> c_int {
     let jit = Jit::of(code.gil());
     if i64::from(event) == c(Key::PY_CODE_EVENT_DESTROY) {
         let state = jit.codes.borrow_mut().remove(&code);
-        state.inspect(|state| state.discard(Reason::CodeFreed));
+        if let Some(state) = state {
+            state.discard(Reason::CodeFreed);
+            drop(state);
+            jit.attachment().forget(code);
+        }
         Runtime::get(code.gil()).regions.forget(code);
         jit.retained.forget_caller(code);
     } else if jit.arms_everything() && !jit.yields_to_cpython() {

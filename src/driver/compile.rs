@@ -108,6 +108,7 @@ impl Jit {
         }
         let (limits, mut settings) = (self.working_limits(&trace), options.settings());
         (settings.origins, settings.working_memory) = (self.observer().is_some(), Some(limits.heap));
+        settings.tool_version = self.attachment().tool_version();
         let is_tight_nest = region.is_tight() && entry.surrounds_a_region();
         settings.single_pass =
             entry.consult(|state, at| state.chooses_single_pass(is_tight_nest, at.tuning)) == Some(true);

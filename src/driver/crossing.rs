@@ -25,6 +25,11 @@ impl EntryHandler for EntryPoint {
         if jit.host_awaits_exit() { jit.tell_host_of_exit(thread.frame(), next) } else { next }
     }
 
+    #[inline(always)]
+    fn reached_in_callback(&self, frame: Frame, thread: Thread) -> bool {
+        self.arrive_in_callback(frame, thread)
+    }
+
     fn detached(self: Rc<Self>, _: Gil) {
         let (jit, Some(code)) = (self.jit, self.code.upgrade().filter(|_| self.wants_sites())) else { return };
         code.is_armed.set(false);
@@ -41,7 +46,7 @@ impl EntryHandler for EntryPoint {
 impl EntryPoint {
     /// Runs the region, or counts the arrival.
     #[inline(always)]
-    fn arrive(&self, frame: Frame, top: StackTop, thread: Thread) -> Completion {
+    pub(super) fn arrive(&self, frame: Frame, top: StackTop, thread: Thread) -> Completion {
         // Any operator can recurse through C, and would have a region's or a recorder's frames on the stack at each level.
         let may_enter = has_stack_room(thread) && !monitoring::objects_are_traced(thread.gil());
         if let Some(region) = self.machine_code().filter(|_| may_enter) {
@@ -103,7 +108,7 @@ impl Jit {
     }
 
     /// Runs each frame from the top down to `last` to its end, for as long as `may_run` allows.
-    fn finish_frames(
+    pub(super) fn finish_frames(
         &self,
         last: Frame,
         mut next: Option<InstrPtr>,
@@ -142,7 +147,9 @@ impl Jit {
     /// leaves.
     fn run_frame(&self, frame: Frame, mut start: InstrPtr, thread: Thread) -> Completion {
         loop {
-            frame.set_instruction(start);
+            if monitoring::advance(frame, start).is_none() {
+                return Completion::Resume(None);
+            }
             if !frame.is_hidden() {
                 // SAFETY: an exit, or the end of a callee, has left it whole.
                 return unsafe { run_in_interpreter(frame, thread) }.decode();
@@ -170,7 +177,7 @@ fn continuation(completion: Completion, thread: Thread) -> Option<InstrPtr> {
 }
 
 #[inline(always)]
-fn return_to_caller(result: Owned, thread: Thread) -> InstrPtr {
+pub(super) fn return_to_caller(result: Owned, thread: Thread) -> InstrPtr {
     let caller = thread.frame();
     caller.push(StackRef::stolen(result));
     caller.resume_point()

@@ -114,7 +114,7 @@ impl Jit {
         if matches!(entry.phase(), Phase::Dropped(_)) {
             return Err("compiling this code has not paid");
         }
-        let executor = self.hooks().executors.new_executor(entry).ok_or("there is not enough memory")?;
+        let executor = self.executors().new_executor(entry).ok_or("there is not enough memory")?;
         self.extend_routes(path);
         // The host has found it hot.
         entry.countdown.restart(0, entry.countdown.interval());

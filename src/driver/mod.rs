@@ -8,6 +8,7 @@
 //! The GIL guards all of it. CPython calls back from inside almost any operation, so no `RefCell` is borrowed across a
 //! call into it, and what a callback discards is freed later, by [`Jit::sweep`].
 
+mod attaching;
 mod bursts;
 mod callbacks;
 mod checkpoints;
@@ -18,6 +19,7 @@ mod countdown;
 mod crossing;
 mod entry_point;
 pub mod hosted;
+mod in_callback;
 mod memory;
 mod observer;
 mod pacing;
@@ -41,13 +43,12 @@ use self::code_state::CodeState;
 use self::entry_point::EntryPoint;
 use self::speculation::Speculation;
 use crate::assumptions::{Watchers, add_code_watcher};
-use crate::attach::{Attachment, Executors};
 use crate::cpython::{Code, Frame, Gil, GilCell, Thread};
 use crate::os::{code_pages, panics};
 use crate::policy::backoff::Backoff;
 use crate::policy::budget::RecordingBudget;
 use crate::policy::checkpoints::Moment;
-use crate::policy::options::{Options, Topic};
+use crate::policy::options::{Attach, Options, Topic};
 use crate::policy::stats::Stats;
 use crate::policy::tuning::Tuning;
 use crate::recorder::probes::Retained;
@@ -61,7 +62,8 @@ pub const CPYTHON_JIT_IS_ON: &str = "CPython's own JIT is on; set PYTHON_JIT=0";
 pub struct Jit {
     gil: Gil,
     worker: &'static Worker,
-    hooks: OnceCell<Hooks>,
+    watchers: OnceCell<&'static Watchers>,
+    attaching: attaching::State,
     is_enabled: Cell<bool>,
     options: RefCell<Arc<Options>>,
     tuning: RefCell<Tuning>,
@@ -87,12 +89,6 @@ pub struct Jit {
     entered_by_interpreter: Cell<Option<Frame>>,
 }
 
-/// What is set up in CPython when the JIT is first enabled, and stays.
-struct Hooks {
-    executors: Executors<EntryPoint>,
-    watchers: &'static Watchers,
-}
-
 impl Jit {
     /// For callers that are given no context: the module's functions, the C API and two callbacks.
     pub fn of(gil: Gil) -> &'static Jit {
@@ -100,7 +96,8 @@ impl Jit {
         JIT.get(gil).get_or_init(|| Jit {
             gil,
             worker: &WORKER,
-            hooks: OnceCell::new(),
+            watchers: OnceCell::new(),
+            attaching: Default::default(),
             is_enabled: Cell::new(false),
             options: RefCell::default(),
             tuning: RefCell::default(),
@@ -138,12 +135,12 @@ impl Jit {
         if !code_pages::may_make_code() {
             return Err("the system gives this process no executable memory");
         }
-        if self.hooks.get().is_none() {
+        if self.watchers.get().is_none() {
             let watchers = Watchers::install(self.gil)?;
             add_code_watcher(self.gil, code_state::code_event)?;
-            let executors = Executors::new(self.gil).ok_or("there is not enough memory")?;
-            self.hooks.get_or_init(|| Hooks { executors, watchers });
+            self.watchers.get_or_init(|| watchers);
         }
+        self.choose_attachment(if has_host { Attach::Executors } else { options.attach })?;
         self.tuning.replace(Tuning::new(&options, has_host));
         self.backoff.replace(Backoff::new(self.tuning().most_doublings));
         self.options.replace(Arc::new(options));
@@ -163,6 +160,7 @@ impl Jit {
             self.pacing.clear();
             self.backoff.replace(Backoff::new(0));
             self.codes.take().values().for_each(|code| code.give_back());
+            self.attachment().withdraw();
             self.retained.forget_hidden_code();
             Runtime::get(self.gil).clear_caches(self.gil);
             self.sweep();
@@ -204,12 +202,8 @@ impl Jit {
         stats
     }
 
-    fn hooks(&self) -> &Hooks {
-        self.hooks.get().expect("the JIT has been enabled")
-    }
-
-    fn attachment(&self) -> &dyn Attachment<EntryPoint> {
-        &self.hooks().executors
+    fn watchers(&self) -> &'static Watchers {
+        self.watchers.get().expect("the JIT has been enabled")
     }
 
     fn thread(&self) -> Thread {

@@ -10,7 +10,7 @@ use crate::compiler::trace::{Link, StepId, Uop};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{Code, Frame, Thread, monitoring};
 use crate::policy::cost_model::Search;
-use crate::policy::entry::{Candidate, Event, Phase};
+use crate::policy::entry::{Candidate, EntryKind, Event, Phase};
 use crate::policy::inlining::{self, Callee, Caller};
 use crate::policy::options::Topic;
 use crate::reasons::Reason;
@@ -73,7 +73,9 @@ impl EntryPoint {
 
         let (search, candidate) =
             (if findings.has_new_path { Search::FoundNewPath } else { quiet }, self.candidate(&speculation));
-        self.report(Event::Visited { arrivals, saving: findings.saving, search, candidate });
+        let is_interpreters = self.position.kind != EntryKind::Loop && !code.is_called_natively.get();
+        let toll = if is_interpreters { jit.attachment().entry_cost() } else { 0.0 };
+        self.report(Event::Visited { arrivals, saving: findings.saving - toll, search, candidate });
         jit.log(Topic::Visits, || {
             let (account, phase) =
                 self.consult(|state, _| (state.account().to_string(), state.phase())).expect("the code is held");
@@ -164,6 +166,10 @@ impl Guide for &'static Jit {
 
     fn share(&self, uops: Vec<Uop>) -> Arc<[Uop]> {
         self.memory.uops.borrow_mut().share(uops)
+    }
+
+    fn notice_tools(&self) {
+        self.attachment().notice_tools();
     }
 
     fn entered(&self, code: Code) {

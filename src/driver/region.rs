@@ -60,6 +60,7 @@ impl RegionOwner for Region {
 
     fn after_exit(&self, TakenExit { id, thread, root, mut next }: TakenExit) -> Completion {
         let (jit, (exit, look)) = (self.jit, self.compiled().exit(id));
+        jit.attachment().notice_tools();
         if exit.count >= look.get().next && self.is_due(exit, look) {
             jit.guarded("record", || {
                 let previous = look.replace(Look { last: exit.count, next: jit.tuning().next_look(exit.count) });

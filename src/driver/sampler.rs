@@ -142,6 +142,7 @@ impl Jit {
     }
 
     fn sample(&'static self, thread: Thread) {
+        self.attachment().notice_tools();
         let state = &self.sampler;
         let is_hurried = state.hurried.replace(state.hurried.get().saturating_sub(1)) > 0;
         let elapsed =
@@ -212,5 +213,5 @@ impl Jit {
 
 /// The code of the thread's Python frames, innermost first.
 fn running_code(thread: Thread) -> impl Iterator<Item = Code> {
-    thread.frames().filter_map(Frame::any_code).filter(|code| !code.is(Known::InitCleanup))
+    thread.frames().filter_map(Frame::any_code).filter(|code| !code.is_glue())
 }

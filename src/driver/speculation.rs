@@ -27,7 +27,7 @@ impl Speculation {
         let jit = code.jit;
         jit.hold_reserve().then_some(())?;
         let speculation = Rc::new_cyclic(|this: &Weak<Speculation>| {
-            let dependent = Dependent::new(jit.hooks().watchers, this.clone());
+            let dependent = Dependent::new(jit.watchers(), this.clone());
             let live = LiveRecording::new(jit.gil, dependent, jit.attachment().subscribe(this.clone()));
             Speculation { jit, code: Rc::downgrade(code), live, last_activity: Cell::new(0), charge: Charge::new(jit) }
         });

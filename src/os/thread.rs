@@ -115,3 +115,15 @@ pub fn around_forks(before: extern "C" fn(), in_parent: extern "C" fn(), in_chil
     // SAFETY: the functions last as long as the library, which is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
+
+/// The addresses of the calling thread's stack.
+pub fn own_stack() -> Option<std::ops::Range<usize>> {
+    let (mut attributes, mut lowest, mut size) = (MaybeUninit::uninit(), null_mut(), 0);
+    // SAFETY: the first call initializes the attributes for the others.
+    unsafe {
+        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then_some(())?;
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut lowest, &mut size);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Some(lowest as usize..lowest as usize + size)
+}

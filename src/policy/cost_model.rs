@@ -35,6 +35,8 @@ const OUTERMOST_YIELD: f64 = -10.0;
 pub const VIRTUAL_EXCEPTION: f64 = 60.0;
 /// Going from the interpreter into a region.
 pub const ENTRY: f64 = 8.0;
+/// What that takes more by a callback of `sys.monitoring`.
+pub const CALLBACK: f64 = 30.0;
 /// Going from a region into a nested interpreter.
 pub const NESTING: f64 = 20.0;
 /// Rebuilding the frames for the interpreter.

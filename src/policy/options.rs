@@ -76,6 +76,9 @@ options! {
     max_regions: Option<u32> = "", optional(number(0..=u32::MAX));
     /// diagnostic: optimizations to switch off, separated by commas
     disable: Vec<Switch> = "", list(Switch::ALL.iter().map(|&switch| (switch.name(), switch)));
+    /// how the interpreter calls compiled code: auto, executors if CPython has them, or monitoring
+    attach: Attach = "auto",
+        choice([("auto", Attach::Auto), ("executors", Attach::Executors), ("monitoring", Attach::Monitoring)]);
     /// diagnostic: what makes machine code: auto, single_pass wherever that can, or cranelift
     generator: Generator = "auto",
         choice([("auto", Generator::Auto), ("single_pass", Generator::SinglePass), ("cranelift", Generator::Cranelift)]);
@@ -92,6 +95,13 @@ options! {
     perf: Option<Perf> = "", optional(choice([("map", Perf::Map), ("jitdump", Perf::Jitdump)]));
     /// diagnostic: write each trace that is compiled to a file in this directory
     trace_dir: Option<PathBuf> = "", optional(directory);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attach {
+    Auto,
+    Executors,
+    Monitoring,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

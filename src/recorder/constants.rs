@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::assumptions::Dependent;
 use crate::compiler::trace::{self, ConstId, Constant, Constants, Content, Operand, table_bytes};
 use crate::cpython::field::Location;
-use crate::cpython::{Builtin, Class, Code, Float, Function, Gil, Int, Obj, Str, Tuple};
+use crate::cpython::{Builtin, Class, Code, Float, Function, Gil, Int, Obj, Str, Tuple, has};
 use crate::runtime::Runtime;
 use crate::uops::{Field, Known, Storage};
 
@@ -150,5 +150,5 @@ fn immutable_fields(object: Obj) -> Vec<(Field, u32)> {
         (None, Some(class)) if class.shared_keys().is_some() => &[Field::TypeIteratesByIndex, Field::SharedKeys],
         (None, Some(_)) => &[Field::TypeIteratesByIndex],
     };
-    fields.iter().map(|&field| (field, 0)).collect()
+    fields.iter().filter(|field| field.info().offset.is_none_or(has)).map(|&field| (field, 0)).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::steps::Recorder;
 use crate::cpython::bytecode::Decoded;
-use crate::cpython::{Frame, Generator, StackRef};
+use crate::cpython::{Frame, Generator, StackRef, c};
 use crate::layout::Key;
 use crate::policy::inlining::Callee;
 use crate::uops::Known;
@@ -17,11 +17,12 @@ impl Recorder<'_> {
 
     /// At an instruction that resumes a generator: whether to follow it in.
     pub(super) fn inlines_generator(&self, decoded: &Decoded) -> bool {
-        let depth = match () {
-            () if decoded.is(Key::op_FOR_ITER) => 1,
-            () if decoded.is(Key::op_SEND) => 2,
-            () => return false,
-        };
+        let depth = c(Key::LOOP_POSITIONS) as usize
+            + match () {
+                () if decoded.is(Key::op_FOR_ITER) => 0,
+                () if decoded.is(Key::op_SEND) => 1,
+                () => return false,
+            };
         let receiver =
             self.thread.frame().peek(depth).and_then(StackRef::object).and_then(|it| it.downcast::<Generator>());
         let Some(generator) = receiver.filter(|generator| generator.can_resume()) else { return false };

@@ -33,6 +33,9 @@ pub trait Guide {
     /// The uops for a new step, which other steps may have too.
     fn share(&self, uops: Vec<Uop>) -> Arc<[Uop]>;
 
+    /// Invalidates the recording if a tool has started, and CPython has not said so.
+    fn notice_tools(&self);
+
     /// The recorder has come into a frame of this code.
     fn entered(&self, code: Code);
 

@@ -22,7 +22,7 @@ use crate::policy::inlining::MAX_SPECIAL_FORMS;
 use crate::policy::options::Options;
 use crate::reasons::Reason;
 use crate::runtime::unwinding::{self, Cause};
-use crate::uops::{Expansion, Opcode, Rank};
+use crate::uops::{Expansion, Known, Opcode, Rank};
 
 /// Why the recorder handed back to the interpreter.
 #[derive(Debug)]
@@ -173,6 +173,7 @@ impl<'a> Recorder<'a> {
 
     /// Takes the exception that a step has raised to its handler, if that lies within the trace.
     fn catch(&mut self, id: StepId, cause: Cause) -> Result<Scope, Halt> {
+        self.guide.notice_tools();
         // Only the interpreter tells a tool of exceptions. But it cannot take over one that is raised again.
         let is_watched = !matches!(cause, Cause::Reraise(_)) && !self.live.is_valid();
         let found = unwinding::find_handler(self.thread, self.root, cause).filter(|_| !is_watched);
@@ -221,6 +222,7 @@ impl<'a> Recorder<'a> {
         if monitoring::objects_are_traced(self.thread.gil()) {
             return abandoned(Reason::ObjectsTraced);
         }
+        self.guide.notice_tools();
         if self.live.is_valid() { Ok(()) } else { abandoned(Reason::Invalidated) }
     }
 
@@ -447,5 +449,7 @@ impl<'a> Recorder<'a> {
 
 fn point(frame: Frame, path: CallPath, offset: u32) -> Result<ProgramPoint, Halt> {
     let Some(tags) = frame.stack_tags() else { return abandoned(Reason::StackTooDeep) };
-    Ok(ProgramPoint { path, offset, tags, variant: suspensions(frame) })
+    // The operands of a store that has been done are others, even where no tag shows that.
+    let has_sink = frame.stack().iter().any(|slot| slot.get().object().is_some_and(|it| it.is(Known::Sink)));
+    Ok(ProgramPoint { path, offset, tags, variant: suspensions(frame) ^ u64::from(has_sink) << 63 })
 }

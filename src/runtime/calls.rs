@@ -6,7 +6,7 @@ use super::{Completion, CompletionWord, Runtime, push_frame};
 use crate::compiler::codegen::HAS_STACK_REFS;
 use crate::cpython::{
     Builtin, Code, Dict, Frame, Function, List, Method, Obj, Owned, OwnedRef, Sequence, StackRef, Thread, Tuple, c,
-    imports,
+    imports, in_release_order,
 };
 use crate::layout::Key;
 use crate::uops::Known;
@@ -17,6 +17,7 @@ use crate::uops::Known;
 ///
 /// The frame is the current one, and is whole.
 pub unsafe extern "C" fn run_in_interpreter(frame: Frame, thread: Thread) -> CompletionWord {
+    frame.hand_to_interpreter();
     thread.unlink(frame);
     // SAFETY: by the contract.
     Completion::of_call(unsafe { thread.interpret(frame) }).encode()
@@ -94,7 +95,7 @@ impl Call<'_> {
         // SAFETY: the arguments are not null, and the callable's word or the receiver's lies before them.
         let result = thread.without_hidden_frames(|| unsafe { callable.call_in_buffer(thread, args, keywords) });
         let result = thread.check_result(callable, result);
-        (0..self.values.len()).rev().for_each(|index| drop(self.take(index)));
+        in_release_order(0..self.values.len()).for_each(|index| drop(self.take(index)));
         Completion::of_call(result).encode()
     }
 
@@ -241,7 +242,9 @@ pub(super) fn start_unpacked(
     }
     let positional = args.downcast::<Tuple>().ok_or(None)?;
     if find_function().is_none() {
-        return Err(imports::PyObject_Call(*callable, positional, keywords.as_deref().copied()));
+        let result = imports::PyObject_Call(*callable, positional, keywords.as_deref().copied());
+        in_release_order([Some(callable), Some(args), keywords.map(Owned::upcast)].into_iter()).for_each(drop);
+        return Err(result);
     }
     // SAFETY: these are a function and a tuple of this length.
     let frame = unsafe {

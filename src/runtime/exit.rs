@@ -10,7 +10,8 @@ use crate::compiler::codegen::{Source, Spills};
 use crate::compiler::ir::{ExitId, ExitKind, Number};
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::field::Location;
-use crate::cpython::{Frame, FrameObject, Generator, Obj, Owned, StackRef, Thread, imports};
+use crate::cpython::{Frame, FrameObject, Generator, Obj, Owned, StackRef, Thread, c, imports};
+use crate::layout::Key;
 use crate::uops::{Helper, Known, Storage};
 
 /// An exit that has made the frames whole.
@@ -121,6 +122,10 @@ impl<'a> SpillBuffer<'a> {
 
     pub fn carry_out(&mut self, actions: &[Action], set_aside: &mut Vec<Owned>) {
         let (thread, mut frame) = (self.thread(), self.root());
+        let pins = &Runtime::get(thread.gil()).pinned_locals;
+        if !pins.is_empty() {
+            pins.settle(actions, self.0, set_aside);
+        }
         for action in actions {
             // SAFETY: the type's invariant.
             unsafe { self.act(action, thread, &mut frame, set_aside) }
@@ -206,7 +211,8 @@ impl<'a> SpillBuffer<'a> {
 }
 
 fn enter_generator(thread: Thread, caller: Frame) -> Frame {
-    let generator = caller.peek(1).and_then(StackRef::object).and_then(Obj::downcast::<Generator>);
+    let generator =
+        caller.peek(c(Key::LOOP_POSITIONS) as usize).and_then(StackRef::object).and_then(Obj::downcast::<Generator>);
     let generator = generator.expect("the caller's stack holds the generator");
     generator.attach(thread, caller);
     // A helper has raised while the thread did not know what this generator was handling.

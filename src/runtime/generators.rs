@@ -100,7 +100,7 @@ fn run(generator: Generator, sent: StackRef, thread: Thread) -> CompletionWord {
 #[inline(always)]
 fn enter_region(frame: Frame, sent: StackRef) -> Option<RegionFn> {
     // A new generator first discards the `None` that it is sent.
-    let is_new = frame.code_unit().is(Key::op_POP_TOP) && !sent.is_strong();
+    let is_new = frame.code_unit().is(Key::op_POP_TOP) && sent == StackRef::borrowed(Some(frame.gil().none()));
     let region = Runtime::get(frame.gil()).regions.after(frame.instruction().offset(is_new.into()));
     region.filter(|_| !objects_are_traced(frame.gil())).inspect(|_| frame.set_slots_in_use(frame.code().local_count()))
 }

@@ -19,6 +19,7 @@ pub mod helpers;
 pub mod hidden;
 pub mod packing;
 pub mod patterns;
+mod pinned_locals;
 mod plan;
 mod recursion;
 mod region_table;
@@ -50,6 +51,7 @@ pub struct Runtime {
     counters: Slab<compiled::Counters>,
     pub spares: SpareObjects,
     pub disposals: disposal::Disposals,
+    pub pinned_locals: pinned_locals::PinnedLocals,
     patterns: patterns::Patterns,
     dicts: DictMaker,
     attributes: helpers::AttributeCache,
@@ -70,6 +72,7 @@ static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     counters: Slab::empty(),
     spares: SpareObjects::empty(),
     disposals: disposal::Disposals::empty(),
+    pinned_locals: pinned_locals::PinnedLocals::empty(),
     patterns: patterns::Patterns::empty(),
     dicts: DictMaker::empty(),
     attributes: helpers::AttributeCache::empty(),

@@ -260,7 +260,7 @@ impl Planner<'_> {
                     Action::Strengthen { slot, unless: self.source(condition) }
                 }
                 // A region that calls itself lends the function, and is about to leave as well.
-                SlotSource::Original if slot >= 0 || !self.compiled.recurses => continue,
+                SlotSource::Original if slot >= 0 || !self.compiled.recurses || !layout().has_tags() => continue,
                 SlotSource::Original | SlotSource::Shadowed(_) => {
                     Action::Strengthen { slot, unless: Source::Constant(0) }
                 }

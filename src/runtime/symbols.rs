@@ -46,6 +46,7 @@ impl Addresses for Shared {
             Symbol::StubWord => return self.stub_word.as_ptr() as usize,
             Symbol::FloatStatus => return float_status::address(),
             Symbol::Interpreter => return cpython::interpreter_address(),
+            Symbol::FreeLists => return cpython::free_lists_address(),
             Symbol::Routine(Routine::Call) => calls::call_in_frame as *const (),
             Symbol::Routine(Routine::Resume) => generators::resume as _,
             Symbol::Routine(Routine::Free) => free::free as _,

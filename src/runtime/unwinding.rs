@@ -1,7 +1,9 @@
 //! Taking an exception to its handler, through real frames.
 
+use super::boxing::box_int;
 use crate::cpython::bytecode::{Handler, InstrPtr};
-use crate::cpython::{Frame, StackRef, Thread};
+use crate::cpython::monitoring::{ExceptionEvent, report_exception};
+use crate::cpython::{Frame, StackRef, Thread, layout};
 use crate::layout::Key;
 
 /// Who caused an exception in the current frame.
@@ -51,22 +53,27 @@ fn may_push_frame(frame: Frame) -> bool {
 /// Does for the exception that is set what the interpreter would do in the current frame. It gives the start of the
 /// handler, or else ends the frame.
 pub fn unwind_frame(thread: Thread, cause: Cause) -> Option<InstrPtr> {
-    let (frame, exception) = (thread.frame(), thread.take_exception());
+    let (frame, mut exception) = (thread.frame(), thread.take_exception());
     if !matches!(cause, Cause::Reraise(_)) {
         exception.add_traceback(frame);
+        exception = report_exception(frame, ExceptionEvent::Raised, frame.offset(), exception);
     }
     let handler = cause.handler(frame);
     while frame.stack().len() > handler.map_or(0, |handler| handler.depth as usize) {
         drop(frame.pop());
     }
     let Some(handler) = handler else {
+        let exception = report_exception(frame, ExceptionEvent::Unwound, frame.offset(), exception);
         thread.end_frame();
         thread.raised().init(Some(exception));
         return None;
     };
     if handler.with_offset {
-        frame.push(StackRef::tagged(frame.offset().into()));
+        let offset = frame.offset().into();
+        let has_tags = layout().has_tags();
+        frame.push(if has_tags { StackRef::tagged(offset) } else { StackRef::stolen(box_int(thread.gil(), offset)) });
     }
+    let exception = report_exception(frame, ExceptionEvent::Handled, handler.start, exception);
     frame.push(StackRef::stolen(exception.upcast()));
     Some(frame.code().instruction(handler.start))
 }

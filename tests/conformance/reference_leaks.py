@@ -32,7 +32,7 @@ def failures(s, i):
         [0][i & 1] = s
         Holder().method(s, (s, 1 // (i % 3)))
         a, b = (s, s, s)
-    except IndexError, ZeroDivisionError, ValueError:
+    except (IndexError, ZeroDivisionError, ValueError):  # fmt: skip
         return s
 
 

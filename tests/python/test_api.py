@@ -92,7 +92,7 @@ def test_the_manual_has_every_option_and_statistic():
 def test_what_was_promised_is_still_there():
     """These lists may only grow. What is outside them must be marked as a diagnostic."""
     options = """stats_json eager loop_threshold call_threshold exit_threshold compile_share max_memory max_trace_length
-        max_inline_depth max_inline_size perf pace_gc exclude include"""
+        max_inline_depth max_inline_size perf pace_gc exclude include attach quiet"""
     keys = """regions_compiled guards_recorded guards_kept exits abandoned discarded left_interpreted faults
         compile_seconds memory_bytes regions collections_postponed"""
     promised, diagnostics = harness.python("-m", "uoplift", "--help").stdout.split("\ndiagnostics")

@@ -9,9 +9,19 @@ import pytest
 
 import harness
 import test_pacing
+from tools.layout import tables
 
-TABLE = harness.ROOT / "layouts" / f"{platform.python_version()}.txt"
-ENTRIES = dict(line.split()[:2] for line in TABLE.read_text().splitlines() if not line.startswith("#"))
+RELEASES = {
+    release: rows
+    for path in (tables.LAYOUTS / platform.machine()).iterdir()
+    for release, rows in tables.read(path).items()
+}
+ABSENT = -(2**63)
+# The module's table has a place for the entries of every release.
+ENTRIES = {
+    name: RELEASES[platform.python_version()].get(name, str(ABSENT)).split()[0]
+    for name in sorted(set().union(*RELEASES.values()))
+}
 
 # Members of structs outside CPython's public headers, by struct.
 CHECKED = {
@@ -36,18 +46,23 @@ CHECKED = {
     "PyGenObject": "gi_name gi_weakreflist gi_frame_state gi_iframe",
     "_Py_freelist": "freelist size",
     "gc_generation": "count",
+    "PyDictValues": "capacity size embedded valid values",
     "_PyInterpreterFrame": "f_executable previous f_funcobj f_globals f_builtins instr_ptr stackpointer"
     " owner localsplus",
     "PyInterpreterState": "common_consts gc gc.enabled gc.generations gc.generation0 gc.collecting gc.heap_size"
-    " object_state.freelists.floats object_state.freelists.ints object_state.freelists.tuples"
-    " object_state.freelists.lists object_state.freelists.dicts object_state.freelists.dictkeys"
-    " object_state.freelists.pymethodobjects",
+    " object_state.freelists active_code_watchers active_func_watchers type_watchers",
+    "interpreter": "ref_tracer",
+    "_Py_freelists": "floats ints tuples lists dicts dictkeys pymethodobjects",
     "_PyExecutorArray": "executors",
     "_PyExecutorObject": "vm_data.opcode vm_data.oparg vm_data.index vm_data.code jit_code exits",
     "runtime": "small_ints ascii empty_tuple",
     "sizeof": "_PyRuntimeState PyInterpreterState PyThreadState _PyInterpreterFrame PyGenObject Range Zip DictIterator",
     "op": "LOAD_FAST ENTER_EXECUTOR",
 }
+CONSTANTS = """
+    PYC_MAGIC MANAGED_DICT_OFFSET MANAGED_WEAKREF_OFFSET FRAME_CREATED FRAME_SUSPENDED FRAME_SUSPENDED_YIELD_FROM
+    FRAME_EXECUTING FRAME_CLEARED FRAME_OWNED_BY_GENERATOR
+""".split()
 
 SUMS = """
 from array import array
@@ -97,7 +112,9 @@ def test_an_entry_that_is_never_read_does_no_harm(run_with_wrong):
     assert harness.regions_run(result.stats, function="sums")
 
 
-@pytest.mark.parametrize("name", [f"{owner}.{member}" for owner in CHECKED for member in CHECKED[owner].split()])
+@pytest.mark.parametrize(
+    "name", [f"{owner}.{member}" for owner in CHECKED for member in CHECKED[owner].split()] + CONSTANTS
+)
 def test_the_jit_stands_down(run_with_wrong, name):
     result = run_with_wrong(name, "print(1)")
     assert (result.status, result.stdout) == (0, "1\n")

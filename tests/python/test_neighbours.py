@@ -12,6 +12,7 @@ def test_matches_the_interpreter(program):
     expected = harness.python(program)
     assert (expected.status, expected.stderr) == (0, "")
     harness.assert_same(harness.jit(program), expected)
-    eager = harness.jit("--eager", program)
-    harness.assert_same(eager, expected)
-    assert harness.regions_run(eager.stats, file=program)
+    for way in "executors", "monitoring":
+        eager = harness.jit("--eager", f"--attach={way}", program)
+        harness.assert_same(eager, expected)
+        assert harness.regions_run(eager.stats, file=program)

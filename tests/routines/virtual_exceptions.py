@@ -107,7 +107,7 @@ def looked_at_only_after_an_exit(n):
 def quietly(n):
     try:
         return translate("absent", n % 4)
-    except KeyError, ValueError:
+    except (KeyError, ValueError):  # fmt: skip
         return look() if n > 130 else sys.exception
 
 

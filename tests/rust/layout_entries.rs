@@ -1,4 +1,4 @@
-//! Every entry of `tools/layout_entries.txt` is used, by the Rust source or by the DSL.
+//! Every entry of `tools/layout/entries.txt` is used, by the Rust source or by the DSL.
 
 use std::collections::HashSet;
 
@@ -56,7 +56,7 @@ fn every_entry_is_used() {
     let mut texts = vec![include_str!(concat!(env!("OUT_DIR"), "/uops.rs"))];
     texts.extend(files.iter().map(|(_, text)| text.as_str()));
     let entries = Key::ALL.iter().map(|key| key.name()).filter(|name| !name.starts_with("op."));
-    assert_eq!(unused(entries, &texts), [""; 0], "remove these from tools/layout_entries.txt");
+    assert_eq!(unused(entries, &texts), [""; 0], "remove these from tools/layout/entries.txt");
 }
 
 #[test]

@@ -61,7 +61,7 @@ check(lambda cls: (parts(cls()), parts(cls((1,))), parts(cls(2, "b"))), *each(*C
 def raised(cls):
     try:
         raise cls
-    except LookupError, Plain:
+    except (LookupError, Plain):  # fmt: skip
         return "first"
     except BaseException as error:
         return parts(error)

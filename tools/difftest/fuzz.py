@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from tools.difftest.generator import Program, generate
 from tools.difftest.laps import FILENAME
@@ -53,7 +54,7 @@ class Tally:
         if failure := compare(expected, actual):
             self.findings.append(Finding(program, mode, failure))
 
-    def merge(self, other: Tally) -> None:
+    def merge(self, other: Self) -> None:
         self.programs += other.programs
         self.compiled += other.compiled
         self.discarded += other.discarded

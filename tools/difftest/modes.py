@@ -43,6 +43,7 @@ MODES = {
         Mode("single-pass", EAGER | {"generator": "single_pass"}),
         Mode("cranelift", EAGER | {"generator": "cranelift"}),
         Mode("stress", EAGER | {"stress_exits": "true"}),
+        Mode("monitoring", EAGER | {"attach": "monitoring"}),
         Mode("debug", EAGER, allocator="debug"),
         *(Mode(f"no-{switch}", EAGER | {"disable": switch}) for switch in SWITCHES),
     )
@@ -51,7 +52,10 @@ GROUPS = {
     "switches": [name for name in MODES if name.startswith("no-")],
     "all": list(MODES),
     # Its parts are repeated to give them their shares.
-    "mix": ["eager"] * 12 + ["default", "stress", "single-pass", "cranelift"] * 3 + ["background"] + list(MODES),
+    "mix": ["eager"] * 12
+    + ["default", "stress", "single-pass", "cranelift", "monitoring"] * 3
+    + ["background"]
+    + list(MODES),
 }
 
 

@@ -1,6 +1,7 @@
 """Reads the fuzzer's grammar: one file in `grammar/` for each feature. `grammar/core.txt` explains the notation."""
 
 import re
+import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,7 @@ LIBRARIES = ("numpy",)
 FEATURES = tuple(sorted(path.stem for path in DIRECTORY.glob("*.txt") if path.stem not in CORE + LIBRARIES))
 PLACES = frozenset({"loop", "function", "generator", "async"})
 
-_HEADER = re.compile(r"== (?P<symbol>\w+)(?P<attributes>(?: (?:leaf|weight=[\d.]+|in=\w+|with=[\w,]+))*)")
+_HEADER = re.compile(r"== (?P<symbol>\w+)(?P<attributes>(?: (?:leaf|weight=[\d.]+|in=\w+|with=[\w,]+|since=3\.\d+))*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,8 @@ def _section(header: str, body: list[str], feature: str, origin: str) -> list[Ru
     features = frozenset([feature, *filter(None, attributes.get("with", "").split(","))]) - set(CORE)
     if unknown := (features - {*FEATURES, *LIBRARIES}) or ({place} - PLACES - {None}):
         raise ValueError(f"{origin}: unknown name in the heading: {unknown}")
+    if sys.version_info.minor < int(attributes.get("since", "3.0").removeprefix("3.")):
+        return []
     symbol = match["symbol"]
     separator = "\n\n" if symbol[0].isupper() else "\n"
     texts = [text.strip("\n") for text in "\n".join(body).split(separator) if text.strip()]

@@ -96,7 +96,7 @@ class _Shrinker:
             else:
                 self.simplify(value, lambda new, field=name: setattr(node, field, new))
         for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.JoinedStr | ast.TemplateStr | ast.pattern):
+            if not isinstance(child, ast.JoinedStr | ast.pattern) and type(child).__name__ != "TemplateStr":
                 self.simplify_expressions(child)
 
     def simplify(self, node: object, put: Callable[..., None]) -> None:

@@ -1,5 +1,6 @@
 """Makes NumPy's layout table from the headers of the NumPy that is installed. It needs a C compiler."""
 
+import sysconfig
 from pathlib import Path
 
 import numpy
@@ -12,4 +13,6 @@ TABLE = FOLDER.parents[1] / "layouts" / "libraries" / "numpy.txt"
 
 def table() -> str:
     header = "# Made by `python -m tools.numpy_layout` from the headers of NumPy 2.\n"
-    return header + layout.rows(FOLDER / "entries.txt", FOLDER / "prelude.h", headers=[Path(numpy.get_include())])
+    include, headers = Path(sysconfig.get_path("include")), [Path(numpy.get_include())]
+    rows = layout.rows([FOLDER / "entries.txt"], FOLDER / "prelude.h", include, headers=headers)
+    return header + "".join(f"{name} {value}\n" for name, value in rows.items())

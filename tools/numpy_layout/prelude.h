@@ -8,7 +8,7 @@
 #include <numpy/arrayscalars.h>
 #include <numpy/ufuncobject.h>
 
-// tools/layout.py asks whether a member has one of these types of CPython's.
+// tools/layout asks whether a member has one of these types of CPython's.
 typedef struct { int unused; } _PyStackRef;
 typedef struct { int unused; } _Py_CODEUNIT;
 typedef struct { int unused; } intrinsic_func1;

@@ -19,16 +19,36 @@ pub struct Item {
 
 #[derive(Debug)]
 pub enum ItemKind {
-    Known { name: Name, symbol: Name, class: Name },
-    Enum { name: Name, members: Vec<Member> },
+    Known {
+        name: Name,
+        symbol: Name,
+        class: Name,
+    },
+    Enum {
+        name: Name,
+        members: Vec<Member>,
+    },
     Field(Field),
     Callable(Callable),
-    Const { name: Name, value: Expr },
-    TypeSet { name: Name, members: Vec<Name> },
+    Const {
+        name: Name,
+        value: Expr,
+    },
+    TypeSet {
+        name: Name,
+        members: Vec<Name>,
+    },
     Derive(Derive),
     Family(Family),
     Uop(Uop),
     Instr(Instr),
+    /// In an overlay: the cases that have one of these uops do not apply.
+    Without(Vec<Name>),
+    /// In an overlay: each case of the instruction begins with these uops.
+    Before {
+        instruction: Name,
+        uops: Vec<(Name, Option<Formula>)>,
+    },
 }
 
 #[derive(Debug)]
@@ -161,7 +181,7 @@ pub enum Rank {
     Fallback,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Case {
     pub pos: Pos,
     pub rank: Rank,
@@ -170,7 +190,7 @@ pub struct Case {
 }
 
 /// An expression over `oparg` and constants, with its spelling for the reference.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Formula {
     pub expr: Expr,
     pub text: String,
@@ -188,7 +208,7 @@ pub enum Stmt {
     Expr(Expr),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Expr {
     pub pos: Pos,
     pub kind: ExprKind,
@@ -196,7 +216,7 @@ pub struct Expr {
     pub height: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum ExprKind {
     Int(i64),
     Float(f64),

@@ -1,6 +1,6 @@
 //! The compiler for uoplift's uop definition language, which `docs/dsl.md` describes.
 //!
-//! Text goes through the lexer, the parser, the expansion of families and the checker, which feeds builders. The
+//! Text goes through the lexer, the parser, the expansion of families and overlays, and the checker, which feeds builders. The
 //! definitions that they build are immutable, and one generator makes each [`Output`] from them.
 //!
 //! ```
@@ -22,6 +22,7 @@ mod ir;
 mod layout;
 mod lexer;
 mod names;
+mod overlay;
 mod parser;
 mod table;
 mod types;
@@ -34,7 +35,7 @@ pub use error::{Error, Pos};
 /// A DSL file or a layout table.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// The path that messages show. A layout table's is `VERSION.txt` or `LIBRARY.txt`, in any directory.
+    /// The path that messages show. A layout table's is `SERIES.txt` or `LIBRARY.txt`, and an overlay's `SERIES.uops`.
     pub name: String,
     pub text: String,
 }
@@ -64,6 +65,13 @@ impl Source {
         }
         sources.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(sources)
+    }
+
+    /// The project's layout tables for an architecture, or for x86-64 if it has none, and those of the libraries.
+    pub fn read_layouts(root: &Path, architecture: &str) -> io::Result<Vec<Source>> {
+        let known = if root.join("layouts").join(architecture).is_dir() { architecture } else { "x86_64" };
+        let folders = [known, "libraries"].map(|folder| Source::read_all(root, &format!("layouts/{folder}"), "txt"));
+        Ok(folders.into_iter().collect::<io::Result<Vec<_>>>()?.concat())
     }
 
     fn start(&self) -> Pos {
@@ -116,10 +124,17 @@ pub fn compile(sources: &[Source], layouts: &[Source]) -> Result<Output, Error> 
     let layouts = layout::Layouts::parse(layouts)?;
     let mut sources: Vec<_> = sources.iter().collect();
     sources.sort_by_key(|source| &source.name);
-    let mut items = Vec::new();
+    let (mut items, mut overlays) = (Vec::new(), Vec::new());
     for source in sources {
-        items.extend(parser::parse_items(&lexer::tokenize(source)?)?);
+        let parsed = parser::parse_items(&lexer::tokenize(source)?)?;
+        match overlay::series_of(source) {
+            Some(series) => overlays.push((series, family::expand(parsed)?)),
+            None => items.extend(parsed),
+        }
     }
-    let definitions = check::check(&family::expand(items)?, layouts)?;
+    let mut items = family::expand(items)?;
+    overlays.sort_by_key(|overlay| -overlay.0);
+    overlays.into_iter().try_for_each(|(series, overlay)| overlay::apply(&mut items, series, overlay))?;
+    let definitions = check::check(&items, layouts)?;
     Ok(emit::generate(&definitions))
 }

@@ -9,7 +9,7 @@ use uoplift_dsl::{Output, Source};
 
 fn compile() -> Result<Output, Box<dyn Error>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let (sources, layouts) = (Source::read_all(&root, "dsl", "uops")?, Source::read_all(&root, "layouts", "txt")?);
+    let (sources, layouts) = (Source::read_all(&root, "dsl", "uops")?, Source::read_layouts(&root, "x86_64")?);
     Ok(uoplift_dsl::compile(&sources, &layouts)?)
 }
 

@@ -167,16 +167,25 @@ fn layouts(tables: &[(&str, &str)]) -> Result<String, String> {
 fn layout_tables() {
     let error = |tables| layouts(tables).unwrap_err();
     assert_eq!(error(&[("1.txt", "# x\nA  0x1")]), "1.txt:2:4: expected a decimal 64-bit number");
-    assert_eq!(error(&[("1.txt", "A 1\nB 2"), ("2.txt", "A 1")]), "1.txt:2:1: `B` is missing from 2.txt");
-    assert_eq!(error(&[("1.txt", "A 1"), ("2.txt", "A 1\nB 2")]), "2.txt:2:1: `B` is missing from 1.txt");
     assert_eq!(error(&[("1.txt", "A.b 1\nA_b 2")]), "1.txt:2:1: `A_b` and `A.b` at 1.txt:1:1 are both `A_b` in Rust");
-    assert_eq!(error(&[("1.txt", "A.b 1 u8"), ("2.txt", "A.b 1 i8")]), "2.txt:1:1: `A.b` has another type in 1.txt");
+    assert_eq!(
+        error(&[("1.txt", "A.b 1 u8"), ("2.txt", "A.b 1 i8")]),
+        "2.txt:1:1: `A.b` has another type at 1.txt:1:1"
+    );
     assert_eq!(error(&[("1.txt", "A 1 u8")]), "1.txt:1:3: expected a decimal 64-bit number");
 
     let code = layouts(&[("3.15.10.txt", "B -4\nA 3"), ("3.15.9.txt", "A 1\nB 2")]).unwrap();
-    assert!(code.contains("\"3.15.9\", values: &[1, 2] },\n    Layout { version: \"3.15.10\", values: &[3, -4]"));
+    assert!(code.contains("\"3.15.9\", values: &TABLE_0 },\n    Layout { version: \"3.15.10\", values: &TABLE_1"));
+    assert!(code.find("[1, 2]").unwrap() < code.find("[3, -4]").unwrap());
+
+    // A section inherits from the one before it in its file, and from no other.
+    let code = layouts(&[("1.txt", "[1.0]\nA 1\nB 2\n[1.1]\nB 3\n[1.2]\nA absent"), ("2.txt", "B 4")]).unwrap();
+    let absent = i64::MIN;
+    for values in ["1, 2".to_owned(), "1, 3".to_owned(), format!("{absent}, 3"), format!("{absent}, 4")] {
+        assert!(code.replace("ABSENT", &absent.to_string()).contains(&format!("[{values}]")), "{values}");
+    }
 
     let code = layouts(&[("libraries/some.txt", "A 5"), ("1.txt", "B 1"), ("2.txt", "B 2")]).unwrap();
-    assert!(code.contains("values: &[1, 5]") && code.contains("values: &[2, 5]"));
+    assert!(code.contains("[1, 5]") && code.contains("[2, 5]"));
     assert!(error(&[("1.txt", "A 1"), ("some.txt", "A 1")]).starts_with("some.txt:1:1: "));
 }

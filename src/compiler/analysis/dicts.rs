@@ -98,6 +98,8 @@ impl Walker<'_> {
                 .zip(self.known_int(position))
                 .map(|(dict, position)| if position < dict.args.len() as i64 / 2 { position } else { -1 }),
             (Helper::DictInsert, &[dict, key, value]) => self.insert_virtual(dict, key, value).map(|()| 0),
+            // Building the dict sees to that.
+            (Helper::TrackDict, &[dict, _]) => self.virtual_dict(dict).map(|_| 0),
             _ => None,
         };
         Ok(answer.map(|answer| (self.count(Rule::VirtualField), self.int_value(answer)).1))

@@ -1,7 +1,7 @@
 //! Following an exception to its handler.
 
 use super::Rule;
-use super::state::Slot;
+use super::state::{NumberClass, Slot};
 use super::walker::Walker;
 use crate::compiler::ir::{ExitKind, Kind, Value};
 use crate::compiler::lattice::Symbol;
@@ -86,6 +86,8 @@ impl Walker<'_> {
         }
         if catch.with_offset {
             let offset = offset.unwrap_or_else(|| self.int_value(self.state.top().offset.into()));
+            let has_tags = self.trace.layout().has_tags();
+            let offset = if has_tags { offset } else { self.box_number(NumberClass::INT, offset) };
             self.state.slots.push(Slot::stale(offset));
         }
         self.state.slots.push(Slot::stale(self.resolve(exception)));

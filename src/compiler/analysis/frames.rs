@@ -63,6 +63,9 @@ impl Walker<'_> {
 
     /// Checks which slots of a real stack hold tagged integers, and gives those.
     pub fn check_tags(&mut self, frame: Value, locals: usize, depth: usize, tags: i64) -> Flow<Vec<Option<Value>>> {
+        if !self.trace.layout().has_tags() {
+            return Ok(vec![None; depth]);
+        }
         let mask = self.trace.layout().get(Key::Py_INT_TAG);
         let check = |slot: usize| {
             let kind = Kind::SlotBits((locals + slot) as SlotIndex);
@@ -271,14 +274,23 @@ impl Walker<'_> {
         }
     }
 
-    /// Removes the top frame. The step lets go of its slots, last first.
+    /// As [`crate::cpython::Frame::clears_first_local_first`], for the top frame.
+    pub fn clears_first_local_first(&self) -> bool {
+        self.trace.layout().holds(Key::RELEASES_DEEPEST_FIRST) && !self.is_hidden_frame(self.state.frames.len() - 1)
+    }
+
+    /// Removes the top frame. The step lets go of its slots, and last of its function.
     pub fn discard_top_frame(&mut self) {
         let frame = *self.state.top();
         // What a real stack held may be borrowed from a local, so it needs its own reference first.
         let is_slot = |loss: &Loss| matches!(loss, Loss::Slot { .. });
         self.progress.displaced.extend(self.progress.popped.iter().copied().filter(is_slot));
         self.progress.popped.retain(|loss| !is_slot(loss));
-        for position in (frame.base..self.state.slots.len()).rev() {
+        let mut positions: Vec<usize> = (frame.base + 1..self.state.slots.len()).collect();
+        if !self.clears_first_local_first() {
+            positions.reverse();
+        }
+        for position in positions.into_iter().chain([frame.base]) {
             let loss = self.vacate(self.state.slots[position], &frame, position);
             self.progress.displaced.push(loss);
         }

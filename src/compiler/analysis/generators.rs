@@ -12,7 +12,7 @@ use crate::compiler::ir::{Def, Kind, Release, SlotIndex, Terminator, Value};
 use crate::compiler::lattice::{Range, Symbol};
 use crate::compiler::settings::Switch;
 use crate::compiler::trace::ConstId;
-use crate::layout::Key;
+use crate::layout::{Key, RUN_BY_COMPILED_CODE};
 use crate::uops::{Field, Flow, Helper, Known, Op, Stop, Ty};
 
 /// The arguments of [`Helper::NewGenerator`].
@@ -31,7 +31,12 @@ impl Walker<'_> {
 
     /// The generator that a frame other than the root belongs to.
     fn generator_of(&self, frame: &Frame) -> Value {
-        self.state.slots[frame.base - 2].value
+        self.state.slots[frame.base - self.loop_slots()].value
+    }
+
+    /// How many slots a loop keeps on the stack. The iterator is the first.
+    fn loop_slots(&self) -> usize {
+        1 + self.c(Key::LOOP_POSITIONS) as usize
     }
 
     fn frame_inside(&mut self, generator: Value) -> Value {
@@ -66,8 +71,16 @@ impl Walker<'_> {
     }
 
     fn set_stack_pointer(&mut self, frame: Value, slots: usize) {
+        if !self.trace.layout().has_tags() {
+            return self.set_stack_depth(frame, slots as i64);
+        }
         let end = self.calculate_with(Op::Add, frame, self.slot_offset(slots as SlotIndex));
         self.store_member(Field::Word, frame, self.c(Key::_PyInterpreterFrame_stackpointer), end);
+    }
+
+    fn set_stack_depth(&mut self, frame: Value, depth: i64) {
+        let depth = self.int_value(depth);
+        self.store_member(Field::Count, frame, self.c(Key::_PyInterpreterFrame_stacktop), depth);
     }
 
     fn charge_recursion(&mut self, change: i64) {
@@ -88,7 +101,11 @@ impl Walker<'_> {
         self.store_member(Field::Word, thread, self.c(Key::PyThreadState_exc_info), own);
         self.store_member(Field::Word, pointer, self.c(Key::_PyInterpreterFrame_previous), parent);
         self.store_member(Field::Word, thread, self.c(Key::PyThreadState_current_frame), pointer);
-        self.set_stack_pointer(pointer, frame.locals);
+        if self.trace.layout().has_tags() {
+            self.set_stack_pointer(pointer, frame.locals);
+        } else {
+            self.set_stack_depth(pointer, RUN_BY_COMPILED_CODE.into());
+        }
         self.charge_recursion(1);
         pointer
     }
@@ -153,7 +170,7 @@ impl Walker<'_> {
     pub fn resume_generator(&mut self, code: ConstId, offset: u32, depth: usize, tags: i64, sent: Value) -> Flow<()> {
         let locals = self.constants.code(code).ok_or(Stop::Malformed("a frame needs a code object"))?.locals as usize;
         let base = self.state.slots.len();
-        if base < self.state.top().stack_base() + 2 || depth > 63 {
+        if base < self.state.top().stack_base() + self.loop_slots() || depth > 63 {
             return Err(Stop::Malformed("there is no generator to resume"));
         }
         // A generator has made its arguments strong, and only a constant can be borrowed since.
@@ -305,8 +322,10 @@ impl Walker<'_> {
         self.state.slots.push(Slot::stale(value));
         let losses = self.real_losses();
         self.release(&losses, Release::Foreign);
-        let (thread, kind) = (self.fixed(Ty::Int, Def::Thread), self.int_value(self.c(kind)));
-        self.store_member(Field::Count, thread, self.c(Key::_PyThreadStateImpl_generator_return_kind), kind);
+        if self.trace.layout().has(kind) {
+            let (thread, kind) = (self.fixed(Ty::Int, Def::Thread), self.int_value(self.c(kind)));
+            self.store_member(Field::Count, thread, self.c(Key::_PyThreadStateImpl_generator_return_kind), kind);
+        }
         self.region[self.block].end = Terminator::Return(value);
         self.progress.returned = true;
     }
@@ -317,7 +336,8 @@ impl Walker<'_> {
         let [.., caller, own] = self.state.frames[..] else { return };
         if self.pending(generator).is_some() && self.constants.code(caller.code).is_some_and(|code| code.is_hidden) {
             let none = self.constant(Known::None);
-            let spare = self.state.slots[caller.stack_base()..own.base - 2].iter_mut();
+            let end = own.base - self.loop_slots();
+            let spare = self.state.slots[caller.stack_base()..end].iter_mut();
             spare.filter(|slot| slot.value == generator).for_each(|slot| *slot = Slot::stale(none));
         }
     }

@@ -117,7 +117,8 @@ impl Machine for Walker<'_> {
         }
         self.limit(self.progress.popped.len(), "an instruction has too many operands")?;
         let loss = self.vacate(slot, &{ *self.state.top() }, self.state.slots.len());
-        self.progress.popped.push(loss);
+        let turn = if self.layout().holds(Key::RELEASES_DEEPEST_FIRST) { 0 } else { self.progress.popped.len() };
+        self.progress.popped.insert(turn, loss);
         self.progress.inputs.push((value, borrowed));
         if borrowed.is_some() && matches!(loss, Loss::Value(_)) {
             self.progress.borrowed_operands.push((value, borrowed));

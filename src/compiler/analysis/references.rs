@@ -54,7 +54,7 @@ impl Walker<'_> {
 
     /// Reads the tag of a real frame's slot, which holds `value`.
     pub fn is_tagged_borrowed(&mut self, frame: Value, index: SlotIndex, value: Value) -> Borrowed {
-        if !self.is_counted_exactly(value) {
+        if !self.is_counted_exactly(value) || !self.trace.layout().has_tags() {
             return None;
         }
         let bits = self.compute(Kind::SlotBits(index), &[frame], Ty::Int, Symbol::new_not_null());

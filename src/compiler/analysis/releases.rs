@@ -105,7 +105,8 @@ impl Walker<'_> {
             return pending.parts().rev().collect();
         }
         let mut stores = object.stores.clone();
-        let function_order = [Field::FunctionDefaults, Field::FunctionKwdefaults, Field::FunctionClosure];
+        let function_order =
+            [Field::FunctionDefaults, Field::FunctionKwdefaults, Field::FunctionClosure, Field::FunctionAnnotations];
         stores.sort_by_key(|store| (store.1, function_order.iter().position(|&field| field == store.0)));
         let held = object.args.iter().enumerate().filter(|(index, _)| object.helper.param(*index).field.is_some());
         held.map(|(_, &arg)| arg).chain(stores.iter().map(|store| store.2)).collect()

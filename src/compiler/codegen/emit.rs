@@ -206,10 +206,10 @@ impl<'a> Emitter<'a> {
     /// The address of the `_Py_freelist` of a class.
     pub fn free_list(&mut self, number: Number) -> Value {
         let member = match number {
-            Number::Int => Key::PyInterpreterState_object_state_freelists_ints,
-            Number::Float => Key::PyInterpreterState_object_state_freelists_floats,
+            Number::Int => Key::_Py_freelists_ints,
+            Number::Float => Key::_Py_freelists_floats,
         };
-        self.word(self.address_of(Symbol::Interpreter) + self.c(member))
+        self.word(self.address_of(Symbol::FreeLists) + self.c(member))
     }
 
     /// Whether an int has at most one digit.

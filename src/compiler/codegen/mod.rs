@@ -109,7 +109,7 @@ fn generate_for(
     }
     let schedule = Schedule::new(region, settings.part_size());
     let spills = Spills::plan(region, trace, &schedule);
-    let mut lowerer = Lowerer::new(region, trace, &schedule, &spills);
+    let mut lowerer = Lowerer::new(region, trace, &schedule, &spills, settings);
     let mut function = |part: Option<usize>| {
         let build = |emitter: Emitter| lowerer.function(emitter, part, wants_origins);
         compile(isa, trace.layout(), addresses, build, |context, origins| {
@@ -141,7 +141,7 @@ fn generate_in_one_pass(
     let mut intrinsics = Vec::new();
     let emitter =
         Emitter::new(&mut function, &mut context, isa, trace.layout(), addresses).with_intrinsics(&mut intrinsics);
-    let origins = Lowerer::new(region, trace, &schedule, &spills).function(emitter, None, wants_origins);
+    let origins = Lowerer::new(region, trace, &schedule, &spills, settings).function(emitter, None, wants_origins);
     if settings.verify {
         cranelift_codegen::verify_function(&function, isa).expect("the lowering makes valid code");
     }

@@ -88,6 +88,8 @@ pub enum Symbol {
     FloatStatus,
     /// The `PyInterpreterState`.
     Interpreter,
+    /// Its `_Py_freelists`.
+    FreeLists,
     /// The byte that is set while the region's assumptions hold.
     Validity,
     /// Five words: how often the region has been entered, how often it has been left, its own address, how often it has
@@ -117,6 +119,7 @@ impl Addresses for StandIns {
             Symbol::Context => (3, 3),
             Symbol::FloatStatus => (3, 4),
             Symbol::Interpreter => (4, 0),
+            Symbol::FreeLists => (5, 0),
         };
         0x7d00_0000_0000 + (area << 24) + (index << 8)
     }

@@ -8,7 +8,7 @@ use super::free_list::FreeList;
 use super::{Dead, SpareObjects};
 use crate::compiler::ir::Number;
 use crate::cpython::memory::Ptr;
-use crate::cpython::memory::structs::{PyInterpreterState, PyLongObject, PyObject};
+use crate::cpython::memory::structs::{_Py_freelists, PyLongObject, PyObject};
 use crate::cpython::{Float, Gil, Int, Obj, Owned, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -32,10 +32,13 @@ impl<F: FnOnce(Gil) -> &'static ImmortalCell> Rescue for F {}
 
 #[inline(always)]
 fn free_list(gil: Gil, number: Number) -> FreeList {
-    FreeList(gil.interpreter().0.embedded(match number {
-        Number::Int => PyInterpreterState::object_state_freelists_ints,
-        Number::Float => PyInterpreterState::object_state_freelists_floats,
-    }))
+    FreeList::of(
+        gil,
+        match number {
+            Number::Int => _Py_freelists::ints,
+            Number::Float => _Py_freelists::floats,
+        },
+    )
 }
 
 /// Of a float, or of an int of one digit. The free list has ints that were allocated with room for no more.

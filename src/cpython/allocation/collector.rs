@@ -3,7 +3,7 @@
 use super::Dead;
 use crate::cpython::memory::structs::{PyGC_Head, PyInterpreterState};
 use crate::cpython::memory::{Live, Ptr};
-use crate::cpython::{Obj, c};
+use crate::cpython::{Obj, c, imports};
 use crate::layout::Key;
 
 /// # Safety
@@ -17,7 +17,15 @@ unsafe fn header(object: Obj) -> Live<PyGC_Head> {
 
 #[inline(always)]
 fn count_tracked(object: Obj, change: i64) {
-    object.gil().interpreter().0.cell(PyInterpreterState::gc_heap_size).update(|count| count + change);
+    if PyInterpreterState::gc_heap_size.exists() {
+        object.gil().interpreter().0.cell(PyInterpreterState::gc_heap_size).update(|count| count + change);
+    }
+}
+
+/// The first releases of 3.14 have an incremental collector, which keeps flags in the links of its lists.
+#[inline(always)]
+fn has_plain_lists() -> bool {
+    PyInterpreterState::gc_generation0.exists()
 }
 
 /// Puts a new object last in the youngest generation.
@@ -27,6 +35,10 @@ fn count_tracked(object: Obj, change: i64) {
 /// It has a header, and is not tracked.
 #[inline(always)]
 pub(super) unsafe fn track(object: Obj) {
+    if !has_plain_lists() {
+        // SAFETY: by the contract.
+        return unsafe { imports::PyObject_GC_Track(object) };
+    }
     let address = |header: Live<PyGC_Head>| header.ptr().address() as u64;
     // SAFETY: by the contract. A generation is a ring of headers.
     unsafe {
@@ -49,6 +61,10 @@ impl Dead {
     /// Its class has `Py_TPFLAGS_HAVE_GC`.
     #[inline(always)]
     pub unsafe fn untrack(&self) {
+        if !has_plain_lists() {
+            // SAFETY: by the contract.
+            return unsafe { imports::PyObject_GC_UnTrack(**self) };
+        }
         let address_bits = c(Key::_PyGC_PREV_MASK) as u64;
         // SAFETY: by the contract. A generation is a ring of headers.
         unsafe {

@@ -4,9 +4,9 @@ use std::cell::Cell;
 
 use super::free_list::FreeList;
 use super::{Dead, collector};
-use crate::cpython::memory::structs::{PyDictKeysObject, PyDictObject, PyInterpreterState};
+use crate::cpython::memory::structs::{_Py_freelists, PyDictKeysObject, PyDictObject};
 use crate::cpython::memory::{Presents, Ptr};
-use crate::cpython::{Dict, Gil, Keys, Obj, Owned, c, imports};
+use crate::cpython::{Dict, Gil, Keys, Obj, Owned, c, holds, imports};
 use crate::layout::Key;
 use crate::uops::numbers::{SMALL_DICT_ENTRIES, SMALL_DICT_LOG_SIZE};
 
@@ -17,13 +17,13 @@ pub struct DictMaker {
 
 #[inline(always)]
 fn spare_dicts(gil: Gil) -> FreeList {
-    FreeList::of(gil, PyInterpreterState::object_state_freelists_dicts)
+    FreeList::of(gil, _Py_freelists::dicts)
 }
 
 /// It is for the smallest tables of strings. They are linked through their counts, as objects are.
 #[inline(always)]
 fn spare_tables(gil: Gil) -> FreeList {
-    FreeList::of(gil, PyInterpreterState::object_state_freelists_dictkeys)
+    FreeList::of(gil, _Py_freelists::dictkeys)
 }
 
 impl DictMaker {
@@ -45,7 +45,9 @@ impl DictMaker {
             dict.get().0.set(PyDictObject::_ma_watcher_tag, 0);
             dict.get().0.set(PyDictObject::ma_keys, keys);
             dict.get().0.set(PyDictObject::ma_values, Ptr::NULL);
-            collector::track(**dict);
+            if !holds(Key::TRACKS_DICTS_LAZILY) {
+                collector::track(**dict);
+            }
             Some(dict)
         }
     }

@@ -3,15 +3,65 @@
 use std::cell::Cell;
 
 use super::Dead;
-use crate::cpython::memory::structs::{_Py_freelist, PyInterpreterState, PyObject};
+use crate::cpython::memory::structs::{_Py_freelist, _Py_freelists, PyInterpreterState, PyObject};
 use crate::cpython::memory::{Live, Member, Presents, Ptr};
-use crate::cpython::{Gil, Obj, Owned, imports};
+use crate::cpython::{Gil, GilCell, Obj, Owned, binding, c, imports};
+use crate::layout::Key;
+
+/// Stands in for the interpreter's lists, in a series where those have another form.
+static SUBSTITUTES: GilCell<[OwnList; 32]> = GilCell::new([const { OwnList::new() }; _]);
+
+pub(in crate::cpython) fn find_free_lists(gil: Gil) -> usize {
+    if PyInterpreterState::object_state_freelists.exists() {
+        return gil.interpreter().0.address_of(PyInterpreterState::object_state_freelists).address();
+    }
+    let lists = SUBSTITUTES.get(gil);
+    assert!(
+        _Py_freelists::tuples.offset() + c(Key::PyTuple_MAXSAVESIZE) * c(Key::sizeof__Py_freelist)
+            <= size_of_val(lists) as i64
+    );
+    lists.as_ptr() as usize
+}
+
+/// It needs no GIL, and is zero until the interpreter is bound.
+#[inline(always)]
+pub fn free_lists_address() -> usize {
+    binding::free_lists()
+}
+
+#[inline(always)]
+pub(super) fn all_lists(_: Gil) -> Live<_Py_freelists> {
+    // SAFETY: the token shows that they have been found.
+    unsafe { Ptr::at(free_lists_address()).live() }
+}
+
+/// Gives back the memory of all that wait in the substitutes. CPython empties its own lists.
+pub(super) fn release_substitutes(gil: Gil) {
+    let (lists, start) = (SUBSTITUTES.get(gil), SUBSTITUTES.get(gil).as_ptr() as usize);
+    let position = |member: Member<_Py_freelists, _Py_freelist>| start + member.offset() as usize;
+    for list in lists {
+        let at = list.0.as_ptr() as usize;
+        while let Some(spare) = list.get().pop().map(|spare| spare.leak().0.ptr()) {
+            // SAFETY: the list says which allocator the memory is from, and whether there is a header before it.
+            unsafe {
+                if at == position(_Py_freelists::dictkeys) {
+                    imports::PyMem_Free(spare.cast());
+                } else if at == position(_Py_freelists::floats) || at == position(_Py_freelists::ints) {
+                    imports::PyObject_Free(spare);
+                } else {
+                    imports::PyObject_Free(spare.byte_offset(-c(Key::sizeof_PyGC_Head)));
+                }
+            }
+        }
+    }
+}
 
 /// It is linked through the objects' reference counts, and leaves the rest of them as it was.
 #[derive(Clone, Copy)]
 pub(super) struct FreeList(pub Live<_Py_freelist>);
 
 /// The memory of a list of ours.
+#[repr(transparent)]
 pub(super) struct OwnList([Cell<usize>; 2]);
 
 impl OwnList {
@@ -27,10 +77,10 @@ impl OwnList {
 }
 
 impl FreeList {
-    /// One of CPython's own.
+    /// One of the interpreter's.
     #[inline(always)]
-    pub fn of(gil: Gil, member: Member<PyInterpreterState, _Py_freelist>) -> FreeList {
-        FreeList(gil.interpreter().0.embedded(member))
+    pub fn of(gil: Gil, member: Member<_Py_freelists, _Py_freelist>) -> FreeList {
+        FreeList(all_lists(gil).embedded(member))
     }
 
     /// Keeps the object if the list is shorter than `limit`, and else frees its memory.

@@ -2,10 +2,9 @@
 
 use super::free_list::FreeList;
 use super::{Dead, collector};
-use crate::cpython::imports::{self, Import};
-use crate::cpython::memory::structs::{PyCodeObject, PyFunctionObject, PyInterpreterState, PyMethodObject};
+use crate::cpython::memory::structs::{_Py_freelists, PyCodeObject, PyFunctionObject, PyMethodObject};
 use crate::cpython::memory::{Presents, Ptr};
-use crate::cpython::{Code, Dict, Function, Gil, Method, Obj, Owned, c};
+use crate::cpython::{Code, Dict, Function, Gil, Method, Obj, Owned, c, imports, known_address};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -35,7 +34,7 @@ pub fn new_function(code: Code, globals: Dict, builtins: Obj, module: Option<Obj
         members.set(F::func_code, held(*code));
         members.set(F::func_doc, held(documentation));
         members.set(F::func_module, module.map_or(Ptr::NULL, held));
-        members.set(F::vectorcall, Ptr::at(Import::_PyFunction_Vectorcall.address()));
+        members.set(F::vectorcall, Ptr::at(known_address(Known::DefaultVectorcall)));
         collector::track(**function);
         imports::_PyFunction_SetVersion(*function, code.version());
         Some(function)
@@ -44,7 +43,7 @@ pub fn new_function(code: Code, globals: Dict, builtins: Obj, module: Option<Obj
 
 #[inline(always)]
 fn spare_methods(gil: Gil) -> FreeList {
-    FreeList::of(gil, PyInterpreterState::object_state_freelists_pymethodobjects)
+    FreeList::of(gil, _Py_freelists::pymethodobjects)
 }
 
 #[inline(always)]

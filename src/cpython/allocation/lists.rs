@@ -3,14 +3,14 @@
 use super::free_list::{FreeList, OwnList};
 use super::{Dead, collector};
 use crate::cpython::memory::Ptr;
-use crate::cpython::memory::structs::{PyInterpreterState, PyListObject, PyVarObject, void};
+use crate::cpython::memory::structs::{_Py_freelists, PyListObject, PyVarObject, void};
 use crate::cpython::{Gil, List, Obj, Owned, c, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
 #[inline(always)]
 fn free_list(gil: Gil) -> FreeList {
-    FreeList::of(gil, PyInterpreterState::object_state_freelists_lists)
+    FreeList::of(gil, _Py_freelists::lists)
 }
 
 /// The room that CPython gives a list which grows to this many items.

@@ -17,6 +17,8 @@ use std::ops::Deref;
 
 pub use boxes::ImmortalCell;
 pub use dicts::DictMaker;
+pub(super) use free_list::find_free_lists;
+pub use free_list::free_lists_address;
 pub use spares::SpareObjects;
 pub use texts::SpareTexts;
 

@@ -1,7 +1,7 @@
 //! Free lists for instances, generators and cells, of which CPython has none. They are for temporaries, so they are
 //! short.
 
-use super::free_list::{FreeList, OwnList};
+use super::free_list::{FreeList, OwnList, release_substitutes};
 use super::lists::SpareLists;
 use super::{Dead, SpareTexts, collector};
 use crate::cpython::private_classes::allow_recursion;
@@ -190,7 +190,8 @@ impl SpareObjects {
     }
 
     /// Gives back the memory of all that wait to be used again. Their classes may be gone.
-    pub fn release(&self, _: Gil) {
+    pub fn release(&self, gil: Gil) {
+        release_substitutes(gil);
         self.texts.release();
         self.lists.release();
         let (header, [plain, managed]) = (-c(Key::sizeof_PyGC_Head), &self.instances);

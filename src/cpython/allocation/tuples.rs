@@ -1,16 +1,15 @@
 //! Tuples, by way of CPython's own free lists.
 
-use super::free_list::FreeList;
+use super::free_list::{FreeList, all_lists};
 use super::{Dead, collector};
-use crate::cpython::memory::structs::PyInterpreterState;
-use crate::cpython::{Gil, Obj, Owned, Tuple, c, imports};
+use crate::cpython::memory::structs::_Py_freelists;
+use crate::cpython::{Gil, Obj, Owned, Tuple, c, holds, imports};
 use crate::layout::Key;
 use crate::uops::Known;
 
 #[inline(always)]
 fn free_list(gil: Gil, length: usize) -> Option<FreeList> {
-    let (lists, index) =
-        (gil.interpreter().0.items(PyInterpreterState::object_state_freelists_tuples), length as i64 - 1);
+    let (lists, index) = (all_lists(gil).items(_Py_freelists::tuples), length as i64 - 1);
     // SAFETY: there are this many lists.
     (0..c(Key::PyTuple_MAXSAVESIZE)).contains(&index).then(|| FreeList(unsafe { lists.nth(index).live() }))
 }
@@ -30,7 +29,7 @@ pub unsafe fn new(gil: Gil, items: &[Obj]) -> Option<Owned<Tuple>> {
         let allocate = || imports::_PyObject_GC_NewVar(gil.class(Known::Tuple), items.len());
         let tuple = free_list(gil, items.len()).and_then(FreeList::pop).or_else(allocate)?.cast_owned::<Tuple>();
         tuple.fill(items);
-        if items.iter().any(|item| item.class().has_flag(Key::Py_TPFLAGS_HAVE_GC)) {
+        if holds(Key::TRACKS_EVERY_TUPLE) || items.iter().any(|item| item.class().has_flag(Key::Py_TPFLAGS_HAVE_GC)) {
             collector::track(**tuple);
         }
         Some(tuple)

@@ -4,11 +4,11 @@ use std::ffi::{CStr, c_char, c_int};
 
 use super::{Code, Dict, Obj, ObjCell, Owned, Str, Tuple, object_view};
 use crate::cpython::imports::function_types::{binaryfunc, vectorcallfunc};
-use crate::cpython::imports::{self, Import};
 use crate::cpython::memory::structs::*;
 use crate::cpython::memory::{Ptr, members, view};
-use crate::cpython::{Gil, Thread, c};
+use crate::cpython::{Gil, Thread, c, imports, known_address};
 use crate::layout::Key;
+use crate::uops::Known;
 
 object_view! {
     /// A function written in Python.
@@ -48,7 +48,7 @@ impl Function {
     /// Whether calling it runs its code, which C code can change.
     #[inline(always)]
     pub fn has_default_vectorcall(self) -> bool {
-        self.0.get(PyFunctionObject::vectorcall).address() == Import::_PyFunction_Vectorcall.address()
+        self.0.get(PyFunctionObject::vectorcall).address() == known_address(Known::DefaultVectorcall)
     }
 
     /// The `f_locals` of a new frame that runs `code` for this function.

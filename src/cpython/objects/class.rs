@@ -327,8 +327,8 @@ impl Class {
 
     /// Where an instance keeps the inline value of this name.
     pub fn inline_offset(self, name: Str) -> Option<i64> {
-        let index = imports::_PyDictKeys_StringLookupSplit(self.shared_keys()?, name);
-        (index >= 0).then(|| self.instance_size() + c(Key::PyDictValues_values) + 8 * index)
+        let index = self.shared_keys()?.find(*name).ok()??;
+        Some(self.instance_size() + c(Key::PyDictValues_values) + 8 * index)
     }
 
     /// Where instances keep the object that a member descriptor stands for, if reading it, or storing it, involves

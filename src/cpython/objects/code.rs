@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use super::{Bytes, Str, Tuple, object_view};
+use super::{Bytes, Obj, Owned, Str, Tuple, object_view};
 use crate::cpython::bytecode::{CodeUnit, InstrPtr};
 use crate::cpython::memory::structs::{PyCodeObject, PyVarObject};
 use crate::cpython::memory::{Extends, Presents, Ptr, members};
-use crate::cpython::{c, imports};
+use crate::cpython::{Gil, Name, c, imports};
 use crate::layout::Key;
 
 object_view! {
@@ -15,6 +15,17 @@ object_view! {
 
 // SAFETY: it begins with `PyObject_VAR_HEAD`.
 unsafe impl Extends<PyVarObject> for PyCodeObject {}
+
+/// What hidden code is made from. The variables are the names of its locals.
+#[derive(Default)]
+pub struct Assembly<'a> {
+    pub units: &'a [u8],
+    pub handlers: &'a [u8],
+    pub constants: &'a [Obj],
+    pub variables: &'a [Obj],
+    pub stack_size: i32,
+    pub flags: i64,
+}
 
 impl Code {
     members! {
@@ -39,6 +50,7 @@ impl Code {
         /// It equals a thread's eval breaker while nothing is pending and no tool has come or gone.
         pub fn instrumentation_version: i64 = PyCodeObject::_co_instrumentation_version;
         pub(in crate::cpython) fn exception_table: Bytes = PyCodeObject::co_exceptiontable;
+        pub(in crate::cpython) fn line_table: Bytes = PyCodeObject::co_linetable;
         fn name_tuple: Tuple = PyCodeObject::co_names;
         fn local_name_tuple: Tuple = PyCodeObject::co_localsplusnames;
     }
@@ -62,6 +74,40 @@ impl Code {
     #[inline(always)]
     pub fn is_hidden(self) -> bool {
         self.has_flag(Key::CO_NO_MONITORING_EVENTS)
+    }
+
+    /// Whether it is CPython's own, for the frame that follows an `__init__`. That may lie in memory that cannot be written.
+    pub fn is_glue(self) -> bool {
+        self.is_hidden() && self.is_immortal()
+    }
+
+    /// New code that does what that does.
+    pub(in crate::cpython) fn assemble_glue(gil: Gil) -> Option<Owned<Code>> {
+        let units = [Key::op_EXIT_INIT_CHECK, Key::op_RETURN_VALUE, Key::op_RESUME].map(|opcode| [c(opcode) as u8, 0]);
+        let program = Assembly { units: units.as_flattened(), stack_size: 2, ..Assembly::default() };
+        Code::hidden(gil, &program)
+    }
+
+    /// Code that no tool and no watcher hears of. It raises nothing.
+    pub fn hidden(gil: Gil, program: &Assembly) -> Option<Owned<Code>> {
+        let make = || {
+            let [units, handlers, no_bytes] =
+                [program.units, program.handlers, &[]].map(|it| Bytes::from_slice(gil, it));
+            let [constants, variables, none] =
+                [program.constants, program.variables, &[]].map(|it| Tuple::new(gil, it));
+            let (variables, none, name) = (variables?, none?, gil.name(Name::Builtin));
+            let flags = c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS) | program.flags;
+            // SAFETY: the programs are ours, and keep within their stack and their locals.
+            #[rustfmt::skip]
+            let code = unsafe {
+                imports::PyUnstable_Code_New(
+                    0, 0, variables.len() as i32, program.stack_size, flags as i32, *units?, *constants?, *none,
+                    *variables, *none, *none, name, name, name, 0, *no_bytes?, *handlers?,
+                )
+            };
+            code
+        };
+        gil.interpreter().without_code_watchers(make).or_else(|| (imports::PyErr_Clear(gil), None).1)
     }
 
     /// Whether calling it makes a generator, a coroutine or an async generator.

@@ -4,8 +4,9 @@ use super::comparison::{PlainKey, Undecided};
 use super::{InlineValues, Int, Obj, ObjCell, Owned, Str, Tuple, object_view};
 use crate::cpython::memory::structs::*;
 use crate::cpython::memory::{Live, Presents, Ptr, members, view};
-use crate::cpython::{Gil, c, imports};
+use crate::cpython::{Gil, c, holds, imports};
 use crate::layout::Key;
+use crate::uops::Known;
 use crate::uops::numbers::SMALL_DICT_LOG_SIZE;
 
 /// Dicts and sets fold this many more bits of the hash into each step.
@@ -49,6 +50,24 @@ impl Dict {
         self.split_values().is_some()
     }
 
+    /// Its keys and values, in order. They are valid until the dict changes.
+    pub(in crate::cpython) fn entries(self) -> impl Iterator<Item = (Obj, Obj)> {
+        let (mut position, mut key, mut value) = (0, None, None);
+        std::iter::from_fn(move || {
+            (imports::PyDict_Next(self, &mut position, &mut key, &mut value) != 0).then_some(key.zip(value)?)
+        })
+    }
+
+    /// Has the collector track the dict, if what it is about to hold could be part of a cycle.
+    pub fn track_for(self, part: Obj) {
+        let is_tracked = |object: Obj| imports::PyObject_GC_IsTracked(object) != 0;
+        let may_be_in_cycle = || part.class().has_flag(Key::Py_TPFLAGS_HAVE_GC) && imports::PyObject_IS_GC(part) != 0;
+        if may_be_in_cycle() && !is_tracked(*self) && (!part.is_a(Known::Tuple) || is_tracked(part)) {
+            // SAFETY: the dict is whole, and is not tracked.
+            unsafe { imports::PyObject_GC_Track(*self) }
+        }
+    }
+
     /// Adds an entry, or gives back the key and the value if the table would have to change its size or its kind.
     ///
     /// # Safety
@@ -59,6 +78,9 @@ impl Dict {
         let (keys, index) = (self.keys(), self.keys().entry_count());
         if keys.usable() <= 0 || !keys.is_general() && key.exactly::<Str>().is_none() {
             return Err([key, value]);
+        }
+        if holds(Key::TRACKS_DICTS_LAZILY) {
+            [*key, *value].into_iter().for_each(|part| self.track_for(part));
         }
         keys.point_to(index, hash);
         if keys.is_general() {
@@ -317,7 +339,7 @@ impl Keys {
 
     /// The index of the entry that holds `key`.
     #[inline(always)]
-    fn find(self, key: impl PlainKey) -> Result<Option<i64>, Undecided> {
+    pub(super) fn find(self, key: impl PlainKey) -> Result<Option<i64>, Undecided> {
         let (hash, is_general) = (key.hash()?, self.is_general());
         for index in self.indices(hash) {
             let (held, held_hash) = match is_general {

@@ -1,6 +1,6 @@
 //! Generators, coroutines and async generators, which share one layout.
 
-use super::{Code, Function, Obj, ObjCell, Owned, object_view};
+use super::{Code, Function, Obj, ObjCell, Owned, object_view, operations};
 use crate::cpython::memory::structs::{self, PyAsyncGenObject, PyGenObject};
 use crate::cpython::memory::{Ptr, members};
 use crate::cpython::{Frame, FrameMemory, HandledException, StackRef, Thread, c, imports};
@@ -115,7 +115,9 @@ impl Generator {
             return None;
         }
         // SAFETY: in this state the receiver lies under the top of the stack.
-        Generator::of(unsafe { self.frame().stack_top().0.offset(-2).cell().get().reference()? })
+        Generator::of(unsafe {
+            self.frame().stack_top().0.offset(-1 - c(Key::LOOP_POSITIONS)).cell().get().reference()?
+        })
     }
 
     /// Pushes what is sent to it, and marks it as running.
@@ -200,5 +202,10 @@ object_view! {
 impl AsyncYield {
     members! {
         pub fn value: Obj = structs::AsyncYield::value;
+    }
+
+    pub fn wrapping(value: Obj) -> Option<Owned> {
+        // SAFETY: this intrinsic takes any object.
+        unsafe { operations::unary_intrinsic(Thread::current(value.gil()), c(Key::INTRINSIC_ASYNC_GEN_WRAP), value) }
     }
 }

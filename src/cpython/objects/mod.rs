@@ -24,7 +24,7 @@ pub use abc::AbcModule;
 pub(super) use callables::OwnMethodDef;
 pub use callables::{AnyCFunction, Builtin, Callback, Cell, Function, Method, MethodDef};
 pub use class::{Class, ClassSlot, Protocol};
-pub use code::Code;
+pub use code::{Assembly, Code};
 pub use descriptors::{BasesSetter, MethodDescriptor, MethodWrapper, Property, WrapperDescriptor};
 pub use dict::{Dict, Keys};
 pub use generator::{AsyncGenerator, AsyncSend, AsyncYield, Generator};

@@ -16,7 +16,11 @@ use crate::layout::Key;
 /// `operator` is the oparg of `BINARY_OP`.
 #[inline(always)]
 pub fn binary(operator: usize, left: Obj, right: Obj) -> Option<Owned> {
-    assert!(operator <= c(Key::NB_SUBSCR) as usize);
+    // Not every series has subscripts in its table.
+    if operator == c(Key::NB_SUBSCR) as usize {
+        return imports::PyObject_GetItem(left, right);
+    }
+    assert!(operator < c(Key::NB_SUBSCR) as usize);
     // SAFETY: the table has a function for each operator.
     unsafe { imports::_PyEval_BinaryOps().offset(operator as i64).cell().get()(Some(left), Some(right)) }
 }

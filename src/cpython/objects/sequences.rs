@@ -22,8 +22,12 @@ object_view! {
 impl Tuple {
     members! {
         pub fn len: usize = PyVarObject::ob_size;
-        /// It is -1 until something has asked for it.
-        pub(super) fn remembered_hash, fn set_remembered_hash: i64 = PyTupleObject::ob_hash;
+    }
+
+    /// It is -1 until something has asked for it, and always where tuples do not remember theirs.
+    #[inline(always)]
+    pub(super) fn remembered_hash(self) -> i64 {
+        if PyTupleObject::ob_hash.exists() { self.0.get(PyTupleObject::ob_hash) } else { -1 }
     }
 
     /// A tuple with new references to these.
@@ -51,7 +55,9 @@ impl Tuple {
     /// The tuple is new and has room for exactly these, whose references the caller owns.
     #[inline(always)]
     pub(in crate::cpython) unsafe fn fill(self, items: &[Obj]) {
-        self.set_remembered_hash(-1);
+        if PyTupleObject::ob_hash.exists() {
+            self.0.set(PyTupleObject::ob_hash, -1);
+        }
         for (index, &item) in (0..).zip(items) {
             // SAFETY: by the contract. Finding the place anew keeps this short loop from becoming a call of `memcpy`.
             unsafe { self.0.items(PyTupleObject::ob_item).offset(index).cast().cell() }.set(item);

@@ -15,6 +15,9 @@ fn address(imitation: &mut Imitation) -> usize {
 }
 
 pub(super) fn check(gil: Gil, table: Table) -> Verdict {
+    if !gil.interpreter().has_executors() {
+        return Ok(());
+    }
     let classes = call_method(gil.known(Known::Object), c"__subclasses__")?;
     let mut classes = classes.exactly().map_or(&[][..], List::items).iter().copied().filter_map(Obj::downcast::<Class>);
     let class = classes.find(|class| class.name() == c"uop_executor");

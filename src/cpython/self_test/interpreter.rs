@@ -23,6 +23,9 @@ fn singletons(gil: Gil, table: Table) -> Verdict {
             && made(gil, PyUnicode_FromOrdinal(gil, 3))?.address() == third_character
             && call(gil.known(Known::Tuple), &[])?.address() == table.at(runtime, runtime_empty_tuple),
     )?;
+    if !table.knows(PyInterpreterState_common_consts) {
+        return Ok(());
+    }
     let constants: [usize; 3] =
         table.read(Thread::current(gil).interpreter().address(), PyInterpreterState_common_consts);
     expect("its shared objects", constants[2] == gil.known(Known::Tuple).address())
@@ -30,20 +33,21 @@ fn singletons(gil: Gil, table: Table) -> Verdict {
 
 /// An object that is freed straight after it was made goes to the head of its list.
 fn free_lists(gil: Gil, table: Table) -> Verdict {
+    if !table.knows(PyInterpreterState_object_state_freelists) {
+        return Ok(());
+    }
+    let lists = table.at(gil.interpreter().address(), PyInterpreterState_object_state_freelists);
     let tuple = crate::cpython::Tuple::new(gil, &[gil.none()]).map(Owned::upcast);
     let samples = [
-        (PyInterpreterState_object_state_freelists_floats, PyFloat_FromDouble(gil, 0.5)),
-        (PyInterpreterState_object_state_freelists_ints, PyLong_FromLong(gil, 1 << 20)),
-        (PyInterpreterState_object_state_freelists_tuples, tuple),
-        (
-            PyInterpreterState_object_state_freelists_lists,
-            PySequence_List(*call(gil.known(Known::Tuple), &[])?).map(Owned::upcast),
-        ),
-        (PyInterpreterState_object_state_freelists_dicts, PyDict_New(gil).map(Owned::upcast)),
-        (PyInterpreterState_object_state_freelists_pymethodobjects, PyMethod_New(gil.none(), gil.none())),
+        (_Py_freelists_floats, PyFloat_FromDouble(gil, 0.5)),
+        (_Py_freelists_ints, PyLong_FromLong(gil, 1 << 20)),
+        (_Py_freelists_tuples, tuple),
+        (_Py_freelists_lists, PySequence_List(*call(gil.known(Known::Tuple), &[])?).map(Owned::upcast)),
+        (_Py_freelists_dicts, PyDict_New(gil).map(Owned::upcast)),
+        (_Py_freelists_pymethodobjects, PyMethod_New(gil.none(), gil.none())),
     ];
     let agrees = samples.map(|(list, object)| {
-        let list = table.at(Thread::current(gil).interpreter().address(), list);
+        let list = table.at(lists, list);
         let before: i64 = table.read(list, _Py_freelist_size);
         made(gil, object)
             .map(|object| object.address())
@@ -55,24 +59,29 @@ fn free_lists(gil: Gil, table: Table) -> Verdict {
     let is_new =
         table.has(keys, PyDictKeysObject_dk_refcnt, 1_i64) && table.has(keys, PyDictKeysObject_dk_version, 0_u32);
     drop(dict);
-    let tables =
-        table.at(Thread::current(gil).interpreter().address(), PyInterpreterState_object_state_freelists_dictkeys);
+    let tables = table.at(lists, _Py_freelists_dictkeys);
     expect("its free lists", agrees == [true; 6] && is_new && table.has(tables, _Py_freelist_freelist, keys))
 }
 
 /// A new cell is counted, and goes to the end of the youngest generation.
 fn collector(gil: Gil, table: Table) -> Verdict {
     let interpreter = Thread::current(gil).interpreter().address();
+    expect("the collector", table.has(interpreter, PyInterpreterState_gc_enabled, PyGC_IsEnabled(gil)))?;
+    if !table.knows(PyInterpreterState_gc_generation0) {
+        return Ok(());
+    }
     let youngest = table.at(interpreter, PyInterpreterState_gc_generations);
-    let counts = || -> (i32, i64) {
-        (table.read(youngest, gc_generation_count), table.read(interpreter, PyInterpreterState_gc_heap_size))
+    let tracked = || {
+        table
+            .knows(PyInterpreterState_gc_heap_size)
+            .then(|| table.read::<i64>(interpreter, PyInterpreterState_gc_heap_size))
     };
+    let counts = || (table.read::<i32>(youngest, gc_generation_count), tracked());
     let (before, cell) = (counts(), made(gil, PyCell_New(gil, None))?);
     let head = cell.address() - table.of(sizeof_PyGC_Head) as usize;
     expect(
         "the collector",
-        counts() == (before.0.wrapping_add(1), before.1.wrapping_add(1))
-            && table.has(interpreter, PyInterpreterState_gc_enabled, PyGC_IsEnabled(gil))
+        counts() == (before.0.wrapping_add(1), before.1.map(|count| count.wrapping_add(1)))
             && table.has(interpreter, PyInterpreterState_gc_generation0, youngest)
             && table.has(youngest, PyGC_Head__gc_prev, head)
             && table.has(head, PyGC_Head__gc_next, youngest),
@@ -81,9 +90,8 @@ fn collector(gil: Gil, table: Table) -> Verdict {
 
 fn thread(gil: Gil, table: Table) -> Verdict {
     let thread = Thread::current(gil);
-    let limits = [_PyThreadStateImpl_c_stack_soft_limit, _PyThreadStateImpl_c_stack_top];
-    let [lowest, top]: [usize; 2] = limits.map(|member| table.read(thread.address(), member));
-    expect("the thread state", lowest != 0 && lowest < top)?;
+    let (top, size) = thread.c_stack();
+    expect("the thread state", size < top)?;
 
     // A host may start uoplift before any Python code runs.
     let Some(globals) = PyEval_GetGlobals(gil) else { return Ok(()) };

@@ -54,9 +54,10 @@ fn tuple(of: Obj, items: &[Obj]) -> Verdict<Owned<Tuple>> {
 
 fn partial(table: Table, instance: Obj) -> Verdict {
     let (gil, class) = (instance.gil(), instance.class());
-    let blank = attribute(class.defining_module().ok_or("partials")?, c"Placeholder")?;
-    let sample = call(*class, &[gil.known(Known::Int), *blank, *blank, gil.none()])?;
-    expect("partials", table.counts(*sample, &[(Partial_placeholders, 2)]))?;
+    let blank = attribute(class.defining_module().ok_or("partials")?, c"Placeholder").ok();
+    let first = blank.as_deref().copied().unwrap_or(gil.none());
+    let sample = call(*class, &[gil.known(Known::Int), first, first, gil.none()])?;
+    expect("partials", blank.is_none() || table.counts(*sample, &[(Partial_placeholders, 2)]))?;
     attributes(
         table,
         *sample,

@@ -6,10 +6,14 @@
 
 mod executors;
 pub mod extensions;
+mod generators;
+mod instances;
 mod interpreter;
 pub mod library;
 mod objects;
+mod opcodes;
 mod published;
+mod tools;
 
 use super::memory::Ptr;
 use super::{Gil, Obj, Owned, imports};
@@ -47,13 +51,22 @@ impl Table {
         self.0.get(key)
     }
 
+    fn knows(self, key: Key) -> bool {
+        self.0.has(key)
+    }
+
     fn at(self, start: impl Start, member: Key) -> usize {
         start.start().wrapping_add(self.of(member) as usize)
     }
 
     fn read<T: Copy>(self, start: impl Start, member: Key) -> T {
+        Table::at_address(self.at(start, member))
+    }
+
+    /// For an address that has been worked out from the table.
+    fn at_address<T: Copy>(address: usize) -> T {
         // SAFETY: see the type.
-        unsafe { Ptr::at(self.at(start, member)).cell() }.get()
+        unsafe { (address as *const T).read_unaligned() }
     }
 
     /// For an imitation of ours.
@@ -80,9 +93,9 @@ impl Table {
     }
 }
 
-/// Needs no more than the imports, and comes first.
-pub(super) fn check_published(layout: &'static Layout) -> Verdict {
-    published::check(Table(layout))
+/// Needs only the address of the runtime's state, and comes first.
+pub(super) fn check_published(layout: &'static Layout, runtime: usize) -> Verdict {
+    published::check(Table(layout), runtime)
 }
 
 /// Whether the members that pace the collector can be trusted. Where they cannot, the JIT does without pacing.
@@ -92,7 +105,15 @@ pub(super) fn collector_agrees() -> bool {
 
 /// Needs the known objects too.
 pub(super) fn check_samples(gil: Gil, layout: &'static Layout) -> Verdict {
-    let checks = [objects::check, interpreter::check, executors::check];
+    let checks = [
+        objects::check,
+        interpreter::check,
+        opcodes::check,
+        instances::check,
+        generators::check,
+        tools::check,
+        executors::check,
+    ];
     checks.into_iter().try_for_each(|check| check(gil, Table(layout)))
 }
 

@@ -1,10 +1,8 @@
-//! The offsets that the interpreter publishes for debuggers, and its names of opcodes.
+//! The offsets that the interpreter publishes for debuggers.
 
 use super::{Table, Verdict, expect};
-use crate::cpython::bytecode::name_of;
 use crate::cpython::imports::_PyRuntime;
 use crate::layout::Key::{self, *};
-use crate::uops::Instruction;
 
 /// Each published number, with the entry that must equal it.
 const PAIRS: &[(&str, &[(Key, Key)])] = &[
@@ -69,31 +67,23 @@ const PAIRS: &[(&str, &[(Key, Key)])] = &[
     ),
 ];
 
-pub(super) fn check(table: Table) -> Verdict {
-    let published = |member| table.read::<i64>(_PyRuntime().address(), member);
+pub(super) fn check(table: Table, runtime: usize) -> Verdict {
+    let published = |member| table.read::<i64>(runtime, member);
+    expect("its version", published(_Py_DebugOffsets_version) >> 16 == table.of(PY_SERIES))?;
     expect("its threading", published(_Py_DebugOffsets_free_threaded) == 0)?;
-    // The patch level is in the low two bytes. A later one may use this table if all else agrees.
-    let (theirs, ours) = (published(_Py_DebugOffsets_version), table.of(PY_VERSION_HEX));
-    expect("its version", theirs >> 16 == ours >> 16 && theirs >= ours)?;
+    let agrees = |&(theirs, ours): &(Key, Key)| !table.knows(theirs) || published(theirs) == table.of(ours);
     for (what, pairs) in PAIRS {
-        expect(what, pairs.iter().all(|&(theirs, ours)| published(theirs) == table.of(ours)))?;
+        expect(what, pairs.iter().all(agrees))?;
     }
     let collecting = table.of(PyInterpreterState_gc) + published(_Py_DebugOffsets_gc_collecting);
-    expect("the collector", collecting == table.of(PyInterpreterState_gc_collecting))?;
-
-    let is_named = |key, name| name_of(table.of(key) as u8) == name;
-    let others = [
-        (op_ENTER_EXECUTOR, "ENTER_EXECUTOR"),
-        (op_EXTENDED_ARG, "EXTENDED_ARG"),
-        (RESUME_CHECK, "RESUME_CHECK"),
-        (JUMP_BACKWARD_NO_JIT, "JUMP_BACKWARD_NO_JIT"),
-    ];
-    let mut opcodes = Instruction::ALL.iter().map(|it| (it.info().number, it.name())).chain(others);
-    expect("its opcodes", opcodes.all(|(key, name)| is_named(key, name)))
+    expect("the collector", collecting == table.of(PyInterpreterState_gc_collecting))
 }
 
 /// The statistics are published. The counts of old objects fill the gap between two members that are checked on a sample.
 pub(super) fn has_collector_schedule(table: Table) -> bool {
+    if !table.knows(PyInterpreterState_gc_generation_stats) {
+        return false;
+    }
     let published = |member| table.read::<i64>(_PyRuntime().address(), member);
     let statistics = table.of(PyInterpreterState_gc) + published(_Py_DebugOffsets_gc_generation_stats);
     let words = [

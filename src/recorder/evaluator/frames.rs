@@ -71,7 +71,11 @@ impl Evaluator<'_> {
         self.switch_to(dying.caller(), -1);
         if !dying.has_frame_object() {
             // CPython would do the same, in this order, but not say whether a finalizer ran.
-            for slot in dying.locals().iter().rev() {
+            let mut locals: SmallVec<[_; 16]> = dying.locals().iter().collect();
+            if !dying.clears_first_local_first() {
+                locals.reverse();
+            }
+            for slot in locals {
                 self.finalizes |= close(OwnedRef::replace(slot, StackRef::null()));
             }
         }

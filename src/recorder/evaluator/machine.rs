@@ -2,8 +2,8 @@
 
 use super::{Dying, Evaluator, Value};
 use crate::cpython::field::Location;
-use crate::cpython::{self, Obj, OwnedRef, StackRef};
-use crate::layout::Layout;
+use crate::cpython::{self, Obj, OwnedRef, StackRef, holds};
+use crate::layout::{Key, Layout};
 use crate::uops::{self, Field, Flow, Helper, Known, Machine, Op, Probe, SlotKind, Stop, Storage, Ty};
 
 fn read_word(word: StackRef, kind: SlotKind) -> Flow<Value> {
@@ -57,10 +57,11 @@ impl Machine for Evaluator<'_> {
     fn pop(&mut self, kind: SlotKind) -> Flow<Value> {
         let word = self.stack_word(0)?;
         let value = read_word(word, kind)?;
-        self.popped.push(self.pushed.pop().map(Dying::Taken).unwrap_or_else(|| {
+        let dying = self.pushed.pop().map(Dying::Taken).unwrap_or_else(|| {
             self.slots_left -= 1;
             Dying::OnStack(word)
-        }));
+        });
+        self.popped.insert(if holds(Key::RELEASES_DEEPEST_FIRST) { 0 } else { self.popped.len() }, dying);
         self.inputs.push(word);
         Ok(value)
     }

@@ -2,7 +2,8 @@
 
 use super::{Dying, Evaluator, Value};
 use crate::cpython::numpy::Numpy;
-use crate::cpython::{Float, Generator, Int, Owned, OwnedRef, imports};
+use crate::cpython::{Float, Generator, Int, Owned, OwnedRef, c, imports};
+use crate::layout::Key;
 use crate::reasons::Reason;
 use crate::runtime::helpers::word_scalar_or_held;
 use crate::runtime::unwinding::{self, Cause};
@@ -242,7 +243,7 @@ impl Primitives for Evaluator<'_> {
     }
 
     fn resume_frame(&mut self, _body: Value, _offset: i64, _depth: i64, tags: i64, sent: Value) -> Flow<()> {
-        let generator = self.peek(1, SlotKind::Object)?.view();
+        let generator = self.peek(c(Key::LOOP_POSITIONS) as usize, SlotKind::Object)?.view();
         self.resume(generator, tags, sent.object())
     }
 

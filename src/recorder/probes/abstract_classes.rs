@@ -17,7 +17,8 @@ fn only_forwards(code: Code) -> bool {
         (Key::op_RETURN_VALUE, 0),
     ];
     let is_like = |(instruction, (opcode, oparg)): (Decoded, (Key, u32))| {
-        instruction.is(opcode) && (instruction.oparg == oparg || opcode == Key::op_RESUME)
+        let is_unborrowed = opcode == BODY[2].0 && instruction.is(Key::op_LOAD_FAST_LOAD_FAST);
+        (instruction.is(opcode) || is_unborrowed) && (instruction.oparg == oparg || opcode == Key::op_RESUME)
     };
     code.positional_count() == 2
         && code.local_count() == 2

@@ -3,7 +3,7 @@
 use super::bytecode::rebound;
 use super::{Context, Text, require};
 use crate::cpython::bytecode::Decoded;
-use crate::cpython::{Class, Dict, Function, Obj, Str, Tuple};
+use crate::cpython::{Class, Dict, Function, Obj, Str, Tuple, holds};
 use crate::layout::Key;
 use crate::uops::Known;
 use crate::uops::enums::ArgumentSource;
@@ -97,7 +97,10 @@ pub(super) fn keeps_arguments(_: &Context, callable: Obj, arguments: i64, keywor
     let is_given = |slot: u32| sources.get(slot as usize).and_then(position).is_some();
     let rebinds = code.instructions().flat_map(rebound).any(|(is_slot, slot)| is_slot && is_given(slot));
     let hands_on = code.instructions().any(|instruction| instruction.is_call());
-    Some(sources.iter().filter_map(position).is_sorted() && !fills_dict && !rebinds && !hands_on)
+    // A tuple lets go of its last item first in every series.
+    let packs_several = sources.iter().any(|source| matches!(source, Source::Surplus { count: 2.., .. }));
+    let is_reordered = packs_several && holds(Key::RELEASES_DEEPEST_FIRST);
+    Some(sources.iter().filter_map(position).is_sorted() && !is_reordered && !fills_dict && !rebinds && !hands_on)
 }
 
 pub(super) fn is_leaf_initializer(
@@ -110,8 +113,15 @@ pub(super) fn is_leaf_initializer(
     use Key::*;
     const SINGLE_LOADS: [Key; 2] = [op_LOAD_FAST, op_LOAD_FAST_BORROW];
     const DOUBLE_LOADS: [Key; 2] = [op_LOAD_FAST_LOAD_FAST, op_LOAD_FAST_BORROW_LOAD_FAST_BORROW];
-    const OTHERS: [Key; 6] =
-        [op_NOP, op_LOAD_CONST, op_LOAD_COMMON_CONSTANT, op_LOAD_SMALL_INT, op_BUILD_LIST, op_RETURN_VALUE];
+    const OTHERS: [Key; 7] = [
+        op_NOP,
+        op_LOAD_CONST,
+        op_LOAD_COMMON_CONSTANT,
+        op_LOAD_SMALL_INT,
+        op_BUILD_LIST,
+        op_RETURN_VALUE,
+        op_RETURN_CONST,
+    ];
     let code = init.code();
     let loads_instance = |load: &Decoded| {
         load.is_any(&SINGLE_LOADS) && load.oparg == 0 || load.is_any(&DOUBLE_LOADS) && load.oparg & 15 == 0

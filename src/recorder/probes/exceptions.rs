@@ -58,3 +58,7 @@ pub(super) fn catches(_: &Context, expected: Class, class: Class) -> Option<bool
     let is_exception = |class: Class| class.has_flag(Key::Py_TPFLAGS_BASE_EXC_SUBCLASS);
     (is_exception(expected) && is_exception(class)).then(|| class.is_subclass_of(expected))
 }
+
+pub(super) fn assertion_error(cx: &Context) -> Obj {
+    *imports::PyExc_AssertionError(cx.gil())
+}

@@ -7,7 +7,7 @@
 use super::bytecode::rebound;
 use super::{Context, require};
 use crate::cpython::bytecode::Decoded;
-use crate::cpython::{Enumerate, Obj, Zip};
+use crate::cpython::{Enumerate, Obj, Zip, c};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -89,7 +89,8 @@ fn item_targets(source: Obj, target: &Target) -> Option<&[Target]> {
 fn iterates_over_a_call(before: &[Decoded], nested: bool) -> bool {
     use Key::*;
     // A comprehension makes its container and saves its variables first, and `enumerate` may be given a start.
-    const ASIDE: [Key; 8] = [
+    const ASIDE: [Key; 9] = [
+        op_LOAD_CONST,
         op_GET_ITER,
         op_SWAP,
         op_LOAD_FAST_AND_CLEAR,
@@ -112,7 +113,7 @@ pub(super) fn holds_parts_across_calls(cx: &Context) -> Option<i64> {
 }
 
 fn held_parts(cx: &Context, allows_calls: bool) -> Option<i64> {
-    let iterator = cx.frame.peek(1)?.object()?;
+    let iterator = cx.frame.peek(c(Key::LOOP_POSITIONS) as usize)?.object()?;
     let enumerate = iterator.exactly::<Enumerate>();
     if enumerate.is_none() && !keeps_a_tuple(iterator) {
         return Some(0);

@@ -49,6 +49,6 @@ pub(super) fn variable_offset(cx: &Context, namespace: Dict, name: Str) -> Optio
 
 pub(super) fn own_watchers(cx: &Context, namespace: Dict, value: Obj) -> Option<i64> {
     // CPython watches the dicts of modules, but only for the arrival of lazy imports.
-    let harmless = cx.dependent.watchers().dict_watcher_bit() | 1 << c(Key::MODULE_WATCHER_ID);
+    let harmless = cx.dependent.watchers().dict_watcher_bit() | c(Key::MODULE_WATCHER_BIT) as u8;
     (namespace.watchers() & !harmless == 0 && !value.is_a(Known::LazyImport)).then(|| namespace.watchers().into())
 }

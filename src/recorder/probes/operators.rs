@@ -3,13 +3,14 @@
 use super::attributes::{gives_itself, is_left_to_class};
 use super::{Context, Text, require};
 use crate::cpython::comparison::compares_by_identity;
-use crate::cpython::{Class, ClassSlot, Function, MethodWrapper, Name, Obj, Protocol, Str, Tuple, c};
+use crate::cpython::{Class, ClassSlot, Function, MethodWrapper, Name, Obj, Protocol, Str, Tuple, c, holds};
 use crate::layout::Key;
 use crate::runtime::hidden::{self, AFTER_IN_PLACE, Operator};
 use crate::uops::Known;
 use crate::uops::enums::{Epilogue, HiddenProgram};
 
 pub(super) fn hidden_code(cx: &Context, program: HiddenProgram) -> Option<Obj> {
+    require(!cx.frame.code().is_hidden() || !holds(Key::SHOWS_SECOND_ENTRY_FRAME))?;
     cx.retained.hidden_code(program, cx.frame.code(), cx.frame.offset()).map(|code| *code)
 }
 

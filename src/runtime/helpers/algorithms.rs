@@ -9,8 +9,9 @@ use super::attributes::peek_attribute;
 use super::sequences::list_with_room;
 use crate::cpython::comparison::{machine_int, order};
 use crate::cpython::{
-    AttrGetter, Class, Dict, Gil, Int, ItemGetter, List, Name, Obj, Owned, Sequence, Set, Tuple, imports, lists,
+    AttrGetter, Class, Dict, Gil, Int, ItemGetter, List, Name, Obj, Owned, Sequence, Set, Tuple, holds, imports, lists,
 };
+use crate::layout::Key;
 use crate::runtime::hidden::comparison;
 use crate::runtime::sorting;
 use crate::uops::Known;
@@ -55,7 +56,7 @@ pub fn expect_items(_: Gil, target: List) -> i32 {
 /// Deleting an item has CPython decide how much room is to stay.
 pub fn trim_list(gil: Gil, target: List) -> i32 {
     let length = target.len();
-    if length == 0 || length as i64 >= target.capacity() / 2 {
+    if length == 0 && !holds(Key::TRIMS_EVERY_LIST) || length as i64 >= target.capacity() / 2 {
         return 0;
     }
     target.fill([gil.none().new_ref()].into_iter());

@@ -4,9 +4,7 @@ use super::Stolen;
 use super::decisions::answer;
 use super::objects::new_dict;
 use crate::cpython::comparison::{PlainKey, Undecided, tuple_hash};
-use crate::cpython::{
-    Cache, Dict, DictMaker, Gil, Name, Obj, ObjCell, Owned, Part, Sequence, Set, Str, Thread, imports, raise,
-};
+use crate::cpython::{self, Cache, Dict, DictMaker, Gil, Obj, ObjCell, Owned, Sequence, Set, Str, Thread, imports};
 use crate::runtime::reserve::insist;
 use crate::uops::Known;
 use crate::uops::enums::Decision;
@@ -105,15 +103,14 @@ pub fn plain_dict(gil: Gil, items: &[Obj]) -> Option<Owned<Dict>> {
     Some(unsafe { new_small_dict(gil, Stolen::new(items)) })
 }
 
+pub fn track_dict(_: Gil, target: Dict, value: Obj) {
+    target.track_for(value);
+}
+
 pub fn update_dict(gil: Gil, dict: Obj, update: Obj) -> i32 {
     let status = imports::PyDict_Update(dict, update);
     if status < 0 && imports::PyErr_ExceptionMatches(imports::PyExc_AttributeError(gil)) != 0 {
-        let error = imports::PyErr_GetRaisedException(gil);
-        if imports::PyObject_HasAttrWithError(update, gil.name(Name::Keys)) == 0 {
-            raise(imports::PyExc_TypeError(gil), c"'%T' object is not a mapping", &[Part::Object(update)]);
-        } else {
-            imports::_PyErr_ChainExceptions1(gil, error);
-        }
+        (cpython::errors().bad_mapping)(update);
     }
     status
 }

@@ -3,7 +3,7 @@
 use super::Stolen;
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{
-    AsyncGenerator, AsyncSend, Code, Function, Generator, Gil, Obj, Owned, Part, StackRef, Thread, c, imports,
+    AsyncGenerator, AsyncSend, AsyncYield, Code, Function, Generator, Gil, Obj, Owned, Part, StackRef, c, imports,
     operations, raise,
 };
 use crate::layout::Key;
@@ -65,7 +65,7 @@ pub fn run_async_hooks(_: Gil, generator: AsyncGenerator) -> i64 {
 }
 
 pub fn new_async_yield(gil: Gil, value: Obj) -> Owned {
-    insist(gil, || imports::_PyAsyncGenValueWrapperNew(Thread::current(gil), value))
+    insist(gil, || AsyncYield::wrapping(value))
 }
 
 pub fn get_async_iterator(gil: Gil, iterable: Obj) -> Option<Owned> {

@@ -5,7 +5,7 @@ use crate::runtime::reserve::insist;
 use crate::uops::Known;
 
 pub fn get_iterator(_: Gil, iterable: Obj, mode: i32) -> Option<Owned> {
-    operations::get_iterator(OwnedRef::borrowing(iterable), mode)?.0.into_owned()
+    operations::get_iterator(OwnedRef::strong(iterable.new_ref()), mode)?.0.into_owned()
 }
 
 /// # Safety

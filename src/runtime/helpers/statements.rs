@@ -2,7 +2,7 @@
 
 use crate::cpython::imports::*;
 use crate::cpython::operations::{self, SpecialMethod};
-use crate::cpython::{Exception, Gil, Obj, Owned, Part, Thread, Tuple, raise};
+use crate::cpython::{Exception, Gil, Name, Obj, Owned, Part, Thread, Tuple, raise};
 
 pub fn load_special(gil: Gil, owner: Obj, which: i64) -> (Option<Owned>, bool) {
     let special = SpecialMethod::new(gil, which);
@@ -16,6 +16,24 @@ pub fn load_special(gil: Gil, owner: Obj, which: i64) -> (Option<Owned>, bool) {
         None => {}
     }
     (None, false)
+}
+
+pub fn enter_context(gil: Gil, manager: Obj, is_async: i64) -> Option<Owned> {
+    let ([enter, exit], kind) = match is_async {
+        0 => ([Name::Enter, Name::Exit], [c"", c"__exit__"]),
+        _ => ([Name::AsyncEnter, Name::AsyncExit], [c"asynchronous ", c"__aexit__"]),
+    };
+    let find = |name, format| {
+        let method = _PyObject_LookupSpecial(manager, gil.name(name));
+        if method.is_none() && PyErr_Occurred(gil).is_none() {
+            raise(PyExc_TypeError(gil), format, &[manager.class().name(), kind[0], kind[1]].map(Part::Text));
+        }
+        method
+    };
+    let enter = find(enter, c"'%.200s' object does not support the %scontext manager protocol")?;
+    let exit = find(exit, c"'%.200s' object does not support the %scontext manager protocol (missed %s method)")?;
+    let result = PyObject_CallNoArgs(*enter)?;
+    Tuple::new(gil, &[*exit, *result]).map(Owned::upcast)
 }
 
 pub fn exit_context(gil: Gil, callable: Obj, receiver: Option<Obj>, exception: Exception) -> Option<Owned> {

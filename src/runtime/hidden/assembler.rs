@@ -1,8 +1,9 @@
 //! Makes the code object of a hidden frame from a list of instructions.
 
 use super::{epilogue_function, step_function};
-use crate::cpython::{Bytes, Code, Gil, Name, Owned, Tuple, bytecode, c, imports};
+use crate::cpython::{Assembly, Code, Gil, Name, Obj, Owned, bytecode, c, has, holds};
 use crate::layout::Key;
+use crate::runtime::boxing::box_int;
 
 /// More than any of the programs needs.
 const STACK_SIZE: i32 = 14;
@@ -79,31 +80,38 @@ fn code_units(gil: Gil, lines: &[Line]) -> Vec<u8> {
     bytes
 }
 
-/// The first of the code's locals is the credit. Its constants are the epilogue function and the step function. It raises
-/// nothing.
+/// Rewrites a line for a series that lacks its instruction. The programs count on two slots for a loop, so where there is
+/// only the iterator, `None` lies under it.
+fn translate(gil: Gil, line: Line, constants: &mut Vec<Obj>) -> Vec<Line> {
+    use Key::*;
+    use Line::Do;
+    let mut load = |constant| (constants.push(constant), Do(op_LOAD_CONST, constants.len() as i64 - 1)).1;
+    let (is_padded, pop) = (!holds(LOOP_POSITIONS), Do(op_POP_TOP, 0));
+    match line {
+        Do(op_GET_ITER, _) if is_padded => vec![line, load(gil.none()), Do(op_SWAP, 2)],
+        Do(op_POP_ITER, _) if is_padded => vec![if has(op_POP_ITER) { line } else { pop }, pop],
+        Do(op_END_SEND, _) if is_padded => vec![line, Do(op_SWAP, 2), pop],
+        Do(op_LOAD_SMALL_INT, value) if !has(op_LOAD_SMALL_INT) => vec![load(box_int(gil, value).leak())],
+        Do(op_LOAD_FAST_BORROW, local) if !has(op_LOAD_FAST_BORROW) => vec![Do(op_LOAD_FAST, local)],
+        Do(op_BINARY_OP, operator) if has(op_BINARY_SUBSCR) && operator == c(NB_SUBSCR) => {
+            vec![Do(op_BINARY_SUBSCR, 0)]
+        }
+        _ => vec![line],
+    }
+}
+
+/// The first of the code's locals is the credit. Its first constants are the epilogue function and the step function. It
+/// raises nothing.
 pub fn assemble(gil: Gil, lines: &[Line], locals: usize, future_flags: i64) -> Option<Owned<Code>> {
-    let make = || {
-        let (units, handlers) =
-            (Bytes::from_slice(gil, &code_units(gil, lines))?, Bytes::from_slice(gil, &exception_table(gil, lines))?);
-        let variables =
-            Tuple::new(gil, &[vec![*gil.name(Name::Credit)], vec![*gil.name(Name::Extra); locals - 1]].concat())?;
-        let (constants, none, no_bytes) = (
-            Tuple::new(gil, &[epilogue_function(gil)?, step_function(gil)?])?,
-            Tuple::new(gil, &[])?,
-            Bytes::from_slice(gil, &[])?,
-        );
-        let flags = c(Key::CO_OPTIMIZED) | c(Key::CO_NO_MONITORING_EVENTS) | future_flags;
-        let (name, locals) = (gil.name(Name::Builtin), variables.len() as i32);
-        // SAFETY: the programs keep within the stack and the locals.
-        #[rustfmt::skip]
-        let code = unsafe {
-            imports::PyUnstable_Code_New(
-                0, 0, locals, STACK_SIZE, flags as i32, *units, *constants, *none, *variables, *none, *none,
-                name, name, name, 0, *no_bytes, *handlers,
-            )
-        };
-        code
+    let mut constants = vec![epilogue_function(gil)?, step_function(gil)?];
+    let lines: Vec<Line> = lines.iter().flat_map(|&line| translate(gil, line, &mut constants)).collect();
+    let program = Assembly {
+        units: &code_units(gil, &lines),
+        handlers: &exception_table(gil, &lines),
+        constants: &constants,
+        variables: &[vec![*gil.name(Name::Credit)], vec![*gil.name(Name::Extra); locals - 1]].concat(),
+        stack_size: STACK_SIZE,
+        flags: future_flags,
     };
-    // The program has not made this code.
-    gil.interpreter().without_code_watchers(make).or_else(|| (imports::PyErr_Clear(gil), None).1)
+    Code::hidden(gil, &program)
 }

@@ -3,8 +3,8 @@
 use super::operators::{AFTER_IN_PLACE, finish_binary, finish_comparison};
 use super::{async_send, sum};
 use crate::cpython::{
-    Cache, Callback, Class, Dict, Frame, Gil, Int, MethodDef, Obj, Owned, Part, Thread, Tuple, c, imports, operations,
-    raise,
+    Cache, Callback, Class, Dict, Frame, Gil, Int, MethodDef, Obj, Owned, Thread, Tuple, c, errors, imports,
+    operations, raise,
 };
 use crate::layout::Key;
 use crate::runtime::Runtime;
@@ -46,11 +46,7 @@ impl Callback for Epilogue {
             Epilogue::CompareInverted if !result.is(Known::NotImplemented) => boolean(!truth(*result)?),
             Epilogue::Compare | Epilogue::CompareInverted => finish_comparison(detail, first, second, result),
             Epilogue::CheckBool if result.is_a(Known::Bool) => Some(result),
-            Epilogue::CheckBool => {
-                let format = c"%T.__bool__() must return a bool, not %T";
-                raise(imports::PyExc_TypeError(gil), format, &[first, *result].map(Part::Object));
-                None
-            }
+            Epilogue::CheckBool => ((errors().bad_truth)(first, *result), None).1,
             Epilogue::CheckLength => imports::PyLong_FromLong(gil, length(*result)?),
             Epilogue::LengthToBool => boolean(length(*result)? != 0),
             Epilogue::Contains => boolean(truth(*result)? != (detail != 0)),

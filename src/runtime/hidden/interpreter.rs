@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::epilogue::{epilogue_function, truth};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{
-    Frame, List, Obj, Object, Owned, OwnedRef, Part, Slot, StackRef, Thread, Tuple, imports, operations, raise,
+    Frame, List, Obj, Object, Owned, OwnedRef, Part, Slot, StackRef, Thread, Tuple, c, holds, imports,
+    in_release_order, operations, raise,
 };
 use crate::layout::Key::{self, *};
 use crate::runtime::boxing::box_int;
@@ -49,6 +50,10 @@ pub fn run(frame: Frame, thread: Thread) -> Stop {
     }
 }
 
+fn loop_slots() -> u32 {
+    1 + c(LOOP_POSITIONS) as u32
+}
+
 /// A frame's stack. Operands stay on it until they have been used, so that an exception lets go of them.
 ///
 /// The programs are ours, so a slot that does not hold what an instruction expects is a fault.
@@ -87,7 +92,9 @@ impl Stack {
 
     fn replace(self, operands: u32, result: Option<Owned>) -> Option<()> {
         let result = result?;
-        self.discard(operands);
+        let mut operands: SmallVec<[OwnedRef; 6]> = (0..operands).map(|_| self.pop()).collect();
+        operands.reverse();
+        in_release_order(operands.into_iter()).for_each(drop);
         self.push(result);
         Some(())
     }
@@ -100,7 +107,7 @@ impl Stack {
             () if is(op_COPY) => self.0.push(self.slot(oparg).get().duplicate()),
             () if is(op_SWAP) => self.slot(1).swap(self.slot(oparg)),
             () if is(op_POP_TOP) || is(op_END_FOR) => self.discard(1),
-            () if is(op_POP_ITER) => self.discard(2),
+            () if is(op_POP_ITER) => self.discard(loop_slots()),
             () if is(op_NOP) => {}
             () if is(op_PUSH_NULL) => self.0.push(StackRef::null()),
             () if is(op_LOAD_SMALL_INT) => self.push(box_int(gil, oparg.into())),
@@ -145,15 +152,18 @@ impl Stack {
             () if is(op_GET_ITER) => {
                 let (iterator, position) = operations::get_iterator(self.pop(), 0)?;
                 self.0.push(iterator.leak());
-                self.0.push(position);
+                if holds(LOOP_POSITIONS) {
+                    self.0.push(position);
+                }
             }
             () if is(op_FOR_ITER) => return jump_if(!self.take_item()?, oparg + 1),
             () if is(op_SEND) => {
-                let (result, has_returned) = helpers::send_to_iterator(gil, self.object(3), self.object(1));
+                let (result, has_returned) =
+                    helpers::send_to_iterator(gil, self.object(1 + loop_slots()), self.object(1));
                 self.replace(1, result)?;
                 return jump_if(has_returned, oparg);
             }
-            () if is(op_END_SEND) => self.replace(3, Some(self.object(1).new_ref()))?,
+            () if is(op_END_SEND) => self.replace(1 + loop_slots(), Some(self.object(1).new_ref()))?,
             () if is(op_POP_JUMP_IF_FALSE) => return jump_if(self.pop_object().is(Known::FalseObject), oparg),
             () if is(op_JUMP_FORWARD) => return Some(oparg as i32),
             () if is(op_JUMP_BACKWARD) => {
@@ -161,8 +171,8 @@ impl Stack {
             }
             () if is(op_EXIT_INIT_CHECK) => {
                 if !self.object(1).is(Known::None) {
-                    let format = c"__init__() should return None, not '%T'";
-                    raise(imports::PyExc_TypeError(gil), format, &[Part::Object(self.object(1))]);
+                    let format = c"__init__() should return None, not '%.200s'";
+                    raise(imports::PyExc_TypeError(gil), format, &[Part::Text(self.object(1).class().name())]);
                     return None;
                 }
                 self.discard(1);
@@ -195,7 +205,7 @@ impl Stack {
 
     /// Pushes the loop's next item, and says whether there was one.
     fn take_item(self) -> Option<bool> {
-        let (gil, source, position) = (self.0.gil(), self.object(2), self.slot(1).get().as_int());
+        let (gil, source, position) = (self.0.gil(), self.object(loop_slots()), self.slot(1).get().as_int());
         // SAFETY: `GET_ITER` has left these two.
         let (item, following) = unsafe {
             position.map_or_else(

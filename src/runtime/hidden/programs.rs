@@ -3,9 +3,9 @@
 use super::assembler::Label::*;
 use super::assembler::Line::{self, *};
 use super::{algorithms, assembler};
-use crate::cpython::{Code, Gil, Owned, c};
+use crate::cpython::{Code, Gil, Owned, c, holds};
 use crate::layout::Key::{self, *};
-use crate::uops::enums::{Absence, Epilogue, HiddenProgram};
+use crate::uops::enums::{Absence, AlgorithmStep, Epilogue, HiddenProgram};
 use crate::uops::numbers::WANTS_BOOL;
 
 const EXTRA: i64 = 1;
@@ -60,7 +60,7 @@ fn extreme(is_max: bool, has_key: bool) -> Vec<Line> {
     }
     // builtin iterable function iterator it
     let start = [Do(op_LOAD_FAST, EXTRA), Do(op_DELETE_FAST, EXTRA), copy(2), Do(op_GET_ITER, 0)];
-    let first = [copy(2), swap(3), swap(2), Jump(op_FOR_ITER, Empty)];
+    let first = [copy(1 + c(LOOP_POSITIONS)), swap(3), swap(2), Jump(op_FOR_ITER, Empty)];
     let key = |function: i64| [copy(function), Do(op_PUSH_NULL, 0), copy(3), Do(op_CALL, 1)];
     let keep_first = [swap(3), swap(2), swap(4), swap(2)];
     // builtin iterable function iterator best best_key it item key. A former best goes after its key, any other before.
@@ -87,6 +87,12 @@ fn fill(depth: i64, add: Key, then: &[Line]) -> Vec<Line> {
     [&hold_argument(depth)[..], &[Do(op_GET_ITER, 0)], &each(&[Do(add, 3)]), then, &leave_with_top(1)].concat()
 }
 
+/// For a new list on top of the stack.
+fn trim() -> Vec<Line> {
+    let call = [Do(op_LOAD_CONST, 1), Do(op_LOAD_SMALL_INT, AlgorithmStep::Trim as i64), copy(3), Do(op_CALL, 1), POP];
+    if holds(TRIMS_EVERY_LIST) { call.into() } else { Vec::new() }
+}
+
 /// The handler of an instruction is looked up by the offset before it.
 pub(super) const COVER: Line = Do(op_NOP, 0);
 
@@ -111,33 +117,53 @@ fn lookup(arguments: i64, with_hook: bool, absence: Absence) -> Vec<Line> {
     let operands = if absence == Absence::Default { 3 } else { 2 };
     let truth = |holds: i64| [Do(op_LOAD_SMALL_INT, holds), Do(op_TO_BOOL, 0)];
     let answer = if absence == Absence::Falsehood { [&[POP][..], &truth(1)].concat() } else { Vec::new() };
-    let found = [answer, leave_with_top(operands as usize), vec![Handler(operands as u8)]].concat();
+    let found = [answer, leave_operands(operands as usize), vec![Handler(operands as u8)]].concat();
     // It leaves a new reference to the owner in place of the exception.
     let forgive = [finish(Epilogue::ForgiveLookup, [operands + 1, 1, 1]), vec![swap(2), POP]].concat();
     let call_hook = [Do(op_LOAD_FAST, EXTRA), swap(2), copy(operands + 1), Do(op_CALL, 1)];
     let hook = if with_hook { [&forgive[..], &call_hook, &found].concat() } else { Vec::new() };
     let absent = match absence {
         Absence::Error => [finish(Epilogue::FailLookup, [3, 2, 1]), vec![RETURN]].concat(),
-        Absence::Default => [&forgive[..], &[POP], &leave_with_top(2)].concat(),
-        Absence::Falsehood => [&forgive[..], &[POP], &truth(0), &leave_with_top(2)].concat(),
+        Absence::Default => [&forgive[..], &[POP], &leave_operands(2)].concat(),
+        Absence::Falsehood => [&forgive[..], &[POP], &truth(0), &leave_operands(2)].concat(),
     };
     [vec![COVER, Do(op_CALL, arguments)], found, hook, absent].concat()
 }
 
 /// Starts with `generator null sent`. Its local holds the default, if there is one, or else what is sent.
 fn next(has_default: bool) -> Vec<Line> {
-    // An unused default goes before the generator does.
-    let forget = if has_default { vec![Do(op_DELETE_FAST, EXTRA)] } else { vec![] };
+    // An unused default goes before the generator does, or else with the frame.
+    let forget = if has_default && !holds(RELEASES_DEEPEST_FIRST) { vec![Do(op_DELETE_FAST, EXTRA)] } else { vec![] };
     let ends = [Do(op_END_SEND, 0), RETURN, At(End), Do(op_END_SEND, 0)];
     let instead = if has_default { vec![Do(op_LOAD_FAST, EXTRA)] } else { finish(Epilogue::Stop, [1, 1, 1]) };
     [&[Jump(op_SEND, End)], &forget[..], &ends, &instead, &leave_with_top(1)].concat()
 }
 
+/// Calls the epilogue function. The method's result goes first, and then the operands from the top down.
+fn conclude(then: &[Line]) -> Vec<Line> {
+    if !holds(RELEASES_DEEPEST_FIRST) {
+        return [&[Do(op_CALL, 3)], then].concat();
+    }
+    // The operands lie the other way round, and the call would let go of them before the result.
+    let copies = [5, 5, 4, 6].map(|depth| [copy(depth), swap(2)]);
+    [copies.as_flattened(), &[Do(op_CALL, 3)], &[swap(2), POP].repeat(4), then].concat()
+}
+
+/// As [`leave_with_top`], for two or three operands of the caller's instruction.
+fn leave_operands(count: usize) -> Vec<Line> {
+    match count {
+        _ if !holds(RELEASES_DEEPEST_FIRST) => leave_with_top(count),
+        2 => vec![swap(3), POP, POP, RETURN],
+        _ => vec![swap(4), POP, swap(2), POP, POP, RETURN],
+    }
+}
+
 fn lines(program: HiddenProgram) -> Vec<Line> {
     match program {
         // epilogue_function epilogue first second, and a method's result once that has returned
-        HiddenProgram::Operator => vec![Do(op_CALL, 3), RETURN],
-        HiddenProgram::Condition => vec![Do(op_CALL, 3), Do(op_TO_BOOL, 0), RETURN],
+        HiddenProgram::Operator => conclude(&[RETURN]),
+        HiddenProgram::Condition => conclude(&[Do(op_TO_BOOL, 0), RETURN]),
+        HiddenProgram::LeftFirst => vec![copy(2), Do(op_STORE_FAST, EXTRA), Do(op_CALL, 3), RETURN],
         HiddenProgram::Property => lookup(0, false, Absence::Error),
         HiddenProgram::Hook => lookup(1, false, Absence::Error),
         HiddenProgram::Descriptor => lookup(2, false, Absence::Error),
@@ -153,8 +179,10 @@ fn lines(program: HiddenProgram) -> Vec<Line> {
         // callable receiver list iterable
         HiddenProgram::Collect => fill(4, op_LIST_APPEND, &[Do(op_CALL, 1)]),
         // container iterable. For sorting, `list.sort` is in the local.
-        HiddenProgram::List => fill(2, op_LIST_APPEND, &[]),
-        HiddenProgram::Sorted => fill(2, op_LIST_APPEND, &[Do(op_LOAD_FAST, EXTRA), copy(2), Do(op_CALL, 0), POP]),
+        HiddenProgram::List => fill(2, op_LIST_APPEND, &trim()),
+        HiddenProgram::Sorted => {
+            fill(2, op_LIST_APPEND, &[&trim()[..], &[Do(op_LOAD_FAST, EXTRA), copy(2), Do(op_CALL, 0), POP]].concat())
+        }
         HiddenProgram::Set => fill(2, op_SET_ADD, &[]),
         // total iterable
         HiddenProgram::Sum => sum(),

@@ -70,7 +70,9 @@ fn bisect(form: i64) -> Vec<Line> {
     let [goes_right, inserts, has_key] = [1, 2, 4].map(|bit| form & bit != 0);
     let [items, item, key, own_key, is_direct, declined, low, high, middle, probe] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
     let key_of = |from, to| code![hold(key), Do(op_PUSH_NULL, 0), hold(from), Do(op_CALL, 1), set(to)];
-    let (wanted, start) = if inserts && has_key { (own_key, key_of(item, own_key)) } else { (item, vec![]) };
+    let measure = code![get(items), Do(op_GET_LEN, 0), set(high), POP];
+    let begin = code![key_of(item, own_key), get(high), int(0), less(), unless(FirstLoop), measure, At(FirstLoop)];
+    let (wanted, start) = if inserts && has_key { (own_key, begin) } else { (item, vec![]) };
     let halve = code![get(low), get(high), operator(NB_ADD), int(1), operator(NB_RSHIFT), set(middle)];
     let keyed = if has_key { key_of(probe, probe) } else { vec![] };
     let pick = code![halve, get(items), get(middle), operator(NB_SUBSCR), set(probe), keyed];

@@ -6,7 +6,8 @@
 use arrayvec::ArrayVec;
 
 use crate::cpython::imports::*;
-use crate::cpython::{Float, Gil, Int, Obj, Owned, Tuple};
+use crate::cpython::{Float, Gil, Int, Obj, Owned, Tuple, holds};
+use crate::layout::Key;
 use crate::uops::Known;
 
 fn tuple(gil: Gil, items: &[Obj]) -> Option<Owned> {
@@ -89,8 +90,13 @@ fn add_objects(total: Obj, item: Obj) -> Option<Owned> {
 pub fn add(total: Obj, item: Obj) -> Option<Owned> {
     let (gil, parts, is_complex) = (total.gil(), parts(total), item.is_a(Known::Complex));
     let is_int = || item.downcast::<Int>().is_some();
+    let compensates_all = holds(Key::COMPENSATES_EVERY_SUM);
     match *parts {
-        [high, low] if item.is_a(Known::Float) || is_int() => {
+        [high, low] if !compensates_all && item.downcast().and_then(Int::value).is_some() => {
+            let Compensated(high, low) = Compensated::of(high, low);
+            return floats(gil, [high + addend(item)?, low]);
+        }
+        [high, low] if item.is_a(Known::Float) || is_int() && compensates_all => {
             let Compensated(high, low) = Compensated::of(high, low).add(addend(item)?);
             return floats(gil, [high, low]);
         }
@@ -109,7 +115,7 @@ pub fn add(total: Obj, item: Obj) -> Option<Owned> {
         Some(sum)
     } else if parts.is_empty() && sum.is_a(Known::Float) {
         tuple(gil, &[*sum, *PyFloat_FromDouble(gil, 0.0)?])
-    } else if matches!(parts.len(), 0 | 2) && sum.is_a(Known::Complex) {
+    } else if compensates_all && matches!(parts.len(), 0 | 2) && sum.is_a(Known::Complex) {
         floats(gil, [PyComplex_RealAsDouble(*sum), 0.0, PyComplex_ImagAsDouble(*sum), 0.0])
     } else {
         tuple(gil, &[*sum])

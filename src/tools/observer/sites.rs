@@ -3,7 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cpython::bytecode::Decoded;
-use crate::cpython::{Class, Frame, Int, Obj, StackRef};
+use crate::cpython::{Class, Frame, Int, Obj, StackRef, c, has};
+use crate::layout::Key;
 use crate::tools::journal::{Place, Site, WIDE_INT};
 use crate::uops::{Expansion, Known, Rank};
 
@@ -21,9 +22,11 @@ fn operand_depths(instruction: &Decoded) -> Vec<usize> {
     match instruction.name() {
         "BINARY_OP" | "COMPARE_OP" | "CONTAINS_OP" | "STORE_SUBSCR" => vec![1, 0],
         "LOAD_ATTR" | "STORE_ATTR" | "UNARY_NEGATIVE" => vec![0],
-        "FOR_ITER" => vec![1],
+        "FOR_ITER" => vec![c(Key::LOOP_POSITIONS) as usize],
         "CALL" => vec![instruction.oparg as usize + 1],
         "CALL_KW" => vec![instruction.oparg as usize + 2],
+        // Where the instruction has an argument, that says whether there is a slot for keywords.
+        "CALL_FUNCTION_EX" if has(Key::op_RETURN_CONST) => vec![2 + instruction.oparg as usize],
         "CALL_FUNCTION_EX" => vec![3],
         _ => Vec::new(),
     }

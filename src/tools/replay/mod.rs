@@ -23,6 +23,7 @@ use crate::assumptions::{Dependent, Listener, Watchers};
 use crate::compiler::trace::{ConstId, Link, Step, StepId, Trace, Uop};
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{self, Frame, Function, Gil, Obj, Owned, StackRef, Thread};
+use crate::layout::{Key, Layout};
 use crate::reasons::Reason;
 use crate::recorder::evaluator::{Ending, Evaluator, Operands, Outcome, Refusal};
 use crate::runtime;
@@ -103,6 +104,13 @@ pub struct Replay {
 impl Replay {
     /// The JIT must be off. The error says why the trace is refused.
     pub fn new(gil: Gil, file: Trace) -> Result<Replay, String> {
+        // The checks that make a step safe to run on stand-ins know the instructions of one series.
+        let newest = Layout::newest();
+        let is_older = |layout: &&Layout| layout.get(Key::PY_SERIES) != newest.get(Key::PY_SERIES);
+        if let Some(older) = [file.layout(), crate::cpython::layout()].into_iter().find(is_older) {
+            let series = newest.version().rsplit_once('.').map_or("", |parts| parts.0);
+            return Err(format!("replaying needs CPython {series} and a trace of it, not {}", older.version()));
+        }
         let validity = Rc::new(Validity(Cell::new(true)));
         let dependent = Dependent::new(Watchers::install(gil)?, Rc::downgrade(&validity) as _);
         let meaning = |(id, step): (usize, &Step)| {

@@ -17,6 +17,8 @@ use crate::table::Table;
 use crate::types::Ty;
 use body::Context;
 
+const OVERLAYS_ONLY: &str = "only an overlay can change the cases of other files";
+
 /// Checks `items`, whose families have been expanded. Each stage needs only what earlier ones have finished.
 pub fn check(items: &[Item], layouts: Layouts) -> Result<Definitions> {
     let mut defs = DefinitionsBuilder::new(layouts);
@@ -32,6 +34,8 @@ pub fn check(items: &[Item], layouts: Layouts) -> Result<Definitions> {
         match &item.kind {
             ItemKind::Instr(source) => instr(&mut defs, source, &item.doc)?,
             ItemKind::Uop(ast::Uop { instr: Some(source), .. }) => instr(&mut defs, source, &[])?,
+            ItemKind::Without(names) if let Some(name) = names.first() => return Err(name.pos.error(OVERLAYS_ONLY)),
+            ItemKind::Before { instruction, .. } => return Err(instruction.pos.error(OVERLAYS_ONLY)),
             _ => {}
         }
     }

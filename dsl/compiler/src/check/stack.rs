@@ -3,19 +3,24 @@
 use crate::defs::{Case, Formula, Slot, Tables};
 use crate::error::Result;
 use crate::ir::{Expr, Op};
+use crate::layout::{ABSENT, Release};
 use crate::types::Effects;
 
 /// Every oparg that needs no `EXTENDED_ARG`.
 const SAMPLE_OPARGS: std::ops::Range<i64> = 0..256;
 
 pub fn check_net_effects(defs: &Tables, const_order: &[usize]) -> Result<()> {
-    let mut evaluator = Evaluator { defs, consts: vec![None; defs.consts.len()] };
+    defs.layouts.series().try_for_each(|release| check_release(defs, release, const_order))
+}
+
+fn check_release(defs: &Tables, release: &Release, const_order: &[usize]) -> Result<()> {
+    let mut evaluator = Evaluator { defs, release, consts: vec![None; defs.consts.len()] };
     for &index in const_order {
         let constant = &defs.consts[index];
         let value = evaluator.expr(&constant.value, 0);
         evaluator.consts[index] = Some(value.ok_or_else(|| constant.name.pos.error("this constant divides by zero"))?);
     }
-    for instruction in defs.instructions.iter() {
+    for instruction in defs.instructions.iter().filter(|it| release.values[it.number] != ABSENT) {
         for oparg in SAMPLE_OPARGS {
             let mut effects = instruction.cases.iter().filter_map(|case| Some((case, evaluator.effect(case, oparg)?)));
             let Some((first, expected)) = effects.next() else { continue };
@@ -55,9 +60,10 @@ impl StackEffect {
     }
 }
 
-/// Evaluates formulas as the generated code would for the oldest release.
+/// Evaluates formulas as the generated code would for one release.
 struct Evaluator<'a> {
     defs: &'a Tables,
+    release: &'a Release,
     consts: Vec<Option<i64>>,
 }
 
@@ -93,7 +99,7 @@ impl Evaluator<'_> {
         match (expr.op, &expr.args[..]) {
             (Op::Static(value), _) => Some(value),
             (Op::Oparg, _) => Some(oparg),
-            (Op::Layout(key), _) => Some(self.defs.layouts.releases.first()?.values[key]),
+            (Op::Layout(key), _) => Some(self.release.values[key]),
             (Op::Const(index), _) => self.consts[index],
             (Op::Arithmetic("-"), [operand]) => Some(self.expr(operand, oparg)?.wrapping_neg()),
             (Op::Arithmetic("!"), [operand]) => Some(i64::from(self.expr(operand, oparg)? == 0)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{commas, key};
-use crate::layout::{Layouts, Release};
+use crate::layout::{ABSENT, Layouts, Release};
 use crate::names;
 
 pub fn generate(layouts: &Layouts) -> String {
@@ -20,9 +20,16 @@ pub fn generate(layouts: &Layouts) -> String {
     emit!(out, "    /// Its name in the layout tables.\n    pub fn name(self) -> &'static str {{");
     let quoted = commas(layouts.keys.iter().map(|name| format!("{:?}", name.text)));
     emit!(out, "        static NAMES: &[&str] = &[{quoted}];\n        NAMES[self as usize]\n    }}\n}}\n");
+    emit!(out, "/// The value of a key that a release lacks.\npub const ABSENT: i64 = {ABSENT};\n");
+    let tables: Vec<_> = layouts.releases.chunk_by(|a, b| a.values == b.values).collect();
+    for (index, equal) in tables.iter().enumerate() {
+        emit!(out, "static TABLE_{index}: [i64; Key::ALL.len()] = {:?};", equal[0].values);
+    }
     emit!(out, "/// The supported releases, oldest first.\npub static RELEASES: &[Layout] = &[");
-    for Release { version, values } in &layouts.releases {
-        emit!(out, "    Layout {{ version: {version:?}, values: &{values:?} }},");
+    for (index, equal) in tables.iter().enumerate() {
+        for Release { version, .. } in *equal {
+            emit!(out, "    Layout {{ version: {version:?}, values: &TABLE_{index} }},");
+        }
     }
     emit!(out, "];");
     out

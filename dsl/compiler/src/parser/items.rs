@@ -21,6 +21,8 @@ const ITEM_WORDS: &[&str] = &[
     "forall",
     "uop",
     "instr",
+    "without",
+    "before",
 ];
 
 impl Parser<'_> {
@@ -50,6 +52,12 @@ impl Parser<'_> {
             "forall" => ItemKind::Family(self.family(Self::item)?),
             "uop" => ItemKind::Uop(self.uop()?),
             "instr" => ItemKind::Instr(self.instr()?),
+            "without" => ItemKind::Without(self.list(";", Self::name)?),
+            "before" => {
+                let instruction = self.name()?;
+                self.expect("=>")?;
+                ItemKind::Before { instruction, uops: self.case_uops()? }
+            }
             _ => return Err(first.pos.unknown("kind of item", keyword, ITEM_WORDS.iter().copied())),
         };
         Ok(Item { doc: first.doc.clone(), kind })

@@ -15,8 +15,9 @@ pub fn repository() -> PathBuf {
 
 /// Compiles the project's own DSL.
 pub fn compile_repository() -> Output {
-    let read = |directory, extension| Source::read_all(&repository(), directory, extension).unwrap();
-    uoplift_dsl::compile(&read("dsl", "uops"), &read("layouts", "txt")).unwrap_or_else(|error| panic!("{error}"))
+    let sources = Source::read_all(&repository(), "dsl", "uops").unwrap();
+    uoplift_dsl::compile(&sources, &Source::read_layouts(&repository(), "x86_64").unwrap())
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// Compiles `text` as the file `t.uops`.

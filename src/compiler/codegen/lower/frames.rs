@@ -10,7 +10,7 @@ use crate::compiler::codegen::emit::{Address, TRUSTED};
 use crate::compiler::codegen::{Routine, StackShare, Stub, Symbol};
 use crate::compiler::ir::{Inst, Kind, Release, SlotIndex, Value};
 use crate::compiler::trace::{Code, ConstId};
-use crate::layout::Key;
+use crate::layout::{Key, RUN_BY_COMPILED_CODE};
 use crate::uops::{Known, Ty};
 
 impl<'r> Lowering<'_, 'r> {
@@ -39,7 +39,7 @@ impl<'r> Lowering<'_, 'r> {
             Key::_PyInterpreterFrame_f_locals,
         ];
         let is_plain = plain_pointers.into_iter().any(|member| self.emit.layout.frame_slot(member) == index);
-        if is_plain { bits } else { self.emit.ins().band_imm_s(bits, mask) }
+        if is_plain || !self.emit.layout.has_tags() { bits } else { self.emit.ins().band_imm_s(bits, mask) }
     }
 
     /// The tagged word that shows a value without owning it.
@@ -65,7 +65,7 @@ impl<'r> Lowering<'_, 'r> {
             return self.borrowed_word(value);
         }
         let object = self.get(value);
-        if self.mortality(value) == Mortality::Mortal {
+        if self.mortality(value) == Mortality::Mortal || !self.emit.layout.has_tags() {
             return object;
         }
         let mut counted = object;
@@ -78,6 +78,9 @@ impl<'r> Lowering<'_, 'r> {
 
     /// `counted` is the object, or an immortal one in the place of null.
     pub(super) fn tag_if_immortal(&mut self, object: clif::Value, counted: clif::Value) -> clif::Value {
+        if !self.emit.layout.has_tags() {
+            return object;
+        }
         let Address(base, offset) = self.emit.member(counted, Key::PyObject_ob_refcnt);
         let count = self.emit.ins().uload32(TRUSTED, base, offset);
         let is_immortal = self.emit.ins().ushr_imm_u(count, 31);
@@ -97,11 +100,30 @@ impl<'r> Lowering<'_, 'r> {
 
     /// `[frame, bits]`
     pub(super) fn close_slot(&mut self, release: Release, inst: &Inst) {
-        let (bits, tag, done) = (self.get(inst.args[1]), self.borrowed_tag(), self.emit.block());
-        let is_borrowed = self.emit.ins().band_imm_u(bits, tag);
-        self.emit.require(is_borrowed, false, done);
-        let count = self.count_reference(bits, -1, Mortality::Mortal);
+        let (bits, done) = (self.get(inst.args[1]), self.emit.block());
+        let mortality = self.require_strong(bits, done);
+        let count = self.count_reference(bits, -1, mortality);
         self.free_if_zero(bits, count, release, inst, done);
+    }
+
+    /// Goes on only if the word of a slot is a strong reference, and says what is then known of its object.
+    pub(super) fn require_strong(&mut self, bits: clif::Value, otherwise: clif::Block) -> Mortality {
+        if !self.emit.layout.has_tags() {
+            self.emit.require(bits, true, otherwise);
+            return Mortality::Unknown;
+        }
+        let tag = self.borrowed_tag();
+        let is_borrowed = self.emit.ins().band_imm_u(bits, tag);
+        self.emit.require(is_borrowed, false, otherwise);
+        Mortality::Mortal
+    }
+
+    /// See [`RUN_BY_COMPILED_CODE`].
+    pub(super) fn mark_frame(&mut self, frame: clif::Value) {
+        if !self.emit.layout.has_tags() {
+            let mark = self.emit.ins().iconst(I32, i64::from(RUN_BY_COMPILED_CODE as u32));
+            self.emit.set(frame, Key::_PyInterpreterFrame_stacktop, mark);
+        }
     }
 
     pub(super) fn can_pop(&mut self, inst: &Inst) -> Condition {
@@ -145,9 +167,12 @@ impl<'r> Lowering<'_, 'r> {
         if !is_positioned_at_once(inst.result, later) {
             self.set_position(frame, id, 0);
         }
-        let Address(_, stack_base) = self.slot(frame, code.locals as SlotIndex);
-        let stack_base = self.emit.ins().iadd_imm_s(frame, i64::from(stack_base));
-        self.emit.set(frame, Key::_PyInterpreterFrame_stackpointer, stack_base);
+        if self.emit.layout.has_tags() {
+            let Address(_, stack_base) = self.slot(frame, code.locals as SlotIndex);
+            let stack_base = self.emit.ins().iadd_imm_s(frame, i64::from(stack_base));
+            self.emit.set(frame, Key::_PyInterpreterFrame_stackpointer, stack_base);
+        }
+        self.mark_frame(frame);
         // A hidden frame without a function, and so without globals, stands for one of CPython's own.
         let is_hidden = code.is_hidden && self.constant(inst.args[1]) != Some(0);
         self.set_small_members(
@@ -177,9 +202,11 @@ impl<'r> Lowering<'_, 'r> {
         let first = self.emit.ins().iadd_imm_s(chunk, data);
         let begins_chunk = self.emit.ins().icmp(IntCC::Equal, frame, first);
         self.emit.require(begins_chunk, false, special);
-        let profiled = self.emit.get(thread, Key::PyThreadState_last_profiled_frame);
-        let is_profiled = self.emit.ins().icmp(IntCC::Equal, frame, profiled);
-        self.emit.require(is_profiled, false, special);
+        if self.emit.layout.has(Key::PyThreadState_last_profiled_frame) {
+            let profiled = self.emit.get(thread, Key::PyThreadState_last_profiled_frame);
+            let is_profiled = self.emit.ins().icmp(IntCC::Equal, frame, profiled);
+            self.emit.require(is_profiled, false, special);
+        }
         self.emit.set(thread, Key::PyThreadState_datastack_top, frame);
         self.emit.jump(done);
         self.emit.switch(special);
@@ -193,14 +220,21 @@ impl<'r> Lowering<'_, 'r> {
         }
     }
 
-    /// Whether the region's assumptions hold, and there is neither a reference tracer nor a function watcher.
+    /// Whether the region's assumptions hold, and no tool has started that CPython does not announce.
     pub(super) fn is_valid(&mut self) -> Condition {
         let (byte, interpreter) = (self.emit.symbol(Symbol::Validity), self.emit.symbol(Symbol::Interpreter));
         let valid = self.emit.load(I8, Address(byte, 0));
         let tracer = self.emit.get(interpreter, Key::interpreter_ref_tracer);
         let Address(base, offset) = self.emit.member(interpreter, Key::PyInterpreterState_active_func_watchers);
         let watchers = self.emit.ins().uload8(I64, TRUSTED, base, offset);
-        let tools = self.emit.ins().bor(tracer, watchers);
+        let mut tools = self.emit.ins().bor(tracer, watchers);
+        if let Some(expected) = self.tool_version {
+            let mut change = self.emit.get(interpreter, Key::PyInterpreterState_ceval_instrumentation_version);
+            if expected != 0 {
+                change = self.emit.ins().iadd_imm_s(change, -(expected as i64));
+            }
+            tools = self.emit.ins().bor(tools, change);
+        }
         self.conjunction(Condition::nonzero(valid), !Condition::nonzero(tools))
     }
 

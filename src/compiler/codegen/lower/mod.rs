@@ -25,6 +25,7 @@ use super::emit::{Address, Emitter};
 use super::schedule::{self, Point, Schedule};
 use super::{Routine, SpillLocation, Spills, Stub, Symbol};
 use crate::compiler::ir::{Block, BlockId, Edge, ExitId, Inst, Kind, Origin, Region, Terminator, Value};
+use crate::compiler::settings::Settings;
 use crate::compiler::trace::{ConstId, Trace};
 use crate::layout::Key;
 use crate::uops::{Helper, Known, Op, Ty};
@@ -84,6 +85,7 @@ struct Lowering<'a, 'r> {
     /// Results that this block's `Succeeds` instructions have computed on the way.
     checked: Vec<(Op, [Value; 2], clif::Value)>,
     reads_float_status: bool,
+    tool_version: Option<u64>,
 }
 
 /// Builds the functions of a region, one after another.
@@ -99,17 +101,36 @@ pub struct Lowerer<'r> {
     marked: Vec<Option<Marked>>,
     blocks: Vec<Option<clif::Block>>,
     reads_float_status: bool,
+    tool_version: Option<u64>,
 }
 
 impl<'r> Lowerer<'r> {
-    pub fn new(region: &'r Region, trace: &'r Trace, schedule: &'r Schedule, spills: &'r Spills) -> Self {
+    pub fn new(
+        region: &'r Region,
+        trace: &'r Trace,
+        schedule: &'r Schedule,
+        spills: &'r Spills,
+        settings: &Settings,
+    ) -> Self {
         let (count, blocks) = (region.values.len(), vec![None; region.blocks.len()]);
         // A whole region has its arguments in registers at its start.
         let last_seen = vec![if schedule.parts.is_whole() { Point::default() } else { Point::NOWHERE }; count + 1];
         let (values, mortal) = (vec![Lowered::Nothing; count + 1], vec![false; count]);
         let reads_float_status = region.contains(Kind::ResetFloatStatus);
         let marked = objects::find_markers(region, trace, schedule);
-        Lowerer { region, trace, schedule, spills, values, last_seen, mortal, marked, blocks, reads_float_status }
+        Lowerer {
+            region,
+            trace,
+            schedule,
+            spills,
+            values,
+            last_seen,
+            mortal,
+            marked,
+            blocks,
+            reads_float_status,
+            tool_version: settings.tool_version,
+        }
     }
 
     /// Builds the region's own function, or one of its parts, which must come in order. If `locate` is set, each
@@ -145,9 +166,11 @@ impl<'r> Lowerer<'r> {
             second_result: None,
             checked: Vec::new(),
             reads_float_status: self.reads_float_status,
+            tool_version: self.tool_version,
         };
         if let Some([frame, thread]) = arguments {
             lowering.define_arguments(frame, thread);
+            lowering.mark_frame(frame);
             lowering.count(0);
             lowering.forget_float_status();
         }

@@ -159,8 +159,7 @@ impl Lowering<'_, '_> {
         let replace = if number == Number::Int { self.emit.block() } else { self.emit.cold_block() };
         let (done, result) = self.emit.join();
         let old = self.emit.load(I64, self.slot(frame, index));
-        let is_borrowed = self.emit.ins().band_imm_u(old, tag);
-        self.emit.require(is_borrowed, false, replace);
+        self.require_strong(old, replace);
         let class = self.emit.get(old, Key::PyObject_ob_type);
         let is_alike = self.emit.compare(IntCC::Equal, class, self.known(number.class()));
         self.emit.require(is_alike, true, replace);

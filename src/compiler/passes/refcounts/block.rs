@@ -19,6 +19,8 @@ pub struct BlockCounter<'a> {
     pub region: &'a Region,
     pub liveness: &'a Liveness,
     pub may_borrow: bool,
+    /// Whether a callee's slot may borrow too.
+    pub may_lend: bool,
     pub held: LiveValues,
     pub insts: Vec<Inst>,
     /// The block's exits, numbered from 0, each with the exit that it is a version of.
@@ -165,7 +167,7 @@ impl BlockCounter<'_> {
         if let Kind::Recurse(_) = inst.kind {
             // An exit makes the function's reference strong, so it can be lent if it outlasts the call.
             let outlasts = self.references_to(inst.args[0]) == 0 || !is_over(inst.args[0]);
-            inst.lent |= u32::from(outlasts && self.may_borrow);
+            inst.lent |= u32::from(outlasts && self.may_lend);
         }
         let is_stolen = |index: usize| inst.kind.steals(index) && !inst.is_lent(index);
         let mut moved = Values::new();

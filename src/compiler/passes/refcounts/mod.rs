@@ -58,6 +58,7 @@ use crate::compiler::ir::{
     BlockId, Edge, Exit, ExitId, Inst, Kind, Number, Origin, Region, Release, Terminator, Value,
 };
 use crate::compiler::trace::StepId;
+use crate::layout::Layout;
 use crate::uops::Field;
 
 /// A block with its counts.
@@ -73,6 +74,7 @@ struct RegionCounter<'a> {
     region: &'a Region,
     liveness: Liveness,
     may_borrow: bool,
+    may_lend: bool,
     /// For each condition that is a class check: the object, and which number it then is.
     class_checks: Vec<Option<(Value, Option<Number>)>>,
     /// For each block that has been reached: its live values, then its counted parameters.
@@ -80,7 +82,8 @@ struct RegionCounter<'a> {
     outdated: Vec<bool>,
 }
 
-pub fn count_references(region: &mut Region, may_borrow: bool) {
+pub fn count_references(region: &mut Region, layout: &Layout, may_borrow: bool) {
+    let may_lend = may_borrow && layout.has_tags();
     let order = region.block_order();
     let stores_scalars = region.contains(Kind::Store(Field::BoxClass));
     let mut class_checks = vec![None; region.values.len()];
@@ -94,6 +97,7 @@ pub fn count_references(region: &mut Region, may_borrow: bool) {
         liveness: Liveness::new(region, &order),
         region,
         may_borrow,
+        may_lend,
         class_checks,
         block_starts,
         outdated,
@@ -123,8 +127,8 @@ pub fn count_references(region: &mut Region, may_borrow: bool) {
 
 impl RegionCounter<'_> {
     fn block_counter(&self, held: LiveValues, origin: Origin) -> BlockCounter<'_> {
-        let (region, liveness, may_borrow) = (self.region, &self.liveness, self.may_borrow);
-        BlockCounter { region, liveness, may_borrow, held, insts: Vec::new(), exits: Vec::new(), origin }
+        let (region, liveness, may_borrow, may_lend) = (self.region, &self.liveness, self.may_borrow, self.may_lend);
+        BlockCounter { region, liveness, may_borrow, may_lend, held, insts: Vec::new(), exits: Vec::new(), origin }
     }
 
     fn count_block(&self, id: BlockId) -> (Counted, LiveValues) {

@@ -1,10 +1,11 @@
-// What the expressions in layout_entries.txt are compiled against.
+// What the expressions in entries.txt are compiled against.
 #define NDEBUG
 #define Py_BUILD_CORE_MODULE
 #define _Py_TIER2 3
 #define _Py_JIT
 #include <Python.h>
 #include <datetime.h>
+#include <frameobject.h>
 #include <opcode.h>
 #include <stddef.h>
 #include "pycore_ceval.h"
@@ -12,7 +13,6 @@
 #include "pycore_dict.h"
 #include "pycore_frame.h"
 #include "pycore_function.h"
-#include "pycore_interpframe.h"
 #include "pycore_intrinsics.h"
 #include "pycore_list.h"
 #include "pycore_long.h"
@@ -25,11 +25,30 @@
 #include "pycore_tstate.h"
 #include "pycore_tuple.h"
 
-typedef struct _Py_freelist _Py_freelist;
-typedef struct gc_generation gc_generation;
-typedef struct gc_generation_stats gc_generation_stats;
+// What an older series lacks is declared here, so that the structs that are ours and the names of types are the same.
+#if PY_VERSION_HEX < 0x030f0000
+typedef struct gc_stats { int unused; } gc_stats;
+typedef struct gc_old_stats_buffer { int unused; } gc_old_stats_buffer;
+typedef void (*_Py_iteritemfunc)(void);
+#else
 typedef struct gc_old_stats_buffer gc_old_stats_buffer;
 typedef struct gc_stats gc_stats;
+#endif
+#if PY_VERSION_HEX < 0x030e0000
+#define SINCE_3_14(...)
+#include "pycore_stackref.h"
+typedef struct { int unused; } _Py_SpecialMethod;
+struct _Py_freelist { void *freelist; Py_ssize_t size; };
+struct _Py_freelists { struct _Py_freelist floats, ints, lists, dicts, dictkeys, pymethodobjects, tuples[PyTuple_MAXSAVESIZE]; };
+#else
+#define SINCE_3_14(...) __VA_ARGS__
+#include "pycore_interpframe.h"
+#endif
+
+typedef struct _Py_freelist _Py_freelist;
+typedef struct _Py_freelists _Py_freelists;
+typedef struct gc_generation gc_generation;
+typedef struct gc_generation_stats gc_generation_stats;
 
 #define DEFAULT_GC_THRESHOLD(generation) ((struct _gc_runtime_state){GC_GENERATION_INIT}).generations[generation].threshold
 
@@ -42,7 +61,7 @@ typedef struct { PyObject_HEAD PyObject *dict; Py_ssize_t used, position; PyObje
 typedef struct { PyObject_VAR_HEAD void *ends[2]; Py_ssize_t indices[2], state, maxlen, spares[17]; } Deque;
 typedef struct { PyObject_HEAD Py_ssize_t index; } TupleGetter;
 typedef struct { PyObject_HEAD PyObject *set; Py_ssize_t used, position, left; } SetIterator;
-typedef struct { PyObject_HEAD PyObject *iterators, *function; int strict; } Map;
+typedef struct { PyObject_HEAD PyObject *iterators, *function; SINCE_3_14(int strict;) } Map;
 typedef struct { PyObject_HEAD PyObject *function, *iterator; } Filter;
 typedef struct { PyObject_HEAD PyObject *generator, *value; int state; } AsyncSend;
 typedef struct { PyObject_HEAD PyObject *value; } AsyncYield;
@@ -51,7 +70,10 @@ typedef struct {
     CacheLink root; void *call; int typed; PyObject *entries; Py_ssize_t hits; PyObject *function;
     Py_ssize_t limit, misses; PyObject *others[5];
 } Cache;
-typedef struct { PyObject_HEAD PyObject *function, *arguments, *keywords, *others[3]; Py_ssize_t placeholders; void *call; } Partial;
+typedef struct {
+    PyObject_HEAD PyObject *function, *arguments, *keywords, *others[2];
+    SINCE_3_14(PyObject *placeholder; Py_ssize_t placeholders;) void *call;
+} Partial;
 typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *names; void *call; } AttrGetter;
 typedef struct { PyObject_HEAD Py_ssize_t count; PyObject *keys; Py_ssize_t index; void *call; } ItemGetter;
 typedef struct { PyObject_HEAD PyObject *source, *active; } Chain;

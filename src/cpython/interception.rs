@@ -1,0 +1,88 @@
+//! Hearing of the calls of some of CPython's C functions, by putting others of ours before them.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::memory::Ptr;
+use super::memory::structs::PyMethodDef;
+use super::{Gil, Thread, interpreter_address};
+
+/// The arguments of a function that takes up to three words, and gives one.
+pub(super) type Words = [usize; 3];
+
+/// Runs before the function, in the main interpreter. It may give the result in its place.
+pub(super) type Listener = fn(Gil, Words) -> Option<usize>;
+
+/// The function and the listener of each relay that is in use.
+static TARGETS: [[AtomicUsize; 2]; RELAYS.len()] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
+
+type Function = unsafe extern "C" fn(usize, usize, usize) -> usize;
+
+const RELAYS: [Function; 15] = [
+    relay::<0>,
+    relay::<1>,
+    relay::<2>,
+    relay::<3>,
+    relay::<4>,
+    relay::<5>,
+    relay::<6>,
+    relay::<7>,
+    relay::<8>,
+    relay::<9>,
+    relay::<10>,
+    relay::<11>,
+    relay::<12>,
+    relay::<13>,
+    relay::<14>,
+];
+
+unsafe extern "C" fn relay<const INDEX: usize>(first: usize, second: usize, third: usize) -> usize {
+    let [function, listener] = TARGETS[INDEX].each_ref().map(|word| word.load(Relaxed));
+    // SAFETY: `intercept` has stored these. CPython calls with some interpreter's GIL, which is checked before it is used.
+    unsafe {
+        let gil = Gil::assume();
+        let is_ours = Thread::current(gil).interpreter().address() == interpreter_address();
+        let answer = is_ours.then(|| std::mem::transmute::<usize, Listener>(listener)(gil, [first, second, third]));
+        answer.flatten().unwrap_or_else(|| std::mem::transmute::<usize, Function>(function)(first, second, third))
+    }
+}
+
+/// A function to put in the place of another, for good.
+pub(super) fn intercept(function: usize, listener: Listener) -> usize {
+    let index = TARGETS.iter().position(|target| target[0].load(Relaxed) == 0).expect("each caller intercepts once");
+    TARGETS[index][0].store(function, Relaxed);
+    TARGETS[index][1].store(listener as usize, Relaxed);
+    RELAYS[index] as usize
+}
+
+/// A copy of a struct of this many words, with another function in one of them. The original may be read-only.
+///
+/// # Safety
+///
+/// The struct has that size.
+pub(super) unsafe fn copy_with<S>(original: Ptr<S>, words: usize, offset: i64, function: usize) -> Ptr<S> {
+    // SAFETY: by the contract.
+    let copy = unsafe { original.cast::<usize>().slice(words) }.to_vec().leak();
+    copy[offset as usize / 8] = function;
+    Ptr::at(copy.as_ptr() as usize)
+}
+
+/// A definition like this one, whose calls the listener hears of.
+///
+/// # Safety
+///
+/// Its function takes no keywords.
+pub(super) unsafe fn intercept_method(definition: Ptr<PyMethodDef>, listener: Listener) -> Ptr<PyMethodDef> {
+    /// The struct is part of the stable ABI.
+    const WORDS: usize = 4;
+    let offset = PyMethodDef::ml_meth.offset();
+    // SAFETY: by the contract.
+    unsafe {
+        copy_with(
+            definition,
+            WORDS,
+            offset,
+            intercept(definition.byte_offset(offset).cast::<usize>().cell().get(), listener),
+        )
+    }
+}

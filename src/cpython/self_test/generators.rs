@@ -1,0 +1,50 @@
+//! A generator's states, its frame and the tags in its slots, by stepping one.
+
+use super::{Table, Verdict, call, call_method, expect, made};
+use crate::cpython::{Assembly, Code, Gil, Name, bytecode, imports};
+use crate::layout::Key::{self, *};
+
+const WHAT: &str = "generators";
+
+pub(super) fn check(gil: Gil, table: Table) -> Verdict {
+    let (pop, none) = ((op_POP_TOP, 0), (op_LOAD_CONST, 0));
+    let resume = (op_RESUME, table.of(RESUME_AFTER_YIELD) as u8);
+    // The second yield claims to be that of a `yield from`.
+    let yields = [none, (op_YIELD_VALUE, 0), resume, (op_YIELD_VALUE, 1), resume];
+    let program = [&[(op_RETURN_GENERATOR, 0), pop, (op_RESUME, 0)], &yields[..], &[(op_RETURN_VALUE, 0)]].concat();
+    let mut units = Vec::new();
+    let mut ends = Vec::new();
+    for (opcode, oparg) in program {
+        let number = table.of(opcode) as u8;
+        units.extend([number, oparg]);
+        units.resize(units.len() + 2 * (bytecode::instruction_length(gil, number) as usize - 1), 0);
+        ends.push(units.len());
+    }
+    let (constants, variables, flags) = (&[gil.none()], &[*gil.name(Name::Extra)], table.of(CO_GENERATOR));
+    let code = made(
+        gil,
+        Code::hidden(gil, &Assembly { units: &units, constants, variables, stack_size: 2, flags, handlers: &[] }),
+    )?;
+    let verdict = step(gil, table, *code, [ends[0], ends[4], ends[6]]);
+    gil.interpreter().without_code_watchers(|| drop(code));
+    verdict
+}
+
+/// `pauses` are the offsets in bytes at which it waits.
+fn step(gil: Gil, table: Table, code: Code, pauses: [usize; 3]) -> Verdict {
+    let function = made(gil, imports::PyFunction_New(code, *made(gil, imports::PyDict_New(gil))?))?;
+    let generator = call(**function, &[])?;
+    let frame = table.at(*generator, PyGenObject_gi_iframe);
+    let is_in = |state: Key| table.has(*generator, PyGenObject_gi_frame_state, table.of(state) as i8);
+    let mut agrees = table.has(frame, _PyInterpreterFrame_owner, table.of(FRAME_OWNED_BY_GENERATOR) as u8)
+        && table.has(frame, _PyInterpreterFrame_f_funcobj, function.address())
+        && table.counts(frame, &[(_PyInterpreterFrame_f_locals, 0), (_PyInterpreterFrame_frame_obj, 0)])
+        && table.has(frame, _PyInterpreterFrame_localsplus, table.of(Py_TAG_REFCNT));
+    // It is run to its end in any case, since it could not be closed on the way.
+    for (state, pause) in [FRAME_CREATED, FRAME_SUSPENDED, FRAME_SUSPENDED_YIELD_FROM].into_iter().zip(pauses) {
+        let instruction = table.at(*code, PyCodeObject_co_code_adaptive) + pause;
+        agrees &= is_in(state) && table.has(frame, _PyInterpreterFrame_instr_ptr, instruction);
+        drop(call_method(*generator, c"__next__"));
+    }
+    expect(WHAT, agrees && is_in(FRAME_CLEARED) && table.of(FRAME_EXECUTING) < table.of(FRAME_CLEARED))
+}
