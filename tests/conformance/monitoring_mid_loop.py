@@ -55,7 +55,7 @@ mon.use_tool_id(SLOT, "conformance")
 for names in (
     ("PY_START", "PY_RETURN", "PY_YIELD", "PY_RESUME"),
     ("LINE", "JUMP"),
-    ("BRANCH_LEFT", "BRANCH_RIGHT", "CALL"),
+    ("BRANCH_LEFT", "BRANCH_RIGHT", "CALL") if sys.version_info >= (3, 14) else ("BRANCH", "CALL"),
     ("RAISE", "EXCEPTION_HANDLED"),
 ):
     mask = sum(listen(name) for name in names)
