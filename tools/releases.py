@@ -1,4 +1,4 @@
-"""Run the conformance programs under Pythons that have uoplift: `releases.py [--OPTION=VALUE...] PYTHON...`.
+"""Run the test programs under Pythons that have uoplift: `releases.py [--OPTION=VALUE...] PYTHON...`.
 
 In each way of attaching that an interpreter has, every program must behave as it does without the JIT, and most must
 run compiled code of their own.
@@ -14,9 +14,14 @@ from functools import partial
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-NUMPY_PROGRAM = TESTS / "uops" / "ndarrays.py"
-# The first series that has the syntax of a program.
-SINCE = {"lazy_imports.py": (3, 15)}
+FOLDERS = ("conformance", "regressions", "routines", "uops")
+NEED_NUMPY = ("ndarrays.py", "signalling_nan_given_to_math.py")
+# The series whose plain interpreter cannot run a program.
+UNFIT = {
+    "lazy_imports.py": ("3.13", "3.14"),
+    "slots_after_the_items_of_a_tuple.py": ("3.13", "3.14"),
+    "objects.py": ("3.14",),
+}
 LEAST_SHARE = 0.9
 OPTIONS = [word for word in sys.argv[1:] if word.startswith("--")]
 
@@ -39,15 +44,16 @@ def runs_own_code(python: str, ways: list[str], program: Path) -> list[bool | No
                 answers.append(None)
             else:
                 regions = json.loads(path.read_text())["regions"]
-                answers.append(any(region["runs"] and region["file"] == str(program) for region in regions))
+                answers.append(any(each["runs"] and each["file"] in (str(program), "<string>") for each in regions))
     return answers
 
 
 def check(python: str) -> bool:
     version = run(python, "--version")[1].split()[1]
-    series = tuple(map(int, version.split(".")[:2]))
-    programs = [path for path in sorted(TESTS.glob("conformance/*.py")) if series >= SINCE.get(path.name, ())]
-    programs += [NUMPY_PROGRAM] * (run(python, "-c", "import numpy")[0] == 0)
+    skipped = ["driver.py", *(name for name, series in UNFIT.items() if version.rpartition(".")[0] in series)]
+    if run(python, "-c", "import numpy")[0]:
+        skipped += NEED_NUMPY
+    programs = [path for folder in FOLDERS for path in sorted(TESTS.glob(f"{folder}/*.py")) if path.name not in skipped]
     has_executors = run(python, "-c", "import sys, uoplift; sys.exit(not uoplift.enable(attach='executors'))")[0] == 0
     ways = ["executors"] * has_executors + ["monitoring"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -160,6 +160,10 @@ impl Freeing {
                 spares.free_emptied_cell(object);
             } else if let Some(dict) = object.exactly::<Dict>() {
                 return self.free_dict(object, dict, depth);
+            } else if class.is(Known::ListIterator) || class.is(Known::TupleIterator) {
+                if let Some(sequence) = spares.free_sequence_iterator(object) {
+                    self.let_go(sequence, depth);
+                }
             } else if object.has_weak_references() {
                 return Some(object);
             } else if class.is(Known::Method) {

@@ -3,12 +3,14 @@
 import collections
 import gc
 import math  # noqa: F401
+import re
 import sys  # noqa: F401
 
 from driver import check
 
 gc.disable()
 Pair = collections.namedtuple("Pair", "x y")
+LETTER = re.compile("(.)")
 SHARED = """
     str(d); repr(d); f"{d}"; f"{d!s}"; f"{d:d}"; f"{d:1}"; f"{d:01}"; f"{d:{empty}}"; f"{d}{empty}"; f"{word}{empty}"
     f"{word}"; str(word); word + empty; empty + word; word * 1; word * 0; word[:]; word[0:9]; word[1:2]; word[::1]
@@ -35,7 +37,8 @@ MADE = """
     list(x for x in range(9)); list(map(abs, pair)); list(map(abs, range(20))); sorted(x for x in pair)
     sorted(map(abs, range(11))); set(x for x in range(9)); [x for x in range(5)]; [d, d, d][::-1]; [d, d, d].copy()
     slice(d, d); iter(pair); iter(word); iter(range(d)); zip(pair); enumerate(pair); map(abs, pair); {}.keys()
-    pair[d - d + 1:]; pair[::-1]
+    pair[d - d + 1:]; pair[::-1]; divmod(d, mid); LETTER.match(word).span(); LETTER.match(word).groups()
+    word.partition("b"); {d: d}.popitem(); next(iter({d: d}.items())); next(enumerate(pair)); next(zip(pair, pair))
     word.upper; named.count; (x for x in pair); lambda: d; range(d); big + d; mid * mid; big - big + mid; big >> 20
 """
 

@@ -10,11 +10,12 @@ import io
 import math
 import re
 import struct
+import sys
 import threading
 from collections import OrderedDict, defaultdict, namedtuple
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from functools import Placeholder, partial
+from functools import partial
 from itertools import chain, islice
 from operator import attrgetter, itemgetter
 
@@ -53,6 +54,7 @@ def gather(a, b=2, *rest, c=3):
 
 
 PARTIALS = [partial(gather), partial(gather, 1, 2), partial(gather, c=4), partial(gather, a=1), partial(max, 3)]
+Placeholder = getattr(sys.modules["functools"], "Placeholder", None)
 PARTIALS += [partial(gather, Placeholder, 7), partial(Point(1).gather, 2, k=3), partial(Point(1).gather)]
 check(lambda call: call(5), *each(*PARTIALS))
 check(lambda call: call(5, c=6), *each(*PARTIALS))

@@ -4,6 +4,7 @@
 # uops: _NUMPY_FOR_ITER_TUPLES _NUMPY_UNPACK_SEQUENCE _NUMPY_TO_INDEX _NUMPY_TO_INDICES _NUMPY_TO_FLOATS
 # uops: _NUMPY_FLOAT64_TO_FLOAT _NUMPY_CALL_ROUND _NUMPY_CALL_MIN _NUMPY_CALL_MAX _NUMPY_FINISH_SUM
 # uops: _NUMPY_CALL_SCALAR_CLASS _NUMPY_CALL_SCALAR_ITEM _NUMPY_CALL_CONJUGATE _NUMPY_LOAD_ATTR_COMPLEX
+import gc
 import heapq
 import math
 
@@ -38,7 +39,7 @@ def store(grid, value):
 
 @cases(*each(GRID, GRID[0], GRID[:0], np.array(1)))
 def measure(values):
-    return values.shape, values.size, values.ndim, len(values)
+    return values.shape, values.size, values.ndim, len(values), gc.is_tracked(values.shape)
 
 
 @cases(*each(GRID[0], GRID * 0.5, GRID[0, :3]))

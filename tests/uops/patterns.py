@@ -19,7 +19,8 @@ WORD = re.compile(r"\s*(?P<word>[a-z]+)(\d)?")
 check(lambda text: shown(WORD.match(text)), *each(" ab1", "1", "", "a\xe9", Text("ab"), b"ab", None))
 check(lambda at: shown(WORD.search("1 ab2 c", at)), *each(0, 3, 7, 8, -1, 2**63, True, 1.0))
 check(lambda at, end: shown(WORD.fullmatch("1 ab2 c", at, end)), (1, 4), (1, 6), (4, 1), (-5, 99), (2, -1))
-check(lambda method: shown(method("1a")), *each(WORD.search, WORD.match, WORD.prefixmatch, re.compile("1").search, len))
+PREFIX_MATCH = getattr(WORD, "prefixmatch", WORD.match)
+check(lambda method: shown(method("1a")), *each(WORD.search, WORD.match, PREFIX_MATCH, re.compile("1").search, len))
 check(lambda pattern: shown(re.Pattern.search(pattern, "ab")), *each(WORD, re.compile(b"a"), "a"))
 
 # The first of each pair is matched by the JIT, and the second is left to CPython.

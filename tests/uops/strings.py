@@ -2,6 +2,8 @@
 # uops: _CONTAINS_OP_STR _BINARY_OP_INPLACE_ADD_UNICODE _BINARY_OP_ADD_UNICODE _CALL_STR_METHOD _CALL_BYTES_METHOD
 # uops: _CALL_STR_1 _CALL_INT_STR _CALL_FLOAT_STR _FORMAT_SIMPLE_PLAIN _FORMAT_SIMPLE _FORMAT_WITH_SPEC_PLAIN
 # uops: _FORMAT_WITH_SPEC _CONVERT_VALUE _BUILD_STRING _BUILD_INTERPOLATION _BUILD_TEMPLATE _BINARY_OP_REPEAT
+import sys
+
 from driver import cases, check, each
 
 
@@ -59,7 +61,8 @@ check(lambda x, spec: f"{x:{spec}}", *[(-5, s) for s in ("04d", "4", "d", "", "0
 check(lambda x, spec: f"{x:{spec}}", (2.5, ""), (2.5, "z!"), (True, "3"), ("a", ">3"), (Loud(), "3"))
 check(lambda s: int(s), *each("12", " -7\n", "+0", "1_0", "", "-", "٣", "9" * 19, "1.0", "\x1c1", "\x0b1"))
 check(lambda s: float(s), *each("1.5", " -1e3 ", "inf", "-Infinity", "nan", "1_0", ".", "1e999", "-0", "5.", "0x1"))
-check(lambda x: repr(t"a{x!r:>{x}}b{x}"), *each(3, "s"))
+if sys.version_info >= (3, 14):
+    check(eval('lambda x: repr(t"a{x!r:>{x}}b{x}")'), *each(3, "s"))
 
 
 @cases(("", "ab"), ("€", "a"), ("a", Loud("b")), ("a", 1))

@@ -1,11 +1,14 @@
-//! Free lists for instances, generators and cells, of which CPython has none. They are for temporaries, so they are
-//! short.
+//! Free lists for instances, generators, cells and iterators, of which CPython has none that we can use. They are for
+//! temporaries, so they are short.
 
 use super::free_list::{FreeList, OwnList, release_substitutes};
 use super::lists::SpareLists;
 use super::{Dead, SpareTexts, collector};
+use crate::cpython::memory::structs::_PyListIterObject;
 use crate::cpython::private_classes::allow_recursion;
-use crate::cpython::{Cell, Class, Code, Function, Generator, Gil, InlineValues, Int, Owned, c, imports};
+use crate::cpython::{
+    Cell, Class, Code, Function, Generator, Gil, InlineValues, Int, Obj, Owned, c, imports, new_iterators,
+};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -19,6 +22,8 @@ pub struct SpareObjects {
     generators: [OwnList; MAX_WORDS],
     cells: OwnList,
     credits: OwnList,
+    /// Those of lists, tuples, strings and bytes, which share a struct. Before 3.15 every loop over one has an iterator.
+    sequence_iterators: OwnList,
     /// Of two digits, for which an int from CPython's own list may have no room.
     wide_ints: OwnList,
     pub texts: SpareTexts,
@@ -32,6 +37,7 @@ impl SpareObjects {
             generators: [const { OwnList::new() }; _],
             cells: OwnList::new(),
             credits: OwnList::new(),
+            sequence_iterators: OwnList::new(),
             wide_ints: OwnList::new(),
             texts: SpareTexts::empty(),
             lists: SpareLists::empty(),
@@ -150,6 +156,46 @@ impl SpareObjects {
         }
     }
 
+    /// # Safety
+    ///
+    /// As for [`new_iterators::sequence_iterator`].
+    #[inline(always)]
+    pub unsafe fn new_sequence_iterator(
+        &self,
+        gil: Gil,
+        class: Known,
+        sequence: Option<Obj>,
+        index: i64,
+    ) -> Option<Owned> {
+        // SAFETY: by the contract. The list holds untracked objects that have this struct.
+        unsafe {
+            let Some(iterator) = self.sequence_iterators.get().pop() else {
+                return new_iterators::sequence_iterator(gil, class, sequence, index);
+            };
+            iterator.set_class(gil.class(class));
+            iterator.cell_at(c(Key::_PyListIterObject_it_seq)).init(sequence.map(Obj::new_ref));
+            iterator.get().0.ptr().cast::<_PyListIterObject>().live().set(_PyListIterObject::it_index, index);
+            collector::track(*iterator);
+            Some(iterator)
+        }
+    }
+
+    /// Returns the iterator's reference to its sequence.
+    ///
+    /// # Safety
+    ///
+    /// It is an iterator over a list or a tuple.
+    #[inline(always)]
+    pub unsafe fn free_sequence_iterator(&self, iterator: Dead) -> Option<Owned> {
+        // SAFETY: by the contract.
+        unsafe {
+            let sequence = iterator.cell_at(c(Key::_PyListIterObject_it_seq)).steal();
+            iterator.untrack();
+            self.sequence_iterators.get().keep_or_free(iterator, MOST_SPARES);
+            sequence
+        }
+    }
+
     /// What a hidden frame holds, so that it does not count against the recursion limit.
     #[inline(always)]
     pub fn new_credit(&self, gil: Gil) -> Option<Owned> {
@@ -200,6 +246,7 @@ impl SpareObjects {
             (plain, header),
             (managed, c(Key::MANAGED_WEAKREF_OFFSET)),
             (std::slice::from_ref(&self.cells), header),
+            (std::slice::from_ref(&self.sequence_iterators), header),
             (std::slice::from_ref(&self.credits), 0),
             (std::slice::from_ref(&self.wide_ints), 0),
         ];

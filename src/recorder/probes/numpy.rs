@@ -63,10 +63,7 @@ pub(super) fn rounds_each_product(cx: &Context) -> Option<()> {
 }
 
 pub(super) fn are_temporaries(cx: &Context, total: i64) -> bool {
-    let is_temporary = |depth| {
-        cx.frame.peek(depth).is_some_and(|slot| slot.is_strong() && slot.object().is_some_and(|it| it.refcount() == 1))
-    };
-    (0..total as usize).all(is_temporary)
+    (0..total).all(|depth| super::values::is_temporary(cx, depth))
 }
 
 pub(super) fn likely_extreme(cx: &Context, operator: i64, values: &[Obj]) -> Option<i64> {

@@ -78,6 +78,11 @@ pub(super) fn shared_number_kind(_: &Context, a: Option<Obj>, b: Obj) -> NumberK
     kinds.into_iter().find(|&(class, _)| both(class)).map_or(NumberKind::Neither, |(_, kind)| kind)
 }
 
+pub(super) fn is_temporary(cx: &Context, depth: i64) -> bool {
+    let slot = cx.frame.peek(depth as usize);
+    slot.is_some_and(|slot| slot.is_strong() && slot.object().is_some_and(|it| it.refcount() == 1))
+}
+
 pub(super) fn always_true(_: &Context, class: Class) -> Option<()> {
     require(class.lookup_name(Name::Bool).is_none() && class.lookup_name(Name::Len).is_none())
 }

@@ -1,14 +1,16 @@
 //! Building the iterators of `dsl/iterators.uops`, where one of them is needed after all.
 
 use crate::cpython::{Bytes, Dict, Enumerate, Gil, List, Obj, Object, Owned, Str, Tuple, new_iterators};
+use crate::runtime::Runtime;
 use crate::runtime::reserve::insist;
 use crate::uops::Known;
 
 macro_rules! sequence_iterators {
     ($($name:ident: $class:ident of $sequence:ty),*) => {$(
         pub fn $name(gil: Gil, sequence: Option<$sequence>, index: i64) -> Owned {
+            let (spares, sequence) = (&Runtime::get(gil).spares, sequence.map(Object::as_obj));
             // SAFETY: this is the class for such a sequence.
-            insist(gil, || unsafe { new_iterators::sequence_iterator(gil, Known::$class, sequence.map(Object::as_obj), index) })
+            insist(gil, || unsafe { spares.new_sequence_iterator(gil, Known::$class, sequence, index) })
         }
     )*};
 }

@@ -3,6 +3,8 @@
 use super::Anchoring;
 use super::graph::{Graph, Members, NodeId, Step, Symbols};
 use super::syntax::{Appetite, Place, Repetition, is_word};
+use crate::cpython::holds;
+use crate::layout::Key;
 
 /// In nodes visited and characters passed. It is a few milliseconds, for which signals must wait.
 const MOST_WORK: usize = 1 << 20;
@@ -120,6 +122,7 @@ impl<'a> Matcher<'a> {
             Place::LastLineEnd => after == Symbols::END || after == b'\n' && at + 1 == self.text.len(),
             Place::LineEnd => after == Symbols::END || after == b'\n',
             Place::Boundary => is_word(before) != is_word(after),
+            Place::NoBoundary if self.text.is_empty() => holds(Key::NO_BOUNDARY_MATCHES_EMPTY),
             Place::NoBoundary => is_word(before) == is_word(after),
         }
     }
