@@ -22,6 +22,13 @@ pub fn objects_are_traced(gil: Gil) -> bool {
     tracer.get() | usize::from(interpreter.get(PyInterpreterState::active_func_watchers)) != 0
 }
 
+/// Whether a tool is installed that compiled code has to look for itself. CPython announces a frame evaluator only to
+/// executors.
+#[inline(always)]
+pub fn has_unannounced_tool(gil: Gil) -> bool {
+    objects_are_traced(gil) | gil.interpreter().has_frame_evaluator()
+}
+
 /// Why no code may be recorded now.
 pub fn interpreter_obstacle(thread: Thread) -> Option<Reason> {
     if has_global_monitor(thread) {

@@ -48,7 +48,7 @@ impl EntryPoint {
     #[inline(always)]
     pub(super) fn arrive(&self, frame: Frame, top: StackTop, thread: Thread) -> Completion {
         // Any operator can recurse through C, and would have a region's or a recorder's frames on the stack at each level.
-        let may_enter = has_stack_room(thread) && !monitoring::objects_are_traced(thread.gil());
+        let may_enter = has_stack_room(thread) && !monitoring::has_unannounced_tool(thread.gil());
         if let Some(region) = self.machine_code().filter(|_| may_enter) {
             let entered = &self.jit.entered_by_interpreter;
             frame.set_slots_in_use(self.position.local_count);

@@ -4,7 +4,7 @@
 //! by frame, and only its end is run.
 
 use super::{Completion, CompletionWord, RegionFn, Runtime, run_in_interpreter};
-use crate::cpython::monitoring::{may_be_monitored, objects_are_traced};
+use crate::cpython::monitoring::{has_unannounced_tool, may_be_monitored};
 use crate::cpython::{Frame, Generator, HandledException, StackRef, Thread, c};
 use crate::layout::Key;
 use crate::uops::Known;
@@ -102,7 +102,9 @@ fn enter_region(frame: Frame, sent: StackRef) -> Option<RegionFn> {
     // A new generator first discards the `None` that it is sent.
     let is_new = frame.code_unit().is(Key::op_POP_TOP) && sent == StackRef::borrowed(Some(frame.gil().none()));
     let region = Runtime::get(frame.gil()).regions.after(frame.instruction().offset(is_new.into()));
-    region.filter(|_| !objects_are_traced(frame.gil())).inspect(|_| frame.set_slots_in_use(frame.code().local_count()))
+    region
+        .filter(|_| !has_unannounced_tool(frame.gil()))
+        .inspect(|_| frame.set_slots_in_use(frame.code().local_count()))
 }
 
 #[inline(always)]

@@ -73,12 +73,22 @@ def differences(expected: Run, actual: Run) -> list[str]:
     return suites.differences(expected, replace(actual, outcomes=actual.outcomes | excused))
 
 
+def modules_of(python: Path, group: str) -> list[str]:
+    """Those of a group that this interpreter's series has. A name may end in that of a class."""
+    asked = subprocess.check_output([python, "-c", "import test; print(*test.__path__)"], text=True)
+    paths = {name: Path(asked.strip(), *filter(str.islower, name.split("."))) for name in GROUPS[group]}
+    absent = [name for name, path in paths.items() if not path.exists() and not path.with_suffix(".py").exists()]
+    if absent:
+        print("This Python has no", *absent, flush=True)
+    return [name for name in paths if name not in absent]
+
+
 def check(python: Path, names: Sequence[str], modes: Sequence[Mode]) -> bool:
     """Print how some modules or groups of them fare, and return whether every mode agrees with the interpreter."""
     version = subprocess.run([python, "-VV"], check=True, capture_output=True, text=True).stdout.strip()
     print(version, flush=True)
     outcomes, found, regions, seconds = Counter[str](), Counter[str](), Counter[str](), Counter[str]()
-    for module in [module for name in names for module in GROUPS.get(name, [name])]:
+    for module in [module for name in names for module in (modules_of(python, name) if name in GROUPS else [name])]:
         expected = suites.kept(OUTPUT / f"{module}.json", [str(python), version], run, python, module, None)
         outcomes.update(expected.outcomes.values())
         print(f"{module}: {expected.summary()}", flush=True)

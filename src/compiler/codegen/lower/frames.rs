@@ -233,6 +233,8 @@ impl<'r> Lowering<'_, 'r> {
             if expected != 0 {
                 change = self.emit.ins().iadd_imm_s(change, -(expected as i64));
             }
+            let evaluator = self.emit.get(interpreter, Key::PyInterpreterState_eval_frame);
+            change = self.emit.ins().bor(change, evaluator);
             tools = self.emit.ins().bor(tools, change);
         }
         self.conjunction(Condition::nonzero(valid), !Condition::nonzero(tools))
