@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-FOLDERS = ("conformance", "regressions", "routines", "uops")
-NEED_NUMPY = ("ndarrays.py", "signalling_nan_given_to_math.py")
+FOLDERS = ("assumptions", "conformance", "regressions", "routines", "uops")
+NEED_NUMPY = ("ndarrays.py", "flags_after_scalars.py")
 # The series whose plain interpreter cannot run a program.
 UNFIT = {
     "lazy_imports.py": ("3.13", "3.14"),

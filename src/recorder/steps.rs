@@ -173,9 +173,6 @@ impl<'a> Recorder<'a> {
 
     /// Takes the exception that a step has raised to its handler, if that lies within the trace.
     fn catch(&mut self, id: StepId, cause: Cause) -> Result<Scope, Halt> {
-        if self.thread.interpreter().has_frame_evaluator() {
-            return abandoned(Reason::FrameEvaluator);
-        }
         self.guide.notice_tools();
         // Only the interpreter tells a tool of exceptions. But it cannot take over one that is raised again.
         let is_watched = !matches!(cause, Cause::Reraise(_)) && !self.live.is_valid();
@@ -224,6 +221,9 @@ impl<'a> Recorder<'a> {
     fn check_validity(&self) -> Result<(), Halt> {
         if monitoring::objects_are_traced(self.thread.gil()) {
             return abandoned(Reason::ObjectsTraced);
+        }
+        if self.thread.interpreter().has_frame_evaluator() {
+            return abandoned(Reason::FrameEvaluator);
         }
         self.guide.notice_tools();
         if self.live.is_valid() { Ok(()) } else { abandoned(Reason::Invalidated) }
