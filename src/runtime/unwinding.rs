@@ -17,14 +17,17 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Where the interpreter takes the exception to be.
+    fn offset(self, frame: Frame) -> Option<u32> {
+        match self {
+            Cause::Instruction => Some(frame.offset()),
+            Cause::Reraise(offset) => Some(offset),
+            Cause::Callee => frame.offset().checked_sub(1),
+        }
+    }
+
     fn handler(self, frame: Frame) -> Option<Handler> {
-        let offset = match self {
-            Cause::Instruction => frame.offset(),
-            Cause::Reraise(offset) => offset,
-            // So the interpreter has it.
-            Cause::Callee => frame.offset().checked_sub(1)?,
-        };
-        frame.code().handler(offset)
+        frame.code().handler(self.offset(frame)?)
     }
 }
 
@@ -54,16 +57,17 @@ fn may_push_frame(frame: Frame) -> bool {
 /// handler, or else ends the frame.
 pub fn unwind_frame(thread: Thread, cause: Cause) -> Option<InstrPtr> {
     let (frame, mut exception) = (thread.frame(), thread.take_exception());
+    let reported_offset = cause.offset(frame).unwrap_or(0);
     if !matches!(cause, Cause::Reraise(_)) {
         exception.add_traceback(frame);
-        exception = report_exception(frame, ExceptionEvent::Raised, frame.offset(), exception);
+        exception = report_exception(frame, ExceptionEvent::Raised, reported_offset, exception);
     }
     let handler = cause.handler(frame);
     while frame.stack().len() > handler.map_or(0, |handler| handler.depth as usize) {
         drop(frame.pop());
     }
     let Some(handler) = handler else {
-        let exception = report_exception(frame, ExceptionEvent::Unwound, frame.offset(), exception);
+        let exception = report_exception(frame, ExceptionEvent::Unwound, reported_offset, exception);
         thread.end_frame();
         thread.raised().init(Some(exception));
         return None;

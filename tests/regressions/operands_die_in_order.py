@@ -73,6 +73,11 @@ class M(dict):
         log.append("miss")
 
 
+class D(dict):
+    def __del__(s):
+        log.append("D")
+
+
 class S1:
     __slots__ = ("z",)
 
@@ -214,6 +219,14 @@ STATEMENTS = [
     "functools.cache(drop)(T(1))",
     "for x in itertools.product([T(1)],[T(2)]): del x; log.append(0)",
     "set(map(drop,[T(1),T(2)]))",
+    "slice(T(1),T(2),T(3))",
+    "B()[T(1):T(2)]",
+    "B()[T(1):T(2):T(3)]",
+    "B()[T(1):T(2)]=T(3)",
+    'B().go(*(),**{"a":T(1)})',
+    "M({1:T(1)})[T(2)]",
+    "D()[T(1)]=T(2)",
+    "it=reversed([T(1),T(2)]);[0 for x in it];log.append(0)",
 ]
 for statement in STATEMENTS:
     exec(f"def f():\n try:\n  {statement}\n except Exception: log.append('raised')\n log.append('end')")

@@ -7,7 +7,7 @@ use super::state::{Frame, InFrame, Pending, Slot, VirtualObject};
 use super::walker::Walker;
 use crate::compiler::ir::{ExitKind, Kind, Release, SlotIndex, Value};
 use crate::compiler::lattice::Symbol;
-use crate::uops::{Field, Ty};
+use crate::uops::{Field, Helper, Ty};
 
 /// A reference that the interpreter gives up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +103,8 @@ impl Walker<'_> {
             return pending.parts().collect();
         } else if object.helper.sequence_start().is_some() {
             return pending.parts().rev().collect();
+        } else if let (Helper::NewSlice, &[start, stop, step]) = (object.helper, &object.args[..]) {
+            return [step, start, stop].into_iter().collect();
         }
         let mut stores = object.stores.clone();
         let function_order =

@@ -58,7 +58,7 @@ impl Dict {
         })
     }
 
-    /// Has the collector track the dict, if what it is about to hold could be part of a cycle.
+    /// Has the collector track the dict, if this part of it could be in a cycle.
     pub fn track_for(self, part: Obj) {
         let is_tracked = |object: Obj| imports::PyObject_GC_IsTracked(object) != 0;
         let may_be_in_cycle = || part.class().has_flag(Key::Py_TPFLAGS_HAVE_GC) && imports::PyObject_IS_GC(part) != 0;

@@ -112,6 +112,18 @@ pub fn plain_slice(_: Gil, sequence: Obj, start: Obj, stop: Obj, step: Obj) -> O
         .unwrap_or_else(|| PyObject_GetItem(sequence, *PySlice_New(start, stop, step)?))
 }
 
+fn slice_between(gil: Gil, start: Owned, stop: Owned) -> Option<Owned> {
+    PySlice_New(*start, *stop, gil.none())
+}
+
+pub fn load_slice(gil: Gil, container: Obj, start: Owned, stop: Owned) -> Option<Owned> {
+    PyObject_GetItem(container, *slice_between(gil, start, stop)?)
+}
+
+pub fn store_slice(gil: Gil, container: Obj, start: Owned, stop: Owned, value: Obj) -> i32 {
+    slice_between(gil, start, stop).map_or(-1, |slice| PyObject_SetItem(container, *slice, value))
+}
+
 pub fn subscript_tuple(_: Gil, tuple: Tuple, low: usize, high: usize) -> Option<Owned<Tuple>> {
     let part = PyTuple_GetSlice(tuple, low, high)?;
     if *part != tuple {

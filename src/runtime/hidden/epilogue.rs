@@ -2,8 +2,9 @@
 
 use super::operators::{AFTER_IN_PLACE, finish_binary, finish_comparison};
 use super::{async_send, sum};
+use crate::cpython::monitoring::{ExceptionEvent, is_monitored, report_exception};
 use crate::cpython::{
-    Cache, Callback, Class, Dict, Frame, Gil, Int, MethodDef, Obj, Owned, Thread, Tuple, c, errors, imports,
+    Cache, Callback, Class, Dict, Frame, Gil, Int, MethodDef, Obj, Owned, Thread, Tuple, c, errors, holds, imports,
     operations, raise,
 };
 use crate::layout::Key;
@@ -60,7 +61,7 @@ impl Callback for Epilogue {
                 (imports::PyDict_SetItem(*first.downcast::<Cache>()?.entries(), second, *result) == 0).then_some(result)
             }
             Epilogue::IsYielded => boolean(result.is_a(Known::AsyncYield)),
-            Epilogue::Unwrap => Some(async_send::unwrap(first.exactly()?, result.exactly()?)),
+            Epilogue::Unwrap => report_async_yield(async_send::unwrap(first.exactly()?, result.exactly()?)),
             Epilogue::Suspend => {
                 caller(gil).set_return_offset(c(Key::YIELD_RETURN_OFFSET) as u16);
                 Some(result)
@@ -143,4 +144,15 @@ pub fn loop_length(frame: Frame) -> u32 {
 fn caller(gil: Gil) -> Frame {
     let previous = Thread::current(gil).frame().caller();
     if previous.is_entry() { previous.caller() } else { previous }
+}
+
+/// Tells a tool that has started inside an async generator what the interpreter would have.
+fn report_async_yield(value: Owned) -> Option<Owned> {
+    let (gil, frame) = (value.gil(), caller(value.gil()));
+    if !holds(Key::REPORTS_ASYNC_YIELDS) || !is_monitored(Thread::current(gil), frame.code()) {
+        return Some(value);
+    }
+    let stop = imports::PyExc_StopIteration(gil).call(&[*value], None)?;
+    let reported = report_exception(frame, ExceptionEvent::Raised, frame.offset(), Owned::new(stop.downcast()?));
+    if **reported == *stop { Some(value) } else { (imports::PyErr_SetRaisedException(reported.upcast()), None).1 }
 }
