@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-FOLDERS = ("assumptions", "conformance", "regressions", "routines", "uops")
+FOLDERS = ("assumptions", "conformance", "generators", "regressions", "routines", "uops")
 NEED_NUMPY = ("ndarrays.py", "flags_after_scalars.py")
 # The series whose plain interpreter cannot run a program.
 UNFIT = {

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use super::interception::{Words, copy_with, intercept, intercept_method};
+use super::interception::{Words, copy_with, intercept};
 use super::memory::structs::*;
 use super::memory::{Member, Presents, Ptr};
 use super::{Class, Frame, FrameObject, Gil, GilCell, MethodDescriptor, Str, WrapperDescriptor, c, imports};
@@ -22,8 +22,10 @@ pub fn watch_writes(gil: Gil, on_write: fn(Frame)) -> Option<()> {
     ON_WRITE.get(gil).get_or_init(|| on_write);
     // SAFETY: each of these functions takes the proxy first, and at most two more words.
     unsafe {
-        for definition in methods.map(|method| method.0.cell(PyMethodDescrObject::d_method)) {
-            definition.set(intercept_method(definition.get(), before_write));
+        // Methods that the program has already bound share these definitions, which CPython does not declare constant.
+        for definition in methods.map(|method| method.0.get(PyMethodDescrObject::d_method)) {
+            let function = definition.byte_offset(PyMethodDef::ml_meth.offset()).cast::<usize>().cell();
+            function.set(intercept(function.get(), before_write));
         }
         let (assign, merge) = (PyMappingMethods::mp_ass_subscript.offset(), PyNumberMethods::nb_inplace_or.offset());
         intercept_slot(class, PyTypeObject::tp_as_mapping, Key::sizeof_PyMappingMethods, assign, wrappers[0]);

@@ -1,12 +1,13 @@
 """Modules, lazy imports, and every way of changing a dict."""
 
 import operator
+import sys
 import types
 from functools import partial
 
 from driver import across, case, collect
 
-LAZY = compile("lazy import colorsys as value", "<lazy>", "exec")
+LAZY = compile("lazy " * (sys.version_info >= (3, 15)) + "import colorsys as value", "<lazy>", "exec")
 
 
 def lazy_module(cls=types.ModuleType):

@@ -1,5 +1,7 @@
 """The two ways of attaching. `scripts/check-releases` runs the conformance programs in each."""
 
+import textwrap
+
 import pytest
 
 import harness
@@ -84,3 +86,22 @@ def test_the_line_about_running_without_the_jit_can_be_silenced(how):
 
     assert "running without the JIT" in stderr()
     assert stderr(**how) == ""
+
+
+def test_a_write_to_locals_is_heard_through_a_method_that_was_bound_before():
+    source = """
+        import sys, uoplift
+        def hot():
+            update, total = sys._getframe().f_locals.update, 0
+            if sys.argv[1:]:
+                uoplift.enable(eager=True, attach="monitoring")
+            for number in range(300):
+                box = alias = [number]
+                update({"box": [-1]} if number % 10 == 9 else {})
+                total += box[0] + alias[0]
+            return total
+        print(hot())
+        assert not sys.argv[1:] or any(region["runs"] for region in uoplift.stats()["regions"])
+    """
+    expected, actual = (harness.python("-c", textwrap.dedent(source), *words) for words in ([], ["jit"]))
+    harness.assert_same(actual, expected)

@@ -61,7 +61,7 @@ check(lambda x, spec: f"{x:{spec}}", *[(-5, s) for s in ("04d", "4", "d", "", "0
 check(lambda x, spec: f"{x:{spec}}", (2.5, ""), (2.5, "z!"), (True, "3"), ("a", ">3"), (Loud(), "3"))
 check(lambda s: int(s), *each("12", " -7\n", "+0", "1_0", "", "-", "٣", "9" * 19, "1.0", "\x1c1", "\x0b1"))
 check(lambda s: float(s), *each("1.5", " -1e3 ", "inf", "-Infinity", "nan", "1_0", ".", "1e999", "-0", "5.", "0x1"))
-if sys.version_info >= (3, 14):
+if sys.version_info >= (3, 14):  # noqa: UP036
     check(eval('lambda x: repr(t"a{x!r:>{x}}b{x}")'), *each(3, "s"))
 
 

@@ -7,6 +7,7 @@ use super::state::{Frame, InFrame, Pending, Slot, VirtualObject};
 use super::walker::Walker;
 use crate::compiler::ir::{ExitKind, Kind, Release, SlotIndex, Value};
 use crate::compiler::lattice::Symbol;
+use crate::layout::Key;
 use crate::uops::{Field, Helper, Ty};
 
 /// A reference that the interpreter gives up.
@@ -101,8 +102,15 @@ impl Walker<'_> {
         }
         if object.is_dict() {
             return pending.parts().collect();
-        } else if object.helper.sequence_start().is_some() {
-            return pending.parts().rev().collect();
+        } else if let Some(start) = object.helper.sequence_start() {
+            let mut parts: SmallVec<[Value; 8]> = pending.parts().collect();
+            let has_frame = matches!(object.helper, Helper::NewGenerator | Helper::NewEndedFrame);
+            if has_frame && self.trace.layout().holds(Key::RELEASES_DEEPEST_FIRST) {
+                // The first slot is the function.
+                parts.get_mut(start + 1..object.args.len()).unwrap_or_default().reverse();
+            }
+            parts.reverse();
+            return parts;
         } else if let (Helper::NewSlice, &[start, stop, step]) = (object.helper, &object.args[..]) {
             return [step, start, stop].into_iter().collect();
         }

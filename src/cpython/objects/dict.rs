@@ -7,7 +7,7 @@ use crate::cpython::memory::{Live, Presents, Ptr, members, view};
 use crate::cpython::{Gil, c, holds, imports};
 use crate::layout::Key;
 use crate::uops::Known;
-use crate::uops::numbers::SMALL_DICT_LOG_SIZE;
+use crate::uops::numbers::{DICT_VERSION_STRIDE, SMALL_DICT_LOG_SIZE};
 
 /// Dicts and sets fold this many more bits of the hash into each step.
 pub(super) const PERTURB_SHIFT: u32 = 5;
@@ -81,6 +81,10 @@ impl Dict {
         }
         if holds(Key::TRACKS_DICTS_LAZILY) {
             [*key, *value].into_iter().for_each(|part| self.track_for(part));
+        }
+        if holds(Key::DICT_VERSION_INCREMENT) {
+            let step = (DICT_VERSION_STRIDE * c(Key::DICT_VERSION_INCREMENT)) as u64;
+            self.0.cell(PyDictObject::_ma_watcher_tag).update(|version| version.wrapping_add(step));
         }
         keys.point_to(index, hash);
         if keys.is_general() {
