@@ -83,8 +83,8 @@ pub(super) fn is_temporary(cx: &Context, depth: i64) -> bool {
     slot.is_some_and(|slot| slot.is_strong() && slot.object().is_some_and(|it| it.refcount() == 1))
 }
 
-pub(super) fn owns_its_receiver(_: &Context, bound: Method) -> bool {
-    bound.receiver().refcount() == 1
+pub(super) fn owns_its_receiver(_: &Context, callable: Obj) -> Option<()> {
+    require(callable.exactly::<Method>()?.receiver().refcount() == 1)
 }
 
 pub(super) fn always_true(_: &Context, class: Class) -> Option<()> {
