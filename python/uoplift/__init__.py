@@ -12,8 +12,6 @@ Importing the package changes nothing, and does not load the compiler.
 """
 
 # The modules that `UOPLIFT=1` runs import as little as they can, not even `__future__`, and so quote annotations.
-from uoplift import _jit, _options
-
 TYPE_CHECKING = False  # Importing `typing` would take longer than the rest of start-up.
 if TYPE_CHECKING:
     from collections.abc import Collection
@@ -38,7 +36,7 @@ def enable(**options: "bool | int | str | PathLike[str] | Collection[str]") -> b
 
     Raises ValueError for an unknown option or a wrong value, naming it.
     """
-    from uoplift import _switch
+    from uoplift import _jit, _options, _switch
 
     given = {name: _options.as_text(name, value) for name, value in options.items()}
     _switch.let_children_on()
@@ -47,7 +45,7 @@ def enable(**options: "bool | int | str | PathLike[str] | Collection[str]") -> b
 
 def disable() -> None:
     """Stop compiling and give all code back to the interpreter. New child processes stay off too, until `enable()`."""
-    from uoplift import _switch
+    from uoplift import _jit, _switch
 
     _switch.keep_children_off()
     if native := _jit.loaded():
@@ -56,6 +54,8 @@ def disable() -> None:
 
 def is_enabled() -> bool:
     """Whether the JIT is attached to this interpreter."""
+    from uoplift import _jit
+
     native = _jit.loaded()
     return native is not None and bool(native.is_enabled())
 
@@ -88,6 +88,8 @@ def compile_now() -> int:
     Call it after warming a program up and before it forks, so that its children share the result. Code is warm once the
     JIT has found and recorded it, which takes some thousands of calls or rounds. Other threads wait too.
     """
+    from uoplift import _jit
+
     native = _jit.loaded()
     return int(native.compile_now()) if native else 0
 
@@ -110,6 +112,8 @@ def stats() -> "dict[str, Any]":
     Other keys, and the names of reasons and stages, are diagnostics that may change in any release.
     """
     import json
+
+    from uoplift import _jit
 
     snapshot: dict[str, Any] = json.loads(_jit.stats_json())
     return snapshot

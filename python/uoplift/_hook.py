@@ -1,10 +1,23 @@
 """The `UOPLIFT` switch. uoplift.pth imports this module at start-up unless the switch is off, and importing it acts."""
 
 import _thread
+import atexit
 import os
 import sys
 
-from uoplift import _jit, _options
+
+def _attach_with_defaults() -> bool:
+    """The usual start. It leaves out the modules for options and messages, which would take a fifth of its time."""
+    if "t" in getattr(sys, "abiflags", "") or any(name.startswith("UOPLIFT_") for name in os.environ):
+        return False
+    try:
+        import uoplift._native as native
+    except ImportError:
+        return False
+    if native.enable({}) is not None:
+        return False
+    atexit.register(native.shutdown)
+    return True
 
 
 def _start() -> None:
@@ -17,9 +30,14 @@ def _start() -> None:
 
         if _command_line.interpreter_flags() is not None:
             return
-    value = os.environ.get(_options.SWITCH, "")
-    if value.strip().lower() not in ("1", "on", "true", "yes"):
-        _jit.say(f"ignoring {_options.SWITCH}={value!r}: use 1, on, true, yes, or 0, off, false, no")
+    value = os.environ.get("UOPLIFT", "")
+    is_on = value.strip().lower() in ("1", "on", "true", "yes")
+    if is_on and _attach_with_defaults():
+        return
+    from uoplift import _jit
+
+    if not is_on:
+        _jit.say(f"ignoring UOPLIFT={value!r}: use 1, on, true, yes, or 0, off, false, no")
         return
     try:
         _jit.attach({})

@@ -18,9 +18,10 @@ _NO_STATS = (
     ' "single_pass_regions": 0, "native_instructions": 0}'
 )
 
-_native: "ModuleType | None" = None
+# The start-up hook may have attached already.
+_native: "ModuleType | None" = sys.modules.get("uoplift._native")
+_handlers_registered = _native is not None and bool(_native.is_enabled())
 _said: set[str] = set()
-_handlers_registered = False
 _follows_forks = False
 
 # The blocks of `uoplift.interpreted()` that are running.

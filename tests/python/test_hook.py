@@ -77,3 +77,19 @@ def test_start_up_imports_little():
     source = "import sys; print(*sys.modules)"
     added = set(start(source, UOPLIFT="1").stdout.split()) - set(start(source).stdout.split())
     assert {name for name in added if not name.startswith("uoplift")} <= {"atexit"}
+
+
+def test_the_package_takes_over_from_a_start_without_options():
+    source = (
+        "import sys, uoplift\n"
+        "print('uoplift._jit' in sys.modules, uoplift.is_enabled())\n"
+        "with uoplift.interpreted():\n"
+        "    for _ in range(3_000_000): pass\n"
+        "print(uoplift.stats()['steps_recorded'])\n"
+        "while not uoplift.stats()['regions_compiled']:\n"
+        "    for _ in range(100_000): pass\n"
+        "uoplift.disable()\n"
+        "print(uoplift.is_enabled())"
+    )
+    result = harness.python("-c", source, env={"UOPLIFT": "1"})
+    assert (result.stdout, result.stderr) == ("False True\n0\nFalse\n", "")
