@@ -1,7 +1,7 @@
-"""Run the test programs under Pythons that have uoplift: `releases.py [--OPTION=VALUE...] PYTHON...`.
+"""Run the test programs under Pythons that have uoplift: `releases.py [--OPTION=VALUE...] [FOLDER...] PYTHON...`.
 
 In each way of attaching that an interpreter has, every program must behave as it does without the JIT, and most must
-run compiled code of their own.
+run compiled code of their own. The options are uoplift's. A folder is one of those in tests/, such as `conformance`.
 """
 
 import json
@@ -24,6 +24,7 @@ UNFIT = {
 }
 LEAST_SHARE = 0.9
 OPTIONS = [word for word in sys.argv[1:] if word.startswith("--")]
+CHOSEN = [word for word in sys.argv[1:] if word in FOLDERS] or FOLDERS
 
 
 def run(*command: str | Path) -> tuple[int, str, str]:
@@ -53,7 +54,7 @@ def check(python: str) -> bool:
     skipped = ["driver.py", *(name for name, series in UNFIT.items() if version.rpartition(".")[0] in series)]
     if run(python, "-c", "import numpy")[0]:
         skipped += NEED_NUMPY
-    programs = [path for folder in FOLDERS for path in sorted(TESTS.glob(f"{folder}/*.py")) if path.name not in skipped]
+    programs = [path for folder in CHOSEN for path in sorted(TESTS.glob(f"{folder}/*.py")) if path.name not in skipped]
     has_executors = run(python, "-c", "import sys, uoplift; sys.exit(not uoplift.enable(attach='executors'))")[0] == 0
     ways = ["executors"] * has_executors + ["monitoring"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -67,4 +68,4 @@ def check(python: str) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not all([check(python) for python in sys.argv[1:] if python not in OPTIONS]))
+    sys.exit(not all([check(python) for python in sys.argv[1:] if python not in (*OPTIONS, *FOLDERS)]))

@@ -9,7 +9,9 @@ use super::imports::{self, Import, optional};
 use super::memory::structs::PyObject;
 use super::memory::{Presents, Ptr};
 use super::series::Series;
-use super::{AsyncYield, Class, ClassSlot, Gil, Interpreter, Obj, Str, Thread, private_classes, self_test};
+use super::{
+    AsyncYield, Class, ClassSlot, Gil, Interpreter, List, Obj, Str, Thread, Tuple, private_classes, self_test,
+};
 use crate::layout::{Key, Layout};
 use crate::os::exports;
 use crate::uops::Known;
@@ -148,7 +150,21 @@ fn bind_version(version: &str) -> Result<(), String> {
         address.store(Str::try_intern(gil, text).ok_or("there is not enough memory")?.leak().address(), Relaxed);
     }
     bind_known(gil).and_then(|()| find_subtype_dealloc(gil)).map_err(missing)?;
-    self_test::check_samples(gil, layout).map_err(differs)
+    self_test::check_samples(gil, layout).map_err(differs)?;
+    // A patch release of 3.14 has changed this. The DSL reads the table, and only leaves more to CPython if that says yes.
+    let trims = trims_short_lists(gil).ok_or("there is not enough memory")?;
+    BINDING.values[Key::TRIMS_EVERY_LIST as usize].store(trims.into(), Relaxed);
+    Ok(())
+}
+
+fn trims_short_lists(gil: Gil) -> Option<bool> {
+    const LENGTH: usize = 8;
+    let observe = || {
+        let made = gil.known(Known::List).call(&[**Tuple::new(gil, &[gil.none(); LENGTH])?], None)?;
+        let list = made.exactly::<List>()?;
+        (imports::PyList_SetSlice(list, 1, LENGTH, None) == 0).then(|| list.capacity() < LENGTH as i64)
+    };
+    observe().or_else(|| (imports::PyErr_Clear(gil), None).1)
 }
 
 /// The error is the name of a missing symbol.

@@ -1,6 +1,7 @@
 """`faulthandler` dumps the stack from hot code that C code has called, itself through C code."""
 
 import faulthandler
+import re
 import tempfile
 
 
@@ -18,4 +19,5 @@ def main(file):
 with tempfile.TemporaryFile("w+") as file:
     main(file)
     file.seek(0)
-    print(file.read())
+    # A host of the JIT may have frames of its own below the program.
+    print(re.sub(r"(in <module>\n)(  File .*\n)*", r"\1", file.read()))

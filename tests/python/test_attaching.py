@@ -104,4 +104,4 @@ def test_a_write_to_locals_is_heard_through_a_method_that_was_bound_before():
         assert not sys.argv[1:] or any(region["runs"] for region in uoplift.stats()["regions"])
     """
     expected, actual = (harness.python("-c", textwrap.dedent(source), *words) for words in ([], ["jit"]))
-    harness.assert_same(actual, expected)
+    assert actual == expected and expected.status == 0
