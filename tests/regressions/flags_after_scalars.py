@@ -24,5 +24,6 @@ for function, usual, unusual in [
     (lambda a: math.isnan(a), [TWO], [SIGNALLING]),
     (lambda a, b: a**b, [TWO, TWO], [np.float64(1e300), ZERO]),
     (lambda a, b: a != b, [1j, np.complex128(1)], [1j, ZERO]),
+    (lambda a, b: max(1.5, a, b), [np.float32(1), 0.5], [np.float32(1), 5e-324]),
 ]:
     print([flags_after(function, operands) for operands in [usual] * 40 + [unusual, usual] * 20])
