@@ -59,13 +59,17 @@ impl Jit {
             return true;
         };
         *counted += u64::from(arrivals);
-        if compiled.clearly_beats(Progress { passes: *counted, time: process_cpu_time().saturating_sub(*since) }) {
+        if compiled.clearly_beats(self.interpreted_turn(*counted, process_cpu_time().saturating_sub(*since))) {
             *state = None;
             region.set_suspended(false);
         } else {
             entry.countdown.restart(arrivals.saturating_mul(2), 0);
         }
         true
+    }
+
+    fn interpreted_turn(&self, passes: u64, time: Duration) -> Progress {
+        Progress { passes, time, entry_cost: self.attachment().entry_cost() }
     }
 
     fn compiled_turn(&self, region: &Rc<Region>, trial: Trial) -> Option<Running> {
@@ -82,8 +86,8 @@ impl Jit {
             .filter(|entry| matches!(entry.phase(), Phase::Compiled | Phase::Final) && self.can_measure())?;
         match running.turn {
             Turn::Compiled(before) => {
-                let compiled =
-                    Some(Progress { passes: region.passes()? - before, time }).filter(|it| it.gives_a_rate())?;
+                let compiled = Some(Progress { passes: region.passes()? - before, time, entry_cost: 0.0 })
+                    .filter(|it| it.gives_a_rate())?;
                 // The interpreter is not to pay for counting at the function's other entry points. The next sample arms them.
                 let code = entry.code.upgrade()?;
                 code.entry_points()
@@ -97,7 +101,7 @@ impl Jit {
                 Some(Running { turn: Turn::Interpreted(compiled, 0), since: process_cpu_time(), ..running })
             }
             Turn::Interpreted(compiled, counted) => {
-                let interpreted = Progress { passes: counted + u64::from(entry.countdown.counted()), time };
+                let interpreted = self.interpreted_turn(counted + u64::from(entry.countdown.counted()), time);
                 match running.trial.note_pair(compiled, interpreted) {
                     Verdict::Undecided => return self.compiled_turn(&region, running.trial),
                     Verdict::Keep => self.log(Topic::Visits, || format!("kept {} after a trial", region.location)),

@@ -61,6 +61,8 @@ impl Schedule {
 pub struct Progress {
     pub passes: u64,
     pub time: Duration,
+    /// The nanoseconds that the interpreter spent on each pass only to reach the counter.
+    pub entry_cost: f64,
 }
 
 impl Progress {
@@ -71,7 +73,7 @@ impl Progress {
     /// How many times as fast this turn of the region was as one of the interpreter.
     fn speed_over(self, interpreted: Progress) -> f64 {
         let pace = |turn: Progress| turn.time.as_nanos() as f64 / turn.passes.max(1) as f64;
-        let counting = COUNTING_NANOSECONDS.min(MOST_COUNTING * pace(interpreted));
+        let counting = (COUNTING_NANOSECONDS + interpreted.entry_cost).min(MOST_COUNTING * pace(interpreted));
         (pace(interpreted) - counting) / pace(self)
     }
 
@@ -116,7 +118,7 @@ mod tests {
     use super::*;
 
     fn turn(passes: f64) -> Progress {
-        Progress { passes: passes as u64, time: Duration::from_millis(10) }
+        Progress { passes: passes as u64, time: Duration::from_millis(10), entry_cost: 0.0 }
     }
 
     /// The share of trials that drop a region of this speed, if each turn's pace is off by up to `noise`.
@@ -143,7 +145,13 @@ mod tests {
     #[test]
     fn only_a_clear_win_cuts_the_interpreter_short() {
         assert!(turn(5e3).clearly_beats(turn(1e3)) && !turn(1.2e3).clearly_beats(turn(1e3)));
-        assert!(!turn(5e3).clearly_beats(Progress { passes: 1, time: Duration::from_micros(20) }));
+        assert!(!turn(5e3).clearly_beats(Progress { passes: 1, time: Duration::from_micros(20), entry_cost: 0.0 }));
+    }
+
+    #[test]
+    fn the_interpreter_is_not_charged_for_the_callbacks_that_count_its_passes() {
+        assert!(turn(5e4).speed_over(turn(5e4)) > 0.95);
+        assert!(turn(5e4).speed_over(Progress { entry_cost: 30.0, ..turn(5e4) }) < 0.85);
     }
 
     #[test]
