@@ -88,7 +88,8 @@ def test_the_bisect_command_names_the_function(tmp_path):
         "def innocent():\n    for _ in range(50): pass\n"
         "def guilty():\n    for _ in range(50): pass\n"
         "innocent(), guilty()\n"
-        "print('\"guilty\"' in uoplift._jit.stats_json())\n"
+        "from uoplift import _jit\n"
+        "print('\"guilty\"' in _jit.stats_json())\n"
     )
     result = harness.python("-m", "tools.difftest", "bisect", script, cwd=harness.ROOT)
     assert result.status == 1, result.stderr
