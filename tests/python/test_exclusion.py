@@ -59,7 +59,7 @@ def shop(tmp_path):
         (["--include=__main__"], {"hot"}),
         (["--include=shop", "--exclude=*:halve"], {"halves"}),
     ],
-    ids=repr,
+    ids=lambda value: repr(sorted(value)),
 )
 def test_patterns_keep_code_from_being_compiled_or_inlined(shop, flags, expected):
     stats = harness.jit("--eager", *flags, "app.py", cwd=shop).stats
