@@ -12,6 +12,16 @@ from dataclasses import dataclass
 from driver import cases, check, each
 
 
+class ByTruth(type):
+    def __instancecheck__(cls, value):
+        return value
+
+
+class Truthy(metaclass=ByTruth):
+    def __repr__(self):
+        return "Truthy()"
+
+
 class Base:
     shared = "class"
 
@@ -215,6 +225,7 @@ check(
 )
 check(lambda x: (sorted(x, reverse=True), dict(x=x), x.__len__()), *each([1, 2], "ba", 1))
 check(lambda x: isinstance(x, Sized), *each([], 1, Empty()))
+check(lambda x: isinstance(x, Truthy), *each([], 1, Truthy()))
 check(lambda x: id(x) == id(x), *each([], Empty))
 
 
