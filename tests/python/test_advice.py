@@ -10,12 +10,30 @@ import harness
 from command import explanation, script
 
 # It goes by CPU time, so that it gets its samples on any machine.
-DRIVER = """
-import time
-end = time.process_time() + 0.2
-while time.process_time() < end:
-    hot()
+RUN = """
+import sys, time, uoplift
+def run(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        hot()
 """
+
+# Time before a function's first compiled sample counts as warming up, and code that was dropped is compiled again at
+# ever longer intervals. So this goes on until the JIT has changed nothing for half of the run, or for a few seconds.
+SETTLE = """
+def settle(seconds):
+    start, seen = time.thread_time(), None
+    end = start + seconds
+    while time.thread_time() < end:
+        run(0.03)
+        stats, now = uoplift.stats(), time.thread_time()
+        versions = [it["versions"] for it in stats["regions"] if it["module"] == "__main__" and it["runs"]]
+        has_changed = (versions, stats["discarded"]) != seen and now < start + 2
+        if has_changed or "--until-compiled" in sys.argv and not versions:
+            seen, end = (versions, stats["discarded"]), max(end, now + max(0.1, now - start))
+        assert now < 100, stats
+"""
+DRIVER = RUN + SETTLE + "settle(0.2)\n"
 
 
 @dataclass
@@ -149,6 +167,8 @@ CASES = {
         """,
         "exception",
         ('table["missing"]', 'table.get("missing")'),
+        # Only a fifth of the time is in the generator's interpreted lines, which get the advice.
+        driver=RUN + SETTLE + "settle(0.4)",
     ),
     "use_a_loop": Case(
         """
@@ -192,7 +212,7 @@ def test_following_the_advice_removes_its_cause(tmp_path, kind):
         assert [each["kind"] for each in before] == [kind]
 
     assert case.change[0] in source
-    after = explanation(*case.options, script(tmp_path, source.replace(*case.change)))
+    after = explanation(*case.options, script(tmp_path, source.replace(*case.change)), "--until-compiled")
     assert not any(case.reason in each["reason"] for each in advice(after)), advice(after)
     assert after["compiled"] > 0
 
@@ -205,16 +225,17 @@ def test_every_kind_has_a_case_and_is_in_the_manual():
 
 
 def test_a_call_of_c_is_named_for_what_it_is_and_a_library_gets_no_advice(tmp_path):
+    """The messages are so long that all else on their lines takes too little time to get advice by chance."""
     source = """
         import difflib, socket
-        ours, theirs = socket.socketpair()
+        (ours, theirs), data = socket.socketpair(), bytes(60_000)
         def hot():
-            for _ in range(500):
-                theirs.send(bytes(99))
-                ours.recv(99)
+            for _ in range(300):
+                theirs.send(bytes(data))
+                ours.recv(60_000)
             difflib.SequenceMatcher(None, "abcdefg" * 25, "gfedcba" * 25).ratio()
     """
-    explained = explanation(script(tmp_path, textwrap.dedent(source) + DRIVER.replace("0.2", "0.4")))
+    explained = explanation(script(tmp_path, textwrap.dedent(source) + RUN + "run(0.4)"))
     by_line = {line["line"]: line for line in explained["lines"]}
     reasons = {each["reason"] for each in advice(explained)}
     assert reasons and reasons <= {
@@ -230,5 +251,5 @@ def test_the_jits_own_work_is_not_taken_for_the_programs_c_code(tmp_path):
         def hot():
             exec("for i in range(3): i * i % 7", {})
     """
-    explained = explanation("-X", "eager", script(tmp_path, textwrap.dedent(source) + DRIVER))
+    explained = explanation("-X", "eager", script(tmp_path, textwrap.dedent(source) + RUN + "run(0.2)"))
     assert explained["regions"] and explained["interpreted"] > 0.5
