@@ -110,11 +110,13 @@ def test_floating_point_traps_are_the_programs_alone(options):
                 elif n > 3 and n % 50 == 4:
                     seen.add(libm.fegetexcept())
             return total, seen
+        def runs():
+            return sum(region["runs"] for region in uoplift.stats()["regions"] if region["function"] == "hot")
         def work(traps):
             before = len(uoplift.stats()["regions"])
             hot.__code__ = hot.__code__.replace()
             print(hot(traps), flush=True)
-            while uoplift.is_enabled() and len(uoplift.stats()["regions"]) == before:
+            while uoplift.is_enabled() and (len(uoplift.stats()["regions"]) == before or not runs()):
                 [hot(traps) for _ in range(100)]
             print(hot(traps), libm.fegetexcept(), flush=True)
         work(INVALID | DIVISION)

@@ -108,8 +108,10 @@ def test_a_recursion_that_outgrows_its_share_is_left_to_the_interpreter(depth, i
         sys.setrecursionlimit(100_000)
         def down(n):
             return down(n - 1) + 1 if n else 0
+        def has_run():
+            return any(region["runs"] for region in uoplift.stats()["regions"] if region["function"] == "down")
         deadline = time.monotonic() + 100
-        while not any(region["runs"] for region in uoplift.stats()["regions"]) and time.monotonic() < deadline:
+        while not has_run() and time.monotonic() < deadline:
             for _ in range(20):
                 down(900)
         print({{down({depth}) for _ in range(50)}})

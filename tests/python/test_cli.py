@@ -312,7 +312,8 @@ def test_without_a_fitting_python_the_status_says_so(loop):
 
 
 def test_explain_is_honest_about_c(tmp_path):
-    explanation, reasons = explain(tmp_path, "import hashlib\nhashlib.pbkdf2_hmac('sha256', b'a', b'b', 1_500_000)")
+    source = "import hashlib, time\nwhile time.thread_time() < 0.5: hashlib.pbkdf2_hmac('sha256', b'a', b'b', 100_000)"
+    explanation, reasons = explain(tmp_path, source)
     assert explanation["in_c"] > 0.8 and "line 2: the time is in C" in reasons
     assert "no JIT makes faster" in explanation["remarks"][-1]
 

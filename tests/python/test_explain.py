@@ -16,8 +16,7 @@ spent, mark = {}, time.thread_time()
 def lap():
     global mark
     spent[sys._getframe(1).f_lineno], mark = time.thread_time() - mark, time.thread_time()
-def fee(row):
-    return row["amount"] * 0.02 if row["kind"] == "card" else 0.1
+def fee(row): return row["amount"] * 0.02 if row["kind"] == "card" else 0.1
 import pandas as pd; lap()
 df = pd.DataFrame({"amount": range(60_000), "kind": ["card", "cash"] * 30_000, "shop": list(range(200)) * 300}); lap()
 df["fee"] = df.apply(fee, axis=1); lap()
@@ -35,9 +34,10 @@ def test_each_line_of_a_pandas_script_gets_the_share_that_its_timer_gives_it(tmp
     for number, seconds in spent.items():
         assert lines.get(number, {"total": 0})["total"] == pytest.approx(seconds / sum(spent.values()), abs=0.05)
     # What pandas does for `fee` is charged to `fee`, and the rest of `apply` to the line that calls it.
-    assert lines[10]["share"] + lines[7]["share"] == pytest.approx(lines[10]["total"], abs=0.01)
-    assert lines[10]["libraries"][0]["name"] == explained["packages"][0]["name"] == "pandas"
-    assert explained["packages"][0]["owner"] == "library" and not lines[10]["advice"]
+    # It has one line, since one that got a few samples would be left out of the list.
+    assert lines[9]["share"] + lines[6]["share"] == pytest.approx(lines[9]["total"], abs=0.01)
+    assert lines[9]["libraries"][0]["name"] == explained["packages"][0]["name"] == "pandas"
+    assert explained["packages"][0]["owner"] == "library" and not lines[9]["advice"]
 
 
 @pytest.fixture
@@ -56,15 +56,19 @@ def installed(tmp_path):
 def test_time_in_a_library_that_is_inlined_is_charged_to_the_caller(tmp_path, installed):
     script(tmp_path, "def mix(x):\n    return x * x % 7 % 5 % 3 * x % 11 % 13", "lib/shop/mixing.py")
     source = """
-        import time
+        import time, uoplift
         from shop.mixing import mix
-        while time.process_time() < 0.3:
-            for i in range(20_000):
-                mix(i)
+        def run(end):
+            while time.thread_time() < end:
+                for i in range(20_000):
+                    mix(i)
+        while not any(region["runs"] for region in uoplift.stats()["regions"] if region["function"] == "run"):
+            run(time.thread_time() + 0.02)
+        run(max(0.3, 3 * time.thread_time()))
     """
     explained = explanation(script(tmp_path, source), env=installed)
     line = explained["lines"][0]
-    assert (line["line"], line["libraries"][0]["name"]) == (6, "shop") and line["compiled"] > 0.5
+    assert (line["line"], line["libraries"][0]["name"]) == (7, "shop") and line["compiled"] > 0.5
 
 
 def test_a_console_script_is_a_program_and_its_package_can_be_claimed(tmp_path, installed):

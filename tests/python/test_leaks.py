@@ -4,7 +4,8 @@ import pytest
 
 import harness
 
-# Prints the resident megabytes and Python's live blocks after each tenth of the work.
+# Prints the resident megabytes and Python's live blocks after each tenth of the work. The pages of files are left out,
+# since a code generator's come in whenever it is first used.
 CHURN = '''
     import gc, os, sys
 
@@ -33,7 +34,8 @@ CHURN = '''
             assert namespace["walk"](rounds) == rounds
         gc.collect()
         with open("/proc/self/statm") as file:
-            print(int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20, sys.getallocatedblocks())
+            resident, of_files = map(int, file.read().split()[1:3])
+        print((resident - of_files) * os.sysconf("SC_PAGESIZE") / 2**20, sys.getallocatedblocks())
 '''
 
 

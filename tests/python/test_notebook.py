@@ -50,7 +50,7 @@ def test_a_cell_is_explained_by_the_names_of_cells(run):
         assert re.match(r"In\[\d+\] ran for .* in compiled code \([1-9]", shown), shown
         assert re.search(r"(\d\d|100)% +\d+%  In\[2\]:7 in spin  total \+= i % 7", shown), shown
         assert shown.endswith("42") and "ipykernel_" not in shown
-    assert run("answer, has_run()") == "(6, True)"
+    assert run("answer, runs(uoplift.stats()) > 0") == "(6, True)"
 
 
 def test_the_cells_own_lines_and_its_workers(run):
@@ -58,10 +58,11 @@ def test_the_cells_own_lines_and_its_workers(run):
 import multiprocessing, warnings
 with warnings.catch_warnings(action="ignore"), multiprocessing.get_context("fork").Pool(1) as pool:
     pool.map(work, [0])
-sum(i for i in range(3_000_000))"""
+end = time.thread_time() + 0.1
+while time.thread_time() < end: sum(i for i in range(10_000))"""
     shown = run(cell)
     name = shown.partition(" ")[0]
-    assert f"{name}:5 in " in shown and re.search(r"forked by \d+, hottest at In\[2\]:7 in spin", shown), shown
+    assert f"{name}:6 in " in shown and re.search(r"forked by \d+, hottest at In\[2\]:7 in spin", shown), shown
 
 
 def test_mistakes_and_exceptions(run):

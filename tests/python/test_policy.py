@@ -68,6 +68,7 @@ def test_code_that_never_runs_is_never_touched():
 def test_code_is_compiled_only_once_that_would_have_paid(payback, compiled):
     source = """
         run_until(lambda: sites(squares), lambda: squares(100))
+        run_until(lambda: uoplift.stats()["steps_recorded"], lambda: squares(1000))
         for _ in range(100):
             squares(1000)
             time.sleep(0.005)

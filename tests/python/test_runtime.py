@@ -230,7 +230,8 @@ HOT_SUM = "total = 0\nfor i in range(3_000_000): total += i\nprint(total)\n"
 
 
 def test_a_process_that_may_not_make_code_runs_interpreted():
-    result = run_without_the_right_to_make_code(harness.jit, HOT_SUM)
+    wait = "import uoplift\nwhile not uoplift.stats()['steps_recorded']:\n    for i in range(100_000): pass\n"
+    result = run_without_the_right_to_make_code(harness.jit, wait + HOT_SUM)
     assert result.stats["steps_recorded"] and not result.stats["regions_compiled"]
 
 
