@@ -197,7 +197,7 @@ def test_a_region_that_stops_paying_is_dropped():
 
 def test_a_region_that_is_measured_to_lose_is_dropped_and_one_that_wins_is_not():
     # The first function dawdles whenever it is compiled. Only the interpreter counts down the cache of its `**`.
-    stats = run("""
+    source = """
         class Dawdler:
             bytecode = None
 
@@ -228,8 +228,10 @@ def test_a_region_that_is_measured_to_lose_is_dropped_and_one_that_wins_is_not()
         run_until(lambda: uoplift.stats()["samples"] > samples + 100, winner)
         assert not uoplift.stats()["discarded"].get("measured_slower")
         run_until(lambda: uoplift.stats()["discarded"].get("measured_slower"), lose)
-    """)
-    assert stats["left_interpreted"]["measured_slower"]
+        assert uoplift.stats()["left_interpreted"]["measured_slower"] and not uoplift.stats()["faults"]
+    """
+    # Without a file of statistics, because saving that could take up the start of the interpreter's turn.
+    assert harness.python("-m", "uoplift", "-c", PRELUDE + textwrap.dedent(source)) == harness.Result(0, "", "")
 
 
 def test_a_relay_of_generators_is_left_to_the_interpreter():
