@@ -9,9 +9,7 @@ use super::imports::{self, Import, optional};
 use super::memory::structs::PyObject;
 use super::memory::{Presents, Ptr};
 use super::series::Series;
-use super::{
-    AsyncYield, Class, ClassSlot, Gil, Interpreter, List, Obj, Str, Thread, Tuple, private_classes, self_test,
-};
+use super::{AsyncYield, Class, ClassSlot, Gil, Interpreter, Obj, Str, Thread, private_classes, self_test};
 use crate::layout::{Key, Layout};
 use crate::os::exports;
 use crate::uops::Known;
@@ -151,20 +149,9 @@ fn bind_version(version: &str) -> Result<(), String> {
     }
     bind_known(gil).and_then(|()| find_subtype_dealloc(gil)).map_err(missing)?;
     self_test::check_samples(gil, layout).map_err(differs)?;
-    // A patch release of 3.14 has changed this. The DSL reads the table, and only leaves more to CPython if that says yes.
-    let trims = trims_short_lists(gil).ok_or("there is not enough memory")?;
-    BINDING.values[Key::TRIMS_EVERY_LIST as usize].store(trims.into(), Relaxed);
+    let observed = self_test::observe_behaviour(gil, layout, layout.version() == version).map_err(differs)?;
+    observed.into_iter().for_each(|(key, holds)| BINDING.values[key as usize].store(holds.into(), Relaxed));
     Ok(())
-}
-
-fn trims_short_lists(gil: Gil) -> Option<bool> {
-    const LENGTH: usize = 8;
-    let observe = || {
-        let made = gil.known(Known::List).call(&[**Tuple::new(gil, &[gil.none(); LENGTH])?], None)?;
-        let list = made.exactly::<List>()?;
-        (imports::PyList_SetSlice(list, 1, LENGTH, None) == 0).then(|| list.capacity() < LENGTH as i64)
-    };
-    observe().or_else(|| (imports::PyErr_Clear(gil), None).1)
 }
 
 /// The error is the name of a missing symbol.

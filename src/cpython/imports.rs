@@ -253,6 +253,7 @@ imports! {
         // Classes and modules
         fn PyType_IsSubtype(class: Class, base: Class) -> c_int;
         fn PyType_GetDict(class: Class) -> Option<Owned<Dict>>;
+        fn PyType_GetSlot(class: Class, slot: c_int) -> usize;
         fn PyType_Modified(class: Class);
         fn _PyType_Lookup(class: Class, name: Obj) -> Option<Obj>;
         fn PyModule_NewObject(name: Obj) -> Option<Owned>;
@@ -285,6 +286,7 @@ imports! {
         fn PyThreadState_Get[Gil]() -> Thread;
         fn PyInterpreterState_Main[Gil]() -> Interpreter;
         fn PyThreadState_GetFrame(thread: Thread) -> Option<Owned>;
+        fn PyCompile_OpcodeStackEffect[Gil](opcode: c_int, oparg: c_int) -> c_int;
         fn PyCode_GetCode(code: Code) -> Option<Owned<super::Bytes>>;
         fn PyEval_GetGlobals[Gil]() -> Option<Obj>;
         fn PyEval_GetBuiltins[Gil]() -> Option<Obj>;

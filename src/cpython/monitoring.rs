@@ -5,9 +5,10 @@ use std::ffi::c_int;
 use super::bytecode::InstrPtr;
 use super::memory::structs::{_PyCoMonitoringData, PyCodeObject, PyInterpreterState, PyThreadState};
 use super::memory::{CSized, Live};
-use super::{Code, Exception, Frame, Gil, Owned, Thread, c, imports, instrumentation};
+use super::{Code, Exception, Frame, Gil, Owned, StackRef, Thread, c, imports, instrumentation};
 use crate::layout::Key;
 use crate::reasons::Reason;
+use crate::uops::Known;
 
 /// Whether a tool hears of each object that is made or freed: a reference tracer, such as `tracemalloc`'s, or a
 /// function watcher.
@@ -130,12 +131,32 @@ pub fn report_exception(
     thread.take_exception()
 }
 
+/// Where the frame goes on in place of `next`.
+///
+/// A store whose setter was inlined is run a second time, on the sink (see `dsl/operators.uops`). A tool that watches
+/// instructions would hear of that run, so this does its work instead.
+#[inline(always)]
+pub fn skip_second_store(frame: Frame, next: InstrPtr) -> InstrPtr {
+    let is_watched =
+        || [Key::INSTRUMENTED_INSTRUCTION, Key::INSTRUMENTED_LINE].iter().any(|&it| frame.code_unit().is(it));
+    if next == frame.instruction() && is_watched() { finish_store(frame).unwrap_or(next) } else { next }
+}
+
+#[cold]
+fn finish_store(frame: Frame) -> Option<InstrPtr> {
+    // There is a mark under the sink. For an item, the setter's result is above it.
+    let is_sink = |&depth: &usize| frame.peek(depth).and_then(StackRef::object).is_some_and(|it| it.is(Known::Sink));
+    let operands = (0..2).find(is_sink)? + 2;
+    (0..operands).for_each(|_| drop(frame.pop()));
+    Some(frame.code().instruction(frame.code().decode(frame.offset()).position.end))
+}
+
 /// Puts the current frame at the instruction that it goes on with, and gives that unless a tool raises or moves it.
 ///
 /// The interpreter reports a line when the frame was at another one before. So here it will not, and this does.
 #[inline]
 pub fn advance(frame: Frame, next: InstrPtr) -> Option<InstrPtr> {
-    let (code, previous) = (frame.code(), frame.offset());
+    let (code, previous, next) = (frame.code(), frame.offset(), skip_second_store(frame, next));
     frame.set_instruction(next);
     if !frame.code_unit().is(Key::INSTRUMENTED_LINE) {
         return Some(next);

@@ -71,10 +71,11 @@ impl Jit {
     /// Where CPython goes on, once a region or the recorder has started in `root` and ended in this way.
     #[inline(always)]
     fn hand_back(&self, completion: Completion, root: Frame, thread: Thread) -> Option<InstrPtr> {
-        match completion {
+        let next = match completion {
             Completion::Resume(next) if thread.frame() != root => self.finish_hidden_frames(root, next, thread),
             other => continuation(other, thread),
-        }
+        };
+        next.map(|next| monitoring::skip_second_store(thread.frame(), next))
     }
 
     /// CPython cannot return to a hidden frame, so those above `root` are finished here with their callees. If that
@@ -83,7 +84,10 @@ impl Jit {
     fn finish_hidden_frames(&self, root: Frame, next: Option<InstrPtr>, thread: Thread) -> Option<InstrPtr> {
         let hidden = || thread.frames().take_while(|&frame| frame != root).filter(|frame| frame.is_hidden());
         let Some(lowest) = hidden().last() else { return next };
-        let may_nest = |frame: Frame| has_stack_room(thread) && !monitoring::is_monitored(thread, frame.code());
+        // A tool must not see the second run of a store, to which CPython would return by itself.
+        let ends_in_store = hidden().any(|frame| frame.caller().return_offset() == 0);
+        let may_nest =
+            |frame: Frame| has_stack_room(thread) && (ends_in_store || !monitoring::is_monitored(thread, frame.code()));
         let completion = self.finish_frames(lowest, next, thread, |frame| frame.is_hidden() || may_nest(frame));
         if let Completion::Resume(_) = completion {
             hidden().for_each(Frame::reveal);

@@ -234,6 +234,11 @@ impl Primitives for Walker<'_> {
         Ok(())
     }
 
+    fn reverse_releases(&mut self) -> Flow<()> {
+        self.progress.popped.reverse();
+        Ok(())
+    }
+
     fn box_int(&mut self, value: Value) -> Flow<Value> {
         Ok(self.box_number(NumberClass::INT, value))
     }

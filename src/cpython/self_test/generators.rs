@@ -1,7 +1,7 @@
 //! A generator's states, its frame and the tags in its slots, by stepping one.
 
-use super::{Table, Verdict, call, call_method, expect, made};
-use crate::cpython::{Assembly, Code, Gil, Name, bytecode, imports};
+use super::{Table, Verdict, call, call_method, expect, with_function};
+use crate::cpython::{Function, Gil, Name};
 use crate::layout::Key::{self, *};
 
 const WHAT: &str = "generators";
@@ -12,28 +12,18 @@ pub(super) fn check(gil: Gil, table: Table) -> Verdict {
     // The second yield claims to be that of a `yield from`.
     let yields = [none, (op_YIELD_VALUE, 0), resume, (op_YIELD_VALUE, 1), resume];
     let program = [&[(op_RETURN_GENERATOR, 0), pop, (op_RESUME, 0)], &yields[..], &[(op_RETURN_VALUE, 0)]].concat();
-    let mut units = Vec::new();
-    let mut ends = Vec::new();
-    for (opcode, oparg) in program {
-        let number = table.of(opcode) as u8;
-        units.extend([number, oparg]);
-        units.resize(units.len() + 2 * (bytecode::instruction_length(gil, number) as usize - 1), 0);
-        ends.push(units.len());
-    }
-    let (constants, variables, flags) = (&[gil.none()], &[*gil.name(Name::Extra)], table.of(CO_GENERATOR));
-    let code = made(
+    with_function(
         gil,
-        Code::hidden(gil, &Assembly { units: &units, constants, variables, stack_size: 2, flags, handlers: &[] }),
-    )?;
-    let verdict = step(gil, table, *code, [ends[0], ends[4], ends[6]]);
-    gil.interpreter().without_code_watchers(|| drop(code));
-    verdict
+        &program,
+        [&[gil.none()], &[*gil.name(Name::Extra)]],
+        table.of(CO_GENERATOR),
+        |function, ends| step(table, function, [ends[0], ends[4], ends[6]]),
+    )
 }
 
 /// `pauses` are the offsets in bytes at which it waits.
-fn step(gil: Gil, table: Table, code: Code, pauses: [usize; 3]) -> Verdict {
-    let function = made(gil, imports::PyFunction_New(code, *made(gil, imports::PyDict_New(gil))?))?;
-    let generator = call(**function, &[])?;
+fn step(table: Table, function: Function, pauses: [usize; 3]) -> Verdict {
+    let (code, generator) = (function.code(), call(*function, &[])?);
     let frame = table.at(*generator, PyGenObject_gi_iframe);
     let is_in = |state: Key| table.has(*generator, PyGenObject_gi_frame_state, table.of(state) as i8);
     let mut agrees = table.has(frame, _PyInterpreterFrame_owner, table.of(FRAME_OWNED_BY_GENERATOR) as u8)

@@ -109,6 +109,8 @@ const PATTERN_VERSION: i64 = 20_230_612;
 fn patterns(table: Table, instance: Obj) -> Verdict {
     // `(k)()`
     const CODE: [u32; 11] = [17, 0, 16, b'k' as u32, 17, 1, 17, 2, 17, 3, 1];
+    // `\B`
+    const NO_BOUNDARY: [u32; 3] = [6, 4, 1];
     let (gil, module) = (instance.gil(), instance.class().defining_module().ok_or("patterns")?);
     let (version, compile) = (attribute(module, c"MAGIC")?, attribute(module, c"compile")?);
     let is_own = |it: Builtin| it.receiver() == Some(module) && it.definition().name() == c"compile";
@@ -116,18 +118,23 @@ fn patterns(table: Table, instance: Obj) -> Verdict {
     expect("patterns", is_known && compile.exactly().is_some_and(is_own))?;
 
     let small = |value: u32| imports::PyLong_FromLong(gil, value.into()).expect("small ints need no memory").leak();
-    let (text, code) =
-        (*gil.name(Name::Keys), made(gil, imports::PySequence_List(**tuple(instance, &CODE.map(small))?))?);
+    let text = *gil.name(Name::Keys);
     let (indices, names) =
         (made(gil, Dict::from_pairs(gil, &[text, small(1)]))?, tuple(instance, &[gil.none(), text])?);
-    let compiled = |source| call(*compile, &[source, small(8), **code, small(2), **indices, **names]);
-    let (pattern, sourceless) = (compiled(text)?, compiled(gil.none())?);
+    let compiled = |source, code: &[Obj]| {
+        let code = made(gil, imports::PySequence_List(**tuple(instance, code)?))?;
+        call(*compile, &[source, small(8), **code, small(2), **indices, **names])
+    };
+    let (pattern, sourceless) = (compiled(text, &CODE.map(small))?, compiled(gil.none(), &CODE.map(small))?);
     let agrees = table.counts(*pattern, &[(Pattern_groups, 2), (Pattern_length, CODE.len() as i64)])
         && table.holds(*pattern, &[(Pattern_indices, **indices), (Pattern_names, **names)])
         && table.has(*pattern, Pattern_is_bytes, 0_i32)
         && table.has(*sourceless, Pattern_is_bytes, -1_i32)
         && table.has(*pattern, Pattern_code, CODE);
     expect("patterns", agrees)?;
+
+    let in_empty = call(*attribute(*compiled(text, &NO_BOUNDARY.map(small))?, c"match")?, &[*gil.name(Name::Empty)])?;
+    expect("patterns", in_empty.is(Known::None) == (table.of(NO_BOUNDARY_MATCHES_EMPTY) == 0))?;
 
     let found = call(*attribute(*pattern, c"search")?, &[text, small(0), small(4)])?;
     attributes(table, *found, &[(Match_text, c"string"), (Match_pattern, c"re"), (Match_spans, c"regs")])?;

@@ -4,6 +4,7 @@
 //! are in no header. So each check reads an offset from the table, and compares what it finds there with what it knows
 //! by other means. It follows no pointer that it has not confirmed.
 
+mod behaviour;
 mod executors;
 pub mod extensions;
 mod generators;
@@ -16,7 +17,7 @@ mod published;
 mod tools;
 
 use super::memory::Ptr;
-use super::{Gil, Obj, Owned, imports};
+use super::{Assembly, Code, Function, Gil, Obj, Owned, bytecode, imports};
 use crate::layout::{Key, Layout};
 
 /// The error names what differs.
@@ -117,6 +118,12 @@ pub(super) fn check_samples(gil: Gil, layout: &'static Layout) -> Verdict {
     checks.into_iter().try_for_each(|check| check(gil, Table(layout)))
 }
 
+/// Comes last, and gives the constants whose observed values are to replace the table's. `is_own_table` says that the table
+/// was made for this very release.
+pub(super) fn observe_behaviour(gil: Gil, layout: &'static Layout, is_own_table: bool) -> Verdict<Vec<(Key, bool)>> {
+    behaviour::observe(gil, Table(layout), is_own_table)
+}
+
 fn expect(what: &'static str, holds: bool) -> Verdict {
     if holds { Ok(()) } else { Err(what) }
 }
@@ -127,6 +134,31 @@ fn made<T>(gil: Gil, object: Option<T>) -> Verdict<T> {
 
 fn call(callable: Obj, args: &[Obj]) -> Verdict<Owned> {
     made(callable.gil(), callable.call(args, None))
+}
+
+/// Makes hidden code without names or handlers from these instructions, and has `check` run it as a function. That is
+/// also given the offset in bytes at which each instruction ends.
+fn with_function<T>(
+    gil: Gil,
+    program: &[(Key, u8)],
+    [constants, variables]: [&[Obj]; 2],
+    flags: i64,
+    check: impl FnOnce(Function, &[usize]) -> Verdict<T>,
+) -> Verdict<T> {
+    const STACK_SIZE: i32 = 4;
+    let (mut units, mut ends) = (Vec::new(), Vec::new());
+    for &(opcode, oparg) in program {
+        let number = super::layout().get(opcode) as u8;
+        units.extend([number, oparg]);
+        units.resize(units.len() + 2 * (bytecode::instruction_length(gil, number) as usize - 1), 0);
+        ends.push(units.len());
+    }
+    let assembly = Assembly { units: &units, constants, variables, stack_size: STACK_SIZE, flags, handlers: &[] };
+    let code = made(gil, Code::hidden(gil, &assembly))?;
+    let function = imports::PyDict_New(gil).and_then(|globals| imports::PyFunction_New(*code, *globals));
+    let verdict = made(gil, function).and_then(|function| check(*function, &ends));
+    gil.interpreter().without_code_watchers(|| drop(code));
+    verdict
 }
 
 fn call_method(object: Obj, name: &std::ffi::CStr) -> Verdict<Owned> {

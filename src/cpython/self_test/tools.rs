@@ -14,7 +14,7 @@ extern "C" fn ignore_code(_: c_int, _: Code) -> c_int {
     0
 }
 
-extern "C" fn ignore_class(_: Class) -> c_int {
+pub(super) extern "C" fn ignore_class(_: Class) -> c_int {
     0
 }
 

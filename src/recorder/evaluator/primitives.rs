@@ -48,6 +48,11 @@ impl Primitives for Evaluator<'_> {
     }
 
     #[inline(never)]
+    fn reverse_releases(&mut self) -> Flow<()> {
+        self.popped.reverse();
+        Ok(())
+    }
+
     fn drop(&mut self, value: Value) -> Flow<()> {
         let Some(object) = value.nullable() else { return Ok(()) };
         while let Some(position) = self.popped.iter().position(|dying| dying.word().object() == Some(object)) {

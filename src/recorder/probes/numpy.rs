@@ -3,7 +3,7 @@
 use super::{Context, Text, require};
 use crate::cpython::field::Location;
 use crate::cpython::numpy::{Dtype, NdArray, Numpy, Ufunc};
-use crate::cpython::{Class, Enumerate, Float, Int, MethodDescriptor, Obj, Str, Zip, c};
+use crate::cpython::{Class, Enumerate, Float, Int, MethodDescriptor, Obj, StackRef, Str, Zip, c};
 use crate::layout::Key;
 use crate::uops::numbers::{PYTHON_BOOL, PYTHON_COMPLEX, PYTHON_FLOAT, PYTHON_INT};
 use crate::uops::{Field, Known, enums};
@@ -63,7 +63,8 @@ pub(super) fn rounds_each_product(cx: &Context) -> Option<()> {
 }
 
 pub(super) fn are_temporaries(cx: &Context, total: i64) -> bool {
-    (0..total).all(|depth| super::values::is_temporary(cx, depth))
+    let is_temporary = |slot: StackRef| slot.is_strong() && slot.object().is_some_and(|it| it.refcount() == 1);
+    (0..total).all(|depth| cx.frame.peek(depth as usize).is_some_and(is_temporary))
 }
 
 pub(super) fn likely_extreme(cx: &Context, operator: i64, values: &[Obj]) -> Option<i64> {

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use super::{Context, Text, require};
 use crate::cpython::numpy::Numpy;
-use crate::cpython::{Class, Dict, Int, Method, Name, Obj, Sequence, Str, Tuple, imports};
+use crate::cpython::{Class, Dict, Int, Name, Obj, Sequence, Str, Tuple, imports};
 use crate::uops::Known;
 use crate::uops::enums::NumberKind;
 use crate::uops::rounding::rounds_to_nearest;
@@ -76,15 +76,6 @@ pub(super) fn shared_number_kind(_: &Context, a: Option<Obj>, b: Obj) -> NumberK
     }
     let kinds = [(Known::Int, NumberKind::Int), (Known::Float, NumberKind::Float)];
     kinds.into_iter().find(|&(class, _)| both(class)).map_or(NumberKind::Neither, |(_, kind)| kind)
-}
-
-pub(super) fn is_temporary(cx: &Context, depth: i64) -> bool {
-    let slot = cx.frame.peek(depth as usize);
-    slot.is_some_and(|slot| slot.is_strong() && slot.object().is_some_and(|it| it.refcount() == 1))
-}
-
-pub(super) fn owns_its_receiver(_: &Context, callable: Obj) -> Option<()> {
-    require(callable.exactly::<Method>()?.receiver().refcount() == 1)
 }
 
 pub(super) fn always_true(_: &Context, class: Class) -> Option<()> {
