@@ -8,6 +8,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::memory::has;
 use super::memory::structs::{
     PyInterpreterState, PyThreadState, gc_generation, gc_generation_stats, gc_old_stats_buffer, gc_stats,
 };
@@ -16,6 +17,7 @@ use super::{Gil, Thread, c, self_test};
 use crate::layout::Key;
 use crate::policy::pacing::Heap;
 
+const YOUNG: i64 = 0;
 const MIDDLE: i64 = 1;
 const OLDEST: i64 = 2;
 const DEFAULT_THRESHOLDS: [Key; 3] = [Key::GC_YOUNG_THRESHOLD, Key::GC_MIDDLE_THRESHOLD, Key::GC_OLDEST_THRESHOLD];
@@ -48,7 +50,7 @@ impl Collector {
     members! {
         fn enabled: i32 = PyInterpreterState::gc_enabled;
         fn collecting: i32 = PyInterpreterState::gc_collecting;
-        fn objects: usize = PyInterpreterState::gc_heap_size;
+        fn heap_size: usize = PyInterpreterState::gc_heap_size;
         fn survivors, fn set_survivors: usize = PyInterpreterState::gc_long_lived_total;
         fn promoted, fn set_promoted: usize = PyInterpreterState::gc_long_lived_pending;
     }
@@ -64,8 +66,14 @@ impl Collector {
         unsafe { self.0.items(PyInterpreterState::gc_generations).nth(number).live() }
     }
 
-    /// The totals of the middle or the oldest generation, as of its last collection.
+    /// The totals of a generation, as of its last collection. The young one's are at hand only where they lie in line.
     fn totals(self, number: i64) -> Live<gc_generation_stats> {
+        if has(Key::GC_TOTALS) {
+            // SAFETY: each of the three has them.
+            return unsafe {
+                self.0.ptr().byte_offset(c(Key::GC_TOTALS)).cast::<gc_generation_stats>().nth(number).live()
+            };
+        }
         // SAFETY: the statistics last as long as the interpreter. Each of those generations has a ring of this length.
         unsafe {
             let statistics = self.0.get(PyInterpreterState::gc_generation_stats).live();
@@ -73,6 +81,22 @@ impl Collector {
             let latest = i64::from(ring.get(gc_old_stats_buffer::index)).rem_euclid(c(Key::GC_OLD_STATS_SIZE));
             ring.items(gc_old_stats_buffer::items).nth(latest).live()
         }
+    }
+
+    /// The objects that all middle collections have examined.
+    fn examined(self) -> u64 {
+        if gc_generation_stats::candidates.exists() {
+            return self.totals(MIDDLE).get(gc_generation_stats::candidates) as u64;
+        }
+        // Each young or middle collection follows a threshold's worth of new objects. What the young ones free goes no further.
+        let collections = |number| self.totals(number).get(gc_generation_stats::collections);
+        let made = (collections(YOUNG) + collections(MIDDLE)) * c(Key::GC_YOUNG_THRESHOLD);
+        (made - self.totals(YOUNG).get(gc_generation_stats::collected)).max(0) as u64
+    }
+
+    /// Where CPython does not count its objects, the old ones stand for them all.
+    fn objects(self) -> usize {
+        if PyInterpreterState::gc_heap_size.exists() { self.heap_size() } else { self.survivors() + self.promoted() }
     }
 
     pub fn heap(self) -> Heap {
@@ -88,7 +112,7 @@ impl Collector {
             survivors: self.survivors() as u64,
             promoted: self.promoted() as u64,
             objects: self.objects() as u64,
-            examined: self.totals(MIDDLE).get(gc_generation_stats::candidates) as u64,
+            examined: self.examined(),
             found: found(MIDDLE) + found(OLDEST),
         }
     }

@@ -75,6 +75,7 @@ enum Phase {
 #[derive(Debug, Default)]
 pub struct Pacer {
     phase: Phase,
+    middle_collections: u32,
     examined: u64,
     found: u64,
     /// The garbage that was found beyond a little. A quiet past earns no credit against it.
@@ -94,7 +95,9 @@ impl Pacer {
 
     /// `now` is the program's running time. `measure` is called only when there is something to decide.
     pub fn decide(&mut self, heap: &Heap, now: Duration, measure: impl FnOnce() -> Option<Usage>) -> Pace {
-        let has_moved = self.weigh_garbage(heap);
+        self.weigh_garbage(heap);
+        let has_moved =
+            std::mem::replace(&mut self.middle_collections, heap.middle_collections) != heap.middle_collections;
         if !heap.is_due {
             self.phase = Phase::NotDue;
         }
@@ -130,12 +133,11 @@ impl Pacer {
         }
     }
 
-    /// Takes in the collections since the last sample, and says whether a middle one was among them.
-    fn weigh_garbage(&mut self, heap: &Heap) -> bool {
+    /// Takes in the collections since the last sample.
+    fn weigh_garbage(&mut self, heap: &Heap) {
         let examined = heap.examined.saturating_sub(std::mem::replace(&mut self.examined, heap.examined));
         let found = heap.found.saturating_sub(std::mem::replace(&mut self.found, heap.found));
         self.surplus = (self.surplus + found).saturating_sub(examined / LITTLE);
-        examined > 0
     }
 
     fn ceiling(&mut self, heap: &Heap, resident: u64) -> u64 {

@@ -1,6 +1,7 @@
 """Full collections are put off while they find little, and only so far as the program takes no harm from it."""
 
 import json
+import sys
 import textwrap
 
 import pytest
@@ -254,6 +255,7 @@ def test_a_hold_lapses_when_samples_stop():
     assert both((OVERDUE, source)) == ([True], [True], 1)
 
 
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="there is no concurrent.interpreters")
 def test_another_interpreter_keeps_its_own_pace():
     source = """
         from concurrent import interpreters

@@ -82,7 +82,7 @@ pub(super) fn check(table: Table, runtime: usize) -> Verdict {
 /// The statistics are published. The counts of old objects fill the gap between two members that are checked on a sample.
 pub(super) fn has_collector_schedule(table: Table) -> bool {
     if !table.knows(PyInterpreterState_gc_generation_stats) {
-        return false;
+        return has_schedule_in_line(table);
     }
     let published = |member| table.read::<i64>(_PyRuntime().address(), member);
     let statistics = table.of(PyInterpreterState_gc) + published(_Py_DebugOffsets_gc_generation_stats);
@@ -95,4 +95,11 @@ pub(super) fn has_collector_schedule(table: Table) -> bool {
     statistics == table.of(PyInterpreterState_gc_generation_stats)
         && published(_Py_DebugOffsets_gc_generation_stats_size) == table.of(sizeof_gc_stats)
         && words.windows(2).all(|pair| table.of(pair[0]) + 8 == table.of(pair[1]))
+}
+
+/// The totals of the three generations end at a member that is published. An incremental collector has no generations.
+fn has_schedule_in_line(table: Table) -> bool {
+    table.knows(PyInterpreterState_gc_generations)
+        && table.of(GC_TOTALS) + 3 * table.of(sizeof_gc_generation_stats) == table.of(PyInterpreterState_gc_collecting)
+        && table.of(PyInterpreterState_gc_long_lived_total) + 8 == table.of(PyInterpreterState_gc_long_lived_pending)
 }
