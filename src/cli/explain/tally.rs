@@ -108,8 +108,11 @@ impl Tally {
         let mut groups = BTreeMap::<(usize, usize, bool), f64>::new();
         for process in processes {
             let function = |stack: usize| run.stacks[stack].innermost.function;
-            let in_regions = process.samples.iter().rev().filter(|it| run.activities[it.activity].is_in_region);
-            let first_compiled: BTreeMap<_, _> = in_regions.map(|it| (function(it.stack), it.at)).collect();
+            let in_regions = process.samples.iter().filter(|it| run.activities[it.activity].is_in_region);
+            let ran_compiled: BTreeSet<_> = in_regions.map(|it| function(it.stack)).collect();
+            let newest_first = process.versions.values().rev().map(|&version| &run.versions[version]);
+            let compilations = newest_first.flat_map(|version| version.functions.iter().map(|&it| (it, version.at)));
+            let first_compiled: BTreeMap<_, _> = compilations.filter(|it| ran_compiled.contains(&it.0)).collect();
             for sample in process.samples.iter().filter(|sample| view.window.contains(&sample.at)) {
                 let is_early = first_compiled.get(&function(sample.stack)).is_some_and(|&first| sample.at < first);
                 *groups.entry((sample.stack, sample.activity, is_early)).or_default() += sample.seconds;

@@ -137,7 +137,9 @@ impl Notes {
 
     fn place_of(&self, code: Code, offset: u32) -> Place {
         self.write(|journal| journal.define(code));
-        Place { code: code.version(), line: Jit::of(self.gil).facts(code).line(offset) }
+        // Some instructions have no line, such as those that pass an exception out of a generator.
+        let line = Some(Jit::of(self.gil).facts(code).line(offset)).filter(|&line| line != 0 || code.is_hidden());
+        Place { code: code.version(), line: line.unwrap_or_else(|| code.first_line()) }
     }
 
     fn index_of(&self, region: &Rc<Region>) -> Option<usize> {
