@@ -2,7 +2,8 @@
 
 use std::hint::black_box;
 
-use crate::cpython::{Bytes, Gil, Int, Obj, Owned, Tuple, c, imports, operations};
+use super::sequences::list_from;
+use crate::cpython::{Bytes, Gil, Int, List, Obj, Owned, Tuple, c, imports, operations};
 use crate::layout::Key;
 use crate::uops::rounding::rounds_to_nearest;
 use crate::uops::squares::clear_square;
@@ -16,9 +17,13 @@ pub fn binary_op(_: Gil, operator: usize, left: Obj, right: Obj) -> Option<Owned
 pub use {binary_op as decimal_binary_op, binary_op as long_binary_op};
 
 #[inline(always)]
+/// Only `+` is given two sequences.
 pub fn plain_binary_op(gil: Gil, operator: usize, left: Obj, right: Obj) -> Option<Owned> {
+    if let (Some(left), Some(right)) = (left.exactly::<List>(), right.exactly::<List>()) {
+        return list_from(gil, left.items().iter().chain(right.items()), left.len() + right.len()).map(Owned::upcast);
+    }
     let bytes = |operand: Obj| operand.exactly().map(Bytes::bytes).filter(|bytes| !bytes.is_empty());
-    // Only `+` is given two of them. CPython takes the long way through their buffers.
+    // CPython takes the long way through their buffers.
     match (bytes(left), bytes(right)) {
         (Some(left), Some(right)) => Bytes::concatenate(gil, left, right),
         _ => binary_op(gil, operator, left, right),

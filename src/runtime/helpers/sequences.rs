@@ -88,7 +88,7 @@ fn reversed_part(sequence: Obj, start: Obj, stop: Obj, step: Obj) -> Option<Opti
 }
 
 #[inline(always)]
-fn list_from<'a>(gil: Gil, items: impl Iterator<Item = &'a Obj>, room: usize) -> Option<Owned<List>> {
+pub(super) fn list_from<'a>(gil: Gil, items: impl Iterator<Item = &'a Obj>, room: usize) -> Option<Owned<List>> {
     list_with_room(gil, room).inspect(|list| list.fill(items.map(|item| item.new_ref())))
 }
 
