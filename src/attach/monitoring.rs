@@ -92,7 +92,12 @@ impl<H: EntryHandler> Client for Monitoring<H> {
     fn reached(&self, thread: Thread) -> Reply {
         self.check_tool_version();
         let frame = thread.frame();
-        let Some(handler) = self.handlers.borrow().get(&frame.instruction()).cloned() else { return Reply::Disable };
+        // Its count lies in a cache line of its own, which a large program would miss on each arrival.
+        let Some(handler) = self.handlers.borrow().get(&frame.instruction()).map(Rc::as_ptr) else {
+            return Reply::Disable;
+        };
+        // SAFETY: the table has a reference to it until other code runs, after which a handler does not look at itself.
+        let handler = unsafe { &*handler };
         // Not every series attends to them before the event.
         if thread.has_events() || handler.reached_in_callback(frame, thread) { Reply::Continue } else { Reply::Raised }
     }

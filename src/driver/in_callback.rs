@@ -36,7 +36,7 @@ impl EntryPoint {
     /// Leaves the frame current, at its next instruction. If it has ended or yielded instead, the error is its result.
     #[inline(always)]
     fn run_to_own_frame(&self, root: Frame, thread: Thread) -> Result<(), Option<Owned>> {
-        let (mut next, mut cause) = (None, Cause::Instruction);
+        let (jit, mut next, mut cause) = (self.jit, None, Cause::Instruction);
         match self.arrive(root, root.stack_top(), thread) {
             Completion::Returned(result) => return Err(Some(result)),
             Completion::Unwound => return Err(None),
@@ -44,7 +44,7 @@ impl EntryPoint {
             Completion::Resume(at) => {
                 let callee =
                     thread.frames().find(|frame| frame.previous() == Some(root)).expect("it lies above the root");
-                match self.jit.finish_frames(callee, at, thread, |_| true) {
+                match jit.finish_frames(callee, at, thread, |_| true) {
                     Completion::Returned(result) => next = Some(return_to_caller(result, thread)),
                     _ => cause = Cause::Callee,
                 }
