@@ -62,7 +62,7 @@ impl Walker<'_> {
     pub fn call_anything(&mut self, keywords: Value, values: &[Value]) {
         let mut args = self.materialize_all(values);
         let slots: Vec<Slot> = values.iter().map(|&value| self.pass(value)).collect();
-        args.iter().for_each(|&arg| self.consume(arg));
+        args.iter().for_each(|&arg| self.hand_over(arg));
         args.insert(0, self.materialize(keywords));
         self.show_frames();
         let lent = self.lend_arguments(&slots, &mut args);
@@ -71,7 +71,7 @@ impl Walker<'_> {
 
     pub fn resume_as_call(&mut self, generator: Value, sent: Value) {
         let args = self.materialize_all(&[generator, sent]);
-        self.consume(args[1]);
+        self.hand_over(args[1]);
         self.show_frames();
         self.call_out(Kind::Resume, &args, 0);
     }

@@ -67,6 +67,21 @@ impl Walker<'_> {
         self.progress.borrowed_operands = operands;
     }
 
+    /// The same for an argument of a call that no guard comes before any more. That may have lain on a real frame's stack,
+    /// whose reference the callee must not find beside its own.
+    pub fn hand_over(&mut self, value: Value) {
+        self.consume(value);
+        let mut popped = std::mem::take(&mut self.progress.popped);
+        popped.retain(|loss| match *loss {
+            Loss::Slot { frame, index, bits, value: held, .. } if self.resolve(held) == value => {
+                self.emit(Kind::CloseSlot(index, Release::Quiet), &[frame, bits], None);
+                false
+            }
+            _ => true,
+        });
+        self.progress.popped = popped;
+    }
+
     /// The step's losses that matter: of real objects that may have no other owner, and of slots.
     pub fn losses(&self) -> Losses {
         let (mut left, mut losses) = (SmallVec::<[Loss; 8]>::new(), Losses::new());

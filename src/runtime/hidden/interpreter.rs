@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::epilogue::{epilogue_function, truth};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{
-    Frame, List, Obj, Object, Owned, OwnedRef, Part, Slot, StackRef, Thread, Tuple, c, holds, imports,
+    Frame, Generator, List, Obj, Object, Owned, OwnedRef, Part, Slot, StackRef, Thread, Tuple, c, holds, imports,
     in_release_order, operations, raise,
 };
 use crate::layout::Key::{self, *};
@@ -158,8 +158,12 @@ impl Stack {
             }
             () if is(op_FOR_ITER) => return jump_if(!self.take_item()?, oparg + 1),
             () if is(op_SEND) => {
-                let (result, has_returned) =
-                    helpers::send_to_iterator(gil, self.object(1 + loop_slots()), self.object(1));
+                let (receiver, sent) = (self.object(1 + loop_slots()), self.object(1));
+                // The instruction moves its reference into a generator, which takes its own before any code runs.
+                if Generator::of(receiver).is_some() && sent.refcount() > 1 {
+                    self.replace(1, Some(gil.none().new_ref()))?;
+                }
+                let (result, has_returned) = helpers::send_to_iterator(gil, receiver, sent);
                 self.replace(1, result)?;
                 return jump_if(has_returned, oparg);
             }
