@@ -186,9 +186,10 @@ impl Jit {
         }
         self.credit_caller_of_c(&state.last_call, thread, elapsed);
         self.bursts.advance();
-        self.advance_trial(running());
         self.sweep();
         self.checkpoint(Moment::Routine);
+        // Last, or the interpreter's turn would be charged for the others, and seem lost at its first count.
+        self.advance_trial(running());
     }
 
     /// Arms all the code that exists. Code that is made later is armed by the code watcher.

@@ -26,7 +26,38 @@ enum Turn {
     /// With the passes that the region had made before.
     Compiled(u64),
     /// With what the region's turn gave, and the arrivals that have been counted since.
-    Interpreted(Progress, u64),
+    Interpreted(Progress, u64, Sidelined),
+}
+
+/// The other entry points of a generator that have regions, which sit out the interpreter's turn too. Each run of a
+/// generator is short, and its regions resume each other. So taking one away may be a loss where taking all is a gain.
+struct Sidelined(Vec<Weak<EntryPoint>>);
+
+impl Sidelined {
+    fn beside(entry: &Rc<EntryPoint>, code: &CodeState) -> Sidelined {
+        let is_fellow = |other: &&Rc<EntryPoint>| {
+            code.code.suspends() && !Rc::ptr_eq(other, entry) && other.machine_code().is_some()
+        };
+        let sideline = |other: &Rc<EntryPoint>| {
+            other.run_region(false);
+            other.detach();
+            Rc::downgrade(other)
+        };
+        Sidelined(code.entry_points().iter().filter(is_fellow).map(sideline).collect())
+    }
+
+    fn entry_points(&self) -> Vec<Rc<EntryPoint>> {
+        self.0.iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl Drop for Sidelined {
+    fn drop(&mut self) {
+        for entry in self.entry_points() {
+            entry.run_region(true);
+            entry.code.upgrade().inspect(|code| code.is_armed.set(false));
+        }
+    }
 }
 
 impl Jit {
@@ -51,7 +82,7 @@ impl Jit {
     /// which nothing is recorded.
     pub(super) fn counts_for_trial(&self, entry: &EntryPoint, arrivals: u32) -> bool {
         let mut state = self.trial.0.borrow_mut();
-        let Some(Running { region, turn: Turn::Interpreted(compiled, counted), since, .. }) = &mut *state else {
+        let Some(Running { region, turn: Turn::Interpreted(compiled, counted, _), since, .. }) = &mut *state else {
             return false;
         };
         let Some(region) = region.upgrade().filter(|region| entry.region().is_some_and(|own| Rc::ptr_eq(&own, region)))
@@ -61,7 +92,9 @@ impl Jit {
         *counted += u64::from(arrivals);
         if compiled.clearly_beats(self.interpreted_turn(*counted, process_cpu_time().saturating_sub(*since))) {
             *state = None;
+            drop(state);
             region.set_suspended(false);
+            entry.code.upgrade().inspect(|code| _ = code.arm());
         } else {
             entry.countdown.restart(arrivals.saturating_mul(2), 0);
         }
@@ -94,13 +127,17 @@ impl Jit {
                     .iter()
                     .filter(|other| other.phase() == Phase::Exploring)
                     .for_each(|other| other.detach());
+                let sidelined = Sidelined::beside(&entry, &code);
                 code.is_armed.set(false);
                 entry.countdown.set_weight(1);
                 entry.countdown.restart(1, 0);
                 region.set_suspended(true);
-                Some(Running { turn: Turn::Interpreted(compiled, 0), since: process_cpu_time(), ..running })
+                Some(Running { turn: Turn::Interpreted(compiled, 0, sidelined), since: process_cpu_time(), ..running })
             }
-            Turn::Interpreted(compiled, counted) => {
+            Turn::Interpreted(compiled, counted, sidelined) => {
+                let others = sidelined.entry_points();
+                drop(sidelined);
+                entry.code.upgrade()?.arm();
                 let interpreted = self.interpreted_turn(counted + u64::from(entry.countdown.counted()), time);
                 match running.trial.note_pair(compiled, interpreted) {
                     Verdict::Undecided => return self.compiled_turn(&region, running.trial),
@@ -109,7 +146,7 @@ impl Jit {
                         self.log(Topic::Events, || {
                             format!("measured {} at {speed:.2} times the interpreter's speed", region.location)
                         });
-                        entry.report(Event::LostTrial);
+                        others.iter().chain([&entry]).for_each(|entry| _ = entry.report(Event::LostTrial));
                     }
                 }
                 None

@@ -31,6 +31,8 @@ const FOREIGN_STEP: f64 = -3.0;
 const REAL_CALL: f64 = -INLINED_CALL + 4.0;
 /// A region takes over a generator's stack when it is entered, and has to write the frame back.
 const OUTERMOST_YIELD: f64 = -10.0;
+/// A generator in the middle of a chain of `yield from`, which is linked but not run.
+pub const SKIPPED_LINK: f64 = 10.0;
 /// An exception that is raised and caught, with a traceback that compiled code will probably not make.
 pub const VIRTUAL_EXCEPTION: f64 = 60.0;
 /// Going from the interpreter into a region.

@@ -56,6 +56,13 @@ impl Recorder<'_> {
     }
 }
 
+/// For a frame that a generator has just yielded to: how many generators only passed the value on.
+pub(super) fn chain_length(frame: Frame) -> usize {
+    const LONGEST: usize = 64;
+    let outermost = frame.peek(1 + c(Key::LOOP_POSITIONS) as usize).and_then(StackRef::object).and_then(Generator::of);
+    std::iter::successors(outermost.and_then(Generator::delegate), |it| it.delegate()).take(LONGEST).count()
+}
+
 /// Identifies where the generators that only this frame's stack refers to are suspended. Steps that differ in this
 /// are kept apart, which lets such a generator stay virtual from one yield to the next.
 pub(super) fn suspensions(frame: Frame) -> u64 {

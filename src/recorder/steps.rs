@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::evaluator::{Ending, Evaluator, Observation, Operands, Outcome, Refusal};
 use super::forms::{Preference, only_widens};
-use super::inlining::suspensions;
+use super::inlining::{chain_length, suspensions};
 use super::probes::{Context, Retained};
 use super::{CodeFacts, Guide, LiveRecording};
 use crate::compiler::trace::{
@@ -153,6 +153,9 @@ impl<'a> Recorder<'a> {
                 let is_virtual = |uop: &Uop| uop.opcode == Opcode::Raise || uop.opcode.info().effects.allocates;
                 if matches!(outcome.ending, Ending::Raised { .. }) && step.uops.iter().any(is_virtual) {
                     self.saving += cost_model::VIRTUAL_EXCEPTION;
+                }
+                if step.uops.iter().any(Uop::resumes_as_call) && matches!(outcome.ending, Ending::Next(_)) {
+                    self.saving += cost_model::SKIPPED_LINK * chain_length(self.thread.frame()) as f64;
                 }
                 self.in_first_run = self.depth > 0 || !step.closes_loop();
             }

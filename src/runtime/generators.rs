@@ -5,7 +5,7 @@
 
 use super::{Completion, CompletionWord, RegionFn, Runtime, run_in_interpreter};
 use crate::cpython::monitoring::{has_unannounced_tool, may_be_monitored};
-use crate::cpython::{Frame, Generator, HandledException, StackRef, Thread, c};
+use crate::cpython::{Code, Frame, Generator, HandledException, StackRef, Thread, c};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -27,11 +27,14 @@ fn resume_chain(thread: Thread, outermost: Generator, sent: StackRef) -> Complet
     let advance = |frame: Frame, units: i64| frame.set_instruction(frame.instruction().offset(units));
     let (mut generator, mut caller) = (outermost, thread.frame());
     let (mut handled, mut remaining) = (thread.handled(), thread.recursion_remaining());
+    let mut unmonitored = Unmonitored::default();
     loop {
         let frame = generator.frame();
         handled = generator.stack_on(caller, handled);
         remaining -= 1;
-        let Some(delegate) = delegate_of(generator).filter(|_| remaining > 1) else { break };
+        let Some(delegate) = delegate_of(generator).filter(|_| remaining > 1 && unmonitored.includes(frame)) else {
+            break;
+        };
         generator.set_state(c(Key::FRAME_EXECUTING));
         advance(frame, -to_yield - 1);
         frame.set_return_offset(to_yield as u16 + u16::from(frame.code_unit().oparg));
@@ -59,15 +62,16 @@ fn resume_chain(thread: Thread, outermost: Generator, sent: StackRef) -> Complet
             continue;
         }
         if !has_returned {
-            let mut remaining = thread.recursion_remaining();
-            while generator != outermost && !may_be_monitored(frame.code()) {
+            (handled, remaining) = (thread.handled(), thread.recursion_remaining());
+            let (mut unmonitored, suspended) = (Unmonitored::default(), c(Key::FRAME_SUSPENDED_YIELD_FROM));
+            while generator != outermost && unmonitored.includes(frame) {
                 generator = link_of(frame);
                 advance(frame, to_yield + 1);
-                generator.set_state(c(Key::FRAME_SUSPENDED_YIELD_FROM));
+                generator.set_state(suspended);
                 (frame, handled) = generator.unstack();
                 remaining += 1;
-                set_top(thread, frame, handled, remaining);
             }
+            set_top(thread, frame, handled, remaining);
             if generator == outermost {
                 return Completion::Returned(result).encode();
             }
@@ -117,6 +121,17 @@ fn set_top(thread: Thread, frame: Frame, handled: HandledException, recursion_re
 /// The generator that this one would pass a sent value to, if it can be resumed without further ado.
 #[inline(always)]
 fn delegate_of(generator: Generator) -> Option<Generator> {
-    let delegate = generator.delegate().filter(|_| !may_be_monitored(generator.frame().code()))?;
-    (delegate.can_resume() && delegate != generator).then_some(delegate)
+    generator.delegate().filter(|&delegate| delegate.can_resume() && delegate != generator)
+}
+
+/// The code that no tool was last found to watch. The links of a recursive chain all have the same.
+#[derive(Default)]
+struct Unmonitored(Option<Code>);
+
+impl Unmonitored {
+    #[inline(always)]
+    fn includes(&mut self, frame: Frame) -> bool {
+        let code = frame.code();
+        self.0.replace(code) == Some(code) || !may_be_monitored(code)
+    }
 }

@@ -72,3 +72,38 @@ events = []
 consume(walk(6, trace_from_inside(events)), bool)
 sys.settrace(None)
 print(events)
+
+
+class Branch:
+    def __init__(self, depth):
+        self.depth, self.children = depth, [Branch(depth - 1) for _ in range(depth)]
+
+    def __iter__(self):
+        for child in self.children:
+            yield from child
+        yield self.depth
+
+    def relay(self):
+        yield self.depth
+        for child in self.children:
+            for depth in child.relay():
+                yield depth + 1
+
+
+def loose(parts):
+    for part in parts:
+        yield from part
+
+
+async def coroutine():
+    pass
+
+
+for _ in range(3):
+    print([*Branch(4)], [*Branch(4).relay()], consume(iter(Branch(3)), delegates))
+    for odd in [[1], iter(Branch(1)), Branch(0), 5, pending := coroutine()]:
+        try:
+            print([*loose([Branch(1)] * 9 + [odd])])
+        except TypeError as error:
+            print(error)
+    pending.close()

@@ -2,12 +2,16 @@
 
 use super::budget::{Declined, MOST_NESTED_LOOPS};
 use crate::compiler::ir::graph::{Dominators, Loop, loops, reverse_postorder};
-use crate::compiler::trace::{Link, Step, StepId, Trace};
+use crate::compiler::trace::{Link, Step, StepId, Trace, Uop};
+use crate::uops::Opcode;
 
 /// Larger loops are not peeled: compiling them twice costs more than their invariants do.
 const MOST_PEELED_STEPS: usize = 500;
 /// A loop is rotated by at most this many steps.
 const MOST_ROTATED_STEPS: usize = 64;
+/// A generator's first steps only discard what was sent, and jump back.
+const MOST_STEPS_BEFORE_RESUMPTION: usize = 6;
+const MOST_STEPS_TO_YIELD: usize = 8;
 
 /// A step, or a copy of one.
 #[derive(Clone, Debug)]
@@ -57,11 +61,35 @@ pub fn schedule(trace: &Trace, peel: bool) -> Result<(Vec<Node>, u32), Declined>
     };
     let loops = nodes.iter().enumerate().filter_map(|(head, node)| Some((head, node.loop_end?)));
     let chosen: Vec<_> = loops.filter(|_| peel).filter(worth_peeling).collect();
-    if chosen.is_empty() {
-        return Ok((nodes, 0));
+    if !chosen.is_empty() {
+        peel_loops(&mut nodes, &chosen);
+        nodes = arrange(nodes)?;
     }
-    peel_loops(&mut nodes, &chosen);
-    Ok((arrange(nodes)?, chosen.len() as u32))
+    let rotated = peel.then(|| peel_first_resumption(trace, &nodes)).flatten();
+    Ok(rotated.map_or((nodes, chosen.len() as u32), |(nodes, count)| (nodes, chosen.len() as u32 + count)))
+}
+
+/// A generator that passes on another's values mostly resumes that one, and yields again at once. If a loop leads back to
+/// that instruction, this peels it, so that such a run leaves the frame's other slots as they are.
+fn peel_first_resumption(trace: &Trace, nodes: &[Node]) -> Option<(Vec<Node>, u32)> {
+    let step = |node: usize| trace.step(nodes[node].step);
+    let head = (1..nodes.len().min(MOST_STEPS_BEFORE_RESUMPTION)).find(|&node| nodes[node].is_head())?;
+    let mut forms = std::iter::successors(Some(head), |&node| nodes[node].link(Link::Retry));
+    let call = forms.find(|&node| step(node).uops.iter().any(Uop::resumes_as_call))?;
+    let after = nodes[call].link(Link::Next).filter(|&next| leads_straight_to_yield(trace, nodes, next));
+    // The rounds go on where the other generator has finished.
+    let ends = [head, after.and(nodes[call].link(Link::Taken))?];
+    rotate(nodes, |other| if other == head { &ends } else { &[] })
+}
+
+/// Whether a few steps without a branch or a call lead from the node to a yield that ends the region.
+pub fn leads_straight_to_yield(trace: &Trace, nodes: &[Node], node: usize) -> bool {
+    let goes_straight =
+        |node: &&Node| !node.is_head() && node.successors().count() <= 1 && !runs_foreign_code(trace.step(node.step));
+    let run = std::iter::successors(Some(&nodes[node]), |node| Some(&nodes[node.link(Link::Next)?]));
+    run.take(MOST_STEPS_TO_YIELD).take_while(goes_straight).any(|node| {
+        node.link(Link::Next).is_none() && trace.step(node.step).uops.iter().any(|uop| uop.opcode == Opcode::YieldValue)
+    })
 }
 
 /// Moves the heads of loops to just after nodes in them, by peeling the first round only that far. `wanted` gives the nodes

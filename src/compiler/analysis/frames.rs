@@ -66,18 +66,27 @@ impl Walker<'_> {
         if !self.trace.layout().has_tags() {
             return Ok(vec![None; depth]);
         }
-        let mask = self.trace.layout().get(Key::Py_INT_TAG);
-        let check = |slot: usize| {
+        // No word of an object has this bit, so one test serves for all of those.
+        let mask = self.trace.layout().get(Key::Py_INT_TAG) & !self.trace.layout().get(Key::Py_TAG_REFCNT);
+        let (mut integers, mut objects) = (vec![None; depth], None);
+        for (slot, integer) in integers.iter_mut().enumerate() {
             let kind = Kind::SlotBits((locals + slot) as SlotIndex);
             let bits = self.compute(kind, &[frame], Ty::Int, Symbol::new_not_null());
-            let tag = self.calculate_with(Op::And, bits, mask);
-            let is_integer = self.calculate_with(Op::Equal, tag, mask);
-            let expected = slot < 63 && tags >> slot & 1 == 1;
-            let as_expected = if expected { is_integer } else { self.calculate(Op::Not, &[is_integer]) };
-            self.require(as_expected)?;
-            Ok(expected.then(|| self.untag(bits)))
-        };
-        (0..depth).map(check).collect()
+            if slot < 63 && tags >> slot & 1 == 1 {
+                self.require_bits(bits, mask, mask)?;
+                *integer = Some(self.untag(bits));
+            } else {
+                objects = Some(objects.map_or(bits, |others| self.calculate(Op::Or, &[others, bits])));
+            }
+        }
+        objects.map_or(Ok(()), |objects| self.require_bits(objects, mask, 0))?;
+        Ok(integers)
+    }
+
+    fn require_bits(&mut self, word: Value, mask: i64, expected: i64) -> Flow<()> {
+        let bits = self.calculate_with(Op::And, word, mask);
+        let is_as_expected = self.calculate_with(Op::Equal, bits, expected);
+        self.require(is_as_expected)
     }
 
     /// Learns which locals are null; the others in `considered` are not.

@@ -4,7 +4,7 @@
 use super::flow::runs_foreign_code;
 use super::walker::Walker;
 use crate::compiler::ir::{ExitKind, Kind};
-use crate::compiler::trace::{Link, Step, Trace};
+use crate::compiler::trace::{Link, Step, Trace, Uop};
 use crate::uops::Opcode;
 
 /// A shorter trace without foreign code would feel the counting, and has nothing in it that could lose.
@@ -24,7 +24,14 @@ fn comes_back(trace: &Trace, from: &Step, link: Link) -> bool {
 /// Whether the trace's region counts every pass, provided that it does not call itself without frames.
 pub fn counts_passes(trace: &Trace) -> bool {
     let has_way_back = |step| [Link::Next, Link::Taken].into_iter().any(|link| comes_back(trace, step, link));
-    is_counted(trace) || !trace.steps().iter().any(has_way_back)
+    (is_counted(trace) || !trace.steps().iter().any(has_way_back)) && !skips_own_start(trace)
+}
+
+/// Whether it starts in a `yield from` and resumes a chain, whose links pass the same start without being run.
+fn skips_own_start(trace: &Trace) -> bool {
+    let first = trace.steps()[0].link(Link::Next).map(|id| &*trace.step(id).uops);
+    matches!(first, Some([jump]) if jump.opcode == Opcode::JumpBackwardNoInterrupt)
+        && trace.steps().iter().any(|step| step.uops.iter().any(Uop::resumes_as_call))
 }
 
 impl Walker<'_> {

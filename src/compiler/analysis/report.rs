@@ -45,6 +45,7 @@ rules! {
     SplitByAlias = "split_by_alias",
     PeelLoop = "peel_loop",
     RotateLoop = "rotate_loop",
+    CopyYield = "copy_yield",
     HoistGuard = "hoist_guard",
     VirtualFrame = "virtual_frame",
     MergeGenerator = "merge_generator",

@@ -81,6 +81,8 @@ const MOST_UNREACHABLE: usize = 48;
 /// Every exit describes the virtual objects, so they are all made once the frames lead to this many more than they
 /// have slots.
 const MOST_VIRTUALS: usize = 96;
+/// Up to this many paths each get their own copy of a yield that ends the region.
+const MOST_YIELD_COPIES: usize = 4;
 /// The notes show this many values of a stack.
 const MOST_NOTED: usize = 16;
 
@@ -336,6 +338,14 @@ impl<'a> Walker<'a> {
             match loop_end {
                 _ if arrivals.is_empty() => {}
                 Some(loop_end) => self.walk_loop(node, loop_end, arrivals)?,
+                // A join would take the slots that differ out of the frame, only for the yield to put them back.
+                None if self.is_on(Switch::Peel)
+                    && (2..=MOST_YIELD_COPIES).contains(&arrivals.len())
+                    && flow::leads_straight_to_yield(self.trace, self.nodes, node) =>
+                {
+                    self.count(Rule::CopyYield);
+                    arrivals.into_iter().try_for_each(|arrival| self.walk_node(node, vec![arrival]))?;
+                }
                 None if arrivals.len() == 1
                     || self.nodes[node].irreducible
                     || flow::runs_foreign_code(self.trace.step(self.nodes[node].step)) =>

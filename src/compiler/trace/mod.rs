@@ -41,6 +41,11 @@ pub struct Uop {
 }
 
 impl Uop {
+    /// Whether it resumes a generator that is not inlined.
+    pub fn resumes_as_call(&self) -> bool {
+        matches!(self.opcode, Opcode::SendGenCall | Opcode::ForIterGenCall)
+    }
+
     /// For the uop that starts a callee: whether that is run as a call, and not inlined.
     pub fn runs_as_call(&self) -> Option<bool> {
         match (self.opcode, self.operands.first()) {

@@ -11,6 +11,7 @@ mod numbers;
 mod objects;
 mod ops;
 mod registers;
+mod transfers;
 
 use std::collections::BTreeMap;
 
@@ -366,6 +367,9 @@ impl Lowering<'_, '_> {
     #[expect(clippy::unit_arg, reason = "`()` converts to `Lowered::Nothing`, which keeps each arm on a line")]
     fn inst(&mut self, block: &Block, index: usize) -> Lowered {
         let inst = &block.insts[index];
+        if let Some(lowered) = self.transfer(&block.insts, index) {
+            return lowered;
+        }
         match inst.kind {
             Kind::Nop | Kind::Constant(_) => Lowered::Nothing,
             Kind::Op(op) => self.op(op, inst),
