@@ -12,9 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::bytecode::{CodeUnit, Decoded};
 use super::interception::{Listener, Words, intercept_method};
-use super::memory::structs::{_PyCoMonitoringData, PyCFunctionObject, PyCodeObject, PyThreadState};
-use super::memory::{Live, Presents, Ptr};
-use super::monitoring::{is_monitored, local_tools, monitoring_data};
+use super::memory::structs::{_PyCoMonitoringData, PyCFunctionObject, PyThreadState};
+use super::memory::{Presents, Ptr};
+use super::monitoring::{local_tools, monitoring_data};
 use super::{
     Builtin, Callback, Code, Function, Gil, GilCell, Int, MethodDef, Name, Obj, Owned, Str, Thread, c, imports,
 };
@@ -148,19 +148,10 @@ impl Tool {
         own_id().is_some_and(|id| api.call(api.set_local_events, &[small_int(gil, id), *code, small_int(gil, events)]))
     }
 
-    /// Takes the events away, and frees what CPython keeps for tools unless another has used that.
+    /// Takes the events away. What CPython keeps for tools has to stay: a frame may be waiting for the GIL, or for a signal
+    /// handler, in an instruction that is about to read that.
     pub fn leave(&self, code: Code) {
-        use _PyCoMonitoringData as Data;
-        let is_unused = |data: &Live<Data>| {
-            let has_tables = !data.get(Data::tools).is_null() || !data.get(Data::lines).is_null();
-            !has_tables
-                && data.get(Data::per_instruction_opcodes).is_null()
-                && !is_monitored(Thread::current(code.gil()), code)
-        };
-        if self.set_events(code, false) && monitoring_data(code).as_ref().is_some_and(is_unused) {
-            // SAFETY: it came from this allocator, and no instruction has an event that would need it.
-            unsafe { imports::PyMem_Free(code.0.cell(PyCodeObject::_co_monitoring).replace(Ptr::NULL).cast()) }
-        }
+        self.set_events(code, false);
     }
 
     /// Gives a `RESUME` or a `JUMP_BACKWARD` its event back. The code has our events, and those of no other tool.

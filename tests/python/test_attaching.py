@@ -105,3 +105,27 @@ def test_a_write_to_locals_is_heard_through_a_method_that_was_bound_before():
     """
     expected, actual = (harness.python("-c", textwrap.dedent(source), *words) for words in ([], ["jit"]))
     assert actual == expected and expected.status == 0
+
+
+def test_the_jit_may_be_switched_off_by_a_signal_handler_that_interrupts_an_event():
+    """An instruction attends to signals first, and then looks up the tools of its code."""
+    source = """
+        import signal, uoplift
+        def switch(*_):
+            global switches
+            switches += 1
+            uoplift.disable() if uoplift.is_enabled() else uoplift.enable(eager=True, attach="monitoring")
+            signal.setitimer(signal.ITIMER_REAL, 0.002)
+        def count():
+            while True:
+                yield
+        switches, numbers = 0, count()
+        signal.signal(signal.SIGALRM, switch)
+        switch()
+        while switches < 60:
+            for _ in range(100):
+                next(numbers)
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        print(uoplift.stats()["regions_compiled"] > 0)
+    """
+    assert harness.python("-c", textwrap.dedent(source)) == harness.Result(0, "True\n", "")
