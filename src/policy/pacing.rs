@@ -86,6 +86,8 @@ pub struct Pacer {
     /// The lowest of the ceilings so far, in bytes for each object. The allocator keeps much of what a late collection
     /// frees, so a ceiling that followed the resident size alone would rise with every wait.
     density: Option<f64>,
+    /// The resident size at which growth last ended a wait.
+    peak: u64,
 }
 
 impl Pacer {
@@ -121,7 +123,10 @@ impl Pacer {
             self.phase = Phase::Waiting { since: now, ceiling: self.ceiling(heap, resident) };
         }
         match self.phase {
-            Phase::Waiting { ceiling, .. } if resident >= ceiling => self.release(heap, "the process has grown"),
+            Phase::Waiting { ceiling, .. } if resident >= ceiling => {
+                self.peak = if was_waiting { resident } else { self.peak };
+                self.release(heap, "the process has grown")
+            }
             Phase::Waiting { .. } if heap.promoted >= MOST_PROMOTED + 3 * heap.survivors => {
                 self.release(heap, "many objects have become old")
             }
@@ -143,7 +148,10 @@ impl Pacer {
     fn ceiling(&mut self, heap: &Heap, resident: u64) -> u64 {
         let objects = heap.objects.max(1) as f64;
         let wanted = (resident + (resident / 2).max(LEAST_GROWTH)) as f64 / objects;
-        (*self.density.insert(self.density.map_or(wanted, |density| density.min(wanted))) * objects).round() as u64
+        let density = *self.density.insert(self.density.map_or(wanted, |density| density.min(wanted)));
+        // If the process has hardly grown since that peak, the late collection has freed much.
+        let has_outgrown_peak = resident >= self.peak + self.peak / 16;
+        ((density * objects).round() as u64).min(if has_outgrown_peak { u64::MAX } else { self.peak })
     }
 
     fn release(&mut self, heap: &Heap, reason: &'static str) -> Pace {
@@ -302,8 +310,19 @@ mod tests {
         process.collect_fully(0);
         assert!(matches!(process.run_until_due(), Pace::Collect(_)));
         process.collect_fully(0);
+        process.usage().resident.used = 160 * MB;
         assert_eq!(process.run_until_due(), Pace::Postpone);
-        assert_eq!(process.grow_until_collected(), 225);
+        assert_eq!(process.grow_until_collected(), 240);
+    }
+
+    #[test]
+    fn the_ceiling_stays_while_the_process_lives_on_what_a_late_collection_freed() {
+        let mut process = Process::waiting();
+        assert_eq!(process.grow_until_collected(), 150);
+        for _ in 0..3 {
+            process.collect_fully(0);
+            assert!(matches!(process.run_until_due(), Pace::Collect(_)));
+        }
     }
 
     #[test]
