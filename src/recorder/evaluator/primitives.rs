@@ -47,12 +47,12 @@ impl Primitives for Evaluator<'_> {
         Ok(if condition.holds() { a } else { b })
     }
 
-    #[inline(never)]
     fn reverse_releases(&mut self) -> Flow<()> {
         self.popped.reverse();
         Ok(())
     }
 
+    #[inline(never)]
     fn drop(&mut self, value: Value) -> Flow<()> {
         let Some(object) = value.nullable() else { return Ok(()) };
         while let Some(position) = self.popped.iter().position(|dying| dying.word().object() == Some(object)) {
