@@ -11,6 +11,7 @@ import os
 import resource
 import signal
 import sys
+from types import CodeType, FunctionType
 
 import uoplift
 import uoplift._jit
@@ -27,6 +28,22 @@ PLAIN_CPU_SECONDS = 1.5
 """Less than the JIT gets, so that running out of time with the JIT means a hang."""
 WALL_SECONDS = 120
 MEMORY_BYTES = 4 << 30
+
+
+def count_monitored_code() -> int:
+    """CPython keeps a block for each code object that has had events. The others are told by their getting one now."""
+    gc.unfreeze()
+    codes = [each.__code__ for each in gc.get_objects() if type(each) is FunctionType]
+    for code in codes:
+        codes += [each for each in code.co_consts if type(each) is CodeType]
+    distinct = [*{id(code): code for code in codes}.values()]
+    tool = sys.monitoring.OPTIMIZER_ID
+    sys.monitoring.free_tool_id(tool)
+    sys.monitoring.use_tool_id(tool, "difftest")
+    before = sys.getallocatedblocks()
+    for code in distinct:
+        sys.monitoring.set_local_events(tool, code, 0)
+    return len(distinct) - (sys.getallocatedblocks() - before)
 
 
 def run_in_child(options: dict[str, str] | None, laps: Laps, code: bytes, report: int) -> None:
@@ -58,7 +75,10 @@ def run_in_child(options: dict[str, str] | None, laps: Laps, code: bytes, report
         log.clear()
     sys._clear_internal_caches()
     gc.collect()
-    os.write(report, marshal.dumps((stats, sys.getallocatedblocks() - blocks, laps.made)))
+    left = sys.getallocatedblocks() - blocks
+    if options is not None and (options.get("attach") == "monitoring" or sys.version_info < (3, 15)):
+        left -= count_monitored_code()
+    os.write(report, marshal.dumps((stats, left, laps.made)))
     os._exit(status)
 
 
