@@ -52,6 +52,8 @@ CASES = {
     "rounding": "[(round(x), math.floor(x), math.ceil(x), int(x), x // TENTH, x % TENTH, x % -1.0) for x in floats]",
     "complex": "[(z.real, z.imag) for z in (complex(TENTH, TINY) * complex(THREE, 0.5), complex(TENTH, THREE) ** 2)]",
     "sums": "[(sum(items), sum(x for x in items)) for items in sums]",
+    "sums_of_wide_ints": "[(sum((THREE, -0.0, n)), sum([THREE, n]), sum(x for x in (THREE, n, True))) for n in wide]",
+    "sums_from_a_start": "[(sum((n,), THREE), sum((x for x in (n, TIE)), 1), sum((TIE,), n)) for n in wide]",
     "parsing": "[float(text) for text in texts]",
     "squares": "[x**2 for x in (*floats, TENTH, 1.1, -1.3, 3.0)]",
     "library": "math.exp(TENTH), math.sin(THREE), TENTH**THREE, THREE**2, math.log(3), math.atan2(TINY, THREE)",

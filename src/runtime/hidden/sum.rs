@@ -92,9 +92,10 @@ pub fn add(total: Obj, item: Obj) -> Option<Owned> {
     let is_int = || item.downcast::<Int>().is_some();
     let compensates_all = holds(Key::COMPENSATES_EVERY_SUM);
     match *parts {
-        [high, low] if !compensates_all && item.downcast().and_then(Int::value).is_some() => {
+        [high, low] if !compensates_all && let Some(value) = item.downcast().and_then(Int::value) => {
             let Compensated(high, low) = Compensated::of(high, low);
-            return floats(gil, [high + addend(item)?, low]);
+            // Unlike `PyLong_AsDouble`, a cast follows the rounding mode.
+            return floats(gil, [high + value as f64, low]);
         }
         [high, low] if item.is_a(Known::Float) || is_int() && compensates_all => {
             let Compensated(high, low) = Compensated::of(high, low).add(addend(item)?);
