@@ -3,7 +3,7 @@
 # uops: _LOAD_SUPER_ATTR_BOUND _MAKE_FUNCTION_PLAIN _SET_FUNCTION_ATTRIBUTE _PY_FRAME_EX _CREATE_INIT_FRAME_EX
 # uops: _DO_CALL_FUNCTION_EX _DICT_MERGE_EMPTY _DICT_MERGE _PY_FRAME_KW _LOAD_ATTR_PROPERTY_FRAME _CALL_OBJECT_SETATTR
 # uops: _LOAD_ATTR_CLASS_VARIABLE _LOAD_ATTR_INHERITED_VARIABLE _STORE_ATTR_CLASS_VARIABLE _CALL_ID _CALL_ISSUBCLASS
-# uops: _CALL_NON_PY_GENERAL _CALL_KW_NON_PY _CALL_ISINSTANCE_FRAME
+# uops: _CALL_NON_PY_GENERAL _CALL_CLASS_GENERAL _CALL_KW_NON_PY _CALL_ISINSTANCE_FRAME
 import sys
 import types
 from collections.abc import Sized
@@ -240,3 +240,14 @@ def audited():
             if step == 40:
                 sys.addaudithook(lambda event, _: event == "builtins.id" and len(EVENTS) < 20 and EVENTS.append(step))
     return EVENTS[:9]
+
+
+class Finalized:
+    def __init__(self, size):
+        self.size = size + 1
+
+    def __del__(self):
+        pass
+
+
+check(lambda cls, size: cls(size).size, (Finalized, 1), (Finalized, None), (int, 1))

@@ -53,6 +53,12 @@ pub(super) fn initializes_through_c(cx: &Context, callable: Obj) -> Option<()> {
     require(!class.is_a(Known::Type) || simple_arity(init).is_none())
 }
 
+pub(super) fn initializes_in_line(_: &Context, callable: Obj) -> Option<()> {
+    let class = callable.downcast::<Class>().filter(|class| class.has_flag(Key::Py_TPFLAGS_READY))?;
+    require(class.is_a(Known::Type) && class.shares_slot(ClassSlot::New, Known::Object))?;
+    simple_arity(class.lookup_name(Name::Init)?.exactly()?).map(drop)
+}
+
 pub(super) fn needs_no_initializer(_: &Context, class: Class) -> Option<()> {
     require(allocates_plainly(class) && class.shares_slot(ClassSlot::Init, Known::Object))
 }
