@@ -253,3 +253,30 @@ def test_the_jits_own_work_is_not_taken_for_the_programs_c_code(tmp_path):
     """
     explained = explanation("-X", "eager", script(tmp_path, textwrap.dedent(source) + RUN + "run(0.2)"))
     assert explained["regions"] and explained["interpreted"] > 0.5
+
+
+def test_a_longer_run_is_not_suggested_for_time_that_came_after_compiling(tmp_path):
+    """The function is compiled at once, but runs compiled for long enough to be sampled only at the end."""
+    source = """
+        def count(compiled, seconds):
+            for i in range(compiled):
+                i * i % 7
+            end = time.thread_time() + seconds
+            while seconds and time.thread_time() < end:
+                for i in range(20_000): i * i % 7 + i * i % 5 + i * i % 3
+        def hot():
+            count(100_000, 0)
+    """
+    driver = "for _ in range(9): count(3, 0)\ncount(3, 0.15)\nrun(0.1)"
+    options = "-X", "eager", "-X", "loop_threshold=1000000000", "-X", "exit_threshold=1000000000"
+    explained = explanation(*options, script(tmp_path, textwrap.dedent(source) + RUN + driver))
+    assert explained["compiled"] > 0 and explained["interpreted"] > 0
+    assert [each for each in advice(explained) if each["kind"] == "longer_run"] == []
+
+
+def test_an_instruction_without_a_line_is_put_at_the_start_of_its_function(tmp_path):
+    """The instructions that pass an exception out of a generator have none."""
+    source = textwrap.dedent(CASES["avoid_raising"].source) + CASES["avoid_raising"].driver
+    reasons = [each["reason"] for each in advice(explanation(script(tmp_path, source)))]
+    assert any("an exception is raised here" in reason for reason in reasons), reasons
+    assert not any(reason.startswith("line 0:") for reason in reasons), reasons
