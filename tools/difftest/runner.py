@@ -19,9 +19,9 @@ from tools.difftest.laps import FILENAME
 from tools.difftest.modes import ROOT, Mode
 from tools.difftest.rules import LIBRARIES
 
-LEAK_ALLOWANCE = 120
-"""Blocks that the JIT may leave beyond the interpreter's. It keeps its classes and some names
-for good, which comes to at least 40. A leak in a hot loop leaves one for each round."""
+LEAK_ALLOWANCE = 85
+"""Blocks that the JIT may leave beyond the interpreter's. It keeps some names and objects
+for good, which comes to at least 10. A leak in a hot loop leaves one for each round."""
 
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 _PANIC = re.compile(r"panicked at (\S+):\d+:\n(.*)")

@@ -28,6 +28,8 @@ PLAIN_CPU_SECONDS = 1.5
 """Less than the JIT gets, so that running out of time with the JIT means a hang."""
 WALL_SECONDS = 120
 MEMORY_BYTES = 4 << 30
+EXECUTOR_CLASS_BLOCKS = 35
+"""What the classes of sites and sentinels take, which are made only for attaching by executors."""
 
 
 def count_monitored_code() -> int:
@@ -78,6 +80,8 @@ def run_in_child(options: dict[str, str] | None, laps: Laps, code: bytes, report
     left = sys.getallocatedblocks() - blocks
     if options is not None and (options.get("attach") == "monitoring" or sys.version_info < (3, 15)):
         left -= count_monitored_code()
+    elif options is not None:
+        left -= EXECUTOR_CLASS_BLOCKS
     os.write(report, marshal.dumps((stats, left, laps.made)))
     os._exit(status)
 
