@@ -7,6 +7,9 @@ use super::{Code, Function, Gil, Obj, ObjCell, OwnedRef, Slot, StackRef, c, hold
 use crate::layout::{Key, RUN_BY_COMPILED_CODE};
 use crate::uops::Known;
 
+/// In place of [`RUN_BY_COMPILED_CODE`]. The interpreter uses no depth below -1.
+const STALE_COUNTS: i32 = RUN_BY_COMPILED_CODE - 1;
+
 view! {
     /// A frame on a thread's data stack or in a generator.
     pub struct Frame(_PyInterpreterFrame);
@@ -173,7 +176,23 @@ impl Frame {
     /// Whether compiled code is running it, and its slots cannot say which of them own their values.
     #[inline(always)]
     pub fn may_show_unowned_locals(self) -> bool {
-        _PyInterpreterFrame::stacktop.exists() && self.0.get(_PyInterpreterFrame::stacktop) == RUN_BY_COMPILED_CODE
+        _PyInterpreterFrame::stacktop.exists() && self.0.get(_PyInterpreterFrame::stacktop) <= RUN_BY_COMPILED_CODE
+    }
+
+    /// Runs foreign code for which compiled code has not brought the reference counts up to date, such as a finalizer. Where
+    /// slots have no tags, the frame says so meanwhile. It is asked for only there, and must outlast `run`.
+    #[inline(always)]
+    pub fn with_stale_counts<R>(frame: impl FnOnce() -> Frame, run: impl FnOnce() -> R) -> R {
+        let depth = _PyInterpreterFrame::stacktop.exists().then(|| frame().0.cell(_PyInterpreterFrame::stacktop));
+        let marked = depth.filter(|depth| depth.get() == RUN_BY_COMPILED_CODE).inspect(|depth| depth.set(STALE_COUNTS));
+        let result = run();
+        marked.inspect(|depth| depth.set(RUN_BY_COMPILED_CODE));
+        result
+    }
+
+    /// See [`Frame::with_stale_counts`].
+    pub fn has_stale_counts(self) -> bool {
+        _PyInterpreterFrame::stacktop.exists() && self.0.get(_PyInterpreterFrame::stacktop) == STALE_COUNTS
     }
 
     /// For a frame that compiled code has pushed and filled, and that the interpreter is to start.

@@ -323,6 +323,7 @@ imports! {
         pub(super) fn PyModule_GetState(module: super::Module) -> Ptr<void>;
         pub(super) fn PyObject_GetAttrString(owner: Obj, name: *const c_char) -> Option<Owned>;
         pub(super) fn PyDict_GetItemString(dict: Obj, key: *const c_char) -> Option<Obj>;
+        pub(super) fn PyCapsule_New(pointer: usize, name: *const c_char, destroy: extern "C" fn(Obj)) -> Option<Owned>;
         pub(super) fn PyCapsule_GetPointer(capsule: Obj, name: *const c_char) -> Ptr<void>;
         pub(super) fn PyContextVar_Get(variable: Obj, default: Option<Obj>, value: &mut Option<Owned>) -> c_int;
         pub(super) fn PyIter_Next(iterator: Obj) -> Option<Owned>;
@@ -338,6 +339,7 @@ imports! {
 
         // Memory
         pub(super) fn PyMem_Malloc(size: usize) -> Ptr<void>;
+        pub(super) fn PyMem_Calloc(count: usize, size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Realloc(memory: Ptr<void>, size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Free(memory: Ptr<void>);
         pub(super) fn PyObject_GetArenaAllocator(allocator: &mut [usize; 3]);
@@ -349,6 +351,8 @@ imports! {
         pub(super) fn PyType_GenericAlloc(class: Class, items: usize) -> Option<Owned>;
         pub(super) fn PyObject_GC_Track(object: Obj);
         pub(super) fn PyObject_GC_UnTrack(object: Obj);
+        pub(super) fn PyObject_CallFinalizer(object: Obj);
+        pub(super) fn PyObject_ClearWeakRefs(object: Obj);
         pub(super) fn PyObject_GC_Del(object: Obj);
         pub(super) fn _Py_Dealloc(object: Obj);
 

@@ -13,8 +13,11 @@ pub(super) type Words = [usize; 3];
 /// Runs before the function, in the main interpreter. It may give the result in its place.
 pub(super) type Listener = fn(Gil, Words) -> Option<usize>;
 
-/// The function and the listener of each relay that is in use.
-static TARGETS: [[AtomicUsize; 2]; RELAYS.len()] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
+/// Runs after the function, in the main interpreter. An exception may be set.
+pub(super) type Follower = fn(Gil, Words);
+
+/// The function, the listener and any follower of each relay that is in use.
+static TARGETS: [[AtomicUsize; 3]; RELAYS.len()] = [const { [const { AtomicUsize::new(0) }; 3] }; _];
 
 type Function = unsafe extern "C" fn(usize, usize, usize) -> usize;
 
@@ -37,21 +40,27 @@ const RELAYS: [Function; 15] = [
 ];
 
 unsafe extern "C" fn relay<const INDEX: usize>(first: usize, second: usize, third: usize) -> usize {
-    let [function, listener] = TARGETS[INDEX].each_ref().map(|word| word.load(Relaxed));
+    let [function, listener, follower] = TARGETS[INDEX].each_ref().map(|word| word.load(Relaxed));
     // SAFETY: `intercept` has stored these. CPython calls with some interpreter's GIL, which is checked before it is used.
     unsafe {
         let gil = Gil::assume();
         let is_ours = Thread::current(gil).interpreter().address() == interpreter_address();
         let answer = is_ours.then(|| std::mem::transmute::<usize, Listener>(listener)(gil, [first, second, third]));
-        answer.flatten().unwrap_or_else(|| std::mem::transmute::<usize, Function>(function)(first, second, third))
+        let result =
+            answer.flatten().unwrap_or_else(|| std::mem::transmute::<usize, Function>(function)(first, second, third));
+        if is_ours && follower != 0 {
+            std::mem::transmute::<usize, Follower>(follower)(gil, [first, second, third]);
+        }
+        result
     }
 }
 
 /// A function to put in the place of another, for good.
-pub(super) fn intercept(function: usize, listener: Listener) -> usize {
+pub(super) fn intercept(function: usize, listener: Listener, follower: Option<Follower>) -> usize {
     let index = TARGETS.iter().position(|target| target[0].load(Relaxed) == 0).expect("each caller intercepts once");
     TARGETS[index][0].store(function, Relaxed);
     TARGETS[index][1].store(listener as usize, Relaxed);
+    TARGETS[index][2].store(follower.map_or(0, |follower| follower as usize), Relaxed);
     RELAYS[index] as usize
 }
 
@@ -82,7 +91,7 @@ pub(super) unsafe fn intercept_method(definition: Ptr<PyMethodDef>, listener: Li
             definition,
             WORDS,
             offset,
-            intercept(definition.byte_offset(offset).cast::<usize>().cell().get(), listener),
+            intercept(definition.byte_offset(offset).cast::<usize>().cell().get(), listener, None),
         )
     }
 }

@@ -34,6 +34,7 @@ mod objects;
 mod opcodes;
 mod private_classes;
 pub mod restart;
+pub mod retirement;
 pub mod self_test;
 mod series;
 mod stack_ref;

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use super::bytecode::InstrPtr;
 use super::memory::structs::{_PyCoMonitoringData, PyCodeObject, PyInterpreterState, PyThreadState};
 use super::memory::{CSized, Live};
-use super::{Code, Exception, Frame, Gil, Owned, StackRef, Thread, c, imports, instrumentation};
+use super::{Code, Exception, Frame, Gil, Obj, Owned, StackRef, Thread, c, imports, instrumentation};
 use crate::layout::Key;
 use crate::reasons::Reason;
 use crate::uops::Known;
@@ -73,6 +73,17 @@ pub(super) fn monitoring_data(code: Code) -> Option<Live<_PyCoMonitoringData>> {
     unsafe { code.0.get(PyCodeObject::_co_monitoring).optional() }
 }
 
+/// CPython never instruments hidden code. Yet when it enters a handler there, it looks up the code's tools.
+#[cold]
+pub fn give_blank_data(code: Code) {
+    /// More than the struct has in any release.
+    const SIZE: usize = 256;
+    if monitoring_data(code).is_none() {
+        // SAFETY: zeros say that there are no tools. The code frees the block, and the interpreter's allocator is the right one.
+        code.0.set(PyCodeObject::_co_monitoring, unsafe { imports::PyMem_Calloc(1, SIZE) }.cast());
+    }
+}
+
 fn global_tools<'a>(thread: Thread) -> &'a [u8] {
     tools_by_event(thread.interpreter().0.embedded(PyInterpreterState::monitors))
 }
@@ -106,6 +117,31 @@ pub enum ExceptionEvent {
     Raised,
     Handled,
     Unwound,
+}
+
+/// Whether a tool is to hear of an exception in the frame, or of its way out.
+pub fn exceptions_are_watched(frame: Frame) -> bool {
+    let (global, local) = (global_tools(Thread::current(frame.gil())), local_tools(frame.code()));
+    let is_wanted = |event: usize| global[event] | local.get(event).unwrap_or(&0) != 0;
+    [Key::PY_MONITORING_EVENT_RAISE, Key::PY_MONITORING_EVENT_PY_UNWIND]
+        .map(|it| c(it) as usize)
+        .into_iter()
+        .any(is_wanted)
+}
+
+/// Keeps all events of the thread from the tools, for as long as the result lives.
+#[cold]
+pub fn mute_tools(thread: Thread) -> Option<Owned> {
+    extern "C" fn unmute(capsule: Obj) {
+        Thread::current(capsule.gil()).0.cell(PyThreadState::tracing).update(|depth| depth - 1);
+    }
+    // SAFETY: a capsule needs no name, and never follows its pointer.
+    let capsule = unsafe { imports::PyCapsule_New(thread.address(), std::ptr::null(), unmute) };
+    match capsule {
+        Some(_) => thread.0.cell(PyThreadState::tracing).update(|depth| depth + 1),
+        None => imports::PyErr_Clear(thread.gil()),
+    }
+    capsule
 }
 
 /// Tells the tools what the interpreter would, had it unwound the current frame. One of them may raise another exception.

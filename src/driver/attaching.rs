@@ -4,7 +4,8 @@ use std::cell::{Cell, OnceCell};
 
 use super::{EntryPoint, Jit};
 use crate::attach::{Attachment, Executors, Monitoring};
-use crate::cpython::{Frame, locals_proxy};
+use crate::cpython::Frame;
+use crate::cpython::locals_proxy::{self, OnWrite};
 use crate::policy::options::Attach;
 use crate::runtime::Runtime;
 use crate::wording::say;
@@ -29,8 +30,8 @@ impl Jit {
                 get_or_make(&state.executors, || Executors::new(self.gil)).ok_or("there is not enough memory")?
             }
             _ => {
-                let make =
-                    || locals_proxy::watch_writes(self.gil, before_write_to_locals).and(Monitoring::new(self.gil));
+                let on_write = OnWrite { before: before_write_to_locals, after: after_write_to_locals };
+                let make = || locals_proxy::watch_writes(self.gil, on_write).and(Monitoring::new(self.gil));
                 get_or_make(&state.monitoring, make).ok_or("sys.monitoring has been replaced")?
             }
         };
@@ -68,4 +69,8 @@ fn get_or_make<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Option<T>) -> Optio
 fn before_write_to_locals(frame: Frame) {
     Runtime::get(frame.gil()).pinned_locals.pin(frame);
     Jit::of(frame.gil()).attaching.monitoring.get().inspect(|monitoring| monitoring.invalidate(frame.code()));
+}
+
+fn after_write_to_locals(frame: Frame) {
+    Runtime::get(frame.gil()).pinned_locals.unpin(frame);
 }

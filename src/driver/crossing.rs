@@ -72,10 +72,38 @@ impl Jit {
     #[inline(always)]
     fn hand_back(&self, completion: Completion, root: Frame, thread: Thread) -> Option<InstrPtr> {
         let next = match completion {
+            Completion::Resume(next)
+                if (next.is_none() || thread.frame() != root) && self.must_unwind(root, thread) =>
+            {
+                continuation(self.return_to(root, next, thread), thread)
+            }
             Completion::Resume(next) if thread.frame() != root => self.finish_hidden_frames(root, next, thread),
             other => continuation(other, thread),
         };
         next.map(|next| monitoring::skip_second_store(thread.frame(), next))
+    }
+
+    /// Whether a tool would hear of an exception in the frames from `root` up. CPython would give it the wrong offset, since
+    /// it can tell neither how far an instruction has got nor which frames would have been called through C.
+    #[inline(never)]
+    fn must_unwind(&self, root: Frame, thread: Thread) -> bool {
+        let mut frames = thread.frames().take_while(|&frame| frame != root).chain([root]);
+        frames.any(monitoring::exceptions_are_watched) && has_stack_room(thread) && !self.host_awaits_exit()
+    }
+
+    /// Finishes the frames above `root`, of which the top one goes on at `next`. That leaves `root` at its next instruction,
+    /// unless an exception ends it.
+    #[inline(always)]
+    pub(super) fn return_to(&self, root: Frame, mut next: Option<InstrPtr>, thread: Thread) -> Completion {
+        let mut cause = Cause::Instruction;
+        if thread.frame() != root {
+            let callee = thread.frames().find(|frame| frame.previous() == Some(root)).expect("it lies above the root");
+            (next, cause) = match self.finish_frames(callee, next, thread, |_| true) {
+                Completion::Returned(result) => (Some(return_to_caller(result, thread)), cause),
+                _ => (None, Cause::Callee),
+            };
+        }
+        unwinding::go_on(thread, next, cause).map_or(Completion::Unwound, |next| Completion::Resume(Some(next)))
     }
 
     /// CPython cannot return to a hidden frame, so those above `root` are finished here with their callees. If that
@@ -84,13 +112,13 @@ impl Jit {
     fn finish_hidden_frames(&self, root: Frame, next: Option<InstrPtr>, thread: Thread) -> Option<InstrPtr> {
         let hidden = || thread.frames().take_while(|&frame| frame != root).filter(|frame| frame.is_hidden());
         let Some(lowest) = hidden().last() else { return next };
-        // A tool must not see the second run of a store, to which CPython would return by itself.
-        let ends_in_store = hidden().any(|frame| frame.caller().return_offset() == 0);
-        let may_nest =
-            |frame: Frame| has_stack_room(thread) && (ends_in_store || !monitoring::is_monitored(thread, frame.code()));
-        let completion = self.finish_frames(lowest, next, thread, |frame| frame.is_hidden() || may_nest(frame));
+        let completion = match self.finish_frames(lowest, next, thread, |it| it.is_hidden() || has_stack_room(thread)) {
+            // A tool has started in one of them.
+            Completion::Unwound if self.must_unwind(root, thread) => self.return_to(root, None, thread),
+            other => other,
+        };
         if let Completion::Resume(_) = completion {
-            hidden().for_each(Frame::reveal);
+            hidden().inspect(|frame| monitoring::give_blank_data(frame.code())).for_each(Frame::reveal);
         }
         continuation(completion, thread)
     }
@@ -127,8 +155,8 @@ impl Jit {
             }
             let generator = Generator::owning(frame);
             // An interpreter cannot start with an exception at an exact instruction.
-            let start = next.or_else(|| unwinding::unwind_frame(thread, cause));
-            let result = match start.map_or(Completion::Unwound, |start| self.run_frame(frame, start, thread)) {
+            let start = unwinding::go_on(thread, next, cause);
+            let result = match start.map_or(Completion::Unwound, |_| self.run_frame(frame, thread)) {
                 Completion::Resume(at) => {
                     (next, cause) = (at, Cause::Instruction);
                     continue;
@@ -147,23 +175,19 @@ impl Jit {
         }
     }
 
-    /// Runs the current frame from `start` until it ends. A hidden one also stops when it raises, or its loop's region
-    /// leaves.
-    fn run_frame(&self, frame: Frame, mut start: InstrPtr, thread: Thread) -> Completion {
+    /// Runs the current frame until it ends. A hidden one also stops when it raises, or its loop's region leaves.
+    fn run_frame(&self, frame: Frame, thread: Thread) -> Completion {
+        if !frame.is_hidden() {
+            // SAFETY: an exit, or the end of a callee, has left it whole.
+            return unsafe { run_in_interpreter(frame, thread) }.decode();
+        }
         loop {
-            if monitoring::advance(frame, start).is_none() {
-                return Completion::Resume(None);
-            }
-            if !frame.is_hidden() {
-                // SAFETY: an exit, or the end of a callee, has left it whole.
-                return unsafe { run_in_interpreter(frame, thread) }.decode();
-            }
             match interpreter::run(frame, thread) {
                 Stop::Returned(result) => return Completion::Returned(result),
                 Stop::Raised => return Completion::Resume(None),
                 Stop::BackEdge(head) => match self.attachment().handler_at(frame.code(), frame.offset()) {
                     Some(entry) => return entry.arrive(frame, frame.stack_top(), thread),
-                    None => start = head,
+                    None => frame.set_instruction(head),
                 },
             }
         }
@@ -181,7 +205,7 @@ fn continuation(completion: Completion, thread: Thread) -> Option<InstrPtr> {
 }
 
 #[inline(always)]
-pub(super) fn return_to_caller(result: Owned, thread: Thread) -> InstrPtr {
+fn return_to_caller(result: Owned, thread: Thread) -> InstrPtr {
     let caller = thread.frame();
     caller.push(StackRef::stolen(result));
     caller.resume_point()

@@ -5,12 +5,10 @@
 //! interpreter to do that last step again.
 
 use super::EntryPoint;
-use super::crossing::return_to_caller;
 use crate::cpython::bytecode::{CodeUnit, InstrPtr};
 use crate::cpython::{Code, Frame, Generator, Owned, StackRef, Thread, c, monitoring};
 use crate::layout::Key;
-use crate::runtime::Completion;
-use crate::runtime::unwinding::{self, Cause};
+use crate::runtime::{Completion, push_frame};
 use crate::uops::Known;
 
 impl EntryPoint {
@@ -36,25 +34,21 @@ impl EntryPoint {
     /// Leaves the frame current, at its next instruction. If it has ended or yielded instead, the error is its result.
     #[inline(always)]
     fn run_to_own_frame(&self, root: Frame, thread: Thread) -> Result<(), Option<Owned>> {
-        let (jit, mut next, mut cause) = (self.jit, None, Cause::Instruction);
-        match self.arrive(root, root.stack_top(), thread) {
-            Completion::Returned(result) => return Err(Some(result)),
-            Completion::Unwound => return Err(None),
-            Completion::Resume(at) if thread.frame() == root => next = at,
-            Completion::Resume(at) => {
-                let callee =
-                    thread.frames().find(|frame| frame.previous() == Some(root)).expect("it lies above the root");
-                match jit.finish_frames(callee, at, thread, |_| true) {
-                    Completion::Returned(result) => next = Some(return_to_caller(result, thread)),
-                    _ => cause = Cause::Callee,
-                }
-            }
+        let (jit, site) = (self.jit, root.instruction());
+        let mut completion = self.arrive(root, root.stack_top(), thread);
+        if let Completion::Resume(next) = completion {
+            completion = jit.return_to(root, next, thread);
         }
-        while next.and_then(|next| monitoring::advance(root, next)).is_none() {
-            next =
-                Some(unwinding::unwind_frame(thread, std::mem::replace(&mut cause, Cause::Instruction)).ok_or(None)?);
+        // The interpreter would take the frame not to have moved, and would finish the instruction without its events.
+        if matches!(completion, Completion::Resume(Some(next)) if next == site && monitoring::is_monitored(thread, root.code()))
+        {
+            completion = jit.finish_frames(root, Some(site), thread, |_| true);
         }
-        Ok(())
+        match completion {
+            Completion::Resume(_) => Ok(()),
+            Completion::Returned(result) => Err(Some(result)),
+            Completion::Unwound => Err(None),
+        }
     }
 
     /// The same for a frame whose end would free its memory. It moves further up for the while.
@@ -102,16 +96,33 @@ unsafe fn end_again(ended: Frame, result: Option<Owned>, thread: Thread) -> bool
 
 /// Links the frame of a generator that has yielded, returned or raised, at an instruction that does so.
 fn leave_again(generator: Generator, result: Option<Owned>, thread: Thread) {
-    let frame = generator.frame();
-    if generator.can_resume() {
+    let (frame, has_yielded, has_returned) = (generator.frame(), generator.can_resume(), result.is_some());
+    let result = result.unwrap_or_else(|| thread.take_exception().upcast());
+    if (has_yielded || !has_returned) && monitoring::is_monitored(thread, frame.code()) {
+        mute_until_return(thread);
+    }
+    if has_yielded {
         frame.set_instruction(frame.instruction().offset(-1));
     } else {
         frame.make_blank();
-        frame.set_instruction(if result.is_some() { glue(thread).1 } else { reraise() });
+        frame.set_instruction(if has_returned { glue(thread).1 } else { reraise() });
     }
     generator.attach(thread, thread.frame());
     thread.link(frame);
-    generator.receive(StackRef::stolen(result.unwrap_or_else(|| thread.take_exception().upcast())));
+    generator.receive(StackRef::stolen(result));
+}
+
+/// The tools have heard of a generator's yield or exception already. So it goes through a glue frame, which mutes them for
+/// as long as it lives.
+#[cold]
+fn mute_until_return(thread: Thread) {
+    let ((code, exit), Some(muting)) = (glue(thread), monitoring::mute_tools(thread)) else { return };
+    let to_yield = c(Key::YIELD_RETURN_OFFSET);
+    thread.frame().set_return_offset(to_yield as u16);
+    let frame = push_frame(thread, code, thread.gil().none(), thread.frame());
+    frame.function_slot().set(StackRef::stolen(muting));
+    frame.set_slots_in_use(0);
+    frame.set_instruction(exit.offset(-to_yield));
 }
 
 /// A `RERAISE` that lies in no code object, so that it has no handler.

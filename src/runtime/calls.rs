@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Completion, CompletionWord, Runtime, push_frame};
+use super::{Completion, CompletionWord, Runtime, push_frame, unwinding};
 use crate::compiler::codegen::HAS_STACK_REFS;
 use crate::cpython::{
     Builtin, Code, Dict, Frame, Function, List, Method, Obj, Owned, OwnedRef, Sequence, StackRef, Thread, Tuple, c,
@@ -20,7 +20,7 @@ pub unsafe extern "C" fn run_in_interpreter(frame: Frame, thread: Thread) -> Com
     frame.hand_to_interpreter();
     thread.unlink(frame);
     // SAFETY: by the contract.
-    Completion::of_call(unsafe { thread.interpret(frame) }).encode()
+    Completion::of_call(unsafe { unwinding::interpret_callee(thread, frame) }).encode()
 }
 
 /// Calls `values[0]` with the other values, of which the first may be null. Python code is run by the interpreter.

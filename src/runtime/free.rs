@@ -16,8 +16,8 @@ use super::{Disposal, Runtime};
 use crate::cpython::monitoring::objects_are_traced;
 use crate::cpython::numpy::{self, NdArray, Numpy};
 use crate::cpython::{
-    AsyncSend, AsyncYield, Cell, Class, ClassSlot, Dead, Dict, DictMaker, FrameObject, Function, Generator, List, Obj,
-    ObjCell, Owned, Set, Tuple, WeakReference, boxes, c, functions, operations, tuples,
+    AsyncSend, AsyncYield, Cell, Class, ClassSlot, Dead, Dict, DictMaker, Frame, FrameObject, Function, Generator,
+    List, Obj, ObjCell, Owned, Set, Thread, Tuple, WeakReference, boxes, c, functions, operations, tuples,
 };
 use crate::layout::Key;
 use crate::uops::Known;
@@ -39,6 +39,12 @@ pub(super) extern "C" fn free_plain(object: Dead) -> usize {
 
 /// [`crate::compiler::codegen::Routine::Free`]
 pub(super) extern "C" fn free(object: Dead) -> usize {
+    let gil = object.gil();
+    Frame::with_stale_counts(|| Thread::current(gil).frame(), || free_anything(object))
+}
+
+#[inline(always)]
+fn free_anything(object: Dead) -> usize {
     // The call that had this as an argument may have installed the tool.
     if objects_are_traced(object.gil()) {
         object.free();

@@ -43,7 +43,8 @@ pub use region_table::RegionTable;
 pub use slab::{Record, Slab};
 pub use stack::{has_stack_room, map_stack_share};
 
-use crate::cpython::{DictMaker, Gil, GilCell, Obj, Owned, SpareObjects};
+use crate::cpython::bytecode::InstrPtr;
+use crate::cpython::{DictMaker, Frame, Gil, GilCell, Obj, Owned, SpareObjects};
 
 pub struct Runtime {
     pub regions: RegionTable,
@@ -57,6 +58,8 @@ pub struct Runtime {
     attributes: helpers::AttributeCache,
     /// References on their way from a free that met a finalizer to the exit that follows it.
     set_aside: Cell<Vec<Owned>>,
+    /// While tools watch exceptions: the frame whose callee has just raised one, and the instruction of that call.
+    failed_call: Cell<Option<(Frame, InstrPtr)>>,
     /// See [`recursion`].
     put_off_exits: RefCell<Vec<u64>>,
     epilogue_function: OnceCell<Option<Obj>>,
@@ -77,6 +80,7 @@ static RUNTIME: GilCell<Runtime> = GilCell::new(Runtime {
     dicts: DictMaker::empty(),
     attributes: helpers::AttributeCache::empty(),
     set_aside: Cell::new(Vec::new()),
+    failed_call: Cell::new(None),
     put_off_exits: RefCell::new(Vec::new()),
     epilogue_function: OnceCell::new(),
     step_function: OnceCell::new(),

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use super::{Runtime, boxing, calls, float_status, frames, free, generators, helpers};
 use crate::compiler::codegen::{Addresses, Routine, Stub, Symbol};
 use crate::compiler::settings::Settings;
-use crate::cpython::{self, Gil, Thread};
+use crate::cpython::{self, Frame, Gil, Thread};
 use crate::loader::{self, Error, Executable, Packing};
 
 /// For code that is loaded at once, without letting go of the GIL.
@@ -68,7 +68,7 @@ impl Addresses for Shared {
 }
 
 extern "C" fn handle_events(thread: Thread) -> usize {
-    thread.events_raise().into()
+    Frame::with_stale_counts(|| thread.frame(), || thread.events_raise().into())
 }
 
 unsafe extern "C" fn square(bits: u64) -> u64 {

@@ -46,6 +46,22 @@ def test_a_program_may_take_every_tool_id_while_the_jit_runs():
     assert harness.regions_run(result.stats, function="hot")
 
 
+@pytest.mark.parametrize(
+    ("name", "way", "loops"),
+    [
+        ("exceptions_monitored_from_a_callee", "executors", 56),
+        ("exceptions_monitored_from_a_callee", "monitoring", 56),
+        ("tools_started_at_the_end_of_a_round", "monitoring", 36),
+    ],
+)
+def test_a_tool_that_starts_under_compiled_code_gets_the_interpreters_events(name, way, loops):
+    program = harness.ROOT / "tests" / "conformance" / f"{name}.py"
+    result = harness.jit("--eager", f"--attach={way}", program)
+    harness.assert_same(result, harness.python(program))
+    assert len(result.stdout.splitlines()) == loops
+    assert sum(region["runs"] for region in harness.regions_run(result.stats, function="loop")) >= loops
+
+
 @pytest.mark.parametrize("way", ["executors", "monitoring"])
 @pytest.mark.parametrize("action", ["pass", "raise KeyError"])
 def test_a_tracer_that_an_inlined_setter_installs_hears_of_every_line(way, action):

@@ -91,7 +91,7 @@ impl Evaluator<'_> {
         self.switch_to(callee.caller(), -1);
         self.attends_to_events = false;
         // SAFETY: it has just been unlinked.
-        self.receive(unsafe { self.thread.interpret(callee) })
+        self.receive(unsafe { runtime::unwinding::interpret_callee(self.thread, callee) })
     }
 
     /// Calls `values[0]` as `CALL` does, handing it the only references to arguments that have no others.

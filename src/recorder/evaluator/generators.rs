@@ -6,6 +6,7 @@ use super::{Evaluator, Value};
 use crate::cpython::{Generator, Obj, StackRef, c};
 use crate::layout::Key;
 use crate::reasons::Reason;
+use crate::runtime::unwinding::interpret_callee;
 use crate::uops::{Flow, Helper, Stop};
 
 impl Evaluator<'_> {
@@ -44,7 +45,7 @@ impl Evaluator<'_> {
         self.wake(generator, sent);
         self.attends_to_events = false;
         // SAFETY: its frame has been given its value, and has not been made current.
-        self.receive(unsafe { self.thread.interpret(generator.frame()) })
+        self.receive(unsafe { interpret_callee(self.thread, generator.frame()) })
     }
 
     /// The running generator, unless the instruction is left to the interpreter.

@@ -5,6 +5,7 @@ use crate::cpython::{Code, Dict, Function, Gil, MethodDef, Obj, Owned, Thread, T
 use crate::runtime::calls::start_unpacked;
 use crate::runtime::hidden::epilogue_function;
 use crate::runtime::reserve::insist;
+use crate::runtime::unwinding::interpret_callee;
 
 pub fn make_function(_: Gil, code: Code, globals: Dict) -> Option<Owned<Function>> {
     imports::PyFunction_New(code, globals)
@@ -52,7 +53,7 @@ pub unsafe fn random_float(gil: Gil, definition: MethodDef, generator: Obj) -> O
 pub fn call_unpacked(gil: Gil, callable: Owned, args: Owned, keywords: Option<Owned<Dict>>) -> Option<Owned> {
     let thread = Thread::current(gil);
     // SAFETY: the new frame is whole, and the last on the data stack.
-    let interpret = |frame| unsafe { (thread.unlink(frame), thread.interpret(frame)).1 };
+    let interpret = |frame| unsafe { (thread.unlink(frame), interpret_callee(thread, frame)).1 };
     start_unpacked(thread, callable, args, keywords).map_or_else(|result| result, interpret)
 }
 

@@ -4,8 +4,9 @@ use std::ffi::CStr;
 
 use super::objects::tuple_of;
 use crate::cpython::imports::*;
-use crate::cpython::{Class, Exception, Gil, Obj, Owned, Part, Thread, Tuple, raise};
+use crate::cpython::{Class, Exception, Frame, Gil, Obj, Owned, Part, Thread, Tuple, raise};
 use crate::layout::Key;
+use crate::runtime::Runtime;
 use crate::uops::Known;
 
 pub fn take_exception(gil: Gil) -> Owned<Exception> {
@@ -17,7 +18,11 @@ pub fn add_traceback(gil: Gil, exception: Exception) {
 }
 
 pub fn end_frame(gil: Gil) {
-    Thread::current(gil).end_frame();
+    let (thread, pins) = (Thread::current(gil), &Runtime::get(gil).pinned_locals);
+    if !pins.is_empty() {
+        pins.abandon(thread.frame());
+    }
+    Frame::with_stale_counts(|| thread.frame().caller(), || thread.end_frame());
 }
 
 pub fn end_frame_with(gil: Gil, result: Owned) -> Owned {
