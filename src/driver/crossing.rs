@@ -118,7 +118,10 @@ impl Jit {
             other => other,
         };
         if let Completion::Resume(_) = completion {
-            hidden().inspect(|frame| monitoring::give_blank_data(frame.code())).for_each(Frame::reveal);
+            for frame in hidden() {
+                monitoring::give_blank_data(frame.code());
+                frame.reveal();
+            }
         }
         continuation(completion, thread)
     }
