@@ -438,6 +438,7 @@ imports! {
     data {
         _PyRuntime: _PyRuntimeState,
         _Py_SwappedOp: c_int,
+        _PySet_Dummy: Ptr<PyObject>,
         _Py_SpecialMethods: _Py_SpecialMethod,
         _PyEval_BinaryOps: function_types::binaryfunc,
         _PyEval_ConversionFuncs: function_types::unaryfunc,

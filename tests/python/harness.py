@@ -101,10 +101,10 @@ def regions_run(stats, *, file=None, function=None):
     ]
 
 
-def operations(source, *, function, options=()):
+def operations(source, *, function, kind=r"\w+", options=()):
     """Compare as `compare` does, and return the names of the IR operations in the function's last region."""
     options = ("--eager", *options)
     assert regions_run(compare(source, options=options), function=function)
     log = jit(*options, "--log=ir", "-c", textwrap.dedent(source)).stderr
-    regions = re.findall(rf"IR of region \d+, \w+ {re.escape(function)} .*?\n(.*?)\n\n", log, re.DOTALL)
+    regions = re.findall(rf"IR of region \d+, {kind} {re.escape(function)} .*?\n(.*?)\n\n", log, re.DOTALL)
     return set(re.findall(r"^  (?:v\d+: \S+ = )?([a-z_][\w.]*)", regions[-1], re.MULTILINE))

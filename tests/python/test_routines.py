@@ -123,3 +123,60 @@ def test_ints_on_both_sides_of_one_digit_share_a_path():
     """
     operations = harness.operations(source, function="hot")
     assert "unbox_wide" in operations and "unbox_int" not in operations
+
+
+@pytest.mark.parametrize("call", ["ascii(row)", "called(row)"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "for row in range(len(rows)): {}",
+        "for index, row in enumerate(rows): {}",
+        "for row, other in zip(rows, rows): {}",
+        "for row, other in zip(rows, rows, strict=True): {}",
+        "for row in chain(rows, rows): {}",
+        "for row in rows: first, second = ((row, row), {})[0]",
+        "for row in rows: first = rows[(slice(1, None), {})[0]]",
+        "for row in rows: first = ({{'key': row}}, {})[0]['key']",
+        "for row in rows: (owner.method, {})[0]()",
+    ],
+)
+def test_what_is_only_on_the_stack_stays_virtual_across_a_call(statement, call):
+    source = f"""
+        from itertools import chain
+        class Owner:
+            def method(self): pass
+        def called(row): return {" + ".join(["row"] * 100)}
+        def hot(rows, owner):
+            {statement.format(call)}
+        for _ in range(50): hot([1, 2, 3], Owner())
+    """
+    made = {"range_iterator", "enumerate", "zip", "chain", "slice", "small_dict", "method"}
+    made |= {"tuple"} if statement.startswith("for row in rows") else set()
+    operations = harness.operations(source, function="hot", kind="function")
+    assert operations & {"call.call_foreign", "run_frame"}
+    assert not {f"call.new_{name}" for name in made} & operations
+
+
+def test_an_object_in_a_local_is_made_before_a_call():
+    source = """
+        import sys
+        def hot(rows):
+            for row in rows:
+                pair = row, row
+                print(sys._getframe().f_locals["pair"])
+        hot(range(50))
+    """
+    assert "call.new_tuple" in harness.operations(source, function="hot")
+
+
+def test_the_locals_of_a_hidden_frame_stay_virtual_across_a_call():
+    source = """
+        import bisect
+        def key(item): return ascii(item)
+        def hot(items):
+            for item in items:
+                bisect.bisect(items, "~", key=key)
+        hot([[]] * 3000)
+    """
+    operations = harness.operations(source, function="hot")
+    assert "call.call_foreign" in operations and "box_int" not in operations

@@ -268,10 +268,22 @@ impl Walker<'_> {
         let pointer = frame.pointer.expect("the frame is linked");
         for position in frame.base..frame.stack_base() {
             if self.state.slots[position].in_frame == InFrame::Stale && wanted(self, position) {
-                let value = self.materialize(self.state.slots[position].value);
+                let value = self.state.slots[position].value;
+                let stays_virtual = position > frame.base && self.is_hidden_frame(index) && self.can_go_unmade(value);
+                let value = if stays_virtual { self.null_value() } else { self.materialize(value) };
                 self.emit(Kind::Shadow(self.slot_index(&frame, position)), &[pointer, value], None);
-                self.state.slots[position].in_frame = InFrame::Shadowed;
+                if !stays_virtual {
+                    self.state.slots[position].in_frame = InFrame::Shadowed;
+                }
             }
+        }
+    }
+
+    /// Nothing reads the locals of a hidden frame, so they are as private as a stack. Only a credit acts by existing.
+    fn can_go_unmade(&self, value: Value) -> bool {
+        match self.pending(value) {
+            Some(Pending::Object(object)) => object.helper != Helper::NewCredit,
+            pending => matches!(pending, Some(Pending::Number(_))),
         }
     }
 

@@ -11,8 +11,9 @@ use crate::uops::numbers::{DICT_VERSION_STRIDE, SMALL_DICT_LOG_SIZE};
 
 /// Dicts and sets fold this many more bits of the hash into each step.
 pub(super) const PERTURB_SHIFT: u32 = 5;
-/// The index of a slot that has never been used. That of a deleted one is less.
+/// The index of a slot that has never been used, and that of a deleted one.
 const EMPTY: i64 = -1;
+const DELETED: i64 = -2;
 
 object_view! {
     pub struct Dict(PyDictObject) of Dict if |object| object.class().has_flag(Key::Py_TPFLAGS_DICT_SUBCLASS);
@@ -113,13 +114,31 @@ impl Dict {
         (imports::PyDict_SetItem(*self, *stand_in, self.gil().none()) == 0).then_some(())?;
         let (keys, index) = (self.keys(), self.keys().entry_count() - 1);
         // The table is new, so the slot had never been used.
-        keys.set_index(std::iter::repeat_with(keys.slots(hash)).find(|&slot| keys.index_at(slot) == index)?, EMPTY);
+        keys.set_index(keys.slot_of(index, hash), EMPTY);
         let (key, value) = keys.used_entry(index);
         drop((key.replace(None), value.replace(None)));
         keys.0.set(PyDictKeysObject::dk_usable, keys.usable() + 1);
         keys.0.set(PyDictKeysObject::dk_nentries, index);
         self.0.set(PyDictObject::ma_used, self.len() as i64 - 1);
         Some(())
+    }
+
+    /// Takes out the key and the value of the entry that [`Keys::entry_at`] gives. It refuses a dict that is split or has a
+    /// watcher, and any in a series where changes are counted.
+    #[inline]
+    pub fn take_entry(self, distance: i64) -> Option<[Owned; 2]> {
+        (!self.is_split() && self.watchers() == 0 && !holds(Key::DICT_VERSION_INCREMENT)).then_some(())?;
+        let (keys, index) = (self.keys(), self.keys().index_of_value(distance)?);
+        let (key, value) = keys.used_entry(index);
+        key.get()?;
+        let hash = match keys.is_general() {
+            true => keys.general_entry(index).cell(PyDictKeyEntry::me_hash).replace(0),
+            false => keys.string_key(index).remembered_hash(),
+        };
+        keys.set_index(keys.slot_of(index, hash), DELETED);
+        keys.0.set(PyDictKeysObject::dk_version, 0);
+        self.0.set(PyDictObject::ma_used, self.len() as i64 - 1);
+        Some([key.replace(None)?, value.replace(None)?])
     }
 
     /// The place of a key's value. Values that lie inside an instance are its attributes, and are not reached through
@@ -289,6 +308,14 @@ impl Keys {
         }
     }
 
+    /// The slot that leads to an entry which is in use and has this hash.
+    #[inline(always)]
+    fn slot_of(self, index: i64, hash: i64) -> i64 {
+        std::iter::repeat_with(self.slots(hash))
+            .find(|&slot| self.index_at(slot) == index)
+            .expect("there is no end to them")
+    }
+
     /// Has the first slot for this hash that is not in use lead to an entry.
     #[inline(always)]
     fn point_to(self, index: i64, hash: i64) {
@@ -407,10 +434,15 @@ impl Keys {
     /// The places of the key and the value of the entry whose value lies at this distance, if there is one.
     #[inline(always)]
     pub fn entry_at<'a>(self, distance: i64) -> Option<(&'a ObjCell, &'a ObjCell)> {
+        self.index_of_value(distance).map(|index| self.used_entry(index))
+    }
+
+    #[inline(always)]
+    fn index_of_value(self, distance: i64) -> Option<i64> {
         let size = c(if self.is_general() { Key::sizeof_PyDictKeyEntry } else { Key::sizeof_PyDictUnicodeEntry });
         let index = (distance - (self.entries::<u8>().address() - self.address()) as i64) / size;
-        let entry = (0..self.entry_count()).contains(&index).then(|| self.used_entry(index));
-        entry.filter(|entry| self.distance_to(entry.1) == distance)
+        let is_entry = (0..self.entry_count()).contains(&index);
+        (is_entry && self.distance_to(self.used_entry(index).1) == distance).then_some(index)
     }
 
     #[inline(always)]

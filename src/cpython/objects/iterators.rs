@@ -43,7 +43,7 @@ impl Zip {
 
 /// Makes them in any state, which CPython has no functions for. Each gives `None` if there is no memory.
 pub mod new_iterators {
-    use super::super::{Dict, Obj, Owned, RangeIterator, Tuple};
+    use super::super::{Class, Dict, Obj, Owned, RangeIterator, Tuple};
     use crate::cpython::memory::structs::*;
     use crate::cpython::memory::{Live, Presents, Ptr};
     use crate::cpython::{Gil, imports};
@@ -137,13 +137,27 @@ pub mod new_iterators {
         unsafe { new(gil, class, fill) }
     }
 
+    /// # Safety
+    ///
+    /// The class is `itertools.chain`, and the others are iterators.
+    pub unsafe fn chain(class: Class, active: Option<Obj>, source: Option<Obj>) -> Option<Owned> {
+        // SAFETY: by the contract. A chain whose members are null is whole.
+        unsafe {
+            let made = imports::PyType_GenericAlloc(class, 0)?;
+            let chain = made.get().0.ptr().cast::<Chain>().live();
+            chain.set(Chain::active, active.map_or(Ptr::NULL, held));
+            chain.set(Chain::source, source.map_or(Ptr::NULL, held));
+            Some(made)
+        }
+    }
+
     /// `items` has one for each of the iterators in `inner`.
-    pub fn zip(inner: Tuple, items: Tuple) -> Option<Owned> {
+    pub fn zip(inner: Tuple, items: Tuple, strict: i32) -> Option<Owned> {
         let fill = |zip: Live<Zip>| {
             zip.set(Zip::count, inner.len() as i64);
             zip.set(Zip::iterators, held(*inner));
             zip.set(Zip::result, held(*items));
-            zip.set(Zip::strict, 0);
+            zip.set(Zip::strict, strict);
         };
         // SAFETY: as in `range`.
         unsafe { new(inner.gil(), Known::Zip, fill) }

@@ -155,6 +155,11 @@ impl Match {
         let marks = unsafe { self.0.address_of(structs::Match::marks).cast::<i64>().slice(2) };
         (marks[0], marks[1])
     }
+
+    /// For a new one: makes its `pos` zero.
+    pub fn set_searched_from_start(self) {
+        self.0.set(structs::Match::from, 0);
+    }
 }
 
 impl Class {

@@ -17,6 +17,7 @@ mod object;
 pub mod operations;
 mod sequences;
 mod set;
+mod set_algebra;
 mod text;
 mod weak_reference;
 

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::comparison::{PlainKey, Undecided};
 use super::dict::PERTURB_SHIFT;
-use super::{Obj, ObjCell, Str, object_view};
+use super::{Obj, ObjCell, Owned, Str, object_view};
 use crate::cpython::memory::structs::{PySetObject, setentry};
 use crate::cpython::memory::{Live, Presents, Ptr, members};
 use crate::cpython::{c, imports};
@@ -61,6 +61,13 @@ impl Probe {
     }
 }
 
+/// The index of the entry at which a search has ended.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Member(usize),
+    Unused(usize),
+}
+
 object_view! {
     /// A set or a frozenset.
     pub struct Set(PySetObject) of Set if |object| {
@@ -72,6 +79,11 @@ object_view! {
 fn key_of<'a>(entry: Live<setentry>) -> &'a ObjCell {
     // SAFETY: it is null, a strong reference, or the immortal mark of a deleted entry.
     unsafe { ObjCell::of(entry.cell(setentry::key)) }
+}
+
+#[inline(always)]
+fn is_in_use(entry: Live<setentry>) -> bool {
+    key_of(entry).get().is_some() & (entry.get(setentry::hash) != DELETED)
 }
 
 impl Set {
@@ -96,8 +108,27 @@ impl Set {
     /// In the order of iteration.
     #[inline(always)]
     pub fn members(self) -> impl Iterator<Item = Obj> {
-        let entries = (0..self.mask() + 1).map(move |index| self.entry(index));
-        entries.filter(|entry| entry.get(setentry::hash) != DELETED).filter_map(|entry| key_of(entry).get())
+        self.hashed_members::<32>().map(|member| member.0)
+    }
+
+    /// The same, with their hashes. Which entries are in use cannot be predicted, so those of a group of up to 32 are first
+    /// gathered into bits.
+    #[inline(always)]
+    pub(super) fn hashed_members<const GROUP: usize>(self) -> impl Iterator<Item = (Obj, i64)> {
+        let group = (self.mask() + 1).min(GROUP);
+        let (mut end, mut in_use) = (0, 0_u32);
+        std::iter::from_fn(move || {
+            while in_use == 0 && end <= self.mask() {
+                for start in (0..group).step_by(SMALL_TABLE) {
+                    let bit = |index| u32::from(is_in_use(self.entry(end + start + index))) << index;
+                    in_use |= (0..SMALL_TABLE).map(bit).sum::<u32>() << start;
+                }
+                end += group;
+            }
+            let entry = (in_use != 0).then(|| self.entry(end - group + in_use.trailing_zeros() as usize))?;
+            in_use &= in_use - 1;
+            Some((key_of(entry).get()?, entry.get(setentry::hash)))
+        })
     }
 
     /// For a dead set: keeps CPython from letting go of its keys.
@@ -159,14 +190,59 @@ impl Set {
     /// Adds a key that has this hash and that the set lacks, in the place that CPython gives it. CPython has no function
     /// for that which would not hash and compare the key again.
     pub fn insert_new(self, key: Obj, hash: i64) -> Option<()> {
-        let entry = self.vacancy(hash);
+        self.occupy(self.vacancy(hash), key, hash)
+    }
+
+    /// Adds a member unless it is there, to a set that has no deleted entries. `None` means that there is no memory.
+    #[inline(always)]
+    pub(super) fn include(self, key: Obj, hash: i64) -> Result<Option<()>, Undecided> {
+        Ok(match self.locate(hash, |held| key.equals(held))? {
+            Place::Member(_) => Some(()),
+            Place::Unused(index) => self.occupy(self.entry(index), key, hash),
+        })
+    }
+
+    #[inline(always)]
+    fn occupy(self, entry: Live<setentry>, key: Obj, hash: i64) -> Option<()> {
         let is_unused = key_of(entry).get().is_none();
         key_of(entry).init(Some(key.new_ref()));
         entry.set(setentry::hash, hash);
         self.0.cell(PySetObject::used).update(|used| used + 1);
         self.0.cell(PySetObject::fill).update(|fill| fill + i64::from(is_unused));
         let is_crowded = is_unused && self.0.get(PySetObject::fill) as usize * 5 >= self.mask() * 3;
-        if is_crowded { self.rebuild(self.len() * if self.len() > 50_000 { 2 } else { 4 }) } else { Some(()) }
+        if is_crowded { self.grow() } else { Some(()) }
+    }
+
+    fn grow(self) -> Option<()> {
+        self.rebuild(self.len() * if self.len() > 50_000 { 2 } else { 4 })
+    }
+
+    /// What CPython does before it adds the members of another set.
+    pub(super) fn reserve(self, more: usize) -> Option<()> {
+        let is_crowded = (self.0.get(PySetObject::fill) as usize + more) * 5 >= self.mask() * 3;
+        if is_crowded { self.rebuild((self.len() + more) * 2) } else { Some(()) }
+    }
+
+    /// What it does after it has removed them.
+    pub(super) fn purge(self) -> Option<()> {
+        if self.0.get(PySetObject::fill) as usize - self.len() > self.mask() / 4 { self.grow() } else { Some(()) }
+    }
+
+    /// Removes the member that [`Set::member_at`] gives.
+    #[inline]
+    pub fn take_member(self, cursor: i64) -> Option<Owned> {
+        self.take_at(Probe::of(cursor).index())
+    }
+
+    #[inline]
+    pub(super) fn take_at(self, index: usize) -> Option<Owned> {
+        let entry = (index <= self.mask()).then(|| self.entry(index)).filter(|&entry| is_in_use(entry))?;
+        // SAFETY: the place is overwritten at once, with the mark that this variable holds.
+        let (member, mark) = unsafe { (key_of(entry).steal(), imports::_PySet_Dummy().cell().get()) };
+        entry.set(setentry::key, mark);
+        entry.set(setentry::hash, DELETED);
+        self.0.cell(PySetObject::used).update(|used| used - 1);
+        member
     }
 
     /// Moves the members to the smallest table that has more than this many entries.
@@ -195,7 +271,10 @@ impl Set {
             self.0.set(PySetObject::mask, size as i64 - 1);
             self.0.set(PySetObject::fill, self.len() as i64);
             for (key, hash) in in_place.into_iter().chain(elsewhere) {
-                let entry = self.vacancy(hash);
+                let Ok(Place::Unused(index)) = self.locate(hash, |_| Ok(false)) else {
+                    unreachable!("nothing is equal")
+                };
+                let entry = self.entry(index);
                 entry.set(setentry::key, key.to_c());
                 entry.set(setentry::hash, hash);
             }
@@ -208,15 +287,21 @@ impl Set {
 
     #[inline(always)]
     fn search(self, hash: i64, equals: impl Fn(Obj) -> Result<bool, Undecided>) -> Result<bool, Undecided> {
+        self.locate(hash, equals).map(|place| matches!(place, Place::Member(_)))
+    }
+
+    /// Where the first member is that has this hash and that `equals` accepts.
+    #[inline(always)]
+    pub(super) fn locate(self, hash: i64, equals: impl Fn(Obj) -> Result<bool, Undecided>) -> Result<Place, Undecided> {
         let mask = self.mask();
         let (mut slot, mut perturb) = (hash as usize & mask, hash as usize);
         loop {
             let neighbours = if slot + LINEAR_PROBES <= mask { LINEAR_PROBES } else { 0 };
             for index in slot..=slot + neighbours {
                 let entry = self.entry(index);
-                let Some(held) = key_of(entry).get() else { return Ok(false) };
+                let Some(held) = key_of(entry).get() else { return Ok(Place::Unused(index)) };
                 if entry.get(setentry::hash) == hash && equals(held)? {
-                    return Ok(true);
+                    return Ok(Place::Member(index));
                 }
             }
             perturb >>= PERTURB_SHIFT;

@@ -90,7 +90,11 @@ fn chain(table: Table, instance: Obj) -> Verdict {
     let inner = iterator(instance)?;
     let sample = call(*instance.class(), &[*inner])?;
     call_method(*sample, c"__next__")?;
-    expect("chains", table.holds(*sample, &[(Chain_active, *inner)]))
+    let source = referent(table, *sample, Chain_source)?;
+    expect(
+        "chains",
+        source != *inner && source.is_a(Known::TupleIterator) && table.holds(*sample, &[(Chain_active, *inner)]),
+    )
 }
 
 fn islice(table: Table, instance: Obj) -> Verdict {

@@ -183,3 +183,11 @@ pub fn member_at(_: Gil, set: Set, cursor: i64) -> Option<Owned> {
 pub fn member_table(_: Gil, set: Set) -> i64 {
     set.table_address() as i64
 }
+
+pub fn remove_entry(_: Gil, dict: Dict, cursor: i64) {
+    drop(dict.take_entry(cursor >> CURSOR_BITS));
+}
+
+pub fn remove_member(_: Gil, set: Set, cursor: i64) {
+    drop(set.take_member(cursor));
+}

@@ -103,6 +103,28 @@ pub fn plain_dict(gil: Gil, items: &[Obj]) -> Option<Owned<Dict>> {
     Some(unsafe { new_small_dict(gil, Stolen::new(items)) })
 }
 
+/// The sequences keep alive whatever the dict lets go of.
+pub fn zipped_dict(
+    gil: Gil,
+    keys: Sequence,
+    first_key: usize,
+    values: Sequence,
+    first_value: usize,
+) -> Option<Owned<Dict>> {
+    let keys = keys.items().get(first_key..)?;
+    let (values, dict) = (values.items().get(first_value..first_value + keys.len())?, new_dict(gil));
+    for (&key, &value) in keys.iter().zip(values) {
+        let status = match dict.find(key).ok()? {
+            Some(_) => imports::PyDict_SetItem(**dict, key, value),
+            None => dict_insert(gil, *dict, key.new_ref(), value.new_ref()),
+        };
+        if status < 0 {
+            return (imports::PyErr_Clear(gil), None).1;
+        }
+    }
+    Some(dict)
+}
+
 pub fn track_dict(_: Gil, target: Dict, value: Obj) {
     target.track_for(value);
 }

@@ -37,8 +37,9 @@ pub unsafe fn new_generator(
     let (frame, mut values) = (generator.start_frame(code, function), slots.take());
     frame.set_instruction(position);
     frame.function_slot().set(values.next().map_or(StackRef::borrowed(Some(gil.none())), StackRef::stolen_or_null));
-    frame.set_slots_in_use(0);
-    values.for_each(|value| frame.push(StackRef::stolen_or_null(value)));
+    frame.set_slots_in_use(
+        frame.slots().iter().zip(values).map(|(slot, it)| slot.set(StackRef::stolen_or_null(it))).count(),
+    );
     generator.set_state(state);
     generator
 }

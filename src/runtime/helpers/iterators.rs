@@ -1,6 +1,6 @@
 //! Building the iterators of `dsl/iterators.uops`, where one of them is needed after all.
 
-use crate::cpython::{Bytes, Dict, Enumerate, Gil, List, Obj, Object, Owned, Str, Tuple, new_iterators};
+use crate::cpython::{Bytes, Class, Dict, Enumerate, Gil, List, Obj, Object, Owned, Str, Tuple, new_iterators};
 use crate::runtime::Runtime;
 use crate::runtime::reserve::insist;
 use crate::uops::Known;
@@ -49,8 +49,16 @@ pub fn new_enumerate(gil: Gil, inner: Obj, index: i64, pair: Tuple) -> Owned {
     made
 }
 
-pub fn new_zip(gil: Gil, inner: Tuple, items: Tuple) -> Owned {
-    insist(gil, || new_iterators::zip(inner, items))
+pub fn new_zip(gil: Gil, inner: Tuple, items: Tuple, strict: i32) -> Owned {
+    insist(gil, || new_iterators::zip(inner, items, strict))
+}
+
+/// # Safety
+///
+/// As for [`new_iterators::chain`].
+pub unsafe fn new_chain(gil: Gil, class: Class, active: Option<Obj>, source: Option<Obj>) -> Owned {
+    // SAFETY: by the contract.
+    insist(gil, || unsafe { new_iterators::chain(class, active, source) })
 }
 
 pub fn next_entry(_: Gil, dict: Dict, position: usize) -> i64 {

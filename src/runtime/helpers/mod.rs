@@ -30,6 +30,7 @@ mod objects;
 mod packing;
 mod patterns;
 mod sequences;
+mod sets;
 mod statements;
 mod strings;
 
@@ -41,6 +42,7 @@ pub use functions::{
     word_scalar_or_held,
 };
 pub(super) use numbers::square_as_power;
+pub use patterns::{join_with_rest, keep_text_before, match_after};
 pub use table::address;
 
 use crate::uops::Helper;
@@ -68,6 +70,7 @@ mod functions {
     pub use super::packing::*;
     pub use super::patterns::*;
     pub use super::sequences::*;
+    pub use super::sets::*;
     pub use super::statements::*;
     pub use super::strings::*;
 }

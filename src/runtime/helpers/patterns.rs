@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::formatting::substring;
 use super::sequences::{list_append, list_with_room};
-use crate::cpython::{Class, Gil, List, Name, Obj, Owned, Pattern, Str, Tuple, imports};
+use crate::cpython::{Class, Gil, List, Match, Name, Obj, Owned, Pattern, Str, Tuple, imports};
 use crate::runtime::Runtime;
 use crate::runtime::patterns::Anchoring;
 use crate::runtime::patterns::iterator::Search;
@@ -72,6 +72,15 @@ pub fn split_at_matches(gil: Gil, pattern: Pattern, text: Str) -> Option<Owned<L
 }
 
 pub fn replace_matches(gil: Gil, pattern: Pattern, replacement: Str, text: Str, limit: i64) -> Option<Owned> {
+    replace(gil, pattern, replacement, text, limit, &mut 0)
+}
+
+pub fn replace_and_count(gil: Gil, pattern: Pattern, replacement: Str, text: Str, limit: i64) -> (Option<Owned>, i64) {
+    let mut count = 0;
+    (replace(gil, pattern, replacement, text, limit, &mut count), count)
+}
+
+fn replace(gil: Gil, pattern: Pattern, replacement: Str, text: Str, limit: i64, count: &mut i64) -> Option<Owned> {
     let (all, filling) = (text.ascii()?, replacement.ascii().filter(|filling| !filling.contains(&b'\\'))?);
     let limit = if limit == 0 { usize::MAX } else { usize::try_from(limit).ok()? };
     // Each is a part of the text that is not empty, or stands for the replacement.
@@ -80,6 +89,7 @@ pub fn replace_matches(gil: Gil, pattern: Pattern, replacement: Str, text: Str, 
         let before = (std::mem::replace(&mut from, marks[1] as usize), marks[0] as usize);
         pieces.extend((before.0 < before.1).then_some(Some(before)));
         pieces.push(None);
+        *count += 1;
         Some(())
     })?;
     pieces.extend((from < all.len()).then_some(Some((from, all.len()))));
@@ -111,4 +121,30 @@ pub unsafe fn pass_match(_: Gil, iterator: Obj, found: Obj) {
         // SAFETY: by the contract.
         search.pass(unsafe { found.cast() });
     }
+}
+
+pub fn can_scan(gil: Gil, pattern: Pattern, text: Str) -> bool {
+    Runtime::get(gil).patterns.can_scan(pattern, text)
+}
+
+/// # Safety
+///
+/// The class is `re.Match`.
+pub unsafe fn match_after(gil: Gil, class: Class, pattern: Pattern, text: Str, progress: i64) -> Option<Owned> {
+    let from = usize::try_from(progress >> 1).ok().filter(|&from| from <= text.len())?;
+    // SAFETY: by the contract.
+    unsafe { Runtime::get(gil).patterns.find_from(class, pattern, text, from, progress & 1 == 1) }
+}
+
+fn keep_part(pieces: List, text: Str, from: i64, to: i64) -> Option<()> {
+    if from < to { append(pieces, substring(text.gil(), text, from, to)?) } else { Some(()) }
+}
+
+pub fn keep_text_before(_: Gil, pieces: List, text: Str, progress: i64, found: Match) -> i64 {
+    let (start, end) = found.span();
+    keep_part(pieces, text, progress >> 1, start).map_or(-1, |()| end << 1 | i64::from(start == end))
+}
+
+pub fn join_with_rest(gil: Gil, pieces: List, text: Str, progress: i64) -> Option<Owned> {
+    keep_part(pieces, text, progress >> 1, text.len() as i64).and_then(|()| Str::join(gil, pieces.items()))
 }

@@ -6,7 +6,7 @@
 use super::assembler::Label::{self, *};
 use super::assembler::Line::{self, *};
 use super::programs::{COVER, END_LOOP, POP, RETURN, copy, each, leave_with_top, swap};
-use super::searches;
+use super::{searches, substitution};
 use crate::cpython::c;
 use crate::layout::Key::{self, *};
 use crate::uops::enums::{AlgorithmStep as Step, HiddenProgram};
@@ -181,6 +181,7 @@ pub(super) fn lines(program: HiddenProgram) -> Vec<Line> {
         Reduce | ReduceFrom => reduce(program == ReduceFrom),
         AnyTrue | AllTrue => find_truth(program == AnyTrue),
         Extend => extend(),
+        Substitute => substitution::lines(),
         _ => searches::lines(program),
     }
 }
@@ -194,6 +195,7 @@ pub(super) fn local_count(program: HiddenProgram) -> Option<usize> {
         Reduce | ReduceFrom => Some(8),
         HeapRise | HeapSink | HeapPushPop => Some(9),
         Heapify => Some(10),
+        Substitute => Some(substitution::LOCAL_COUNT),
         _ => searches::local_count(program),
     }
 }

@@ -11,6 +11,7 @@ mod operators;
 mod programs;
 mod searches;
 mod steps;
+mod substitution;
 mod sum;
 
 pub use epilogue::{epilogue_function, loop_length};

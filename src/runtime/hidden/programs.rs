@@ -53,10 +53,13 @@ fn extreme(is_max: bool, has_key: bool) -> Vec<Line> {
     let call_on_nothing = [Do(op_PUSH_NULL, 0), Do(op_BUILD_TUPLE, 0), Do(op_CALL, 1), RETURN];
     if !has_key {
         let first = [copy(1), Do(op_GET_ITER, 0), Jump(op_FOR_ITER, Empty), swap(3), swap(2)];
+        // The builtin holds the best as its own key too. While it is compared, the operand stands for that reference.
+        let next = [At(Loop), copy(3), swap(3), swap(2), Jump(op_FOR_ITER, End), swap(4), POP, swap(2), swap(3)];
         // iterable best it item
-        let body = [&skip_unless_better(4)[..], &[swap(4), At(Skip), POP]].concat();
+        let choose = [swap(4), At(Skip), POP, Jump(op_JUMP_BACKWARD, Loop), At(End)];
+        let rest = [&next[..], &skip_unless_better(4), &choose, &END_LOOP, &[POP]].concat();
         let empty = [&[At(Empty)], &END_LOOP[..], &[Do(op_LOAD_FAST, EXTRA)], &call_on_nothing].concat();
-        return [&first[..], &each(&body), &leave_with_top(1), &empty].concat();
+        return [&first[..], &rest, &leave_with_top(1), &empty].concat();
     }
     // builtin iterable function iterator it
     let start = [Do(op_LOAD_FAST, EXTRA), Do(op_DELETE_FAST, EXTRA), copy(2), Do(op_GET_ITER, 0)];
@@ -208,7 +211,7 @@ fn lines(program: HiddenProgram) -> Vec<Line> {
 pub fn has_loop(program: HiddenProgram) -> bool {
     use HiddenProgram::*;
     matches!(program, Collect | List | Sorted | Set | Sum | Min | Max | MinByKey | MaxByKey)
-        || matches!(program, SortedByKey | SortByKey | Reduce | ReduceFrom | AnyTrue | AllTrue | Extend)
+        || matches!(program, SortedByKey | SortByKey | Reduce | ReduceFrom | AnyTrue | AllTrue | Extend | Substitute)
 }
 
 /// A new code object for the program, with the `__future__` flags of the code that calls it. It raises nothing.

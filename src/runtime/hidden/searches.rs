@@ -13,7 +13,10 @@ const TRUTH: Line = Do(op_TO_BOOL, 0);
 
 /// Starts with `__hash__ key`. If comparing two keys changes the table, the search begins again.
 fn search(program: HiddenProgram) -> Vec<Line> {
-    use HiddenProgram::{DictContains, DictGet, DictItem, DictStore, FrozensetContains, SetAdd, SetContains};
+    use HiddenProgram::{
+        DictContains, DictGet, DictItem, DictPop, DictPopOr, DictSetdefault, DictStore, FrozensetContains, SetAdd,
+        SetContains, SetDiscard, SetRemove,
+    };
     // The third is the result for a missing key, the value to store, or the reference that a set takes to its new key.
     let [target, key, extra] = match program {
         DictContains | SetContains | FrozensetContains => [2, 1, 3],
@@ -22,7 +25,7 @@ fn search(program: HiddenProgram) -> Vec<Line> {
     };
     let [hash, cursor, table, candidate] = [4, 5, 6, 7];
     let [fail_hash, next, key_at, table_of, is_unchanged] = match program {
-        SetContains | FrozensetContains | SetAdd => {
+        SetContains | FrozensetContains | SetAdd | SetDiscard | SetRemove => {
             [Step::FailMemberHash, Step::NextMember, Step::Member, Step::MemberTable, Step::IsSameMember]
         }
         _ => [Step::FailHash, Step::NextCandidate, Step::CandidateKey, Step::Table, Step::IsUnchanged],
@@ -49,17 +52,26 @@ fn search(program: HiddenProgram) -> Vec<Line> {
         _ => code![is_equal, go_on, restart],
     };
 
+    let value = at_cursor(Step::CandidateValue);
+    let (default, fail_missing) = (vec![take(extra)], step(Step::FailMissing, &[get(key)]));
+    let add = step(Step::AddEntry, &[get(target), get(key), get(hash), get(extra)]);
+    // The key that the table had goes once the table is whole again.
+    let remove = |which| code![at_cursor(key_at), set(candidate), at_cursor(which), clear(candidate)];
     let (found, missing) = match program {
-        DictItem => (at_cursor(Step::CandidateValue), step(Step::FailMissing, &[get(key)])),
-        DictGet => (at_cursor(Step::CandidateValue), vec![take(extra)]),
+        DictItem => (value, fail_missing),
+        DictGet => (value, default),
+        DictSetdefault => (value, code![add, POP, default]),
+        DictPop => (code![value, remove(Step::RemoveEntry), POP], fail_missing),
+        DictPopOr => (code![value, remove(Step::RemoveEntry), POP], default),
+        SetDiscard => (remove(Step::RemoveMember), default),
+        SetRemove => (remove(Step::RemoveMember), fail_missing),
         DictStore => {
             let swap = step(Step::SwapValue, &[get(target), get(cursor), get(extra)]);
-            let add = step(Step::AddEntry, &[get(target), get(key), get(hash), get(extra)]);
             (code![int(0), set(candidate), swap, clear(extra), POP, int(0)], add)
         }
         // Either step gives `None`.
         SetAdd => (step(Step::Attend, &[]), step(Step::AddMember, &[get(target), get(key), get(hash)])),
-        _ => (vec![take(extra), NOT], vec![take(extra)]),
+        _ => (vec![take(extra), NOT], default),
     };
     let ends = code![At(Found), found, RETURN, At(Empty), missing, RETURN];
     code![COVER, find_hash, Jump(op_JUMP_FORWARD, Loop), fail, At(Loop), pick, is_other, compare, ends]
@@ -124,6 +136,7 @@ pub(super) fn local_count(program: HiddenProgram) -> Option<usize> {
     match program {
         Filter | FilterTrue => Some(4),
         DictItem | DictGet | DictContains | DictStore | SetContains | FrozensetContains | SetAdd => Some(8),
+        DictSetdefault | DictPop | DictPopOr | SetDiscard | SetRemove => Some(8),
         _ => bisect_form(program).map(|_| 11),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use super::substitution;
 use crate::cpython::{
     Callback, Dict, Gil, Int, List, MethodDef, Obj, Owned, Part, Set, Str, Thread, Tuple, c, functions, imports,
     operations, raise,
@@ -89,7 +90,7 @@ fn bound_step(gil: Gil, step: Step) -> Option<Owned> {
     functions::new_method(step_function(gil)?, *box_int(gil, step as i64))
 }
 
-/// The steps of `dsl/searches.uops`.
+/// The steps of `dsl/searches.uops` and `dsl/substitutions.uops`.
 fn search_step(gil: Gil, step: Step, args: &[Obj]) -> Option<Owned> {
     let none = || gil.none().new_ref();
     let done = |status: i32| (status >= 0).then(none);
@@ -139,6 +140,30 @@ fn search_step(gil: Gil, step: Step, args: &[Obj]) -> Option<Owned> {
         (Step::EqualsMember, &[set, cursor, key]) => {
             let is_equal = imports::PyObject_RichCompareBool(member(set, cursor)?, key, c(Key::Py_EQ) as i32);
             (is_equal >= 0).then(|| gil.boolean(is_equal > 0).new_ref())
+        }
+        (Step::RemoveEntry, &[dict, cursor]) => {
+            let (table, distance) = (dict.downcast::<Dict>()?, number(cursor)? >> CURSOR_BITS);
+            if table.take_entry(distance).is_some() {
+                return Some(none());
+            }
+            done(imports::PyDict_Pop(dict, *table.keys().entry_at(distance)?.0.get()?.new_ref(), None))
+        }
+        (Step::RemoveMember, &[set, cursor]) => set.downcast::<Set>()?.take_member(number(cursor)?).map(|_| none()),
+        (Step::NextMatch, &[class, pattern, text, progress]) => {
+            substitution::next_match(class.downcast()?, pattern.downcast()?, text.exactly()?, number(progress)?)
+        }
+        (Step::PassMatch, &[pieces, text, progress, found]) => {
+            let after = helpers::keep_text_before(
+                gil,
+                pieces.exactly()?,
+                text.exactly()?,
+                number(progress)?,
+                found.downcast()?,
+            );
+            (after >= 0).then(|| box_int(gil, after))
+        }
+        (Step::JoinPieces, &[pieces, text, progress]) => {
+            helpers::join_with_rest(gil, pieces.exactly()?, text.exactly()?, number(progress)?)
         }
         _ => None,
     }

@@ -66,8 +66,9 @@ impl Search {
     #[inline]
     pub fn coming(self) -> Option<Owned> {
         let (class, pattern, text, span) = self.parts().filter(|_| self.0.items()[DELEGATE].is(Known::None))?;
+        let (from, must_advance) = span.map_or((0, false), |(start, end)| (end, start == end));
         // SAFETY: `parts` has checked the class.
-        unsafe { Runtime::get(class.gil()).patterns.find_after(class, pattern, text, span) }
+        unsafe { Runtime::get(class.gil()).patterns.find_from(class, pattern, text, from, must_advance) }
     }
 
     /// Moves past a match. What is kept is its end, and in the lowest bit whether it has any characters.

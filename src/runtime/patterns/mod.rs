@@ -109,13 +109,19 @@ impl Patterns {
         })
     }
 
-    /// The same for the match that `finditer` gives after one with this span.
+    /// The same for the match that `finditer` gives after one that ends at `from`. It `must_advance` if that one was empty.
     ///
     /// # Safety
     ///
     /// As for [`Patterns::find`].
-    pub unsafe fn find_after(&self, class: Class, pattern: Pattern, text: Str, span: Option<Span>) -> Option<Owned> {
-        let (from, must_advance) = span.map_or((0, false), |(start, end)| (end, start == end));
+    pub unsafe fn find_from(
+        &self,
+        class: Class,
+        pattern: Pattern,
+        text: Str,
+        from: usize,
+        must_advance: bool,
+    ) -> Option<Owned> {
         self.with_matcher(pattern, text.ascii()?, |matcher| {
             let is_found = matcher.find(from, Anchoring::Anywhere, must_advance)?.is_some();
             let (marks, last) = matcher.marks();

@@ -42,7 +42,13 @@ const LET_GO: Edit = Insert(&[swap(2), POP]);
 const LIST_OR_SET: Edits = Edits(&[(0, HOLD), (9, LET_GO)]);
 const SORTED: Edits = Edits(&[(0, HOLD), (16, LET_GO)]);
 const COLLECT: Edits = Edits(&[(0, Insert(&[copy(1), swap(5), swap(4), swap(3), swap(2)])), (13, LET_GO)]);
-const EXTREME: Edits = Edits(&[(0, Insert(&[copy(1)])), (20, LET_GO)]);
+const EXTREME: Edits = Edits(&[
+    (0, Insert(&[copy(1)])),
+    // The best is held twice while the next item is taken.
+    (6, Insert(&[copy(3), swap(3), swap(2)])),
+    (8, Insert(&[swap(4), POP, swap(2), swap(3)])),
+    (20, Insert(&[POP, swap(2), POP])),
+]);
 const CONDITION: Edits = Edits(&[(4, Insert(&[TO_BOOL]))]);
 
 const LIFT_TOTAL: Edit = Insert(&[(Opcode::LoadSmallInt, 0), swap(5)]);
