@@ -7,7 +7,6 @@
 //! These functions call each other in a circle, which keeps the compiler from inlining a closure or an iterator's adapter
 //! among them. So the loops here are plain ones.
 
-use std::hint::select_unpredictable;
 use std::mem::ManuallyDrop;
 
 use smallvec::SmallVec;
@@ -255,12 +254,11 @@ impl Freeing {
 
     #[inline(never)]
     fn free_set(&mut self, object: Dead, depth: u32) {
-        // SAFETY: the caller has checked the class. The set forgets its keys below, and `None` is immortal.
+        // SAFETY: the caller has checked the class. The set forgets its keys below.
         unsafe {
-            let (set, none) = (object.cast::<Set>(), Some(object.gil().none()));
-            for key in set.cells().map(ObjCell::get) {
-                // Which entries are empty cannot be predicted. The mark of a deleted one is immortal too.
-                self.let_go(select_unpredictable(key.is_none(), none, key).unwrap_unchecked().assume_owned(), depth);
+            let set = object.cast::<Set>();
+            for key in set.members() {
+                self.let_go(key.assume_owned(), depth);
             }
             set.forget_keys();
         }

@@ -99,12 +99,6 @@ impl Set {
         unsafe { self.0.get(PySetObject::table).nth(index as i64).live() }
     }
 
-    /// The place of the key of every entry.
-    #[inline(always)]
-    pub fn cells<'a>(self) -> impl Iterator<Item = &'a ObjCell> {
-        (0..self.mask() + 1).map(move |index| key_of(self.entry(index)))
-    }
-
     /// In the order of iteration.
     #[inline(always)]
     pub fn members(self) -> impl Iterator<Item = Obj> {
@@ -217,13 +211,7 @@ impl Set {
         self.rebuild(self.len() * if self.len() > 50_000 { 2 } else { 4 })
     }
 
-    /// What CPython does before it adds the members of another set.
-    pub(super) fn reserve(self, more: usize) -> Option<()> {
-        let is_crowded = (self.0.get(PySetObject::fill) as usize + more) * 5 >= self.mask() * 3;
-        if is_crowded { self.rebuild((self.len() + more) * 2) } else { Some(()) }
-    }
-
-    /// What it does after it has removed them.
+    /// What CPython does after it has removed the members of another set.
     pub(super) fn purge(self) -> Option<()> {
         if self.0.get(PySetObject::fill) as usize - self.len() > self.mask() / 4 { self.grow() } else { Some(()) }
     }
@@ -246,7 +234,7 @@ impl Set {
     }
 
     /// Moves the members to the smallest table that has more than this many entries.
-    #[cold]
+    #[inline(never)]
     fn rebuild(self, least: usize) -> Option<()> {
         let size = (least + 1).next_power_of_two().max(SMALL_TABLE);
         let (old, small) = (self.0.get(PySetObject::table), self.0.items(PySetObject::smalltable));

@@ -63,18 +63,6 @@ impl Set {
         self.selection(smaller, larger, true)
     }
 
-    pub fn union(self, other: Set) -> Result<Owned<Set>, Undecided> {
-        if self.len() == 0 {
-            return self.alike(Some(other));
-        }
-        let made = self.alike(Some(self))?;
-        if self != other && other.len() > 0 {
-            given_memory(self, made.reserve(other.len()))?;
-            other.hashed_members::<32>().try_for_each(|member| made.add(member))?;
-        }
-        Ok(made)
-    }
-
     pub fn difference(self, other: Set) -> Result<Owned<Set>, Undecided> {
         if self.len() / 4 <= other.len() {
             return self.selection(self, other, false);

@@ -22,7 +22,6 @@ pub fn compare_sets(_: Gil, left: Set, right: Set, comparison: i64) -> Decision 
 pub fn combine_sets(_: Gil, left: Set, right: Set, operation: SetOperation) -> Option<Owned<Set>> {
     match operation {
         SetOperation::Intersection => left.intersection(right).ok(),
-        SetOperation::Union => left.union(right).ok(),
         SetOperation::Difference => left.difference(right).ok(),
     }
 }
