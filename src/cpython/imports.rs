@@ -27,6 +27,7 @@ pub mod function_types {
     pub type unaryfunc = unsafe extern "C" fn(Obj) -> Option<Owned>;
     pub type binaryfunc = unsafe extern "C" fn(Option<Obj>, Option<Obj>) -> Option<Owned>;
     pub type objobjargproc = unsafe extern "C" fn(Obj, Obj, Option<Obj>) -> c_int;
+    pub type sendfunc = unsafe extern "C" fn(Obj, Option<Obj>, *mut Option<Owned>) -> c_int;
     pub type visitproc = unsafe extern "C" fn(Obj, *mut c_void) -> c_int;
     pub type traverseproc = unsafe extern "C" fn(Obj, visitproc, *mut c_void) -> c_int;
     pub type richcmpfunc = unsafe extern "C" fn(Obj, Obj, c_int) -> Option<Owned>;

@@ -21,6 +21,7 @@ pub mod field;
 mod frame;
 pub mod function_watcher;
 pub mod generations;
+pub mod generator_slots;
 mod gil;
 pub mod imports;
 pub mod instrumentation;

@@ -13,8 +13,9 @@ use super::{EntryPoint, Jit, Region, Speculation};
 use crate::arena;
 use crate::compiler::settings::{Stage, Switch};
 use crate::compiler::trace::{Trace, text};
+use crate::cpython::generator_slots;
 use crate::os::clock::thread_cpu_time;
-use crate::policy::entry::{Event, Phase};
+use crate::policy::entry::{EntryKind, Event, Phase};
 use crate::policy::options::Topic;
 use crate::policy::sampling::HURRIED_SAMPLES;
 use crate::reasons::Reason;
@@ -173,6 +174,10 @@ impl Jit {
         self.observer().inspect(|observer| observer.installed(&region, entry.position.head, &request.trace, cpu));
         entry.report(Event::Installed);
         entry.set_region(Some(region));
+        // A host enters compiled code only by its own executors.
+        if entry.position.kind == EntryKind::Resume && !self.has_host() {
+            generator_slots::intercept::<Jit>(self.gil);
+        }
         // Whatever the new code leaves to the interpreter is about to be hot, if it has changed the profile much.
         if entry.has_been_hot() {
             self.hurry_samples(HURRIED_SAMPLES);

@@ -25,6 +25,7 @@ mod observer;
 mod pacing;
 mod recording;
 mod region;
+mod resuming;
 mod sampler;
 mod speculation;
 mod trial;
@@ -87,6 +88,8 @@ pub struct Jit {
     /// The frame with which the interpreter last entered a region that is still running. Another thread can make this
     /// wrong, which costs only time: either way of leaving suits either kind of caller.
     entered_by_interpreter: Cell<Option<Frame>>,
+    /// For the statistics.
+    native_resumptions: Cell<u64>,
 }
 
 impl Jit {
@@ -118,6 +121,7 @@ impl Jit {
             control: Default::default(),
             host: Default::default(),
             entered_by_interpreter: Cell::new(None),
+            native_resumptions: Cell::new(0),
         })
     }
 
@@ -198,7 +202,7 @@ impl Jit {
     pub fn stats_so_far(&self) -> Stats {
         let mut stats = self.stats.borrow().clone();
         self.regions().iter().for_each(|region| region.report(&mut stats));
-        stats.memory_bytes = self.memory_in_use();
+        (stats.memory_bytes, stats.native_resumptions) = (self.memory_in_use(), self.native_resumptions.get());
         stats
     }
 

@@ -84,6 +84,7 @@ pub struct Stats {
     pub regions_compiled: u64,
     pub single_pass_regions: u64,
     pub native_instructions: u64,
+    pub native_resumptions: u64,
     pub guards_recorded: u64,
     pub guards_kept: u64,
     pub samples: u64,
@@ -159,7 +160,7 @@ impl Stats {
         }
         members! {
             [regions_compiled, single_pass_regions, native_instructions, guards_recorded, guards_kept, samples,
-                steps_recorded, collections_postponed]
+                steps_recorded, collections_postponed, native_resumptions]
             [record_seconds, compile_seconds]
             [exits, abandoned, discarded, left_interpreted, faults, uops, rules]
         }

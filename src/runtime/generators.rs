@@ -3,9 +3,9 @@
 //! A generator in `yield from` or `await` only passes values on. So a chain of them is linked and unlinked here, frame
 //! by frame, and only its end is run.
 
-use super::{Completion, CompletionWord, RegionFn, Runtime, run_in_interpreter};
+use super::{Completion, CompletionWord, RegionFn, Runtime, has_stack_room, run_in_interpreter};
 use crate::cpython::monitoring::{has_unannounced_tool, may_be_monitored};
-use crate::cpython::{Code, Frame, Generator, HandledException, StackRef, Thread, c};
+use crate::cpython::{Code, Frame, Generator, HandledException, Obj, StackRef, Thread, c};
 use crate::layout::Key;
 use crate::uops::Known;
 
@@ -18,6 +18,18 @@ pub(super) unsafe extern "C" fn resume(thread: Thread, generator: Generator, sen
     set_top(thread, generator.frame(), handled, thread.recursion_remaining() - 1);
     // As a tail call it leaves no return address, of which the processor predicts only a few dozen.
     run(generator, sent, thread)
+}
+
+/// The same for a caller in C, if the generator has a region to go on in and nothing needs the interpreter's attention.
+#[inline(always)]
+pub fn resume_natively(thread: Thread, generator: Generator, sent: Obj) -> Option<Completion> {
+    let frame = generator.can_resume().then(|| generator.frame())?;
+    let is_none = sent.is(Known::None);
+    region_of(frame, is_none).filter(|_| is_none || !generator.is_in(Key::FRAME_CREATED))?;
+    let is_calm = thread.eval_breaker() == frame.code().instrumentation_version() && thread.recursion_remaining() > 1;
+    // SAFETY: it can be resumed.
+    (is_calm && has_stack_room(thread))
+        .then(|| unsafe { resume(thread, generator, StackRef::strong(Some(sent))) }.decode())
 }
 
 #[inline(never)]
@@ -103,12 +115,16 @@ fn run(generator: Generator, sent: StackRef, thread: Thread) -> CompletionWord {
 /// The region that continues a generator's frame, which is then made ready for it.
 #[inline(always)]
 fn enter_region(frame: Frame, sent: StackRef) -> Option<RegionFn> {
-    // A new generator first discards the `None` that it is sent.
-    let is_new = frame.code_unit().is(Key::op_POP_TOP) && sent == StackRef::borrowed(Some(frame.gil().none()));
-    let region = Runtime::get(frame.gil()).regions.after(frame.instruction().offset(is_new.into()));
-    region
-        .filter(|_| !has_unannounced_tool(frame.gil()))
+    region_of(frame, sent == StackRef::borrowed(Some(frame.gil().none())))
         .inspect(|_| frame.set_slots_in_use(frame.code().local_count()))
+}
+
+#[inline(always)]
+fn region_of(frame: Frame, is_sent_none: bool) -> Option<RegionFn> {
+    // A new generator first discards the `None` that it is sent.
+    let is_new = frame.code_unit().is(Key::op_POP_TOP) && is_sent_none;
+    let region = Runtime::get(frame.gil()).regions.after(frame.instruction().offset(is_new.into()));
+    region.filter(|_| !has_unannounced_tool(frame.gil()))
 }
 
 #[inline(always)]

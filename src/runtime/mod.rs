@@ -39,6 +39,7 @@ pub use disposal::Disposal;
 pub use exit::TakenExit;
 pub use frames::push_frame;
 pub use free::release;
+pub use generators::resume_natively;
 pub use region_table::RegionTable;
 pub use slab::{Record, Slab};
 pub use stack::{has_stack_room, map_stack_share};

@@ -26,6 +26,28 @@ def test_behaves_as_interpreted(program, options):
     assert harness.regions_run(stats, function="consume")
 
 
+@pytest.mark.parametrize("attach", ["executors", "monitoring"])
+@pytest.mark.parametrize(
+    "consumer", ["list(zip_longest(numbers()))", "asyncio.run(pauses())"], ids=["iterator", "task"]
+)
+def test_c_code_resumes_straight_into_compiled_code(consumer, attach):
+    source = f"""
+        import asyncio, types
+        from itertools import zip_longest
+        def numbers():
+            for i in range(2000):
+                yield i * i
+        @types.coroutine
+        def pause():
+            yield
+        async def pauses():
+            for _ in range(2000):
+                await pause()
+        print({consumer})
+    """
+    assert harness.compare(source, options=("--eager", f"--attach={attach}"))["native_resumptions"] > 1500
+
+
 def test_an_await_allocates_nothing():
     operations = harness.operations(AWAITS, function="hot")
     assert "succeeds.int_add" in operations

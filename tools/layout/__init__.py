@@ -23,6 +23,7 @@ FUNCTIONS = [
     "unaryfunc",
     "binaryfunc",
     "objobjargproc",
+    "sendfunc",
     "traverseproc",
     "richcmpfunc",
     "_Py_iteritemfunc",
