@@ -207,7 +207,7 @@ reasons! {
         .obstacle(TOO_SHORT, None)
         .symptom();
     TooRare "too_rare" [LeftInterpreted]
-        "The code is reached less than four times in a millisecond of running."
+        "The code is reached less than 250 times in a second of running."
         .obstacle("`{function}` is reached too seldom for compiling to pay", None)
         .symptom();
     DoesNotPay "does_not_pay" [LeftInterpreted, Discarded]

@@ -4,12 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::{EntryPoint, Jit};
-use crate::policy::bursts::{self, Burst, Counting};
+use crate::policy::bursts::{Counting, Schedule, Turn};
 use crate::policy::entry::Phase;
 
 #[derive(Default)]
 pub struct State {
-    samples: Cell<u64>,
+    schedule: Cell<Schedule>,
     /// The entry points that are being counted, which are in one list or the other.
     members: RefCell<Vec<Rc<EntryPoint>>>,
     idle: RefCell<Vec<Rc<EntryPoint>>>,
@@ -43,17 +43,22 @@ impl EntryPoint {
 }
 
 impl Jit {
+    /// As in [`crate::policy::entry::Situation`].
+    pub(super) fn working_set(&self) -> usize {
+        self.bursts.members.borrow().len() + self.speculations.borrow().len()
+    }
+
     /// Has every arrival counted for this many samples, and after that in bursts. The code may need arming afterwards.
     pub(super) fn count_in_full(&self, entry: &Rc<EntryPoint>, samples: u64) {
         if entry.phase() != Phase::Exploring || !self.tuning().counts_in_bursts {
             return;
         }
         if samples > 0 {
-            entry.bursts.counting.borrow_mut().count_in_full_until(self.bursts.samples.get() + samples);
+            entry.bursts.counting.borrow_mut().count_in_full_until(self.bursts.schedule.get().samples + samples);
             entry.end_pause();
         }
         if !entry.bursts.is_listed.replace(true) {
-            entry.bursts.counting.borrow_mut().begin(self.bursts.samples.get(), entry.countdown.left());
+            entry.bursts.counting.borrow_mut().begin(self.bursts.schedule.get().samples, entry.countdown.left());
             self.bursts.members.borrow_mut().push(entry.clone());
         }
     }
@@ -62,10 +67,12 @@ impl Jit {
 impl State {
     /// Call this for each sample.
     pub fn advance(&self) {
-        self.samples.update(|count| count + 1);
-        match bursts::at_sample(self.samples.get()) {
-            Some(Burst::Begins) => self.begin_burst(),
-            Some(Burst::Ends) => self.end_burst(),
+        let mut schedule = self.schedule.get();
+        let turn = schedule.advance(self.members.borrow().len());
+        self.schedule.set(schedule);
+        match turn {
+            Some(Turn::BurstBegins) => self.begin_burst(),
+            Some(Turn::Review { includes_idle, .. }) => self.review(&schedule, includes_idle),
             None => {}
         }
     }
@@ -76,18 +83,20 @@ impl State {
         paused.iter().filter_map(|entry| entry.code.upgrade()).for_each(|code| _ = code.arm());
     }
 
-    fn end_burst(&self) {
+    fn review(&self, schedule: &Schedule, includes_idle: bool) {
         let mut members = self.members.take();
-        if bursts::reviews_idle(self.samples.get()) {
+        if includes_idle {
             members.append(&mut self.idle.borrow_mut());
         }
         members.retain(|entry| {
+            if entry.bursts.is_paused() {
+                return true;
+            }
             let is_counted = entry.phase() == Phase::Exploring && entry.code.strong_count() > 0;
-            let pauses =
-                entry.bursts.counting.borrow_mut().pauses(self.samples.get(), entry.countdown.left()) && is_counted;
+            let pauses = entry.bursts.counting.borrow_mut().pauses(schedule, entry.countdown.left()) && is_counted;
             entry.bursts.is_listed.set(is_counted);
             entry.bursts.is_paused.set(pauses);
-            entry.countdown.set_weight(if pauses { Counting::WEIGHT } else { 1 });
+            entry.countdown.set_weight(if pauses { schedule.cycle } else { 1 });
             if pauses {
                 entry.detach();
             }

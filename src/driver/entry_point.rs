@@ -121,6 +121,7 @@ impl EntryPoint {
             doublings: jit.backoff.borrow().doublings(),
             is_called_natively: code.is_called_natively.get(),
             has_region: self.machine_code.get().is_some(),
+            working_set: jit.working_set(),
         };
         Some(ask(&mut self.state.borrow_mut(), &situation))
     }

@@ -8,14 +8,14 @@ use super::{EntryPoint, Jit, Speculation};
 use crate::compiler::settings::Stage;
 use crate::compiler::trace::{Link, StepId, Uop};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
-use crate::cpython::{Code, Frame, Thread, monitoring};
+use crate::cpython::{Code, Frame, Generator, Thread, monitoring};
 use crate::policy::cost_model::Search;
 use crate::policy::entry::{Candidate, EntryKind, Event, Phase};
 use crate::policy::inlining::{self, Callee, Caller};
 use crate::policy::options::Topic;
 use crate::reasons::Reason;
-use crate::recorder::{CodeFacts, Guide, Halt, LiveRecording, Recorder, Start};
-use crate::uops::Expansion;
+use crate::recorder::{CodeFacts, Departure, Guide, Halt, LiveRecording, Recorder, Start};
+use crate::uops::{Expansion, Known};
 
 /// Each takes a few kilobytes of the C stack, which Python recursion otherwise does not use.
 const MAX_NESTED_RECORDERS: u32 = 4;
@@ -66,6 +66,9 @@ impl EntryPoint {
         code.find_module(thread.frame());
         let speculation = code.speculate()?;
         self.stack_depth.set(thread.frame().stack().len() as u32);
+        // Such a caller will enter a region without the interpreter. See `super::resuming`.
+        let is_resumed_by_c = thread.frame().caller().is_entry()
+            && Generator::owning(thread.frame()).is_some_and(|it| !it.is_a(Known::AsyncGenerator));
         let steps = self.steps(&speculation).len();
         let (patience, quiet) = self.consult(|state, situation| state.plan_search(steps, situation))?;
         let findings = self.record(&speculation, thread, None, patience, next)?;
@@ -73,7 +76,8 @@ impl EntryPoint {
 
         let (search, candidate) =
             (if findings.has_new_path { Search::FoundNewPath } else { quiet }, self.candidate(&speculation));
-        let is_interpreters = self.position.kind != EntryKind::Loop && !code.is_called_natively.get();
+        let is_interpreters =
+            self.position.kind != EntryKind::Loop && !code.is_called_natively.get() && !is_resumed_by_c;
         let toll = if is_interpreters { jit.attachment().entry_cost() } else { 0.0 };
         self.report(Event::Visited { arrivals, saving: findings.saving - toll, search, candidate });
         jit.log(Topic::Visits, || {
@@ -101,7 +105,7 @@ impl EntryPoint {
         self: &Rc<EntryPoint>,
         speculation: &Speculation,
         thread: Thread,
-        exit: Option<(StepId, Link, u32)>,
+        exit: Option<Departure>,
         patience: u32,
         next: &mut Option<InstrPtr>,
     ) -> Option<Findings> {

@@ -17,6 +17,7 @@ use crate::policy::entry::{Candidate, Event, Phase};
 use crate::policy::shape::Shape;
 use crate::policy::stats::{Counts, Location, RegionStats, Stats};
 use crate::policy::trial::Schedule;
+use crate::recorder::Departure;
 use crate::runtime::{Compiled, Completion, ExitInfo, Look, RegionFn, RegionOwner, TakenExit};
 
 pub struct Region {
@@ -226,17 +227,19 @@ impl Region {
         let (step, live) = (self.steps[exit.step.index()].0, &self.speculation.live);
         // Unless the recorder finds out more, the rest of the run is taken to be worth as much as the exit itself.
         let mut saving = cost_model::EXIT;
+        let link = exit.kind.missing_link();
         match exit.kind {
-            _ if let Some(link) = exit.kind.missing_link() => {
-                entry.report(Event::ExitTaken(times));
+            // A guard that was hoisted stands for one in its loop, which the recorder then comes to.
+            _ if link.is_some() || exit.kind == ExitKind::Hoisted => {
+                entry.report(if link.is_some() { Event::ExitTaken(times) } else { Event::HoistingFailed });
                 let is_open = matches!(entry.phase(), Phase::Compiled | Phase::Queued)
                     && self.prospect(&entry, exit) != Prospect::Incidental;
-                let (from, patience) = (Some((step, link, exit.frames as u32 - 1)), self.jit.tuning().patience);
+                let (from, patience) =
+                    (Some(Departure { step, link, depth: exit.frames as u32 - 1 }), self.jit.tuning().patience);
                 if is_open && let Some(findings) = entry.record(&self.speculation, thread, from, patience, next) {
                     saving = findings.saving;
                 }
             }
-            ExitKind::Hoisted => _ = entry.report(Event::HoistingFailed),
             ExitKind::Finalizer => live.recording_mut().note_finalizes(step),
             ExitKind::FrameObject if exit.frames > 1 => {
                 // Only a real call can end a frame that has an object.
@@ -250,7 +253,8 @@ impl Region {
         // The program has run meanwhile.
         if let Some(entry) = self.installed_at() {
             let is_cured = self.prospect(&entry, exit) == Prospect::Cured;
-            let forgone = if is_cured { times as f64 * (cost_model::EXIT + saving).max(0.0) } else { 0.0 };
+            let loss = (cost_model::EXIT * cost_model::crossing_factor(self.jit.working_set()) + saving).max(0.0);
+            let forgone = if is_cured { times as f64 * loss } else { 0.0 };
             let counts = self.counts(&entry);
             let candidate = if counts.curable_exits > 0 && entry.phase() == Phase::Compiled {
                 entry.candidate(&self.speculation)

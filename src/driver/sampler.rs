@@ -182,7 +182,10 @@ impl Jit {
             let is_dominant =
                 |entry: &&Rc<EntryPoint>| entry.region().is_some_and(|region| region.deserves_cranelift());
             code.entry_points().iter().filter(is_dominant).for_each(|entry| _ = entry.report(Event::Dominant));
-            code.arm();
+            // While hot code keeps turning out to be short-lived, even counting waits until a function has lasted.
+            if code.total_time.get() > elapsed * self.backoff.borrow().doublings() {
+                code.arm();
+            }
         }
         self.credit_caller_of_c(&state.last_call, thread, elapsed);
         self.bursts.advance();

@@ -44,6 +44,12 @@ pub const NESTING: f64 = 20.0;
 /// Rebuilding the frames for the interpreter.
 pub const EXIT: f64 = 80.0;
 
+/// A factor on [`ENTRY`] and [`EXIT`], by the program's [working set](super::entry::Situation). Each crossing reads
+/// several records, one after the other. In a small program they stay in the cache, and in a large one they do not.
+pub fn crossing_factor(working_set: usize) -> f64 {
+    (working_set as f64 / 50.0).clamp(1.0, 5.0)
+}
+
 /// What compiled code saves on one instruction, which changed the number of frames by `depth_change`.
 pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32) -> f64 {
     if uops.clone().any(|opcode| opcode == Opcode::ResumeCheck) {

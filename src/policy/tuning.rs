@@ -77,7 +77,7 @@ impl Tuning {
             counts_in_bursts: true,
             holds_trials: true,
             paces_collector: options.pace_gc && !has_host,
-            boldness: if has_host { 1 } else { 8 },
+            boldness: if has_host { 1 } else { 16 },
             most_doublings: 4,
             recount: 1024..=1024,
             loop_threshold: options.loop_threshold,

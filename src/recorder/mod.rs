@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use code_facts::CodeFacts;
 pub use live_recording::LiveRecording;
-pub use steps::{Halt, Recorder, Start};
+pub use steps::{Departure, Halt, Recorder, Start};
 
 use crate::compiler::trace::{Link, StepId, Uop};
 use crate::cpython::bytecode::{Decoded, InstrPtr};

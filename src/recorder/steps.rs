@@ -54,10 +54,19 @@ pub struct Start {
     pub entry: ProgramPoint,
     /// Loops that begin before this offset are out of its scope.
     pub scope: u32,
-    /// For a run from an exit: the link that is missing, and how many frames lie above the region's own.
-    pub exit: Option<(StepId, Link, u32)>,
+    pub exit: Option<Departure>,
     /// The instruction in the thread's current frame, unless an exception is set.
     pub next: Option<InstrPtr>,
+}
+
+/// Where compiled code has left, for a run from an exit.
+#[derive(Clone, Copy, Debug)]
+pub struct Departure {
+    pub step: StepId,
+    /// The link that is missing. Without one, the step itself has not been tried yet.
+    pub link: Option<Link>,
+    /// How many frames lie above the region's own.
+    pub depth: u32,
 }
 
 /// The frame that the recorder is in.
@@ -99,7 +108,8 @@ impl<'a> Recorder<'a> {
         thread: Thread,
         start: Start,
     ) -> Recorder<'a> {
-        let (depth, from) = start.exit.map_or((0, None), |(step, link, depth)| (depth, Some((step, link))));
+        let (depth, from) =
+            start.exit.map_or((0, None), |it| (it.depth, Some((it.step, it.link.unwrap_or(Link::Retry)))));
         Recorder {
             live,
             guide,
@@ -258,7 +268,8 @@ impl<'a> Recorder<'a> {
                 }
             };
             let first = if starts { recording.start(point) } else { recording.at(point) };
-            (starts, point, first, retried.map_or(first, |step| step.link(Link::Retry)))
+            let refused = retried.filter(|_| self.start.exit.is_some_and(|exit| exit.link.is_some()));
+            (starts, point, first, refused.map_or(first, |step| step.link(Link::Retry)))
         };
         self.link_to(first);
         while let Some(id) = candidate {

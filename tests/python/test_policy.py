@@ -125,6 +125,21 @@ def test_a_hot_exit_grows_the_region_until_it_is_no_longer_taken(options):
     assert max(region["versions"] for region in harness.regions_run(run(source, *options), function="mixed")) > 1
 
 
+def test_the_path_behind_a_hoisted_guard_is_in_the_very_next_version():
+    source = """
+        def hot(step):
+            total = 0
+            for i in range(300):
+                if i % 3:
+                    total += len(step)
+            return total
+        print([hot(step) for step in [[1, 2]] * 5 + [(1, 2, 3)] * 9])
+    """
+    regions = harness.regions_run(harness.compare(source, options=("--eager", "--disable=peel")), function="hot")
+    (exits,) = [region["exits"] for region in regions if region["kind"] == "loop"]
+    assert exits["hoisted_guard"] and not exits.get("guard_failed")
+
+
 def test_a_callee_that_leaves_takes_no_native_caller_with_it():
     source = """
         def descend(n, last):

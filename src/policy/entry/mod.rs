@@ -27,7 +27,7 @@ use crate::reasons::Reason;
 const MAX_VERSIONS: u32 = 24;
 /// A region that was measured to lose counts as having been dropped this many times more.
 const DROPS_FOR_LOSING: u32 = 2;
-/// The samples for which an entry point with much to gain is counted without a pause.
+/// The samples for which an entry point that has much to gain, or is nearly due, is counted without a pause.
 const SAMPLES_IF_PROMISING: u64 = 8;
 
 /// Where a region is entered.
@@ -79,6 +79,18 @@ pub struct Situation<'a> {
     /// Compiled code calls the function.
     pub is_called_natively: bool,
     pub has_region: bool,
+    /// How many entry points are busy, and functions recorded, in the whole program.
+    pub working_set: usize,
+}
+
+impl Situation<'_> {
+    /// A factor on the thresholds and the prices. A program with little warm code comes back to that all the time, and
+    /// has little to lose by compiling all of it.
+    fn caution_by_size(&self) -> f64 {
+        const LARGE: f64 = 150.0;
+        let least = 1.0 / f64::from(self.tuning.boldness.min(3));
+        if self.doublings > 0 { 1.0 } else { (self.working_set as f64 / LARGE).clamp(least, 1.0) }
+    }
 }
 
 /// What compiling the entry point now would involve.
@@ -191,6 +203,12 @@ fn is_rare(arrivals: u32, running: Duration, caution: f64, tuning: &Tuning) -> b
         && f64::from(arrivals) < running.as_secs_f64() * f64::from(tuning.least_arrivals_per_second) * caution
 }
 
+/// Whether the function has used much of the program's time, which few arrivals can do if each runs much code.
+fn is_dominant(at: &Situation) -> bool {
+    const LONG_ENOUGH: Duration = Duration::from_millis(4);
+    at.own_time >= LONG_ENOUGH.max(at.age / 4)
+}
+
 #[derive(Clone, Debug)]
 pub struct EntryState {
     kind: EntryKind,
@@ -301,6 +319,7 @@ impl EntryState {
         self.cost(steps, at).as_nanos() as f64
             * at.tuning.payback
             * markup
+            * at.caution_by_size()
             * cost_model::discount(self.account.forgone, elapsed).min(at.tuning.caution(at.age))
     }
 
@@ -397,8 +416,9 @@ impl EntryState {
     /// for it, nor need what is plainly rare go on paying for its sites.
     fn is_undecided(&self, arrivals: u32, at: &Situation) -> bool {
         let running = at.age.saturating_sub(self.last_visit.0);
-        let is_ripe = f64::from(arrivals) >= f64::from(self.threshold) * at.tuning.caution(at.age)
-            || at.setbacks == 0 && inlining::is_hot(arrivals / 2, running, at.tuning);
+        let is_ripe = f64::from(arrivals)
+            >= f64::from(self.threshold) * at.tuning.caution(at.age).min(at.caution_by_size())
+            || at.setbacks == 0 && (inlining::is_hot(arrivals / 2, running, at.tuning) || is_dominant(at));
         // Backing off means that early signs have been misleading.
         arrivals < self.threshold
             && !(is_ripe && at.doublings == 0)
@@ -407,10 +427,13 @@ impl EntryState {
 
     fn visit_unless_rare(&mut self, arrivals: u32, at: &Situation) -> Actions {
         let (running, was_rare) = (at.age.saturating_sub(self.last_visit.0), self.last_visit.1);
-        let is_rare = is_rare(arrivals, running, at.tuning.caution(at.age), at.tuning);
+        let [is_rare_now, is_rare] =
+            [at.age, Duration::MAX].map(|age| is_rare(arrivals, running, at.tuning.caution(age), at.tuning));
         (self.threshold, self.last_visit) = (0, (at.age, is_rare));
         self.has_been_hot |= inlining::is_hot(arrivals, running, at.tuning);
         match (is_rare, was_rare) {
+            // It will be frequent enough if the program goes on for long.
+            (false, _) if is_rare_now => actions([count_down(arrivals), Action::CountInFull(0)]),
             (false, _) => actions([Action::Visit]),
             // It may only just have become hot, which a second count will show.
             (true, false) => actions([count_down(arrivals / 4 + 1)]),
@@ -424,7 +447,7 @@ impl EntryState {
             EntryKind::Loop => 0.0,
             // A native caller has to start a nested interpreter for want of a region.
             _ if at.is_called_natively => -cost_model::NESTING,
-            _ => cost_model::ENTRY,
+            _ => cost_model::ENTRY * cost_model::crossing_factor(at.working_set),
         }
     }
 
@@ -440,7 +463,7 @@ impl EntryState {
         if account.is_hopeless() {
             list.extend(self.drop_out(Reason::NothingToGain, at));
         } else {
-            let samples = if account.is_promising() { SAMPLES_IF_PROMISING } else { 0 };
+            let samples = if account.is_promising() || account.is_nearly_due(price) { SAMPLES_IF_PROMISING } else { 0 };
             list.extend([count_down(self.account.gap(price)), Action::CountInFull(samples), Action::Attach]);
         }
         list

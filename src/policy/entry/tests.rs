@@ -19,6 +19,7 @@ fn start(tuning: &Tuning) -> Situation<'_> {
         doublings: 0,
         is_called_natively: false,
         has_region: false,
+        working_set: 50,
     }
 }
 
@@ -119,10 +120,47 @@ fn only_a_slow_trickle_that_is_seen_twice_is_too_rare() {
     let at = |seconds| Situation { age: seconds * SECOND, ..start(&tuning) };
     let mut state = EntryState::new(EntryKind::Function, Duration::ZERO);
     assert_eq!(state.handle(countdown_ended(12_000), &at(2)), actions([Action::Visit]));
-    assert_eq!(state.handle(countdown_ended(12_000), &at(42)), actions([count_down(3001)]));
-    assert_eq!(state.clone().handle(countdown_ended(3001), &at(42)), actions([Action::Visit]));
-    assert_eq!(state.handle(countdown_ended(3001), &at(52)), actions([Action::Detach(Reason::TooRare)]));
-    assert!(state.handle(Event::CalledNatively, &at(52)).contains(&Action::AttachLater));
+    assert_eq!(state.handle(countdown_ended(12_000), &at(62)), actions([count_down(3001)]));
+    assert_eq!(state.clone().handle(countdown_ended(3001), &at(62)), actions([Action::Visit]));
+    assert_eq!(state.handle(countdown_ended(3001), &at(82)), actions([Action::Detach(Reason::TooRare)]));
+    assert!(state.handle(Event::CalledNatively, &at(82)).contains(&Action::AttachLater));
+}
+
+#[test]
+fn what_is_too_rare_only_for_a_young_program_is_counted_until_that_is_older() {
+    let tuning = Tuning::default();
+    let mut state = EntryState::new(EntryKind::Function, Duration::ZERO);
+    let is_visited = |&age: &u32| {
+        let list = state.handle(countdown_ended(2000), &Situation { age: age * SECOND, ..start(&tuning) });
+        assert!(list == actions([Action::Visit]) || list[0] == count_down(2000), "{list:?}");
+        list == actions([Action::Visit])
+    };
+    assert_eq!((1..10).map(|turn| 4 * turn).find(is_visited), Some(12));
+}
+
+#[test]
+fn a_small_function_is_not_worth_entering_in_a_large_program() {
+    let tuning = Tuning::default();
+    let last_action = |working_set| {
+        let at = Situation { working_set, ..start(&tuning) };
+        let mut state = EntryState::new(EntryKind::Function, Duration::ZERO);
+        let visit = Event::Visited { arrivals: 100_000, saving: 30.0, search: Search::Brief, candidate: SMALL };
+        (0..10).map(|_| state.handle(visit, &at)[0]).find(|action| !matches!(action, Action::CountDown { .. }))
+    };
+    assert!(matches!(last_action(20), Some(Action::Invest(_))));
+    assert_eq!(last_action(1000), Some(Action::Detach(Reason::NothingToGain)));
+}
+
+#[test]
+fn a_function_that_takes_much_of_the_time_does_not_wait_for_its_threshold() {
+    let tuning = Tuning::default();
+    let is_visited = |own_time| {
+        let mut state = EntryState::new(EntryKind::Loop, Duration::ZERO);
+        let arrivals = state.start_counting(&tuning, 0);
+        let at = Situation { age: SECOND / 50, own_time, ..start(&tuning) };
+        state.handle(countdown_ended(arrivals), &at) == actions([Action::Visit])
+    };
+    assert!(is_visited(SECOND / 100) && !is_visited(SECOND / 1000));
 }
 
 #[test]
@@ -237,11 +275,11 @@ fn a_chosen_generator_is_kept_and_eager_mode_takes_both_in_turn() {
 }
 
 /// The arrivals at a function until the policy does more than count, if it is armed at this age and reached at this rate.
-fn arrivals_counted(age: Duration, per_second: u32) -> (u32, Action) {
+fn arrivals_counted(working_set: usize, age: Duration, per_second: u32) -> (u32, Action) {
     let (tuning, mut state) = (Tuning::default(), EntryState::new(EntryKind::Function, age));
     let mut arrivals = state.start_counting(&tuning, 0);
     loop {
-        let at = Situation { age: age + SECOND * arrivals / per_second, ..start(&tuning) };
+        let at = Situation { age: age + SECOND * arrivals / per_second, working_set, ..start(&tuning) };
         match state.handle(countdown_ended(arrivals), &at)[0] {
             Action::CountDown { left, counted } if counted > 0 => arrivals = left + counted,
             other => return (arrivals, other),
@@ -250,18 +288,29 @@ fn arrivals_counted(age: Duration, per_second: u32) -> (u32, Action) {
 }
 
 #[test]
-fn the_threshold_is_lower_for_hot_code_and_in_an_old_program() {
+fn the_threshold_is_lower_for_hot_code_and_in_a_small_or_old_program() {
     let Tuning { call_threshold, boldness, .. } = Tuning::default();
-    assert_eq!(arrivals_counted(Duration::ZERO, 50_000), (call_threshold, Action::Visit));
-    assert_eq!(arrivals_counted(Duration::ZERO, 5_000_000), (call_threshold / boldness, Action::Visit));
-    assert_eq!(arrivals_counted(60 * SECOND, 1000), (call_threshold / boldness, Action::Visit));
+    assert_eq!(arrivals_counted(1000, Duration::ZERO, 50_000), (call_threshold, Action::Visit));
+    assert_eq!(arrivals_counted(10, Duration::ZERO, 50_000), (6 * call_threshold / boldness, Action::Visit));
+    assert_eq!(arrivals_counted(1000, Duration::ZERO, 5_000_000), (2 * call_threshold / boldness, Action::Visit));
+    assert_eq!(arrivals_counted(1000, 60 * SECOND, 1000), (call_threshold / boldness, Action::Visit));
     // It is counted a little longer, in case it has only just become hot.
-    assert!(matches!(arrivals_counted(Duration::ZERO, 400), (1500, Action::CountDown { .. })));
+    assert!(matches!(arrivals_counted(1000, Duration::ZERO, 200), (750, Action::CountDown { .. })));
 }
 
 #[test]
 fn an_old_program_pays_less_for_a_region() {
     let tuning = Tuning::default();
     let price = |age| EntryState::new(EntryKind::Loop, age).price(SMALL.steps, &Situation { age, ..start(&tuning) });
-    assert_eq!([price(SECOND), 2.0 * price(3 * SECOND), 8.0 * price(60 * SECOND)], [price(Duration::ZERO); 3]);
+    assert_eq!([price(SECOND), 2.0 * price(3 * SECOND), 16.0 * price(60 * SECOND)], [price(Duration::ZERO); 3]);
+}
+
+#[test]
+fn a_small_program_pays_less_for_a_region_unless_it_keeps_losing_its_bets() {
+    let tuning = Tuning::default();
+    let price = |working_set, doublings| {
+        let at = Situation { working_set, doublings, ..start(&tuning) };
+        EntryState::new(EntryKind::Loop, Duration::ZERO).price(SMALL.steps, &at).round()
+    };
+    assert_eq!([3.0 * price(10, 0), price(10, 1)], [price(1000, 0); 2]);
 }
