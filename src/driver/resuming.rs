@@ -11,8 +11,10 @@ impl Resumer for Jit {
         // A yield tells the frame below where to go on. That is meant for a caller in Python, and this one is in a call.
         let caller = thread.frames().next()?;
         let return_offset = caller.return_offset();
-        let (completion, jit) = (resume_natively(thread, generator, sent)?, Jit::of(thread.gil()));
-        let completion = match completion {
+        let jit = Jit::of(thread.gil());
+        let has_new_tool =
+            || jit.attachment().tool_version().is_some_and(|known| known != thread.interpreter().tool_version());
+        let completion = match resume_natively(thread, generator, sent, has_new_tool)? {
             Completion::Resume(next) => jit.finish_frames(generator.frame(), next, thread, |_| true),
             other => other,
         };

@@ -22,13 +22,18 @@ pub(super) unsafe extern "C" fn resume(thread: Thread, generator: Generator, sen
 
 /// The same for a caller in C, if the generator has a region to go on in and nothing needs the interpreter's attention.
 #[inline(always)]
-pub fn resume_natively(thread: Thread, generator: Generator, sent: Obj) -> Option<Completion> {
+pub fn resume_natively(
+    thread: Thread,
+    generator: Generator,
+    sent: Obj,
+    has_new_tool: impl FnOnce() -> bool,
+) -> Option<Completion> {
     let frame = generator.can_resume().then(|| generator.frame())?;
     let is_none = sent.is(Known::None);
     region_of(frame, is_none).filter(|_| is_none || !generator.is_in(Key::FRAME_CREATED))?;
     let is_calm = thread.eval_breaker() == frame.code().instrumentation_version() && thread.recursion_remaining() > 1;
     // SAFETY: it can be resumed.
-    (is_calm && has_stack_room(thread))
+    (is_calm && has_stack_room(thread) && !has_new_tool())
         .then(|| unsafe { resume(thread, generator, StackRef::strong(Some(sent))) }.decode())
 }
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import collections
+import functools
 import itertools
+import operator
 import sys
 import traceback
 
@@ -46,6 +48,16 @@ def traced(events):
         if value == 297:
             sys._getframe().f_trace = tracer
             sys.settrace(tracer)
+        yield value
+
+
+def profiles(other, events):
+    """The tool starts while this code is running, so CPython brings the code up to date at once."""
+    for value in range(300):
+        if other and value == 299:
+            steps = [functools.partial(sys.setprofile, lambda _, event, __: events.append(event))]
+            events.extend(map(operator.call, steps + [functools.partial(next, other)] * 2))
+            sys.setprofile(None)
         yield value
 
 
@@ -102,6 +114,12 @@ async def main():
 
 
 asyncio.run(main())
+
+events = []
+generator = profiles(None, events)
+drain(itertools.islice(generator, 200))
+drain(profiles(generator, events))
+print(events)
 
 events = []
 generator = traced(events)

@@ -151,7 +151,7 @@ CASES = {
         """,
         "`hot` did not repeat enough to be compiled",
         ("1_000_000", "30_000_000"),
-        ("-X", "loop_threshold=9000000"),
+        ("-X", "loop_threshold=18000000"),
         driver="hot()",
     ),
     "avoid_raising": Case(
