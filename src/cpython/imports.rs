@@ -434,7 +434,10 @@ imports! {
         PyExc_AssertionError, PyExc_BaseException, PyExc_ImportError, PyExc_IndexError, PyExc_KeyError,
     }
 
-    classes { PyClassMethodDescr_Type, PyFrameLocalsProxy_Type, PyGetSetDescr_Type, PyUnicodeIter_Type }
+    classes {
+        PyClassMethodDescr_Type, PyFrameLocalsProxy_Type, PyGetSetDescr_Type, PyUnicodeIter_Type, _PyWeakref_ProxyType,
+        _PyWeakref_CallableProxyType,
+    }
 
     data {
         _PyRuntime: _PyRuntimeState,

@@ -89,7 +89,13 @@ fn empty(object: Obj) -> Vec<Obj> {
         return referents;
     }
     let is_container = [Known::List, Known::Dict, Known::Set, Known::Cell].into_iter().any(|it| class.is(it));
-    if is_container || class.is_written_in_python() {
+    let gil = object.gil();
+    let weak = [
+        gil.class(Known::WeakReference),
+        imports::_PyWeakref_ProxyType(gil),
+        imports::_PyWeakref_CallableProxyType(gil),
+    ];
+    if is_container || weak.contains(&class) || class.is_written_in_python() {
         // SAFETY: the slot is null or has this type, and any object survives it until it is freed.
         unsafe {
             std::mem::transmute::<usize, Option<Clear>>(imports::PyType_GetSlot(class, TP_CLEAR)).map(|it| it(object))

@@ -3,7 +3,7 @@
 use super::Jit;
 use crate::cpython::generator_slots::Resumer;
 use crate::cpython::{Generator, Obj, Owned, Thread};
-use crate::runtime::{Completion, resume_natively};
+use crate::runtime::{Completion, resume_natively, unwinding};
 
 impl Resumer for Jit {
     #[inline(always)]
@@ -20,6 +20,9 @@ impl Resumer for Jit {
         };
         caller.set_return_offset(return_offset);
         jit.native_resumptions.update(|count| count + 1);
-        Some(if let Completion::Returned(result) = completion { Some(result) } else { None })
+        Some(match completion {
+            Completion::Returned(result) => Some(result),
+            _ => (unwinding::forget_failed_call(thread), None).1,
+        })
     }
 }

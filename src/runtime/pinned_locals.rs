@@ -70,7 +70,10 @@ impl PinnedLocals {
             let surplus = pins.iter().filter(|pin| pin.frame == frame).filter_map(|pin| pin.value.as_deref().copied());
             let surplus: Vec<Obj> = surplus.collect();
             drop(pins);
+            // A finalizer may write to the frame again, and the pins that are being discounted must outlast that.
+            self.writes_under_way.set(1);
             retirement::retire_if_unreferenced(frame.gil(), &surplus);
+            self.writes_under_way.update(|count| count - 1);
         }
     }
 

@@ -85,6 +85,11 @@ fn note_failed_call(thread: Thread) {
     }
 }
 
+/// There was C code between them after all.
+pub fn forget_failed_call(thread: Thread) {
+    Runtime::get(thread.gil()).failed_call.set(None);
+}
+
 /// As [`Thread::interpret`], for a callee of the current frame.
 ///
 /// # Safety

@@ -65,6 +65,26 @@ def report(error):
     print(repr(error), repr(error.__cause__), [entry.name for entry in traceback.extract_tb(error.__traceback__)])
 
 
+def fails(is_watched):
+    yield 1
+    if is_watched:
+        sys.monitoring.set_events(3, sys.monitoring.events.RAISE)
+    raise KeyError
+
+
+def catches(is_watched):
+    try:
+        collections.deque(fails(is_watched))
+    except KeyError:
+        pass
+
+
+sys.monitoring.use_tool_id(3, "offsets")
+sys.monitoring.register_callback(3, sys.monitoring.events.RAISE, lambda code, offset, _: print(code.co_name, offset))
+for is_watched in [False] * 40 + [True]:
+    catches(is_watched)
+sys.monitoring.set_events(3, 0)
+
 for ending in [None, (1, 2), 7, KeyError("key"), StopIteration(3)] * 2:
     for make in (consume, delegate):
         try:

@@ -135,7 +135,7 @@ impl Walker<'_> {
             None if self.nodes[self.node].link(Link::Taken).is_none() => {
                 let resume = self.state.top().resume;
                 self.jump_by(distance);
-                let exit = self.exit_here(ExitKind::Unrecorded(Link::Taken), &self.losses());
+                let exit = self.exit_here(ExitKind::Unrecorded(Link::Taken), &self.losses_for_finalizers());
                 self.state.top_mut().resume = resume;
                 self.check(condition, false, exit);
             }

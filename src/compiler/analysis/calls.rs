@@ -46,7 +46,7 @@ impl Walker<'_> {
     /// The callee runs this region, so it leaves the frames alone and every assumption as it is.
     fn recurse(&mut self, frames: u32, args: &[Value], lent: u32) {
         self.count(Rule::Recurse);
-        let exit = self.exit_here(ExitKind::CalleeLeft, &self.losses());
+        let exit = self.exit_here(ExitKind::CalleeLeft, &self.losses_for_finalizers());
         self.apply_effect(Effect::Recursion);
         let result = self.new_value(Ty::Object, Def::Computed, Symbol::new_not_null());
         let call = self.emit(Kind::Recurse(frames), args, Some(exit));
@@ -78,7 +78,7 @@ impl Walker<'_> {
 
     /// Emits a call that may continue in the interpreter, and pushes its result.
     fn call_out(&mut self, kind: Kind, args: &[Value], lent: u32) {
-        let exit = self.exit_here(ExitKind::CalleeLeft, &self.losses());
+        let exit = self.exit_here(ExitKind::CalleeLeft, &self.losses_for_finalizers());
         self.show_counts();
         self.after_foreign_code();
         let catches = self.catch().is_some();

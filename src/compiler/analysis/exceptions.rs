@@ -32,7 +32,7 @@ impl Walker<'_> {
         self.split(failed, true, Link::Raised, |walker| {
             // A tool that has been switched on meanwhile must see the exception.
             let valid = walker.test(Kind::IsValid, &[]);
-            let exit = walker.exit_here(ExitKind::Raised, &walker.losses());
+            let exit = walker.exit_here(ExitKind::Raised, &walker.losses_for_finalizers());
             walker.check(valid, true, exit);
             let exception = walker.compute(Kind::Call(Helper::TakeException), &[], Ty::Object, Symbol::new_not_null());
             walker.add_traceback(exception);

@@ -380,14 +380,18 @@ impl Walker<'_> {
         let index = self.member(Key::_PyInterpreterFrame_f_executable);
         let bits = self.compute(Kind::SlotBits(index), &[pointer], Ty::Int, Symbol::new_not_null());
         self.state.slots.push(Slot::stale(result));
-        let mut losses = self.real_losses();
+        let finalizes = self.step().finalizes;
+        let mut losses = self.real_losses(if finalizes { Self::losses_for_finalizers } else { Self::losses });
         losses.push(Loss::Slot { frame: pointer, index, bits, value: null, quiet: false });
-        if self.step().finalizes {
+        if finalizes {
             self.need_frames();
         }
         // Finalizers see the caller's frame, which is in order if it is real, and nothing here depends on them.
         self.emit(Kind::PopFrame(None), &[pointer], None);
-        self.release(&losses, if self.may_recurse { Release::Exit } else { Release::Foreign });
+        self.release(
+            &losses,
+            if self.may_recurse || self.has_late_instance() { Release::Exit } else { Release::Foreign },
+        );
         self.region[self.block].end = Terminator::Return(result);
         self.progress.returned = true;
     }

@@ -320,7 +320,7 @@ impl Walker<'_> {
     fn return_to_resumer(&mut self, value: Value, kind: Key) {
         self.state.frames.clear();
         self.state.slots.push(Slot::stale(value));
-        let losses = self.real_losses();
+        let losses = self.real_losses(Self::losses_for_finalizers);
         self.release(&losses, Release::Foreign);
         if self.trace.layout().has(kind) {
             let (thread, kind) = (self.fixed(Ty::Int, Def::Thread), self.int_value(self.c(kind)));

@@ -48,7 +48,8 @@ impl Walker<'_> {
                 self.consume(arg);
             }
         }
-        let exit = (info.effects.raises && !catches).then(|| self.exit_here(ExitKind::Raised, &self.losses()));
+        let exit =
+            (info.effects.raises && !catches).then(|| self.exit_here(ExitKind::Raised, &self.losses_for_finalizers()));
         if info.effects.foreign {
             self.show_counts();
             self.after_foreign_code();

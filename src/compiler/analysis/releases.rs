@@ -84,7 +84,23 @@ impl Walker<'_> {
 
     /// The step's losses that matter: of real objects that may have no other owner, and of slots.
     pub fn losses(&self) -> Losses {
-        let (mut left, mut losses) = (SmallVec::<[Loss; 8]>::new(), Losses::new());
+        self.list_losses(usize::MAX).0
+    }
+
+    /// The same, where any of them may run a finalizer. That can give a `__del__` to a class, so the virtual instances that
+    /// die later are listed too.
+    pub fn losses_for_finalizers(&self) -> Losses {
+        self.list_losses(0).0
+    }
+
+    /// Whether the two differ.
+    pub fn has_late_instance(&self) -> bool {
+        self.list_losses(usize::MAX).1
+    }
+
+    /// Finalizers may run from the loss with the index `first` on. Also says whether an instance follows any that could.
+    fn list_losses(&self, first: usize) -> (Losses, bool) {
+        let (mut left, mut losses, mut has_late_instance) = (SmallVec::<[Loss; 8]>::new(), Losses::new(), false);
         left.extend_from_slice(&self.progress.displaced);
         left.extend_from_slice(&self.progress.popped);
         left.reverse();
@@ -103,10 +119,20 @@ impl Walker<'_> {
                 (_, None | Some(Pending::Object(VirtualObject { finalizes: true, .. }))) => {
                     losses.push(Loss::Value(value))
                 }
-                (_, Some(pending)) => left.extend(self.freeing_order(pending).into_iter().rev().map(Loss::Value)),
+                (_, Some(pending)) => {
+                    let is_instance =
+                        matches!(pending, Pending::Object(it) if self.constants.is_mutable_class(it.class));
+                    let loud = is_instance.then(|| losses.iter().rposition(|loss| !loss.is_quiet())).flatten();
+                    has_late_instance |= loud.is_some();
+                    if loud.is_some_and(|index| index >= first) {
+                        losses.push(Loss::Value(value));
+                    } else {
+                        left.extend(self.freeing_order(pending).into_iter().rev().map(Loss::Value));
+                    }
+                }
             }
         }
-        losses
+        (losses, has_late_instance)
     }
 
     /// The order in which freeing an object lets go of its parts.
@@ -145,12 +171,12 @@ impl Walker<'_> {
         if self.progress.popped.iter().any(|loss| is_virtual_object(loss.value()) && !self.state.holds(loss.value())) {
             self.count(Rule::VirtualDies);
         }
-        let mut losses = self.real_losses();
+        let mut losses = self.real_losses(Self::losses);
         // After a foreign call the frames are in order anyway.
         let finalizes = self.step().finalizes || self.progress.ran_foreign_code;
         if finalizes && !losses.iter().all(|loss| loss.is_quiet()) {
             self.show_frames();
-            losses = self.real_losses();
+            losses = self.real_losses(Self::losses_for_finalizers);
             self.release(&losses, Release::Foreign);
             self.after_foreign_code();
         } else {
@@ -159,9 +185,9 @@ impl Walker<'_> {
     }
 
     /// The losses, once the virtual objects that must not die unseen have been made.
-    pub fn real_losses(&mut self) -> Losses {
+    pub fn real_losses(&mut self, list: fn(&Self) -> Losses) -> Losses {
         loop {
-            let losses = self.losses();
+            let losses = list(self);
             match losses.iter().find(|loss| self.pending(loss.value()).is_some()) {
                 Some(loss) => _ = self.materialize(loss.value()),
                 None => return losses,
@@ -169,10 +195,18 @@ impl Walker<'_> {
         }
     }
 
+    /// `losses` begins with the step's own.
     pub fn release(&mut self, losses: &[Loss], release: Release) {
+        let may_exit = release == Release::Exit && losses.iter().any(|loss| !loss.is_quiet());
+        let (own, has_late_instance) = if may_exit { self.list_losses(usize::MAX) } else { Default::default() };
         for (position, &loss) in losses.iter().enumerate() {
             let release = if loss.is_quiet() { Release::Quiet } else { release };
-            let exit = (release == Release::Exit).then(|| self.exit_here(ExitKind::Finalizer, &losses[position + 1..]));
+            let exit = (release == Release::Exit).then(|| {
+                let with_instances: Option<Losses> = has_late_instance.then(|| {
+                    self.list_losses(position).0.into_iter().chain(losses[own.len()..].iter().copied()).collect()
+                });
+                self.exit_here(ExitKind::Finalizer, &with_instances.as_deref().unwrap_or(losses)[position + 1..])
+            });
             match loss {
                 Loss::Value(value) => self.emit(Kind::Drop(release), &[value], exit),
                 Loss::Slot { frame, index, bits, .. } => {

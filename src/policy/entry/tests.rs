@@ -19,7 +19,7 @@ fn start(tuning: &Tuning) -> Situation<'_> {
         doublings: 0,
         is_called_natively: false,
         has_region: false,
-        working_set: 50,
+        working_set: 150,
     }
 }
 
@@ -93,7 +93,7 @@ fn a_loop_with_nothing_to_gain_is_dropped_for_longer_each_time() {
     assert!(state.handle(Event::Sampled, &after(49)).is_empty());
     assert_eq!(
         state.handle(Event::Sampled, &after(50)),
-        actions([count_down(tuning.loop_threshold / tuning.boldness), Action::AttachLater])
+        actions([count_down(tuning.loop_threshold.div_ceil(tuning.boldness)), Action::AttachLater])
     );
     state.handle(Event::Failed(Reason::NotRecorded), &after(50));
     assert_eq!(state.phase(), Phase::Dropped(Duration::from_millis(250)));
