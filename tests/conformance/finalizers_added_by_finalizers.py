@@ -1,5 +1,7 @@
 """While a frame or a container lets go of its values, one finalizer gives a `__del__` to the class of the others."""
 
+from itertools import starmap
+
 log = []
 
 
@@ -53,6 +55,6 @@ for name in ("in_locals", "inlined", "in_tuple", "in_generator"):
         def give(space=space):
             space["Box"].__del__ = lambda self: log.append(self.name)
 
-        results = [*map(space[name], [usual] * 40 + [Token], [int] * 40 + [give])]
+        results = [*starmap(space[name], [(usual, int)] * 40 + [(Token, give)])]
         print(name, usual.__name__, results[-1], log)
         log.clear()

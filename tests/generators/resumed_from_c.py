@@ -35,7 +35,7 @@ def reentered(box):
 
 def descend(depth):
     for value in range(3):
-        yield value
+        yield -value
     yield len(drain(descend(depth + 1)))
 
 
