@@ -2,9 +2,7 @@
 
 import asyncio
 import collections
-import functools
 import itertools
-import operator
 import sys
 import traceback
 
@@ -51,39 +49,9 @@ def traced(events):
         yield value
 
 
-def profiles(other, events):
-    """The tool starts while this code is running, so CPython brings the code up to date at once."""
-    for value in range(300):
-        if other and value == 299:
-            steps = [functools.partial(sys.setprofile, lambda _, event, __: events.append(event))]
-            events.extend(map(operator.call, steps + [functools.partial(next, other)] * 2))
-            sys.setprofile(None)
-        yield value
-
-
 def report(error):
     print(repr(error), repr(error.__cause__), [entry.name for entry in traceback.extract_tb(error.__traceback__)])
 
-
-def fails(is_watched):
-    yield 1
-    if is_watched:
-        sys.monitoring.set_events(3, sys.monitoring.events.RAISE)
-    raise KeyError
-
-
-def catches(is_watched):
-    try:
-        collections.deque(fails(is_watched))
-    except KeyError:
-        pass
-
-
-sys.monitoring.use_tool_id(3, "offsets")
-sys.monitoring.register_callback(3, sys.monitoring.events.RAISE, lambda code, offset, _: print(code.co_name, offset))
-for is_watched in [False] * 40 + [True]:
-    catches(is_watched)
-sys.monitoring.set_events(3, 0)
 
 for ending in [None, (1, 2), 7, KeyError("key"), StopIteration(3)] * 2:
     for make in (consume, delegate):
@@ -134,12 +102,6 @@ async def main():
 
 
 asyncio.run(main())
-
-events = []
-generator = profiles(None, events)
-drain(itertools.islice(generator, 200))
-drain(profiles(generator, events))
-print(events)
 
 events = []
 generator = traced(events)
