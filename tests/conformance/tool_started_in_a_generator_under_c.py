@@ -20,6 +20,6 @@ def catches(is_watched):
 
 sys.monitoring.use_tool_id(3, "offsets")
 sys.monitoring.register_callback(3, sys.monitoring.events.RAISE, lambda code, offset, _: print(code.co_name, offset))
-for is_watched in [False] * 40 + [True]:
+for is_watched in [False] * 400 + [True]:
     catches(is_watched)
 sys.monitoring.set_events(3, 0)
