@@ -1,6 +1,8 @@
 //! The interpreter's state, and the calls that it makes for us at its safe points.
 
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::memory::structs::{_PyRuntimeState, PyConfig, PyInterpreterState};
 use super::memory::{Member, Presents, members, view};
@@ -29,9 +31,14 @@ impl Interpreter {
         if PyInterpreterState::jit.exists() {
             self.0.get(PyInterpreterState::jit) != 0
         } else {
-            // The one that does nothing is static.
-            let optimizer = self.0.get(PyInterpreterState::optimizer);
-            !optimizer.is_null() && !exports::is_in_a_library(optimizer.address())
+            // The one that does nothing is static. Finding that out takes too long to do at each sample.
+            static IDLE: AtomicUsize = AtomicUsize::new(0);
+            let optimizer = self.0.get(PyInterpreterState::optimizer).address();
+            let is_idle = optimizer == 0 || optimizer == IDLE.load(Relaxed) || exports::is_in_a_library(optimizer);
+            if is_idle {
+                IDLE.store(optimizer, Relaxed);
+            }
+            !is_idle
         }
     }
 

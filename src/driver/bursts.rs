@@ -77,6 +77,18 @@ impl State {
         }
     }
 
+    /// Its countdown has ended, which shows it to be busy. One that was taken to be idle need not wait for a review.
+    pub fn notice_busy(&self, entry: &Rc<EntryPoint>) {
+        let (schedule, membership) = (self.schedule.get(), &entry.bursts);
+        let is_counted = membership.is_listed.get() && entry.phase() == Phase::Exploring;
+        if is_counted && membership.counting.borrow_mut().pauses_at_once(&schedule, entry.countdown.left()) {
+            self.members.borrow_mut().extend(self.idle.borrow_mut().extract_if(.., |idle| Rc::ptr_eq(idle, entry)));
+            membership.is_paused.set(true);
+            entry.countdown.set_weight(schedule.cycle);
+            entry.detach();
+        }
+    }
+
     fn begin_burst(&self) {
         let paused: Vec<_> = self.members.borrow().iter().filter(|entry| entry.bursts.is_paused()).cloned().collect();
         paused.iter().for_each(|entry| entry.attach_later());

@@ -9,7 +9,7 @@ use crate::compiler::settings::Stage;
 use crate::compiler::trace::{Link, StepId, Uop};
 use crate::cpython::bytecode::{Decoded, InstrPtr};
 use crate::cpython::{Code, Frame, Generator, Thread, monitoring};
-use crate::policy::cost_model::Search;
+use crate::policy::cost_model::{self, Search};
 use crate::policy::entry::{Candidate, EntryKind, Event, Phase};
 use crate::policy::inlining::{self, Callee, Caller};
 use crate::policy::options::Topic;
@@ -54,13 +54,11 @@ impl EntryPoint {
         let has_recording_budget = jit.recording_budget.borrow().allows_visit() || !jit.worker.is_running();
         let can_record = monitoring::obstacle(thread, code.code).is_none()
             && !jit.observer().is_some_and(|it| it.is_running_python());
-        self.report(Event::CountdownEnded {
-            arrivals,
-            is_compiler_busy: jit.is_compiling(),
-            has_recording_budget,
-            can_record,
-        })
-        .then_some(())?;
+        let is_compiler_busy = jit.is_compiling();
+        if !self.report(Event::CountdownEnded { arrivals, is_compiler_busy, has_recording_budget, can_record }) {
+            jit.bursts.notice_busy(self);
+            return None;
+        }
 
         jit.sweep();
         code.find_module(thread.frame());
@@ -78,7 +76,11 @@ impl EntryPoint {
             (if findings.has_new_path { Search::FoundNewPath } else { quiet }, self.candidate(&speculation));
         let is_interpreters =
             self.position.kind != EntryKind::Loop && !code.is_called_natively.get() && !is_resumed_by_c;
-        let toll = if is_interpreters { jit.attachment().entry_cost() } else { 0.0 };
+        let toll = if is_interpreters {
+            jit.attachment().entry_cost() * cost_model::callback_factor(jit.working_set())
+        } else {
+            0.0
+        };
         self.report(Event::Visited { arrivals, saving: findings.saving - toll, search, candidate });
         jit.log(Topic::Visits, || {
             let (account, phase) =

@@ -89,6 +89,16 @@ impl Counting {
         self.full_until <= schedule.samples && !self.is_idle()
     }
 
+    /// The same between reviews, for one that has turned out to be busy.
+    pub fn pauses_at_once(&mut self, schedule: &Schedule, countdown: u32) -> bool {
+        let pauses = self.is_idle() && self.full_until <= schedule.samples;
+        if pauses {
+            self.begin(schedule.samples, countdown);
+            self.busy_cycles_left = MEMORY;
+        }
+        pauses
+    }
+
     pub fn is_idle(&self) -> bool {
         self.busy_cycles_left == 0
     }
@@ -114,6 +124,16 @@ mod tests {
         };
         assert_eq!([pauses(0, |_| 1000), pauses(80, |_| 1000), pauses(0, |_| 4)], [20, 10, 0]);
         assert_eq!(pauses(0, |sample| if sample == 1 { 1000 } else { 0 }), usize::from(MEMORY));
+    }
+
+    #[test]
+    fn an_idle_entry_point_that_turns_out_busy_is_paused_once() {
+        let (schedule, mut counting) = (Schedule::default(), Counting::default());
+        let mut in_full = counting;
+        in_full.count_in_full_until(1);
+        assert!(!in_full.pauses_at_once(&schedule, 100));
+        assert!(counting.pauses_at_once(&schedule, 100) && !counting.is_idle());
+        assert!(!counting.pauses_at_once(&schedule, 100));
     }
 
     #[test]

@@ -50,6 +50,11 @@ pub fn crossing_factor(working_set: usize) -> f64 {
     (working_set as f64 / 50.0).clamp(1.0, 5.0)
 }
 
+/// The same for [`CALLBACK`], much of which is CPython's own code. It takes 90 ns in a large program.
+pub fn callback_factor(working_set: usize) -> f64 {
+    crossing_factor(working_set).min(3.0)
+}
+
 /// What compiled code saves on one instruction, which changed the number of frames by `depth_change`.
 pub fn saving(mut uops: impl Iterator<Item = Opcode> + Clone, depth_change: i32) -> f64 {
     if uops.clone().any(|opcode| opcode == Opcode::ResumeCheck) {
