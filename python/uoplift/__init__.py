@@ -106,6 +106,7 @@ def stats() -> "dict[str, Any]":
     - `discarded`, `left_interpreted`: regions thrown away and hot code not compiled, counted by reason.
     - `compile_seconds`, `memory_bytes`: what compiling has cost.
     - `collections_postponed`: how often a full collection of cyclic garbage was put off.
+    - `collections_searched`: in how many full collections the JIT searched for the garbage.
     - `faults`: internal errors, counted by stage.
     - `regions`: a list of mappings, each with a region's `file`, `line`, `module`, `function` and `runs`.
 

@@ -15,7 +15,7 @@ _NO_STATS = (
     '{"regions_compiled": 0, "guards_recorded": 0, "guards_kept": 0, "samples": 0, "steps_recorded": 0,'
     ' "memory_bytes": 0, "record_seconds": 0.0, "compile_seconds": 0.0, "exits": {}, "abandoned": {}, "discarded": {},'
     ' "left_interpreted": {}, "faults": {}, "uops": {}, "rules": {}, "regions": [], "collections_postponed": 0,'
-    ' "single_pass_regions": 0, "native_instructions": 0, "native_resumptions": 0}'
+    ' "collections_searched": 0, "single_pass_regions": 0, "native_instructions": 0, "native_resumptions": 0}'
 )
 
 # The start-up hook may have attached already.

@@ -149,7 +149,7 @@ fn bind_version(version: &str) -> Result<(), String> {
     }
     bind_known(gil).and_then(|()| find_subtype_dealloc(gil)).map_err(missing)?;
     self_test::check_samples(gil, layout).map_err(differs)?;
-    let observed = self_test::observe_behaviour(gil, layout, layout.version() == version).map_err(differs)?;
+    let observed = self_test::observe_behaviour(gil, layout, is_known_release()).map_err(differs)?;
     observed.into_iter().for_each(|(key, holds)| BINDING.values[key as usize].store(holds.into(), Relaxed));
     Ok(())
 }
@@ -199,6 +199,11 @@ fn find_subtype_dealloc(gil: Gil) -> Result<(), &'static str> {
 /// The table of the running CPython.
 pub fn layout() -> &'static Layout {
     BINDING.release.get().expect("the interpreter has been bound").0
+}
+
+/// Whether the table was made for this very release.
+pub(super) fn is_known_release() -> bool {
+    running_version().is_some_and(|version| version == layout().version())
 }
 
 pub(super) fn series() -> &'static Series {

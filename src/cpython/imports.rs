@@ -284,6 +284,8 @@ imports! {
         fn _PyImport_LoadLazyImportTstate(thread: Thread, lazy: super::LazyImport) -> Option<Owned>;
 
         // The interpreter and its tools
+        fn Py_AtExit[Gil](function: extern "C" fn()) -> c_int;
+        fn Py_IsFinalizing[Gil]() -> c_int;
         fn PyThreadState_Get[Gil]() -> Thread;
         fn PyInterpreterState_Main[Gil]() -> Interpreter;
         fn PyThreadState_GetFrame(thread: Thread) -> Option<Owned>;

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::memory::Ptr;
 use super::memory::structs::PyMethodDef;
-use super::{Gil, Thread, interpreter_address};
+use super::{Gil, Thread, c, interpreter_address};
+use crate::layout::Key;
 
-/// The arguments of a function that takes up to three words, and gives one.
+/// The first arguments of a function that takes up to four words, and gives one.
 pub(super) type Words = [usize; 3];
 
 /// Runs before the function, in the main interpreter. It may give the result in its place.
@@ -19,35 +20,24 @@ pub(super) type Follower = fn(Gil, Words);
 /// The function, the listener and any follower of each relay that is in use.
 static TARGETS: [[AtomicUsize; 3]; RELAYS.len()] = [const { [const { AtomicUsize::new(0) }; 3] }; _];
 
-type Function = unsafe extern "C" fn(usize, usize, usize) -> usize;
+type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> usize;
 
-const RELAYS: [Function; 15] = [
-    relay::<0>,
-    relay::<1>,
-    relay::<2>,
-    relay::<3>,
-    relay::<4>,
-    relay::<5>,
-    relay::<6>,
-    relay::<7>,
-    relay::<8>,
-    relay::<9>,
-    relay::<10>,
-    relay::<11>,
-    relay::<12>,
-    relay::<13>,
-    relay::<14>,
-];
+macro_rules! relays {
+    ($($index:literal)*) => { [$(relay::<$index>),*] };
+}
 
-unsafe extern "C" fn relay<const INDEX: usize>(first: usize, second: usize, third: usize) -> usize {
+const RELAYS: [Function; 22] = relays!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21);
+
+unsafe extern "C" fn relay<const INDEX: usize>(first: usize, second: usize, third: usize, fourth: usize) -> usize {
     let [function, listener, follower] = TARGETS[INDEX].each_ref().map(|word| word.load(Relaxed));
     // SAFETY: `intercept` has stored these. CPython calls with some interpreter's GIL, which is checked before it is used.
     unsafe {
         let gil = Gil::assume();
         let is_ours = Thread::current(gil).interpreter().address() == interpreter_address();
         let answer = is_ours.then(|| std::mem::transmute::<usize, Listener>(listener)(gil, [first, second, third]));
-        let result =
-            answer.flatten().unwrap_or_else(|| std::mem::transmute::<usize, Function>(function)(first, second, third));
+        let result = answer
+            .flatten()
+            .unwrap_or_else(|| std::mem::transmute::<usize, Function>(function)(first, second, third, fourth));
         if is_ours && follower != 0 {
             std::mem::transmute::<usize, Follower>(follower)(gil, [first, second, third]);
         }
@@ -82,14 +72,12 @@ pub(super) unsafe fn copy_with<S>(original: Ptr<S>, words: usize, offset: i64, f
 ///
 /// Its function takes no keywords.
 pub(super) unsafe fn intercept_method(definition: Ptr<PyMethodDef>, listener: Listener) -> Ptr<PyMethodDef> {
-    /// The struct is part of the stable ABI.
-    const WORDS: usize = 4;
     let offset = PyMethodDef::ml_meth.offset();
     // SAFETY: by the contract.
     unsafe {
         copy_with(
             definition,
-            WORDS,
+            c(Key::sizeof_PyMethodDef) as usize / 8,
             offset,
             intercept(definition.byte_offset(offset).cast::<usize>().cell().get(), listener, None),
         )

@@ -15,12 +15,12 @@
 mod allocation;
 mod binding;
 pub mod bytecode;
+pub mod collector;
 mod exceptions;
 pub mod executor;
 pub mod field;
 mod frame;
 pub mod function_watcher;
-pub mod generations;
 pub mod generator_slots;
 mod gil;
 pub mod imports;

@@ -44,6 +44,7 @@ use self::code_state::CodeState;
 use self::entry_point::EntryPoint;
 use self::speculation::Speculation;
 use crate::assumptions::{Watchers, add_code_watcher};
+use crate::cpython::collector::takeover;
 use crate::cpython::{Code, Frame, Gil, GilCell, Thread};
 use crate::os::{code_pages, panics};
 use crate::policy::backoff::Backoff;
@@ -147,6 +148,7 @@ impl Jit {
         self.choose_attachment(if has_host { Attach::Executors } else { options.attach })?;
         self.tuning.replace(Tuning::new(&options, has_host));
         self.backoff.replace(Backoff::new(self.tuning().most_doublings));
+        self.tuning().least_objects_searched.inspect(|&least| takeover::prepare(self.gil, least));
         self.options.replace(Arc::new(options));
         self.is_enabled.set(true);
         runtime::map_stack_share(self.thread());
@@ -161,6 +163,7 @@ impl Jit {
             crate::arena::release_spare();
             self.queue.take();
             self.bursts.clear();
+            takeover::stop(self.gil);
             self.pacing.clear();
             self.backoff.replace(Backoff::new(0));
             self.codes.take().values().for_each(|code| code.give_back());
@@ -178,7 +181,9 @@ impl Jit {
         for speculation in self.speculations() {
             std::mem::forget((speculation.regions(), speculation));
         }
+        let least = self.tuning().least_objects_searched.filter(|_| self.is_enabled());
         self.disable();
+        least.inspect(|&least| takeover::keep_until_exit(self.gil, least));
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -203,6 +208,7 @@ impl Jit {
         let mut stats = self.stats.borrow().clone();
         self.regions().iter().for_each(|region| region.report(&mut stats));
         (stats.memory_bytes, stats.native_resumptions) = (self.memory_in_use(), self.native_resumptions.get());
+        stats.collections_searched = takeover::searches(self.gil);
         stats
     }
 

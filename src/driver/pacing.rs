@@ -4,13 +4,19 @@ use std::cell::{Cell, OnceCell, RefCell};
 
 use super::Jit;
 use crate::cpython::Thread;
-use crate::cpython::generations::{Collector, Hold};
+use crate::cpython::collector::{Collector, Hold, takeover};
 use crate::os::resources;
 use crate::policy::options::Topic;
 use crate::policy::pacing::{HOLD_LASTS, Pace, Pacer};
 
+/// A collection that is due comes with the next few thousand allocations. Should they not come, the old objects are not
+/// kept aside for it any longer than this.
+const MOST_SAMPLES_ASIDE: u32 = 8;
+
 #[derive(Default)]
 pub struct State {
+    /// Samples in a row at which a full collection has been due.
+    samples_due: Cell<u32>,
     pacer: RefCell<Pacer>,
     hold: Cell<Option<Hold>>,
     /// The id of the process in which a collection was last put off.
@@ -36,6 +42,7 @@ impl Jit {
     pub(super) fn pace_collector(&self, thread: Thread) {
         let state = &self.pacing;
         let Some(collector) = Collector::at_rest(self.gil).filter(|_| self.tuning().paces_collector) else { return };
+        takeover::put_back(self.gil);
         state.release();
         let mut pacer = state.pacer.borrow_mut();
         // The interpreter would have collected before the fork. Doing so now would copy every page that is shared.
@@ -43,10 +50,15 @@ impl Jit {
             collector.skip_full_collection();
         }
         let measure = || resources::usage(*state.physical_memory.get_or_init(resources::physical_memory));
-        match pacer.decide(&collector.heap(), self.age(), measure) {
+        let heap = collector.heap();
+        let samples_due =
+            state.samples_due.replace(if heap.is_due { state.samples_due.get().saturating_add(1) } else { 0 });
+        match pacer.decide(&heap, self.age(), measure) {
+            Pace::Usual if heap.is_due && samples_due < MOST_SAMPLES_ASIDE => return takeover::set_aside(self.gil),
             Pace::Usual => return,
             Pace::Collect(reason) => {
                 self.log(Topic::Events, || format!("a full collection waits no longer: {reason}"));
+                takeover::set_aside(self.gil);
                 return collector.catch_up(thread);
             }
             Pace::Postpone => {

@@ -7,6 +7,7 @@ pub mod exports;
 pub mod files;
 pub mod float_flags;
 pub mod limits;
+pub mod memory;
 pub mod panics;
 pub mod process;
 pub mod profiling;

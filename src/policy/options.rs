@@ -62,7 +62,7 @@ options! {
     sample_period: u32 = "1000", number(100..=1_000_000);
     /// percent of the running time that compiling may take while no core is spare
     compile_share: u32 = "10", number(1..=100);
-    /// put off full collections of cyclic garbage while collections find little
+    /// put off full collections of cyclic garbage while collections find little, and speed up those that run
     pace_gc: bool = "true", boolean;
     /// cap on machine code, its metadata and the compiler at work, in bytes or with K, M or G; cold regions are evicted
     max_memory: usize = "64M", size;

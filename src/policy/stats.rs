@@ -91,6 +91,8 @@ pub struct Stats {
     pub steps_recorded: u64,
     pub memory_bytes: usize,
     pub collections_postponed: u64,
+    #[serde(default)]
+    pub collections_searched: u64,
     #[serde(with = "seconds")]
     pub record_seconds: Duration,
     #[serde(with = "seconds")]
@@ -160,7 +162,7 @@ impl Stats {
         }
         members! {
             [regions_compiled, single_pass_regions, native_instructions, guards_recorded, guards_kept, samples,
-                steps_recorded, collections_postponed, native_resumptions]
+                steps_recorded, collections_postponed, collections_searched, native_resumptions]
             [record_seconds, compile_seconds]
             [exits, abandoned, discarded, left_interpreted, faults, uops, rules]
         }

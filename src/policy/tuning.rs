@@ -35,6 +35,8 @@ pub struct Tuning {
     pub holds_trials: bool,
     /// See [`super::pacing`].
     pub paces_collector: bool,
+    /// From how many old objects on we search for garbage in CPython's place. A smaller heap stays in the cache.
+    pub least_objects_searched: Option<u64>,
     /// By how much [`Tuning::caution`] can fall.
     pub boldness: u32,
     /// How often [`super::backoff`] may double the thresholds.
@@ -77,6 +79,7 @@ impl Tuning {
             counts_in_bursts: true,
             holds_trials: true,
             paces_collector: options.pace_gc && !has_host,
+            least_objects_searched: (options.pace_gc && !has_host).then_some(20_000),
             boldness: if has_host { 1 } else { 16 },
             most_doublings: 4,
             recount: 1024..=1024,
@@ -110,6 +113,7 @@ impl Tuning {
             counts_in_bursts: false,
             holds_trials: false,
             paces_collector: false,
+            least_objects_searched: self.least_objects_searched.and(Some(0)),
             boldness: 1,
             most_doublings: 0,
             recount: 0..=u32::MAX,

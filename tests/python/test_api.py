@@ -94,7 +94,7 @@ def test_what_was_promised_is_still_there():
     options = """stats_json eager loop_threshold call_threshold exit_threshold compile_share max_memory max_trace_length
         max_inline_depth max_inline_size perf pace_gc exclude include attach quiet"""
     keys = """regions_compiled guards_recorded guards_kept exits abandoned discarded left_interpreted faults
-        compile_seconds memory_bytes regions collections_postponed"""
+        compile_seconds memory_bytes regions collections_postponed collections_searched"""
     promised, diagnostics = harness.python("-m", "uoplift", "--help").stdout.split("\ndiagnostics")
     listed = [
         {flag.replace("-", "_") for flag in re.findall(r"(?m)^  --([\w-]+)", it)} for it in (promised, diagnostics)

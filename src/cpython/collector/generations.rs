@@ -8,12 +8,13 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::memory::has;
-use super::memory::structs::{
+use super::links::{Link, Ring};
+use super::reachability::Outcome;
+use crate::cpython::memory::structs::{
     PyInterpreterState, PyThreadState, gc_generation, gc_generation_stats, gc_old_stats_buffer, gc_stats,
 };
-use super::memory::{Live, members, view};
-use super::{Gil, Thread, c, self_test};
+use crate::cpython::memory::{Live, has, members, view};
+use crate::cpython::{Gil, List, Thread, c, self_test};
 use crate::layout::Key;
 use crate::policy::pacing::Heap;
 
@@ -49,21 +50,62 @@ impl Hold {
 impl Collector {
     members! {
         fn enabled: i32 = PyInterpreterState::gc_enabled;
+        fn callbacks: Option<List> = PyInterpreterState::gc_callbacks;
+        fn debug: i32 = PyInterpreterState::gc_debug;
         fn collecting: i32 = PyInterpreterState::gc_collecting;
         fn heap_size: usize = PyInterpreterState::gc_heap_size;
         fn survivors, fn set_survivors: usize = PyInterpreterState::gc_long_lived_total;
         fn promoted, fn set_promoted: usize = PyInterpreterState::gc_long_lived_pending;
     }
 
+    /// For a caller that has had one from [`Collector::at_rest`].
+    pub(super) fn of(gil: Gil) -> Collector {
+        Collector(gil.interpreter().0)
+    }
+
     /// `None` also during a collection, whose finalizers and callbacks reach safe points.
     pub fn at_rest(gil: Gil) -> Option<Collector> {
-        let collector = Collector(gil.interpreter().0);
+        let collector = Collector::of(gil);
         (self_test::collector_agrees() && collector.collecting() == 0).then_some(collector)
     }
 
     fn generation(self, number: i64) -> Live<gc_generation> {
         // SAFETY: the callers ask for one of the three.
         unsafe { self.0.items(PyInterpreterState::gc_generations).nth(number).live() }
+    }
+
+    pub(super) fn has_callbacks(self) -> bool {
+        self.callbacks().is_some_and(|list| list.len() != 0)
+    }
+
+    pub(super) fn is_debugged(self) -> bool {
+        self.debug() != 0
+    }
+
+    /// Whether a collection would tell the program how many objects it examines.
+    pub(super) fn tells_sizes(self) -> bool {
+        self.is_debugged() || gc_generation_stats::candidates.exists() && self.has_callbacks()
+    }
+
+    pub(super) fn oldest(self) -> Ring {
+        // SAFETY: a generation starts with the head of its ring.
+        Ring(unsafe { Link::at(self.generation(OLDEST).ptr().address()) })
+    }
+
+    /// The objects that `gc.freeze()` has taken out of all collections.
+    pub(super) fn permanent(self) -> Ring {
+        // SAFETY: the member starts the head of the ring.
+        Ring(unsafe {
+            Link::at(self.0.address_of(PyInterpreterState::gc_permanent_generation_head__gc_next).address())
+        })
+    }
+
+    /// Adds what [we have examined](super::takeover) in CPython's place to its figures, in which a sentinel has survived.
+    pub(super) fn correct_figures(self, outcome: &Outcome) {
+        self.set_survivors((self.survivors() + outcome.survivors).saturating_sub(1));
+        if gc_generation_stats::candidates.exists() {
+            self.totals(OLDEST).cell(gc_generation_stats::candidates).update(|count| count + outcome.examined as i64);
+        }
     }
 
     /// The totals of a generation, as of its last collection. The young one's are at hand only where they lie in line.
