@@ -26,7 +26,7 @@ macro_rules! relays {
     ($($index:literal)*) => { [$(relay::<$index>),*] };
 }
 
-const RELAYS: [Function; 22] = relays!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21);
+const RELAYS: [Function; 23] = relays!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22);
 
 unsafe extern "C" fn relay<const INDEX: usize>(first: usize, second: usize, third: usize, fourth: usize) -> usize {
     let [function, listener, follower] = TARGETS[INDEX].each_ref().map(|word| word.load(Relaxed));

@@ -42,7 +42,9 @@ impl Jit {
     pub(super) fn pace_collector(&self, thread: Thread) {
         let state = &self.pacing;
         let Some(collector) = Collector::at_rest(self.gil).filter(|_| self.tuning().paces_collector) else { return };
-        takeover::put_back(self.gil);
+        if collector.is_enabled() {
+            takeover::put_back(self.gil);
+        }
         state.release();
         let mut pacer = state.pacer.borrow_mut();
         // The interpreter would have collected before the fork. Doing so now would copy every page that is shared.
@@ -54,7 +56,9 @@ impl Jit {
         let samples_due =
             state.samples_due.replace(if heap.is_due { state.samples_due.get().saturating_add(1) } else { 0 });
         match pacer.decide(&heap, self.age(), measure) {
-            Pace::Usual if heap.is_due && samples_due < MOST_SAMPLES_ASIDE => return takeover::set_aside(self.gil),
+            Pace::Usual if collector.is_enabled() && heap.is_due && samples_due < MOST_SAMPLES_ASIDE => {
+                return takeover::set_aside(self.gil);
+            }
             Pace::Usual => return,
             Pace::Collect(reason) => {
                 self.log(Topic::Events, || format!("a full collection waits no longer: {reason}"));

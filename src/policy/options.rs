@@ -55,7 +55,7 @@ options! {
     /// times an exit is taken before the path behind it is recorded
     exit_threshold: u32 = "400", number(1..=1 << 30);
     /// diagnostic: percent of its cost that compiling must have been able to save before it is done
-    payback: u32 = "50", number(0..=100_000);
+    payback: u32 = "25", number(0..=100_000);
     /// diagnostic: known instructions that the recorder follows in search of a new path
     patience: u32 = "120", number(1..=1 << 30);
     /// diagnostic: microseconds between the first samples that find hot code; later ones are up to ten times further apart

@@ -163,6 +163,50 @@ def test_shutdown_calls_a_finalizer_that_another_has_added():
     assert output == "late\nlast\n"
 
 
+# A module's objects are finalized after the first collection of the shutdown.
+LATER = """
+def later(finalizer):
+    sys.modules["later"] = type(sys)("later")
+    sys.modules["later"].it = type("Later", (), {"__del__": finalizer})()
+def soon(finalizer):
+    it = type("Soon", (), {"__del__": finalizer})()
+    it.ring, it.row = [it, *([] for _ in range(500))], tuple([1, 2])
+"""
+
+
+@pytest.mark.parametrize(
+    ("soon", "later"),
+    [
+        ("gc.set_debug(gc.DEBUG_SAVEALL)", "gc.set_debug(0), [type(it) for it in gc.garbage], gc.garbage.clear()"),
+        ("None", 'gc.get_stats()[2]["collected"] - before'),
+        ('setattr(sys.modules["later"].it, "row", self.row)', "gc.is_tracked(self.row)"),
+    ],
+    ids=["debugging", "statistics", "revived-tuple"],
+)
+def test_a_later_finalizer_sees_what_the_first_collection_has_done(soon, later):
+    source = f"""
+        before = gc.get_stats()[2]["collected"]
+        later(lambda self, gc=gc, write=os.write, before=before, type=type: write(1, b"%a" % (({later}),)))
+        soon(lambda self: {soon})
+    """
+    assert compare_shutdown(LATER + textwrap.dedent(source))
+
+
+def test_a_late_exit_handler_gets_no_more_full_collections_than_usual():
+    source = """
+        import atexit, gc
+        @atexit.register
+        def late():
+            start, more = gc.get_stats()[2]["collections"], [[] for _ in range(2_000_000)]
+            print(gc.get_stats()[2]["collections"] - start)
+        kept = [[] for _ in range(2_000_000)]
+        gc.collect()
+    """
+    plain = harness.python("-c", textwrap.dedent(source))
+    jit = harness.python("-c", textwrap.dedent(source) + "import uoplift; assert uoplift.enable()")
+    assert int(jit.stdout) <= int(plain.stdout) + 1 < 6
+
+
 def test_shutdown_keeps_what_a_legacy_finalizer_leads_to():
     pytest.importorskip("_testcapi")
     compare_shutdown(LEGACY + "graph(5, 100), ring(), graph(6, 100)")
@@ -229,6 +273,18 @@ def test_the_objects_examined_are_all_counted():
         gc.callbacks.append(lambda phase, info: say(phase, info["candidates"] > 100_000))
         gc.collect()
         gc.callbacks.clear()
+    """)
+
+
+def test_an_instance_dict_keeps_its_place():
+    compare("""
+        def main():
+            first, second = Plain(), Plain()
+            first.edges = []
+            kept = [first, vars(first), second, []]
+            gc.collect()
+            say([kept.index(it) for it in gc.get_objects(2) if any(it is other for other in kept)])
+        main()
     """)
 
 

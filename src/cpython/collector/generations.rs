@@ -9,7 +9,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::links::{Link, Ring};
-use super::reachability::Outcome;
 use crate::cpython::memory::structs::{
     PyInterpreterState, PyThreadState, gc_generation, gc_generation_stats, gc_old_stats_buffer, gc_stats,
 };
@@ -28,6 +27,13 @@ const SURVIVORS_PER_PROMOTION: usize = 4;
 view! {
     /// The main interpreter's collector, in a release whose members for this are where the layout table has them.
     pub struct Collector(PyInterpreterState);
+}
+
+/// Numbers of objects, as `gc.get_stats()` shows them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub examined: i64,
+    pub collected: i64,
 }
 
 /// Keeps automatic collections from being full ones, until it is released or lapses. `gc.collect()` ends it too.
@@ -66,7 +72,16 @@ impl Collector {
     /// `None` also during a collection, whose finalizers and callbacks reach safe points.
     pub fn at_rest(gil: Gil) -> Option<Collector> {
         let collector = Collector::of(gil);
-        (self_test::collector_agrees() && collector.collecting() == 0).then_some(collector)
+        (self_test::collector_agrees() && collector.is_at_rest()).then_some(collector)
+    }
+
+    pub(super) fn is_at_rest(self) -> bool {
+        self.collecting() == 0
+    }
+
+    /// It is not while C code visits all objects, which must then stay where they are.
+    pub fn is_enabled(self) -> bool {
+        self.enabled() != 0
     }
 
     fn generation(self, number: i64) -> Live<gc_generation> {
@@ -100,11 +115,16 @@ impl Collector {
         })
     }
 
-    /// Adds what [we have examined](super::takeover) in CPython's place to its figures, in which a sentinel has survived.
-    pub(super) fn correct_figures(self, outcome: &Outcome) {
-        self.set_survivors((self.survivors() + outcome.survivors).saturating_sub(1));
+    /// Adds those that [we have found](super::search) in the last full collection, in place of our sentinel.
+    pub(super) fn add_survivors(self, survivors: usize) {
+        self.set_survivors((self.survivors() + survivors).saturating_sub(1));
+    }
+
+    /// To those of the oldest generation.
+    pub(super) fn add_totals(self, more: Totals) {
+        self.totals(OLDEST).cell(gc_generation_stats::collected).update(|count| count + more.collected);
         if gc_generation_stats::candidates.exists() {
-            self.totals(OLDEST).cell(gc_generation_stats::candidates).update(|count| count + outcome.examined as i64);
+            self.totals(OLDEST).cell(gc_generation_stats::candidates).update(|count| count + more.examined);
         }
     }
 
@@ -146,7 +166,7 @@ impl Collector {
         let found = |number| self.totals(number).get(gc_generation_stats::collected) as u64;
         let middle_collections = self.generation(OLDEST).get(gc_generation::count);
         Heap {
-            is_tuned: self.enabled() == 0
+            is_tuned: !self.is_enabled()
                 || (0..).zip(DEFAULT_THRESHOLDS).any(|(number, usual)| i64::from(threshold(number)) != c(usual)),
             is_due: middle_collections > threshold(OLDEST)
                 && self.promoted() >= self.survivors() / SURVIVORS_PER_PROMOTION,

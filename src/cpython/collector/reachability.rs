@@ -6,7 +6,7 @@
 //! and is prefetched.
 
 use std::collections::TryReserveError;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 
 use super::links::{Link, Ring};
 use crate::cpython::imports::function_types::visitproc;
@@ -22,11 +22,6 @@ const LOOKAHEAD: usize = 16;
 /// How many referents wait for their memory at a time.
 const WAITING: usize = 32;
 
-pub(super) struct Outcome {
-    pub examined: usize,
-    pub survivors: usize,
-}
-
 /// A search that has been made.
 pub(super) struct Search {
     /// Those that are kept did not survive at their turn, or are dicts that may need no tracking. Garbage is still counted.
@@ -35,20 +30,20 @@ pub(super) struct Search {
 }
 
 impl Search {
-    /// Leaves the survivors in the ring, less the tuples that need no tracking. If memory runs out, all stay in it, and some of
+    /// Leaves the survivors in the ring, less any tuples that it stops tracking. If memory runs out, all stay in it, and some of
     /// them are counted.
     ///
     /// # Safety
     ///
     /// A collection is under way, in which no object outside the ring is counted. `subtract` is CPython's function for taking
     /// one reference off a count. All of the garbage is handed to CPython before other code runs.
-    pub unsafe fn run(ring: Ring, subtract: visitproc) -> Result<Search, TryReserveError> {
+    pub unsafe fn run(ring: Ring, subtract: visitproc, untracks_tuples: bool) -> Result<Search, TryReserveError> {
         let (mut members, mut rescued) = (Members::count(ring)?, Vec::new());
         rescued.try_reserve_exact(members.len())?;
         // SAFETY: by the contract.
         unsafe { subtract_references(&members, subtract) };
         ring.forget_members();
-        let mut marking = Marking { ring, referents: Referents::default(), rescued, survivors: 0 };
+        let mut marking = Marking { ring, untracks_tuples, referents: Referents::default(), rescued, survivors: 0 };
         marking.run(&mut members);
         Ok(Search { members, survivors: marking.survivors })
     }
@@ -57,7 +52,7 @@ impl Search {
     pub fn hand_over_plain_dicts(&mut self, examined: Ring) {
         let kept = if holds(Key::TRACKS_DICTS_LAZILY) { self.members.kept } else { 0 };
         for (link, object) in (0..kept).map(|index| self.members.get(index)) {
-            if !link.is_counted() && is_lazily_tracked_dict(object) && !has_referent(object, may_be_tracked) {
+            if !link.is_counted() && is_plain_dict(object, may_be_tracked) {
                 // SAFETY: it has survived into our ring.
                 unsafe { link.unlink() };
                 examined.push_counted(link, 1);
@@ -75,8 +70,12 @@ impl Search {
         (0..self.members.kept).map(|index| self.members.get(index)).filter(|(link, _)| link.links_to_itself())
     }
 
-    pub fn outcome(&self) -> Outcome {
-        Outcome { examined: self.members.len(), survivors: self.survivors }
+    pub fn examined(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn survivors(&self) -> usize {
+        self.survivors
     }
 }
 
@@ -222,6 +221,7 @@ fn holds_no_frame(object: Obj) -> bool {
 struct Marking {
     /// The survivors so far.
     ring: Ring,
+    untracks_tuples: bool,
     /// Those of survivors, which are yet to be marked as reachable.
     referents: Referents,
     /// Members that were found to be reachable after their turn. It has room for all.
@@ -239,7 +239,7 @@ impl Marking {
                 members.keep(link);
             } else {
                 self.survive(link, object);
-                if is_lazily_tracked_dict(object) && !has_referent(object, is_surely_tracked) {
+                if is_plain_dict(object, is_surely_tracked) {
                     members.keep(link);
                 }
             }
@@ -261,7 +261,7 @@ impl Marking {
         });
         let needs_no_tracking =
             |tuple: Tuple| tuple.cells().iter().all(|it| it.get().is_some_and(|it| !may_be_tracked(it)));
-        if object.exactly().is_some_and(needs_no_tracking) {
+        if self.untracks_tuples && object.exactly().is_some_and(needs_no_tracking) {
             // SAFETY: it is tracked, and its ring is whole.
             unsafe { imports::PyObject_GC_UnTrack(object) };
         } else {
@@ -285,11 +285,6 @@ impl Marking {
     }
 }
 
-#[inline(always)]
-fn is_lazily_tracked_dict(object: Obj) -> bool {
-    holds(Key::TRACKS_DICTS_LAZILY) && object.exactly::<Dict>().is_some()
-}
-
 /// Whether the collector tracks the object, or might later.
 #[inline(always)]
 fn may_be_tracked(object: Obj) -> bool {
@@ -304,12 +299,9 @@ fn is_surely_tracked(object: Obj) -> bool {
         && imports::PyObject_IS_GC(object) != 0
 }
 
-fn has_referent<F: Fn(Obj) -> bool>(object: Obj, mut test: F) -> bool {
-    unsafe extern "C" fn call<F: Fn(Obj) -> bool>(referent: Obj, test: *mut c_void) -> c_int {
-        // SAFETY: it is the pointer given below.
-        unsafe { (*test.cast::<F>())(referent).into() }
-    }
-    let traverse = object.class().0.get(PyTypeObject::tp_traverse);
-    // SAFETY: the slot is the object's own, and `test` outlives the call.
-    traverse.is_some_and(|traverse| unsafe { traverse(object, call::<F>, (&raw mut test).cast()) } != 0)
+/// Whether it is a dict that CPython would stop tracking, if `counts` said which objects keep one tracked.
+#[inline(always)]
+fn is_plain_dict(object: Obj, counts: fn(Obj) -> bool) -> bool {
+    let is_plain = |dict: Dict| !dict.entries().any(|(key, value)| counts(key) || counts(value));
+    holds(Key::TRACKS_DICTS_LAZILY) && object.exactly().is_some_and(is_plain)
 }

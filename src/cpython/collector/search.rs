@@ -11,13 +11,14 @@
 //! | Clearing the garbage, at the start | the restorer | It puts back what was withheld. |
 //!
 //! The last four take place only if something is withheld. Nothing is before the interpreter shuts down, since the program
-//! could tell from the number of objects collected.
+//! could tell from the number of objects that CPython reports.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 
+use super::generations::Totals;
 use super::links::{Link, Ring};
-use super::reachability::{Outcome, Search};
+use super::reachability::Search;
 use super::withholding::Withheld;
 use super::{Collector, takeover};
 use crate::cpython::imports::function_types::{destructor, traverseproc, visitproc};
@@ -41,8 +42,9 @@ pub(super) struct Sentinels {
     /// It is empty between our steps, unless the garbage awaits the checker.
     scratch: Ring,
     awaits_check: Cell<bool>,
-    /// What CPython's figures lack, since it saw only the searcher.
-    pub unreported: Cell<Option<Outcome>>,
+    /// What CPython's figures lack, since it saw only the sentinels.
+    survivors: Cell<Option<usize>>,
+    totals: Cell<Totals>,
     pub searches: Cell<u64>,
 }
 
@@ -56,7 +58,8 @@ impl Sentinels {
             withheld: RefCell::default(),
             scratch: Ring::new(),
             awaits_check: Cell::default(),
-            unreported: Cell::default(),
+            survivors: Cell::default(),
+            totals: Cell::default(),
             searches: Cell::default(),
         }
     }
@@ -94,39 +97,37 @@ impl Sentinels {
         unsafe { all.append_after(collector.permanent(), self.divider) };
         examined.members().filter(|&link| link != self.searcher).for_each(|link| all.push(link));
         examined.forget_members();
-        let earlier = self.unreported.take().map_or(0, |it| it.examined);
+        self.survivors.set(None);
+        collector.add_totals(self.totals.take());
         // SAFETY: by the contract. What CPython had counted has just been moved.
-        let Ok(mut search) = (unsafe { Search::run(all, subtract) }) else {
+        let Ok(mut search) = (unsafe { Search::run(all, subtract, true) }) else {
             examined.push_counted(self.searcher, SEARCHED);
             return hand_over_unsearched(all, examined);
         };
         search.hand_over_plain_dicts(examined);
         collector.permanent().append(all);
-        match self.sort_garbage(&search, may_withhold) {
-            Some(withheld) => self.hand_over_between_sentinels(Some(withheld), examined),
-            None => self.hand_over_garbage(examined),
-        }
+        self.hand_over_garbage(&search, examined, may_withhold);
         examined.push_counted(self.searcher, SEARCHED);
-        let Outcome { examined, survivors } = search.outcome();
-        self.unreported
-            .set(Some(Outcome { examined: (earlier + examined).wrapping_sub(counted_by_cpython), survivors }));
+        self.survivors.set(Some(search.survivors()));
+        self.totals
+            .update(|it| Totals { examined: it.examined + search.examined() as i64 - counted_by_cpython as i64, ..it });
         self.searches.update(|count| count + 1);
     }
 
     /// # Safety
     ///
     /// As for [`Sentinels::search`], with the checker, which is the only member.
-    unsafe fn check(&self, examined: Ring, subtract: visitproc) {
+    unsafe fn check(&self, examined: Ring, subtract: visitproc, may_withhold: bool) {
         examined.forget_members();
         // SAFETY: by the contract.
-        let Ok(search) = (unsafe { Search::run(self.scratch, subtract) }) else {
+        let Ok(search) = (unsafe { Search::run(self.scratch, subtract, false) }) else {
             hand_over_unsearched(self.scratch, examined);
             // CPython goes on with what the checker links to.
             return self.checker.set_next(examined.first());
         };
         self.scratch.members().for_each(|revived| examined.push_counted(revived, 1));
         self.scratch.forget_members();
-        self.hand_over_between_sentinels(self.sort_garbage(&search, true), examined);
+        self.hand_over_garbage(&search, examined, may_withhold);
     }
 
     /// Gives the ring of the garbage, which the restorer and the checker have left.
@@ -160,17 +161,26 @@ impl Sentinels {
         withheld
     }
 
-    fn hand_over_garbage(&self, examined: Ring) {
+    /// Puts it between the restorer and the checker if some is withheld.
+    fn hand_over_garbage(&self, search: &Search, examined: Ring, may_withhold: bool) {
+        let withheld = self.sort_garbage(search, may_withhold);
+        let push_sentinel = |sentinel: Link| {
+            sentinel.forget_finalization();
+            examined.push_counted(sentinel, 0);
+        };
+        withheld.as_ref().inspect(|_| push_sentinel(self.restorer));
         self.scratch.members().for_each(|link| examined.push_counted(link, 0));
         self.scratch.forget_members();
+        withheld.as_ref().inspect(|_| push_sentinel(self.checker));
+        self.withheld.replace(withheld);
     }
 
-    fn hand_over_between_sentinels(&self, withheld: Option<Withheld>, examined: Ring) {
-        [self.restorer, self.checker].into_iter().for_each(Link::forget_finalization);
-        self.withheld.replace(withheld);
-        examined.push_counted(self.restorer, 0);
-        self.hand_over_garbage(examined);
-        examined.push_counted(self.checker, 0);
+    /// Adds what CPython has not seen to its figures. The totals wait until it has added its own part.
+    pub fn correct_figures(&self, collector: Collector) {
+        self.survivors.take().inspect(|&survivors| collector.add_survivors(survivors));
+        if collector.is_at_rest() {
+            collector.add_totals(self.totals.take());
+        }
     }
 }
 
@@ -207,6 +217,7 @@ unsafe extern "C" fn search(sentinel: Obj, visit: visitproc, _: *mut c_void) -> 
     if it.searcher.is_counted() && it.searcher.count() != SEARCHED {
         // SAFETY: only a full collection counts the searcher, and it subtracts before it calls the slot for anything else.
         unsafe { it.search(Collector::of(gil), visit, takeover::may_withhold(gil)) };
+        takeover::notice_search(gil);
     }
     0
 }
@@ -234,7 +245,7 @@ unsafe extern "C" fn check(sentinel: Obj, visit: visitproc, _: *mut c_void) -> c
     let it = takeover::sentinels(sentinel.gil());
     if it.awaits_check.take() {
         // SAFETY: subtracting is the next thing that CPython does with the garbage, which is now the checker alone.
-        unsafe { it.check(Ring(it.checker.next()), visit) };
+        unsafe { it.check(Ring(it.checker.next()), visit, takeover::may_withhold(sentinel.gil())) };
     }
     0
 }
@@ -245,7 +256,11 @@ unsafe extern "C" fn visit_nothing(_: Obj, _: visitproc, _: *mut c_void) -> c_in
 
 /// Of the sentinels, only the restorer stays among the garbage until its turn to be cleared.
 unsafe extern "C" fn restore_to_clear(sentinel: Obj) -> c_int {
+    let it = takeover::sentinels(sentinel.gil());
+    // CPython has counted the restorer and the checker in their place.
+    let collected = it.withheld.borrow().as_ref().map_or(0, Withheld::len) as i64 - 2;
+    it.totals.update(|totals| Totals { collected, ..totals });
     // SAFETY: only that pass clears a sentinel.
-    unsafe { takeover::sentinels(sentinel.gil()).restore() };
+    unsafe { it.restore() };
     0
 }

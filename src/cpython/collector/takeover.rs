@@ -15,7 +15,7 @@ use crate::cpython::binding::{find_symbol, is_known_release};
 use crate::cpython::interception::{Follower, Listener, Words, intercept};
 use crate::cpython::memory::Ptr;
 use crate::cpython::memory::structs::{PyMethodDef, PyModuleDef};
-use crate::cpython::{Gil, GilCell, MethodDef, imports};
+use crate::cpython::{Gil, GilCell, MethodDef, Pending, PendingCall, imports};
 
 struct Takeover {
     sentinels: Sentinels,
@@ -79,11 +79,29 @@ pub fn set_aside(gil: Gil) {
 
 /// This may be called wherever Python code can run, also in the finalizers of a collection.
 pub fn put_back(gil: Gil) {
-    let Some(it) = takeover(gil).filter(|it| it.is_aside.replace(false)) else { return };
-    let collector = Collector::of(gil);
-    // SAFETY: it has just been checked, and none of our steps in a collection calls this.
-    unsafe { it.sentinels.put_back(collector) };
-    it.sentinels.unreported.take().inspect(|outcome| collector.correct_figures(outcome));
+    let (Some(it), collector) = (takeover(gil), Collector::of(gil)) else { return };
+    if it.is_aside.replace(false) {
+        // SAFETY: it has just been checked, and none of our steps in a collection calls this.
+        unsafe { it.sentinels.put_back(collector) };
+    }
+    it.sentinels.correct_figures(collector);
+}
+
+/// Until its figures are corrected, CPython takes the heap to be tiny and would start full collections far too often.
+pub(super) fn notice_search(gil: Gil) {
+    struct Correction;
+
+    impl Pending for Correction {
+        type Argument = ();
+
+        fn run(gil: Gil, _: &()) -> bool {
+            takeover(gil).inspect(|it| it.sentinels.correct_figures(Collector::of(gil)));
+            false
+        }
+    }
+    if imports::Py_IsFinalizing(gil) == 0 && takeover(gil).is_some_and(|it| it.collectors.get() == 0) {
+        PendingCall::new::<Correction>(gil, &()).schedule();
+    }
 }
 
 /// For one of them, which proves that they exist.
@@ -112,13 +130,14 @@ impl Takeover {
 
 /// Changes the table from which every `gc` module gets its functions, so none has to be imported.
 fn listen_to_gc_module() -> Option<()> {
-    let listeners: [(&CStr, Listener, Follower); 7] = [
+    let listeners: [(&CStr, Listener, Follower); 8] = [
         (c"collect", before_collect, after_collect),
         (c"get_objects", before_looking, after_looking),
         (c"get_referrers", before_looking, after_looking),
         (c"freeze", before_looking, after_looking),
         (c"unfreeze", before_looking, after_looking),
         (c"get_freeze_count", before_looking, after_looking),
+        (c"get_stats", before_looking, after_looking),
         (c"set_debug", before_looking, after_looking),
     ];
     // SAFETY: a module that is initialized in phases only gives its definition here. Its table ends with a nameless entry.
@@ -139,6 +158,7 @@ fn listen_to_gc_module() -> Option<()> {
 
 fn before_collect(gil: Gil, _: Words) -> Option<usize> {
     takeover(gil).inspect(|it| it.collectors.update(|count| count + 1));
+    put_back(gil);
     set_aside(gil);
     None
 }

@@ -18,26 +18,33 @@ struct Run {
     followers: Head,
 }
 
-/// The runs never move, since their members link to them.
-pub(super) struct Withheld(Vec<Run>);
+pub(super) struct Withheld {
+    /// They never move, since their members link to them.
+    runs: Vec<Run>,
+    len: usize,
+}
 
 impl Withheld {
     pub fn with_room_for(objects: usize) -> Result<Withheld, TryReserveError> {
-        let mut withheld = Withheld(Vec::new());
-        withheld.0.try_reserve_exact(objects + 1)?;
+        let mut withheld = Withheld { runs: Vec::new(), len: 0 };
+        withheld.runs.try_reserve_exact(objects + 1)?;
         withheld.start_run(None);
         Ok(withheld)
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     fn start_run(&mut self, leader: Option<Link>) {
-        assert!(self.0.len() < self.0.capacity());
-        self.0.push(Run { leader, followers: Head::default() });
+        assert!(self.runs.len() < self.runs.capacity());
+        self.runs.push(Run { leader, followers: Head::default() });
         self.last_followers().forget_members();
     }
 
     fn last_followers(&self) -> Ring {
         // SAFETY: the run stays where it is, and `restore` empties the ring.
-        unsafe { self.0.last().expect("there is a first run").followers.ring() }
+        unsafe { self.runs.last().expect("there is a first run").followers.ring() }
     }
 
     /// Takes the next object of the garbage, unless CPython must have it.
@@ -46,6 +53,7 @@ impl Withheld {
         let is_plain = !(object.class().has_finalizer() || object.has_weak_references() || is_weak_reference(object));
         if is_plain {
             self.last_followers().push(link);
+            self.len += 1;
         } else {
             self.start_run(Some(link));
         }
@@ -56,7 +64,7 @@ impl Withheld {
     pub fn restore(self, ring: Ring) {
         let mut leaders = ring.members().peekable();
         ring.forget_members();
-        for run in &self.0 {
+        for run in &self.runs {
             leaders.next_if(|&link| Some(link) == run.leader).inspect(|&link| ring.push(link));
             // SAFETY: as in `last_followers`.
             ring.append(unsafe { run.followers.ring() });
