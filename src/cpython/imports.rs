@@ -9,6 +9,7 @@
 
 use std::ffi::{c_char, c_int};
 
+use super::arena_allocator::ArenaAllocator;
 use super::bytecode::CodeUnit;
 use super::memory::structs::*;
 use super::memory::{Presents, Ptr};
@@ -345,7 +346,8 @@ imports! {
         pub(super) fn PyMem_Calloc(count: usize, size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Realloc(memory: Ptr<void>, size: usize) -> Ptr<void>;
         pub(super) fn PyMem_Free(memory: Ptr<void>);
-        pub(super) fn PyObject_GetArenaAllocator(allocator: &mut [usize; 3]);
+        pub(super) fn PyObject_GetArenaAllocator(allocator: &mut ArenaAllocator);
+        pub(super) fn PyObject_SetArenaAllocator(allocator: &ArenaAllocator);
         pub(super) fn PyObject_Malloc(size: usize) -> Ptr<PyObject>;
         pub(super) fn PyObject_Free(block: Ptr<PyObject>);
         pub(super) fn _PyObject_New(class: Class) -> Option<Owned>;

@@ -13,6 +13,7 @@
 //!   alive, and must leave frames as the interpreter expects to find them.
 
 mod allocation;
+pub mod arena_allocator;
 mod binding;
 pub mod bytecode;
 pub mod collector;

@@ -45,7 +45,7 @@ use self::entry_point::EntryPoint;
 use self::speculation::Speculation;
 use crate::assumptions::{Watchers, add_code_watcher};
 use crate::cpython::collector::takeover;
-use crate::cpython::{Code, Frame, Gil, GilCell, Thread};
+use crate::cpython::{Code, Frame, Gil, GilCell, Thread, arena_allocator};
 use crate::os::{code_pages, panics};
 use crate::policy::backoff::Backoff;
 use crate::policy::budget::RecordingBudget;
@@ -152,6 +152,7 @@ impl Jit {
         self.options.replace(Arc::new(options));
         self.is_enabled.set(true);
         runtime::map_stack_share(self.thread());
+        arena_allocator::keep_spare_chunks(self.gil);
         self.start_sampling();
         Ok(())
     }

@@ -234,6 +234,18 @@ def test_as_many_workers_fit_under_a_limit(start):
     assert run(source).stdout == "11\n"
 
 
+def test_deep_calls_use_the_same_pages_again():
+    source = PRELUDE + textwrap.dedent("""
+        def descend(depth):
+            return depth and descend(depth - 1) + 1
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        assert sum(descend(900) for _ in range(1000)) == 900_000
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    """)
+    plain, jit = harness.python("-c", source), harness.jit("--include=nothing", "-c", source)
+    assert int(jit.stdout) < 1000 < int(plain.stdout)
+
+
 def test_the_thread_leaves_a_blocked_program_and_comes_back():
     run("""
         run_until_compiled(squares)

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_int};
 use smallvec::SmallVec;
 
 use super::{Errors, Maker, Series, Substitute, exported, needing, own};
+use crate::cpython::arena_allocator::{ArenaAllocator, chunk_size};
 use crate::cpython::bytecode::{CodeUnit, Decoded};
 use crate::cpython::imports::{self, Import};
 use crate::cpython::memory::structs::{
@@ -200,9 +201,8 @@ extern "C" fn allocate_frame(thread: Thread, words: usize) -> Option<FrameMemory
 
 /// Starts a chunk of the data stack that has room for a frame, as CPython would. It frees the chunk with that frame.
 fn push_chunk(thread: Thread, words: usize) -> Option<()> {
-    const SMALLEST: usize = 16 << 10;
     const SPARE_WORDS: usize = 1000;
-    let size = (8 * (words + SPARE_WORDS)).next_power_of_two().max(SMALLEST);
+    let size = (8 * (words + SPARE_WORDS)).next_power_of_two().max(chunk_size());
     let chunk = cached_chunk(thread, size).or_else(|| new_chunk(size))?;
     let (top, previous) = (thread.0.get(PyThreadState::datastack_top), thread.0.get(PyThreadState::datastack_chunk));
     // SAFETY: it is null or the current chunk.
@@ -229,13 +229,8 @@ fn cached_chunk(thread: Thread, size: usize) -> Option<Live<_PyStackChunk>> {
 }
 
 fn new_chunk(size: usize) -> Option<Live<_PyStackChunk>> {
-    type Allocate = unsafe extern "C" fn(usize, usize) -> Ptr<_PyStackChunk>;
-    let mut allocator = [0; 3];
-    // SAFETY: a `PyObjectArenaAllocator` is a context and two functions, of which the first allocates.
-    let chunk = unsafe {
-        imports::PyObject_GetArenaAllocator(&mut allocator);
-        std::mem::transmute::<usize, Allocate>(allocator[1])(allocator[0], size).optional()?
-    };
+    // SAFETY: it is null, or a block that is large enough.
+    let chunk = unsafe { Ptr::<_PyStackChunk>::at(ArenaAllocator::current().allocate(size)).optional()? };
     chunk.set(_PyStackChunk::size, size as u64);
     Some(chunk)
 }
