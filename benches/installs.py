@@ -47,7 +47,9 @@ def packages(name: str) -> Path:
     """A folder to put on PYTHONPATH."""
     requirements, folder = BENCHES / REQUIREMENTS[name], home() / name
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--root-user-action", "ignore"]
-    return install(folder, requirements.read_text(), [*pip, "--target", str(folder), "-r", str(requirements)])
+    # Extension modules suit only the series that they were installed for.
+    wanted = f"{sys.implementation.cache_tag}\n{requirements.read_text()}"
+    return install(folder, wanted, [*pip, "--target", str(folder), "-r", str(requirements)])
 
 
 def pypy() -> Path:
