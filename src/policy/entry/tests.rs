@@ -101,7 +101,7 @@ fn a_loop_with_nothing_to_gain_is_dropped_for_longer_each_time() {
 
 #[test]
 fn a_short_loop_gives_way_to_its_surroundings_but_not_for_ever() {
-    let tuning = Tuning { generator: Generator::Cranelift, ..Tuning::default() };
+    let tuning = Tuning { generator: Generator::Cranelift, payback: 0.5, ..Tuning::default() };
     let inner = Candidate { outer_arrivals: Some(1_000_000), ..SMALL };
     let (mut state, _, _, first) = explore(&tuning, 20.0, Search::Brief, inner);
     assert!(matches!(first[0], Action::PassOn(forgone) if forgone > 1e6) && state.phase() == Phase::Exploring);
@@ -203,7 +203,7 @@ fn a_region_grows_once_its_exits_have_paid_for_that_and_only_so_often() {
 
 #[test]
 fn exits_to_the_loop_around_are_passed_on_early_if_the_code_is_short() {
-    let tuning = Tuning::default();
+    let tuning = Tuning { payback: 0.5, ..Tuning::default() };
     let at = Situation { has_region: true, ..start(&tuning) };
     let after = |code_bytes, outer_arrivals| {
         let counts = RegionCounts { code_bytes, runs: 2000, curable_exits: 2000, ..RegionCounts::default() };
