@@ -5,7 +5,8 @@ import sys
 
 
 def fails(is_watched):
-    yield 1
+    for item in range(3):
+        yield -item
     if is_watched:
         sys.monitoring.set_events(3, sys.monitoring.events.RAISE)
     raise KeyError
@@ -20,6 +21,6 @@ def catches(is_watched):
 
 sys.monitoring.use_tool_id(3, "offsets")
 sys.monitoring.register_callback(3, sys.monitoring.events.RAISE, lambda code, offset, _: print(code.co_name, offset))
-for is_watched in [False] * 400 + [True]:
+for is_watched in [False] * 100 + [True]:
     catches(is_watched)
 sys.monitoring.set_events(3, 0)

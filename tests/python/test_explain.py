@@ -58,10 +58,10 @@ def test_time_in_a_library_that_is_inlined_is_charged_to_the_caller(tmp_path, in
     source = """
         import time, uoplift
         from shop.mixing import mix
-        def run(end):
+        def run(end, total=0):
             while time.thread_time() < end:
                 for i in range(20_000):
-                    mix(i)
+                    total ^= mix(i)
         while not any(region["runs"] for region in uoplift.stats()["regions"] if region["function"] == "run"):
             run(time.thread_time() + 0.02)
         run(max(0.3, 3 * time.thread_time()))
