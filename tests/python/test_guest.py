@@ -131,14 +131,16 @@ def test_compiling_goes_on_after_a_stream_of_short_children():
 
 
 def test_a_child_exits_after_a_fork_without_handlers():
-    compare("""
-        run_until_compiled(squares)
-        time.sleep(0.01)
+    """The child must not wait for the thread, which it lacks. That is asleep here, and so holds none of the locks."""
+    source = """
+        time.sleep(0.05)
+        threads = status("Threads")
         if not (child := ctypes.PyDLL(None)._Fork()):
             threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
             sys.exit(3)
-        print(os.waitpid(child, 0)[1])
-    """)
+        print(threads, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run(source, "--sample-period=1000000").stdout == "2 3\n"
 
 
 def test_nobody_else_closes_the_files_of_a_child():
