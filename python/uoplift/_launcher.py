@@ -109,6 +109,9 @@ def _renew_main_module() -> None:
     for name in list(ours):
         if name not in vars(fresh) and name not in ("__file__", "_launcher"):
             vars(fresh)[name] = ours.pop(name)
+    # The order of the finalizers at exit depends on where the collector has these two.
+    _jit.load().give_place(fresh, sys.modules["__main__"])
+    _jit.load().give_place(vars(fresh), ours)
     sys.modules["__main__"] = fresh
 
 

@@ -18,6 +18,9 @@ def options() -> list[tuple[str, str, str]]:
     """The name, default and help of each option."""
 
 def shutdown() -> None: ...
+def give_place(object: object, predecessor: object) -> None:
+    """Have the cycle collector take an object to be as old as the one that it replaces."""
+
 def run_main(kind: str, target: str, argv: list[str]) -> NoReturn:
     """Run a program in place of the launcher, and end the process with its status."""
 

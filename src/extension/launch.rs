@@ -5,11 +5,21 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use super::{bind, borrow};
+use crate::cpython::collector::Collector;
 use crate::cpython::restart::{self, ProgramKind};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(give_place, module)?)?;
     module.add_function(wrap_pyfunction!(run_main, module)?)
+}
+
+/// Has the cycle collector take an object to be as old as the one that it replaces.
+#[pyfunction]
+fn give_place(object: &Bound<'_, PyAny>, predecessor: &Bound<'_, PyAny>) -> PyResult<()> {
+    let gil = bind(object.py()).map_err(PyRuntimeError::new_err)?;
+    Collector::give_place(gil, borrow(gil, object), borrow(gil, predecessor));
+    Ok(())
 }
 
 /// Runs a program in place of the launcher, and ends the process with its status.

@@ -120,7 +120,6 @@ def test_the_same_objects_die_and_survive_in_the_same_order():
 
 
 def compare_shutdown(source):
-    """The launcher makes `__main__` anew, which changes its place among the objects. So this uses the hook."""
     witness = """
         class Witness:
             def __del__(self, write=os.write, stats=getattr(sys.modules.get("uoplift._native"), "stats_json", None)):
@@ -131,7 +130,7 @@ def compare_shutdown(source):
     """
     program = GRAPHS + textwrap.dedent(source) + textwrap.dedent(witness)
     plain = harness.python("-c", program)
-    jit = harness.python("-c", program, env={"UOPLIFT": "1", "UOPLIFT_EAGER": "1", "UOPLIFT_INCLUDE": "nothing"})
+    jit = harness.python("-m", "uoplift", "--eager", "--include=nothing", "-c", program)
     assert (jit.status, jit.stdout) == (0, plain.stdout)
     assert json.loads(jit.stderr)["collections_searched"] > program.count("gc.collect()") + 1
     return plain.stdout
@@ -145,6 +144,18 @@ def test_shutdown_finalizes_in_the_same_order(seed):
             gc.collect()
         main()
     """)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_the_launchers_new_main_module_does_not_change_that_order(seed):
+    program = GRAPHS + textwrap.dedent(f"""
+        def main():
+            Plain.kept, sys.kept, globals()["kept"] = (graph({seed} + 100 * n, 60)[:2] for n in range(3))
+            gc.enable()
+        main()
+    """)
+    plain = harness.python("-c", program)
+    assert "finalized" in plain.stdout and harness.python("-m", "uoplift", "-c", program) == plain
 
 
 def test_shutdown_calls_a_finalizer_that_another_has_added():

@@ -9,11 +9,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::links::{Link, Ring};
+use crate::cpython::binding::is_known_release;
 use crate::cpython::memory::structs::{
     PyInterpreterState, PyThreadState, gc_generation, gc_generation_stats, gc_old_stats_buffer, gc_stats,
 };
 use crate::cpython::memory::{Live, has, members, view};
-use crate::cpython::{Gil, List, Thread, c, self_test};
+use crate::cpython::{Gil, List, Obj, Thread, c, self_test};
 use crate::layout::Key;
 use crate::policy::pacing::Heap;
 
@@ -105,6 +106,18 @@ impl Collector {
     pub(super) fn oldest(self) -> Ring {
         // SAFETY: a generation starts with the head of its ring.
         Ring(unsafe { Link::at(self.generation(OLDEST).ptr().address()) })
+    }
+
+    /// Gives an object the generation of another, and its place in it. Finalizers run in an order that follows from these.
+    pub fn give_place(gil: Gil, object: Obj, predecessor: Obj) {
+        if is_known_release()
+            && Collector::at_rest(gil).is_some()
+            && let (Some(link), Some(place)) = (Link::tracked(object), Link::tracked(predecessor))
+            && link != place
+        {
+            // SAFETY: outside a collection, every tracked object has both its links.
+            unsafe { link.move_before(place) };
+        }
     }
 
     /// The objects that `gc.freeze()` has taken out of all collections.

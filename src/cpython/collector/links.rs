@@ -37,6 +37,13 @@ impl Link {
         Link(unsafe { Ptr::at(address).live() })
     }
 
+    /// The object's header, if it is in a ring.
+    pub fn tracked(object: Obj) -> Option<Link> {
+        // SAFETY: an object that is tracked has a header.
+        (imports::PyObject_GC_IsTracked(object) != 0)
+            .then(|| unsafe { Link::at(object.address() - c(Key::sizeof_PyGC_Head) as usize) })
+    }
+
     /// The object's header, if it has one and that is counted.
     #[inline(always)]
     pub fn counted(object: Obj) -> Option<Link> {
@@ -146,6 +153,18 @@ impl Link {
     pub unsafe fn unlink(self) {
         // SAFETY: by the contract.
         unsafe { self.previous().join(self.next()) }
+    }
+
+    /// # Safety
+    ///
+    /// The two differ, and each is in a ring whose members have both their links.
+    pub unsafe fn move_before(self, next: Link) {
+        // SAFETY: by the contract.
+        unsafe {
+            self.unlink();
+            next.previous().join(self);
+        }
+        self.join(next);
     }
 }
 
