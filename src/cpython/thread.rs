@@ -220,6 +220,20 @@ impl Thread {
         }
     }
 
+    /// Runs C code that may start an interpreter, whose entry frame some releases must not find on top of a hidden one.
+    #[inline(always)]
+    pub fn run_foreign<R>(gil: Gil, run: impl FnOnce() -> R) -> R {
+        if holds(Key::SHOWS_SECOND_ENTRY_FRAME) { Thread::run_aside(gil, run) } else { run() }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_aside<R>(gil: Gil, run: impl FnOnce() -> R) -> R {
+        let thread = Thread::current(gil);
+        // A generator that C code has resumed may have been the thread's only frame.
+        if thread.frames().next().is_some() { thread.without_hidden_frames(run) } else { run() }
+    }
+
     /// Runs C code with the topmost frame that is not hidden as the current one. See [`Frame::is_hidden`].
     #[inline(always)]
     pub fn without_hidden_frames<R>(self, run: impl FnOnce() -> R) -> R {

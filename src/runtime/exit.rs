@@ -201,10 +201,12 @@ impl<'a> SpillBuffer<'a> {
                     return_offset.inspect(|&distance| frame.set_return_offset(distance));
                 }
 
-                Action::Decref(object) => drop(take(object)),
+                Action::Decref(object) => Thread::run_foreign(gil, || drop(take(object))),
                 Action::ReleaseSetAside if set_aside.is_empty() => {}
-                Action::ReleaseSetAside => set_aside.drain(..).for_each(drop),
-                Action::Close(word) => drop(StackRef::from_bits(word.read(words)).assume_owned()),
+                Action::ReleaseSetAside => Thread::run_foreign(gil, || set_aside.drain(..).for_each(drop)),
+                Action::Close(word) => {
+                    Thread::run_foreign(gil, || drop(StackRef::from_bits(word.read(words)).assume_owned()))
+                }
             }
         }
     }

@@ -53,7 +53,7 @@ fn free_anything(object: Dead) -> usize {
     let (class, mut freeing) = (object.class(), Freeing::default());
     // The frames are in order, so CPython frees whatever is not plain.
     if let Some(object) = freeing.free_container::<true>(object, class, MAX_DEPTH - 1) {
-        object.free();
+        Thread::run_foreign(class.gil(), || object.free());
     }
     usize::from(freeing.finish())
 }
@@ -89,7 +89,8 @@ impl Freeing {
     fn finish(self) -> bool {
         let any = self.has_set_aside;
         if any {
-            ManuallyDrop::into_inner(self.set_aside).into_iter().for_each(drop);
+            let objects = ManuallyDrop::into_inner(self.set_aside);
+            Thread::run_foreign(objects[0].gil(), || objects.into_iter().for_each(drop));
         }
         any
     }

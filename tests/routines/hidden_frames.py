@@ -61,6 +61,22 @@ class Other:
         return dump(left.n)
 
 
+class Judged(Watched):
+    def __bool__(self):
+        return dump(self.n) < 0
+
+    def __hash__(self):
+        return dump(self.n)
+
+    def __iter__(self):
+        return iter([dump(self.n)])
+
+
+class Made(Watched):
+    def __new__(cls, n, dumps):
+        return object.__new__(cls)
+
+
 class Dying(Watched):
     __del__ = Watched.method
 
@@ -86,6 +102,7 @@ CALLERS = """
     sum(dumping(n)); max(dumping(n)); list(dumping(n)); set(dumping(n)); sorted(dumping(n)); next(dumping(n))
     [x for x in map(dump, [n])]; sum(map(dump, [n, n])); max([n, n], key=dump); max(Watched(n) for _ in "ab")
     sum(Watched(n) for _ in "a"); max([n, n], key=lambda n: Dying(n)); next(listening(n).__await__(), None)
+    any(Judged(n) for _ in "a"); set(Judged(n) for _ in "a"); sum(Judged(n)); Made(n, True); Made(n, dumps=True)
 """
 for text in CALLERS.replace("\n", ";").split(";"):
     if text.strip():

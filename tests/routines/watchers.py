@@ -128,7 +128,9 @@ def watch_code():
 for wrap in (lambda action: action), in_thread:
     watch_functions(wrap)
     trace_memory(wrap)
-    trace_references(wrap)
+    # The first releases of each series lack the tracer.
+    if hasattr(_testcapi, "toggle_reftrace_printer"):
+        trace_references(wrap)
 watch_dicts()
 watch_classes()
 watch_code()

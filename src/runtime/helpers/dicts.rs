@@ -181,6 +181,10 @@ pub fn set_insert(_: Gil, set: Set, key: Owned) -> i32 {
     imports::_PySet_AddTakeRef(set, key)
 }
 
+pub fn foreign_set_insert(gil: Gil, set: Set, key: Owned) -> i32 {
+    Thread::run_foreign(gil, || set_insert(gil, set, key))
+}
+
 /// After an error, the remaining items go before the set does.
 pub fn build_set(gil: Gil, items: Stolen<Obj>) -> Option<Owned<Set>> {
     let (set, mut has_failed) = (imports::PySet_New(gil, None), false);

@@ -3,8 +3,8 @@
 use super::Stolen;
 use crate::cpython::bytecode::InstrPtr;
 use crate::cpython::{
-    AsyncGenerator, AsyncSend, AsyncYield, Code, Function, Generator, Gil, Obj, Owned, Part, StackRef, c, imports,
-    operations, raise,
+    AsyncGenerator, AsyncSend, AsyncYield, Code, Function, Generator, Gil, Obj, Owned, Part, StackRef, Thread, c,
+    imports, operations, raise,
 };
 use crate::layout::Key;
 use crate::runtime::Runtime;
@@ -44,9 +44,9 @@ pub unsafe fn new_generator(
     generator
 }
 
-pub fn send_to_iterator(_: Gil, receiver: Obj, sent: Obj) -> (Option<Owned>, bool) {
+pub fn send_to_iterator(gil: Gil, receiver: Obj, sent: Obj) -> (Option<Owned>, bool) {
     let mut result = None;
-    let outcome = imports::PyIter_Send(receiver, sent, &mut result);
+    let outcome = Thread::run_foreign(gil, || imports::PyIter_Send(receiver, sent, &mut result));
     (result, i64::from(outcome) == c(Key::PYGEN_RETURN))
 }
 

@@ -4,8 +4,8 @@ use crate::cpython::{Gil, Obj, Owned, OwnedRef, Thread, Tuple, imports, operatio
 use crate::runtime::reserve::insist;
 use crate::uops::Known;
 
-pub fn get_iterator(_: Gil, iterable: Obj, mode: i32) -> Option<Owned> {
-    operations::get_iterator(OwnedRef::strong(iterable.new_ref()), mode)?.0.into_owned()
+pub fn get_iterator(gil: Gil, iterable: Obj, mode: i32) -> Option<Owned> {
+    Thread::run_foreign(gil, || operations::get_iterator(OwnedRef::strong(iterable.new_ref()), mode))?.0.into_owned()
 }
 
 /// # Safety

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use super::sequences::list_from;
-use crate::cpython::{Bytes, Gil, Int, List, Obj, Owned, Tuple, c, imports, operations};
+use crate::cpython::{Bytes, Gil, Int, List, Obj, Owned, Thread, Tuple, c, imports, operations};
 use crate::layout::Key;
 use crate::uops::rounding::rounds_to_nearest;
 use crate::uops::squares::clear_square;
@@ -107,7 +107,7 @@ pub fn float_floor_divide(_: Gil, a: f64, b: f64) -> f64 {
 }
 
 pub fn compare_to_bool(
-    _: Gil,
+    gil: Gil,
     left: Option<Owned>,
     borrowed_left: Option<Obj>,
     right: Option<Owned>,
@@ -116,9 +116,16 @@ pub fn compare_to_bool(
 ) -> i32 {
     let either =
         |owned: &Option<Owned>, borrowed| owned.as_deref().copied().or(borrowed).expect("it is given in one way");
-    let result = imports::PyObject_RichCompare(either(&left, borrowed_left), either(&right, borrowed_right), operator);
-    drop((right, left));
-    result.map_or(-1, |result| imports::PyObject_IsTrue(*result))
+    Thread::run_foreign(gil, || {
+        let operands = (either(&left, borrowed_left), either(&right, borrowed_right));
+        let result = imports::PyObject_RichCompare(operands.0, operands.1, operator);
+        drop((right, left));
+        result.map_or(-1, |result| imports::PyObject_IsTrue(*result))
+    })
+}
+
+pub fn foreign_truth(gil: Gil, value: Obj) -> i32 {
+    Thread::run_foreign(gil, || imports::PyObject_IsTrue(value))
 }
 
 pub fn long_low_bits(_: Gil, value: Int) -> u64 {

@@ -33,12 +33,21 @@ impl Callback for Epilogue {
     fn call(gil: Gil, args: &[Obj]) -> Option<Owned> {
         let &[number, first, second, result] = args else { return None };
         let number = number.exactly::<Int>()?.value()?;
-        if number == Epilogue::AddToSum.with(0) {
+        let epilogue = Epilogue::from_number(number % (1 << EPILOGUE_BITS))?;
+        let run = || epilogue.run(number >> EPILOGUE_BITS, first, second, result);
+        let looks_for_frame = matches!(epilogue, Epilogue::EndLoop | Epilogue::Unwrap | Epilogue::Suspend);
+        if looks_for_frame { run() } else { Thread::run_foreign(gil, run) }
+    }
+}
+
+impl Epilogue {
+    fn run(self, detail: i64, first: Obj, second: Obj, result: Obj) -> Option<Owned> {
+        if self == Epilogue::AddToSum {
             return sum::add(first, result);
         }
-        let (detail, result) = (number >> EPILOGUE_BITS, result.new_ref());
+        let (gil, result) = (first.gil(), result.new_ref());
         let boolean = |value| Some(gil.boolean(value).new_ref());
-        match Epilogue::from_number(number % (1 << EPILOGUE_BITS))? {
+        match self {
             Epilogue::Binary if detail & AFTER_IN_PLACE != 0 => {
                 finish_binary(detail, &["", "r"], first, second, result)
             }

@@ -127,7 +127,7 @@ fn exits_are_where_they_are_needed() {
     rejects("needs an exit", |s| s.region[LOOP].insts[1].exit = None);
     rejects("needs an exit", |s| s.region[LOOP].insts[2].kind = Kind::Decref(Release::Exit));
     rejects("no call that has two results", |s| s.append(DONE, Kind::SecondResult, &[]));
-    rejects("needs an exit", |s| s.append(DONE, Kind::Call(Helper::PyObjectIsTrue), &[s.next]));
+    rejects("needs an exit", |s| s.append(DONE, Kind::Call(Helper::ForeignTruth), &[s.next]));
     rejects("cannot take its exit", |s| s.region[LOOP].insts[0].exit = Some(EXIT));
 }
 
@@ -210,7 +210,7 @@ impl Sample {
             let ty = match kind {
                 Kind::Load(_) | Kind::LoadSlot(_) | Kind::Call(Helper::AppendText) => Some(Ty::Object),
                 Kind::Store(_) if args.len() > 4 => Some(Ty::Object),
-                Kind::Call(Helper::PyObjectIsTrue) => Some(Ty::Int),
+                Kind::Call(Helper::ForeignTruth) => Some(Ty::Int),
                 _ => None,
             };
             let result = ty.map(|ty| self.region.add_value(ty, Def::Computed, true));
@@ -231,7 +231,7 @@ enum Operand {
 use Operand::{Frame, Int, Made, Next, Null};
 
 const QUIET: Kind = Kind::Decref(Release::Quiet);
-const FOREIGN: Kind = Kind::Call(Helper::PyObjectIsTrue);
+const FOREIGN: Kind = Kind::Call(Helper::ForeignTruth);
 const LOAD_ITEM: (Kind, &[Operand]) = (Kind::Load(Field::ListItem), &[Next, Next, Int(0)]);
 const LOOK_AT_FIRST: (Kind, &[Operand]) = (Kind::Address, &[Made(0)]);
 
