@@ -6,6 +6,7 @@ run compiled code of their own. The options are uoplift's. A folder is one of th
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,9 +34,12 @@ def run(*command: str | Path) -> tuple[int, str, str]:
     return done.returncode, done.stdout, done.stderr
 
 
-def runs_own_code(python: str, ways: list[str], program: Path) -> list[bool | None]:
+def runs_own_code(python: str, ways: list[str], program: Path) -> list[bool | None] | None:
     """For each way: whether the program ran a region of its own, or None if it behaved differently."""
     expected, answers = run(python, program), list[bool | None]()
+    if expected[0] == -signal.SIGSEGV:
+        print(f"{program.name} is skipped, since it crashes the plain interpreter")
+        return None
     for way in ways:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "stats.json")
@@ -58,7 +62,7 @@ def check(python: str) -> bool:
     has_executors = run(python, "-c", "import sys, uoplift; sys.exit(not uoplift.enable(attach='executors'))")[0] == 0
     ways = ["executors"] * has_executors + ["monitoring"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        columns = list(zip(*pool.map(partial(runs_own_code, python, ways), programs), strict=True))
+        columns = list(zip(*filter(None, pool.map(partial(runs_own_code, python, ways), programs)), strict=True))
     for way, answers in zip(ways, columns, strict=True):
         agreeing = len(answers) - answers.count(None)
         print(
