@@ -23,6 +23,8 @@ UNFIT = {
     "slots_after_the_items_of_a_tuple.py": ("3.13", "3.14"),
     "objects.py": ("3.14",),
 }
+# The plain interpreter crashes on these before 3.13.12. A crash on any other program is a failure.
+CRASH_EARLY_RELEASES = ("classes.py",)
 LEAST_SHARE = 0.9
 OPTIONS = [word for word in sys.argv[1:] if word.startswith("--")]
 CHOSEN = [word for word in sys.argv[1:] if word in FOLDERS] or FOLDERS
@@ -37,7 +39,7 @@ def run(*command: str | Path) -> tuple[int, str, str]:
 def runs_own_code(python: str, ways: list[str], program: Path) -> list[bool | None] | None:
     """For each way: whether the program ran a region of its own, or None if it behaved differently."""
     expected, answers = run(python, program), list[bool | None]()
-    if expected[0] == -signal.SIGSEGV:
+    if program.name in CRASH_EARLY_RELEASES and expected[0] == -signal.SIGSEGV:
         print(f"{program.name} is skipped, since it crashes the plain interpreter")
         return None
     for way in ways:
